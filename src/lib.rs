@@ -1,0 +1,14 @@
+//! A session lifecycle engine for AI agents that run unattended.
+
+mod agent;
+mod alerts;
+mod config;
+mod console;
+mod export;
+mod home;
+mod keeper;
+mod model;
+mod os;
+mod runner;
+mod snapshot;
+mod sources;

@@ -1,0 +1,92 @@
+//! The record of what happened, and on whose word.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Timestamp;
+use super::states::words;
+
+/// One thing that happened.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Event {
+    /// The source that recorded it.
+    pub source: String,
+    /// Counts up within its source.
+    pub seq: u64,
+    /// When it happened.
+    pub at: Timestamp,
+    /// What happened.
+    pub kind: EventKind,
+    /// Who did it: `engine`, or the operator.
+    pub actor: String,
+    /// The session's name at the time.
+    pub session: Option<String>,
+    /// The run concerned; for a skip, the run in the way.
+    pub run: Option<String>,
+    /// The reminder concerned.
+    pub reminder: Option<String>,
+    /// The lock concerned.
+    pub lock: Option<String>,
+    /// The slot of the reminder's schedule.
+    pub slot: Option<Timestamp>,
+    /// The rule behind a verdict or a kill, the cause of a skip, or a run's outcome.
+    pub cause: Option<String>,
+    /// What was measured for that rule.
+    pub value_ms: Option<super::Millis>,
+    /// The limit that it was measured against.
+    pub limit_ms: Option<super::Millis>,
+    /// All of it in a sentence.
+    pub message: String,
+}
+
+words! {
+    /// The kinds of [`Event`].
+    #[derive(Default)]
+    #[allow(missing_docs, reason = "each word says what it is")]
+    pub enum EventKind {
+        EngineStarted = "engine_started",
+        ConfigLoaded = "config_loaded",
+        SessionCreated = "session_created",
+        SessionChanged = "session_changed",
+        SessionWoken = "session_woken",
+        SessionArchived = "session_archived",
+        SessionUnarchived = "session_unarchived",
+        SessionRenamed = "session_renamed",
+        SessionDeleted = "session_deleted",
+        RunQueued = "run_queued",
+        RunStarted = "run_started",
+        RunStuck = "run_stuck",
+        RunRecovered = "run_recovered",
+        RunExtended = "run_extended",
+        RunStopping = "run_stopping",
+        KillFailed = "kill_failed",
+        RunEnded = "run_ended",
+        RetriesStopped = "retries_stopped",
+        ReminderAdded = "reminder_added",
+        ReminderChanged = "reminder_changed",
+        ReminderRemoved = "reminder_removed",
+        ReminderFired = "reminder_fired",
+        ReminderQueued = "reminder_queued",
+        ReminderHeld = "reminder_held",
+        ReminderSkipped = "reminder_skipped_duplicate_execution",
+        ReminderMissed = "reminder_missed",
+        LockGranted = "lock_granted",
+        LockOverdue = "lock_overdue",
+        LockReleased = "lock_released",
+        LockRevoked = "lock_revoked",
+        MessageQueued = "message_queued",
+        WatcherArmed = "watcher_armed",
+        WatcherRetired = "watcher_retired",
+        /// An operator acted on another system through this engine.
+        SourceAction = "source_action",
+        Pruned = "pruned",
+        /// A word from a later version.
+        #[default]
+        #[serde(other)]
+        Unknown = "unknown",
+    }
+}

@@ -1,0 +1,61 @@
+//! Ids. Each kind counts up from one and is never reused.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Error;
+
+macro_rules! counted {
+    ($($(#[$about:meta])* $visibility:vis $name:ident;)+) => {$(
+        $(#[$about])*
+        #[derive(
+            Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+        )]
+        $visibility struct $name($visibility u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )+};
+}
+
+counted! {
+    pub(crate) SessionId;
+    pub(crate) ReminderId;
+    /// A stored command with its directory and environment.
+    pub(crate) LaunchId;
+    /// A place in the queue for locks.
+    pub(crate) ClaimId;
+    pub(crate) WatcherId;
+    /// Names one grant of a lock. A later grant has a higher token.
+    pub Token;
+}
+
+/// Names one run, as in `r812`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String, example = "r812")]
+pub struct RunId(pub(crate) u64);
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "r{}", self.0)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = Error;
+    fn from_str(text: &str) -> Result<Self, Error> {
+        text.strip_prefix('r')
+            .and_then(|digits| digits.parse().ok())
+            .map(Self)
+            .ok_or_else(|| Error::invalid(format!("{text:?} is not a run id, which looks like r812")))
+    }
+}
+
+super::text::stored_as_text!(RunId);

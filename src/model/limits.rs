@@ -1,0 +1,153 @@
+//! The limits on a run: what a user set, and what applies once the defaults fill the gaps.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Error, Name, Result, Span};
+
+const MAX_RETRIES: u32 = 100;
+const MAX_LISTED: usize = 64;
+
+/// The limits that someone set. `None` leaves a limit as it was, or at its default.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(as = Limits)]
+#[non_exhaustive]
+pub struct LimitsPatch {
+    /// Silence after which a run is stuck.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Span>,
+    /// Further silence after which it is ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_kill: Option<Span>,
+    /// The cap on a run's age.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// Time between TERM and KILL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub term_grace: Option<Span>,
+    /// How long a lock may be held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_hold: Option<Span>,
+    /// How long a run may wait for a person or a lock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_wait: Option<Span>,
+    /// How often a run that failed or timed out is repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
+    /// Locks that the run gets before it starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locks: Option<Vec<String>>,
+    /// Files whose growth counts as progress.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch_files: Option<Vec<String>>,
+    /// A file of `KEY=value` lines, read at each start. Empty for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env_file: Option<String>,
+}
+
+impl LimitsPatch {
+    /// These limits, with `base` wherever they are silent.
+    pub(crate) fn over(&self, base: &Self) -> Self {
+        Self {
+            stall: self.stall.or(base.stall),
+            auto_kill: self.auto_kill.or(base.auto_kill),
+            timeout: self.timeout.or(base.timeout),
+            term_grace: self.term_grace.or(base.term_grace),
+            max_hold: self.max_hold.or(base.max_hold),
+            max_wait: self.max_wait.or(base.max_wait),
+            retries: self.retries.or(base.retries),
+            locks: self.locks.clone().or_else(|| base.locks.clone()),
+            watch_files: self.watch_files.clone().or_else(|| base.watch_files.clone()),
+            env_file: self.env_file.clone().or_else(|| base.env_file.clone()),
+        }
+    }
+
+    /// Refuses values that would end every run at once, or make one impossible to end.
+    pub(crate) fn check(&self) -> Result<()> {
+        let spans = [
+            ("stall", self.stall),
+            ("timeout", self.timeout),
+            ("max-hold", self.max_hold),
+            ("max-wait", self.max_wait),
+        ];
+        if let Some((limit, _)) = spans.iter().find(|(_, span)| *span == Some(Span::ZERO)) {
+            return Err(Error::invalid(format!("{limit} must be more than 0; write never for no limit")));
+        }
+        if self.term_grace == Some(Span::NEVER) {
+            return Err(Error::invalid("term-grace can't be never: a run that ignores TERM could not be ended"));
+        }
+        if self.retries.is_some_and(|retries| retries > MAX_RETRIES) {
+            return Err(Error::invalid(format!("retries can be at most {MAX_RETRIES}")));
+        }
+        if [&self.locks, &self.watch_files].into_iter().flatten().any(|list| list.len() > MAX_LISTED) {
+            return Err(Error::too_large(format!(
+                "a run can have at most {MAX_LISTED} locks and {MAX_LISTED} watch files"
+            )));
+        }
+        self.locks.iter().flatten().try_for_each(|lock| lock.parse::<Name>().map(drop))
+    }
+
+    /// Fills the gaps with the defaults, which differ for a run that a reminder starts.
+    pub(crate) fn resolve(&self, for_reminder: bool) -> Limits {
+        let mut locks: Vec<Name> = self.locks.iter().flatten().filter_map(|lock| lock.parse().ok()).collect();
+        locks.sort();
+        locks.dedup();
+        Limits {
+            stall: self.stall.unwrap_or(Span::secs(600)),
+            auto_kill: self.auto_kill.unwrap_or(Span::secs(600)),
+            timeout: self.timeout.unwrap_or(if for_reminder { Span::secs(3600) } else { Span::NEVER }),
+            term_grace: self.term_grace.unwrap_or(Span::secs(5)),
+            max_hold: self.max_hold.unwrap_or(Span::secs(900)),
+            max_hold_is_set: self.max_hold.is_some(),
+            max_wait: self.max_wait.unwrap_or(Span::secs(86_400)),
+            retries: self.retries.unwrap_or(0),
+            locks,
+            watch_files: self.watch_files.clone().unwrap_or_default(),
+            env_file: self.env_file.clone().filter(|path| !path.is_empty()),
+        }
+    }
+}
+
+/// The limits in force for one run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = LimitsInForce)]
+pub(crate) struct Limits {
+    pub stall: Span,
+    pub auto_kill: Span,
+    pub timeout: Span,
+    pub term_grace: Span,
+    pub max_hold: Span,
+    /// Only a maxHold that the user chose can end a run.
+    pub max_hold_is_set: bool,
+    pub max_wait: Span,
+    pub retries: u32,
+    pub locks: Vec<Name>,
+    pub watch_files: Vec<String>,
+    pub env_file: Option<String>,
+}
+
+impl Limits {
+    /// One line that says when a run would be ended without anyone asking.
+    pub fn ending(&self) -> String {
+        let mut causes = Vec::new();
+        if self.stall.finite().is_some() && self.auto_kill.finite().is_some() {
+            causes.push(format!("after {} of silence", self.stall + self.auto_kill));
+        }
+        if self.timeout.finite().is_some() {
+            causes.push(format!("at an age of {}", self.timeout));
+        }
+        if self.max_hold_is_set && self.max_hold.finite().is_some() && self.auto_kill.finite().is_some() {
+            causes.push(format!("when it holds a lock past {} that another waits for", self.max_hold));
+        }
+        let ended = if causes.is_empty() {
+            "never ended automatically".to_owned()
+        } else {
+            format!("ended {}", causes.join(", or "))
+        };
+        match self.stall.finite() {
+            Some(_) => format!("flagged after {} of silence; {ended}", self.stall),
+            None => ended,
+        }
+    }
+}

@@ -1,0 +1,308 @@
+//! The rows that every source is turned into. What is not known is `None`, never 0.
+//!
+//! Ages are as of the moment that a row was made; `advance` brings a copy up to date.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Agent, LockState, Millis, Outcome, Phase, SessionState, SlotResult, StuckReason, Timestamp, WatcherState};
+
+/// One session.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SessionRow {
+    /// The source that it comes from.
+    pub source: String,
+    /// Its name, or another system's own key for it.
+    pub name: String,
+    /// A friendlier name, where `name` is a key.
+    pub title: Option<String>,
+    /// What it is doing.
+    pub state: SessionState,
+    /// Why it is stuck.
+    pub reason: Option<StuckReason>,
+    /// A reminder woke it, and no operator has looked since.
+    #[serde(default)]
+    pub unseen: bool,
+    /// Its run in flight.
+    pub run: Option<Box<RunRow>>,
+    /// Its latest run that has ended.
+    pub last_run: Option<LastRun>,
+    /// Something wrong that does not make it stuck.
+    pub warning: Option<String>,
+}
+
+/// A run in flight.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunRow {
+    /// What an action names to be sure of its target.
+    pub id: String,
+    /// The command's own process, or the program that hosts the run.
+    pub pid: Option<u32>,
+    /// How far it has come.
+    pub phase: Phase,
+    /// Another program runs it and reports on it.
+    pub registered: bool,
+    /// The reminder that started it.
+    pub reminder: Option<String>,
+    /// Time since it started.
+    pub age_ms: Option<Millis>,
+    /// Time since its latest sign of life.
+    pub quiet_ms: Option<Millis>,
+    /// For a stuck run: what was measured for the reason shown. It grows with time.
+    pub value_ms: Option<Millis>,
+    /// For a stuck run: the limit that `value_ms` has passed.
+    pub limit_ms: Option<Millis>,
+    /// Time until it is ended, if nothing changes.
+    pub ends_in_ms: Option<Millis>,
+    /// What it waits for, in words: `a person`, `lock feed.db`, `retry 2 of 3`.
+    pub waiting_for: Option<String>,
+    /// It waits for a person.
+    pub needs_person: bool,
+    /// The note of its latest beat, or of its wait.
+    pub note: Option<String>,
+    /// Its latest line of output, or its latest error.
+    pub last_line: Option<String>,
+    /// What an agent CLI's stream says.
+    pub agent: Option<Agent>,
+}
+
+/// A run that has ended, in brief.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LastRun {
+    /// Its id.
+    pub id: String,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The command's exit code; `None` if a signal ended it.
+    pub exit_code: Option<i32>,
+    /// When it ended.
+    pub ended_at: Option<Timestamp>,
+}
+
+/// One reminder.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ReminderRow {
+    /// The source that it comes from.
+    pub source: String,
+    /// Its name, or another system's own id for it.
+    pub name: String,
+    /// A friendlier name, where `name` is an id.
+    pub title: Option<String>,
+    /// The session that it fires in.
+    pub session: Option<String>,
+    /// Its schedule, in words.
+    pub schedule: Option<String>,
+    /// It is paused or disabled.
+    #[serde(default)]
+    pub paused: bool,
+    /// Fires that started a run or delivered a message.
+    pub fired: Option<u64>,
+    /// Its next slot.
+    pub next_at: Option<Timestamp>,
+    /// Fires that found a run in the way.
+    pub skipped_duplicates: Option<u64>,
+    /// Skips since it last fired.
+    pub skip_streak: Option<u64>,
+    /// The source keeps no skip count, so it was worked out from the schedule.
+    #[serde(default)]
+    pub skips_derived: bool,
+    /// Slots that nothing could fire in time.
+    pub missed: Option<u64>,
+    /// Runs in a row that did not succeed.
+    pub failure_streak: Option<u64>,
+    /// The run that holds its guard, or that is in its way.
+    pub blocked_by: Option<String>,
+    /// How long its guard has been held.
+    pub guard_age_ms: Option<Millis>,
+    /// It is past its time and has not fired.
+    #[serde(default)]
+    pub overdue: bool,
+    /// How far past.
+    pub late_ms: Option<Millis>,
+    /// Why its latest run did not succeed.
+    pub last_error: Option<String>,
+    /// Something else that an operator should know, such as why it is overdue.
+    pub warning: Option<String>,
+    /// Its latest slots, oldest first.
+    #[serde(default)]
+    pub recent: Vec<Slot>,
+}
+
+/// One slot of a reminder's schedule, or several in a row with the same result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Slot {
+    /// When the latest of them was due.
+    pub at: Timestamp,
+    /// What became of them.
+    pub result: SlotResult,
+    /// How many slots this stands for.
+    pub count: u64,
+}
+
+/// One lock that is not free.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct LockRow {
+    /// The source that it comes from.
+    pub source: String,
+    /// Its name.
+    pub name: String,
+    /// The session that holds it.
+    pub session: Option<String>,
+    /// The run that holds it.
+    pub run: Option<String>,
+    /// The process that holds it.
+    pub pid: Option<u32>,
+    /// Its state.
+    pub state: LockState,
+    /// How long it has been held.
+    pub age_ms: Option<Millis>,
+    /// How long it may be held.
+    pub max_hold_ms: Option<Millis>,
+    /// Rises with each grant.
+    pub token: Option<u64>,
+    /// What `unlock` names to be sure of its target: the token, or a fingerprint of a lock file.
+    pub lease: Option<String>,
+    /// How many wait for it.
+    pub waiters: Option<u32>,
+    /// Why it is unreadable or orphaned.
+    pub note: Option<String>,
+}
+
+/// One watcher, or the lack of one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct WatcherRow {
+    /// The source that it comes from.
+    pub source: String,
+    /// The session whose inbox it streams.
+    pub session: String,
+    /// Its state.
+    pub state: WatcherState,
+    /// Its process.
+    pub pid: Option<u32>,
+    /// Messages that wait.
+    pub backlog: Option<u64>,
+    /// What is wrong, and what to do.
+    pub note: Option<String>,
+}
+
+/// One source.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SourceRow {
+    /// What its rows carry as `source`.
+    pub name: String,
+    /// `local`, `openclaw`, `netclaw`, `dsh`, `agmsg` or `remote`.
+    pub kind: String,
+    /// It could be read, and its rows are current.
+    pub ok: bool,
+    /// Why not.
+    pub error: Option<String>,
+    /// Its folder or address, without credentials.
+    pub location: Option<String>,
+    /// Its version or the generation of its format.
+    pub version: Option<String>,
+    /// Whether that format was checked against the real system.
+    pub verified: Option<bool>,
+    /// Whether its engine, gateway or daemon is running.
+    pub running: Option<bool>,
+    /// When it was last read with success.
+    pub read_at: Option<Timestamp>,
+    /// It stopped answering, and its rows are those of `read_at`.
+    #[serde(default)]
+    pub stale: bool,
+    /// Parts that could not be read, and other things that are wrong.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// For each action that it can't do, by the action's word: why, and what to do instead.
+    #[serde(default)]
+    pub cannot: BTreeMap<String, String>,
+}
+
+fn grow(age: &mut Option<Millis>, by: Millis) {
+    *age = age.map(|age| age + by);
+}
+
+impl SessionRow {
+    pub(crate) fn advance(&mut self, by: Millis) {
+        if let Some(run) = &mut self.run {
+            for age in [&mut run.age_ms, &mut run.quiet_ms, &mut run.value_ms] {
+                grow(age, by);
+            }
+            run.ends_in_ms = run.ends_in_ms.map(|left| left - by);
+        }
+    }
+
+    /// Its condition in one phrase, with the value and the limit behind a verdict.
+    pub(crate) fn why(&self) -> Option<String> {
+        let Some(run) = &self.run else {
+            let unsuccessful = self.last_run.as_ref().filter(|last| last.outcome != Outcome::Succeeded);
+            return self.warning.clone().or_else(|| unsuccessful.map(|last| format!("last run {}", last.summary())));
+        };
+        match (self.reason, &run.waiting_for) {
+            (Some(reason), _) => Some(run.verdict(reason)),
+            _ if run.phase == Phase::Stopping => Some("terminating".to_owned()),
+            (None, Some(what)) => Some(match &run.note {
+                Some(note) if run.needs_person => format!("waiting for {what}: {note}"),
+                _ => format!("waiting for {what}"),
+            }),
+            (None, None) => {
+                let activity = run.agent.as_ref().and_then(|agent| agent.activity.as_ref());
+                self.warning.as_ref().or(activity).or(run.note.as_ref()).cloned()
+            }
+        }
+    }
+}
+
+impl RunRow {
+    fn verdict(&self, reason: StuckReason) -> String {
+        let mut text = match reason {
+            StuckReason::Unkillable => return "kill failed: still there after KILL".to_owned(),
+            StuckReason::LockOverdue => "lock held".to_owned(),
+            other => other.to_string(),
+        };
+        if let Some(value) = self.value_ms {
+            text += &format!(" {value}");
+        }
+        if let Some(limit) = self.limit_ms {
+            text += &format!(", limit {}", super::Span::millis(limit.0));
+        }
+        match self.ends_in_ms {
+            _ if self.phase == Phase::Stopping => text + ", terminating",
+            Some(left) => format!("{text}, ends in {left}"),
+            None => text,
+        }
+    }
+}
+
+impl LastRun {
+    /// `failed (exit 7)`.
+    pub(crate) fn summary(&self) -> String {
+        match self.exit_code {
+            Some(code) if code != 0 && self.outcome == Outcome::Failed => format!("failed (exit {code})"),
+            _ => self.outcome.to_string(),
+        }
+    }
+}
+
+impl ReminderRow {
+    pub(crate) fn advance(&mut self, by: Millis) {
+        grow(&mut self.guard_age_ms, by);
+        grow(&mut self.late_ms, by);
+    }
+}
+
+impl LockRow {
+    pub(crate) fn advance(&mut self, by: Millis) {
+        grow(&mut self.age_ms, by);
+    }
+}

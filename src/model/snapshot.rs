@@ -1,0 +1,98 @@
+//! The one value that the console, `ls`, `export` and the API all show.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow};
+
+/// Fields may be added without raising this.
+pub(crate) const SCHEMA: u32 = 1;
+/// The name and the kind of the source that is our own engine.
+pub(crate) const LOCAL: &str = "local";
+
+/// Everything that is known at one moment.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The version of this format.
+    pub schema: u32,
+    /// The moment that its ages count up to.
+    pub taken_at: Timestamp,
+    /// The box that it was taken on.
+    pub host: String,
+    /// Sessions by state.
+    #[serde(default)]
+    pub counts: Counts,
+    /// Every session.
+    pub sessions: Vec<SessionRow>,
+    /// Every reminder.
+    #[serde(default)]
+    pub reminders: Vec<ReminderRow>,
+    /// Every lock that is not free.
+    #[serde(default)]
+    pub locks: Vec<LockRow>,
+    /// Every watcher, and every backlog that has none.
+    #[serde(default)]
+    pub watchers: Vec<WatcherRow>,
+    /// Where the rows came from.
+    #[serde(default)]
+    pub sources: Vec<SourceRow>,
+    /// The latest events, oldest first.
+    #[serde(default)]
+    pub events: Vec<Event>,
+}
+
+/// How many sessions are in each state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each field is a state")]
+pub struct Counts {
+    pub live: usize,
+    pub stuck: usize,
+    pub cold: usize,
+    pub archived: usize,
+}
+
+impl FromIterator<SessionState> for Counts {
+    fn from_iter<I: IntoIterator<Item = SessionState>>(states: I) -> Self {
+        let mut counts = Self::default();
+        for state in states {
+            match state {
+                SessionState::Live => counts.live += 1,
+                SessionState::Stuck => counts.stuck += 1,
+                SessionState::Cold => counts.cold += 1,
+                SessionState::Archived => counts.archived += 1,
+                SessionState::Unknown => {}
+            }
+        }
+        counts
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn new(host: String, taken_at: Timestamp) -> Self {
+        Self { schema: SCHEMA, taken_at, host, ..Self::default() }
+    }
+
+    /// Adds the rows of another source. Call `settle` after the last.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        self.sessions.append(&mut other.sessions);
+        self.reminders.append(&mut other.reminders);
+        self.locks.append(&mut other.locks);
+        self.watchers.append(&mut other.watchers);
+        self.sources.append(&mut other.sources);
+        self.events.append(&mut other.events);
+    }
+
+    /// Counts the sessions, and puts what needs attention first.
+    pub(crate) fn settle(&mut self) {
+        self.counts = self.sessions.iter().map(|row| row.state).collect();
+        self.sessions
+            .sort_by(|a, b| (a.state, a.reason, &a.name, &a.source).cmp(&(b.state, b.reason, &b.name, &b.source)));
+        self.reminders.sort_by(|a, b| (b.skip_streak, b.overdue, &a.name).cmp(&(a.skip_streak, a.overdue, &b.name)));
+        self.locks.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
+        self.watchers.sort_by(|a, b| (a.state, &a.session).cmp(&(b.state, &b.session)));
+        self.events.sort_by_key(|event| event.at);
+    }
+}

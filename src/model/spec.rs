@@ -1,0 +1,74 @@
+//! Sessions and reminders as a user asks for them, on the command line or in the config.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Launch, LimitsPatch, Name, Overlap, Schedule, Span, WhenCold};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SessionSpec {
+    pub name: Name,
+    /// `None` keeps the command that the session has, if any.
+    #[serde(default)]
+    pub launch: Option<Launch>,
+    #[serde(default)]
+    pub limits: LimitsPatch,
+    /// How often in 24 hours a reminder may wake it.
+    #[serde(default)]
+    pub wake_budget: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ReminderSpec {
+    pub name: Name,
+    pub schedule: Schedule,
+    /// The session that it targets. `None` gives it one of its own name.
+    #[serde(default)]
+    pub session: Option<String>,
+    /// The command to run. With neither this nor a message, it runs the session's command.
+    #[serde(default)]
+    pub launch: Option<Launch>,
+    /// The text to put in the session's inbox.
+    #[serde(default)]
+    pub message: Option<String>,
+    #[serde(default)]
+    pub limits: LimitsPatch,
+    #[serde(default)]
+    pub overlap: Option<Overlap>,
+    #[serde(default)]
+    pub when_cold: Option<WhenCold>,
+    /// How late a slot may still be run after downtime.
+    #[serde(default)]
+    pub catch_up: Option<Span>,
+    /// Sets the wake budget of the session that it targets.
+    #[serde(default)]
+    pub wake_budget: Option<u32>,
+    #[serde(default)]
+    pub paused: bool,
+}
+
+/// Changes only the fields that are given.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ReminderPatch {
+    pub schedule: Option<Schedule>,
+    pub launch: Option<Launch>,
+    pub message: Option<String>,
+    pub limits: LimitsPatch,
+    pub overlap: Option<Overlap>,
+    pub when_cold: Option<WhenCold>,
+    pub catch_up: Option<Span>,
+    pub wake_budget: Option<u32>,
+}
+
+/// What the config declares to the engine.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Declared {
+    pub defaults: LimitsPatch,
+    pub sessions: Vec<SessionSpec>,
+    pub reminders: Vec<ReminderSpec>,
+    /// Reminders whose entry has a mistake. One that the engine already has stays as it was.
+    pub set_aside: Vec<String>,
+}

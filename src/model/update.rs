@@ -1,0 +1,51 @@
+//! How a subscriber follows the rows: a snapshot, then changes.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, WatcherRow};
+
+/// Ages in its rows are as of the moment that it arrives.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Update {
+    /// Replaces every row and event of each source that `sources` names.
+    Snapshot(Box<Snapshot>),
+    Changes(Vec<Change>),
+}
+
+/// A row replaces the one of the same source and name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
+    Session(SessionRow),
+    Reminder(ReminderRow),
+    Lock(LockRow),
+    /// Every watcher row of one session, since another system can have several; none removes them.
+    Watchers {
+        source: String,
+        session: String,
+        rows: Vec<WatcherRow>,
+    },
+    Source(SourceRow),
+    Event(Event),
+    /// A session's row goes on under a new name. Its next `Session` change follows.
+    Renamed {
+        source: String,
+        from: String,
+        to: String,
+    },
+    Removed {
+        kind: RowKind,
+        source: String,
+        name: String,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RowKind {
+    Session,
+    Reminder,
+    Lock,
+}

@@ -1,0 +1,110 @@
+//! Who a process is, whether it lives, and signals that can't land on its successor.
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal, test_kill_process};
+
+use crate::model::{Liveness, ProcessId};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ProcessInfo {
+    pub id: ProcessId,
+    pub parent: u32,
+    pub argv: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Signal {
+    Term,
+    Kill,
+}
+
+struct Stat {
+    exited: bool,
+    parent: u32,
+    start: u64,
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    // The name in brackets may hold anything, so fields are counted from its end.
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+    Some(Stat {
+        // A zombie with other threads has only lost its first one.
+        exited: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
+        parent: fields.get(1)?.parse().ok()?,
+        start: fields.get(19)?.parse().ok()?,
+    })
+}
+
+fn own_namespace() -> Option<u64> {
+    std::fs::metadata("/proc/self/ns/pid").ok().map(|file| file.ino())
+}
+
+fn kernel_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(pid).ok()?)
+}
+
+/// The process that has this pid now, or why there is none to name: `Dead` or `Unknown`.
+pub(crate) fn identify(pid: u32) -> Result<ProcessId, Liveness> {
+    match stat(pid) {
+        Some(stat) if stat.exited => Err(Liveness::Dead),
+        Some(stat) => Ok(ProcessId { pid, start: stat.start, boot: super::boot(), namespace: own_namespace() }),
+        // Another user's process can be hidden from /proc, so only the kernel's "no such process" counts.
+        None => match kernel_pid(pid).map(test_kill_process) {
+            None | Some(Err(Errno::SRCH)) => Err(Liveness::Dead),
+            Some(_) => Err(Liveness::Unknown),
+        },
+    }
+}
+
+pub(crate) fn liveness(process: &ProcessId) -> Liveness {
+    if process.boot != super::boot() {
+        return Liveness::Dead;
+    }
+    if process.namespace.is_some() && process.namespace != own_namespace() {
+        return Liveness::Unknown;
+    }
+    match identify(process.pid) {
+        Ok(current) if current.start == process.start => Liveness::Alive,
+        Ok(_) => Liveness::Dead,
+        Err(liveness) => liveness,
+    }
+}
+
+pub(crate) fn inspect(pid: u32) -> Option<ProcessInfo> {
+    let id = identify(pid).ok()?;
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let argv = String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect();
+    Some(ProcessInfo { id, parent: stat(pid)?.parent, argv })
+}
+
+/// Every process that can be seen.
+pub(crate) fn processes() -> Vec<ProcessInfo> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+/// Does nothing if the process is gone, and fails if that can't be told.
+pub(crate) fn signal(process: &ProcessId, signal: Signal) -> io::Result<()> {
+    let pid = kernel_pid(process.pid).ok_or(io::ErrorKind::InvalidInput)?;
+    // The handle is taken before the check, so the pid can't change hands in between.
+    let handle = pidfd_open(pid, PidfdFlags::empty());
+    match liveness(process) {
+        Liveness::Dead => return Ok(()),
+        Liveness::Unknown => return Err(io::Error::other(format!("can't tell who process {} is", process.pid))),
+        Liveness::Alive => {}
+    }
+    let signal = match signal {
+        Signal::Term => rustix::process::Signal::TERM,
+        Signal::Kill => rustix::process::Signal::KILL,
+    };
+    let sent = match handle {
+        Ok(handle) => pidfd_send_signal(handle, signal),
+        Err(_) => rustix::process::kill_process(pid, signal),
+    };
+    sent.or_else(|cause| if cause == Errno::SRCH { Ok(()) } else { Err(cause.into()) })
+}
