@@ -16,9 +16,8 @@ const SHORTEST_INTERVAL: Span = Span::millis(100);
 const MAX_COUNTED_SLOTS: u64 = 100_000;
 
 /// A cron expression of five fields, or six with seconds first, or a word such as `@daily`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-#[schema(value_type = String, example = "30 9 * * 1-5")]
 pub(crate) struct CronLine {
     text: String,
     parsed: Box<croner::Cron>,
@@ -59,6 +58,7 @@ pub(crate) fn parse_zone(name: &str) -> Result<Tz> {
 pub(crate) enum Schedule {
     Every(Span),
     Cron {
+        #[schema(value_type = String, example = "30 9 * * 1-5")]
         line: CronLine,
         #[schema(value_type = String, example = "Europe/Berlin")]
         zone: Tz,
