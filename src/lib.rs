@@ -8,6 +8,7 @@ mod export;
 mod home;
 mod keeper;
 mod model;
+mod net;
 mod os;
 mod runner;
 mod snapshot;

@@ -2,8 +2,10 @@
 
 mod agmsg;
 mod dsh;
+mod http;
 mod netclaw;
 mod openclaw;
 mod source;
+mod websocket;
 
 pub(crate) use source::{Source, SourceSpec};

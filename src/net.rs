@@ -1,0 +1,31 @@
+//! The one place where an HTTP client is set up.
+
+/// A client to finish and build. With `tls` false it trusts no certificate, which saves loading
+/// the system's roots.
+#[cfg(feature = "tls")]
+pub(crate) fn client(tls: bool) -> reqwest::ClientBuilder {
+    static PROVIDER: std::sync::Once = std::sync::Once::new();
+    // This fails only if the program that embeds us has installed one, which serves as well.
+    PROVIDER.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+    if tls { named() } else { named().tls_certs_only([]) }
+}
+
+/// This build has no TLS, so a request to an `https` address fails and says so.
+#[cfg(not(feature = "tls"))]
+pub(crate) fn client(_tls: bool) -> reqwest::ClientBuilder {
+    named()
+}
+
+fn named() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().user_agent(concat!("unstuck/", env!("CARGO_PKG_VERSION")))
+}
+
+/// Why a request failed, without its URL, which may hold a secret.
+pub(crate) fn cause(error: reqwest::Error) -> String {
+    if error.is_timeout() {
+        return "no answer in time".to_owned();
+    }
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
+}
