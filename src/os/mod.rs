@@ -2,8 +2,10 @@
 
 mod clock;
 mod files;
+mod foreign;
 mod process;
 
 pub(crate) use clock::{awake, boot, hostname, local_zone, now, user, wall};
 pub(crate) use files::{create_private_dir, private_file};
+pub(crate) use foreign::{SQLITE_WITHOUT_LOCKS, inode, open_without_waiting};
 pub(crate) use process::{ProcessInfo, Signal, identify, inspect, liveness, processes, signal};

@@ -2,10 +2,12 @@
 
 mod agmsg;
 mod dsh;
+mod files;
 mod http;
 mod netclaw;
 mod openclaw;
 mod source;
+mod sqlite;
 mod websocket;
 
 pub(crate) use source::{Source, SourceSpec};
