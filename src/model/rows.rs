@@ -299,10 +299,49 @@ impl ReminderRow {
         grow(&mut self.guard_age_ms, by);
         grow(&mut self.late_ms, by);
     }
+
+    /// Its condition in one word.
+    pub(crate) fn state(&self) -> &'static str {
+        match self {
+            Self { paused: true, .. } => "paused",
+            Self { skip_streak: Some(1..), .. } => "skipping",
+            Self { overdue: true, .. } => "overdue",
+            Self { blocked_by: Some(_), .. } => "running",
+            Self { failure_streak: Some(1..), .. } => "failing",
+            Self { next_at: None, .. } => "idle",
+            _ => "armed",
+        }
+    }
+
+    /// It should be firing and is not.
+    pub(crate) fn needs_attention(&self) -> bool {
+        !self.paused && (self.overdue || self.skip_streak > Some(0))
+    }
 }
 
 impl LockRow {
     pub(crate) fn advance(&mut self, by: Millis) {
         grow(&mut self.age_ms, by);
+    }
+
+    pub(crate) fn needs_attention(&self) -> bool {
+        self.state < LockState::Held
+    }
+}
+
+impl SourceRow {
+    /// Its condition in one word.
+    pub(crate) fn state(&self) -> &'static str {
+        match self {
+            Self { stale: true, .. } => "stale",
+            Self { ok: false, .. } => "failed",
+            _ if !self.warnings.is_empty() => "warning",
+            _ => "ok",
+        }
+    }
+
+    /// Its error and its warnings in one line, which is empty if it has none.
+    pub(crate) fn problems(&self) -> String {
+        self.error.iter().chain(&self.warnings).map(String::as_str).collect::<Vec<_>>().join("; ")
     }
 }
