@@ -1,0 +1,106 @@
+//! Writes an export to a path, and reads a JSON snapshot back.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Format, render, report, sheet};
+use crate::model::{Error, Result, SCHEMA, Snapshot, text};
+
+const MAX_MIB: u64 = 512;
+const HOW_TO_GET_ONE: &str = "`unstuck export` writes a snapshot as JSON";
+
+/// A regular file is replaced whole or not at all, and a new one is owner-only. A device or a pipe is written to.
+pub(crate) fn save(snapshot: &Snapshot, format: Format, path: &Path) -> Result<()> {
+    write(path, render(snapshot, format).as_bytes()).map_err(Error::doing(format!("can't write {}", path.display())))
+}
+
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|found| !found.is_file()) {
+        return File::options().write(true).open(path)?.write_all(bytes);
+    }
+    // A link keeps pointing at the file that it names.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    // The cause alone: the draft's own name would only confuse.
+    let mut draft =
+        tempfile::Builder::new().prefix(".unstuck-").tempfile_in(folder).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => io::Error::other(format!("there is no folder {}", folder.display())),
+            kind => kind.into(),
+        })?;
+    draft.as_file_mut().write_all(bytes)?;
+    if let Some(found) = existing {
+        draft.as_file().set_permissions(found.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&path).map(drop).map_err(|failed| failed.error)
+}
+
+/// Reads a JSON export. Fields and words that this version does not know are accepted.
+pub(crate) fn open(path: &Path) -> Result<Snapshot> {
+    read(path)
+        .and_then(|bytes| parse(&text::decode(&bytes)?))
+        .map_err(|cause| Error::new(cause.kind, format!("can't open {}: {cause}", path.display())))
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let found = fs::metadata(path).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => Error::not_found("there is no such file"),
+        _ => Error::failed(cause),
+    })?;
+    if found.is_dir() {
+        return Err(Error::invalid("it is a folder, not a snapshot file"));
+    }
+    let limit = MAX_MIB << 20;
+    let mut bytes = Vec::new();
+    // A pipe or a device has no size to check beforehand.
+    if found.len() <= limit {
+        File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(Error::failed)?;
+    }
+    if found.len().max(bytes.len() as u64) > limit {
+        return Err(Error::too_large(format!("it is too large: the limit is {MAX_MIB} MiB")));
+    }
+    Ok(bytes)
+}
+
+fn parse(file: &str) -> Result<Snapshot> {
+    // Old Windows tools end a file with Ctrl-Z.
+    let file = file.trim_end_matches(|c: char| c.is_whitespace() || c == '\x1a');
+    let start = file.trim_start();
+    let what_it_is = match start.chars().next() {
+        Some('{') => match serde_json::from_str::<Snapshot>(file) {
+            Ok(mut snapshot) => {
+                snapshot.settle();
+                return Ok(snapshot);
+            }
+            Err(cause) => return Err(Error::invalid(diagnose(file, &cause))),
+        },
+        None => "empty",
+        _ if start.starts_with(sheet::OPENING) => "a CSV export",
+        _ if start.starts_with(report::OPENING) => "a Markdown report",
+        _ if serde_json::from_str::<IgnoredAny>(file).is_ok() => "JSON, but not a snapshot, which is one object",
+        _ => "not JSON",
+    };
+    Err(Error::invalid(format!("it is {what_it_is}; {HOW_TO_GET_ONE}")))
+}
+
+/// Why text that starts like a JSON object is not a snapshot.
+fn diagnose(file: &str, cause: &serde_json::Error) -> String {
+    #[derive(Deserialize)]
+    struct Outline {
+        schema: Option<serde_json::Value>,
+    }
+    match serde_json::from_str::<Outline>(file).map(|outline| outline.schema) {
+        Err(syntax) if syntax.is_eof() => format!("it is cut short: the JSON ends early, at line {}", syntax.line()),
+        Err(syntax) => format!("it is not valid JSON: {syntax}"),
+        Ok(None) => format!("it is JSON, but not a snapshot: it has no \"schema\"; {HOW_TO_GET_ONE}"),
+        Ok(Some(schema)) if schema.as_u64().is_some_and(|schema| schema > SCHEMA.into()) => {
+            format!("it has schema {schema}, and this version reads schema {SCHEMA}; upgrade unstuck")
+        }
+        Ok(Some(_)) => format!("it is not a valid snapshot: {cause}"),
+    }
+}

@@ -1,0 +1,166 @@
+//! The snapshot as a Markdown incident report: what is stuck and what it blocks, then the rows.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use super::chain;
+use crate::model::{Counts, LockRow, ReminderRow, SessionRow, SessionState, Snapshot, text};
+
+/// How every such file starts.
+pub(super) const OPENING: &str = "# Incident report";
+
+const RECENT_EVENTS: usize = 50;
+
+pub(super) fn render(snapshot: &Snapshot) -> String {
+    let Counts { live, stuck, cold, archived } = snapshot.sessions.iter().map(|row| row.state).collect();
+    let (host, taken_at) = (escape(&snapshot.host), snapshot.taken_at);
+    let summary = format!(
+        "{OPENING}: {host}\n\nTaken {taken_at}: {stuck} stuck, {live} live, {cold} cold, {archived} archived.\n"
+    );
+    let tables = [sessions, reminders, locks, watchers, sources, events].map(|table| table(snapshot));
+    summary + &blocking(snapshot) + &tables.concat()
+}
+
+fn blocking(snapshot: &Snapshot) -> String {
+    let mut related: HashMap<_, (Vec<&ReminderRow>, Vec<&LockRow>)> = HashMap::new();
+    for row in &snapshot.reminders {
+        related.entry((&row.source, row.session.as_ref())).or_default().0.push(row);
+    }
+    for row in &snapshot.locks {
+        related.entry((&row.source, row.session.as_ref())).or_default().1.push(row);
+    }
+    let nothing = Default::default();
+    let mut incidents = String::new();
+    for session in &snapshot.sessions {
+        let (reminders, locks) = related.get(&(&session.source, Some(&session.name))).unwrap_or(&nothing);
+        let blocks = reminders.iter().any(|row| row.needs_attention()) || locks.iter().any(|row| row.needs_attention());
+        if session.state == SessionState::Stuck || blocks {
+            incidents += &incident(session, chain(session, reminders, locks));
+        }
+    }
+    let body = if incidents.is_empty() { "\nNo session is stuck or blocks anything.\n" } else { &incidents };
+    format!("\n## What is stuck\n{body}")
+}
+
+fn incident(session: &SessionRow, chain: Option<String>) -> String {
+    let run = session.run.as_deref();
+    let facts = [
+        ("State", Some(session.state.to_string())),
+        ("Why", session.why()),
+        ("Blocking chain", chain),
+        ("Run", run.map(|run| run.pid.map_or_else(|| run.id.clone(), |pid| format!("{}, pid {pid}", run.id)))),
+        ("Last output", run.and_then(|run| run.last_line.clone())),
+    ];
+    let lines = facts.into_iter().filter_map(|(label, fact)| Some(format!("- {label}: {}\n", escape(&fact?))));
+    format!("\n### {} ({})\n\n{}", escape(&session.name), escape(&session.source), lines.collect::<String>())
+}
+
+fn sessions(snapshot: &Snapshot) -> String {
+    let rows = snapshot.sessions.iter().map(|row| {
+        let run = row.run.as_deref();
+        [
+            row.state.to_string(),
+            row.name.clone(),
+            row.source.clone(),
+            known(run.map(|run| &run.id)),
+            known(run.and_then(|run| run.age_ms)),
+            known(run.and_then(|run| run.quiet_ms)),
+            known(row.why()),
+        ]
+    });
+    table("Sessions", ["State", "Session", "Source", "Run", "Age", "Quiet", "Why"], rows)
+}
+
+fn reminders(snapshot: &Snapshot) -> String {
+    let rows = snapshot.reminders.iter().map(|row| {
+        [
+            row.state().to_owned(),
+            row.name.clone(),
+            row.source.clone(),
+            known(row.schedule.as_ref()),
+            known(row.fired),
+            known(row.skipped_duplicates),
+            known(row.skip_streak),
+            known(row.blocked_by.as_ref()),
+            known(row.warning.as_ref().or(row.last_error.as_ref())),
+        ]
+    });
+    let head = ["State", "Reminder", "Source", "Schedule", "Fired", "Skipped", "In a row", "Behind", "Note"];
+    table("Reminders", head, rows)
+}
+
+fn locks(snapshot: &Snapshot) -> String {
+    let rows = snapshot.locks.iter().map(|row| {
+        [
+            row.state.to_string(),
+            row.name.clone(),
+            row.source.clone(),
+            known(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
+            known(row.age_ms),
+            known(row.max_hold_ms),
+            known(row.waiters),
+            known(row.note.as_ref()),
+        ]
+    });
+    table("Locks", ["State", "Lock", "Source", "Holder", "Held", "maxHold", "Waiters", "Note"], rows)
+}
+
+fn watchers(snapshot: &Snapshot) -> String {
+    let rows = snapshot.watchers.iter().map(|row| {
+        let (pid, backlog, note) = (known(row.pid), known(row.backlog), known(row.note.as_ref()));
+        [row.state.to_string(), row.session.clone(), row.source.clone(), pid, backlog, note]
+    });
+    table("Watchers", ["State", "Session", "Source", "Pid", "Backlog", "Note"], rows)
+}
+
+fn sources(snapshot: &Snapshot) -> String {
+    let rows = snapshot.sources.iter().map(|row| {
+        [row.state().to_owned(), row.name.clone(), row.kind.clone(), known(row.version.as_ref()), row.problems()]
+    });
+    table("Sources", ["State", "Source", "Kind", "Version", "Note"], rows)
+}
+
+fn events(snapshot: &Snapshot) -> String {
+    let recent = snapshot.events.iter().skip(snapshot.events.len().saturating_sub(RECENT_EVENTS));
+    let rows = recent.map(|row| {
+        let session = known(row.session.as_ref());
+        [row.at.to_string(), row.source.clone(), row.kind.to_string(), session, row.actor.clone(), row.message.clone()]
+    });
+    table("Recent events", ["Time", "Source", "Event", "Session", "By", "What happened"], rows)
+}
+
+fn known(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// Nothing, if there are no rows.
+fn table<const N: usize>(title: &str, head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let body: String = rows.map(|cells| format!("| {} |\n", cells.map(|cell| escape(&cell)).join(" | "))).collect();
+    if body.is_empty() {
+        return body;
+    }
+    format!("\n## {title}\n\n| {} |\n|{}\n{body}", head.join(" | "), "---|".repeat(N))
+}
+
+/// Text for the middle of a line, where it can start no emphasis, link, tag, formula or cell.
+fn escape(outside: &str) -> String {
+    let outside = text::inert(outside);
+    let mut safe = String::with_capacity(outside.len());
+    for (at, c) in outside.char_indices() {
+        let (before, after) = (&outside[..at], &outside[at + c.len_utf8()..]);
+        let within_word = before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
+        let starts_link = (c == ':' && after.starts_with("//"))
+            || (c == '.' && before.ends_with(['w', 'W']) && {
+                before.get(at.saturating_sub(3)..).is_some_and(|word| word.eq_ignore_ascii_case("www"))
+            });
+        match c {
+            '<' => safe += "&lt;",
+            '>' => safe += "&gt;",
+            '&' => safe += "&amp;",
+            '_' if within_word => safe.push(c),
+            _ if starts_link || "\\`*_[]|~#$@".contains(c) => safe.extend(['\\', c]),
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
