@@ -1,1 +1,62 @@
-//! The config.
+//! `config.toml`: finding it, reading it, following it, and keeping the last good one in force.
+
+mod alerts;
+mod follow;
+mod jobs;
+mod kept;
+mod parse;
+mod sections;
+mod settings;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use alerts::{AlertSettings, Destination, SecretUrl};
+pub(crate) use follow::follow;
+pub(crate) use jobs::{minimal_env, user_home};
+use kept::Kept;
+pub(crate) use kept::remember;
+pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntry};
+
+use crate::home::Home;
+use crate::model::{Error, Result, text};
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// Never fails: what is wrong is in `problems`, and the last good file stands in for a broken one.
+pub(crate) fn load(home: &Home) -> Config {
+    load_from(&home.config_candidates(), || Kept::read(home))
+}
+
+/// `earlier` is only asked for when something is wrong.
+fn load_from(candidates: &[PathBuf], earlier: impl Fn() -> Option<Kept>) -> Config {
+    // A dangling link counts as a broken file: taking it for no file would drop every reminder.
+    let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok()) else {
+        return Config::default();
+    };
+    let text = read(path).map_err(|cause| format!("{}: {cause}", path.display()));
+    let problem = match text.and_then(|text| parse::parse(path, &text, || earlier()?.sound)) {
+        Ok(config) => return config,
+        Err(problem) => text::inert(&problem).into_owned(),
+    };
+    let path = Some(path.clone());
+    match earlier().and_then(|kept| parse::parse(&kept.path, &kept.text, || kept.sound.clone()).ok()) {
+        Some(good) => {
+            Config { path, problems: vec![format!("{problem}; the last good config stays in force")], ..good }
+        }
+        None => Config { path, problems: vec![problem], broken: true, ..Config::default() },
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    let about = path.metadata().map_err(Error::doing("can't read it"))?;
+    if !about.is_file() {
+        return Err(Error::invalid("it is not a regular file"));
+    }
+    if about.len() > MAX_FILE_BYTES {
+        return Err(Error::too_large(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    text::decode(&std::fs::read(path).map_err(Error::doing("can't read it"))?)
+}

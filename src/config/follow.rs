@@ -1,0 +1,71 @@
+//! Reads the config again whenever it changes.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{Config, Kept, load_from};
+use crate::home::Home;
+use crate::os::{PathWatch, Touch};
+
+/// The steps of one save follow each other within this.
+const QUIET: Duration = Duration::from_millis(100);
+/// How long a file may be half written, empty or missing before that is taken to be meant.
+const SAVING: Duration = Duration::from_secs(2);
+
+/// The config now, and after each change. Call it inside a runtime; it ends with its last receiver.
+pub(crate) fn follow(home: Home) -> watch::Receiver<Config> {
+    follow_files(home.config_candidates(), home)
+}
+
+pub(super) fn follow_files(candidates: Vec<PathBuf>, home: Home) -> watch::Receiver<Config> {
+    // The watch comes before the read, so no change falls between them.
+    let changes = PathWatch::new(&candidates);
+    let (sender, receiver) = watch::channel(load_from(&candidates, || Kept::read(&home)));
+    tokio::spawn(async move {
+        tokio::select! {
+            () = sender.closed() => {}
+            () = reload(changes, &candidates, &sender) => {}
+        }
+    });
+    receiver
+}
+
+async fn reload(mut changes: PathWatch, candidates: &[PathBuf], sender: &watch::Sender<Config>) {
+    let (mut touch, mut waited) = (changes.touched().await, false);
+    loop {
+        settle(&mut changes, touch).await;
+        let (paths, earlier) = (candidates.to_vec(), sender.borrow().kept.clone());
+        let read = tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, || earlier.clone())));
+        let Ok((renewed, config)) = read.await else { return };
+        changes = renewed;
+        if !waited && has_vanished(&sender.borrow(), &config) {
+            touch = timeout(SAVING, changes.touched()).await.unwrap_or(Touch::Unknown);
+            waited = touch == Touch::Unknown;
+            continue;
+        }
+        if *sender.borrow() != config {
+            sender.send_replace(config);
+        }
+        (touch, waited) = (changes.touched().await, false);
+    }
+}
+
+/// Returns once the writer has closed the file and nothing more has followed.
+async fn settle(changes: &mut PathWatch, mut touch: Touch) {
+    let latest = Instant::now() + 5 * SAVING;
+    loop {
+        let patience = if touch == Touch::Writing { SAVING } else { QUIET };
+        match timeout_at(latest.min(Instant::now() + patience), changes.touched()).await {
+            Ok(next) if Instant::now() < latest => touch = next,
+            _ => return,
+        }
+    }
+}
+
+fn has_vanished(old: &Config, new: &Config) -> bool {
+    let is_blank = new.kept.as_ref().is_some_and(|kept| kept.text.trim().is_empty());
+    old.path.is_some() && old != new && (is_blank || new.path != old.path)
+}

@@ -1,0 +1,217 @@
+//! `[defaults]`, `[[session]]` and `[[reminder]]`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use chrono_tz::Tz;
+use clap::ValueEnum;
+use toml::de::DeValue;
+
+use super::table::{Table, expected, flag, number, one_of, path, resolve, span, string, strings, time_text};
+use crate::model::{
+    Error, Launch, LimitsPatch, MAX_MESSAGE_BYTES, Name, Overlap, ReminderSpec, Result, Schedule, SessionSpec, Span,
+    WhenCold, parse_zone,
+};
+use crate::os;
+
+const SHELL: &str = "/bin/sh";
+
+/// What applies wherever an entry is silent.
+#[derive(Clone, Default)]
+pub(super) struct Defaults {
+    pub limits: LimitsPatch,
+    cwd: Option<PathBuf>,
+    env: BTreeMap<String, String>,
+    zone: Option<Tz>,
+    overlap: Option<Overlap>,
+    when_cold: Option<WhenCold>,
+    catch_up: Option<Span>,
+}
+
+pub(crate) fn user_home() -> PathBuf {
+    etcetera::home_dir().ok().filter(|home| home.is_absolute()).unwrap_or_else(|| "/".into())
+}
+
+/// The environment that cron gives a job.
+pub(crate) fn minimal_env() -> BTreeMap<String, String> {
+    let (home, user) = (text_of(&user_home()), os::user());
+    [("HOME", &*home), ("LOGNAME", &user), ("USER", &user), ("PATH", "/usr/bin:/bin"), ("SHELL", SHELL)]
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
+}
+
+pub(super) fn defaults(table: &mut Table<'_>, folder: &Path) -> Defaults {
+    Defaults {
+        limits: limits(table, folder),
+        cwd: table.get("cwd", |value| path(value, folder)),
+        env: table.get("env", env).unwrap_or_default(),
+        zone: zone(table),
+        overlap: table.get("overlap", |value| one_of(value, Overlap::value_variants())),
+        when_cold: table.get("when_cold", |value| one_of(value, WhenCold::value_variants())),
+        catch_up: table.get("catch_up", span),
+    }
+}
+
+pub(super) fn session(table: &mut Table<'_>, defaults: &Defaults, folder: &Path) -> Option<SessionSpec> {
+    let name = table.get("name", name);
+    let (launch, limits) = launch_and_limits(table, defaults, folder);
+    let wake_budget = table.get("wake_budget", number);
+    if name.is_none() {
+        table.lacks("it has no name");
+    }
+    Some(SessionSpec { name: name?, launch, limits, wake_budget })
+}
+
+pub(super) fn reminder(
+    table: &mut Table<'_>,
+    defaults: &Defaults,
+    folder: &Path,
+    sessions: &[SessionSpec],
+) -> Option<ReminderSpec> {
+    let name = table.get("name", name);
+    let schedule = schedule(table, defaults);
+    let session = table.get("session", self::name).map(String::from);
+    let (launch, limits) = launch_and_limits(table, defaults, folder);
+    let message = table.get("message", message);
+    let overlap = table.get("overlap", |value| one_of(value, Overlap::value_variants())).or(defaults.overlap);
+    let when_cold = table.get("when_cold", |value| one_of(value, WhenCold::value_variants()));
+    let when_cold = when_cold.or(defaults.when_cold.filter(|_| session.is_some()));
+    let catch_up = table.get("catch_up", span).or(defaults.catch_up);
+    let wake_budget = table.get("wake_budget", number);
+    let paused = table.get("paused", flag).unwrap_or(false);
+
+    let shares_a_name = || sessions.iter().any(|session| Some(&session.name) == name.as_ref());
+    if launch.is_some() && message.is_some() {
+        table.complain("message", "give a command or a message, not both");
+    } else if name.is_none() {
+        table.lacks("it has no name");
+    } else if schedule.is_none() {
+        table.lacks("it has no schedule; give every, cron or at");
+    } else if launch.is_none() && message.is_none() && session.is_none() && !shares_a_name() {
+        table.lacks("it has nothing to do; give a command, a message or a session");
+    }
+    let (name, schedule) = (name?, schedule?);
+    Some(ReminderSpec {
+        name,
+        schedule,
+        session,
+        launch,
+        message,
+        limits,
+        overlap,
+        when_cold,
+        catch_up,
+        wake_budget,
+        paused,
+    })
+}
+
+fn name(value: &DeValue<'_>) -> Result<Name> {
+    string(value)?.parse()
+}
+
+fn message(value: &DeValue<'_>) -> Result<String> {
+    match string(value)? {
+        text if text.is_empty() => Err(Error::invalid("it is empty")),
+        text if text.len() > MAX_MESSAGE_BYTES => {
+            Err(Error::too_large(format!("it is over {MAX_MESSAGE_BYTES} bytes")))
+        }
+        text => Ok(text),
+    }
+}
+
+pub(super) fn zone(table: &mut Table<'_>) -> Option<Tz> {
+    table.get("tz", |value| parse_zone(&string(value)?))
+}
+
+fn schedule(table: &mut Table<'_>, defaults: &Defaults) -> Option<Schedule> {
+    let given = zone(table).or(defaults.zone);
+    let zone = || given.unwrap_or_else(os::local_zone);
+    let fires = |schedule: Schedule| schedule.first(os::wall()).map(|_| schedule);
+    let every = table.get("every", |value| fires(Schedule::Every(span(value)?)));
+    let cron = table.get("cron", |value| fires(Schedule::Cron { line: string(value)?.parse()?, zone: zone() }));
+    // A one-off stays in the file after its time, so a past one is no mistake.
+    let at = table.get("at", |value| Schedule::at(&time_text(value)?, zone()));
+    if let [_, second, ..] = ["every", "cron", "at"].into_iter().filter(|key| table.has(key)).collect::<Vec<_>>()[..] {
+        table.complain(second, "give only one of every, cron and at");
+    }
+    every.or(cron).or(at)
+}
+
+fn launch_and_limits(table: &mut Table<'_>, defaults: &Defaults, folder: &Path) -> (Option<Launch>, LimitsPatch) {
+    let cwd = table.get("cwd", |value| path(value, folder)).or_else(|| defaults.cwd.clone());
+    let base = cwd.as_deref().unwrap_or(folder);
+    let own_env = table.get("env", env).unwrap_or_default();
+    let launch = table.get("command", |value| {
+        let mut launch = launch(value, base)?;
+        launch.cwd = cwd.as_deref().map_or(launch.cwd, text_of);
+        launch.env.extend(defaults.env.clone().into_iter().chain(own_env));
+        launch.check().map(|()| launch)
+    });
+    if let Some(key) = ["cwd", "env"].into_iter().find(|key| table.has(key) && !table.has("command")) {
+        table.complain(key, format!("{key} needs a command beside it"));
+    }
+    (launch, limits(table, base))
+}
+
+/// A command as cron would start it: a string goes to the shell, and an array to no shell.
+pub(super) fn launch(value: &DeValue<'_>, base: &Path) -> Result<Launch> {
+    let mut command = match value {
+        DeValue::String(line) if line.trim().is_empty() => Vec::new(),
+        DeValue::String(line) => vec![SHELL.to_owned(), "-c".to_owned(), line.to_string()],
+        list => strings(list)?,
+    };
+    if let Some(program) = command.first_mut().filter(|program| program.contains('/')) {
+        *program = text_of(&resolve(program, base));
+    }
+    let launch = Launch { command, cwd: text_of(&user_home()), env: minimal_env() };
+    launch.check().map(|()| launch)
+}
+
+pub(super) fn env(value: &DeValue<'_>) -> Result<BTreeMap<String, String>> {
+    let table = value.as_table().ok_or_else(|| expected("a table such as { KEY = \"value\" }", value))?;
+    let variables = table.iter().map(|(key, value)| {
+        let key = key.get_ref().to_string();
+        if key.is_empty() || key.contains('=') {
+            return Err(Error::invalid("a variable's name is empty or has a ="));
+        }
+        let text = match value.get_ref() {
+            DeValue::Integer(number) => number.to_string(),
+            DeValue::Boolean(flag) => flag.to_string(),
+            other => string(other).map_err(Error::doing(&key))?,
+        };
+        Ok((key, text))
+    });
+    variables.collect()
+}
+
+fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
+    let file = |path: String| if path.is_empty() { path } else { text_of(&resolve(&path, base)) };
+    let mut limits = LimitsPatch::default();
+    // Each limit is checked alone, so that a wrong one is named on its own line and spoils no other.
+    let mut read = |key, set: &dyn Fn(&mut LimitsPatch, &DeValue<'_>) -> Result<()>| {
+        let one = table.get(key, |value| {
+            let mut one = LimitsPatch::default();
+            set(&mut one, value).and_then(|()| one.check()).map(|()| one)
+        });
+        limits = one.unwrap_or_default().over(&limits);
+    };
+    read("stall", &|one, value| span(value).map(|span| one.stall = Some(span)));
+    read("auto_kill", &|one, value| span(value).map(|span| one.auto_kill = Some(span)));
+    read("timeout", &|one, value| span(value).map(|span| one.timeout = Some(span)));
+    read("term_grace", &|one, value| span(value).map(|span| one.term_grace = Some(span)));
+    read("max_hold", &|one, value| span(value).map(|span| one.max_hold = Some(span)));
+    read("max_wait", &|one, value| span(value).map(|span| one.max_wait = Some(span)));
+    read("retries", &|one, value| number(value).map(|count| one.retries = Some(count)));
+    read("locks", &|one, value| strings(value).map(|locks| one.locks = Some(locks)));
+    read("watch_files", &|one, value| {
+        strings(value).map(|paths| one.watch_files = Some(paths.into_iter().map(file).collect()))
+    });
+    read("env_file", &|one, value| string(value).map(|path| one.env_file = Some(file(path))));
+    limits
+}
+
+fn text_of(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}

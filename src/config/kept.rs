@@ -1,0 +1,55 @@
+//! The copy of the last good config that the engine keeps in its home.
+
+use std::fmt;
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Config;
+use crate::home::Home;
+use crate::os;
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Kept {
+    /// Where it was read, since its relative paths start there.
+    pub(super) path: PathBuf,
+    /// The latest text that was valid TOML.
+    pub(super) text: String,
+    /// The latest text with no mistake in a table of settings.
+    pub(super) sound: Option<String>,
+}
+
+impl Kept {
+    pub(super) fn read(home: &Home) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(file(home)).ok()?).ok()
+    }
+}
+
+impl fmt::Debug for Kept {
+    /// The text may hold secrets.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kept").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+/// Keeps the config for `load` to fall back on. Only the engine calls it. A failure is logged.
+pub(crate) fn remember(home: &Home, config: &Config) {
+    if config.broken || Kept::read(home) == config.kept {
+        return;
+    }
+    let written = match &config.kept {
+        Some(kept) => {
+            serde_json::to_vec(kept).map_err(io::Error::from).and_then(|json| os::replace_file(&file(home), &json))
+        }
+        // The file was removed on purpose, so a later broken one must not bring it back.
+        None => std::fs::remove_file(file(home)),
+    };
+    if let Err(cause) = written {
+        tracing::warn!("can't keep a copy of the config: {cause}");
+    }
+}
+
+fn file(home: &Home) -> PathBuf {
+    home.path().join("config.last-good.json")
+}

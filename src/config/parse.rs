@@ -1,0 +1,201 @@
+//! Turns the text of a config into a `Config`, keeping each mistake to the entry or table that has it.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use toml::de::DeTable;
+
+use super::jobs::{self, Defaults};
+use super::table::{self, Mistake, Table};
+use super::{AlertSettings, Config, Kept, Listen, Retention, alerts, sections};
+use crate::model::{Declared, text};
+
+/// Fails only for a text that is not TOML. `sound` gives an earlier text whose settings had no mistake.
+pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<String>) -> Result<Config, String> {
+    let lines = Lines::new(path, text);
+    // The parser's own rendering quotes the line, which may hold a secret.
+    let document = DeTable::parse(text).map_err(|cause| {
+        lines.place(&Mistake { at: cause.span().map_or(0, |span| span.start), what: cause.message().to_owned() })
+    })?;
+    let folder = path.parent().unwrap_or(path);
+    let mut root = Table::new(document.get_ref(), 0);
+    let mut reader = Reader { folder, mistakes: Vec::new() };
+
+    let mut settings = reader.settings(&mut root);
+    let mut config = reader.view_settings(&mut root);
+    let (sessions, reminders) = (root.tables("session"), root.tables("reminder"));
+    settings.faulty.extend(root.unknown().filter_map(|(key, _)| root.meant_by(key)).filter(|key| is_settings(key)));
+    let sound = if settings.faulty.is_empty() { Some(text.to_owned()) } else { sound() };
+    if let Some(earlier) = sound.as_deref().filter(|_| !settings.faulty.is_empty()) {
+        reader.fall_back(&mut settings, earlier, &root);
+    }
+
+    config.declared = reader.jobs(sessions, reminders, &settings.defaults);
+    config.declared.set_aside.extend(names_in_unknown_tables(&root));
+    let declared: BTreeSet<_> = config.declared.reminders.iter().map(|reminder| reminder.name.as_str()).collect();
+    config.declared.set_aside.retain(|name| !declared.contains(name.as_str()));
+
+    reader.mistakes.extend(root.finish());
+    reader.mistakes.sort_by_key(|mistake| mistake.at);
+    Ok(Config {
+        path: Some(path.to_owned()),
+        problems: reader.mistakes.iter().map(|mistake| lines.place(mistake)).collect(),
+        retention: settings.retention,
+        alerts: settings.alerts,
+        listen: settings.listen,
+        kept: Some(Kept { path: path.to_owned(), text: text.to_owned(), sound }),
+        ..config
+    })
+}
+
+/// The tables in which a slip could end a run, delete history or silence an alert.
+#[derive(Default)]
+struct Settings {
+    defaults: Defaults,
+    retention: Retention,
+    alerts: AlertSettings,
+    listen: Option<Listen>,
+    /// Those of them that have a mistake.
+    faulty: BTreeSet<&'static str>,
+}
+
+fn is_settings(key: &str) -> bool {
+    matches!(key, "defaults" | "retention" | "alerts" | "listen")
+}
+
+struct Reader<'p> {
+    folder: &'p Path,
+    mistakes: Vec<Mistake>,
+}
+
+impl Reader<'_> {
+    fn settings(&mut self, root: &mut Table<'_>) -> Settings {
+        let mut faulty = BTreeSet::new();
+        let defaults = self.section(root, "defaults", &mut faulty, jobs::defaults);
+        let retention = self.section(root, "retention", &mut faulty, |table, _| sections::retention(table));
+        let alerts = self.section(root, "alerts", &mut faulty, alerts::read);
+        // A port is never opened on half of its settings.
+        let listen = self.section(root, "listen", &mut faulty, sections::listen).filter(|_| !faulty.contains("listen"));
+        Settings { defaults, retention, alerts, listen, faulty }
+    }
+
+    /// What only changes how things are shown, and which.
+    fn view_settings(&mut self, root: &mut Table<'_>) -> Config {
+        let console = self.section(root, "console", &mut BTreeSet::new(), sections::console);
+        let discover = root.get("discover", table::flag).unwrap_or(true);
+        let folder = self.folder;
+        let (sources, _) = self.entries("source", root.tables("source"), |table| {
+            sections::source(table, folder).map(|source| (source.name.clone(), source))
+        });
+        Config { console, discover, sources, ..Config::default() }
+    }
+
+    fn section<T: Default>(
+        &mut self,
+        root: &mut Table<'_>,
+        key: &'static str,
+        faulty: &mut BTreeSet<&'static str>,
+        read: impl FnOnce(&mut Table<'_>, &Path) -> T,
+    ) -> T {
+        let Some(mut table) = root.table(key) else {
+            faulty.extend(root.has(key).then_some(key));
+            return T::default();
+        };
+        let value = read(&mut table, self.folder);
+        for mistake in table.finish() {
+            faulty.insert(key);
+            self.note(mistake.at, format!("[{key}] {}", mistake.what));
+        }
+        value
+    }
+
+    /// Takes each table that has a mistake from the earlier text.
+    fn fall_back(&mut self, settings: &mut Settings, earlier: &str, root: &Table<'_>) {
+        let Ok(document) = DeTable::parse(earlier) else { return };
+        let mut reader = Reader { folder: self.folder, mistakes: Vec::new() };
+        let mut earlier_root = Table::new(document.get_ref(), 0);
+        let earlier = reader.settings(&mut earlier_root);
+        for &key in settings.faulty.iter().filter(|key| earlier_root.has(key)) {
+            match key {
+                "defaults" => settings.defaults = earlier.defaults.clone(),
+                "retention" => settings.retention = earlier.retention,
+                "alerts" => settings.alerts = earlier.alerts.clone(),
+                _ => settings.listen = earlier.listen.clone(),
+            }
+            self.note(root.position(key), format!("[{key}] has a mistake, so its last good settings stay in force"));
+        }
+    }
+
+    fn jobs(&mut self, sessions: Vec<Table<'_>>, reminders: Vec<Table<'_>>, defaults: &Defaults) -> Declared {
+        let folder = self.folder;
+        let (sessions, _) = self.entries("session", sessions, |table| {
+            let session = jobs::session(table, defaults, folder)?;
+            Some((session.name.to_string(), session))
+        });
+        let (reminders, set_aside) = self.entries("reminder", reminders, |table| {
+            let reminder = jobs::reminder(table, defaults, folder, &sessions)?;
+            Some((reminder.name.to_string(), reminder))
+        });
+        Declared { defaults: defaults.limits.clone(), sessions, reminders, set_aside }
+    }
+
+    /// The entries with no mistake, and the names of the others.
+    fn entries<T>(
+        &mut self,
+        noun: &str,
+        tables: Vec<Table<'_>>,
+        mut read: impl FnMut(&mut Table<'_>) -> Option<(String, T)>,
+    ) -> (Vec<T>, Vec<String>) {
+        let (mut good, mut set_aside, mut taken) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for mut table in tables {
+            let entry = read(&mut table);
+            let name = entry.as_ref().map(|(name, _)| name.clone()).or_else(|| intended_name(&table));
+            if name.as_ref().is_some_and(|name| !taken.insert(name.clone())) {
+                table.complain("name", format!("an earlier {noun} has the same name"));
+            }
+            let mistakes = table.finish();
+            match entry {
+                Some((_, entry)) if mistakes.is_empty() => good.push(entry),
+                _ => set_aside.extend(name.clone()),
+            }
+            let subject = name.map_or_else(|| format!("a {noun}"), |name| format!("{noun} {name:?}"));
+            for mistake in mistakes {
+                self.note(mistake.at, format!("{subject} is set aside: {}", mistake.what));
+            }
+        }
+        (good, set_aside)
+    }
+
+    fn note(&mut self, at: usize, what: String) {
+        self.mistakes.push(Mistake { at, what });
+    }
+}
+
+/// The name of an entry that could not be read, even if the slip is in the key `name` itself.
+fn intended_name(table: &Table<'_>) -> Option<String> {
+    let misspelled = || table.unknown().find(|(key, _)| table.meant_by(key) == Some("name"));
+    table.peek("name").or_else(|| misspelled()?.1.get_ref().as_str()).map(str::to_owned)
+}
+
+/// A reminder under a misspelled header, such as `[[remnder]]`, was not removed on purpose.
+fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
+    let entries = root.unknown().flat_map(|(_, value)| table::items(value));
+    entries.filter_map(|entry| entry.get_ref().get("name")?.get_ref().as_str().map(str::to_owned)).collect()
+}
+
+/// Turns byte offsets into line numbers.
+struct Lines<'p> {
+    path: &'p Path,
+    ends: Vec<usize>,
+}
+
+impl<'p> Lines<'p> {
+    fn new(path: &'p Path, text: &str) -> Self {
+        Self { path, ends: text.trim_end().match_indices('\n').map(|(at, _)| at).collect() }
+    }
+
+    fn place(&self, mistake: &Mistake) -> String {
+        let line = self.ends.partition_point(|&end| end < mistake.at) + 1;
+        text::inert(&format!("{}, line {line}: {}", self.path.display(), mistake.what)).into_owned()
+    }
+}

@@ -1,0 +1,117 @@
+//! `[retention]`, `[console]`, `[listen]` and `[[source]]`.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+
+use toml::de::DeValue;
+
+use super::table::{Table, expected, flag, number, one_of, path, positive_span, resolve, span, string, strings};
+use super::{ConsoleSettings, Listen, Retention, SourceEntry};
+use crate::model::{Error, LOCAL, Name, Result};
+
+const SOURCE_KINDS: [&str; 5] = ["openclaw", "netclaw", "dsh", "agmsg", "remote"];
+
+pub(super) fn retention(table: &mut Table<'_>) -> Retention {
+    let usual = Retention::default();
+    Retention {
+        runs_per_session: table.get("runs_per_session", at_least_one).unwrap_or(usual.runs_per_session),
+        history: table.get("history", positive_span).unwrap_or(usual.history),
+        events: table.get("events", at_least_one).unwrap_or(usual.events),
+        log_bytes: table.get("log_bytes", size).unwrap_or(usual.log_bytes),
+        delivered_messages: table.get("delivered_messages", span).unwrap_or(usual.delivered_messages),
+    }
+}
+
+/// Zero reads as "no limit" to some and as "keep nothing" to others, so it is refused.
+pub(super) fn at_least_one<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
+    match number::<u64>(value)? {
+        0 => Err(Error::invalid("it must be at least 1")),
+        _ => number(value),
+    }
+}
+
+/// A number of bytes, or a text such as `500MB` or `2 GiB`.
+fn size(value: &DeValue<'_>) -> Result<u64> {
+    let Some(text) = value.as_str() else { return at_least_one(value) };
+    let wrong =
+        || Error::invalid(format!("{text:?} is not a size; write a whole number with a unit, such as 500MB or 2GiB"));
+    let unit = text.trim().trim_start_matches(|c: char| c.is_ascii_digit());
+    let count: u64 = text.trim().strip_suffix(unit).and_then(|digits| digits.parse().ok()).ok_or_else(wrong)?;
+    let unit = unit.trim().to_ascii_lowercase();
+    let (prefix, step) =
+        unit.strip_suffix("ib").map_or((unit.trim_end_matches('b'), 1000_u64), |prefix| (prefix, 1024));
+    let power = ["", "k", "m", "g", "t"].into_iter().zip(0..).find(|(known, _)| *known == prefix).ok_or_else(wrong)?.1;
+    count.checked_mul(step.pow(power)).filter(|bytes| *bytes > 0).ok_or_else(wrong)
+}
+
+pub(super) fn console(table: &mut Table<'_>, folder: &Path) -> ConsoleSettings {
+    let usual = ConsoleSettings::default();
+    let is_file = |theme: &str| theme.contains('/') || theme.ends_with(".toml");
+    let located = |theme: String| if is_file(&theme) { resolve(&theme, folder).display().to_string() } else { theme };
+    ConsoleSettings {
+        theme: table.get("theme", string).map(located),
+        ascii: table.get("ascii", flag).unwrap_or(usual.ascii),
+        mouse: table.get("mouse", flag).unwrap_or(usual.mouse),
+        bell: table.get("bell", flag).unwrap_or(usual.bell),
+        keys: table.get("keys", keys).unwrap_or(usual.keys),
+    }
+}
+
+fn keys(value: &DeValue<'_>) -> Result<BTreeMap<String, Vec<String>>> {
+    let table = value.as_table().ok_or_else(|| expected("a table of actions and their keys", value))?;
+    let remapped = table.iter().map(|(action, keys)| {
+        let action = action.get_ref().replace('-', "_");
+        let keys = strings(keys.get_ref()).map_err(Error::doing(&action))?;
+        Ok((action, keys))
+    });
+    remapped.collect()
+}
+
+pub(super) fn listen(table: &mut Table<'_>, folder: &Path) -> Option<Listen> {
+    let address = table.get("address", address);
+    let tls_cert = table.get("tls_cert", |value| path(value, folder));
+    let tls_key = table.get("tls_key", |value| path(value, folder));
+    let insecure = table.get("insecure", flag).unwrap_or(false);
+    if address.is_none() {
+        table.lacks("it has no address");
+    } else if tls_cert.is_some() != tls_key.is_some() {
+        table.lacks("tls_cert and tls_key go together");
+    } else if address.is_some_and(|address| !address.ip().is_loopback()) && tls_cert.is_none() && !insecure {
+        table.lacks("off loopback it needs tls_cert and tls_key, or insecure = true");
+    }
+    Some(Listen { address: address?, tls_cert, tls_key, insecure })
+}
+
+fn address(value: &DeValue<'_>) -> Result<SocketAddr> {
+    let text = string(value)?;
+    let local = text.strip_prefix("localhost:").and_then(|port| port.parse::<u16>().ok());
+    let address = local.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|| text.parse().ok());
+    address.ok_or_else(|| Error::invalid("write an IP address and a port, such as 127.0.0.1:7070"))
+}
+
+pub(super) fn source(table: &mut Table<'_>, folder: &Path) -> Option<SourceEntry> {
+    let name = table.get("name", |value| string(value)?.parse::<Name>()).map(String::from);
+    let kind = table.get("kind", |value| one_of(value, &SOURCE_KINDS));
+    let entry = SourceEntry {
+        name: name.or(kind.map(str::to_owned)).unwrap_or_default(),
+        kind: kind.unwrap_or_default().to_owned(),
+        path: table.get("path", |value| path(value, folder)),
+        url: table.get("url", string),
+        stall: table.get("stall", positive_span),
+        token_file: table.get("token_file", |value| path(value, folder)),
+        ca_file: table.get("ca_file", |value| path(value, folder)),
+        program: table.get("program", string),
+        insecure: table.get("insecure", flag).unwrap_or(false),
+        enabled: table.get("enabled", flag).unwrap_or(true),
+    };
+    let reachable = |url: &str| ["ssh://", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme));
+    if kind.is_none() {
+        table.lacks(format!("it has no kind; write one of {}", SOURCE_KINDS.join(", ")));
+    } else if entry.name == LOCAL {
+        table.complain("name", "that name is this box's own engine");
+    } else if kind == Some("remote") && !entry.url.as_deref().is_some_and(reachable) {
+        table.lacks("a remote needs a url that starts with ssh://, http:// or https://");
+    }
+    kind.map(|_| entry)
+}

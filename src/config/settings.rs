@@ -1,0 +1,113 @@
+//! What the config says, once it is read.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use super::{AlertSettings, Kept};
+use crate::model::{Declared, Span};
+
+const DAY_SECS: u64 = 86_400;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Config {
+    /// The file that was found, usable or not.
+    pub path: Option<PathBuf>,
+    /// Mistakes and warnings, one line each, fit for a terminal.
+    pub problems: Vec<String>,
+    /// The file is unusable and no last good copy stands in, so `declared` says nothing.
+    pub broken: bool,
+    pub declared: Declared,
+    pub retention: Retention,
+    pub alerts: AlertSettings,
+    pub sources: Vec<SourceEntry>,
+    /// Look for other agent systems in their usual folders.
+    pub discover: bool,
+    pub console: ConsoleSettings,
+    pub listen: Option<Listen>,
+    /// The text that all this was read from, for `remember`.
+    pub kept: Option<Kept>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            path: None,
+            problems: Vec::new(),
+            broken: false,
+            declared: Declared::default(),
+            retention: Retention::default(),
+            alerts: AlertSettings::default(),
+            sources: Vec::new(),
+            discover: true,
+            console: ConsoleSettings::default(),
+            listen: None,
+            kept: None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Retention {
+    pub runs_per_session: u32,
+    /// The age at which runs, events and logs go.
+    pub history: Span,
+    pub events: u64,
+    /// The size of all runs' logs together.
+    pub log_bytes: u64,
+    pub delivered_messages: Span,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self {
+            runs_per_session: 200,
+            history: Span::secs(30 * DAY_SECS),
+            events: 100_000,
+            log_bytes: 1 << 30,
+            delivered_messages: Span::secs(7 * DAY_SECS),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct SourceEntry {
+    pub name: String,
+    /// `openclaw`, `netclaw`, `dsh`, `agmsg` or `remote`.
+    pub kind: String,
+    pub path: Option<PathBuf>,
+    /// A remote's `ssh://[user@]host[:port][/home]` or `http(s)://`, or another system's gateway.
+    pub url: Option<String>,
+    pub stall: Option<Span>,
+    pub token_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    /// What `unstuck` is called on the far box.
+    pub program: Option<String>,
+    pub insecure: bool,
+    pub enabled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ConsoleSettings {
+    pub theme: Option<String>,
+    pub ascii: bool,
+    pub mouse: bool,
+    pub bell: bool,
+    /// The keys of each action that is remapped.
+    pub keys: BTreeMap<String, Vec<String>>,
+}
+
+impl Default for ConsoleSettings {
+    fn default() -> Self {
+        Self { theme: None, ascii: false, mouse: false, bell: true, keys: BTreeMap::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Listen {
+    pub address: SocketAddr,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    /// Allows plain HTTP off loopback.
+    pub insecure: bool,
+}

@@ -1,0 +1,218 @@
+//! Reads typed values out of a TOML table, and names each mistake with its line.
+//!
+//! The keys that a table is asked for are the valid ones, so no list of them is kept apart.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::user_home;
+use crate::model::{Error, Result, Span};
+
+/// Beyond this, two keys have too little in common for one to be a slip for the other.
+const LEAST_SIMILARITY: f64 = 0.7;
+
+/// Something wrong, at a byte offset of the file.
+pub(super) struct Mistake {
+    pub at: usize,
+    pub what: String,
+}
+
+pub(super) struct Table<'a> {
+    entries: Vec<Entry<'a>>,
+    at: usize,
+    asked: Vec<&'static str>,
+    mistakes: Vec<Mistake>,
+}
+
+struct Entry<'a> {
+    key: &'a str,
+    at: usize,
+    value: &'a Spanned<DeValue<'a>>,
+    taken: bool,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(table: &'a DeTable<'a>, at: usize) -> Self {
+        let mut entries: Vec<_> = table
+            .iter()
+            .map(|(key, value)| Entry { key: key.get_ref(), at: key.span().start, value, taken: false })
+            .collect();
+        entries.sort_by_key(|entry| entry.at);
+        Self { entries, at, asked: Vec::new(), mistakes: Vec::new() }
+    }
+
+    /// Where the key is, or else the table.
+    pub fn position(&self, key: &str) -> usize {
+        self.entries.iter().find(|entry| same_key(entry.key, key)).map_or(self.at, |entry| entry.at)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.iter().any(|entry| same_key(entry.key, key))
+    }
+
+    /// The text under a key, whatever else is wrong.
+    pub fn peek(&self, key: &str) -> Option<&'a str> {
+        self.entries.iter().find(|entry| same_key(entry.key, key))?.value.get_ref().as_str()
+    }
+
+    pub fn complain(&mut self, key: &str, what: impl Display) {
+        self.mistakes.push(Mistake { at: self.position(key), what: what.to_string() });
+    }
+
+    /// Complains of a lack, unless a slip that is already named would explain it.
+    pub fn lacks(&mut self, what: impl Display) {
+        if self.mistakes.is_empty() && self.entries.iter().all(|entry| entry.taken) {
+            self.mistakes.push(Mistake { at: self.at, what: what.to_string() });
+        }
+    }
+
+    fn take(&mut self, key: &'static str) -> Vec<&'a Spanned<DeValue<'a>>> {
+        self.asked.push(key);
+        let matching = self.entries.iter_mut().filter(|entry| same_key(entry.key, key));
+        matching
+            .map(|entry| {
+                entry.taken = true;
+                entry.value
+            })
+            .collect()
+    }
+
+    /// The value of a key; `None` if it is absent or wrong.
+    pub fn get<T>(&mut self, key: &'static str, read: impl FnOnce(&'a DeValue<'a>) -> Result<T>) -> Option<T> {
+        let result = match self.take(key)[..] {
+            [] => return None,
+            [value] => read(value.get_ref()),
+            _ => Err(Error::invalid("it is given twice, under two spellings")),
+        };
+        result.map_err(|cause| self.complain(key, format!("{key}: {cause}"))).ok()
+    }
+
+    /// The table `[key]`.
+    pub fn table(&mut self, key: &'static str) -> Option<Self> {
+        let at = self.position(key);
+        self.get(key, |value| match value {
+            DeValue::Table(table) => Ok(Self::new(table, at)),
+            other => Err(expected(&format!("one table, written [{key}]"), other)),
+        })
+    }
+
+    /// Each `[[key]]`. A lone `[key]` counts as one.
+    pub fn tables(&mut self, key: &'static str) -> Vec<Self> {
+        let mut tables = Vec::new();
+        for value in self.take(key).into_iter().flat_map(items) {
+            match value.get_ref() {
+                DeValue::Table(table) => tables.push(Self::new(table, value.span().start)),
+                other => self.complain(key, format!("{key}: {}", expected(&format!("[[{key}]] tables"), other))),
+            }
+        }
+        tables
+    }
+
+    /// The keys that nothing has asked for, with their values.
+    pub fn unknown(&self) -> impl Iterator<Item = (&'a str, &'a Spanned<DeValue<'a>>)> {
+        self.entries.iter().filter(|entry| !entry.taken).map(|entry| (entry.key, entry.value))
+    }
+
+    /// The valid key that an unknown one most likely stands for.
+    pub fn meant_by(&self, key: &str) -> Option<&'static str> {
+        nearest(key, &self.asked)
+    }
+
+    /// Every mistake, unknown keys included.
+    pub fn finish(mut self) -> Vec<Mistake> {
+        for entry in self.entries.iter().filter(|entry| !entry.taken) {
+            let what = format!("unknown key {:?}; {}", entry.key, suggest(entry.key, &self.asked));
+            self.mistakes.push(Mistake { at: entry.at, what });
+        }
+        self.mistakes
+    }
+}
+
+/// Case, dashes for underscores and a plural `s` make no difference.
+fn same_key(typed: &str, key: &str) -> bool {
+    let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+    let typed = typed.strip_suffix(['s', 'S']).unwrap_or(typed);
+    typed.bytes().map(fold).eq(key.strip_suffix('s').unwrap_or(key).bytes())
+}
+
+fn nearest<'w>(typed: &str, words: &[&'w str]) -> Option<&'w str> {
+    let typed = typed.to_lowercase();
+    let scored = words.iter().map(|word| (strsim::jaro_winkler(&typed, word), *word));
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score >= LEAST_SIMILARITY).map(|(_, word)| word)
+}
+
+fn suggest(typed: &str, words: &[&str]) -> String {
+    match nearest(typed, words) {
+        Some(word) => format!("did you mean {word:?}?"),
+        None => format!("write one of {}", words.join(", ")),
+    }
+}
+
+/// The items of an array, or the value alone.
+pub(super) fn items<'a>(value: &'a Spanned<DeValue<'a>>) -> &'a [Spanned<DeValue<'a>>] {
+    value.get_ref().as_array().map_or(std::slice::from_ref(value), |array| array)
+}
+
+/// Names the type that was found and never the value, which may be a secret.
+pub(super) fn expected(what: &str, found: &DeValue<'_>) -> Error {
+    Error::invalid(format!("expected {what}, found {}", found.type_str()))
+}
+
+pub(super) fn string(value: &DeValue<'_>) -> Result<String> {
+    value.as_str().map(str::to_owned).ok_or_else(|| expected("text in quotes", value))
+}
+
+/// A list of strings, or one alone.
+pub(super) fn strings(value: &DeValue<'_>) -> Result<Vec<String>> {
+    match value {
+        DeValue::Array(array) => array.iter().map(|item| string(item.get_ref())).collect(),
+        one => Ok(vec![string(one)?]),
+    }
+}
+
+pub(super) fn flag(value: &DeValue<'_>) -> Result<bool> {
+    value.as_bool().ok_or_else(|| expected("true or false without quotes", value))
+}
+
+pub(super) fn number<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
+    let integer = value.as_integer().ok_or_else(|| expected("a whole number without quotes", value))?;
+    let number = u64::from_str_radix(integer.as_str(), integer.radix()).ok().and_then(|wide| wide.try_into().ok());
+    number.ok_or_else(|| Error::invalid(format!("{integer} is out of range")))
+}
+
+pub(super) fn span(value: &DeValue<'_>) -> Result<Span> {
+    value.as_str().ok_or_else(|| expected("a duration in quotes with its unit, such as \"90s\"", value))?.parse()
+}
+
+pub(super) fn positive_span(value: &DeValue<'_>) -> Result<Span> {
+    Some(span(value)?).filter(|span| *span > Span::ZERO).ok_or_else(|| Error::invalid("it must be more than 0"))
+}
+
+/// A time, in quotes or as TOML's own kind of value.
+pub(super) fn time_text(value: &DeValue<'_>) -> Result<String> {
+    value.as_datetime().map_or_else(|| string(value), |time| Ok(time.to_string()))
+}
+
+/// The choice whose word the value is.
+pub(super) fn one_of<T: Display + Copy>(value: &DeValue<'_>, choices: &[T]) -> Result<T> {
+    let typed = string(value)?;
+    let words: Vec<_> = choices.iter().map(T::to_string).collect();
+    let found = words.iter().zip(choices).find(|(word, _)| word.eq_ignore_ascii_case(typed.trim()));
+    found.map(|(_, choice)| *choice).ok_or_else(|| {
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        Error::invalid(format!("{typed:?} is not known; {}", suggest(&typed, &words)))
+    })
+}
+
+pub(super) fn path(value: &DeValue<'_>, base: &Path) -> Result<PathBuf> {
+    Ok(resolve(&string(value)?, base))
+}
+
+/// `~` is the user's home, and a relative path starts at `base`.
+pub(super) fn resolve(path: &str, base: &Path) -> PathBuf {
+    let whole = Path::new(path).strip_prefix("~").map_or_else(|_| base.join(path), |rest| user_home().join(rest));
+    whole.components().collect()
+}
