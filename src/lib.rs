@@ -4,6 +4,7 @@ mod agent;
 mod alerts;
 mod config;
 mod console;
+mod engine;
 mod export;
 mod home;
 mod keeper;

@@ -42,6 +42,11 @@ counted! {
 #[schema(value_type = String, example = "r812")]
 pub struct RunId(pub(crate) u64);
 
+impl RunId {
+    /// No run has this id. An action names it to say that the session had no run when it was seen.
+    pub(crate) const NONE: Self = Self(0);
+}
+
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "r{}", self.0)

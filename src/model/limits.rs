@@ -128,6 +128,18 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// Takes from `patch` whatever can change while a run is in flight.
+    pub fn adjust(&mut self, patch: &LimitsPatch) {
+        self.stall = patch.stall.unwrap_or(self.stall);
+        self.auto_kill = patch.auto_kill.unwrap_or(self.auto_kill);
+        self.timeout = patch.timeout.unwrap_or(self.timeout);
+        self.term_grace = patch.term_grace.unwrap_or(self.term_grace);
+        self.max_hold = patch.max_hold.unwrap_or(self.max_hold);
+        self.max_hold_is_set |= patch.max_hold.is_some();
+        self.max_wait = patch.max_wait.unwrap_or(self.max_wait);
+        self.retries = patch.retries.unwrap_or(self.retries);
+    }
+
     /// One line that says when a run would be ended without anyone asking.
     pub fn ending(&self) -> String {
         let mut causes = Vec::new();

@@ -1,0 +1,141 @@
+//! The session lifecycle, as a state machine with no I/O and no clock.
+//!
+//! A driver calls [`Engine::step`] for each input, then takes the [`Output`], commits it, and only
+//! then carries out its effects. It calls [`Engine::tick`] in a step once a [`Deadline`] has come.
+//! A request that is refused changes nothing.
+
+mod actions;
+mod agenda;
+mod declare;
+mod firing;
+mod inbox;
+mod index;
+mod journal;
+mod locks;
+mod output;
+mod preview;
+mod records;
+mod recovery;
+mod registered;
+mod reminders;
+mod rows;
+mod runs;
+mod sessions;
+mod table;
+mod verdict;
+mod watchdog;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use actions::{Acted, Awaited};
+pub(crate) use inbox::Subscription;
+pub(crate) use locks::Claimed;
+pub(crate) use output::{Effect, Finished, Output, Start, Topic, Write};
+pub(crate) use records::{Counters, Holder, Saved};
+
+use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, Report, Span, Timestamp};
+use agenda::{Agenda, Timer};
+use index::Index;
+
+/// The actor of whatever nobody asked for.
+pub(crate) const ENGINE: &str = "engine";
+
+/// The wall clock running this far ahead of the awake one means that the machine slept.
+const SLEEP_GAP: Millis = Millis::secs(10);
+/// After a sleep, runs get this long to find their network again before any is ended.
+const RESUME_GRACE: Span = Span::secs(30);
+
+pub(crate) struct Engine {
+    state: Saved,
+    index: Index,
+    timers: Agenda<Timer, Awake>,
+    slots: Agenda<crate::model::ReminderId, Timestamp>,
+    out: Output,
+    defaults: LimitsPatch,
+    now: Now,
+    actor: String,
+    /// Slots that came before this are catch-ups.
+    began_at: Timestamp,
+    no_ends_before: Awake,
+    /// A copy that only shows the store to a reader: it judges runs, but ends and starts none.
+    looking: bool,
+}
+
+/// When the engine next needs a tick, on each clock.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Deadline {
+    pub awake: Option<Awake>,
+    pub wall: Option<Timestamp>,
+}
+
+impl Engine {
+    /// Applies one input at `now`, and everything that follows from it.
+    pub fn step<T>(&mut self, now: Now, actor: &str, input: impl FnOnce(&mut Self) -> T) -> T {
+        if now.wall.since(self.now.wall) > now.awake.since(self.now.awake) + SLEEP_GAP {
+            self.no_ends_before = now.awake + RESUME_GRACE;
+        }
+        self.now = now;
+        actor.clone_into(&mut self.actor);
+        let result = input(self);
+        ENGINE.clone_into(&mut self.actor);
+        self.settle();
+        result
+    }
+
+    /// Handles every deadline that has come.
+    pub fn tick(&mut self) {
+        for (timer, due) in self.timers.take_due(self.now.awake) {
+            match timer {
+                Timer::Run(run) => self.run_timer(run, due),
+                Timer::Lease(token) => self.lease_timer(token),
+                Timer::Claim(claim) => self.give_up_claim(claim),
+            }
+        }
+        for (reminder, due) in self.slots.take_due(self.now.wall) {
+            self.slot_due(reminder, due);
+        }
+    }
+
+    pub fn report(&mut self, report: Report) {
+        match report {
+            Report::Started { run, process, at } => self.run_started(run, process, at),
+            Report::Evidence { run, evidence } => self.weigh(run, evidence),
+            Report::NoAnswer { run } => self.judge_unanswered(run),
+            Report::Unkillable { run, pids } => self.kill_failed(run, pids),
+            Report::Gone { run, exit, stopped, at, evidence } => self.run_gone(run, &exit, stopped, at, evidence),
+            Report::ProcessDied(process) => self.process_died(&process),
+        }
+    }
+
+    pub fn deadline(&self) -> Deadline {
+        Deadline { awake: self.timers.next(), wall: self.slots.next() }
+    }
+
+    fn process_died(&mut self, process: &ProcessId) {
+        self.lose_runs_hosted_by(process);
+        self.free_locks_of_process(process);
+        self.retire_watchers_of(process);
+    }
+
+    /// Serves whoever can now go ahead, then derives flags and timers from what changed.
+    fn settle(&mut self) {
+        if !self.looking {
+            self.start_catch_ups();
+            self.serve_claims();
+        }
+        for run in self.state.runs.take_unsettled() {
+            self.reflag(run);
+            self.timers.set(Timer::Run(run), self.run_deadline(run));
+        }
+        for token in self.state.leases.take_unsettled() {
+            self.timers.set(Timer::Lease(token), self.lease_deadline(token));
+        }
+        for claim in self.state.claims.take_unsettled() {
+            self.timers.set(Timer::Claim(claim), self.state.claims.get(claim).map(|claim| claim.until));
+        }
+        for reminder in self.state.reminders.take_unsettled() {
+            self.slots.set(reminder, self.next_slot(reminder));
+        }
+    }
+}

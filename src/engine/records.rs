@@ -1,0 +1,249 @@
+//! The facts that the engine keeps. States, flags and deadlines are derived from them.
+//!
+//! The store holds these as JSON, so a field that is added needs a default.
+
+use serde::{Deserialize, Serialize};
+
+use super::table::Table;
+use crate::model::{
+    Awake, BootId, ClaimId, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis, Name, Outcome, Overlap, Phase,
+    ProcessId, ReminderId, RunId, Schedule, SessionId, Slot, Span, StuckReason, Timestamp, Token, WatcherId, WhenCold,
+};
+
+/// All that survives a restart.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Saved {
+    pub counters: Counters,
+    pub sessions: Table<SessionId, Session>,
+    pub reminders: Table<ReminderId, Reminder>,
+    /// Only those in flight.
+    pub runs: Table<RunId, Run>,
+    pub leases: Table<Token, Lease>,
+    /// In the order in which they are served.
+    pub claims: Table<ClaimId, Claim>,
+    pub watchers: Table<WatcherId, Watcher>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counters {
+    /// The boot that every stored `Awake` belongs to.
+    pub boot: BootId,
+    pub run: u64,
+    pub token: u64,
+    pub event: u64,
+    /// Shared by the ids that no user sees.
+    pub other: u64,
+}
+
+/// Counts up and returns the new value.
+pub(super) fn next(counter: &mut u64) -> u64 {
+    *counter += 1;
+    *counter
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Session {
+    pub name: Name,
+    pub launch: Option<LaunchId>,
+    pub limits: LimitsPatch,
+    /// The config declares it.
+    pub declared: bool,
+    pub archived: bool,
+    pub unseen: bool,
+    pub wake_budget: Option<u32>,
+    /// When it was woken in the last day, kept only under a budget.
+    pub wakes: Vec<Timestamp>,
+    pub run: Option<RunId>,
+    pub last_run: Option<LastRun>,
+    /// The reminder whose command a retry repeats.
+    pub last_reminder: Option<ReminderId>,
+    pub active_at: Timestamp,
+    /// The `seq` of its newest message.
+    pub sent: u64,
+    /// The `seq` of the newest message that was written out.
+    pub cursor: u64,
+    pub watcher: Option<WatcherId>,
+}
+
+impl Session {
+    pub(super) fn backlog(&self) -> u64 {
+        self.sent.saturating_sub(self.cursor)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reminder {
+    pub name: Name,
+    pub session: SessionId,
+    /// Its session exists for it, so being cold is that session's normal state.
+    pub owns_session: bool,
+    /// `None` where another program keeps the schedule and asks the guard.
+    pub schedule: Option<Schedule>,
+    pub launch: Option<LaunchId>,
+    pub message: Option<String>,
+    pub limits: LimitsPatch,
+    pub overlap: Overlap,
+    pub when_cold: WhenCold,
+    pub catch_up: Span,
+    pub paused: bool,
+    /// Set if the config declares it: whether the config has it paused.
+    pub declared_paused: Option<bool>,
+    pub next_at: Option<Timestamp>,
+    /// No slot up to this one fires again.
+    pub last_slot: Option<Timestamp>,
+    pub guard: Option<Guard>,
+    pub pending: Option<Pending>,
+    pub tally: Tally,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Guard {
+    pub run: RunId,
+    pub taken: Awake,
+}
+
+/// A slot that has come and has not fired yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub slot: Timestamp,
+    pub until: Until,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Until {
+    SessionIsFree,
+    CatchUpHasRoom,
+    /// Its session is cold and it may not wake it.
+    Retried,
+    /// Its session has used its wake budget.
+    BudgetOrRetry,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub fired: u64,
+    pub skipped: u64,
+    pub skip_streak: u64,
+    pub missed: u64,
+    pub failure_streak: u64,
+    pub last_error: Option<String>,
+    pub recent: Vec<Slot>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub session: SessionId,
+    pub origin: Origin,
+    pub limits: Limits,
+    pub phase: Phase,
+    /// Where its age counts from: its start, or while it is queued, its creation.
+    pub since: Awake,
+    pub started_at: Timestamp,
+    /// The end of a retry's back-off.
+    pub not_before: Option<Awake>,
+    /// The command's process, or the program that hosts a registered run.
+    pub process: Option<ProcessId>,
+    pub evidence: Evidence,
+    pub lock_waits: LockWaits,
+    /// Added to every deadline that would end it.
+    pub extension: Millis,
+    pub spared_until: Awake,
+    pub reason: Option<StuckReason>,
+    pub stop: Option<Stop>,
+    /// Flags that were due by this moment have been raised.
+    pub judged_at: Awake,
+    #[serde(skip)]
+    pub probed_at: Option<Awake>,
+}
+
+impl Run {
+    pub(super) fn is_registered(&self) -> bool {
+        self.origin.launch.is_none()
+    }
+}
+
+/// Why a run exists. A retry inherits it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// `None` for a registered run.
+    pub launch: Option<LaunchId>,
+    pub reminder: Option<ReminderId>,
+    pub slot: Option<Timestamp>,
+    /// It woke a cold session.
+    pub woke: bool,
+    pub catch_up: bool,
+    /// How many attempts came before it.
+    pub retry: u32,
+    /// How many of those in a row went silent, and after which line.
+    pub stalls: Option<(u32, Option<String>)>,
+}
+
+/// Time that a run spends waiting for locks after it has started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LockWaits {
+    pub open: u32,
+    /// When the waits that are open began, or with none, when the last ended.
+    pub edge: Awake,
+    pub total: Millis,
+}
+
+/// The decision to end a run. The first one stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stop {
+    pub at: Awake,
+    pub outcome: Outcome,
+    pub rule: String,
+    pub why: String,
+    /// Someone wanted it over, so it is not retried.
+    pub wanted: bool,
+    pub survivors: Option<Vec<u32>>,
+    pub then: Option<Again>,
+}
+
+/// What an operator's retry runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Again {
+    /// The session's own command.
+    Command,
+    Reminder(ReminderId),
+}
+
+/// A run, a process, or a process inside a run. A lock ends with either.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holder {
+    pub run: Option<RunId>,
+    pub process: Option<ProcessId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lease {
+    pub lock: Name,
+    pub holder: Holder,
+    pub granted: Awake,
+    pub max_hold: Span,
+    pub max_hold_is_set: bool,
+    pub overdue: bool,
+    /// Its holder, a process outside any run, is being stopped.
+    pub stopping: bool,
+}
+
+/// A wait for one lock, or for all of a queued run's locks at once.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub locks: Vec<Name>,
+    pub holder: Holder,
+    pub within: Vec<Token>,
+    pub max_hold: Span,
+    pub max_hold_is_set: bool,
+    pub until: Awake,
+    pub starts_run: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Watcher {
+    pub session: SessionId,
+    pub process: ProcessId,
+    pub owner: Option<ProcessId>,
+}

@@ -1,0 +1,134 @@
+//! Takes up what an earlier engine left in the store.
+
+use super::agenda::Agenda;
+use super::index::Index;
+use super::records::{LockWaits, Saved};
+use super::{ENGINE, Effect, Engine, Output};
+use crate::model::{Awake, BootId, Evidence, LimitsPatch, Now, Phase, ProcessId, Report, RunId, Span};
+
+impl Engine {
+    /// An engine that adopts the runs in `saved`. Its first output asks after each of them.
+    pub fn recover(saved: Saved, defaults: LimitsPatch, boot: BootId, now: Now) -> Self {
+        let mut engine = Self::holding(saved, defaults, now);
+        engine.step(now, ENGINE, |engine| {
+            let rebooted = engine.enter_boot(boot);
+            engine.follow_everything();
+            for id in engine.state.runs.ids_where(|_| true) {
+                engine.adopt(id, rebooted);
+            }
+            for id in engine.state.reminders.ids_where(|_| true) {
+                engine.slots.set(id, engine.next_slot(id));
+            }
+            engine.index.queue_moved = true;
+        });
+        engine
+    }
+
+    /// A copy for a reader when no engine runs. `ask` says what can be seen of a run or a process.
+    pub fn look(
+        saved: Saved,
+        boot: BootId,
+        now: Now,
+        ask_run: impl Fn(RunId) -> Vec<Report>,
+        is_dead: impl Fn(&ProcessId) -> bool,
+    ) -> Self {
+        let mut engine = Self { looking: true, ..Self::holding(saved, LimitsPatch::default(), now) };
+        engine.step(now, ENGINE, |engine| {
+            engine.enter_boot(boot);
+            engine.follow_everything();
+            let supervised = engine.state.runs.ids_where(|run| !run.is_registered() && run.phase != Phase::Queued);
+            let dead: Vec<_> = engine.index.followed.keys().filter(|process| is_dead(process)).cloned().collect();
+            for report in supervised.into_iter().flat_map(ask_run).chain(dead.into_iter().map(Report::ProcessDied)) {
+                engine.report(report);
+            }
+        });
+        engine
+    }
+
+    fn holding(saved: Saved, defaults: LimitsPatch, now: Now) -> Self {
+        Self {
+            index: Index::of(&saved),
+            state: saved,
+            timers: Agenda::new(),
+            slots: Agenda::new(),
+            out: Output::default(),
+            defaults,
+            now,
+            actor: ENGINE.to_owned(),
+            began_at: now.wall,
+            no_ends_before: Awake(0),
+            looking: false,
+        }
+    }
+
+    /// Moments of another boot mean nothing in this one, so each becomes now. Says whether it is another.
+    fn enter_boot(&mut self, boot: BootId) -> bool {
+        if std::mem::replace(&mut self.state.counters.boot, boot) == self.state.counters.boot {
+            return false;
+        }
+        let (state, now) = (&mut self.state, self.now.awake);
+        for id in state.runs.ids_where(|_| true) {
+            let Some(run) = state.runs.edit(id) else { continue };
+            (run.since, run.judged_at, run.spared_until) = (now, now, now);
+            (run.evidence, run.lock_waits) = (Evidence::starting_at(now), LockWaits::default());
+            run.not_before = run.not_before.map(|_| now);
+            run.stop.iter_mut().for_each(|stop| stop.at = now);
+        }
+        for token in state.leases.ids_where(|_| true) {
+            state.leases.edit(token).into_iter().for_each(|lease| lease.granted = now);
+        }
+        for id in state.claims.ids_where(|_| true) {
+            let run = state.claims.get(id).and_then(|claim| state.runs.get(claim.holder.run?));
+            let until = now + run.map_or(Span::ZERO, |run| run.limits.max_wait);
+            state.claims.edit(id).into_iter().for_each(|claim| claim.until = until);
+        }
+        for id in state.reminders.ids_where(|reminder| reminder.guard.is_some()) {
+            state
+                .reminders
+                .edit(id)
+                .and_then(|reminder| reminder.guard.as_mut())
+                .into_iter()
+                .for_each(|guard| guard.taken = now);
+        }
+        for id in self.state.runs.ids_where(|run| run.is_registered()) {
+            self.lose_registered(id, "the machine restarted".to_owned());
+        }
+        true
+    }
+
+    fn follow_everything(&mut self) {
+        let state = &mut self.state;
+        let hosts = state.runs.iter().filter(|(_, run)| run.is_registered()).map(|(_, run)| run.process.clone());
+        let holders = state.leases.iter().map(|(_, lease)| lease.holder.process.clone());
+        let waiters = state.claims.iter().map(|(_, claim)| claim.holder.process.clone());
+        let watchers =
+            state.watchers.iter().flat_map(|(_, watcher)| [Some(watcher.process.clone()), watcher.owner.clone()]);
+        let processes: Vec<_> = hosts.chain(holders).chain(waiters).chain(watchers).flatten().collect();
+        self.index.followed.clear();
+        processes.iter().for_each(|process| self.follow(Some(process)));
+
+        for claim in self.state.claims.ids_where(|_| true) {
+            self.state.claims.touch(claim);
+        }
+        let grace = self.defaults.resolve(false).term_grace;
+        for token in self.state.leases.ids_where(|_| true) {
+            let stopping = self.state.leases.touch(token).filter(|lease| lease.stopping);
+            let process = stopping.and_then(|lease| lease.holder.process.clone());
+            self.out.effects.extend(process.map(|process| Effect::StopProcess { process, grace }));
+        }
+    }
+
+    fn adopt(&mut self, id: RunId, rebooted: bool) {
+        let now = self.now.awake;
+        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase != Phase::Queued) else { return };
+        if !run.is_registered() {
+            return self.pursue(id, !rebooted);
+        }
+        // Its beats are not stored, and it could reach nobody while no engine ran.
+        if run.reason.is_none() {
+            (run.evidence.alive_at, run.evidence.progress_at) = (now, now);
+        }
+        run.probed_at = Some(now);
+        run.stop.iter_mut().for_each(|stop| stop.at = now);
+    }
+}

@@ -1,0 +1,1 @@
+//! The rules, on a made-up clock.
