@@ -14,3 +14,9 @@ mod os;
 mod runner;
 mod snapshot;
 mod sources;
+
+/// The whole of the `unstuck-keeper` program.
+#[doc(hidden)]
+pub fn keeper_main() -> std::process::ExitCode {
+    keeper::main()
+}

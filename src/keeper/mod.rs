@@ -1,1 +1,58 @@
-//! The keeper.
+//! The process that keeps one run: it owns the tree and its output, gathers evidence, carries out a stop
+//! and records the exit. None of that needs the engine.
+
+mod folder;
+mod log;
+mod observer;
+mod peers;
+pub(crate) mod protocol;
+mod serve;
+mod start;
+mod tell;
+mod termination;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) use folder::{Folder, Record};
+pub(crate) use log::{Piece, log_end, read_pieces};
+pub(crate) use observer::displayable;
+pub(crate) use protocol::Word;
+pub(crate) use tell::tell;
+pub(crate) use termination::Termination;
+
+/// The first argument that makes the main program a keeper.
+pub(crate) const STAND_IN_ARGUMENT: &str = "__keeper";
+
+static CAN_STAND_IN: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn main() -> ExitCode {
+    keep(std::env::args_os().nth(1))
+}
+
+/// The first thing that the main program calls. It runs the keeper if that is what was asked for.
+pub(crate) fn stand_in() -> Option<ExitCode> {
+    CAN_STAND_IN.store(true, Ordering::Relaxed);
+    let mut arguments = std::env::args_os().skip(1);
+    (arguments.next()? == STAND_IN_ARGUMENT).then(|| keep(arguments.next()))
+}
+
+/// Whether this program can be run again as a keeper.
+pub(crate) fn can_stand_in() -> bool {
+    CAN_STAND_IN.load(Ordering::Relaxed)
+}
+
+fn keep(folder: Option<OsString>) -> ExitCode {
+    let Some(folder) = folder.filter(|folder| std::path::Path::new(folder).is_absolute()) else {
+        eprintln!("unstuck-keeper is started by unstuck, once for each run; see `unstuck --help`");
+        return ExitCode::from(2);
+    };
+    match start::start(folder.as_ref()) {
+        Some(keeper) => {
+            keeper.serve();
+            ExitCode::SUCCESS
+        }
+        None => ExitCode::FAILURE,
+    }
+}

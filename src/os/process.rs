@@ -2,9 +2,12 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal, test_kill_process};
+use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::model::{Liveness, ProcessId};
 
@@ -19,15 +22,24 @@ pub(crate) struct ProcessInfo {
 pub(crate) enum Signal {
     Term,
     Kill,
+    /// Wakes a stopped process.
+    Continue,
 }
 
-struct Stat {
-    exited: bool,
-    parent: u32,
-    start: u64,
+pub(super) struct Stat {
+    pub exited: bool,
+    pub parent: u32,
+    pub session: u32,
+    pub start: u64,
 }
 
-fn stat(pid: u32) -> Option<Stat> {
+impl Stat {
+    pub fn identity(&self, pid: u32) -> ProcessId {
+        ProcessId { pid, start: self.start, boot: super::boot(), namespace: own_namespace() }
+    }
+}
+
+pub(super) fn stat(pid: u32) -> Option<Stat> {
     let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     // The name in brackets may hold anything, so fields are counted from its end.
@@ -36,12 +48,15 @@ fn stat(pid: u32) -> Option<Stat> {
         // A zombie with other threads has only lost its first one.
         exited: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
         parent: fields.get(1)?.parse().ok()?,
+        session: fields.get(3)?.parse().ok()?,
         start: fields.get(19)?.parse().ok()?,
     })
 }
 
 fn own_namespace() -> Option<u64> {
-    std::fs::metadata("/proc/self/ns/pid").ok().map(|file| file.ino())
+    static OWN: LazyLock<Option<u64>> =
+        LazyLock::new(|| std::fs::metadata("/proc/self/ns/pid").ok().map(|file| file.ino()));
+    *OWN
 }
 
 fn kernel_pid(pid: u32) -> Option<Pid> {
@@ -52,7 +67,7 @@ fn kernel_pid(pid: u32) -> Option<Pid> {
 pub(crate) fn identify(pid: u32) -> Result<ProcessId, Liveness> {
     match stat(pid) {
         Some(stat) if stat.exited => Err(Liveness::Dead),
-        Some(stat) => Ok(ProcessId { pid, start: stat.start, boot: super::boot(), namespace: own_namespace() }),
+        Some(stat) => Ok(stat.identity(pid)),
         // Another user's process can be hidden from /proc, so only the kernel's "no such process" counts.
         None => match kernel_pid(pid).map(test_kill_process) {
             None | Some(Err(Errno::SRCH)) => Err(Liveness::Dead),
@@ -84,8 +99,33 @@ pub(crate) fn inspect(pid: u32) -> Option<ProcessInfo> {
 
 /// Every process that can be seen.
 pub(crate) fn processes() -> Vec<ProcessInfo> {
+    pids().filter_map(inspect).collect()
+}
+
+pub(super) fn pids() -> impl Iterator<Item = u32> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?)).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Resolves once the process is known to be dead, which for some is never.
+pub(crate) async fn death(process: &ProcessId) {
+    /// For when the kernel gives no handle, or hides the process from us.
+    const RECHECK: Duration = Duration::from_millis(500);
+    // The handle is taken before the check, so it can't be a successor's.
+    let handle = kernel_pid(process.pid).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    match liveness(process) {
+        Liveness::Dead => return,
+        Liveness::Unknown if process.namespace.is_some() && process.namespace != own_namespace() => {
+            return std::future::pending().await;
+        }
+        Liveness::Alive | Liveness::Unknown => {}
+    }
+    if let Some(handle) = handle.and_then(|handle| AsyncFd::with_interest(handle, Interest::READABLE).ok()) {
+        let _ = handle.readable().await;
+    }
+    while liveness(process) != Liveness::Dead {
+        tokio::time::sleep(RECHECK).await;
+    }
 }
 
 /// Does nothing if the process is gone, and fails if that can't be told.
@@ -101,6 +141,7 @@ pub(crate) fn signal(process: &ProcessId, signal: Signal) -> io::Result<()> {
     let signal = match signal {
         Signal::Term => rustix::process::Signal::TERM,
         Signal::Kill => rustix::process::Signal::KILL,
+        Signal::Continue => rustix::process::Signal::CONT,
     };
     let sent = match handle {
         Ok(handle) => pidfd_send_signal(handle, signal),

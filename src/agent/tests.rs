@@ -1,0 +1,1 @@
+//! Streams as the two CLIs document them.

@@ -1,0 +1,168 @@
+//! A run's output on disk, capped: the first segment and the latest two are kept.
+//! A segment is named for its offset in the whole output, so a gap shows how much was dropped.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use crate::os;
+
+const SEGMENT_BYTES: u64 = 4 << 20;
+const TAIL_SEGMENTS: usize = 2;
+
+pub(super) fn segment_path(folder: &Path, start: u64) -> PathBuf {
+    folder.join(if start == 0 { "output.log".to_owned() } else { format!("output.{start}.log") })
+}
+
+pub(super) struct Log {
+    folder: PathBuf,
+    /// `None` while no segment could be made.
+    file: Option<File>,
+    /// The offset of the open segment.
+    start: u64,
+    /// The offset of the next byte.
+    end: u64,
+    /// The closed segments that are kept, the first aside.
+    closed: VecDeque<u64>,
+}
+
+impl Log {
+    pub fn create(folder: &Path) -> io::Result<Self> {
+        let file = os::private_file().open(segment_path(folder, 0))?;
+        Ok(Self { folder: folder.to_owned(), file: Some(file), start: 0, end: 0, closed: VecDeque::new() })
+    }
+
+    /// What the disk won't take is dropped and counted: a run never waits for room.
+    pub fn append(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            if self.end - self.start == SEGMENT_BYTES {
+                self.roll();
+            }
+            let room = usize::try_from(SEGMENT_BYTES - (self.end - self.start)).unwrap_or(usize::MAX);
+            let (fitting, rest) = bytes.split_at(room.min(bytes.len()));
+            let written = self.file.as_mut().is_some_and(|file| file.write_all(fitting).is_ok());
+            self.end += fitting.len() as u64;
+            if !written {
+                self.roll();
+            }
+            bytes = rest;
+        }
+    }
+
+    fn roll(&mut self) {
+        let has_bytes = self.file.take().is_some_and(|file| file.metadata().is_ok_and(|file| file.len() > 0));
+        let spare = match self.start {
+            0 => None,
+            start if has_bytes => {
+                self.closed.push_back(start);
+                (self.closed.len() >= TAIL_SEGMENTS).then(|| self.closed.pop_front()).flatten()
+            }
+            empty => Some(empty),
+        };
+        if let Some(start) = spare {
+            let _ = fs::remove_file(segment_path(&self.folder, start));
+        }
+        self.start = self.end;
+        self.file = os::private_file().open(segment_path(&self.folder, self.start)).ok();
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Piece {
+    Kept(Vec<u8>),
+    Dropped(u64),
+}
+
+fn segment_starts(folder: &Path) -> io::Result<Vec<u64>> {
+    let entries = match fs::read_dir(folder) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let start_of = |name: &str| match name.strip_prefix("output.")? {
+        "log" => Some(0),
+        rest => rest.strip_suffix(".log")?.parse().ok(),
+    };
+    let mut starts: Vec<u64> = entries.flatten().filter_map(|entry| start_of(entry.file_name().to_str()?)).collect();
+    starts.sort_unstable();
+    Ok(starts)
+}
+
+/// The offset after the last byte of output.
+pub(crate) fn log_end(folder: &Path) -> io::Result<u64> {
+    let Some(&start) = segment_starts(folder)?.last() else { return Ok(0) };
+    Ok(start + fs::metadata(segment_path(folder, start))?.len())
+}
+
+/// The output from `offset` on, with at most `most` bytes kept. Kept and dropped pieces alternate.
+pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::Result<Vec<Piece>> {
+    let starts = segment_starts(folder)?;
+    let first = starts.iter().rposition(|&start| start <= offset).unwrap_or(0);
+    let mut pieces = Vec::new();
+    for &start in &starts[first..] {
+        let mut file = match File::open(segment_path(folder, start)) {
+            // The cap has just taken it.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+            file => file?,
+        };
+        if start > offset {
+            push(&mut pieces, Piece::Dropped(start - offset));
+            offset = start;
+        }
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start((offset - start).min(SEGMENT_BYTES)))?;
+        let read = file.take(most).read_to_end(&mut bytes)? as u64;
+        push(&mut pieces, Piece::Kept(bytes));
+        (offset, most) = (offset + read, most - read);
+        if most == 0 {
+            break;
+        }
+    }
+    Ok(pieces)
+}
+
+fn push(pieces: &mut Vec<Piece>, piece: Piece) {
+    match (pieces.last_mut(), piece) {
+        (_, Piece::Kept(bytes)) if bytes.is_empty() => {}
+        (Some(Piece::Kept(earlier)), Piece::Kept(bytes)) => earlier.extend(bytes),
+        (Some(Piece::Dropped(earlier)), Piece::Dropped(count)) => *earlier += count,
+        (_, piece) => pieces.push(piece),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_head_and_the_tail_are_kept_and_the_rest_is_counted() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut log = Log::create(folder.path()).unwrap();
+        let segment = usize::try_from(SEGMENT_BYTES).unwrap();
+        for letter in b'a'..=b'e' {
+            log.append(&vec![letter; segment]);
+        }
+        log.append(b"end");
+        let tail = [vec![b'e'; segment], b"end".to_vec()].concat();
+        let expected = [Piece::Kept(vec![b'a'; segment]), Piece::Dropped(3 * SEGMENT_BYTES), Piece::Kept(tail)];
+        assert!(read_pieces(folder.path(), 0, u64::MAX).unwrap() == expected);
+        assert_eq!(log_end(folder.path()).unwrap(), 5 * SEGMENT_BYTES + 3);
+        assert_eq!(read_pieces(folder.path(), 5 * SEGMENT_BYTES - 1, 2).unwrap(), [Piece::Kept(b"ee".to_vec())]);
+        assert_eq!(read_pieces(folder.path(), u64::MAX, 2).unwrap(), []);
+    }
+
+    #[test]
+    fn what_the_disk_refuses_is_counted_and_the_log_goes_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut log = Log::create(folder.path()).unwrap();
+        log.append(b"before");
+        for _ in 0..5 {
+            log.file = Some(File::open(segment_path(folder.path(), log.start)).unwrap());
+            log.append(b"lost");
+        }
+        log.append(b"after");
+        let expected = [Piece::Kept(b"before".to_vec()), Piece::Dropped(20), Piece::Kept(b"after".to_vec())];
+        assert_eq!(read_pieces(folder.path(), 0, 100).unwrap(), expected);
+        assert_eq!(segment_starts(folder.path()).unwrap(), [0, 26]);
+    }
+}

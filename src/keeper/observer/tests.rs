@@ -1,0 +1,1 @@
+//! The observer on made-up output and times.

@@ -1,0 +1,194 @@
+//! The keeper's loop. Each round reads all that is waiting, acts, and sleeps until there is more.
+
+use super::Termination;
+use super::folder::{Folder, Lock};
+use super::log::Log;
+use super::observer::Observer;
+use super::peers::Peers;
+use super::protocol::{Ending, Leader, Notice, Request, Word};
+use crate::model::{Awake, Exit, Millis, ProcessId, Span};
+use crate::os::{self, Output, Poll, Reaper};
+
+const BETWEEN_PUSHES: Millis = Millis(250);
+const BETWEEN_TRIES_TO_RECORD: Millis = Millis::secs(1);
+
+/// The processes that are kept, and where their output goes.
+pub(super) struct Run {
+    pub keeper: ProcessId,
+    pub leader: Leader,
+    pub term_grace: Span,
+    pub reaper: Reaper,
+    /// `None` once every writer has closed it, which says nothing of whether they have exited.
+    pub output: Option<Output>,
+    pub log: Log,
+}
+
+pub(super) struct Keeper {
+    folder: Folder,
+    _lock: Lock,
+    peers: Peers,
+    run: Run,
+    observer: Observer,
+    termination: Option<Termination>,
+    /// What was still there well after KILL.
+    survivors: Option<Vec<u32>>,
+    stopped: bool,
+    exited_at: Option<Awake>,
+    /// A probe came, to be answered by a round that began after it.
+    probed: bool,
+    changed: bool,
+    next_push: Awake,
+}
+
+impl Keeper {
+    pub fn new(folder: Folder, lock: Lock, peers: Peers, run: Run, observer: Observer) -> Self {
+        Self {
+            folder,
+            _lock: lock,
+            peers,
+            run,
+            observer,
+            termination: None,
+            survivors: None,
+            stopped: false,
+            exited_at: None,
+            probed: false,
+            changed: false,
+            next_push: Awake(0),
+        }
+    }
+
+    pub fn serve(mut self) {
+        while self.round() {
+            self.sleep();
+        }
+        let ending = Ending {
+            exit: self.run.reaper.exit().cloned().unwrap_or_else(|| Exit::Lost("its exit was not seen".into())),
+            stopped: self.stopped,
+            boot: os::boot(),
+            at: self.exited_at,
+            evidence: Some(self.observer.evidence(os::awake())),
+        };
+        self.record(ending);
+    }
+
+    /// Returns whether any of the tree is left.
+    fn round(&mut self) -> bool {
+        let began = os::awake();
+        let owes_answer = std::mem::take(&mut self.probed);
+        // In this order: output that was written before a word or an exit is read before it is acted on.
+        let requests = self.peers.receive();
+        let inhabited = self.run.reaper.reap();
+        self.read_output();
+        for (peer, request) in requests {
+            self.obey(peer, request);
+        }
+        if self.exited_at.is_none() && self.run.reaper.exit().is_some() {
+            self.exited_at = Some(os::awake());
+            self.terminate(self.run.term_grace);
+        }
+        if inhabited {
+            self.press();
+            self.changed |= self.peers.someone_has_caught_up();
+            if owes_answer {
+                self.observer.look_at_transcripts();
+            }
+            if owes_answer || (self.changed && began >= self.next_push) {
+                self.peers.announce(&Notice::Evidence(self.observer.evidence(began)));
+                (self.changed, self.next_push) = (false, began + BETWEEN_PUSHES);
+            }
+        }
+        self.peers.tidy();
+        inhabited
+    }
+
+    fn read_output(&mut self) {
+        match self.run.output.as_mut().and_then(Output::take) {
+            Some(bytes) if bytes.is_empty() => {}
+            Some(bytes) => {
+                self.run.log.append(&bytes);
+                self.observer.output(&bytes, os::awake());
+                self.changed = true;
+            }
+            None => self.run.output = None,
+        }
+    }
+
+    fn obey(&mut self, peer: usize, request: Request) {
+        match request {
+            Request::Follow => {
+                self.peers.answer(peer, &Notice::Started(self.run.leader.clone()));
+                if let Some(pids) = self.survivors.clone() {
+                    self.peers.answer(peer, &Notice::Unkillable(pids));
+                }
+                self.probed = true;
+            }
+            Request::Probe => self.probed = true,
+            Request::Stop { grace } => {
+                self.stopped |= self.run.reaper.exit().is_none();
+                self.terminate(grace);
+                self.peers.answer(peer, &Notice::Stopping);
+            }
+            Request::Say(word) => {
+                if !matches!(word, Word::Beat(_)) {
+                    self.next_push = Awake(0);
+                }
+                self.observer.hear(word, os::awake());
+                self.changed = true;
+                self.peers.answer(peer, &Notice::Heard);
+            }
+        }
+    }
+
+    fn terminate(&mut self, grace: Span) {
+        self.observer.settle_result();
+        self.termination.get_or_insert_with(Termination::new).kill_by(os::awake() + grace);
+    }
+
+    fn press(&mut self) {
+        let Some(termination) = self.termination.as_mut().filter(|it| it.next_look() <= os::awake()) else { return };
+        if let Some(pids) = termination.press(&os::trees([&self.run.keeper])) {
+            self.peers.announce(&Notice::Unkillable(pids.clone()));
+            self.survivors = Some(pids);
+        }
+    }
+
+    fn sleep(&self) {
+        let mut poll = Poll::default();
+        poll.readable(&self.run.reaper);
+        if let Some(output) = &self.run.output {
+            poll.readable(output);
+        }
+        self.peers.register(&mut poll);
+        let deadlines = [
+            self.probed.then_some(Awake(0)),
+            self.changed.then_some(self.next_push),
+            self.termination.as_ref().map(Termination::next_look),
+        ];
+        poll.wait(deadlines.into_iter().flatten().min().unwrap_or(Awake::NEVER));
+    }
+
+    /// While the disk refuses the ending, the keeper stays to tell it, until an engine has released the run.
+    fn record(mut self, ending: Ending) {
+        let mut written = self.folder.write_ending(&ending);
+        let notice = Notice::Ended(ending.clone());
+        self.peers.announce(&notice);
+        while written.is_err() {
+            let mut poll = Poll::default();
+            self.peers.register(&mut poll);
+            poll.wait(os::awake() + BETWEEN_TRIES_TO_RECORD);
+            for (peer, _) in self.peers.receive() {
+                self.peers.answer(peer, &notice);
+            }
+            self.peers.tidy();
+            if self.folder.is_released() {
+                return;
+            }
+            written = self.folder.write_ending(&ending);
+        }
+        // An engine commits the ending at once. With none, this file must outlast a power cut.
+        if !self.peers.is_followed() {
+            let _ = written.and_then(|file| file.sync_all());
+        }
+    }
+}

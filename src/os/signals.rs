@@ -1,0 +1,50 @@
+//! How this process receives signals.
+
+use std::mem::MaybeUninit;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Resolves on TERM, INT or HUP.
+pub(crate) async fn shutdown_signal() {
+    async fn received(kind: SignalKind) {
+        match signal(kind) {
+            Ok(mut stream) => drop(stream.recv().await),
+            // Without a handler the signal keeps its default effect, which also stops us.
+            Err(_) => std::future::pending().await,
+        }
+    }
+    tokio::select! {
+        () = received(SignalKind::terminate()) => {}
+        () = received(SignalKind::interrupt()) => {}
+        () = received(SignalKind::hangup()) => {}
+    }
+}
+
+/// Holds back every signal from this thread, to be taken one at a time. Returns the set of them.
+#[allow(unsafe_code)]
+pub(super) fn block_all() -> libc::sigset_t {
+    let mut all = MaybeUninit::uninit();
+    // SAFETY: `sigfillset` initialises the set before it is read, and no handler of ours is installed.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), std::ptr::null_mut());
+        // While SIGCHLD is ignored, which can be inherited, the kernel throws exit codes away.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        all.assume_init()
+    }
+}
+
+/// Undoes what `exec` would pass on: ignored signals and the mask. Safe between fork and exec.
+#[allow(unsafe_code)]
+pub(super) fn reset_all() {
+    const LAST_SIGNAL: i32 = 64;
+    let mut none = MaybeUninit::uninit();
+    // SAFETY: the default action runs none of our code, and `sigemptyset` initialises the set before it is read.
+    unsafe {
+        for number in 1..=LAST_SIGNAL {
+            libc::signal(number, libc::SIG_DFL);
+        }
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}

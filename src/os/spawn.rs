@@ -1,0 +1,85 @@
+//! Starting programs with a clean slate.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::sync::OnceLock;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+static ORIGINAL_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Lets this process open as many descriptors as it may. What it starts gets the original limit,
+/// since programs that use `select` break above 1,024.
+pub(crate) fn raise_descriptor_limit() {
+    let original = ORIGINAL_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
+    set_descriptor_limit(original.maximum);
+}
+
+/// The limit that this process had before it raised it, if it did.
+pub(crate) fn original_descriptor_limit() -> Option<u64> {
+    ORIGINAL_LIMIT.get()?.current
+}
+
+/// A limit that can't be set stays as it is.
+pub(crate) fn set_descriptor_limit(limit: Option<u64>) {
+    if limit.is_some() {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit, ..getrlimit(Resource::Nofile) });
+    }
+}
+
+/// Starts the command in a process session of its own, with no descriptor but its standard three.
+pub(crate) fn spawn_detached(command: &mut Command) -> io::Result<Child> {
+    spawn_clean(command, || rustix::process::setsid().map(drop).map_err(io::Error::from))
+}
+
+/// Starts the command with default signal handling and no descriptor but its standard three.
+/// `first` runs in the child, where it may only make system calls.
+#[allow(unsafe_code)]
+pub(super) fn spawn_clean(command: &mut Command, first: fn() -> io::Result<()>) -> io::Result<Child> {
+    let limit = original_descriptor_limit();
+    let prepare = move || {
+        first()?;
+        withhold_descriptors();
+        set_descriptor_limit(limit);
+        super::signals::reset_all();
+        Ok(())
+    };
+    // SAFETY: between fork and exec the closure only makes system calls; it takes no lock and allocates nothing.
+    unsafe { command.pre_exec(prepare) }.spawn()
+}
+
+/// Marks every descriptor above the standard three to be closed on exec.
+#[allow(unsafe_code)]
+fn withhold_descriptors() {
+    // SAFETY: this only sets a flag on descriptors, so none that Rust owns becomes invalid.
+    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } != 0 {
+        for descriptor in 3..descriptors_to_try() {
+            // SAFETY: as above, for kernels before 5.11. A number that is not open gives an error.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+}
+
+/// How far to count where the kernel can't act on a range of descriptors.
+pub(super) fn descriptors_to_try() -> i32 {
+    const MOST: i32 = 65_536;
+    getrlimit(Resource::Nofile).current.and_then(|limit| i32::try_from(limit).ok()).map_or(MOST, |n| n.min(MOST))
+}
+
+/// Replaces this process with the command. Returns only if that fails.
+pub(crate) fn exec(command: &mut Command) -> io::Error {
+    set_descriptor_limit(original_descriptor_limit());
+    command.exec()
+}
+
+/// Whether this is a file that we may run.
+pub(crate) fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+/// A path that runs this very program, even if its file has since been deleted or replaced.
+pub(crate) fn own_executable() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
+}

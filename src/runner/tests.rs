@@ -1,0 +1,1 @@
+//! The runner against real keepers and real processes.
