@@ -8,6 +8,7 @@ mod engine;
 mod export;
 mod home;
 mod keeper;
+mod metrics;
 mod model;
 mod net;
 mod os;
