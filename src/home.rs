@@ -16,10 +16,7 @@ impl Home {
         let from_env = std::env::var_os("UNSTUCK_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = match given.map(Path::to_owned).or(from_env) {
             Some(path) => path,
-            None => {
-                let base = etcetera::choose_base_strategy().map_err(Error::doing("can't find a home; pass --home"))?;
-                base.state_dir().unwrap_or_else(|| base.data_dir()).join("unstuck")
-            }
+            None => default_path()?,
         };
         std::path::absolute(&path).map(Self).map_err(Error::doing(format!("can't use the home {path:?}")))
     }
@@ -29,6 +26,11 @@ impl Home {
         os::create_private_dir(&self.0)
             .and_then(|()| os::create_private_dir(&self.runs()))
             .map_err(Error::doing(format!("can't write the home {}", self.0.display())))
+    }
+
+    /// Whether a command finds it with neither `--home` nor `UNSTUCK_HOME`.
+    pub fn is_default(&self) -> bool {
+        default_path().is_ok_and(|path| path == self.0)
     }
 
     pub fn path(&self) -> &Path {
@@ -64,4 +66,9 @@ impl Home {
         let xdg = etcetera::choose_base_strategy().ok().map(|base| base.config_dir().join("unstuck"));
         [Some(self.0.clone()), xdg].into_iter().flatten().map(|folder| folder.join("config.toml")).collect()
     }
+}
+
+fn default_path() -> Result<PathBuf> {
+    let base = etcetera::choose_base_strategy().map_err(Error::doing("can't find a home; pass --home"))?;
+    Ok(base.state_dir().unwrap_or_else(|| base.data_dir()).join("unstuck"))
 }

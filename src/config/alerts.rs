@@ -72,6 +72,11 @@ impl SecretUrl {
         url.map(Self).ok_or_else(|| Error::invalid("expected a URL that starts with http:// or https://"))
     }
 
+    pub fn is_loopback(&self) -> bool {
+        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+
     pub fn expose(&self) -> &Url {
         &self.0
     }

@@ -2,6 +2,7 @@
 
 mod alarm;
 mod clock;
+mod errand;
 mod files;
 mod foreign;
 mod init;
@@ -18,6 +19,7 @@ mod watch;
 
 pub(crate) use alarm::sleep_until_wall;
 pub(crate) use clock::{awake, boot, hostname, local_zone, now, user, wall};
+pub(crate) use errand::run_errand;
 pub(crate) use files::{create_private_dir, private_file};
 pub(crate) use foreign::{SQLITE_WITHOUT_LOCKS, inode, open_without_waiting};
 pub(crate) use init::init_if_pid_one;

@@ -73,8 +73,11 @@ mod linux {
     }
 
     impl Inotify {
+        #[allow(unsafe_code)]
         pub fn new(paths: &[PathBuf]) -> io::Result<Self> {
-            let fd = AsyncFd::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)?;
+            let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+            // SAFETY: the descriptor is owned, so it stays open and the same for as long as the wrapper has it.
+            let fd = unsafe { AsyncFd::register(fd) }?;
             let mut watch = Self { fd, names: BTreeSet::new() };
             paths.iter().try_for_each(|path| watch.walk(path, MAX_LINKS))?;
             Ok(watch)

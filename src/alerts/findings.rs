@@ -1,0 +1,78 @@
+//! What is wrong at one moment, for `check` and the digest.
+
+use serde::Serialize;
+
+use super::conditions::{Kind, Subject};
+use super::describe::clause;
+use super::rows::{Rows, SourceRows};
+use crate::config::AlertSettings;
+use crate::model::text::inert;
+use crate::model::{LockState, Snapshot, Timestamp, WatcherState};
+
+/// The worst orders first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Severity {
+    Critical,
+    /// It can't be told whether anything is wrong.
+    Unknown,
+    Warning,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub(crate) struct Finding {
+    pub severity: Severity,
+    /// One line, fit for a terminal.
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(severity: Severity, message: &str) -> Self {
+        Self { severity, message: inert(message).into_owned() }
+    }
+}
+
+/// Every condition that makes an incident, without its threshold or delay, and a few lesser ones. The worst is first.
+pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
+    let mut rows = Rows::default();
+    rows.replace(snapshot.clone(), snapshot.taken_at);
+    rows.findings(snapshot.taken_at)
+}
+
+impl Rows {
+    pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
+        let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
+        let conditions = self.suspects().iter().filter_map(|subject| {
+            let (seen, _) = self.sight(subject, &at_once)?;
+            let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
+            let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
+            Some(Finding { severity, message: self.describe(subject, &seen, None, now).message })
+        });
+        let lesser = self.sources().flat_map(|rows| self.lesser(rows));
+        conditions.chain(lesser.map(|message| Finding::new(Severity::Warning, &message))).collect()
+    }
+
+    fn lesser<'a>(&'a self, rows: &'a SourceRows) -> impl Iterator<Item = String> + 'a {
+        let say = |kind, source: &str, name: &str, predicate: String| {
+            self.sentence(&Subject { kind, source: source.to_owned(), name: name.to_owned() }, &predicate)
+        };
+        let unreadable = rows.locks.values().map(|held| &held.row).filter(|row| row.state == LockState::Unreadable);
+        let locks = unreadable.map(move |row| {
+            say(
+                Kind::LockOverdue,
+                &row.source,
+                &row.name,
+                format!("is unreadable{}", clause(": ", row.note.as_deref())),
+            )
+        });
+        let astray = |state| matches!(state, WatcherState::Duplicate | WatcherState::Orphan | WatcherState::Stale);
+        let watchers = rows.watchers.values().flatten().filter(move |row| astray(row.state)).map(move |row| {
+            let predicate = format!("has a watcher in state {}{}", row.state, clause(": ", row.note.as_deref()));
+            say(Kind::UnwatchedBacklog, &row.source, &row.session, predicate)
+        });
+        let failed = rows.about.iter().filter(|_| !rows.is_current());
+        let sources =
+            failed.map(|row| format!("source {} can't be read{}", row.name, clause(": ", row.error.as_deref())));
+        sources.chain(locks).chain(watchers)
+    }
+}

@@ -1,0 +1,229 @@
+//! Turns conditions into incidents: one notice, spaced repeats, one recovery. The caller supplies the time.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::conditions::{Absence, Sighting, Subject};
+use super::describe::Description;
+use super::notice::{About, Notice, Sender, Stage};
+use super::rows::Rows;
+use crate::config::AlertSettings;
+use crate::model::{Millis, RowKind, Span, Timestamp};
+
+/// Trouble that is back within this is flapping. It also caps the calm that a recovery then waits for.
+const FLAPPING: Millis = Millis::secs(3600);
+/// Repeats grow no further apart than this, unless the first is.
+const DAY: Millis = Millis::secs(86_400);
+/// An incident whose source has been gone this long is dropped without a word.
+const FORGOTTEN: Millis = Millis::secs(30 * 86_400);
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<(Subject, Incident)>", into = "Vec<(Subject, Incident)>")]
+pub(super) struct Incidents(BTreeMap<Subject, Incident>);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Standing {
+    /// Seen, but not for long enough to tell.
+    #[default]
+    Pending,
+    Open,
+    /// Over, and kept for a while in case it comes back.
+    Recovered,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Incident {
+    standing: Standing,
+    since: Timestamp,
+    told_at: Timestamp,
+    repeats: u32,
+    /// Failures, skips, or times that it showed.
+    count: u64,
+    last: Sighting,
+    /// The age of `last`'s run when it was first sighted.
+    onset: Millis,
+    /// It did not show at the latest step.
+    absent: bool,
+    over_since: Option<Timestamp>,
+    /// How long it must be over before that is told.
+    calm: Millis,
+}
+
+/// All that a step looks at.
+pub(super) struct Scene<'a> {
+    pub rows: &'a Rows,
+    pub settings: &'a AlertSettings,
+    pub sender: &'a Sender,
+    pub now: Timestamp,
+}
+
+#[derive(Default)]
+pub(super) struct Step {
+    pub notices: Vec<Notice>,
+    /// When to step again if no row changes.
+    pub next: Option<Timestamp>,
+}
+
+impl Step {
+    /// Whether the time has come; if not, a step is asked for when it does.
+    fn reached(&mut self, time: Timestamp, now: Timestamp) -> bool {
+        if time > now {
+            self.next = Some(self.next.map_or(time, |next| next.min(time)));
+        }
+        time <= now
+    }
+}
+
+impl Incidents {
+    pub fn step(&mut self, scene: &Scene<'_>) -> Step {
+        for subject in scene.rows.suspects() {
+            if !self.0.contains_key(subject) && scene.sight(subject).is_some() {
+                self.0.insert(subject.clone(), Incident { since: scene.now, absent: true, ..Incident::default() });
+            }
+        }
+        let mut step = Step::default();
+        self.0.retain(|subject, incident| {
+            incident.rewind_to(scene.now);
+            match scene.sight(subject) {
+                Some((seen, patience)) => {
+                    incident.record(subject, seen, scene);
+                    incident.announce(subject, patience, scene, &mut step);
+                    true
+                }
+                None => incident.fade(subject, scene, &mut step),
+            }
+        });
+        step
+    }
+
+    /// An incident follows its session through a rename.
+    pub fn rename(&mut self, source: &str, from: &str, to: &str) {
+        let renamed = std::mem::take(&mut self.0).into_iter().map(|(mut subject, mut incident)| {
+            if subject.source == source && incident.last.session.as_deref() == Some(from) {
+                incident.last.session = Some(to.to_owned());
+            }
+            if subject.is_about(RowKind::Session, source, from) {
+                to.clone_into(&mut subject.name);
+            }
+            (subject, incident)
+        });
+        self.0 = renamed.collect();
+    }
+}
+
+impl Scene<'_> {
+    /// Old rows open nothing and repeat nothing.
+    fn sight(&self, subject: &Subject) -> Option<(Sighting, Span)> {
+        self.rows.source(&subject.source).filter(|rows| rows.is_current())?;
+        self.rows.sight(subject, self.settings)
+    }
+}
+
+impl Incident {
+    /// After the clock steps back, waits count from now and not from a time still to come.
+    fn rewind_to(&mut self, now: Timestamp) {
+        for time in [&mut self.since, &mut self.told_at].into_iter().chain(&mut self.over_since) {
+            *time = now.min(*time);
+        }
+    }
+
+    fn record(&mut self, subject: &Subject, seen: Sighting, scene: &Scene<'_>) {
+        let now = scene.now;
+        if self.standing == Standing::Recovered {
+            let gap = now.since(self.over_since.unwrap_or(now));
+            let calm =
+                if gap < FLAPPING { FLAPPING.min((gap + gap + gap).max(self.calm + self.calm)) } else { Millis(0) };
+            *self = Self { since: now, absent: true, calm, ..Self::default() };
+        }
+        let is_new = self.absent || seen.run != self.last.run;
+        self.count = self.count.saturating_add(match (seen.streak, self.last.streak) {
+            (Some(streak), Some(before)) if !self.absent && streak >= before => streak - before,
+            (Some(streak), _) => streak,
+            (None, _) => u64::from(is_new),
+        });
+        if is_new {
+            let session = seen.session.as_ref().and_then(|name| scene.rows.source(&subject.source)?.sessions.get(name));
+            self.onset = session.and_then(|held| held.at(now).run?.age_ms).unwrap_or_default().min(FLAPPING);
+        }
+        (self.last, self.absent, self.over_since) = (seen, false, None);
+    }
+
+    fn announce(&mut self, subject: &Subject, patience: Span, scene: &Scene<'_>, step: &mut Step) {
+        let (stage, due) = match self.standing {
+            Standing::Open => (Stage::Repeated, self.next_repeat(scene.settings)),
+            _ => (Stage::Opened, patience.finite().map(|patience| self.since + patience)),
+        };
+        if due.is_some_and(|due| step.reached(due, scene.now)) {
+            self.repeats = self.repeats.saturating_add(u32::from(stage == Stage::Repeated));
+            (self.standing, self.told_at) = (Standing::Open, scene.now);
+            let description = scene.rows.describe(subject, &self.last, scene.sender.home.as_deref(), scene.now);
+            step.notices.push(self.notice(subject, stage, description, scene));
+            if let Some(next) = self.next_repeat(scene.settings) {
+                step.reached(next, scene.now);
+            }
+        }
+    }
+
+    /// Each wait is twice the one before.
+    fn next_repeat(&self, settings: &AlertSettings) -> Option<Timestamp> {
+        let first = settings.repeat.finite()?;
+        Some(self.told_at + Millis(first.0.saturating_mul(2_u64.saturating_pow(self.repeats))).min(DAY.max(first)))
+    }
+
+    /// Deals with a condition that does not show, and returns whether to keep the incident.
+    fn fade(&mut self, subject: &Subject, scene: &Scene<'_>, step: &mut Step) -> bool {
+        let now = scene.now;
+        if self.standing == Standing::Recovered {
+            return now.since(self.told_at) < FLAPPING;
+        }
+        let words = match scene.rows.absence(subject, &self.last, self.onset, now) {
+            Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGOTTEN,
+            _ if self.standing == Standing::Pending => return false,
+            Absence::Unproven(until) => {
+                (self.absent, self.over_since) = (true, None);
+                if let Some(until) = until {
+                    step.reached(until, now);
+                }
+                return true;
+            }
+            Absence::Over(words) => words,
+        };
+        self.absent = true;
+        if step.reached(*self.over_since.get_or_insert(now) + self.calm, now) {
+            (self.standing, self.told_at) = (Standing::Recovered, now);
+            let description = Description { message: scene.rows.sentence(subject, &words), ..Description::default() };
+            step.notices.push(self.notice(subject, Stage::Recovered, description, scene));
+        }
+        true
+    }
+
+    fn notice(&self, subject: &Subject, stage: Stage, description: Description, scene: &Scene<'_>) -> Notice {
+        let Description { message, reason, ends_at, commands } = description;
+        let incident = About {
+            subject: subject.clone(),
+            session: self.last.session.clone(),
+            run: self.last.run.clone(),
+            reason,
+            since: self.since,
+            count: self.count,
+            ends_at,
+            commands,
+        };
+        Notice { incident: Some(incident), ..scene.sender.notice(stage, message, scene.now) }
+    }
+}
+
+impl From<Vec<(Subject, Incident)>> for Incidents {
+    fn from(list: Vec<(Subject, Incident)>) -> Self {
+        Self(list.into_iter().collect())
+    }
+}
+
+impl From<Incidents> for Vec<(Subject, Incident)> {
+    fn from(incidents: Incidents) -> Self {
+        incidents.0.into_iter().collect()
+    }
+}

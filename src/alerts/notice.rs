@@ -1,0 +1,118 @@
+//! What is sent: as plain JSON, and in Slack's shape.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::conditions::{Kind, Subject};
+use super::digest::Digest;
+use crate::model::{StuckReason, Timestamp};
+
+/// Fields may be added without raising this.
+const SCHEMA: u32 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stage {
+    Opened,
+    Repeated,
+    Recovered,
+    Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Notice {
+    pub schema: u32,
+    /// Counts up, and stays the same when a delivery is tried again.
+    pub id: u64,
+    pub event: Stage,
+    pub at: Timestamp,
+    pub host: String,
+    pub message: String,
+    #[serde(flatten)]
+    pub incident: Option<About>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Digest>,
+    /// Earlier notices that this destination never got.
+    #[serde(default)]
+    pub dropped: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct About {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub session: Option<String>,
+    pub run: Option<String>,
+    pub reason: Option<StuckReason>,
+    pub since: Timestamp,
+    pub count: u64,
+    pub ends_at: Option<Timestamp>,
+    pub commands: BTreeMap<String, String>,
+}
+
+/// Where notices come from.
+pub(super) struct Sender {
+    pub host: String,
+    /// The home, if a command would not find it unaided.
+    pub home: Option<String>,
+}
+
+impl Sender {
+    pub fn notice(&self, event: Stage, message: String, at: Timestamp) -> Notice {
+        Notice {
+            schema: SCHEMA,
+            id: 0,
+            event,
+            at,
+            host: self.host.clone(),
+            message,
+            incident: None,
+            digest: None,
+            dropped: 0,
+        }
+    }
+}
+
+impl Notice {
+    /// Markup is off, and the three characters that would still make a link or a mention are escaped.
+    pub fn for_slack(&self) -> Value {
+        let text = self.lines().join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        json!({ "text": text, "mrkdwn": false, "unfurl_links": false })
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let label = match self.event {
+            Stage::Opened => "ALERT",
+            Stage::Repeated => "STILL",
+            Stage::Recovered => "RECOVERED",
+            Stage::Digest => "DIGEST",
+        };
+        let mut lines = vec![format!("{label} on {}: {}", self.host, self.message)];
+        lines.extend(self.incident.iter().flat_map(|about| about.lines(self)));
+        lines.extend(self.digest.iter().flat_map(|digest| &digest.findings).map(|finding| format!("• {finding}")));
+        if self.dropped > 0 {
+            lines.push(format!("Earlier notices that could not be delivered: {}.", self.dropped));
+        }
+        lines
+    }
+}
+
+impl About {
+    fn lines(&self, notice: &Notice) -> Vec<String> {
+        let mut lines = Vec::new();
+        if notice.event != Stage::Opened {
+            lines.push(format!("It began {} ago. Count: {}.", notice.at.since(self.since), self.count));
+        }
+        match self.ends_at {
+            Some(time) => lines.push(format!("The run will be ended at {}.", time.utc().format("%F %T UTC"))),
+            None if self.subject.kind == Kind::Stuck && notice.event != Stage::Recovered => {
+                lines.push("No limit is counting down to end the run.".to_owned());
+            }
+            None => {}
+        }
+        lines.extend(self.commands.values().rev().cloned());
+        lines
+    }
+}

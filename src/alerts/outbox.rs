@@ -1,0 +1,101 @@
+//! The notices that each destination has yet to get, in order, and when to try it again.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::deliver::Failure;
+use super::notice::{Notice, Stage};
+use crate::model::{Millis, Timestamp};
+
+pub(super) const MAX_QUEUED: usize = 1000;
+const LONGEST_WAIT: Millis = Millis::secs(120);
+/// Tries for a notice that its destination turns down, before the next gets its turn.
+pub(super) const MAX_REJECTIONS: u32 = 6;
+
+/// Queues go by a digest of their destination, which is a secret.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Outbox {
+    last_id: u64,
+    queues: BTreeMap<String, Queue>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Queue {
+    notices: VecDeque<Arc<Notice>>,
+    dropped: u64,
+    /// Why the latest try failed.
+    problem: Option<String>,
+    #[serde(skip)]
+    failures: u32,
+    #[serde(skip)]
+    rejections: u32,
+    #[serde(skip)]
+    not_before: Timestamp,
+}
+
+impl Outbox {
+    /// Keeps a queue for each of these. A new one inherits from one that went, since that is how an address is corrected.
+    pub fn address(&mut self, keys: &[String]) {
+        let mut gone: Vec<_> =
+            self.queues.extract_if(.., |key, _| !keys.contains(key)).map(|(_, queue)| queue).collect();
+        gone.sort_by_key(|queue| queue.notices.len());
+        for key in keys {
+            self.queues.entry(key.clone()).or_insert_with(|| {
+                let Queue { notices, dropped, .. } = gone.pop().unwrap_or_default();
+                Queue { notices, dropped, ..Queue::default() }
+            });
+        }
+    }
+
+    pub fn post(&mut self, notice: Notice) {
+        self.last_id += 1;
+        let notice = Arc::new(Notice { id: self.last_id, ..notice });
+        for queue in self.queues.values_mut() {
+            if queue.notices.len() >= MAX_QUEUED {
+                let least_news = queue.notices.iter().position(|notice| notice.event == Stage::Repeated);
+                queue.notices.remove(least_news.unwrap_or(0));
+                queue.dropped += 1;
+            }
+            queue.notices.push_back(Arc::clone(&notice));
+        }
+    }
+
+    /// The next notice for a destination, and the earliest time to send it.
+    pub fn next(&mut self, key: &str, now: Timestamp) -> Option<(Notice, Timestamp)> {
+        let queue = self.queues.get_mut(key)?;
+        // The clock may have stepped back.
+        queue.not_before = queue.not_before.min(now + LONGEST_WAIT);
+        Some((Notice { dropped: queue.dropped, ..Notice::clone(queue.notices.front()?) }, queue.not_before))
+    }
+
+    pub fn settle(&mut self, key: &str, sent: &Notice, result: Result<(), Failure>, now: Timestamp) {
+        let Some(queue) = self.queues.get_mut(key) else { return };
+        let Err(failure) = result else {
+            queue.notices.retain(|notice| notice.id != sent.id);
+            let (notices, dropped) = (std::mem::take(&mut queue.notices), queue.dropped.saturating_sub(sent.dropped));
+            *queue = Queue { notices, dropped, ..Queue::default() };
+            return;
+        };
+        let backoff = Millis::secs(2_u64.saturating_pow(queue.failures));
+        queue.not_before = now + backoff.max(failure.retry_after).min(LONGEST_WAIT);
+        queue.failures = queue.failures.saturating_add(1);
+        queue.rejections += u32::from(failure.rejected);
+        queue.problem = Some(failure.cause);
+        if queue.rejections >= MAX_REJECTIONS {
+            queue.notices.retain(|notice| notice.id != sent.id);
+            (queue.dropped, queue.failures, queue.rejections) = (queue.dropped + 1, 0, 0);
+        }
+    }
+
+    /// A line for each destination whose latest try failed.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        self.queues.values().filter_map(|queue| {
+            let (cause, waiting) = (queue.problem.as_ref()?, queue.notices.len());
+            Some(format!("alerts are not getting through ({waiting} waiting, {} dropped): {cause}", queue.dropped))
+        })
+    }
+}
