@@ -9,8 +9,8 @@ use toml::de::DeValue;
 
 use super::table::{Table, expected, flag, number, one_of, path, resolve, span, string, strings, time_text};
 use crate::model::{
-    Error, Launch, LimitsPatch, MAX_MESSAGE_BYTES, Name, Overlap, ReminderSpec, Result, Schedule, SessionSpec, Span,
-    WhenCold, parse_zone,
+    Error, Launch, LimitsPatch, Message, Name, Overlap, ReminderSpec, Result, Schedule, SessionSpec, Span, WhenCold,
+    parse_zone,
 };
 use crate::os;
 
@@ -112,13 +112,8 @@ fn name(value: &DeValue<'_>) -> Result<Name> {
 }
 
 fn message(value: &DeValue<'_>) -> Result<String> {
-    match string(value)? {
-        text if text.is_empty() => Err(Error::invalid("it is empty")),
-        text if text.len() > MAX_MESSAGE_BYTES => {
-            Err(Error::too_large(format!("it is over {MAX_MESSAGE_BYTES} bytes")))
-        }
-        text => Ok(text),
-    }
+    let text = string(value)?;
+    Message::check(&text).map(|()| text)
 }
 
 pub(super) fn zone(table: &mut Table<'_>) -> Option<Tz> {
