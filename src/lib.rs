@@ -5,6 +5,7 @@ mod alerts;
 mod config;
 mod console;
 mod engine;
+mod crontab;
 mod export;
 mod home;
 mod keeper;
@@ -13,6 +14,7 @@ mod model;
 mod net;
 mod os;
 mod runner;
+mod service;
 mod snapshot;
 mod sources;
 

@@ -1,0 +1,114 @@
+//! One line of a crontab, as Vixie cron reads it.
+
+use crate::model::{Error, Result};
+
+const BLANKS: [char; 2] = [' ', '\t'];
+const QUOTES: [char; 2] = ['"', '\''];
+
+pub(super) enum Line<'t> {
+    Blank,
+    Variable { name: &'t str, value: &'t str },
+    Reboot,
+    Job(JobLine<'t>),
+}
+
+pub(super) struct JobLine<'t> {
+    /// Five fields that mean to us what the line means to cron.
+    pub schedule: String,
+    pub user: Option<&'t str>,
+    pub command: String,
+    /// The text after `%`.
+    pub input: Option<String>,
+}
+
+/// An error never quotes a line that may be a variable, since its value may be a secret.
+pub(super) fn parse(text: &str, has_user: bool) -> Result<Line<'_>> {
+    let text = text.trim_start_matches(BLANKS);
+    if text.trim().is_empty() || text.starts_with('#') {
+        return Ok(Line::Blank);
+    }
+    if let Some((name, value)) = variable(text) {
+        return Ok(Line::Variable { name, value });
+    }
+    // A leading dash only keeps the job out of the system log.
+    let mut rest = text.strip_prefix('-').unwrap_or(text);
+    let schedule = match rest.chars().next() {
+        Some('@') => match &*word(&mut rest).to_ascii_lowercase() {
+            "@reboot" => return Ok(Line::Reboot),
+            "@yearly" | "@annually" => "0 0 1 1 *",
+            "@monthly" => "0 0 1 * *",
+            "@weekly" => "0 0 * * 0",
+            "@daily" | "@midnight" => "0 0 * * *",
+            "@hourly" => "0 * * * *",
+            other => return Err(Error::invalid(format!("{other:?} is not a schedule that cron knows"))),
+        }
+        .to_owned(),
+        Some('*' | '~' | '0'..='9') => five_fields(&mut rest)?,
+        _ => return Err(Error::invalid("it is neither a job, nor NAME=value, nor a comment")),
+    };
+    let user = has_user.then(|| word(&mut rest));
+    let (command, input) = split_at_percent(rest);
+    match command.split_whitespace().next() {
+        None => Err(Error::invalid("it has no command after its schedule")),
+        Some("root") if !has_user => Err(Error::invalid("it names a user, as /etc/crontab does; pass --system")),
+        Some(first) if first.chars().all(|c| c.is_ascii_digit() || "*?,-/".contains(c)) => {
+            Err(Error::invalid("it has more than the five time fields of a crontab"))
+        }
+        Some(_) => Ok(Line::Job(JobLine { schedule, user, command, input })),
+    }
+}
+
+/// Takes the next word, and the blanks after it.
+fn word<'t>(rest: &mut &'t str) -> &'t str {
+    let (word, after) = rest.split_once(BLANKS).unwrap_or((rest, ""));
+    *rest = after.trim_start_matches(BLANKS);
+    word
+}
+
+fn variable(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = text.split_once('=')?;
+    let name = unquote(name).filter(|name| !name.is_empty() && !name.contains(BLANKS))?;
+    Some((name, unquote(value)?))
+}
+
+/// Nothing is expanded, and a `#` is part of the value. `None` if a quote is not closed at the end.
+fn unquote(text: &str) -> Option<&str> {
+    let text = text.trim_matches(BLANKS);
+    match text.chars().next().filter(|first| QUOTES.contains(first)) {
+        Some(quote) => text.strip_prefix(quote)?.strip_suffix(quote),
+        None => Some(text),
+    }
+}
+
+fn five_fields(rest: &mut &str) -> Result<String> {
+    let [minute, hour, day, month, weekday] = [(); 5].map(|()| word(rest));
+    if weekday.is_empty() {
+        return Err(Error::invalid("it has fewer than five time fields"));
+    }
+    // Cron wants either day field to match, unless one starts with a star: then it wants both, which we write `+`.
+    let days = [day, weekday];
+    let both = if days.iter().any(|field| field.starts_with('*')) && !days.contains(&"*") { "+" } else { "" };
+    Ok(format!("{minute} {hour} {day} {month} {both}{weekday}"))
+}
+
+/// The first bare `%` ends the command, and each later one is a line break in its input. `\%` is a percent sign.
+fn split_at_percent(text: &str) -> (String, Option<String>) {
+    let (mut plain, mut chars) = (String::new(), text.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '%' => plain.push('\n'),
+            '\\' => match chars.next() {
+                Some('%') => plain.push('%'),
+                other => plain.extend(['\\'].into_iter().chain(other)),
+            },
+            _ => plain.push(c),
+        }
+    }
+    match plain.split_once('\n') {
+        None => (plain, None),
+        Some((command, input)) => {
+            let input = (!input.is_empty()).then(|| format!("{}\n", input.strip_suffix('\n').unwrap_or(input)));
+            (command.to_owned(), input)
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Turns a crontab into paused reminders, and names what does not carry over.
+
+mod line;
+mod naming;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use chrono_tz::Tz;
+
+use self::line::{JobLine, Line};
+use crate::model::{Error, Launch, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, parse_zone};
+
+/// Gives the text after `%` to the job as its standard input.
+const WITH_INPUT: &str = r#"printf %s "$1" | "$2" -c "$3""#;
+
+/// What cron itself would bring to the file.
+pub(crate) struct Context {
+    /// The format of `/etc/crontab`, which has a user before each command.
+    pub system: bool,
+    /// Has `HOME`, `LOGNAME` and `SHELL`.
+    pub env: BTreeMap<String, String>,
+    pub zone: Tz,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Import {
+    pub jobs: Vec<Job>,
+    /// Jobs and settings that stay behind.
+    pub left: Vec<Left>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Job {
+    pub line: usize,
+    /// The line to remove once the reminder is resumed.
+    pub text: String,
+    pub spec: ReminderSpec,
+}
+
+#[derive(Debug)]
+pub(crate) struct Left {
+    pub line: usize,
+    pub why: String,
+    /// The line is wrong, and not just something that a reminder can't do.
+    pub is_mistake: bool,
+}
+
+pub(crate) fn parse(text: &str, context: &Context) -> Import {
+    let mut reader = Reader { context, env: context.env.clone(), names: naming::Names::default() };
+    let mut import = Import::default();
+    for (line, text) in (1..).zip(text.lines()) {
+        let mut leave = |why, is_mistake| import.left.push(Left { line, why, is_mistake });
+        match line::parse(text, context.system) {
+            Ok(Line::Blank) => {}
+            Ok(Line::Reboot) => {
+                leave("@reboot has no schedule to carry over; leave it in the crontab".to_owned(), false)
+            }
+            Ok(Line::Variable { name, value }) => reader.set(name, value).into_iter().for_each(|why| leave(why, false)),
+            Ok(Line::Job(JobLine { user: Some(user), .. })) if user != reader.variable("LOGNAME") => {
+                leave(format!("this job runs as {user}; import the file as that user"), false);
+            }
+            Ok(Line::Job(job)) => match reader.reminder(&job) {
+                Ok(spec) => import.jobs.push(Job { line, text: text.trim().to_owned(), spec }),
+                Err(cause) => leave(cause.message, true),
+            },
+            Err(cause) => leave(cause.message, true),
+        }
+    }
+    import
+}
+
+struct Reader<'c> {
+    context: &'c Context,
+    /// As of the line being read: a variable applies to the jobs below it.
+    env: BTreeMap<String, String>,
+    names: naming::Names,
+}
+
+impl Reader<'_> {
+    fn variable(&self, name: &str) -> &str {
+        self.env.get(name).map_or("", String::as_str)
+    }
+
+    /// Returns what is lost, if the variable tells cron to do something.
+    fn set(&mut self, name: &str, value: &str) -> Option<String> {
+        // Cron does not let a crontab change it.
+        if name != "LOGNAME" {
+            self.env.insert(name.to_owned(), value.to_owned());
+        }
+        let instead = match name {
+            "MAILTO" | "MAILFROM" => "no mail is sent; output goes to `unstuck logs`, and failures to [alerts]",
+            "RANDOM_DELAY" | "START_HOURS_RANGE" => "reminders fire on time",
+            _ => return None,
+        };
+        Some(format!("{name} is not carried over: {instead}"))
+    }
+
+    fn reminder(&mut self, job: &JobLine<'_>) -> Result<ReminderSpec> {
+        let zone = match self.variable("CRON_TZ") {
+            "" => self.context.zone,
+            name => parse_zone(name).map_err(Error::doing("CRON_TZ"))?,
+        };
+        let schedule = Schedule::Cron { line: job.schedule.parse()?, zone };
+        schedule.first(self.context.now)?;
+
+        let (shell, script) = (self.variable("SHELL"), &*job.command);
+        let command = match &job.input {
+            None => vec![shell, "-c", script],
+            Some(input) => vec!["/bin/sh", "-c", WITH_INPUT, "sh", input, shell, script],
+        };
+        let command = command.into_iter().map(str::to_owned).collect();
+        let launch = Launch { command, cwd: self.variable("HOME").to_owned(), env: self.env.clone() };
+        launch.check()?;
+
+        let never = Some(Span::NEVER);
+        let identity =
+            format!("{}\n{}\n{}", job.schedule, self.variable("CRON_TZ"), job.input.as_deref().unwrap_or(""));
+        Ok(ReminderSpec {
+            name: self.names.give(script, &identity)?,
+            schedule,
+            session: None,
+            launch: Some(launch),
+            message: None,
+            limits: LimitsPatch { auto_kill: never, timeout: never, max_wait: never, ..LimitsPatch::default() },
+            overlap: None,
+            when_cold: None,
+            catch_up: None,
+            wake_budget: None,
+            paused: true,
+        })
+    }
+}
