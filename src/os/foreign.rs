@@ -17,3 +17,8 @@ pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
 pub(crate) fn inode(file: &Metadata) -> u64 {
     file.ino()
 }
+
+/// The number of the user who owns a file, where the platform has such numbers.
+pub(crate) fn owner_id(path: &Path) -> Option<u32> {
+    path.metadata().ok().map(|file| file.uid())
+}

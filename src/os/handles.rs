@@ -1,0 +1,35 @@
+//! What another process has open. Whatever can't be seen is left out.
+
+use std::path::PathBuf;
+
+/// The paths of its open files. One that was removed has ` (deleted)` after its name.
+pub(crate) fn open_files(pid: u32) -> Vec<PathBuf> {
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.path()).ok()).collect()
+}
+
+/// Whether it is seen to listen on this TCP port.
+pub(crate) fn listens_on(pid: u32, port: u16) -> bool {
+    const LISTENING: &str = "0A";
+    let (files, port) = (open_files(pid), format!(":{port:04X}"));
+    let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).any(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
+            local.ends_with(&port) && files.contains(&format!("socket:[{inode}]").into())
+        }
+        _ => false,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listener_is_told_from_other_processes() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        assert!(listens_on(std::process::id(), port));
+        assert!(!listens_on(std::os::unix::process::parent_id(), port));
+    }
+}
