@@ -1,1 +1,62 @@
-//! The adapter.
+//! OpenClaw, in both of its generations: sessions in JSON files, and sessions in SQLite.
+//!
+//! `state` reads its files, `judge` turns them into rows, and `act` changes things through its gateway.
+
+mod act;
+mod detail;
+mod discover;
+mod judge;
+mod keys;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub(super) use discover::discover;
+
+use super::{Source, SourceSpec};
+use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp};
+use crate::os;
+use discover::Install;
+use judge::Picture;
+
+struct OpenClaw {
+    spec: SourceSpec,
+    reader: state::Reader,
+}
+
+pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
+    Box::new(OpenClaw::new(spec, &|key| std::env::var(key).ok()))
+}
+
+impl OpenClaw {
+    fn new(spec: SourceSpec, env: discover::Env) -> Self {
+        Self { reader: state::Reader::new(Install::at(&spec.path, env)), spec }
+    }
+
+    fn look_at(&mut self, now: Timestamp) -> Picture {
+        Picture::of(self.reader.read(now), self.spec.stall, now)
+    }
+
+    fn look(&mut self) -> Picture {
+        self.look_at(os::wall())
+    }
+}
+
+impl Source for OpenClaw {
+    fn read(&mut self, now: Timestamp) -> Snapshot {
+        let picture = self.look_at(now);
+        picture.snapshot(&self.spec, act::cannot(&picture.state))
+    }
+
+    fn preview(&mut self, action: Action) -> Result<Preview> {
+        act::preview(&self.look(), action)
+    }
+
+    fn act(&mut self, action: Action) -> Result<Done> {
+        act::perform(self, action)
+    }
+
+    fn detail(&mut self, session: &str) -> Result<Detail> {
+        detail::of(&self.look(), session)
+    }
+}

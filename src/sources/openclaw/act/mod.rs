@@ -1,0 +1,63 @@
+//! Actions. A plan is made from a fresh reading, for the preview and again for the act itself.
+
+mod client;
+mod operator;
+mod plan;
+mod unlock;
+
+use std::collections::BTreeMap;
+
+use super::OpenClaw;
+use super::judge::Picture;
+use super::state::{Generation, State};
+use crate::model::{Action, Done, Preview, Result, Verb};
+use client::Client;
+use operator::Operator;
+use plan::Plan;
+
+/// For each action that this installation can't do: why, and what to do instead.
+pub(super) fn cannot(state: &State) -> BTreeMap<String, String> {
+    const LIMITS: &str = "OpenClaw sets its own limits; change agents.defaults.timeoutSeconds in openclaw.json";
+    const NO_ARCHIVE: &str = "this OpenClaw has no archive; it came with 2026.7.1";
+    let mut cannot = vec![
+        (Verb::Pause, "its jobs are not edited from here; use `openclaw cron disable ID`"),
+        (Verb::Resume, "its jobs are not edited from here; use `openclaw cron enable ID`"),
+        (Verb::Extend, LIMITS),
+        (Verb::SetLimits, LIMITS),
+        (Verb::MarkSeen, "OpenClaw's sessions are never marked unseen"),
+        (Verb::StopWatcher, "OpenClaw has no watchers"),
+        (Verb::Delete, "its sessions are not deleted from here; use `openclaw gateway call sessions.delete`"),
+    ];
+    if let Some(why) = client::out_of_reach(state) {
+        cannot.extend([Verb::Kill, Verb::Archive, Verb::Unarchive, Verb::Retry, Verb::Fire].map(|verb| (verb, why)));
+    }
+    match state.generation() {
+        Some(Generation::Sqlite) if state.locks.is_empty() => {
+            cannot.push((Verb::Unlock, "this OpenClaw has no session locks; terminate the run instead"));
+        }
+        Some(Generation::Json) if state.is_before(7) => {
+            cannot.extend([(Verb::Archive, NO_ARCHIVE), (Verb::Unarchive, NO_ARCHIVE)]);
+        }
+        _ => {}
+    }
+    cannot.into_iter().map(|(verb, why)| (verb.to_string(), why.to_owned())).collect()
+}
+
+pub(super) fn preview(picture: &Picture, action: Action) -> Result<Preview> {
+    match action {
+        Action::Unlock { lock, lease, mode } => unlock::preview(picture, &lock, lease.as_deref(), mode),
+        other => Ok(Plan::make(picture, other)?.preview(picture)),
+    }
+}
+
+pub(super) fn perform(source: &mut OpenClaw, action: Action) -> Result<Done> {
+    if let Action::Unlock { lock, lease, mode } = action {
+        return unlock::perform(source, &lock, lease.as_deref(), mode);
+    }
+    let picture = source.look();
+    let pinned = Plan::make(&picture, action)?.action();
+    let client = Client::connect(&source.spec, &picture.state)?;
+    // The handshake can take seconds, in which the run may be replaced.
+    let picture = source.look();
+    Operator { source, client }.carry_out(&picture, Plan::make(&picture, pinned)?)
+}

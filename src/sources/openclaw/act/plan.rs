@@ -1,0 +1,144 @@
+//! What an action on a session or a job comes to, or why it is refused.
+
+use crate::model::{Action, Error, Preview, Result};
+use crate::sources::openclaw::judge::{Picture, Run, Stop};
+use crate::sources::openclaw::keys;
+use crate::sources::openclaw::state::Job;
+
+pub(super) enum Plan<'a> {
+    Kill(&'a Run),
+    Archive {
+        key: String,
+        run: Option<&'a Run>,
+    },
+    Unarchive {
+        key: String,
+    },
+    /// Run a job now, having ended its stuck run.
+    Fire {
+        job: &'a Job,
+        stuck: Option<&'a Run>,
+    },
+}
+
+impl<'a> Plan<'a> {
+    pub fn make(picture: &'a Picture, action: Action) -> Result<Self> {
+        if let Some(why) = super::cannot(&picture.state).get(action.verb().as_str()) {
+            return Err(Error::refused(why));
+        }
+        match action {
+            Action::Kill { session, run } => match target(picture, &session, run.as_deref())? {
+                (_, Some(run)) => Ok(Self::Kill(run)),
+                (key, None) => Err(Error::refused(format!("{key} has no run"))),
+            },
+            Action::Archive { session, run } => match target(picture, &session, run.as_deref())? {
+                (key, _) if is_archived(picture, &key) => Err(Error::refused(format!("{key} is already archived"))),
+                (key, _) if keys::split(&key).is_some_and(|(_, rest)| rest == picture.state.settings.main_key) => {
+                    Err(Error::refused("OpenClaw does not archive an agent's main session; terminate its run instead"))
+                }
+                (key, run) => Ok(Self::Archive { key, run }),
+            },
+            Action::Unarchive { session } => match picture.session_named(&session)? {
+                key if is_archived(picture, &key) => Ok(Self::Unarchive { key }),
+                key => Err(Error::refused(format!("{key} is not archived"))),
+            },
+            Action::Retry { session, run } => Self::retry(picture, target(picture, &session, run.as_deref())?),
+            Action::Fire { reminder } => Self::fire(picture, picture.job_named(&reminder)?),
+            other => Err(Error::refused(format!("OpenClaw can't {}", other.verb()))),
+        }
+    }
+
+    fn fire(picture: &Picture, job: &'a Job) -> Result<Self> {
+        match picture.run_of(job) {
+            Some(run) => {
+                Err(Error::refused(format!("job {} is still running; terminate {} first", job.id, run.session)))
+            }
+            None => Ok(Self::Fire { job, stuck: None }),
+        }
+    }
+
+    fn retry(picture: &'a Picture, (key, run): (String, Option<&'a Run>)) -> Result<Self> {
+        if is_archived(picture, &key) {
+            return Err(Error::refused(format!("{key} is archived; unarchive it first")));
+        }
+        // A chat can share its session with a job, which is then not what there is to run again.
+        let job = match run {
+            Some(run) => run.job.as_ref().and_then(|id| picture.state.shared.job(id)),
+            None => {
+                picture.job_of(&key).filter(|job| key.contains(":cron:") || job.session(&picture.state.settings) == key)
+            }
+        };
+        let job = job.ok_or_else(|| Error::refused("OpenClaw can't repeat a chat turn; send the message again"))?;
+        match run {
+            Some(run) if picture.stalled(run).is_none() => {
+                Err(Error::refused(format!("{key} is live; terminate its run first if you mean to")))
+            }
+            Some(_) => Ok(Self::Fire { job, stuck: run }),
+            None => Self::fire(picture, job),
+        }
+    }
+
+    /// The action that makes this plan again, unless its run has been replaced.
+    pub fn action(&self) -> Action {
+        let id = |run: &Run| Some(run.id.clone());
+        match self {
+            Self::Kill(run) => Action::Kill { session: run.session.clone(), run: id(run) },
+            Self::Archive { key, run } => {
+                Action::Archive { session: key.clone(), run: run.map_or(Some(NO_RUN.into()), id) }
+            }
+            Self::Unarchive { key } => Action::Unarchive { session: key.clone() },
+            Self::Fire { stuck: Some(run), .. } => Action::Retry { session: run.session.clone(), run: id(run) },
+            Self::Fire { job, stuck: None } => Action::Fire { reminder: job.id.clone() },
+        }
+    }
+
+    pub fn preview(&self, picture: &Picture) -> Preview {
+        let (title, run, last) = match self {
+            Self::Kill(run) => (format!("Terminate run {} of {}", run.id, run.session), Some(*run), None),
+            Self::Archive { key, run } => {
+                (format!("Archive {key}"), *run, Some("It refuses messages until it is unarchived; its history stays"))
+            }
+            Self::Unarchive { key } => (format!("Unarchive {key}"), None, Some("It takes messages again")),
+            Self::Fire { job, stuck } => {
+                let name = job.name.as_ref().unwrap_or(&job.id);
+                (format!("Run job {name} now"), *stuck, Some("The gateway runs the job, which may spend money"))
+            }
+        };
+        let ending = run.into_iter().flat_map(|run| effects_of_ending(picture, run));
+        let preview = Preview::of(self.action(), title, ending.chain(last.map(str::to_owned)).collect());
+        Preview { needs_confirmation: !matches!(self, Self::Unarchive { .. }), ..preview }
+    }
+}
+
+/// Pins an action to a session that has no run, so that it can't end one that starts later.
+const NO_RUN: &str = "none";
+
+pub(super) fn effects_of_ending(picture: &Picture, run: &Run) -> Vec<String> {
+    let verb = if matches!(run.stop, Stop::Abort { .. }) { "aborts" } else { "cancels" };
+    let health = if picture.stalled(run).is_some() { "stuck" } else { "not stuck" };
+    let quiet = picture.now.since(run.active_at);
+    let mut effects = vec![format!("The gateway {verb} the run, which is {health}: it has been silent for {quiet}")];
+    let locks = picture.locks.iter().filter(|lock| lock.run() == Some(&run.id));
+    effects.extend(locks.map(|lock| format!("It should then release lock {}", lock.file.name())));
+    if let Stop::Cancel { job, .. } = &run.stop {
+        effects.push(format!("Job {job} can fire again"));
+    }
+    effects
+}
+
+pub(super) fn is_archived(picture: &Picture, key: &str) -> bool {
+    picture.state.entry(key).is_some_and(|entry| entry.archived_at.is_some())
+}
+
+/// The session's key and its run, which must be the pinned one.
+fn target<'a>(picture: &'a Picture, session: &str, pinned: Option<&str>) -> Result<(String, Option<&'a Run>)> {
+    let key = picture.session_named(session)?;
+    let named = picture.runs.iter().find(|run| run.session == key && Some(run.id.as_str()) == pinned);
+    match (pinned, named.or_else(|| picture.run_in(&key))) {
+        (Some(NO_RUN), Some(run)) => Err(Error::refused(format!("{key} has started run {} since", run.id))),
+        (None | Some(NO_RUN), run) => Ok((key, run)),
+        (Some(pinned), Some(run)) if run.id == pinned => Ok((key, Some(run))),
+        (Some(pinned), Some(run)) => Err(Error::refused(format!("run {pinned} was replaced by run {}", run.id))),
+        (Some(pinned), None) => Err(Error::refused(format!("run {pinned} has already ended"))),
+    }
+}

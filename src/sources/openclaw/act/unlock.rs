@@ -1,0 +1,152 @@
+//! Frees a lock: abort, look again, and remove only an unchanged file.
+//!
+//! The holder is not told when its file goes, so removing it under a live run would allow two writers.
+
+use serde_json::json;
+
+use super::client::{Client, out_of_reach};
+use super::operator::Operator;
+use super::plan::effects_of_ending;
+use crate::model::{Action, Done, Error, Liveness, Millis, Preview, Result, UnlockMode};
+use crate::sources::openclaw::OpenClaw;
+use crate::sources::openclaw::judge::{JudgedLock, Owner, Picture, Run};
+
+/// OpenClaw creates the file and then writes it. It gives an empty one this long itself.
+const WRITTEN_IN: Millis = Millis::secs(30);
+
+/// What has to happen before the file may go.
+enum First<'a> {
+    Nothing,
+    /// Have the gateway abort whatever it still has in the session, though no run shows.
+    Abort,
+    /// The same, though the holder may be at work.
+    AbortUnknownWork,
+    Stop(&'a Run),
+}
+
+fn plan<'a>(picture: &'a Picture, name: &str, lease: Option<&str>) -> Result<(&'a JudgedLock, First<'a>)> {
+    let lock = picture.lock_named(name)?;
+    let name = lock.file.name();
+    if lease.is_some_and(|lease| lease != lock.file.lease) {
+        return Err(Error::refused(format!("lock {name} has changed hands since it was shown")));
+    }
+    let refuse = |instead: &str| Error::refused(format!("lock {name}: {}; {instead}", lock.note().unwrap_or_default()));
+    let in_session = lock.session.as_ref().and_then(|key| picture.run_in(key));
+    let first = match &lock.owner {
+        Owner::DeadProcess => First::Nothing,
+        Owner::Unreadable if picture.now.since(lock.file.taken_at) < WRITTEN_IN => {
+            return Err(refuse(&format!("it may be being written, so wait until it is {WRITTEN_IN} old")));
+        }
+        Owner::Unreadable if picture.state.gateway.liveness == Liveness::Dead => First::Nothing,
+        Owner::Unreadable => in_session.map_or(First::Abort, First::Stop),
+        Owner::EndedRun => First::Abort,
+        Owner::Run { id, .. } => picture.runs.iter().find(|run| run.id == *id).map_or(First::Abort, First::Stop),
+        Owner::Unclear if lock.session.is_some() && in_session.is_none() => First::AbortUnknownWork,
+        Owner::Unclear => return Err(refuse("terminate the run that is stuck, which releases its lock")),
+        Owner::OtherProcess => return Err(refuse("end that process yourself, then unlock")),
+    };
+    match out_of_reach(&picture.state) {
+        Some(why) if !matches!(first, First::Nothing) => Err(Error::refused(why)),
+        _ => Ok((lock, first)),
+    }
+}
+
+impl First<'_> {
+    fn needs_force(&self) -> bool {
+        matches!(self, Self::AbortUnknownWork | Self::Stop(_))
+    }
+
+    fn allowed_by(&self, mode: UnlockMode, lock: &JudgedLock) -> Result<()> {
+        let holder = match self {
+            _ if !self.needs_force() || mode == UnlockMode::Force => return Ok(()),
+            Self::Stop(run) => format!("run {} of {}", run.id, run.session),
+            _ => "the gateway".to_owned(),
+        };
+        let note = if mode == UnlockMode::Revoke { "OpenClaw has no token to revoke, so " } else { "" };
+        let name = lock.file.name();
+        Err(Error::refused(format!(
+            "lock {name} is held by {holder}, which is alive; {note}use --force to stop it first"
+        )))
+    }
+}
+
+pub(super) fn preview(picture: &Picture, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Preview> {
+    let (lock, first) = plan(picture, name, lease)?;
+    if mode == UnlockMode::Revoke {
+        first.allowed_by(mode, lock)?;
+    }
+    let mut effects: Vec<_> = lock.note().map(|note| format!("The lock: {note}")).into_iter().collect();
+    if first.needs_force() {
+        effects.insert(0, "Its holder is alive".to_owned());
+    }
+    match (&first, &lock.session) {
+        (First::Stop(run), _) => effects.extend(effects_of_ending(picture, run)),
+        (First::Nothing, _) | (_, None) => {}
+        (_, Some(key)) => effects.push(format!("The gateway aborts whatever it still has going in {key}")),
+    }
+    effects.push("The lock's file is removed if it is still there and unchanged".to_owned());
+    let mode = if first.needs_force() { UnlockMode::Force } else { UnlockMode::IfDead };
+    let action = Action::Unlock { lock: lock.file.name(), lease: Some(lock.file.lease.clone()), mode };
+    let of = lock.session.as_ref().map(|key| format!(" of {key}")).unwrap_or_default();
+    let mut preview = Preview::of(action, format!("Unlock {}{of}", lock.file.name()), effects);
+    for choice in preview.choices.iter_mut().filter(|_| first.needs_force()) {
+        choice.label = "stop the holder, then release".to_owned();
+    }
+    Ok(preview)
+}
+
+pub(super) fn perform(source: &mut OpenClaw, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Done> {
+    let picture = source.look();
+    let (lock, first) = plan(&picture, name, lease)?;
+    first.allowed_by(mode, lock)?;
+    if matches!(first, First::Nothing) {
+        return remove(lock, Done::default());
+    }
+    let client = Client::connect(&source.spec, &picture.state)?;
+    // The handshake can take seconds, in which a run may start.
+    let fresh = source.look();
+    let (lock, first) = plan(&fresh, &lock.file.name(), Some(&lock.file.lease))?;
+    first.allowed_by(mode, lock)?;
+
+    let mut operator = Operator { source, client };
+    let done = match (&first, &lock.session) {
+        (First::Stop(run), _) => operator.stop(run)?,
+        (_, Some(key)) => abort(&mut operator, key, mode)?,
+        (_, None) => Done::default(),
+    };
+    let name = lock.file.name();
+    let Some(still) = operator.lock_after(lock) else {
+        return Ok(then(done, format!("the gateway released lock {name}")));
+    };
+    // Where only their times tied the lock to the run, it may turn out to be another's.
+    if matches!(lock.owner, Owner::Run { by_time: true, .. }) && still.owner != Owner::EndedRun {
+        let next = format!("lock {name} stays, since it may be another run's; unlock it if it shows as orphaned");
+        return Err(Error::failed(then(done, next).message));
+    }
+    remove(lock, done)
+}
+
+fn abort(operator: &mut Operator, key: &str, mode: UnlockMode) -> Result<Done> {
+    if mode != UnlockMode::Force {
+        // The files lag behind the gateway, which knows of a run from its first moment.
+        let listed = operator.client.call("sessions.list", json!({"search": key}))?;
+        let mut rows = listed["sessions"].as_array().into_iter().flatten();
+        if rows.any(|row| row["key"] == key && row["hasActiveRun"] == true) {
+            return Err(Error::refused(format!("the gateway has a run in {key}; use --force to stop it first")));
+        }
+    }
+    let aborted = operator.abort_session(key, None)?;
+    Ok(if aborted { Done::saying(format!("aborted the run in {key}")) } else { Done::default() })
+}
+
+fn remove(lock: &JudgedLock, done: Done) -> Result<Done> {
+    let name = lock.file.name();
+    if lock.file.remove_unchanged()? {
+        return Ok(then(done, format!("removed lock {name}")));
+    }
+    Err(Error::refused(then(done, format!("lock {name} changed, so it was left alone")).message))
+}
+
+fn then(done: Done, next: String) -> Done {
+    Done { message: if done.message.is_empty() { next } else { format!("{}; {next}", done.message) }, ..done }
+}

@@ -1,0 +1,63 @@
+//! One session's past runs and the end of its transcript.
+
+use super::judge::Picture;
+use super::state::{self, Entry};
+use crate::model::{Detail, LastRun, PastRun, Result, Timestamp, text};
+
+const MAX_RUNS: usize = 20;
+const MAX_LINE_COLUMNS: usize = 400;
+
+pub(super) fn of(picture: &Picture, session: &str) -> Result<Detail> {
+    let key = picture.session_named(session)?;
+    Ok(Detail { runs: past_runs(picture, &key), output: output(picture, &key)?, ..Detail::default() })
+}
+
+fn output(picture: &Picture, key: &str) -> Result<Vec<String>> {
+    let state = &picture.state;
+    let mut registries = state.agents.iter().filter_map(|agent| Some((agent, agent.registry.as_ref()?.get(key)?)));
+    let Some((agent, entry)) = registries.next() else { return Ok(Vec::new()) };
+    // The row of a cron run in the JSON generation names no transcript, but its lock does.
+    let locked = picture.locks.iter().find(|lock| lock.session.as_deref() == Some(key));
+    let Some(file) = entry.transcript().or_else(|| locked.map(|lock| lock.file.transcript.clone())) else {
+        return Ok(Vec::new());
+    };
+    let messages = state::tail(agent, entry.session_id.as_deref(), &file)?;
+    let shown = |line: &String| text::fit(&text::inert(&state.settings.scrub(line)), MAX_LINE_COLUMNS).into_owned();
+    Ok(messages.iter().map(shown).collect())
+}
+
+fn past_runs(picture: &Picture, key: &str) -> Vec<PastRun> {
+    let state = &picture.state;
+    let jobs = state.shared.jobs.iter().filter(|job| job.session(&state.settings) == key);
+    let of_jobs =
+        jobs.flat_map(|job| state.shared.tasks_of(job).map(move |task| (job, task))).filter_map(|(job, task)| {
+            let id = job.run_id(task.started_at?);
+            let last = LastRun { id, outcome: task.outcome()?, exit_code: None, ended_at: task.ended_at };
+            let why = task.error.as_ref().map(|error| state.settings.scrub(error));
+            Some(PastRun { reminder: Some(job.id.clone()), why, ..past(last, task.started_at) })
+        });
+    let mut runs: Vec<_> = of_jobs.collect();
+    if runs.is_empty() {
+        let own = |entry: &Entry| Some(past(picture.last_run(entry)?, entry.started_at));
+        runs.extend(state.entry(key).and_then(own));
+    }
+    runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
+    runs.truncate(MAX_RUNS);
+    runs
+}
+
+fn past(last: LastRun, started_at: Option<Timestamp>) -> PastRun {
+    PastRun {
+        id: last.id,
+        outcome: last.outcome,
+        exit_code: None,
+        signal: None,
+        started_at,
+        ended_at: last.ended_at,
+        duration_ms: last.ended_at.zip(started_at).map(|(end, start)| end.since(start)),
+        reminder: None,
+        why: None,
+        agent: None,
+        next: None,
+    }
+}

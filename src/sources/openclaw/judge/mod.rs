@@ -1,0 +1,79 @@
+//! Works out from OpenClaw's files which runs are really in flight, and who holds each lock.
+
+mod locks;
+mod reminders;
+mod retention;
+mod rows;
+mod runs;
+mod ties;
+
+pub(super) use locks::{JudgedLock, Owner};
+pub(super) use runs::{Run, Stop};
+
+use super::state::{Job, State};
+use crate::model::{Error, Millis, NameIndex, Result, Span, Timestamp};
+use ties::Ties;
+
+/// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes.
+/// OpenClaw drops a hung run's lock after 5 and may abort it after 6; the flag should come before both.
+const DEFAULT_STALL: Span = Span::secs(180);
+
+/// An installation at one moment.
+pub(super) struct Picture {
+    pub state: State,
+    pub now: Timestamp,
+    pub runs: Vec<Run>,
+    pub locks: Vec<JudgedLock>,
+    stall: Span,
+    ties: Ties,
+}
+
+impl Picture {
+    pub fn of(state: State, stall: Option<Span>, now: Timestamp) -> Self {
+        let stall = stall.unwrap_or(DEFAULT_STALL.max(state.settings.warn_after.unwrap_or(Span::ZERO)));
+        let ties = Ties::of(&state);
+        let mut runs = runs::in_flight(&state, &ties, now);
+        let locks = locks::judge(&state, &mut runs, now);
+        Self { state, now, runs, locks, stall, ties }
+    }
+
+    pub fn run_in(&self, key: &str) -> Option<&Run> {
+        self.runs.iter().find(|run| run.session == key)
+    }
+
+    /// The run that keeps a job from firing.
+    pub fn run_of(&self, job: &Job) -> Option<&Run> {
+        self.runs.iter().find(|run| matches!(&run.stop, Stop::Cancel { job: id, .. } if *id == job.id))
+    }
+
+    /// The job that a session belongs to.
+    pub fn job_of(&self, key: &str) -> Option<&Job> {
+        self.ties.job_of(&self.state, key)
+    }
+
+    /// The limit that a run's silence has passed, if it has.
+    pub fn stalled(&self, run: &Run) -> Option<Millis> {
+        self.stall.finite().filter(|limit| self.now.since(run.active_at) >= *limit)
+    }
+
+    /// The key of the row that a typed name means. The key of a cron run in flight means its job's row.
+    pub fn session_named(&self, typed: &str) -> Result<String> {
+        if let Some(run) = self.runs.iter().find(|run| run.folded.as_deref() == Some(typed)) {
+            return Ok(run.session.clone());
+        }
+        let keys = self.state.entries().map(|entry| &entry.key).chain(self.runs.iter().map(|run| &run.session));
+        let found = keys.map(|key| (key.clone(), key)).collect::<NameIndex<_>>().find("session", typed);
+        found.cloned().map_err(|error| self.state.failure.as_ref().map_or(error, Error::unavailable))
+    }
+
+    pub fn job_named(&self, typed: &str) -> Result<&Job> {
+        self.state.shared.jobs.iter().map(|job| (job.id.clone(), job)).collect::<NameIndex<_>>().find("job", typed)
+    }
+
+    /// A lock by its name, or by that of its file.
+    pub fn lock_named(&self, typed: &str) -> Result<&JudgedLock> {
+        let by_file = self.locks.iter().find(|lock| typed.strip_suffix(".lock") == Some(&lock.file.transcript));
+        let by_name = self.locks.iter().map(|lock| (lock.file.name(), lock)).collect::<NameIndex<_>>();
+        by_file.map_or_else(|| by_name.find("lock", typed), Ok)
+    }
+}

@@ -1,0 +1,64 @@
+//! A cron job as a reminder. OpenClaw counts no skips, so they are derived from the schedule.
+
+use super::Picture;
+use crate::model::{Liveness, Millis, Outcome, ReminderRow, Slot, SlotResult};
+use crate::sources::openclaw::state::Job;
+
+/// OpenClaw's timer wakes at least once a minute.
+const LATE_AFTER: Millis = Millis::secs(90);
+const RECENT_RUNS: usize = 20;
+
+pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
+    let (state, now) = (&picture.state, picture.now);
+    let (run, schedule, paused) = (picture.run_of(job), job.schedule(), job.enabled == Some(false));
+    let started_at = run.and_then(|run| run.started_at);
+    let skipped = started_at.zip(schedule.as_ref()).map(|(start, schedule)| {
+        let first = job.slot_after(schedule, start).filter(|slot| *slot <= now && !paused);
+        first.map(|first| schedule.passed(first, now))
+    });
+    let skips = skipped.as_ref().map(|passed| passed.as_ref().map_or(0, |passed| passed.count));
+    let next_at = job.state.next_at.filter(|_| !paused);
+    let late = next_at.map(|next| now.since(next)).filter(|late| *late > LATE_AFTER && run.is_none());
+
+    let mut recent = ended_runs(picture, job);
+    recent.extend(started_at.map(|at| Slot { at, result: SlotResult::Running, count: 1 }));
+    let slots = skipped.flatten();
+    recent.extend(slots.map(|slots| Slot { at: slots.latest, result: SlotResult::Skipped, count: slots.count }));
+
+    let warning = if run.is_none() && job.state.running_at.is_some() {
+        Some("marked as running, but the gateway that ran it is gone")
+    } else {
+        (late.is_some() && state.gateway.liveness == Liveness::Dead).then_some("its gateway is not running")
+    };
+    ReminderRow {
+        source: source.to_owned(),
+        name: job.id.clone(),
+        title: job.name.clone().filter(|name| *name != job.id),
+        session: Some(run.map_or_else(|| job.session(&state.settings), |run| run.session.clone())),
+        schedule: schedule.map(|schedule| schedule.to_string()).or(job.schedule_kind().map(str::to_owned)),
+        paused,
+        next_at,
+        skipped_duplicates: skips,
+        skip_streak: skips,
+        skips_derived: skips.is_some(),
+        failure_streak: job.state.consecutive_errors,
+        blocked_by: run.map(|run| run.id.clone()),
+        guard_age_ms: started_at.map(|start| now.since(start)),
+        overdue: late.is_some(),
+        late_ms: late,
+        last_error: job.state.last_error.as_ref().map(|error| state.settings.scrub(error)),
+        warning: warning.map(str::to_owned),
+        recent,
+        ..ReminderRow::default()
+    }
+}
+
+fn ended_runs(picture: &Picture, job: &Job) -> Vec<Slot> {
+    let slots = picture.state.shared.tasks_of(job).filter_map(|task| {
+        let result = if task.outcome()? == Outcome::Succeeded { SlotResult::Succeeded } else { SlotResult::Failed };
+        Some(Slot { at: task.started_at?, result, count: 1 })
+    });
+    let mut slots: Vec<_> = slots.take(RECENT_RUNS).collect();
+    slots.reverse();
+    slots
+}

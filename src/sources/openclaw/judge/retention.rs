@@ -1,0 +1,40 @@
+//! Warns where OpenClaw's own sweeps would delete the row of work that is still going on.
+
+use super::Picture;
+use crate::model::Millis;
+use crate::sources::openclaw::keys;
+use crate::sources::openclaw::state::{Entry, Generation, Job};
+
+const MAINTENANCE_KEEPS: Millis = Millis::secs(7 * 86_400);
+
+/// For a row that is live, or that belongs to a running job.
+pub(super) fn warning(picture: &Picture, entry: &Entry, is_live: bool) -> Option<String> {
+    let state = &picture.state;
+    let (spelling, is_descendant) = keys::swept_as(&entry.key)?;
+    let job = picture.job_of(&entry.key).filter(|job| picture.run_of(job).is_some());
+    if !is_live && job.is_none() {
+        return None;
+    }
+    let age = picture.now.since(entry.updated_at?);
+    let is_json = state.generation() == Some(Generation::Json);
+    let mut running = state.shared.jobs.iter().filter(|job| job.state.running_at.is_some());
+    let is_spared = (is_descendant && is_json) || running.any(|job| is_known_as(picture, job, spelling));
+    if age > MAINTENANCE_KEEPS && !is_spared {
+        let cause = job.map(|job| format!(": it does not know \"{spelling}\" as the running job \"{}\"", job.id));
+        return Some(format!("`openclaw tasks maintenance --apply` would prune this row{}", cause.unwrap_or_default()));
+    }
+    let retention = state.settings.run_retention;
+    (is_live && is_json && retention.finite().is_some_and(|kept| age > kept))
+        .then(|| format!("OpenClaw would prune this live row: it is past cron.sessionRetention ({retention})"))
+}
+
+/// The spellings that `tasks maintenance` knows depend on the version. None knows `sessionTarget`.
+fn is_known_as(picture: &Picture, job: &Job, spelling: &str) -> bool {
+    let state = &picture.state;
+    let is_json = state.generation() == Some(Generation::Json);
+    let by_id_only = is_json && (state.version().is_none() || state.is_before(7));
+    let by_key = job.session_key.as_ref().filter(|_| !job.targets_main()).is_some_and(|key| {
+        keys::split(&keys::stored("", key)).and_then(|(_, rest)| rest.strip_prefix("cron:")) == Some(spelling)
+    });
+    job.id.to_lowercase() == spelling || (!by_id_only && (by_key || (is_json && keys::slug(&job.id) == spelling)))
+}

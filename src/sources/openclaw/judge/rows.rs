@@ -1,0 +1,163 @@
+//! The picture as rows.
+
+use std::collections::BTreeMap;
+
+use super::{JudgedLock, Owner, Picture, Run, reminders, retention, runs};
+use crate::model::{
+    LastRun, Liveness, LockRow, LockState, Millis, Outcome, RunRow, SessionRow, SessionState, Snapshot, SourceRow,
+    StuckReason,
+};
+use crate::os;
+use crate::sources::SourceSpec;
+use crate::sources::openclaw::state::{Entry, Generation, Status};
+
+/// The releases that were run against this adapter.
+const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("2026.9.6", Generation::Sqlite)];
+
+impl Picture {
+    pub fn snapshot(&self, spec: &SourceSpec, cannot: BTreeMap<String, String>) -> Snapshot {
+        let (state, source) = (&self.state, spec.name.as_str());
+        let is_folded = |entry: &Entry| self.runs.iter().any(|run| run.folded.as_ref() == Some(&entry.key));
+        let mut sessions = Vec::with_capacity(state.registries().map(|registry| registry.entries.len()).sum());
+        sessions.extend(state.entries().filter(|entry| !is_folded(entry)).map(|entry| self.session_row(entry, source)));
+        // A job can run before it has a row, or without ever having one.
+        let mut unlisted: Vec<_> = self.runs.iter().filter(|run| state.entry(&run.session).is_none()).collect();
+        unlisted.sort_by_key(|run| &run.session);
+        unlisted.dedup_by_key(|run| &run.session);
+        let entries = unlisted.into_iter().map(|run| Entry { key: run.session.clone(), ..Entry::default() });
+        sessions.extend(entries.map(|entry| self.session_row(&entry, source)));
+        Snapshot {
+            sessions,
+            reminders: state.shared.jobs.iter().map(|job| reminders::row(self, job, source)).collect(),
+            locks: self.locks.iter().map(|lock| self.lock_row(lock, source)).collect(),
+            sources: vec![SourceRow { cannot, ..self.source_row(spec) }],
+            ..Snapshot::new(os::hostname(), self.now)
+        }
+    }
+
+    fn session_row(&self, entry: &Entry, source: &str) -> SessionRow {
+        let run = self.run_in(&entry.key);
+        let is_stuck = run.and_then(|run| self.stalled(run)).is_some();
+        SessionRow {
+            source: source.to_owned(),
+            name: entry.key.clone(),
+            title: entry.label.as_ref().map(|label| self.state.settings.scrub(label)),
+            state: match run {
+                Some(_) if is_stuck => SessionState::Stuck,
+                Some(_) => SessionState::Live,
+                None if entry.archived_at.is_some() => SessionState::Archived,
+                None => SessionState::Cold,
+            },
+            reason: is_stuck.then_some(StuckReason::Silent),
+            unseen: false,
+            run: run.map(|run| self.run_row(run).into()),
+            last_run: self.last_run(entry),
+            warning: self.warning(entry, run),
+        }
+    }
+
+    fn run_row(&self, run: &Run) -> RunRow {
+        let (quiet, limit) = (self.now.since(run.active_at), self.stalled(run));
+        RunRow {
+            id: run.id.clone(),
+            pid: self.state.gateway.pid,
+            registered: true,
+            reminder: run.job.clone(),
+            age_ms: run.started_at.map(|start| self.now.since(start)),
+            quiet_ms: Some(quiet),
+            value_ms: limit.map(|_| quiet),
+            limit_ms: limit,
+            ..RunRow::default()
+        }
+    }
+
+    pub fn last_run(&self, entry: &Entry) -> Option<LastRun> {
+        let outcome = match entry.status {
+            None => return self.last_run_of_job(&entry.key),
+            Some(Status::Running) if self.run_in(&entry.key).is_some() => return None,
+            Some(Status::Running) => Outcome::Lost,
+            Some(Status::Done) => Outcome::Succeeded,
+            Some(Status::Failed) => Outcome::Failed,
+            Some(Status::Killed) => Outcome::Terminated,
+            Some(Status::Timeout) => Outcome::TimedOut,
+            Some(Status::Other) => Outcome::Unknown,
+        };
+        let ended_at = entry.ended_at.filter(|_| outcome != Outcome::Lost);
+        Some(LastRun { id: runs::chat_run_id(entry), outcome, exit_code: None, ended_at })
+    }
+
+    /// A job's own row has no status.
+    fn last_run_of_job(&self, key: &str) -> Option<LastRun> {
+        let job = self.job_of(key).filter(|job| job.session(&self.state.settings) == key)?;
+        if let (Some(start), None) = (job.state.running_at, self.run_of(job)) {
+            return Some(LastRun { id: job.run_id(start), outcome: Outcome::Lost, exit_code: None, ended_at: None });
+        }
+        let start = job.state.last_at?;
+        let task = self.state.shared.tasks_of(job).find(|task| task.started_at == Some(start));
+        let outcome = task.and_then(|task| task.outcome()).or(match job.state.last_run_status.as_deref() {
+            Some("ok") => Some(Outcome::Succeeded),
+            Some("error") => Some(Outcome::Failed),
+            _ => None,
+        })?;
+        let ended_at = job.state.last_duration_ms.map(|took| start + Millis(took));
+        Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at })
+    }
+
+    fn warning(&self, entry: &Entry, run: Option<&Run>) -> Option<String> {
+        let mut warnings = Vec::new();
+        let own_row = run.and_then(|run| self.state.entry(run.folded.as_ref()?));
+        warnings.extend(retention::warning(self, own_row.unwrap_or(entry), run.is_some()));
+        if run.is_none() && entry.is_running() {
+            let cause = if self.state.gateway.liveness == Liveness::Dead { "its gateway" } else { "its run" };
+            warnings.push(format!("marked as running, but {cause} is gone"));
+        }
+        for lock in self.locks.iter().filter(|lock| lock.session.as_ref() == Some(&entry.key)) {
+            warnings.extend(match lock.state(self.now) {
+                LockState::Held => None,
+                _ if lock.owner == Owner::EndedRun => Some("blocked: its run is gone, but not its lock".to_owned()),
+                state => Some(format!("its lock is {state}")),
+            });
+        }
+        (!warnings.is_empty()).then(|| warnings.join("; "))
+    }
+
+    fn lock_row(&self, lock: &JudgedLock, source: &str) -> LockRow {
+        LockRow {
+            source: source.to_owned(),
+            name: lock.file.name(),
+            session: lock.session.clone(),
+            run: lock.run().map(str::to_owned),
+            pid: lock.holder().map(|holder| holder.pid),
+            state: lock.state(self.now),
+            age_ms: Some(self.now.since(lock.file.taken_at)),
+            max_hold_ms: lock.holder().and_then(|holder| holder.max_hold_ms),
+            lease: Some(lock.file.lease.clone()),
+            note: lock.note(),
+            ..LockRow::default()
+        }
+    }
+
+    fn source_row(&self, spec: &SourceSpec) -> SourceRow {
+        let state = &self.state;
+        let (version, generation) = (state.version(), state.generation());
+        let store = generation.map(|generation| if generation == Generation::Json { "JSON" } else { "SQLite" });
+        let was_run = |(release, kind)| version == Some(release) && generation.is_none_or(|found| found == kind);
+        let newer = state.newer.then(|| "its databases are from a newer version, so some rows may be wrong".to_owned());
+        SourceRow {
+            name: spec.name.clone(),
+            kind: "openclaw".to_owned(),
+            ok: state.failure.is_none(),
+            error: state.failure.clone(),
+            location: Some(spec.path.display().to_string()),
+            version: match (version, store) {
+                (Some(version), Some(store)) => Some(format!("{version} ({store})")),
+                _ => version.or(store).map(str::to_owned),
+            },
+            verified: version.or(store).map(|_| !state.newer && VERIFIED.into_iter().any(was_run)),
+            running: (state.gateway.liveness != Liveness::Unknown).then_some(state.gateway.liveness == Liveness::Alive),
+            read_at: state.failure.is_none().then_some(self.now),
+            warnings: state.problems.iter().cloned().chain(newer).collect(),
+            ..SourceRow::default()
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Which runs are in flight. `running` in a file is only a claim, since it survives a crash.
+
+use super::Ties;
+use crate::model::{Liveness, Millis, Timestamp};
+use crate::sources::files::Stamp;
+use crate::sources::openclaw::keys;
+use crate::sources::openclaw::state::{Agent, Entry, Generation, Job, State};
+
+/// A job and its session are in two databases, which disagree for a moment as a run starts and ends.
+const STORES_AGREE_IN: Millis = Millis::secs(30);
+/// An incoming message updates the row within this time, however stuck the run is.
+const MESSAGE_IS_FILED_IN: Millis = Millis::secs(5);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Run {
+    pub id: String,
+    /// The key of the row that shows it.
+    pub session: String,
+    /// The key of a cron run's own row, which is shown as part of its job's.
+    pub folded: Option<String>,
+    pub job: Option<String>,
+    pub started_at: Option<Timestamp>,
+    /// Its latest sign of life.
+    pub active_at: Timestamp,
+    pub stop: Stop,
+}
+
+/// How the gateway ends a run. Aborting the session of a cron run does nothing.
+#[derive(Debug, Clone)]
+pub(crate) enum Stop {
+    Abort { run: Option<String> },
+    Cancel { job: String, task: Option<String> },
+}
+
+/// OpenClaw keeps no run id in the JSON generation, and none after the end in the other.
+pub(super) fn chat_run_id(entry: &Entry) -> String {
+    let session: String = entry.session_id.as_deref().unwrap_or("run").chars().take(8).collect();
+    format!("{session}:{}", entry.started_at.unwrap_or_default().unix_ms())
+}
+
+pub(super) fn in_flight(state: &State, ties: &Ties, now: Timestamp) -> Vec<Run> {
+    let mut runs: Vec<Run> = state.shared.jobs.iter().filter_map(|job| of_job(state, job)).collect();
+    for agent in &state.agents {
+        for entry in agent.registry.iter().flat_map(|registry| &registry.entries).filter(|entry| entry.is_running()) {
+            let active_at = last_sign(agent, entry);
+            let is_its_row = |run: &&mut Run| run.session == entry.key || run.folded.as_ref() == Some(&entry.key);
+            if let Some(run) = runs.iter_mut().find(is_its_row) {
+                run.active_at = run.active_at.max(active_at);
+                continue;
+            }
+            // A subagent below a run's key has a run of its own.
+            let is_own_row =
+                keys::base_of_run(&entry.key).is_some() && !keys::swept_as(&entry.key).is_some_and(|(_, below)| below);
+            let job = ties.job_of(state, &entry.key).filter(|_| is_own_row);
+            let left_over = job.is_some_and(|job| is_left_over(state, job, active_at, now));
+            if !left_over && (is_hosted(state, active_at) || is_locked(state, agent, entry)) {
+                runs.push(Run {
+                    id: chat_run_id(entry),
+                    session: entry.key.clone(),
+                    folded: None,
+                    job: job.map(|job| job.id.clone()),
+                    started_at: entry.started_at,
+                    active_at,
+                    stop: Stop::Abort { run: entry.lifecycle_run_id.clone() },
+                });
+            }
+        }
+    }
+    runs
+}
+
+/// Whether the gateway that was there at `time` may still be.
+fn is_hosted(state: &State, time: Timestamp) -> bool {
+    state.gateway.liveness != Liveness::Dead && state.gateway.started_at <= Some(time)
+}
+
+fn is_locked(state: &State, agent: &Agent, entry: &Entry) -> bool {
+    let locks = state.locks.iter().filter(|lock| lock.agent == agent.id && entry.writes_to(&lock.transcript));
+    locks.filter_map(|lock| lock.holder.as_ref().ok()).any(|holder| holder.liveness() == Liveness::Alive)
+}
+
+/// In the SQLite generation, the row of an interrupted cron run says `running` for good.
+fn is_left_over(state: &State, job: &Job, active_at: Timestamp, now: Timestamp) -> bool {
+    let is_past = job.state.running_at.map_or(now.since(active_at) > STORES_AGREE_IN, |start| active_at < start);
+    state.generation() == Some(Generation::Sqlite) && is_past
+}
+
+fn of_job(state: &State, job: &Job) -> Option<Run> {
+    let started_at = job.state.running_at.filter(|start| is_hosted(state, *start))?;
+    let session = job.session_of_run(&state.settings, state.generation(), started_at);
+    let task = state.shared.tasks_of(job).find(|task| task.status == "running");
+    let base = state.entry(&session);
+    let named = task.and_then(|task| task.session_key.clone()).filter(|key| keys::base_of_run(key).is_some());
+    let implied = base.and_then(|base| Some(format!("{session}:run:{}", base.session_id.as_ref()?)));
+    let own = named.or(implied).and_then(|key| state.entry(&key)).filter(|own| own.is_running() && own.key != session);
+    let agent = state.agents.iter().find(|agent| keys::split(&session).is_some_and(|(id, _)| id == agent.id));
+    Some(Run {
+        id: job.run_id(started_at),
+        folded: own.map(|own| own.key.clone()),
+        job: Some(job.id.clone()),
+        started_at: Some(started_at),
+        active_at: agent.zip(base).map_or(started_at, |(agent, base)| last_sign(agent, base).max(started_at)),
+        stop: Stop::Cancel { job: job.id.clone(), task: task.map(|task| task.id.clone()) },
+        session,
+    })
+}
+
+fn last_sign(agent: &Agent, entry: &Entry) -> Timestamp {
+    let file = entry.transcript().and_then(|name| Stamp::of(&agent.folder.join(name)).ok()?);
+    let message = entry.last_interaction_at.filter(|at| entry.started_at.is_some_and(|start| start < *at));
+    let updated = entry.updated_at.filter(|at| message.is_none_or(|message| at.since(message) > MESSAGE_IS_FILED_IN));
+    [entry.started_at, updated, entry.written_at, file.map(Stamp::modified)]
+        .into_iter()
+        .max()
+        .flatten()
+        .unwrap_or_default()
+}

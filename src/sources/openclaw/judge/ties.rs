@@ -1,0 +1,28 @@
+//! Ties sessions to cron jobs, by every spelling that a job has in session keys.
+
+use std::collections::HashMap;
+
+use crate::sources::openclaw::keys;
+use crate::sources::openclaw::state::{Job, State};
+
+/// For each key that a job's sessions are made from, that job's place in the list.
+pub(super) struct Ties(HashMap<String, usize>);
+
+impl Ties {
+    pub fn of(state: &State) -> Self {
+        let mut claims = Vec::new();
+        for (place, job) in state.shared.jobs.iter().enumerate() {
+            let spellings = job.spellings(&state.settings).into_iter().enumerate();
+            let idle = job.state.running_at.is_none();
+            claims.extend(spellings.filter_map(|(doubt, key)| Some(((doubt, idle), key?, place))));
+        }
+        // Where two jobs share a key, the later claim stays: the surer spelling, then the job that runs.
+        claims.sort_by_key(|(rank, ..)| std::cmp::Reverse(*rank));
+        Self(claims.into_iter().map(|(_, key, place)| (key, place)).collect())
+    }
+
+    pub fn job_of<'a>(&self, state: &'a State, key: &str) -> Option<&'a Job> {
+        let place = self.0.get(key).or_else(|| self.0.get(keys::base_of_run(key)?))?;
+        state.shared.jobs.get(*place)
+    }
+}

@@ -1,0 +1,45 @@
+//! How OpenClaw spells session keys. One job can appear in them in four ways.
+
+const MAX_SLUG: usize = 64;
+
+fn dashed(text: &str) -> String {
+    let lower = text.to_lowercase();
+    let parts = lower.split(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '_' | '-')));
+    let joined = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-");
+    joined.trim_matches('-').chars().take(MAX_SLUG).collect()
+}
+
+/// A job's id as the JSON generation writes it in the key of a `main` job's run.
+pub(super) fn slug(id: &str) -> String {
+    Some(dashed(id)).filter(|slug| !slug.is_empty()).unwrap_or_else(|| "job".to_owned())
+}
+
+pub(super) fn agent_id(name: &str) -> String {
+    Some(dashed(name)).filter(|id| !id.is_empty()).unwrap_or_else(|| "main".to_owned())
+}
+
+/// The key under which `key` is stored for `agent`.
+pub(super) fn stored(agent: &str, key: &str) -> String {
+    let key = key.trim().to_lowercase();
+    if key.starts_with("agent:") { key } else { format!("agent:{}:{key}", agent_id(agent)) }
+}
+
+/// The agent and the rest of a stored key.
+pub(super) fn split(key: &str) -> Option<(&str, &str)> {
+    key.strip_prefix("agent:")?.split_once(':')
+}
+
+/// The key that a cron run's key, or one below it, was made from.
+pub(super) fn base_of_run(key: &str) -> Option<&str> {
+    let (base, _) = key.rsplit_once(":run:")?;
+    split(base)?.1.starts_with("cron:").then_some(base)
+}
+
+/// What OpenClaw's sweeps take for the job in a key, and whether the key is below a run's own.
+pub(super) fn swept_as(key: &str) -> Option<(&str, bool)> {
+    let mut parts = split(key)?.1.split(':');
+    match [parts.next()?, parts.next()?, parts.next()?, parts.next()?] {
+        ["cron", job, "run", run] if !job.is_empty() && !run.is_empty() => Some((job, parts.next().is_some())),
+        _ => None,
+    }
+}

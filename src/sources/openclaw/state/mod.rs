@@ -1,0 +1,220 @@
+//! What an installation's files say. Nothing here judges, and nothing contacts the gateway.
+
+mod cron;
+mod gateway;
+mod json_registry;
+mod locks;
+mod registry;
+mod settings;
+mod shared;
+mod sqlite_registry;
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(super) use cron::{Job, Task};
+pub(super) use gateway::Gateway;
+pub(super) use locks::{Holder, Lock};
+pub(super) use registry::{Entry, Generation, Registry, Status};
+pub(super) use settings::{Credential, Settings};
+pub(super) use shared::Shared;
+pub(super) use transcript::tail;
+
+use super::discover::{Install, expand};
+use crate::model::{Result, Timestamp};
+use crate::sources::files::{self, Cache};
+use crate::sources::sqlite;
+
+/// The newest schemas that were checked against the real system.
+const NEWEST_AGENT_SCHEMA: u32 = 23;
+const NEWEST_SHARED_SCHEMA: u32 = 18;
+
+/// One reading of an installation.
+pub(super) struct State {
+    pub settings: Arc<Settings>,
+    pub gateway: Gateway,
+    pub agents: Vec<Agent>,
+    pub locks: Vec<Lock>,
+    pub shared: Arc<Shared>,
+    /// The jobs could be read, so one that is not marked as running is not running.
+    pub jobs_known: bool,
+    /// A schema is newer than any that was checked.
+    pub newer: bool,
+    /// Why no session could be read.
+    pub failure: Option<String>,
+    /// The other parts that could not be read.
+    pub problems: Vec<String>,
+}
+
+pub(super) struct Agent {
+    pub id: String,
+    /// Where its transcripts and their locks are, in the JSON generation.
+    pub folder: PathBuf,
+    /// `None` if it is unreadable.
+    pub registry: Option<Arc<Registry>>,
+}
+
+impl State {
+    pub fn registries(&self) -> impl Iterator<Item = &Registry> {
+        self.agents.iter().filter_map(|agent| agent.registry.as_deref())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.registries().flat_map(|registry| &registry.entries)
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.registries().find_map(|registry| registry.get(key))
+    }
+
+    pub fn generation(&self) -> Option<Generation> {
+        self.registries().filter_map(|registry| registry.generation).max()
+    }
+
+    pub fn version(&self) -> Option<&str> {
+        self.shared.version.as_deref().or(self.settings.version.as_deref())
+    }
+
+    /// Whether its version, if known, is from before this month of 2026.
+    pub fn is_before(&self, month: u32) -> bool {
+        let mut numbers = self.version().unwrap_or_default().split('.').map(|number| number.parse::<u32>().ok());
+        numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|release| release < (2026, month))
+    }
+}
+
+/// Reads an installation again and again, parsing only what changed.
+pub(super) struct Reader {
+    install: Install,
+    settings: Cache<Settings>,
+    shared: shared::Reader,
+    files: Cache<Registry>,
+    databases: Cache<Option<Arc<Registry>>, sqlite::Stamp>,
+    locks: locks::Reader,
+    gateway: gateway::Finder,
+}
+
+impl Reader {
+    pub fn new(install: Install) -> Self {
+        Self {
+            install,
+            settings: Cache::default(),
+            shared: shared::Reader::default(),
+            files: Cache::default(),
+            databases: Cache::default(),
+            locks: locks::Reader::default(),
+            gateway: gateway::Finder::default(),
+        }
+    }
+
+    pub fn read(&mut self, now: Timestamp) -> State {
+        let mut problems = Vec::new();
+        let settings = self.settings.get(&self.install.config(), |path| Settings::read(path, &self.install));
+        let settings = noted(settings, &mut problems).flatten().unwrap_or_else(|| Settings::bare(&self.install).into());
+        let shared = noted(self.shared.read(&self.install), &mut problems);
+        let jobs_known = shared.as_ref().is_some_and(|shared| shared.problem.is_none());
+        let shared = shared.unwrap_or_default();
+        problems.extend(shared.problem.clone());
+
+        let (mut agents, mut locks, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, database) in noted(self.agent_databases(&shared), &mut unread).unwrap_or_default() {
+            let file = self.registry_file(&id, &settings);
+            let folder = file.parent().map(Path::to_owned).unwrap_or_default();
+            // Locks first: a run that starts in between then shows without its lock, not the reverse.
+            locks.extend(noted(self.locks.read(&id, &folder), &mut problems).unwrap_or_default());
+            let registry = noted(self.registry(&id, &database, &file, &mut problems), &mut unread);
+            agents.push(Agent { id, folder, registry });
+        }
+        self.files.sweep();
+        self.databases.sweep();
+        self.locks.sweep();
+
+        let gateway = self.gateway.find(&self.install, &settings, shared.lease.as_ref(), &locks, now);
+        let mut state =
+            State { settings, gateway, agents, locks, shared, jobs_known, newer: false, failure: None, problems };
+        self.note_faults(&mut state, unread);
+        state
+    }
+
+    fn note_faults(&self, state: &mut State, mut unread: Vec<String>) {
+        let root = &self.install.root;
+        if !unread.is_empty() && state.generation().is_none() {
+            state.failure = Some(unread.remove(0));
+        } else if !root.is_dir() {
+            state.failure = Some(format!("there is no folder {}", root.display()));
+        } else if state.agents.is_empty() && !self.install.config().exists() && !root.join("state").exists() {
+            let folder = root.display();
+            state.failure = Some(format!("{folder} has no openclaw.json, agents or state, so it is no state folder"));
+        }
+        unread.extend(state.registries().filter_map(|registry| registry.problem.clone()));
+        state.problems.append(&mut unread);
+        state.newer = state.shared.schema > NEWEST_SHARED_SCHEMA
+            || state.registries().any(|registry| registry.schema > NEWEST_AGENT_SCHEMA);
+    }
+
+    fn agent_databases(&self, shared: &Shared) -> Result<BTreeMap<String, PathBuf>> {
+        let folders = files::list(&self.install.root.join("agents"))?.into_iter().filter(|folder| folder.is_dir());
+        let usual = folders.filter_map(|folder| {
+            Some((folder.file_name()?.to_str()?.to_owned(), folder.join("agent").join("openclaw-agent.sqlite")))
+        });
+        let listed = shared.agent_databases.iter().map(|(id, path)| (id.clone(), self.install.root.join(path)));
+        let mut databases: BTreeMap<_, _> = usual.collect();
+        for (id, path) in listed.filter(|(_, path)| path.exists()) {
+            if !databases.get(&id).is_some_and(|usual| usual.exists()) {
+                databases.insert(id, path);
+            }
+        }
+        Ok(databases)
+    }
+
+    fn registry_file(&self, agent: &str, settings: &Settings) -> PathBuf {
+        let usual = || self.install.root.join("agents").join(agent).join("sessions").join("sessions.json");
+        let moved = settings.store.as_ref().map(|store| store.replace("{agentId}", agent));
+        // A store that all agents share is read once, as the default agent's.
+        let moved = moved.filter(|path| Some(path) != settings.store.as_ref() || agent == settings.default_agent);
+        moved.map_or_else(usual, |path| expand(&path, self.install.home.as_deref()))
+    }
+
+    /// The database if it holds sessions, else the file. The JSON generation has a database too, without them.
+    fn registry(
+        &mut self,
+        id: &str,
+        database: &Path,
+        file: &Path,
+        problems: &mut Vec<String>,
+    ) -> Result<Arc<Registry>> {
+        let from_database = sqlite::Stamp::of(database).and_then(|stamp| match stamp {
+            Some(stamp) => self.databases.get_at(database, stamp, |path| sqlite_registry::read(path, id)),
+            None => Ok(Arc::new(None)),
+        });
+        if let Ok(Some(registry)) = from_database.as_deref() {
+            return Ok(registry.clone());
+        }
+        match self.files.get(file, |path| json_registry::read(path, id))? {
+            Some(registry) => {
+                noted(from_database, problems);
+                Ok(registry)
+            }
+            None => from_database.map(|_| Arc::default()),
+        }
+    }
+}
+
+fn noted<T>(result: Result<T>, problems: &mut Vec<String>) -> Option<T> {
+    result.map_err(|error| problems.push(error.message)).ok()
+}
+
+/// For serde: a time in milliseconds, which JavaScript may write with a fraction.
+fn unix_ms<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+    let millis: Option<f64> = serde::Deserialize::deserialize(from)?;
+    Ok(millis.map(|millis| Timestamp::from_unix_ms(millis as i64)))
+}
+
+fn time_in(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Option<Timestamp>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(Timestamp::from_unix_ms))
+}
+
+fn schema_of(connection: &rusqlite::Connection) -> rusqlite::Result<u32> {
+    connection.query_row("PRAGMA user_version", [], |row| row.get(0))
+}

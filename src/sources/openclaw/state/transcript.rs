@@ -1,0 +1,94 @@
+//! The start and the end of a transcript, from a file or from a database.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Agent, Generation};
+use crate::model::{ErrorKind, Result};
+use crate::sources::{files, sqlite};
+
+const READ_BYTES: u64 = 256 << 10;
+const TAIL_EVENTS: u32 = 60;
+const MAX_TAG_CHARS: usize = 1024;
+
+/// A cron run's first prompt opens with `[cron:<id> <name>]`. This is what follows the colon.
+pub(super) fn cron_tag(path: &Path) -> Option<String> {
+    let mut start = Vec::new();
+    files::open(path).ok()?.take(READ_BYTES).read_to_end(&mut start).ok()?;
+    let prompt = events(&start).find(|event| event["message"]["role"] == "user")?;
+    Some(words(&prompt["message"]["content"]).strip_prefix("[cron:")?.chars().take(MAX_TAG_CHARS).collect())
+}
+
+/// The last messages of a session, in words. `file` is its transcript's name in the JSON generation.
+pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Result<Vec<String>> {
+    let bytes = match agent.registry.as_ref().filter(|registry| registry.generation == Some(Generation::Sqlite)) {
+        Some(registry) => end_of_table(&registry.path, session_id)?,
+        None => match end_of_file(&agent.folder.join(file)) {
+            Err(error) if error.kind == ErrorKind::NotFound => Vec::new(),
+            bytes => bytes?,
+        },
+    };
+    Ok(events(&bytes).filter_map(|event| in_words(&event["message"])).collect())
+}
+
+fn end_of_file(path: &Path) -> Result<Vec<u8>> {
+    let (mut file, mut bytes) = (files::open(path)?, Vec::new());
+    file.metadata()
+        .and_then(|about| file.seek(SeekFrom::Start(about.len().saturating_sub(READ_BYTES))))
+        .and_then(|_| file.take(READ_BYTES).read_to_end(&mut bytes))
+        .map_err(|cause| files::unreadable(path, cause))?;
+    Ok(bytes)
+}
+
+fn end_of_table(path: &Path, session_id: Option<&str>) -> Result<Vec<u8>> {
+    sqlite::read(path, |connection| {
+        let columns = sqlite::columns(connection, "transcript_events")?;
+        if columns.is_empty() {
+            return Ok(Vec::new());
+        }
+        let packed = if columns.iter().any(|column| column == "event_zstd") { "event_zstd" } else { "NULL" };
+        let query = format!(
+            "SELECT event_json, {packed} FROM transcript_events WHERE session_id = ?1 ORDER BY seq DESC LIMIT ?2"
+        );
+        let mut lines: Vec<Vec<u8>> = connection
+            .prepare(&query)?
+            .query_map((session_id, TAIL_EVENTS), |row| {
+                let (plain, packed): (Option<String>, Option<Vec<u8>>) = row.try_into()?;
+                Ok(plain.map(String::into_bytes).or_else(|| unpack(&packed?)).unwrap_or_default())
+            })?
+            .collect::<rusqlite::Result<_>>()?;
+        lines.reverse();
+        Ok(lines.join(&b'\n'))
+    })
+}
+
+#[cfg(feature = "zstd")]
+fn unpack(packed: &[u8]) -> Option<Vec<u8>> {
+    zstd::bulk::decompress(packed, READ_BYTES as usize).ok()
+}
+
+#[cfg(not(feature = "zstd"))]
+fn unpack(_: &[u8]) -> Option<Vec<u8>> {
+    None
+}
+
+/// A line that is cut, at either end of what was read, is left out.
+fn events(lines: &[u8]) -> impl Iterator<Item = Value> {
+    lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
+}
+
+fn in_words(message: &Value) -> Option<String> {
+    let error = message["errorMessage"].as_str().map(|error| format!(" (error: {error})")).unwrap_or_default();
+    Some(format!("{}: {}{error}", message["role"].as_str()?, words(&message["content"])))
+}
+
+fn words(content: &Value) -> String {
+    let Some(parts) = content.as_array() else { return content.as_str().unwrap_or_default().to_owned() };
+    let in_words = |part: &Value| match part["type"].as_str()? {
+        "toolCall" => Some(format!("calls {}", part["name"].as_str()?)),
+        _ => part["text"].as_str().map(str::to_owned),
+    };
+    parts.iter().filter_map(in_words).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,28 @@
+//! Tests of what only the inside shows. What a user sees is tested through the binary, in `tests/e2e`.
+
+mod discovery;
+mod previews;
+mod samples;
+
+use std::path::Path;
+
+use super::OpenClaw;
+use crate::sources::SourceSpec;
+
+/// The source for a state folder whose `TMPDIR` is the folder's parent.
+fn source_at(root: &Path) -> OpenClaw {
+    let (name, keep_in) = ("openclaw".to_owned(), root.with_file_name("keep"));
+    let spec = SourceSpec { name, path: root.to_owned(), url: None, stall: None, keep_in };
+    OpenClaw::new(spec, &|key| (key == "TMPDIR").then(|| root.parent().unwrap().display().to_string()))
+}
+
+fn write(path: &Path, text: impl ToString) {
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, text.to_string()).unwrap();
+}
+
+/// This process, as OpenClaw records one: its pid and its start time.
+fn own_process() -> (u32, u64) {
+    let process = crate::os::identify(std::process::id()).unwrap();
+    (process.pid, process.start)
+}

@@ -1,0 +1,103 @@
+//! What a preview pins, and what is read again.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{own_process, source_at, write};
+use crate::model::{Action, Millis, UnlockMode};
+use crate::os;
+use crate::sources::Source;
+use crate::sources::openclaw::OpenClaw;
+
+const KEY: &str = "agent:main:ops";
+
+/// One running session and its lock, with this process as a gateway whose files name no port.
+struct Scene {
+    source: OpenClaw,
+    sessions: PathBuf,
+    _folder: TempDir,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, (pid, start)) = (folder.path().join("state"), own_process());
+        write(&root.join("tmp/openclaw-0/gateway.state.lock"), json!({"pid": pid, "startTime": start}));
+        let scene = Self { source: source_at(&root), sessions: root.join("agents/main/sessions"), _folder: folder };
+        scene.set_row("running", 1000);
+        scene.lock(start, Millis::secs(60));
+        scene
+    }
+
+    fn set_row(&self, status: &str, started_at: u64) {
+        let row = json!({"sessionId": "s", "status": status, "startedAt": started_at, "updatedAt": started_at});
+        write(&self.sessions.join("sessions.json"), json!({KEY: row}));
+    }
+
+    fn lock(&self, start: u64, age: Millis) {
+        let holder = json!({"pid": own_process().0, "starttime": start, "createdAt": os::wall() - age});
+        write(&self.sessions.join("s.jsonl.lock"), holder);
+    }
+
+    fn confirmed(&mut self, action: Action) -> Action {
+        self.source.preview(action).unwrap().choices.remove(0).action
+    }
+}
+
+fn unlock() -> Action {
+    Action::Unlock { lock: "s.jsonl.lock".into(), lease: None, mode: UnlockMode::IfDead }
+}
+
+#[test]
+fn a_confirmation_never_lands_on_a_later_run() {
+    let mut scene = Scene::new();
+    let kill = scene.confirmed(Action::Kill { session: KEY.into(), run: None });
+    scene.set_row("done", 1000);
+    let archive = scene.confirmed(Action::Archive { session: KEY.into(), run: None });
+    scene.set_row("running", 20_000);
+    assert_eq!(scene.source.act(kill).unwrap_err().message, "run s:1000 was replaced by run s:20000");
+    assert!(scene.source.act(archive).unwrap_err().message.contains("has started run s:20000"));
+}
+
+#[test]
+fn a_confirmation_never_lands_on_a_later_lock() {
+    let mut scene = Scene::new();
+    scene.lock(1, Millis::secs(60));
+    let unlock = scene.confirmed(unlock());
+    scene.lock(1, Millis::secs(1));
+    assert!(scene.source.act(unlock).unwrap_err().message.contains("changed hands"));
+
+    let read = scene.source.look().state.locks.remove(0);
+    scene.lock(22, Millis::secs(1));
+    assert_eq!(read.remove_unchanged(), Ok(false));
+    assert!(read.path.exists());
+}
+
+#[test]
+fn unlocking_a_live_holder_offers_to_stop_it() {
+    let choice = Scene::new().source.preview(unlock()).unwrap().choices.remove(0);
+    assert_eq!(
+        (choice.label.as_str(), choice.effects[0].as_str()),
+        ("stop the holder, then release", "Its holder is alive")
+    );
+    assert!(matches!(choice.action, Action::Unlock { mode: UnlockMode::Force, lease: Some(_), .. }));
+}
+
+#[test]
+fn a_port_that_nothing_names_is_not_contacted() {
+    let refusal = Scene::new().source.act(Action::Kill { session: KEY.into(), run: None }).unwrap_err();
+    assert!(refusal.message.contains("name no port"), "{refusal}");
+}
+
+#[test]
+fn a_registry_is_parsed_again_only_after_a_change() {
+    let mut scene = Scene::new();
+    let registry = |scene: &mut Scene| scene.source.look().state.agents.remove(0).registry.unwrap();
+    let first = registry(&mut scene);
+    assert!(Arc::ptr_eq(&first, &registry(&mut scene)));
+    scene.set_row("done", 1000);
+    assert!(!registry(&mut scene).entries[0].is_running());
+}

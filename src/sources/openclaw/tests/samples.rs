@@ -1,0 +1,139 @@
+//! Checks against state folders captured from real gateways, where they are at hand.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{own_process, source_at, write};
+use crate::model::{LockState, Millis, Outcome, SessionRow, SessionState, Snapshot, Timestamp};
+use crate::os;
+use crate::sources::openclaw::keys;
+use crate::sources::openclaw::state::Job;
+use crate::sources::{Source, files};
+
+const JSON: &str = "2026.6.11";
+const SQLITE: &str = "2026.9.6";
+
+fn samples() -> Vec<PathBuf> {
+    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
+    files::list(&std::env::var_os("UNSTUCK_SAMPLES").map_or(beside, PathBuf::from).join("openclaw")).unwrap()
+}
+
+fn sample(version: &str) -> Option<PathBuf> {
+    samples().into_iter().find(|sample| sample.ends_with(version))
+}
+
+fn captured_at(sample: &Path) -> Timestamp {
+    Timestamp::from_unix_ms(files::json(&sample.join("captured-at-ms.txt"), 99).unwrap())
+}
+
+/// Copies a folder, naming this process wherever a lock or a pid file names the gateway.
+fn revive(from: &Path, to: &Path, root: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for path in files::list(from).unwrap() {
+        let copy = to.join(path.file_name().unwrap());
+        if path.is_dir() {
+            revive(&path, &copy, root);
+        } else if path.extension().is_some_and(|ending| ending == "lock") {
+            let (mut record, (pid, start)) = (files::json::<Value>(&path, 9999).unwrap(), own_process());
+            let config = root.join("openclaw.json");
+            let own =
+                json!({"pid": pid, "starttime": start, "startTime": start, "stateDir": root, "configPath": config});
+            record.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+            write(&copy, record);
+        } else {
+            fs::write(&copy, fs::read(&path).unwrap()).unwrap();
+            let modified = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1);
+            fs::File::options().write(true).open(&copy).unwrap().set_modified(modified).unwrap();
+        }
+    }
+}
+
+/// The sample as it was when captured, and as it would be 10 silent minutes later.
+fn read_alive(sample: &Path) -> [Snapshot; 2] {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().join("state");
+    revive(&sample.join("dot-openclaw"), &root, &root);
+    let temp = folder.path().join(format!("openclaw-{}", os::owner_id(&root).unwrap()));
+    revive(&sample.join("tmpdir/openclaw-1000"), &temp, &root);
+    [0, 600].map(|later| source_at(&root).read(captured_at(sample) + Millis::secs(later)))
+}
+
+fn named(snapshot: &Snapshot, state: SessionState) -> Vec<&str> {
+    let rows = snapshot.sessions.iter().filter(|row| row.state == state);
+    rows.map(|row| row.name.trim_start_matches("agent:main:")).collect()
+}
+
+fn row<'a>(snapshot: &'a Snapshot, part: &str) -> &'a SessionRow {
+    snapshot.sessions.iter().find(|row| row.name.contains(part)).unwrap()
+}
+
+#[test]
+fn with_its_gateway_gone_no_sample_has_a_run() {
+    for sample in samples() {
+        let snapshot = source_at(&sample.join("dot-openclaw")).read(captured_at(&sample) + Millis::secs(3600));
+        let source = &snapshot.sources[0];
+        assert_eq!((source.problems().as_str(), source.verified, source.running), ("", Some(true), Some(false)));
+        assert!(snapshot.sessions.len() >= 15 && snapshot.sessions.iter().all(|row| row.run.is_none()));
+        assert!(snapshot.locks.iter().all(|lock| lock.state == LockState::Orphaned));
+        assert!(snapshot.reminders.len() >= 8 && snapshot.reminders.iter().all(|job| job.blocked_by.is_none()));
+        assert!(!serde_json::to_string(&snapshot).unwrap().contains("REPLACE_ME"));
+    }
+}
+
+#[test]
+fn the_json_sample_has_four_runs_with_a_lock_each() {
+    let Some([then, later]) = sample(JSON).as_deref().map(read_alive) else { return };
+    let running = ["cron:daily report", "cron:daily-monitor", "hung", "tool"];
+    assert_eq!(named(&then, SessionState::Live), running);
+    assert_eq!(named(&later, SessionState::Stuck), running);
+    let locks: Vec<_> =
+        then.locks.iter().map(|lock| (&lock.name[5..9], &lock.session.as_ref().unwrap()[11..])).collect();
+    assert_eq!(locks, [("c315", "hung"), ("a5a9", "tool"), ("ff96", running[0]), ("b208", running[1])]);
+    assert!(then.locks.iter().all(|lock| lock.state == LockState::Held && lock.max_hold_ms == Some(Millis(300_000))));
+    assert!(later.locks.iter().all(|lock| lock.state == LockState::Overdue));
+    assert_eq!(row(&then, "cron:broken").last_run.as_ref().unwrap().outcome, Outcome::Failed);
+    let monitor = then.reminders.iter().find(|job| job.name == "monitor").unwrap();
+    assert_eq!(monitor.blocked_by.as_ref(), Some(&row(&then, "daily-monitor").run.as_ref().unwrap().id));
+}
+
+#[test]
+fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
+    let Some([then, later]) = sample(SQLITE).as_deref().map(read_alive) else { return };
+    assert_eq!(named(&then, SessionState::Live), ["cron:daily report", "in-flight"]);
+    assert_eq!(named(&later, SessionState::Stuck), ["cron:daily report", "in-flight"]);
+    assert_eq!(named(&then, SessionState::Archived), ["failed", "to-archive"]);
+    assert_eq!(row(&then, "d5923bd9").last_run.as_ref().unwrap().outcome, Outcome::Lost);
+    assert_eq!(row(&then, "support-1").state, SessionState::Cold);
+    assert!(then.locks.is_empty());
+}
+
+#[test]
+fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
+    for sample in samples() {
+        let vectors: Value = files::json(&sample.join("key-vectors.json"), 1 << 20).unwrap();
+        let state = source_at(&sample.join("dot-openclaw")).look().state;
+        let job = |job: Value| serde_json::from_value::<Job>(job).unwrap();
+        for vector in vectors["ids"].as_array().unwrap() {
+            assert_eq!(job(json!({"id": vector["id"]})).session(&state.settings), vector["isolatedBase"]);
+            if let Some(key) = vector["mainRun"].as_str() {
+                let (main, at) =
+                    (json!({"id": vector["id"], "sessionTarget": "main"}), Timestamp::from_unix_ms(17e11 as i64));
+                assert_eq!(job(main).session_of_run(&state.settings, state.generation(), at), key);
+            }
+        }
+        for vector in vectors["targets"].as_array().unwrap() {
+            let targeted = job(json!({"id": "x", "sessionTarget": vector["sessionTarget"]}));
+            assert_eq!(targeted.session(&state.settings), vector["base"]);
+        }
+        for vector in vectors["keys"].as_array().unwrap() {
+            let key = vector["key"].as_str().unwrap().to_lowercase();
+            let swept = keys::swept_as(&key);
+            assert_eq!(vector["reaperMatches"], swept.is_some(), "{key}");
+            let segment = swept.filter(|(_, below)| !below || sample.ends_with(SQLITE)).map(|(job, _)| job);
+            assert_eq!(vector["maintenanceSegment"].as_str(), segment, "{key}");
+        }
+        assert_eq!(job(json!({"id": "x", "agentId": "Ops Team"})).session(&state.settings), vectors["agent"][0]);
+    }
+}
