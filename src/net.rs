@@ -1,8 +1,12 @@
 //! The one place where an HTTP client is set up.
 
+/// The [`cause`] of a request that got no answer.
+pub(crate) const TIMED_OUT: &str = "no answer in time";
+
 /// A client to finish and build. With `tls` false it trusts no certificate, which saves loading
 /// the system's roots.
 #[cfg(feature = "tls")]
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is a large C build")]
 pub(crate) fn client(tls: bool) -> reqwest::ClientBuilder {
     static PROVIDER: std::sync::Once = std::sync::Once::new();
     // This fails only if the program that embeds us has installed one, which serves as well.
@@ -23,7 +27,7 @@ fn named() -> reqwest::ClientBuilder {
 /// Why a request failed, without its URL, which may hold a secret.
 pub(crate) fn cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
-        return "no answer in time".to_owned();
+        return TIMED_OUT.to_owned();
     }
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());

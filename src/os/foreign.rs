@@ -5,6 +5,10 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::model::{Millis, ProcessId, Timestamp};
+
 /// The SQLite back end that takes no locks.
 pub(crate) const SQLITE_WITHOUT_LOCKS: &str = "unix-none";
 
@@ -21,4 +25,11 @@ pub(crate) fn inode(file: &Metadata) -> u64 {
 /// The number of the user who owns a file, where the platform has such numbers.
 pub(crate) fn owner_id(path: &Path) -> Option<u32> {
     path.metadata().ok().map(|file| file.uid())
+}
+
+/// When a process of this boot started, by the wall clock as it is set now.
+pub(crate) fn started_at(process: &ProcessId) -> Option<Timestamp> {
+    let uptime = Millis::from(std::time::Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?);
+    let start = Millis(process.start.checked_mul(1000)?.checked_div(rustix::param::clock_ticks_per_second())?);
+    Some(super::wall() - (uptime - start))
 }

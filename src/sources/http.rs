@@ -118,6 +118,11 @@ impl Http {
     }
 }
 
+/// Tells a server that hangs from one that is not there.
+pub(super) fn timed_out(error: &Error) -> bool {
+    error.message.ends_with(net::TIMED_OUT)
+}
+
 impl Reply {
     /// The body of a success; for any other status, an error of the matching kind.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {

@@ -3,11 +3,15 @@
 mod agmsg;
 mod dsh;
 mod files;
+mod findings;
 mod http;
 mod netclaw;
 mod openclaw;
 mod source;
 mod sqlite;
+mod tail;
+#[cfg(test)]
+mod testing;
 mod websocket;
 
 pub(crate) use source::{Source, SourceSpec};

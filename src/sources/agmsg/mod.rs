@@ -1,1 +1,138 @@
-//! The adapter.
+//! agmsg: watchers, backlogs and role locks, from its files and the table of processes.
+
+mod actions;
+mod backlog;
+mod locks;
+mod processes;
+mod roster;
+mod rows;
+mod run_folder;
+#[cfg(test)]
+mod tests;
+mod watchers;
+
+use std::path::{Path, PathBuf};
+
+use self::backlog::{Backlogs, Stores};
+use self::processes::{Kernel, Processes};
+use self::roster::{Roster, Teams};
+use self::run_folder::RunFolder;
+use self::watchers::Watcher;
+use super::files::{self, Cache};
+use super::findings::{self, About, System, Warnings};
+use super::{Source, SourceSpec};
+use crate::model::{Action, Detail, Done, LockRow, Preview, Result, Snapshot, Timestamp, Verb};
+
+/// The lines of releases that were run.
+const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
+
+const AGMSG: System = System {
+    kind: "agmsg",
+    marks: &[".agmsg", "teams", "db/messages.db"],
+    cannot: &[
+        (&[Verb::Kill], "agmsg runs no agents: stop an extra or orphaned watcher, or end the agent in its terminal"),
+        (&[Verb::Retry], "only its agent can start a watcher: run `/agmsg actas NAME` in that agent's session"),
+        (&[Verb::Archive, Verb::Unarchive, Verb::Delete], "agmsg has no archive: run `/agmsg drop NAME` in the agent"),
+        (&[Verb::Fire, Verb::Pause, Verb::Resume], "agmsg has no reminders"),
+        (&[Verb::Extend, Verb::SetLimits], "agmsg has no runs and no limits"),
+    ],
+};
+
+/// Each install is a skill with a marker file, under the name of its command.
+pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
+    let skills = findings::user_home(env).and_then(|home| files::list(&home.join(".agents/skills")).ok());
+    let named = |folder: PathBuf| match folder.file_name()?.to_str()? {
+        "agmsg" => Some(("agmsg".to_owned(), folder)),
+        command => Some((format!("agmsg-{command}"), folder)),
+    };
+    skills.into_iter().flatten().filter(|folder| folder.join(".agmsg").exists()).filter_map(named).collect()
+}
+
+pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
+    let moved = std::env::var_os("AGMSG_STORAGE_PATH").filter(|path| !path.is_empty());
+    let db = moved.map_or_else(|| spec.path.join("db"), PathBuf::from);
+    Box::new(Agmsg::new(spec, db, Box::new(Kernel)))
+}
+
+struct Agmsg {
+    spec: SourceSpec,
+    /// The folder of its message stores.
+    db: PathBuf,
+    processes: Box<dyn Processes>,
+    texts: Cache<String>,
+    teams: Teams,
+    stores: Stores,
+}
+
+/// All the evidence of one pass.
+struct Scene {
+    version: Option<String>,
+    roster: Roster,
+    run: RunFolder,
+    locks: Vec<locks::RoleLock>,
+    watchers: Vec<Watcher>,
+    backlogs: Backlogs,
+}
+
+impl Agmsg {
+    fn new(spec: SourceSpec, db: PathBuf, processes: Box<dyn Processes>) -> Self {
+        Self { spec, db, processes, texts: Cache::default(), teams: Teams::default(), stores: Stores::default() }
+    }
+
+    fn look(&mut self, warnings: &mut Warnings) -> Result<Scene> {
+        let home = &self.spec.path;
+        AGMSG.check(home)?;
+        let version = warnings.keep(self.texts.get(&home.join("VERSION"), short_text)).flatten();
+        let roster = self.teams.read(home, warnings);
+        let run = RunFolder::read(&home.join("run"), &mut self.texts, warnings)?;
+        self.texts.sweep();
+        let locks = locks::all(&run, &roster, &*self.processes);
+        let watchers = watchers::all(home, &run, &roster, &locks, &*self.processes);
+        let backlogs = self.stores.read(&self.db, &roster, warnings);
+        Ok(Scene { version: version.map(|text| findings::line(&text)), roster, run, locks, watchers, backlogs })
+    }
+}
+
+impl Source for Agmsg {
+    fn read(&mut self, now: Timestamp) -> Snapshot {
+        let mut warnings = Warnings::default();
+        let scene = match self.look(&mut warnings) {
+            Ok(scene) => scene,
+            Err(error) => return AGMSG.snapshot(&self.spec, now, Err(error)),
+        };
+        let source = &self.spec.name;
+        let locks: Vec<LockRow> = scene.locks.iter().map(|lock| lock.row(source, now)).collect();
+        let watchers = scene.watcher_rows(source);
+        let verified = scene.version.as_ref().is_some_and(|it| VERIFIED.iter().any(|line| it.starts_with(line)));
+        let about = About { version: scene.version, verified, running: None, warnings };
+        Snapshot { locks, watchers, ..AGMSG.snapshot(&self.spec, now, Ok(about)) }
+    }
+
+    fn preview(&mut self, action: Action) -> Result<Preview> {
+        match action {
+            Action::StopWatcher { session, pid } => self.preview_stop(session, pid),
+            Action::Unlock { lock, lease, .. } => self.preview_unlock(&lock, lease.as_deref()),
+            other => Err(AGMSG.refuse(other.verb())),
+        }
+    }
+
+    fn act(&mut self, action: Action) -> Result<Done> {
+        match action {
+            Action::StopWatcher { session, pid } => self.stop(&session, pid),
+            Action::Unlock { lock, lease, .. } => self.unlock(&lock, lease.as_deref()),
+            other => Err(AGMSG.refuse(other.verb())),
+        }
+    }
+
+    /// A role has no runs, so this is what its watchers have logged.
+    fn detail(&mut self, session: &str) -> Result<Detail> {
+        let scene = self.look(&mut Warnings::default())?;
+        let log = |instance| files::read(&self.spec.path.join(format!("run/watch.{instance}.log")), 1 << 20).ok();
+        let logs: Vec<u8> = scene.instances_of(session).into_iter().filter_map(log).flatten().collect();
+        Ok(Detail { output: String::from_utf8_lossy(&logs).lines().map(str::to_owned).collect(), ..Detail::default() })
+    }
+}
+
+fn short_text(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&files::read(path, 64 << 10)?).trim().to_owned())
+}

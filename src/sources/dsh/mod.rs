@@ -1,1 +1,137 @@
-//! The adapter.
+//! DeepSeek Harness: sessions and reminders folded from its logs, and what its host says of them.
+
+mod actions;
+mod host;
+mod logs;
+mod rows;
+mod schedule;
+mod session;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::host::{Contact, Host};
+use self::logs::Logs;
+use self::rows::Scene;
+use self::schedule::Task;
+use self::storage::{Archive, Storage};
+use super::findings::{About, System, Warnings};
+use super::{Source, SourceSpec};
+use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
+use crate::os;
+
+const DEFAULT_STALL: Span = Span::secs(10 * 60);
+
+const DSH: System = System {
+    kind: "dsh",
+    marks: &["sessions", "storages", "profiles"],
+    cannot: &[
+        (&[Verb::Unlock], "DeepSeek Harness has no locks to free: terminate the session's turn instead"),
+        (&[Verb::Unarchive], "DeepSeek Harness 0.1.0 can't unarchive; later versions do it in their web page"),
+        (&[Verb::Fire], "DeepSeek Harness can't fire a reminder now: retry a cold session to fire what is overdue"),
+        (&[Verb::Pause, Verb::Resume], "its reminders can't be changed from outside: ask the agent to delete one"),
+        (&[Verb::Extend, Verb::SetLimits], "its turns have no limits; this source's stall sets when one is flagged"),
+        (&[Verb::Delete], "DeepSeek Harness can't delete a session: archive it instead"),
+    ],
+};
+
+pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
+    DSH.discover(env, "DSH_HOME", ".dsh")
+}
+
+pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
+    let host = Host::new(spec.url.as_deref());
+    let (logs, storage, archive, tasks) = Default::default();
+    Box::new(Dsh { spec, logs, storage, archive, tasks, host })
+}
+
+struct Dsh {
+    spec: SourceSpec,
+    logs: Logs,
+    storage: Storage,
+    archive: Arc<Archive>,
+    /// The second generation's reminders, which replace those in the logs.
+    tasks: Option<Arc<Vec<Task>>>,
+    host: Host,
+}
+
+impl Dsh {
+    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Scene<'_>> {
+        let home = &self.spec.path;
+        DSH.check(home)?;
+        let changed = self.logs.read(home, now, warnings);
+        // While a file is unreadable, what it said last is the best that is known.
+        if let Some(archive) = warnings.keep(self.storage.archive(home)) {
+            self.archive = archive;
+        }
+        if let Some(tasks) = warnings.keep(self.storage.tasks(home)) {
+            self.tasks = tasks;
+        }
+        let contact = self.host.contact(&self.logs, changed, now);
+        if let Contact::Foreign(error) | Contact::Unusable(error) = contact {
+            warnings.add(error);
+        }
+        Ok(Scene {
+            source: &self.spec.name,
+            stall: self.spec.stall.unwrap_or(DEFAULT_STALL),
+            now,
+            logs: &self.logs,
+            archive: &self.archive,
+            tasks: self.tasks.as_deref().map(Vec::as_slice),
+            contact,
+        })
+    }
+
+    fn look_again(&mut self) -> Result<Scene<'_>> {
+        self.host.forget();
+        self.look(os::wall(), &mut Warnings::default())
+    }
+}
+
+impl Source for Dsh {
+    fn read(&mut self, now: Timestamp) -> Snapshot {
+        let mut warnings = Warnings::default();
+        let scene = match self.look(now, &mut warnings) {
+            Ok(scene) => scene,
+            Err(error) => return DSH.snapshot(&self.spec, now, Err(error)),
+        };
+        let (reminders, first) = (scene.reminder_rows(), scene.is_first_generation());
+        let sessions = scene.session_rows(&reminders);
+        let running = match scene.contact {
+            Contact::Answering(_) => Some(true),
+            Contact::Absent(_) | Contact::Foreign(_) => Some(false),
+            Contact::Unusable(_) => None,
+        };
+        let version = Some(if first { "first generation" } else { "second generation" }.to_owned());
+        let about = About { version, verified: first, running, warnings };
+        Snapshot { sessions, reminders, ..DSH.snapshot(&self.spec, now, Ok(about)) }
+    }
+
+    fn preview(&mut self, action: Action) -> Result<Preview> {
+        Ok(self.plan(action)?.preview())
+    }
+
+    fn act(&mut self, action: Action) -> Result<Done> {
+        let plan = self.plan(action)?;
+        self.carry_out(&plan)
+    }
+
+    fn detail(&mut self, session: &str) -> Result<Detail> {
+        self.logs.read(&self.spec.path, os::wall(), &mut Warnings::default());
+        let log = self.logs.get(session).ok_or_else(|| no_session(&self.spec.name, session))?;
+        Ok(Detail {
+            cwd: log.session.header.cwd.clone(),
+            runs: log.session.past_runs(),
+            output: transcript::last_lines(&log.path),
+            ..Detail::default()
+        })
+    }
+}
+
+fn no_session(source: &str, session: &str) -> Error {
+    Error::not_found(format!("{source} has no session {session:?}"))
+}

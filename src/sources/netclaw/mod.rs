@@ -1,1 +1,144 @@
-//! The adapter.
+//! Netclaw: reminders, their duplicate guards and their sessions, from its files and its API.
+
+mod actions;
+mod catalog;
+mod daemon;
+mod log;
+mod reminders;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::catalog::{Catalog, Entry};
+use self::daemon::{Daemon, Presence};
+use self::log::DaemonLog;
+use self::reminders::{Reminder, ReminderFiles};
+use super::findings::{About, System, Warnings};
+use super::{Source, SourceSpec};
+use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
+use crate::os;
+
+/// Netclaw's own limit, in the builds that have one.
+const DEFAULT_STALL: Span = Span::secs(20 * 60);
+
+const NETCLAW: System = System {
+    kind: "netclaw",
+    marks: &["netclaw.db", "netclaw.pid", "netclaw.lock", "config/netclaw.json", "schedules/reminders"],
+    cannot: &[
+        (
+            &[Verb::Kill, Verb::Unlock],
+            "Netclaw has no way to terminate a run or free its guard. From 0.24.3 it ends a run that is silent for \
+             20m; otherwise restart its daemon, which interrupts every session",
+        ),
+        (&[Verb::Retry, Verb::Fire], "Netclaw can't run a reminder now: wait for its next slot"),
+        (&[Verb::Unarchive], "Netclaw has no archive: resume the session's reminder instead"),
+        (
+            &[Verb::Extend, Verb::SetLimits],
+            "Netclaw's limits are fixed; this source's stall sets when a run is flagged",
+        ),
+        (&[Verb::Delete], "Netclaw can't delete a session; remove a reminder with its own command line"),
+    ],
+};
+
+pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
+    NETCLAW.discover(env, "NETCLAW_HOME", ".netclaw")
+}
+
+pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
+    let (files, log, catalog, daemon) = Default::default();
+    Box::new(Netclaw { spec, files, log, catalog, daemon })
+}
+
+struct Netclaw {
+    spec: SourceSpec,
+    files: ReminderFiles,
+    log: DaemonLog,
+    catalog: Catalog,
+    daemon: Daemon,
+}
+
+/// All the evidence of one pass.
+struct Scene {
+    now: Timestamp,
+    presence: Presence,
+    reminders: Vec<Reminder>,
+    sessions: Arc<Vec<Entry>>,
+}
+
+impl Netclaw {
+    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Scene> {
+        let home = &self.spec.path;
+        NETCLAW.check(home)?;
+        let presence = self.daemon.find(&self.spec, warnings);
+        self.log.read(home, warnings);
+        let sessions = warnings.keep(self.catalog.entries(home)).unwrap_or_default();
+        let mut reminders = self.files.read(home, warnings);
+        for reminder in &mut reminders {
+            reminder.trail = self.log.trail(&reminder.definition.id);
+            reminder.status = self.daemon.status(reminder, now, warnings);
+            reminder.settle_guard(presence.running, &sessions);
+            if let Some(run) = &mut reminder.guard {
+                self.catalog.observe(home, run, &sessions, warnings);
+            }
+        }
+        self.catalog.sweep();
+        Ok(Scene { now, presence, reminders, sessions })
+    }
+
+    fn look_again(&mut self) -> Result<Scene> {
+        self.daemon.forget();
+        self.look(os::wall(), &mut Warnings::default())
+    }
+}
+
+impl Source for Netclaw {
+    fn read(&mut self, now: Timestamp) -> Snapshot {
+        let mut warnings = Warnings::default();
+        let scene = match self.look(now, &mut warnings) {
+            Ok(scene) => scene,
+            Err(error) => return NETCLAW.snapshot(&self.spec, now, Err(error)),
+        };
+        let Presence { version, running, .. } = scene.presence.clone();
+        Snapshot {
+            sessions: scene.session_rows(&self.spec.name, self.spec.stall.unwrap_or(DEFAULT_STALL)),
+            reminders: scene.reminders.iter().map(|reminder| scene.reminder_row(&self.spec.name, reminder)).collect(),
+            ..NETCLAW.snapshot(&self.spec, now, Ok(About { version, verified: false, running, warnings }))
+        }
+    }
+
+    fn preview(&mut self, action: Action) -> Result<Preview> {
+        match action {
+            Action::Pause { reminder } => self.preview_switch(&reminder, false),
+            Action::Resume { reminder } => self.preview_switch(&reminder, true),
+            Action::Archive { session, .. } => self.offer_pause(&session),
+            other => Err(NETCLAW.refuse(other.verb())),
+        }
+    }
+
+    fn act(&mut self, action: Action) -> Result<Done> {
+        match action {
+            Action::Pause { reminder } => self.switch(&reminder, false),
+            Action::Resume { reminder } => self.switch(&reminder, true),
+            Action::Archive { session, .. } => {
+                let id = self.reminder_of(&session)?;
+                Err(Error::refused(format!("Netclaw has no archive; the nearest is `unstuck remind pause {id}`")))
+            }
+            other => Err(NETCLAW.refuse(other.verb())),
+        }
+    }
+
+    fn detail(&mut self, session: &str) -> Result<Detail> {
+        let scene = self.look(os::wall(), &mut Warnings::default())?;
+        if !scene.session_rows(&self.spec.name, Span::NEVER).iter().any(|row| row.name == session) {
+            return Err(Error::not_found(format!("{} has no session {session:?}", self.spec.name)));
+        }
+        let output = match catalog::session_log(&self.spec.path, session) {
+            Some(path) => catalog::last_lines(&path).unwrap_or_else(|error| vec![error.message]),
+            None => Vec::new(),
+        };
+        Ok(Detail { runs: scene.past_runs(session), output, ..Detail::default() })
+    }
+}

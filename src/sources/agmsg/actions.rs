@@ -1,0 +1,120 @@
+//! The two safe steps: stopping a watcher that does harm or nothing, and freeing a dead owner's lock.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use super::locks::RoleLock;
+use super::watchers::Watcher;
+use super::{Agmsg, Scene};
+use crate::model::{Action, Done, Error, Liveness, Preview, Result, UnlockMode, WatcherState};
+use crate::sources::findings::{Warnings, await_effect};
+
+/// A watcher that has just been launched looks like an extra one until it has written its pid file.
+const LAUNCH_TIME: Duration = Duration::from_secs(1);
+
+impl Agmsg {
+    fn look_again(&mut self) -> Result<Scene> {
+        self.texts = Default::default();
+        self.look(&mut Warnings::default())
+    }
+
+    pub(super) fn preview_stop(&mut self, session: String, pid: Option<u32>) -> Result<Preview> {
+        let scene = self.look_again()?;
+        let watcher = stoppable(&scene, &session, pid)?;
+        let pid = watcher.process.pid;
+        let mut effects = vec![format!("Process {pid} gets TERM; its agent and the role's lock are left alone")];
+        effects.push(match remaining(&scene, &session, pid) {
+            Some(other) => format!("Watcher {other} keeps streaming the messages"),
+            None => "Messages wait in the store until an agent watches again".to_owned(),
+        });
+        let title = format!("Stop {} watcher {pid} of {session}", watcher.state);
+        Ok(Preview::of(Action::StopWatcher { session, pid: Some(pid) }, title, effects))
+    }
+
+    pub(super) fn stop(&mut self, session: &str, pid: Option<u32>) -> Result<Done> {
+        let process = stoppable(&self.look_again()?, session, pid)?.process.clone();
+        let pid = process.pid;
+        std::thread::sleep(LAUNCH_TIME);
+        let state = stoppable(&self.look_again()?, session, Some(pid))?.state;
+        self.processes.terminate(&process).map_err(Error::doing(format!("can't signal watcher {pid}")))?;
+        let scene = await_effect(format!("watcher {pid} was sent TERM, but is still there"), || {
+            self.look_again().ok().filter(|scene| scene.watchers.iter().all(|watcher| watcher.process != process))
+        })?;
+        let rest = remaining(&scene, session, pid).map(|other| format!("; watcher {other} is armed"));
+        Ok(Done::saying(format!("{state} watcher {pid} of {session} has exited{}", rest.unwrap_or_default())))
+    }
+
+    /// The lock as it is now, if it is the one that was shown and its owner is dead.
+    fn reclaimable(&mut self, name: &str, lease: Option<&str>) -> Result<RoleLock> {
+        let lock = self.look_again()?.locks.into_iter().find(|lock| lock.role.to_string() == name);
+        let lock = lock.ok_or_else(|| Error::not_found(format!("{} has no lock {name:?}", self.spec.name)))?;
+        let (owner, agent) = (lock.owner_in_words(), &lock.role.agent);
+        let refusal = match (&lock.owner, lock.liveness) {
+            _ if lease.is_some_and(|lease| lease != lock.lease) => format!("lock {name} has changed hands: look again"),
+            (_, Liveness::Dead) => return Ok(lock),
+            (Err(error), _) => format!("lock {name} is left alone: {error}"),
+            (_, Liveness::Unknown) => format!("lock {name} is left alone: can't tell whether {owner} is alive"),
+            (_, Liveness::Alive) => {
+                format!("{owner} is alive and would go on acting as {name}: run `/agmsg drop {agent}` in it")
+            }
+        };
+        Err(Error::refused(refusal))
+    }
+
+    pub(super) fn preview_unlock(&mut self, name: &str, lease: Option<&str>) -> Result<Preview> {
+        let lock = self.reclaimable(name, lease)?;
+        let effects = vec![
+            format!("Its owner, {}, is gone; no process is signalled", lock.owner_in_words()),
+            format!("{} is removed under agmsg's own reclaim guard", lock.path.display()),
+        ];
+        let action = Action::Unlock { lock: name.to_owned(), lease: Some(lock.lease), mode: UnlockMode::IfDead };
+        Ok(Preview::of(action, format!("Free the role lock {name}"), effects))
+    }
+
+    /// agmsg's protocol: whoever makes the guard folder reads the owner again, and only then unlinks.
+    pub(super) fn unlock(&mut self, name: &str, lease: Option<&str>) -> Result<Done> {
+        let lock = self.reclaimable(name, lease)?;
+        let guard = lock.path.with_added_extension("reclaim.d");
+        fs::create_dir(&guard).map_err(|cause| match cause.kind() {
+            ErrorKind::AlreadyExists => {
+                Error::refused(format!("lock {name} is being reclaimed, since {} exists: look again", guard.display()))
+            }
+            _ => Error::failed(format!("can't make {}: {cause}", guard.display())),
+        })?;
+        let removed = self.reclaimable(name, Some(&lock.lease)).and_then(|_| {
+            fs::remove_file(&lock.path).map_err(Error::doing(format!("can't remove {}", lock.path.display())))
+        });
+        let released = fs::remove_dir(&guard).map_err(|cause| format!("can't remove {}: {cause}", guard.display()));
+        removed?;
+        let message = match self.look_again()?.locks.iter().find(|seen| seen.role == lock.role) {
+            Some(new) => format!("lock {name} was freed, and {} has taken it", new.owner_in_words()),
+            None => format!("lock {name} is free"),
+        };
+        Ok(Done { warnings: released.err().into_iter().collect(), ..Done::saying(message) })
+    }
+}
+
+fn watching<'a>(scene: &'a Scene, session: &'a str) -> impl Iterator<Item = &'a Watcher> {
+    scene.watchers.iter().filter(move |watcher| watcher.sessions().iter().any(|name| name == session))
+}
+
+/// The armed watcher that would be left.
+fn remaining(scene: &Scene, session: &str, stopped: u32) -> Option<u32> {
+    let armed = watching(scene, session).filter(|watcher| watcher.state == WatcherState::Armed);
+    armed.map(|watcher| watcher.process.pid).find(|&pid| pid != stopped)
+}
+
+fn stoppable<'a>(scene: &'a Scene, session: &'a str, pid: Option<u32>) -> Result<&'a Watcher> {
+    let named = watching(scene, session).filter(|watcher| pid.is_none_or(|pid| pid == watcher.process.pid));
+    let (armed, unsound): (Vec<_>, Vec<_>) = named.partition(|watcher| watcher.state == WatcherState::Armed);
+    match (unsound.first(), armed.first(), pid) {
+        (Some(watcher), ..) => Ok(watcher),
+        (None, Some(watcher), _) => Err(Error::refused(format!(
+            "watcher {} of {session} is armed, and only its agent could start another: end it there",
+            watcher.process.pid
+        ))),
+        (None, None, Some(pid)) => Err(Error::refused(format!("process {pid} is no longer a watcher of {session}"))),
+        (None, None, None) => Err(Error::not_found(format!("{session} has no watcher to stop"))),
+    }
+}

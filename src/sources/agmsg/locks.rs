@@ -1,0 +1,78 @@
+//! Role locks: who acts under each name.
+
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use super::processes::Processes;
+use super::roster::{Role, Roster};
+use super::run_folder::{Entry, Instance, RunFolder};
+use crate::model::{Liveness, LockRow, LockState, Result, Timestamp};
+use crate::sources::files::Stamp;
+
+pub(super) struct RoleLock {
+    pub role: Role,
+    pub path: PathBuf,
+    pub owner: Result<Instance>,
+    pub liveness: Liveness,
+    /// Differs for any other file in its place.
+    pub lease: String,
+    stamp: Option<Stamp>,
+    /// Its role is no longer in the team.
+    nameless: bool,
+}
+
+pub(super) fn all(run: &RunFolder, roster: &Roster, processes: &dyn Processes) -> Vec<RoleLock> {
+    let lock = |(key, Entry { path, stamp, text }): (&str, &Entry)| {
+        let owner = text.clone().map(|text| Instance(text.lines().next().unwrap_or_default().to_owned()));
+        // agmsg counts a lock as free if it is empty, or names a bare id that no agent has.
+        let liveness = match &owner {
+            Ok(owner) => run.liveness(owner, processes).unwrap_or(Liveness::Dead),
+            Err(_) if stamp.is_some_and(|stamp| stamp.size == 0) => Liveness::Dead,
+            Err(_) => Liveness::Unknown,
+        };
+        let digest = Sha256::digest(format!("{stamp:?} {:?}", owner.as_ref().ok()));
+        let lease = digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let role = roster.role_keyed(key);
+        let nameless = roster.complete && !roster.has(&role);
+        RoleLock { role, path: path.clone(), owner, liveness, lease, stamp: *stamp, nameless }
+    };
+    run.matching("actas.", ".session").map(lock).collect()
+}
+
+impl RoleLock {
+    pub fn is_owned_by(&self, instance: &Instance) -> bool {
+        self.owner.as_ref() == Ok(instance)
+    }
+
+    pub fn owner_in_words(&self) -> String {
+        match self.owner.as_ref().map(|owner| (owner.pid(), owner)) {
+            Ok((Some(pid), _)) => format!("the agent with pid {pid}"),
+            Ok((None, owner)) => format!("the agent of session {owner}"),
+            Err(_) => "an unknown agent".to_owned(),
+        }
+    }
+
+    pub fn row(&self, source: &str, now: Timestamp) -> LockRow {
+        let owner = self.owner_in_words();
+        let (state, note) = match (&self.owner, self.liveness) {
+            (Err(error), _) => (LockState::Unreadable, Some(error.message.clone())),
+            (_, Liveness::Dead) => (LockState::Orphaned, Some(format!("{owner} is gone, or in another session"))),
+            (_, Liveness::Unknown) => (LockState::Held, Some(format!("can't tell whether {owner} is alive"))),
+            (_, Liveness::Alive) => {
+                (LockState::Held, self.nameless.then(|| "its name is no longer in the team".into()))
+            }
+        };
+        LockRow {
+            source: source.to_owned(),
+            name: self.role.to_string(),
+            session: Some(self.role.to_string()),
+            pid: self.owner.as_ref().ok().and_then(Instance::pid),
+            state,
+            age_ms: self.stamp.map(|stamp| now.since(stamp.modified())),
+            lease: Some(self.lease.clone()),
+            note,
+            ..LockRow::default()
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The table of processes, behind a seam so that a recorded one can stand in for it.
+
+use std::io;
+
+use crate::model::{Liveness, ProcessId};
+use crate::os::{self, ProcessInfo, Signal};
+
+pub(super) trait Processes: Send {
+    fn all(&self) -> Vec<ProcessInfo>;
+
+    fn liveness(&self, pid: u32) -> Liveness;
+
+    /// Sends TERM to that very process, never to a later one with its pid.
+    fn terminate(&self, process: &ProcessId) -> io::Result<()>;
+}
+
+pub(super) struct Kernel;
+
+impl Processes for Kernel {
+    fn all(&self) -> Vec<ProcessInfo> {
+        os::processes()
+    }
+
+    fn liveness(&self, pid: u32) -> Liveness {
+        os::identify(pid).err().unwrap_or(Liveness::Alive)
+    }
+
+    fn terminate(&self, process: &ProcessId) -> io::Result<()> {
+        os::signal(process, Signal::Term)
+    }
+}

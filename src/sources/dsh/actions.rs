@@ -1,0 +1,187 @@
+//! Cancel, archive and wake, each planned from a fresh look and reported once its effect is seen.
+
+use serde_json::json;
+
+use super::host::Contact;
+use super::rows::Scene;
+use super::session::Session;
+use super::{DSH, Dsh, no_session};
+use crate::model::{Action, Done, Error, Preview, Result, text};
+use crate::sources::findings::await_effect;
+
+/// An action that the present state allows, with what it would touch.
+pub(super) struct Plan {
+    step: Step,
+    session: String,
+    /// The session as an operator knows it.
+    label: String,
+    /// Its turn in flight.
+    run: Option<String>,
+    /// Its reminders that archiving would leave armed.
+    armed: usize,
+    first_generation: bool,
+}
+
+enum Step {
+    Cancel,
+    Archive,
+    Wake { cwd: String, overdue: usize, dispatched: u64 },
+}
+
+impl Plan {
+    pub fn preview(&self) -> Preview {
+        let Self { session, label, run, .. } = self;
+        let (session, run) = (session.clone(), run.clone());
+        let mut effects: Vec<_> = run.iter().map(|run| format!("The host aborts run {run}")).collect();
+        let (title, action) = match &self.step {
+            Step::Cancel => {
+                effects.push("The session stays, with its queued messages and its reminders".to_owned());
+                (format!("Terminate the turn of {label}"), Action::Kill { session, run })
+            }
+            Step::Archive => {
+                effects.push("The host hides the session from its lists".to_owned());
+                effects.extend(self.first_generation.then(|| "This version has no way to undo that".to_owned()));
+                effects.extend(self.still_armed());
+                (format!("Archive {label}"), Action::Archive { session, run })
+            }
+            Step::Wake { overdue, .. } => {
+                effects.push("The host loads the session, closes an interrupted turn and arms its timers".to_owned());
+                let reminders = text::count(overdue, "overdue reminder");
+                effects.extend((*overdue > 0).then(|| format!("{reminders} will fire at once and spend model tokens")));
+                (format!("Wake {label}"), Action::Retry { session, run })
+            }
+        };
+        Preview::of(action, title, effects)
+    }
+
+    fn still_armed(&self) -> Option<String> {
+        let reminders = text::count(self.armed, "reminder");
+        (self.armed > 0).then(|| format!("Its {reminders} will still fire, until the host restarts"))
+    }
+}
+
+impl Dsh {
+    pub(super) fn plan(&mut self, action: Action) -> Result<Plan> {
+        let (Action::Kill { session: name, run: aimed_at }
+        | Action::Archive { session: name, run: aimed_at }
+        | Action::Retry { session: name, run: aimed_at }) = &action
+        else {
+            return Err(DSH.refuse(action.verb()));
+        };
+        let scene = self.look_again()?;
+        let session = &scene.logs.get(name).ok_or_else(|| no_session(scene.source, name))?.session;
+        let first_generation = match scene.contact {
+            Contact::Answering(roll) => roll.first_generation,
+            Contact::Absent(error) => {
+                return Err(Error::unavailable(format!("{error}; start the host, or give this source its URL")));
+            }
+            Contact::Foreign(error) | Contact::Unusable(error) => return Err(error.clone()),
+        };
+        let (run, archived) = (scene.run_of(session), scene.archive.contains(name));
+        if let Some(aimed_at) = aimed_at.as_ref().filter(|aimed_at| run.as_ref() != Some(aimed_at)) {
+            let now = run.map_or_else(|| "it has none".to_owned(), |run| format!("it is on {run}"));
+            return Err(Error::refused(format!("run {aimed_at} is not the current one of {name}: {now}")));
+        }
+        let step = match action {
+            Action::Kill { .. } if run.is_none() => {
+                return Err(Error::refused(format!("{name} has no turn in flight")));
+            }
+            Action::Kill { .. } => Step::Cancel,
+            _ if archived => return Err(Error::refused(format!("{name} is archived"))),
+            Action::Archive { .. } => Step::Archive,
+            _ if run.is_some() => return Err(Error::refused(format!("{name} has a turn in flight: terminate it"))),
+            _ => wake(&scene, session)?,
+        };
+        let timers_run = scene.tasks.is_none() && scene.is_resident(name) != Some(false);
+        Ok(Plan {
+            step,
+            session: name.clone(),
+            label: session.title.as_ref().map_or_else(|| name.clone(), |title| format!("\"{title}\" ({name})")),
+            run,
+            armed: if timers_run { session.reminders.pending.len() } else { 0 },
+            first_generation,
+        })
+    }
+
+    pub(super) fn carry_out(&mut self, plan: &Plan) -> Result<Done> {
+        match &plan.step {
+            Step::Cancel => Ok(Done { run: plan.run.clone(), ..Done::saying(self.cancel(plan)?.unwrap_or_default()) }),
+            Step::Archive => self.archive(plan),
+            Step::Wake { cwd, overdue, dispatched } => self.wake(&plan.session, cwd, *overdue, *dispatched),
+        }
+    }
+
+    /// Waits until `seen` gives something for the session while the host answers.
+    fn watch<T>(&mut self, name: &str, unseen: String, seen: impl Fn(&Scene, &Session) -> Option<T>) -> Result<T> {
+        await_effect(unseen, || {
+            let scene = self.look_again().ok().filter(|scene| matches!(scene.contact, Contact::Answering(_)))?;
+            seen(&scene, &scene.logs.get(name)?.session)
+        })
+    }
+
+    /// Ends the planned run, if there is one, and says what was then seen.
+    fn cancel(&mut self, Plan { session: name, run, .. }: &Plan) -> Result<Option<String>> {
+        let Some(run) = run else { return Ok(None) };
+        self.host.call("session.cancel", json!({"sessionId": name}))?;
+        let unseen = format!("the host took the cancel, but run {run} has not ended");
+        self.watch(name, unseen, |scene, session| {
+            let ended = session.ended.iter().find(|turn| session.run_id(turn.number) == *run);
+            let how = match ended {
+                Some(turn) => turn.outcome.as_str(),
+                // With no log to tell how, the host's word must do.
+                None if session.turn.is_none() && scene.run_of(session).is_none() => "no longer running",
+                None => return None,
+            };
+            Some(Some(format!("run {run} of {name} ended: {how}")))
+        })
+    }
+
+    fn archive(&mut self, plan: &Plan) -> Result<Done> {
+        let name = &plan.session;
+        // The second generation refuses to archive a session that is at work.
+        let cancelled = if plan.first_generation { None } else { self.cancel(plan)? };
+        self.host.call("workspace.archiveSession", json!({"sessionId": name}))?;
+        let unseen = format!("the host agreed, but {name} is not archived");
+        let run =
+            self.watch(name, unseen, |scene, session| scene.archive.contains(name).then(|| scene.run_of(session)))?;
+        let mut done = Done { run: plan.run.clone(), ..Done::saying(format!("{name} is archived")) };
+        match if run == plan.run { self.cancel(plan) } else { Ok(cancelled) } {
+            Ok(Some(ended)) => done.message += &format!("; {ended}"),
+            Ok(None) => {}
+            Err(error) => done.warnings.push(error.message),
+        }
+        done.warnings.extend(plan.still_armed());
+        Ok(done)
+    }
+
+    fn wake(&mut self, name: &str, cwd: &str, overdue: usize, dispatched: u64) -> Result<Done> {
+        self.host.call("session.create", json!({"sessionId": name, "cwd": cwd}))?;
+        let unseen = format!("the host agreed, but {name} is not awake");
+        let known =
+            self.watch(name, unseen, |scene, _| Some(scene.is_resident(name)).filter(|&is| is != Some(false)))?;
+        let mut done = Done::saying(match known {
+            Some(_) => format!("{name} is awake"),
+            None => format!("the host took the call to wake {name}, but does not say which sessions are awake"),
+        });
+        if overdue > 0 {
+            let unseen = "no overdue reminder has fired (is the schedule plugin loaded?)".to_owned();
+            let fired = |_: &Scene, session: &Session| session.reminders.dispatched.checked_sub(dispatched + 1);
+            match self.watch(name, unseen, fired) {
+                Ok(more) => done.message += &format!("; {} fired", text::count(more + 1, "overdue reminder")),
+                Err(error) => done.warnings.push(error.message),
+            }
+        }
+        Ok(done)
+    }
+}
+
+fn wake(scene: &Scene, session: &Session) -> Result<Step> {
+    let name = &session.id;
+    if scene.is_resident(name) == Some(true) {
+        return Err(Error::refused(format!("{name} is awake and idle: send it a prompt in DeepSeek Harness")));
+    }
+    let cwd = session.header.cwd.clone();
+    let cwd = cwd.ok_or_else(|| Error::refused(format!("{name} can't be woken: its log gives no directory")))?;
+    let due = session.reminders.pending.iter().filter(|pending| scene.tasks.is_none() && pending.due <= scene.now);
+    Ok(Step::Wake { cwd, overdue: due.count(), dispatched: session.reminders.dispatched })
+}

@@ -1,0 +1,189 @@
+//! The host's RPC. Looking uses only calls that wake no session.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::logs::Logs;
+use crate::model::{Error, ErrorKind, Millis, Result, Timestamp};
+use crate::sources::findings::line;
+use crate::sources::http::{self, Address, Http};
+use crate::sources::websocket::WebSocket;
+
+const DEFAULT_URL: &str = "http://127.0.0.1:3080";
+const PATIENCE: Duration = Duration::from_secs(5);
+const ANNOUNCING_TIME: Duration = Duration::from_secs(1);
+/// How long an answer stands while nothing suggests that it has changed.
+const ANSWER_LIFE: Millis = Millis::secs(30);
+
+/// What came of asking the host.
+pub(super) enum Contact {
+    Answering(Roll),
+    /// Nothing listens.
+    Absent(Error),
+    /// What answers serves other sessions.
+    Foreign(Error),
+    /// Something listens, and may be this folder's host, but can't be asked.
+    Unusable(Error),
+}
+
+/// What the host is doing with its sessions.
+#[derive(Default)]
+pub(super) struct Roll {
+    pub first_generation: bool,
+    pub running: HashSet<String>,
+    /// Those in its memory, whose timers are armed; `None` if it would not say.
+    pub resident: Option<HashSet<String>>,
+    attached: Option<u64>,
+    listed_at: Timestamp,
+    announced_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    session_id: String,
+    running: bool,
+    #[serde(default)]
+    blank: bool,
+    agent_available: Option<bool>,
+}
+
+pub(super) struct Host {
+    http: Result<Http>,
+    contact: Contact,
+}
+
+impl Host {
+    pub fn new(url: Option<&str>) -> Self {
+        let http = Address::parse(url.unwrap_or(DEFAULT_URL)).and_then(|address| Http::new(address, PATIENCE));
+        Self { http, contact: Contact::Absent(Error::unavailable("its host was not asked")) }
+    }
+
+    /// Makes the next contact ask for everything again.
+    pub fn forget(&mut self) {
+        if let Contact::Answering(roll) = &mut self.contact {
+            (roll.listed_at, roll.announced_at) = Default::default();
+        }
+    }
+
+    pub fn contact(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) -> &Contact {
+        let last = match &mut self.contact {
+            Contact::Answering(roll) => std::mem::take(roll),
+            _ => Roll::default(),
+        };
+        self.contact = match self.ask(last, logs, logs_changed, now) {
+            Ok(contact) => contact,
+            Err(error) if error.kind == ErrorKind::Unavailable && !http::timed_out(&error) => Contact::Absent(error),
+            Err(error) => Contact::Unusable(Error::new(error.kind, format!("its host can't be asked: {error}"))),
+        };
+        &self.contact
+    }
+
+    fn ask(&mut self, last: Roll, logs: &Logs, logs_changed: bool, now: Timestamp) -> Result<Contact> {
+        let stands = |since: Timestamp| since <= now && now.since(since) < ANSWER_LIFE;
+        let (first_generation, attached) = match self.post("host.describe", json!({})) {
+            Ok(host) => (true, host["attachedSessions"].as_u64()),
+            Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden) => (false, None),
+            Err(error) => return Err(error),
+        };
+        let same = (first_generation, attached) == (last.first_generation, last.attached);
+        if same && !logs_changed && last.running.is_empty() && stands(last.listed_at) {
+            return Ok(Contact::Answering(last));
+        }
+        let listed = self.list(first_generation)?;
+        if !serves(&listed, logs) {
+            let address = &self.http()?.address;
+            let why = format!("the host at {address} has other sessions than this folder; give this source its URL");
+            return Ok(Contact::Foreign(Error::refused(why)));
+        }
+        let those = |pick: fn(&Listed) -> bool| {
+            listed.iter().filter(move |item| pick(item)).map(|item| item.session_id.clone())
+        };
+        let (resident, announced_at) = match attached {
+            Some(_) if same && stands(last.announced_at) => (last.resident, last.announced_at),
+            Some(count) => (self.announced(count).ok(), now),
+            None if listed.iter().all(|item| item.agent_available.is_none()) => (None, now),
+            None => (Some(those(|item| item.agent_available == Some(true)).collect()), now),
+        };
+        let running = those(|item| item.running).collect();
+        Ok(Contact::Answering(Roll { first_generation, running, resident, attached, listed_at: now, announced_at }))
+    }
+
+    fn list(&mut self, first_generation: bool) -> Result<Vec<Listed>> {
+        let later = |host: &Self| host.post("session/list", json!({"args": {"_request": {}}}));
+        let reply = match if first_generation { self.post("session.list", json!({})) } else { later(self) } {
+            Err(error) if error.kind == ErrorKind::Forbidden => self.sign_in().and_then(|()| later(self)),
+            reply => reply,
+        };
+        Vec::deserialize(&reply?["items"]).map_err(|_| Error::failed("its list of sessions has an unknown shape"))
+    }
+
+    /// Trades the token in the URL for a cookie.
+    fn sign_in(&mut self) -> Result<()> {
+        let http = self.http.as_mut().map_err(|error| error.clone())?;
+        let cookie = match &http.address.token {
+            Some(token) => http.get(&[], &[("token", token)])?.cookie,
+            None => None,
+        };
+        let needed = "it needs its current token; give this source the whole URL that the host printed";
+        http.authorize(reqwest::header::COOKIE, &cookie.ok_or_else(|| Error::forbidden(needed))?)
+    }
+
+    /// The resident sessions, which the event socket announces to each newcomer.
+    fn announced(&self, count: u64) -> Result<HashSet<String>> {
+        let mut resident = HashSet::new();
+        if count == 0 {
+            return Ok(resident);
+        }
+        let url = self.http()?.address.route(&["api", "events.mux"]).as_str().replacen("http", "ws", 1);
+        let mut socket = WebSocket::connect(&url, PATIENCE)?;
+        let deadline = Instant::now() + ANNOUNCING_TIME;
+        while (resident.len() as u64) < count {
+            let message = socket.receive_by(deadline)?.ok_or_else(|| Error::failed("some were not announced"))?;
+            if message["payload"]["type"] == "session/subscribed" {
+                resident.extend(message["payload"]["sessionId"].as_str().map(str::to_owned));
+            }
+        }
+        Ok(resident)
+    }
+
+    /// Calls a method, named as in the first generation, in the way of the host's own generation.
+    pub fn call(&self, method: &str, request: Value) -> Result<()> {
+        let reply = match &self.contact {
+            Contact::Answering(Roll { first_generation: false, .. }) => {
+                self.post(&method.replace('.', "/"), json!({"args": {"request": request}}))
+            }
+            _ => self.post(method, request),
+        };
+        reply.map(drop)
+    }
+
+    fn post(&self, method: &str, payload: Value) -> Result<Value> {
+        let route: Vec<_> = std::iter::once("api").chain(method.split('/')).collect();
+        let request = json!({"type": "client-request", "rpcId": "unstuck", "method": method, "payload": payload});
+        let reply: Value = self.http()?.post(&route, &request)?.json()?;
+        let result = &reply["result"];
+        match result["ok"].as_bool() {
+            Some(true) => Ok(result["value"].clone()),
+            Some(false) => {
+                let said = result["error"]["message"].as_str().or(result["error"]["code"].as_str());
+                Err(Error::refused(format!("the host refused {method}: {}", line(said.unwrap_or("no reason")))))
+            }
+            None => Err(Error::failed("what answers is not DeepSeek Harness")),
+        }
+    }
+
+    fn http(&self) -> Result<&Http> {
+        self.http.as_ref().map_err(Clone::clone)
+    }
+}
+
+/// No file names the host's port, so a host is known only by having this folder's sessions.
+fn serves(listed: &[Listed], logs: &Logs) -> bool {
+    let ours: HashSet<_> = logs.iter().map(|log| &log.session.id).collect();
+    let shares_one = listed.iter().any(|item| ours.contains(&item.session_id));
+    shares_one || (ours.is_empty() && listed.iter().all(|item| item.blank))
+}

@@ -1,0 +1,108 @@
+//! Finds each session's log and follows it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::session::{NEWEST_FORMAT, Session};
+use crate::model::{Error, Millis, Result, Timestamp, text};
+use crate::sources::files::{self, Cache, Stamp, unreadable};
+use crate::sources::findings::Warnings;
+use crate::sources::tail::Tail;
+
+/// A log that ends in mid-frame may be in mid-write for this long.
+const WRITE_TIME: Millis = Millis::secs(2);
+
+pub(super) struct Log {
+    pub path: PathBuf,
+    pub session: Session,
+    /// Why some or all of it could not be read.
+    pub fault: Option<Error>,
+    tail: Tail,
+    stamp: Option<Stamp>,
+}
+
+impl Log {
+    fn new(path: PathBuf, id: String) -> Self {
+        Self { path, session: Session::named(id), fault: None, tail: Tail::default(), stamp: None }
+    }
+
+    fn read(&mut self, now: Timestamp) -> Result<()> {
+        let stamp = Stamp::of(&self.path)?.ok_or_else(|| unreadable(&self.path, "it is gone"))?;
+        if self.tail.is_replaced(stamp) {
+            *self = Self::new(self.path.clone(), self.session.id.clone());
+        }
+        self.stamp = Some(stamp);
+        self.tail.read(&self.path, stamp, |line| self.session.take(line))?;
+        let cause = match &self.session {
+            Session { header, .. } if header.version > NEWEST_FORMAT => {
+                format!("its format is version {}, and the newest known is {NEWEST_FORMAT}", header.version)
+            }
+            Session { bad_lines: bad @ 1.., .. } => format!("{} of it can't be parsed", text::count(bad, "line")),
+            _ if now.since(stamp.modified()) < WRITE_TIME && now >= stamp.modified() => return Ok(()),
+            _ if stamp.size == 0 => "it is empty".to_owned(),
+            _ if self.tail.is_torn() => "its end is torn; the events before that are shown".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(unreadable(&self.path, cause))
+    }
+}
+
+/// Every session's log, by the name of its folder.
+#[derive(Default)]
+pub(super) struct Logs {
+    logs: BTreeMap<PathBuf, Log>,
+    /// What each folder holds, listed again only when it changes.
+    listings: Cache<Vec<PathBuf>>,
+}
+
+impl Logs {
+    /// Says whether anything changed.
+    pub fn read(&mut self, home: &Path, now: Timestamp, warnings: &mut Warnings) -> bool {
+        let (mut before, mut changed) = (std::mem::take(&mut self.logs), false);
+        for project in self.list(&home.join("sessions"), now, warnings) {
+            for folder in self.list(&project, now, warnings) {
+                let held = self.list(&folder, now, warnings).into_iter();
+                let Some((_, path)) = held.filter_map(|path| Some((format_of(&path)?, path))).max() else { continue };
+                let kept = before.remove(&folder).filter(|log| log.path == path);
+                let name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                let mut log = kept.unwrap_or_else(|| Log::new(path, name()));
+                let stamp = log.stamp;
+                log.fault = log.read(now).err();
+                log.fault.iter().for_each(|fault| warnings.add(fault));
+                changed |= log.stamp != stamp;
+                self.logs.insert(folder, log);
+            }
+        }
+        self.listings.sweep();
+        changed || !before.is_empty()
+    }
+
+    fn list(&mut self, folder: &Path, now: Timestamp, warnings: &mut Warnings) -> Vec<PathBuf> {
+        let listed = Stamp::of(folder).and_then(|stamp| match stamp {
+            // A folder's time is coarse, so a young one could change again and keep its stamp.
+            Some(stamp) if now.since(stamp.modified()) > WRITE_TIME => {
+                let list = |folder: &Path| files::list(folder).map_err(Error::unavailable);
+                self.listings.get_at(folder, stamp, list).map(|paths| paths.to_vec())
+            }
+            _ => files::list(folder),
+        });
+        warnings.keep(listed).unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Log> {
+        self.logs.values()
+    }
+
+    pub fn get(&self, session: &str) -> Option<&Log> {
+        self.iter().find(|log| log.session.id == session)
+    }
+}
+
+/// The N of `session.vN.jsonl`, with or without `.zstd`; 0 for `session.jsonl`.
+fn format_of(path: &Path) -> Option<u32> {
+    let name = path.file_name()?.to_str()?;
+    match name.strip_suffix(".zstd").unwrap_or(name).strip_prefix("session")?.strip_suffix(".jsonl")? {
+        "" => Some(0),
+        version => version.strip_prefix(".v")?.parse().ok(),
+    }
+}

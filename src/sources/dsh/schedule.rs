@@ -1,0 +1,111 @@
+//! Reminders: folded from `schedule/change` events, or kept as tasks by the second generation.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::model::{Schedule, Slot, SlotResult, Span, Timestamp};
+use crate::sources::findings::line;
+
+const RECENT_SLOTS: usize = 24;
+
+/// A reminder that has yet to fire, or to fire again.
+pub(super) struct Pending {
+    pub id: String,
+    pub prompt: Option<String>,
+    kind: String,
+    every: Option<Span>,
+    pub due: Timestamp,
+    pub fired: u64,
+    pub missed: u64,
+    pub recent: Vec<Slot>,
+}
+
+impl Pending {
+    fn from_record(record: &Value) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Record {
+            #[serde(default)]
+            id: String,
+            kind: String,
+            title: Option<String>,
+            prompt: Option<String>,
+            every_seconds: Option<u64>,
+            scheduled_at: Timestamp,
+        }
+        let Record { id, kind, title, prompt, every_seconds, scheduled_at: due } = Record::deserialize(record).ok()?;
+        let (prompt, every) = (title.or(prompt).as_deref().map(line), every_seconds.map(Span::secs));
+        Some(Self { id, prompt, kind, every, due, fired: 0, missed: 0, recent: Vec::new() })
+    }
+
+    pub fn schedule(&self) -> String {
+        match (self.every, self.kind.as_str()) {
+            (Some(every), _) => Schedule::Every(every).to_string(),
+            (None, "after" | "at") => Schedule::At(self.due).to_string(),
+            (None, kind) => line(kind),
+        }
+    }
+
+    /// All the slots up to `at` collapse into one fire.
+    fn repeat(&mut self, every: Span, at: Timestamp) {
+        let schedule = Schedule::Every(every);
+        let passed = schedule.passed(self.due, at);
+        if passed.count > 1 {
+            let at = passed.latest - every.finite().unwrap_or_default();
+            self.recent.push(Slot { at, result: SlotResult::Missed, count: passed.count - 1 });
+        }
+        self.recent.push(Slot { at: passed.latest, result: SlotResult::Succeeded, count: 1 });
+        self.recent.drain(..self.recent.len().saturating_sub(RECENT_SLOTS));
+        (self.fired, self.missed) = (self.fired + 1, self.missed.saturating_add(passed.count - 1));
+        self.due = schedule.after(passed.latest).unwrap_or(passed.latest);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reminders {
+    pub pending: Vec<Pending>,
+    pub dispatched: u64,
+}
+
+impl Reminders {
+    /// `None` if the change is not one that is known.
+    pub fn change(&mut self, data: &Value, at: Timestamp) -> Option<()> {
+        let place = self.pending.iter().position(|pending| data["id"] == pending.id);
+        match ((data["version"] == 1).then_some(data["operation"].as_str()?)?, place) {
+            ("create", _) => self.pending.push(Pending::from_record(&data["schedule"])?),
+            ("dispatch", Some(place)) => {
+                self.dispatched += 1;
+                let accepted = data["acceptedAt"].as_str().and_then(|time| time.parse().ok());
+                match self.pending[place].every {
+                    Some(every) => self.pending[place].repeat(every, accepted.unwrap_or(at)),
+                    None => drop(self.pending.remove(place)),
+                }
+            }
+            ("delete", Some(place)) => drop(self.pending.remove(place)),
+            ("dispatch" | "delete", None) => {}
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+/// A reminder of the second generation, which its host fires even in a cold session.
+pub(super) struct Task {
+    pub pending: Pending,
+    pub session: Option<String>,
+    pub paused: bool,
+}
+
+impl Task {
+    pub fn has_ended(task: &Value) -> bool {
+        task["status"] == "inactive" || task["status"] == "ended"
+    }
+
+    pub fn from_stored(id: &str, task: &Value) -> Option<Self> {
+        Some(Self {
+            pending: Pending { id: id.to_owned(), ..Pending::from_record(&task["record"])? },
+            session: task["sessionId"].as_str().or(task["target"]["sessionId"].as_str()).map(str::to_owned),
+            paused: task["status"] == "paused",
+        })
+    }
+}

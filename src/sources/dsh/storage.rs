@@ -1,0 +1,58 @@
+//! The two files in `storages/` that matter here: what is archived, and the later schedule.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::schedule::Task;
+use crate::model::Result;
+use crate::sources::files::{self, Cache, unreadable};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Both files have reached this version.
+const NEWEST_VERSION: u64 = 2;
+
+/// The ids of the sessions that are archived.
+pub(super) type Archive = HashSet<String>;
+
+#[derive(Default)]
+pub(super) struct Storage {
+    archive: Cache<Archive>,
+    tasks: Cache<Vec<Task>>,
+}
+
+impl Storage {
+    pub fn archive(&mut self, home: &Path) -> Result<Arc<Archive>> {
+        let archive = self.archive.get(&home.join("storages/workspace.json"), |path| {
+            let ids = Option::deserialize(&unit(path)?["global"]["archivedSessionIds"]);
+            ids.map(Option::unwrap_or_default).map_err(|_| unreadable(path, "its archived ids are not a list"))
+        });
+        Ok(archive?.unwrap_or_default())
+    }
+
+    /// `None` for the first generation, which has no such file.
+    pub fn tasks(&mut self, home: &Path) -> Result<Option<Arc<Vec<Task>>>> {
+        self.tasks.get(&home.join("storages/schedule.json"), |path| {
+            let unit = unit(path)?;
+            let tasks = unit["tables"]["tasks"].as_object().into_iter().flatten();
+            let read = |(id, task): (&String, _)| {
+                Task::from_stored(id, task).ok_or_else(|| unreadable(path, format!("task {id} has an unknown shape")))
+            };
+            tasks.filter(|(_, task)| !Task::has_ended(task)).map(read).collect()
+        })
+    }
+}
+
+fn unit(path: &Path) -> Result<Value> {
+    let unit: Value = files::json(path, MAX_FILE_BYTES)?;
+    match unit["unit"]["version"].as_u64() {
+        Some(..=NEWEST_VERSION) => Ok(unit),
+        Some(newer) => {
+            Err(unreadable(path, format!("it is version {newer}, and the newest known is {NEWEST_VERSION}")))
+        }
+        None => Err(unreadable(path, "it names no version")),
+    }
+}

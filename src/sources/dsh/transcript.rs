@@ -1,0 +1,47 @@
+//! A session's events in words.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::session::Event;
+use crate::sources::files::Stamp;
+use crate::sources::findings::line;
+use crate::sources::tail::Tail;
+
+const KEPT_LINES: usize = 200;
+
+/// `None` for an event that an operator need not read. A tool's arguments and results are left out,
+/// since they may hold secrets.
+pub(super) fn words(kind: &str, data: &Value) -> Option<String> {
+    let said = |content: &Value| {
+        let blocks = content.as_array()?.iter().filter(|block| block["type"] == "text");
+        Some(blocks.filter_map(|block| block["text"].as_str()).collect::<String>()).filter(|text| !text.is_empty())
+    };
+    let text = match kind {
+        "user/message" if data["source"]["kind"] == "user" => format!("user: {}", said(&data["content"])?),
+        "user/message" if data["source"]["plugin"] == "schedule" => "a reminder fired".to_owned(),
+        "assistant/message" => format!("agent: {}", said(&data["message"]["content"])?),
+        "tool/call" => format!("calls {}", data["name"].as_str()?),
+        "approval/asked" => format!("asks to use {}", data["toolName"].as_str()?),
+        "turn/end" => format!("turn {} ended: {}", data["turn"], data["reason"]["kind"].as_str()?),
+        _ => return None,
+    };
+    Some(line(&text))
+}
+
+pub(super) fn last_lines(path: &Path) -> Vec<String> {
+    let Ok(Some(stamp)) = Stamp::of(path) else { return Vec::new() };
+    let mut lines = VecDeque::new();
+    let read = Tail::default().read(path, stamp, |text| {
+        let Ok(event) = serde_json::from_slice::<Event>(text) else { return };
+        if !event.kind.contains("chunk")
+            && let Some((at, words)) = event.at().zip(words(&event.kind, &event.data()))
+        {
+            lines.push_back(format!("{} {words}", at.utc().format("%H:%M:%SZ")));
+            lines.drain(..lines.len().saturating_sub(KEPT_LINES));
+        }
+    });
+    lines.into_iter().chain(read.err().map(|error| error.message)).collect()
+}

@@ -1,0 +1,220 @@
+//! Whether the daemon runs, and what its REST API says.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use chrono::NaiveDateTime;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::log::Trail;
+use super::reminders::Reminder;
+use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp, text};
+use crate::os;
+use crate::sources::SourceSpec;
+use crate::sources::files::{self, Cache, unreadable};
+use crate::sources::findings::{Warnings, line};
+use crate::sources::http::{Address, Http};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+const DEFAULT_PORT: u16 = 5199;
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// How long the status of an idle reminder stands while its files don't change.
+const STATUS_LIFE: Millis = Millis::secs(10);
+/// How much later than its pid file says a process may seem to have started.
+const CLOCK_SLACK: Millis = Millis::secs(60);
+
+#[derive(Clone, Default)]
+pub(super) struct Presence {
+    pub running: Option<bool>,
+    pub pid: Option<u32>,
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Status {
+    pub executing: bool,
+    pub skipped_duplicates: Option<u64>,
+    pub consecutive_failures: Option<u64>,
+    next_fire: Option<String>,
+}
+
+impl Status {
+    /// It comes as prose that ends in `(2026-10-20 01:05:00Z)`.
+    pub fn next_at(&self) -> Option<Timestamp> {
+        let time = self.next_fire.as_ref()?.rsplit_once('(')?.1;
+        NaiveDateTime::parse_from_str(time, "%Y-%m-%d %H:%M:%SZ)").ok().map(|time| time.and_utc().into())
+    }
+}
+
+struct Answer {
+    at: Timestamp,
+    /// The log, the switch and the end of the history when it was asked for.
+    files: (Trail, bool, Option<Timestamp>),
+    status: Option<Status>,
+}
+
+#[derive(Default)]
+pub(super) struct Daemon {
+    pid_file: Cache<(u32, Option<Timestamp>)>,
+    config: Cache<String>,
+    /// The client for the URL beside it.
+    client: Option<(String, Http)>,
+    /// Why the API can't be used in this pass.
+    trouble: Option<Error>,
+    answers: HashMap<String, Answer>,
+}
+
+impl Daemon {
+    pub fn find(&mut self, spec: &SourceSpec, warnings: &mut Warnings) -> Presence {
+        let recorded = self.pid_file.get(&spec.path.join("netclaw.pid"), parse_pid_file);
+        let running = match &recorded {
+            Ok(Some(record)) => is_running(record.0, record.1),
+            Ok(None) => Some(false),
+            Err(_) => None,
+        };
+        let pid = warnings.keep(recorded).flatten().map(|record| record.0);
+        let mut presence = Presence { running, pid, version: None };
+        // With no daemon of this home, whatever has its port is somebody else.
+        let greeting = match (running, &spec.url) {
+            (Some(false), None) => Err(Error::unavailable("its daemon is not running")),
+            _ => self.greet(spec, pid),
+        };
+        self.trouble = greeting.as_ref().err().cloned();
+        match greeting {
+            Ok(version) => (presence.running, presence.version) = (Some(true), version),
+            Err(error) if running == Some(false) && error.kind == ErrorKind::Unavailable => {}
+            Err(error) => warnings.add(format!("its API can't be used, so the rows come from its files: {error}")),
+        }
+        if let (Some(false), Some(pid)) = (presence.running, pid) {
+            warnings.add(format!("its daemon did not stop cleanly: netclaw.pid names process {pid}, which is gone"));
+        }
+        presence
+    }
+
+    /// Makes sure that the daemon answers and is this home's. Gives its version.
+    fn greet(&mut self, spec: &SourceSpec, pid: Option<u32>) -> Result<Option<String>> {
+        let url = match &spec.url {
+            Some(url) => url.clone(),
+            None => {
+                let configured = self.config.get(&spec.path.join("config/netclaw.json"), configured_url)?;
+                configured.map_or_else(|| url_in(&Value::Null), |url| url.to_string())
+            }
+        };
+        let http = match &mut self.client {
+            Some((known, http)) if *known == url => http,
+            client => &client.insert((url.clone(), connect(&url)?)).1,
+        };
+        let health: Value = match http.get(&["api", "health", "status"], &[])?.json() {
+            Err(error) if error.kind == ErrorKind::NotFound => http.get(&["api", "reminders"], &[])?.json()?,
+            Err(error) if error.kind == ErrorKind::Forbidden => {
+                return Err(Error::forbidden(format!(
+                    "{error}; end this source's URL in ?token= and a device's token"
+                )));
+            }
+            health => health?,
+        };
+        if let (Some(answering), Some(recorded)) = (health["process"]["pid"].as_u64(), pid)
+            && answering != u64::from(recorded)
+        {
+            let address = &http.address;
+            return Err(Error::refused(format!("{address} is process {answering}, and netclaw.pid names {recorded}")));
+        }
+        Ok(health["build"]["version"].as_str().map(line))
+    }
+
+    pub fn api(&self) -> Result<&Http> {
+        match (&self.trouble, &self.client) {
+            (None, Some((_, http))) => Ok(http),
+            (Some(error), _) => Err(Error::new(error.kind, format!("this needs Netclaw's API, but {error}"))),
+            (None, None) => Err(Error::unavailable("Netclaw's API was not reached")),
+        }
+    }
+
+    /// `None` if the API can't be used, or is of a build that has no status route.
+    pub fn status(&mut self, reminder: &Reminder, now: Timestamp, warnings: &mut Warnings) -> Option<Status> {
+        let (http, id) = (self.api().ok()?, &reminder.definition.id);
+        let latest = reminder.history.runs.last().map(|run| run.ended_at());
+        let files = (reminder.trail.clone(), reminder.definition.enabled, latest);
+        let standing = self.answers.get(id).filter(|answer| {
+            let executing = answer.status.as_ref().is_some_and(|status| status.executing);
+            !executing && answer.files == files && answer.at <= now && now.since(answer.at) < STATUS_LIFE
+        });
+        if let Some(answer) = standing {
+            return answer.status.clone();
+        }
+        let status = match http.get(&["api", "reminders", id, "status"], &[]).and_then(|reply| reply.json()) {
+            Ok(status) => Some(status),
+            Err(error) if error.kind == ErrorKind::NotFound => None,
+            Err(error) => {
+                warnings.add(format!("its API gave no status of {id}: {error}"));
+                // One time-out in a pass is enough.
+                self.trouble = Some(error).filter(|error| error.kind == ErrorKind::Unavailable);
+                return None;
+            }
+        };
+        self.answers.retain(|_, answer| now.since(answer.at) < STATUS_LIFE);
+        self.answers.insert(id.clone(), Answer { at: now, files, status: status.clone() });
+        status
+    }
+
+    /// Makes the next pass ask for everything again.
+    pub fn forget(&mut self) {
+        self.answers.clear();
+    }
+
+    pub fn switch(&self, id: &str, enable: bool) -> Result<()> {
+        let route = if enable { "enable" } else { "disable" };
+        let reply = self.api()?.post(&["api", "reminders", id, route], &json!({}))?.json::<Value>();
+        reply.map(drop).map_err(|error| Error::new(error.kind, line(&format!("Netclaw did not {route} {id}: {error}"))))
+    }
+}
+
+fn connect(url: &str) -> Result<Http> {
+    let mut http = Http::new(Address::parse(url)?, PATIENCE)?;
+    if let Some(token) = http.address.token.clone() {
+        http.authorize(reqwest::header::AUTHORIZATION, &format!("Bearer {token}"))?;
+    }
+    Ok(http)
+}
+
+fn parse_pid_file(path: &Path) -> Result<(u32, Option<Timestamp>)> {
+    let text = text::decode(&files::read(path, MAX_FILE_BYTES)?).map_err(|cause| unreadable(path, cause))?;
+    let mut lines = text.lines().map(str::trim);
+    let pid = lines.next().and_then(|pid| pid.parse().ok()).ok_or_else(|| unreadable(path, "it names no pid"))?;
+    Ok((pid, lines.next().and_then(|time| time.parse().ok())))
+}
+
+fn is_running(pid: u32, recorded_start: Option<Timestamp>) -> Option<bool> {
+    let process = match os::identify(pid) {
+        Ok(process) => process,
+        Err(liveness) => return (liveness == Liveness::Dead).then_some(false),
+    };
+    let younger = recorded_start.zip(os::started_at(&process)).is_some_and(|(then, start)| start > then + CLOCK_SLACK);
+    // A step of the wall clock also makes a process seem younger, so its name is asked too.
+    let named = || os::inspect(pid).is_some_and(|info| info.argv.iter().take(2).any(|word| word.contains("netclawd")));
+    Some(!younger || named())
+}
+
+fn configured_url(path: &Path) -> Result<String> {
+    let text = text::decode(&files::read(path, MAX_FILE_BYTES)?).map_err(|cause| unreadable(path, cause))?;
+    // .NET allows comments and trailing commas.
+    let config = json5::from_str(&text).map_err(|_| unreadable(path, "it is not valid JSON"))?;
+    Ok(url_in(&config))
+}
+
+fn url_in(config: &Value) -> String {
+    let host = match config["Daemon"]["Host"].as_str() {
+        None | Some("" | "0.0.0.0" | "*" | "+") => "127.0.0.1".to_owned(),
+        Some("::" | "[::]") => "[::1]".to_owned(),
+        Some(host) if host.contains(':') && !host.starts_with('[') => format!("[{host}]"),
+        Some(host) => host.to_owned(),
+    };
+    match &config["Daemon"]["Port"] {
+        Value::Null => format!("http://{host}:{DEFAULT_PORT}"),
+        Value::String(port) => format!("http://{host}:{port}"),
+        port => format!("http://{host}:{port}"),
+    }
+}

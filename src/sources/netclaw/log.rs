@@ -1,0 +1,203 @@
+//! Folds the daemon's log, the only record of when a guard was taken and of each skip.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::{Path, PathBuf};
+
+use chrono::{NaiveDate, NaiveTime};
+
+use crate::model::{Slot, SlotResult, Timestamp};
+use crate::sources::files::{self, Stamp};
+use crate::sources::findings::{Warnings, line};
+use crate::sources::tail::Tail;
+
+/// Days before the newest are read only while they fit in this.
+const FIRST_READ_BYTES: u64 = 128 << 20;
+const KEPT_SKIPS: usize = 32;
+
+/// A run that holds a reminder's guard.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Run {
+    pub execution: Option<String>,
+    pub session: Option<String>,
+    pub started_at: Option<Timestamp>,
+    /// The latest line that shows the guard to be held.
+    pub held_at: Timestamp,
+    pub alive_at: Option<Timestamp>,
+    pub last_line: Option<String>,
+    pub error: Option<String>,
+}
+
+/// What the log says of one reminder.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Trail {
+    /// Its run that has no end line.
+    pub open: Option<Run>,
+    pub dispatched: u64,
+    pub duplicates: u64,
+    /// Skips for lateness or capacity, which Netclaw adds to the same counter.
+    pub missed: u64,
+    pub streak: u64,
+    /// That counter, as last printed.
+    pub counter: u64,
+    pub skips: VecDeque<Slot>,
+    pub fired_at: Option<Timestamp>,
+    pub failure: Option<String>,
+    /// When the daemon last started, and so scheduled it anew.
+    pub restarted_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub(super) struct DaemonLog {
+    tails: BTreeMap<NaiveDate, Tail>,
+    fold: Fold,
+}
+
+impl DaemonLog {
+    pub fn read(&mut self, home: &Path, warnings: &mut Warnings) {
+        let mut days: Vec<(NaiveDate, PathBuf, Stamp)> = Vec::new();
+        for path in warnings.keep(files::list(&home.join("logs"))).unwrap_or_default() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if let Ok(day) = NaiveDate::parse_from_str(&name, "daemon-%Y-%m-%d.log")
+                && let Some(stamp) = warnings.keep(Stamp::of(&path)).flatten()
+            {
+                days.push((day, path, stamp));
+            }
+        }
+        if days.iter().any(|(day, _, stamp)| self.tails.get(day).is_some_and(|tail| tail.is_replaced(*stamp))) {
+            *self = Self::default();
+        }
+        self.tails.retain(|kept, _| days.iter().any(|(day, ..)| day == kept));
+        let first = self.tails.keys().next().copied().or_else(|| first_day_to_read(&days));
+        for (day, path, stamp) in days.into_iter().filter(|(day, ..)| Some(*day) >= first) {
+            let tail = self.tails.entry(day).or_default();
+            warnings.keep(tail.read(&path, stamp, |text| self.fold.take(day, &String::from_utf8_lossy(text))));
+        }
+    }
+
+    pub fn trail(&self, id: &str) -> Trail {
+        Trail { restarted_at: self.fold.started_at, ..self.fold.trails.get(id).cloned().unwrap_or_default() }
+    }
+}
+
+fn first_day_to_read(days: &[(NaiveDate, PathBuf, Stamp)]) -> Option<NaiveDate> {
+    let mut total = 0;
+    let fitting = days.iter().rev().take_while(|(.., stamp)| {
+        total += stamp.size;
+        total <= FIRST_READ_BYTES
+    });
+    fitting.last().or(days.last()).map(|(day, ..)| *day)
+}
+
+/// The time, the level and the message of `HH:mm:ss.fff [LVL] source: message`.
+pub(super) fn split(text: &str) -> Option<(&str, &str, &str)> {
+    let (time, rest) = text.split_once(" [")?;
+    let (level, rest) = rest.split_once("] ")?;
+    Some((time, level, rest.split_once(": ")?.1))
+}
+
+/// The text after the first `key`, up to the first of `ends`.
+fn field<'a>(message: &'a str, key: &str, ends: &[&str]) -> Option<&'a str> {
+    let rest = message.split_once(key)?.1;
+    Some(&rest[..ends.iter().filter_map(|end| rest.find(end)).min().unwrap_or(rest.len())])
+}
+
+#[derive(Default)]
+struct Fold {
+    trails: HashMap<String, Trail>,
+    started_at: Option<Timestamp>,
+}
+
+impl Fold {
+    /// A title may hold anything, so messages are told by their start, ids are taken from before
+    /// the title, and counters from the end of the line.
+    fn take(&mut self, day: NaiveDate, text: &str) {
+        let Some((time, level, message)) = split(text) else { return };
+        let known = message.starts_with("Reminder") || message.starts_with("reminder_") || level == "ERR";
+        let Some(time) = known.then(|| time.parse::<NaiveTime>().ok()).flatten() else { return };
+        let at = Timestamp::from(day.and_time(time).and_utc());
+        if message.starts_with("ReminderManagerActor started") {
+            self.started_at = Some(at);
+            self.trails.values_mut().for_each(|trail| (trail.open, trail.streak) = (None, 0));
+        } else if let Some(rest) = message.strip_prefix("Reminder fired: id='") {
+            self.trail(rest.split("', title=").next().unwrap_or(rest)).fired_at = Some(at);
+        } else if let Some(id) =
+            message.strip_prefix("Reminder '").and_then(|rest| rest.strip_suffix("' execution completed successfully"))
+        {
+            let trail = self.trail(id);
+            (trail.open, trail.failure) = (None, None);
+        } else if let Some(rest) = message.strip_prefix("reminder_skipped_duplicate_execution") {
+            self.trail_named_in(rest).into_iter().for_each(|trail| trail.skip(at, rest));
+        } else if let Some(rest) = message.strip_prefix("ReminderExecution ") {
+            self.trail_named_in(rest).into_iter().for_each(|trail| trail.execution(at, rest));
+        } else if level == "ERR" {
+            let runs = self.trails.values_mut().filter_map(|trail| trail.open.as_mut());
+            for run in runs.filter(|run| run.session.as_ref().is_some_and(|session| text.contains(session))) {
+                run.error = Some(line(message));
+            }
+        }
+    }
+
+    fn trail(&mut self, id: &str) -> &mut Trail {
+        self.trails.entry(id.to_owned()).or_default()
+    }
+
+    fn trail_named_in(&mut self, message: &str) -> Option<&mut Trail> {
+        match field(message, " reminder_id=", &[" title=", " session_id=", " source="]) {
+            Some(id) => Some(self.trail(id)),
+            None => {
+                let execution = field(message, " execution_id=", &[" "])?;
+                let mut trails = self.trails.values_mut();
+                trails.find(|trail| trail.open.as_ref().is_some_and(|run| run.execution.as_deref() == Some(execution)))
+            }
+        }
+    }
+}
+
+impl Trail {
+    fn skip(&mut self, at: Timestamp, message: &str) {
+        let (before, counter) = message.rsplit_once(" skip_count=").unwrap_or_default();
+        self.counter = counter.parse().unwrap_or(self.counter);
+        let result = if before.rsplit_once(" source=").is_none_or(|(_, cause)| cause == "active") {
+            (self.duplicates, self.streak) = (self.duplicates + 1, self.streak + 1);
+            // The skip proves a guard even where the line that took it is lost.
+            self.open.get_or_insert_default().held_at = at;
+            SlotResult::Skipped
+        } else {
+            self.missed += 1;
+            SlotResult::Missed
+        };
+        match self.skips.back_mut() {
+            Some(last) if result == SlotResult::Skipped && last.result == result && self.streak > 1 => {
+                (last.at, last.count) = (at, last.count + 1);
+            }
+            _ => self.skips.push_back(Slot { at, result, count: 1 }),
+        }
+        if self.skips.len() > KEPT_SKIPS {
+            self.skips.pop_front();
+        }
+    }
+
+    fn execution(&mut self, at: Timestamp, message: &str) {
+        let execution = field(message, " execution_id=", &[" "]).map(str::to_owned);
+        let step = message.split(':').next().unwrap_or_default();
+        if step == "Dispatched" {
+            (self.dispatched, self.streak) = (self.dispatched + 1, 0);
+            self.open = Some(Run { execution, started_at: Some(at), held_at: at, ..Run::default() });
+            return;
+        }
+        if self.open.as_ref().is_some_and(|run| run.execution.is_some() && run.execution != execution) {
+            return;
+        }
+        match step {
+            "Initialized" | "CurrentSession Initialized" => {
+                let run = self.open.get_or_insert(Run { started_at: Some(at), held_at: at, ..Run::default() });
+                (run.execution, run.session) = (execution, field(message, " session_id=", &[" "]).map(str::to_owned));
+            }
+            "Completed" | "Failed" | "Stalled" | "reached its absolute limit" | "ReportFailed" | "ReportDenied" => {
+                self.open = None;
+                self.failure = field(message, " error_message=", &[" dispatched_at="]).map(line);
+            }
+            _ => {}
+        }
+    }
+}

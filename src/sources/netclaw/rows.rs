@@ -1,0 +1,198 @@
+//! Turns the evidence of one pass into rows.
+
+use std::collections::BTreeMap;
+
+use super::Scene;
+use super::log::Run;
+use super::reminders::{self, Finished, Reminder};
+use crate::model::{LastRun, Millis, Outcome, PastRun, ReminderRow, RunRow, Schedule, SessionRow, Slot, SlotResult};
+use crate::model::{Span, Timestamp};
+use crate::sources::findings::{judge, line};
+
+const RECENT_SLOTS: usize = 24;
+const PAST_RUNS: usize = 20;
+/// A slot is given this long to show in the log before it is called overdue.
+const LATENESS: Millis = Millis::secs(60);
+
+impl Scene {
+    pub fn session_rows(&self, source: &str, stall: Span) -> Vec<SessionRow> {
+        let blank = |name: &str| SessionRow { source: source.to_owned(), name: name.to_owned(), ..Default::default() };
+        let mut rows = BTreeMap::new();
+        for entry in self.sessions.iter() {
+            let mut row = SessionRow { title: entry.title.clone(), ..blank(&entry.id) };
+            // A chat's turns are not recorded, so one that has gone quiet is idle as far as can be told.
+            let quiet = self.now.since(entry.active_at);
+            let chats = entry.active && self.presence.running == Some(true) && reminders::id_in(&entry.id).is_none();
+            if chats && Span::millis(quiet.0) <= stall.min(super::DEFAULT_STALL) {
+                let (id, pid) = (entry.id.clone(), self.presence.pid);
+                judge(
+                    &mut row,
+                    RunRow { id, pid, registered: true, quiet_ms: Some(quiet), ..Default::default() },
+                    stall,
+                );
+            }
+            rows.insert(entry.id.clone(), row);
+        }
+        for reminder in &self.reminders {
+            for run in &reminder.history.runs {
+                if let Some(row) = run.session_id.as_ref().and_then(|session| rows.get_mut(session)) {
+                    let (id, ended_at) = (row.name.clone(), Some(run.ended_at()));
+                    row.last_run = Some(LastRun { id, outcome: outcome(run), exit_code: None, ended_at });
+                    row.title = row.title.take().or_else(|| title(reminder));
+                }
+            }
+            let Some(run) = reminder.guard.as_ref().or(reminder.lost.as_ref()) else { continue };
+            let id = reminder.name_of(run.session.as_ref());
+            let row = rows.entry(id.clone()).or_insert_with(|| blank(&id));
+            row.title = row.title.take().or_else(|| title(reminder));
+            if reminder.guard.is_some() {
+                judge(row, self.run_row(reminder, run), stall);
+            } else {
+                row.last_run = Some(LastRun { id, outcome: Outcome::Lost, exit_code: None, ended_at: None });
+                row.warning = Some("the daemon stopped before this run reported an end".to_owned());
+            }
+        }
+        rows.into_values().collect()
+    }
+
+    fn run_row(&self, reminder: &Reminder, run: &Run) -> RunRow {
+        RunRow {
+            id: reminder.name_of(run.session.as_ref()),
+            pid: self.presence.pid,
+            registered: true,
+            reminder: Some(reminder.definition.id.clone()),
+            age_ms: run.started_at.map(|start| self.now.since(start)),
+            quiet_ms: run.alive_at.map(|sign| self.now.since(sign)),
+            last_line: run.error.clone().or_else(|| run.last_line.clone()),
+            ..RunRow::default()
+        }
+    }
+
+    pub fn reminder_row(&self, source: &str, reminder: &Reminder) -> ReminderRow {
+        let Reminder { definition, history, trail, status, guard, lost } = reminder;
+        let (schedule, latest) = (definition.schedule.schedule(), history.runs.last());
+        let next_at = definition.enabled.then(|| next_slot(reminder, schedule.as_ref())).flatten();
+        let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > LATENESS && guard.is_none());
+        let unended = guard.as_ref().or(lost.as_ref());
+        let failure = match latest {
+            Some(run) => run.error_message.as_deref().map(line),
+            None => trail.failure.clone(),
+        };
+        let failures = history.runs.iter().rev().take_while(|run| !run.success).count() as u64;
+        let reported = status.as_ref().and_then(|status| status.consecutive_failures);
+        ReminderRow {
+            source: source.to_owned(),
+            name: definition.id.clone(),
+            title: title(reminder),
+            session: unended
+                .map(|run| reminder.name_of(run.session.as_ref()))
+                .or_else(|| definition.chat().map(str::to_owned))
+                .or_else(|| latest?.session_id.clone()),
+            schedule: schedule.map(|schedule| schedule.to_string()).or(definition.schedule.original_expression.clone()),
+            paused: !definition.enabled,
+            fired: Some(trail.dispatched.max(history.runs.len() as u64 + u64::from(unended.is_some()))),
+            next_at,
+            skipped_duplicates: Some(skipped(reminder)),
+            // Once the run in the way has ended, nothing is being skipped.
+            skip_streak: Some(if unended.is_some() { streak(reminder) } else { 0 }),
+            missed: (trail.missed > 0).then_some(trail.missed),
+            failure_streak: reported.or(definition.consecutive_failures).or(Some(failures)),
+            blocked_by: guard.as_ref().map(|run| reminder.name_of(run.session.as_ref())),
+            guard_age_ms: guard.as_ref().and_then(|run| run.started_at).map(|start| self.now.since(start)),
+            overdue: late_ms.is_some(),
+            late_ms,
+            last_error: unended.and_then(|run| run.error.clone()).or(failure),
+            warning: self.warning(reminder),
+            recent: recent(reminder),
+            ..ReminderRow::default()
+        }
+    }
+
+    fn warning(&self, reminder: &Reminder) -> Option<String> {
+        let definition = &reminder.definition;
+        match &reminder.lost {
+            _ if !definition.enabled => (definition.terminal_outcome.as_deref() == Some("Failed"))
+                .then(|| "Netclaw disabled it after its runs failed".to_owned()),
+            Some(run) => Some(format!(
+                "the daemon is not running; run {} held the guard when it stopped",
+                reminder.name_of(run.session.as_ref())
+            )),
+            None => (self.presence.running == Some(false)).then(|| "the daemon is not running".to_owned()),
+        }
+    }
+
+    /// The runs of the reminders that fire in the session, newest first.
+    pub fn past_runs(&self, session: &str) -> Vec<PastRun> {
+        let reminders = self.reminders.iter().filter(|reminder| reminder.fires_in(session));
+        let runs = reminders.flat_map(|reminder| reminder.history.runs.iter().map(move |run| (reminder, run)));
+        let mut runs: Vec<_> = runs.collect();
+        runs.sort_by_key(|(_, run)| std::cmp::Reverse(run.fired_at));
+        let past = runs.into_iter().take(PAST_RUNS).map(|(reminder, run)| PastRun {
+            id: reminder.name_of(run.session_id.as_ref()),
+            outcome: outcome(run),
+            exit_code: None,
+            signal: None,
+            started_at: Some(run.fired_at),
+            ended_at: Some(run.ended_at()),
+            duration_ms: run.duration_ms,
+            reminder: Some(reminder.definition.id.clone()),
+            why: run.error_message.as_deref().map(line),
+            agent: None,
+            next: None,
+        });
+        past.collect()
+    }
+}
+
+fn title(reminder: &Reminder) -> Option<String> {
+    reminder.definition.title.as_deref().map(line)
+}
+
+fn outcome(run: &Finished) -> Outcome {
+    match &run.error_message {
+        _ if run.success => Outcome::Succeeded,
+        Some(error) if error.starts_with("Reminder execution stalled") => Outcome::TimedOut,
+        _ => Outcome::Failed,
+    }
+}
+
+/// The log can lose lines and the daemon's counter starts again from 0, so the larger count is right.
+pub(super) fn skipped(reminder: &Reminder) -> u64 {
+    let reported = reminder.status.as_ref().and_then(|status| status.skipped_duplicates).unwrap_or(0);
+    reminder.trail.duplicates.max(reported.max(reminder.trail.counter).saturating_sub(reminder.trail.missed))
+}
+
+fn streak(reminder: &Reminder) -> u64 {
+    let is_first_run = reminder.history.runs.is_empty() && reminder.trail.streak == reminder.trail.duplicates;
+    if is_first_run { skipped(reminder) } else { reminder.trail.streak }
+}
+
+/// The daemon's own word, else the slot after the last time that it was fired or scheduled.
+fn next_slot(reminder: &Reminder, schedule: Option<&Schedule>) -> Option<Timestamp> {
+    let Reminder { definition, history, trail, status, .. } = reminder;
+    if let Some(next) = status.as_ref().and_then(|status| status.next_at()) {
+        return Some(next);
+    }
+    let fired_at = trail.fired_at.max(history.runs.last().map(|run| run.fired_at));
+    let since = fired_at.max(trail.restarted_at).max(definition.updated_at_ms.map(Timestamp::from_unix_ms));
+    let first = definition.schedule.fire_at_ms.map(Timestamp::from_unix_ms);
+    let next = match schedule? {
+        Schedule::At(at) => (fired_at < Some(*at)).then_some(*at),
+        _ if first > since => first,
+        repeating => repeating.after(since?),
+    };
+    next.filter(|next| definition.expires_at_ms.is_none_or(|expiry| next.unix_ms() <= expiry))
+}
+
+fn recent(reminder: &Reminder) -> Vec<Slot> {
+    let one = |at, result| Slot { at, result, count: 1 };
+    let finished = reminder.history.runs.iter().rev().take(RECENT_SLOTS);
+    let mut slots: Vec<_> = finished
+        .map(|run| one(run.fired_at, if run.success { SlotResult::Succeeded } else { SlotResult::Failed }))
+        .chain(reminder.guard.iter().filter_map(|run| Some(one(run.started_at?, SlotResult::Running))))
+        .chain(reminder.lost.iter().filter_map(|run| Some(one(run.started_at?, SlotResult::Failed))))
+        .chain(reminder.trail.skips.iter().copied())
+        .collect();
+    slots.sort_by_key(|slot| slot.at);
+    slots.split_off(slots.len().saturating_sub(RECENT_SLOTS))
+}

@@ -1,0 +1,59 @@
+//! What the adapters' tests share.
+
+pub(super) mod server;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use tempfile::TempDir;
+
+use super::{Source, SourceSpec};
+use crate::model::{Snapshot, Timestamp};
+
+pub(super) fn spec(name: &str, path: &Path, url: Option<&str>) -> SourceSpec {
+    let (name, url) = (name.to_owned(), url.map(str::to_owned));
+    SourceSpec { name, path: path.to_owned(), url, stall: None, keep_in: path.join("never-made") }
+}
+
+/// Every path under the folder, with its time and its bytes.
+fn contents(folder: &Path) -> BTreeMap<PathBuf, (SystemTime, Option<Vec<u8>>)> {
+    let mut all = BTreeMap::new();
+    for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+        all.extend(contents(&path));
+        all.insert(path.clone(), (path.metadata().unwrap().modified().unwrap(), fs::read(path).ok()));
+    }
+    all
+}
+
+/// Reads the source, and checks that this left its folder as it was.
+pub(super) fn read_untouched(source: &mut dyn Source, folder: &Path, now: Timestamp) -> Snapshot {
+    let before = contents(folder);
+    let snapshot = source.read(now);
+    assert!(before == contents(folder), "reading changed {}", folder.display());
+    assert_eq!(snapshot.sources.len(), 1);
+    snapshot
+}
+
+/// A copy of a folder of recorded state, if the samples are on this machine.
+pub(super) fn sample(name: &str) -> Option<TempDir> {
+    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
+    let samples = std::env::var_os("UNSTUCK_SAMPLES").map_or(beside, PathBuf::from);
+    if !samples.is_dir() {
+        eprintln!("skipped: there are no samples in {}", samples.display());
+        return None;
+    }
+    let (original, copy) = (samples.join(name), tempfile::tempdir().unwrap());
+    for (path, (_, bytes)) in contents(&original) {
+        let path = copy.path().join(path.strip_prefix(&original).unwrap());
+        bytes.map_or_else(|| fs::create_dir(&path), |bytes| fs::write(&path, bytes)).unwrap();
+    }
+    Some(copy)
+}
+
+#[track_caller]
+pub(super) fn assert_says(text: impl std::fmt::Debug, part: &str) {
+    let text = format!("{text:?}");
+    assert!(text.contains(part), "{part:?} is not in {text}");
+}
