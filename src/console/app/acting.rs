@@ -1,0 +1,221 @@
+//! From a key to a change: pin the targets, preview, confirm, act, and say what was seen.
+
+use super::intent::{Extra, order};
+use super::{App, Modal, Purpose, Tone};
+use crate::console::commands::{Command, Deed};
+use crate::console::jobs::{AskId, Job, Order};
+use crate::console::rows::Subject;
+use crate::model::{Action, Awake, Done, Millis, Preview, Result, Verb, text};
+
+/// A healthy row that slid under the cursor this recently may not be the one that was meant.
+const DOUBT: Millis = Millis(700);
+/// A confirmation typed ahead of its preview counts for this long.
+const HOLD: Millis = Millis::secs(5);
+
+/// One preview of one or several rows.
+pub(in crate::console) struct Ask {
+    id: AskId,
+    pub deed: Deed,
+    orders: Vec<Order>,
+    /// One for each order, once they have arrived.
+    pub previews: Option<Vec<Result<Preview>>>,
+    /// Why other marked rows are left alone.
+    pub left_out: Vec<String>,
+    /// Until then it takes no confirmation, so that it is read first.
+    deaf_until: Awake,
+    /// When it was confirmed, if that was before the previews arrived.
+    confirmed_at: Option<Awake>,
+}
+
+impl Ask {
+    pub fn is_single(&self) -> bool {
+        self.orders.len() == 1 && self.left_out.is_empty()
+    }
+
+    fn chosen(&self, choice: usize) -> Vec<Order> {
+        let pairs = self.orders.iter().zip(self.previews.iter().flatten());
+        let pick = |(order, preview): (&Order, &Result<Preview>)| {
+            Some(Order {
+                source: order.source.clone(),
+                action: preview.as_ref().ok()?.choices.get(choice)?.action.clone(),
+            })
+        };
+        pairs.filter_map(pick).collect()
+    }
+
+    /// Every preview is about the very run or lease that was on screen.
+    fn is_on_target(&self) -> bool {
+        let pairs = self.orders.iter().zip(self.previews.iter().flatten());
+        pairs
+            .filter_map(|(order, preview)| Some((order, preview.as_ref().ok()?.choices.first()?)))
+            .all(|(order, choice)| target(&choice.action).is_none_or(|named| target(&order.action) == Some(named)))
+    }
+}
+
+fn target(action: &Action) -> Option<&str> {
+    match action {
+        Action::Kill { run, .. } | Action::Archive { run, .. } | Action::Retry { run, .. } => run.as_deref(),
+        Action::Unlock { lease, .. } => lease.as_deref(),
+        _ => None,
+    }
+}
+
+impl App {
+    pub(super) fn begin(&mut self, deed: Deed) {
+        if self.options.read_only {
+            let why =
+                if self.options.as_of.is_some() { "this is a saved snapshot" } else { "this console was opened so" };
+            return self.say(Tone::Note, format!("read-only: {why}, and nothing can be changed from it"));
+        }
+        let subjects = self.targets();
+        let possible = subjects.iter().any(|subject| order(deed, subject, &Extra::None).is_ok());
+        match deed {
+            Deed::Unarchive if !possible && !self.undo.is_empty() => {
+                let orders = std::mem::take(&mut self.undo);
+                self.act(orders);
+            }
+            Deed::Extend | Deed::Limit if possible => self.prompt(Purpose::Value { deed, subjects }),
+            _ => self.ask(deed, &subjects, &Extra::None),
+        }
+    }
+
+    /// The marked rows, or else the selected one.
+    fn targets(&self) -> Vec<Subject> {
+        let marks = &self.listing().marks;
+        if marks.is_empty() || !self.shows_table() {
+            return self.subject().into_iter().collect();
+        }
+        marks.iter().filter_map(|key| self.subject_of(self.view, key)).collect()
+    }
+
+    pub(super) fn ask(&mut self, deed: Deed, subjects: &[Subject], extra: &Extra) {
+        let (mut orders, mut left_out) = (Vec::new(), Vec::new());
+        for subject in subjects {
+            match order(deed, subject, extra) {
+                Ok(order) if orders.contains(&order) => {}
+                Ok(order) => orders.push(order),
+                Err(why) => left_out.push(why.message),
+            }
+        }
+        if orders.is_empty() {
+            left_out.extend(subjects.is_empty().then(|| "no row is selected".to_owned()));
+            return self.say_all(Tone::Note, left_out);
+        }
+        let in_doubt = self.shifted_at.is_some_and(|at| self.now.awake.since(at) < DOUBT)
+            && !subjects.iter().all(Subject::is_troubled);
+        let deaf_until = self.now.awake + if in_doubt { DOUBT } else { Millis(0) };
+        self.latest_ask.0 += 1;
+        self.outbox.jobs.push(Job::Preview(self.latest_ask, orders.clone()));
+        let ask = Ask { id: self.latest_ask, deed, orders, previews: None, left_out, deaf_until, confirmed_at: None };
+        // These seldom ask for a confirmation, so the next key should not cancel them.
+        if ask.is_single() && matches!(deed, Deed::Extend | Deed::Limit | Deed::Pause | Deed::Unarchive) {
+            self.await_off_screen(ask);
+        } else {
+            self.modal = Some(Modal::Confirm(ask));
+        }
+    }
+
+    fn await_off_screen(&mut self, ask: Ask) {
+        self.say(Tone::Busy, format!("{}: asking the source…", Command::Act(ask.deed).name()));
+        self.asks.push(ask);
+    }
+
+    pub(super) fn answer(&mut self, mut ask: Ask, answer: Option<Command>) {
+        match answer {
+            Some(Command::Choose(_)) if self.now.awake < ask.deaf_until => {
+                self.say(Tone::Note, "the selection had just changed: check the target, then confirm again");
+                self.modal = Some(Modal::Confirm(ask));
+            }
+            Some(Command::Choose(0)) if ask.previews.is_none() => {
+                ask.confirmed_at = Some(self.now.awake);
+                self.await_off_screen(ask);
+            }
+            Some(Command::Choose(choice)) if !ask.chosen(choice).is_empty() && (choice == 0 || ask.is_single()) => {
+                self.carry_out(&ask, choice);
+            }
+            _ => self.say(Tone::Note, "cancelled; nothing was changed"),
+        }
+    }
+
+    pub(super) fn on_previews(&mut self, id: AskId, previews: Vec<Result<Preview>>) {
+        let on_screen = self.modal.take_if(|modal| matches!(modal, Modal::Confirm(ask) if ask.id == id));
+        let mut ask = match (on_screen, self.asks.iter().position(|ask| ask.id == id)) {
+            (Some(Modal::Confirm(ask)), _) => ask,
+            (_, Some(at)) => self.asks.remove(at),
+            _ => return,
+        };
+        if previews.iter().all(Result::is_err) {
+            let causes = previews.into_iter().filter_map(Result::err).map(|cause| cause.message);
+            return self.say_all(Tone::Failed, causes.collect());
+        }
+        let is_harmless = ask.is_single() && previews.iter().flatten().all(|preview| !preview.needs_confirmation);
+        ask.previews = Some(previews);
+        let is_confirmed = ask.confirmed_at.is_some_and(|at| self.now.awake.since(at) <= HOLD) && ask.is_on_target();
+        if is_harmless || is_confirmed {
+            self.carry_out(&ask, 0);
+        } else if self.modal.is_some() {
+            self.say(Tone::Note, format!("{} was not confirmed; nothing was changed", Command::Act(ask.deed).name()));
+        } else {
+            self.message.take_if(|message| message.tone == Tone::Busy);
+            self.modal = Some(Modal::Confirm(ask));
+        }
+    }
+
+    fn carry_out(&mut self, ask: &Ask, choice: usize) {
+        if self.shows_table() {
+            self.listing_mut().marks.clear();
+        }
+        self.act(ask.chosen(choice));
+        if let Some([Ok(preview)]) = ask.previews.as_deref() {
+            self.say(Tone::Busy, format!("{}…", preview.title));
+        }
+    }
+
+    fn act(&mut self, orders: Vec<Order>) {
+        self.say(Tone::Busy, format!("acting on {}…", text::count(orders.len(), "row")));
+        self.under_way += 1;
+        self.outbox.jobs.push(Job::Act(orders));
+    }
+
+    /// Opening a session is looking at it.
+    pub(super) fn mark_seen(&mut self) {
+        let Some(Subject { session: Some(session), source, .. }) = self.subject() else { return };
+        if session.unseen && !self.options.read_only && !source.cannot.contains_key(Verb::MarkSeen.as_str()) {
+            self.under_way += 1;
+            let action = Action::MarkSeen { session: session.name };
+            self.outbox.jobs.push(Job::Act(vec![Order { source: source.name, action }]));
+        }
+    }
+
+    pub(super) fn on_acted(&mut self, results: Vec<(Order, Result<Done>)>) {
+        self.under_way = self.under_way.saturating_sub(1);
+        let total = results.len();
+        let (mut done, mut warnings, mut failures, mut undo) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (Order { source, action }, result) in results {
+            match (action, result) {
+                (Action::MarkSeen { .. }, Ok(_)) => return,
+                (_, Err(cause)) => failures.push(cause.message),
+                (action, Ok(result)) => {
+                    if let Action::Archive { session, .. } = action {
+                        undo.push(Order { source, action: Action::Unarchive { session } });
+                    }
+                    done.push(result.message);
+                    warnings.extend(result.warnings);
+                }
+            }
+        }
+        if total > 1 {
+            done = vec![format!("{} of {total} done", done.len())];
+        }
+        if let Some(line) = done.first_mut().filter(|_| !undo.is_empty()) {
+            *line += &format!(" ({} undoes it)", self.keymap.way_to(Command::Act(Deed::Unarchive)));
+            self.undo = undo;
+        }
+        let tone = match (failures.is_empty(), warnings.is_empty()) {
+            (false, _) => Tone::Failed,
+            (true, false) => Tone::Note,
+            (true, true) => Tone::Done,
+        };
+        self.say_all(tone, [done, failures, warnings].concat());
+    }
+}

@@ -1,0 +1,264 @@
+//! The console's state. It does no I/O and reads no clock: the caller gives the time with `at`, then the input.
+
+mod acting;
+mod fetching;
+mod input;
+mod intent;
+mod palette;
+mod pointer;
+mod prompt;
+
+use chrono_tz::Tz;
+use crossterm::event::KeyEvent;
+
+pub(super) use acting::Ask;
+pub(super) use palette::{Offer, Pick, offers};
+pub(super) use pointer::{Hotspot, Target};
+pub(super) use prompt::{Prompt, Purpose};
+
+use super::jobs::{AskId, Job, Order, Reply};
+use super::keymap::Keymap;
+use super::log::Log;
+use super::rows::{Key, Listing, Rows, Subject, View};
+use super::theme::Theme;
+use super::{Options, Quit};
+use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, text};
+
+/// How long quitting waits for actions and exports that are under way.
+const LAST_WAIT: Millis = Millis::secs(3);
+const MESSAGE_LIFE: Millis = Millis::secs(20);
+
+pub(super) struct App {
+    pub options: Options,
+    pub theme: Theme,
+    pub keymap: Keymap,
+    pub zone: Tz,
+    pub now: Now,
+    pub rows: Rows,
+    pub view: View,
+    /// The opened row, over the table.
+    pub page: Option<Page>,
+    /// Over both.
+    pub log: Option<Log>,
+    /// Over everything; it takes the keys.
+    pub modal: Option<Modal>,
+    pub message: Option<Message>,
+    pub fetched: Option<fetching::Fetched>,
+    pub outbox: Outbox,
+    /// From the latest frame: how far a page key moves, and what a click hits.
+    pub page_height: usize,
+    pub hotspots: Vec<Hotspot>,
+    /// The latest frame showed only that the terminal is too small.
+    pub is_hidden: bool,
+    /// Previews that are awaited off screen.
+    asks: Vec<Ask>,
+    latest_ask: AskId,
+    /// Actions and exports whose result is not in yet.
+    under_way: usize,
+    undo: Vec<Order>,
+    /// Keys typed before there were rows to act on.
+    typed_ahead: Vec<KeyEvent>,
+    opened_at: Awake,
+    under_cursor: Option<Key>,
+    /// When another row last came under the cursor without the operator's doing.
+    shifted_at: Option<Awake>,
+    leaving: Option<(Quit, Awake)>,
+}
+
+pub(super) struct Page {
+    pub key: Key,
+    pub scroll: usize,
+}
+
+pub(super) enum Modal {
+    Confirm(Ask),
+    Prompt(Prompt),
+    Help { scroll: usize },
+}
+
+pub(super) struct Message {
+    pub tone: Tone,
+    pub lines: Vec<String>,
+    at: Awake,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tone {
+    Busy,
+    Done,
+    Note,
+    Failed,
+}
+
+/// What the app wants done.
+#[derive(Default)]
+pub(super) struct Outbox {
+    pub jobs: Vec<Job>,
+    pub bell: bool,
+    pub clipboard: Option<String>,
+}
+
+impl App {
+    pub fn new(mut options: Options, theme: Theme, zone: Tz, now: Now) -> Result<Self> {
+        options.read_only |= options.as_of.is_some();
+        let lines = std::mem::take(&mut options.notices);
+        Ok(Self {
+            keymap: Keymap::new(&options.keys)?,
+            message: (!lines.is_empty()).then_some(Message { tone: Tone::Note, lines, at: now.awake }),
+            options,
+            theme,
+            zone,
+            now,
+            rows: Rows::default(),
+            view: View::default(),
+            page: None,
+            log: None,
+            modal: None,
+            fetched: None,
+            outbox: Outbox::default(),
+            page_height: 1,
+            hotspots: Vec::new(),
+            is_hidden: false,
+            asks: Vec::new(),
+            latest_ask: AskId::default(),
+            under_way: 0,
+            undo: Vec::new(),
+            typed_ahead: Vec::new(),
+            opened_at: now.awake,
+            under_cursor: None,
+            shifted_at: None,
+            leaving: None,
+        })
+    }
+
+    pub fn at(&mut self, now: Now) -> &mut Self {
+        self.now = now;
+        self
+    }
+
+    /// The time that ages count up to.
+    fn row_time(&self) -> Now {
+        self.options.as_of.map_or(self.now, |wall| Now { awake: Awake::default(), wall })
+    }
+
+    pub fn wall(&self) -> Timestamp {
+        self.row_time().wall
+    }
+
+    pub fn on_update(&mut self, update: Update) {
+        match &update {
+            Update::Snapshot(snapshot) if snapshot.schema > SCHEMA => {
+                self.say(Tone::Note, "this snapshot is from a later version of unstuck; parts of it may be missing");
+            }
+            Update::Snapshot(_) => {}
+            Update::Changes(changes) => changes.iter().for_each(|change| self.follow_rename(change)),
+        }
+        self.outbox.bell |= self.rows.apply(update, self.row_time()) && self.options.bell;
+        self.replay_typed_ahead();
+    }
+
+    fn follow_rename(&mut self, change: &Change) {
+        let Change::Renamed { source, from, to } = change else { return };
+        let page = self.page.as_mut().filter(|_| self.view == View::Sessions).map(|page| &mut page.key);
+        for key in page.into_iter().chain(self.log.as_mut().map(|log| &mut log.session)) {
+            if key.source == *source && key.name == *from {
+                key.name.clone_from(to);
+            }
+        }
+    }
+
+    pub fn on_tick(&mut self) {
+        let expired =
+            |message: &mut Message| message.tone == Tone::Done && self.now.awake.since(message.at) > MESSAGE_LIFE;
+        self.message.take_if(expired);
+        self.replay_typed_ahead();
+    }
+
+    /// Returns whether the screen may have changed.
+    pub fn on_reply(&mut self, reply: Reply) -> bool {
+        match reply {
+            Reply::Previews(ask, previews) => self.on_previews(ask, previews),
+            Reply::Acted(results) => self.on_acted(results),
+            Reply::Detail(session, detail) => return self.on_detail(&session, detail),
+            Reply::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
+            Reply::Exported(result) => {
+                self.under_way = self.under_way.saturating_sub(1);
+                match result {
+                    Ok(path) => self.say(Tone::Done, format!("wrote {}", path.display())),
+                    Err(cause) => self.say(Tone::Failed, cause),
+                }
+            }
+        }
+        true
+    }
+
+    /// Puts changed rows in their places. Comes before anything that reads them.
+    pub fn settle(&mut self) {
+        self.rows.settle();
+        let selected = self.listing().selected().cloned();
+        if self.under_cursor.is_some() && self.under_cursor != selected {
+            self.shifted_at = Some(self.now.awake);
+        }
+        self.under_cursor = selected;
+    }
+
+    pub fn quit(&self) -> Option<Quit> {
+        let (quit, deadline) = self.leaving?;
+        (!self.is_busy() || self.now.awake >= deadline).then_some(quit)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.under_way > 0 || !self.asks.is_empty()
+    }
+
+    /// Asked twice, it waits for nothing.
+    fn leave(&mut self, quit: Quit) {
+        let wait = if self.leaving.is_some() { Millis(0) } else { LAST_WAIT };
+        self.leaving = Some((quit, self.now.awake + wait));
+        self.say(Tone::Busy, "quitting once the result is in");
+    }
+
+    pub fn listing(&self) -> &Listing {
+        self.rows.listing(self.view)
+    }
+
+    fn listing_mut(&mut self) -> &mut Listing {
+        self.rows.listing_mut(self.view)
+    }
+
+    pub fn subject_of(&self, view: View, key: &Key) -> Option<Subject> {
+        self.rows.subject(view, key, self.row_time())
+    }
+
+    /// The row that is open, or else selected.
+    pub fn subject(&self) -> Option<Subject> {
+        match (&self.log, &self.page) {
+            (Some(log), _) => self.subject_of(View::Sessions, &log.session),
+            (None, Some(page)) => self.subject_of(self.view, &page.key),
+            (None, None) => self.subject_of(self.view, self.listing().selected()?),
+        }
+    }
+
+    pub fn shows_table(&self) -> bool {
+        self.page.is_none() && self.log.is_none()
+    }
+
+    pub fn actor(&self) -> String {
+        self.options.user.clone()
+    }
+
+    /// For the terminal's title bar.
+    pub fn title(&self) -> String {
+        let counts = [(self.rows.totals.sessions.stuck, "stuck"), (self.rows.totals.waiting, "waiting")];
+        let news = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word} - "));
+        format!("{}unstuck {}", news.collect::<String>(), text::inert(&self.options.host))
+    }
+
+    fn say(&mut self, tone: Tone, line: impl ToString) {
+        self.say_all(tone, vec![line.to_string()]);
+    }
+
+    fn say_all(&mut self, tone: Tone, lines: Vec<String>) {
+        self.message = Some(Message { tone, lines, at: self.now.awake });
+    }
+}

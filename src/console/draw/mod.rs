@@ -1,0 +1,93 @@
+//! Paints the app. Only the rows that are on screen are looked at.
+
+mod cells;
+mod facts;
+mod footer;
+mod grid;
+mod header;
+mod ink;
+mod output;
+mod overlay;
+mod page;
+mod pictures;
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::Line;
+
+use super::app::App;
+use super::rows::Subject;
+
+const LEAST: (u16, u16) = (40, 12);
+/// From this width on, bars are longer and columns further apart.
+const WIDE: u16 = 110;
+
+pub(super) fn too_small(width: u16, height: u16) -> Option<String> {
+    let (columns, rows) = LEAST;
+    (width < columns || height < rows)
+        .then(|| format!("the terminal is too small: it is {width}x{height}, and the console needs {columns}x{rows}"))
+}
+
+pub(super) fn draw(frame: &mut Frame, app: &mut App) {
+    let area = frame.area();
+    app.settle();
+    app.hotspots.clear();
+    frame.buffer_mut().set_style(area, app.theme.text);
+    let note = too_small(area.width, area.height);
+    app.is_hidden = note.is_some();
+    match note {
+        Some(note) => ink::put(frame, area, ink::wrapped(&note, app.theme.warn, area.width.into())),
+        None => screen(frame, area, app),
+    }
+    ink::finish(frame.buffer_mut(), app.theme.coloured, app.options.ascii);
+}
+
+fn screen(frame: &mut Frame, area: Rect, app: &mut App) {
+    let subject = app.subject();
+    let top = header::lines(app, area.width.into());
+    let status = footer::status(app, area.width.into());
+    let [head, tabs, body, foot] = Layout::vertical([
+        Constraint::Length(top.len() as u16),
+        Constraint::Length(1),
+        Constraint::Fill(1),
+        Constraint::Length(1),
+    ])
+    .areas(area);
+    ink::put(frame, head, top);
+    header::tabs(frame, tabs, app);
+    // A long message covers the end of the body, so that the rows stay where they are.
+    let content = Rect { height: body.height.saturating_sub(1), ..body };
+    if let Some(subject) = subject.as_ref().filter(|_| app.log.is_none()) {
+        app.fetch_detail(subject);
+    }
+    if app.log.is_some() {
+        output::draw(frame, content, app);
+    } else if app.page.is_some() {
+        page::draw(frame, content, app, subject.as_ref());
+    } else {
+        table_and_pane(frame, content, app, subject.as_ref());
+    }
+    let height = (status.len() as u16).min(body.height);
+    let status_area = Rect { y: body.bottom() - height, height, ..body };
+    ink::wipe(frame, status_area, &app.theme);
+    ink::put(frame, status_area, status);
+    overlay::draw(frame, Rect { height: status_area.y.min(content.bottom()) - content.y, ..content }, app);
+    footer::draw(frame, foot, app, subject.as_ref());
+}
+
+fn table_and_pane(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&Subject>) {
+    let pane_height = if subject.is_some() { (area.height * 2 / 5).min(14) } else { 0 };
+    let [table, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Length(pane_height)]).areas(area);
+    grid::draw(frame, table, app);
+    if let Some(subject) = subject {
+        let (width, room) = (usize::from(pane.width), usize::from(pane.height).saturating_sub(1));
+        let mut lines: Vec<Line> = vec![facts::title(app, subject, width)];
+        let mut said = facts::of(app, subject, width);
+        let output = facts::output(app, subject);
+        // The last line of output is often the cause, so the facts leave room for it.
+        said.truncate(room.saturating_sub(output.len().min(room / 3)));
+        let older = output.len().saturating_sub(room - said.len());
+        lines.extend(said.into_iter().chain(output.into_iter().skip(older)));
+        ink::put(frame, pane, lines);
+    }
+}

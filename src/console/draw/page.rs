@@ -1,0 +1,127 @@
+//! The page of one row: its facts, its session's settings, reminders, locks, past runs, output and events.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::cells::event_style;
+use super::facts::{self, Facts, agent_in_words, listed};
+use super::ink::{clock, padded, plain, put, rule, span};
+use super::pictures::{badge, bar, look};
+use crate::console::app::App;
+use crate::console::rows::{Focus, Subject};
+use crate::model::{Detail, Limits, PastRun};
+
+const EVENTS: usize = 12;
+const OUTPUT_LINES: usize = 8;
+
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&Subject>) {
+    let Some(subject) = subject else {
+        return put(frame, area, [Line::default(), span("   This row is gone.", app.theme.dim).into()]);
+    };
+    let (width, height) = (usize::from(area.width), usize::from(area.height.saturating_sub(1)));
+    let mut page = Facts { app, width, lines: facts::of(app, subject, width) };
+    page.rest(subject);
+    let (title, lines) = (facts::title(app, subject, width), page.lines);
+    app.page_height = height;
+    let Some(open) = &mut app.page else { return };
+    open.scroll = open.scroll.min(lines.len().saturating_sub(height));
+    put(frame, area, [title].into_iter().chain(lines.into_iter().skip(open.scroll)));
+}
+
+impl Facts<'_> {
+    fn heading(&mut self, title: Vec<Span<'static>>) {
+        self.lines.push(rule(title, &self.app.theme, self.width));
+    }
+
+    fn section(&mut self, title: &str, lines: Vec<Line<'static>>) {
+        if !lines.is_empty() {
+            self.heading(vec![span(title, self.app.theme.accent)]);
+            self.lines.extend(lines);
+        }
+    }
+
+    fn part(&mut self, noun: &str, name: &str, state: &str) {
+        let theme = &self.app.theme;
+        self.heading(vec![span(format!("{noun} "), theme.accent), plain(format!("{name}  ")), badge(state, theme)]);
+    }
+
+    fn rest(&mut self, subject: &Subject) {
+        let app = self.app;
+        let (Some(session), Some(key)) = (&subject.session, subject.session_key()) else { return };
+        if !matches!(subject.focus, Focus::Session(_)) {
+            self.part("Session", &session.name, session.state.as_str());
+            self.session(session);
+        }
+        match app.detail(subject) {
+            Some(Ok(detail)) => self.settings(detail),
+            Some(Err(cause)) => self.say("detail", Some(&cause.message), app.theme.dim),
+            None => {}
+        }
+        let output = facts::output(app, subject);
+        self.section("Output", output[output.len().saturating_sub(OUTPUT_LINES)..].to_vec());
+        for row in subject.reminders.iter().filter(|&row| !matches!(&subject.focus, Focus::Reminder(own) if own == row))
+        {
+            self.part("Reminder", row.title.as_ref().unwrap_or(&row.name), row.state());
+            self.reminder(row);
+        }
+        for row in subject.locks.iter().filter(|&row| !matches!(&subject.focus, Focus::Lock(own) if own == row)) {
+            self.part("Lock", &row.name, row.state.as_str());
+            self.lock(row);
+        }
+        if let Some(Ok(detail)) = app.detail(subject) {
+            self.section("Past runs", past_runs(app, &detail.runs));
+        }
+        let events = app.rows.events_of(&key).into_iter().take(EVENTS).map(|event| {
+            let time = span(format!("  {}  ", clock(event.at, app)), app.theme.dim);
+            Line::from(vec![time, span(&event.message, event_style(event, &app.theme))])
+        });
+        self.section("Events", events.collect());
+    }
+
+    fn settings(&mut self, detail: &Detail) {
+        let quoted =
+            |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
+        self.note("command", detail.command.as_ref().map(quoted));
+        self.note("in", detail.cwd.as_ref());
+        self.note("limits", detail.limits.as_ref().and_then(limits_in_words));
+        self.say("", detail.limits.as_ref().map(Limits::ending), self.app.theme.dim);
+    }
+}
+
+pub(super) fn limits_in_words(limits: &Limits) -> Option<String> {
+    listed([
+        Some(format!("stall {}", limits.stall)),
+        Some(format!("auto-kill {}", limits.auto_kill)),
+        Some(format!("timeout {}", limits.timeout)),
+        Some(format!("max-hold {}", limits.max_hold)),
+        (limits.retries > 0).then(|| format!("retries {}", limits.retries)),
+    ])
+}
+
+fn past_runs(app: &App, runs: &[PastRun]) -> Vec<Line<'static>> {
+    let theme = &app.theme;
+    let longest = runs.iter().filter_map(|run| run.duration_ms).max().unwrap_or_default();
+    let started = |run: &PastRun| run.started_at.map(|at| clock(at, app)).unwrap_or_default();
+    let id_width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0);
+    let time_width = runs.iter().map(|run| started(run).len()).max().unwrap_or(0);
+    let line = |run: &PastRun| {
+        let (glyph, style) = look(run.outcome.as_str(), theme);
+        let mut line = Line::from(vec![
+            plain(format!("  {}  ", padded(&run.id, id_width))),
+            span(format!("{glyph} {:11}", run.outcome), style),
+            span(format!("{:time_width$}  ", started(run)), theme.dim),
+        ]);
+        line.extend(bar(run.duration_ms.unwrap_or_default(), longest, 10, style, theme));
+        line.push_span(plain(run.duration_ms.map_or_else(|| " ".repeat(9), |duration| format!(" {duration:8}"))));
+        let notes = [
+            run.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}")),
+            run.why.clone(),
+            run.agent.as_ref().and_then(agent_in_words),
+        ];
+        line.extend(listed(notes).map(|notes| span(notes, Style::new())));
+        line
+    };
+    runs.iter().map(line).collect()
+}

@@ -1,0 +1,211 @@
+//! The log view's state: the lines so far, how they fold into screen rows, and where the reader is.
+
+mod styled;
+
+use std::ops::Range;
+
+use ratatui::style::Style;
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+pub(super) use styled::Styled;
+
+use super::commands::{Command, Motion};
+use super::rows::Key;
+use crate::agent;
+use crate::model::{LogChunk, LogCursor, Result};
+
+const LINES_KEPT: usize = 20_000;
+/// A longer line is cut off. An agent's JSON line is put in words first.
+const SHOWN_BYTES: usize = 16 << 10;
+/// Output with no line break is taken as a line once it is this long.
+const UNBROKEN_BYTES: usize = 4 << 20;
+const SIDE_STEP: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Log {
+    pub session: Key,
+    pub run: Option<String>,
+    pub next: Option<LogCursor>,
+    pub ended: bool,
+    pub failure: Option<String>,
+    pub wraps: bool,
+    /// Columns scrolled off to the left, where lines are not wrapped.
+    pub left: usize,
+    /// In lower case.
+    pub query: String,
+    /// The line of the present match.
+    pub found: Option<usize>,
+    pub lines: Vec<Styled>,
+    /// The last line so far, if it has no end yet. It is shown too, as the last of `lines`.
+    unfinished: String,
+    colours: String,
+    /// Each screen row, as a line and a part of its text.
+    rows: Vec<(usize, Range<usize>)>,
+    /// The first row on screen; `None` follows the end.
+    top: Option<usize>,
+    width: usize,
+    height: usize,
+}
+
+impl Log {
+    pub fn new(session: Key) -> Self {
+        Self { session, wraps: true, ..Self::default() }
+    }
+
+    /// Returns whether anything changed.
+    pub fn take_in(&mut self, chunk: Result<LogChunk>) -> bool {
+        let chunk = match chunk {
+            Ok(chunk) => chunk,
+            Err(cause) => return self.failure.replace(cause.message) != self.failure,
+        };
+        let is_other_run = self.run.as_ref() != Some(&chunk.next.run);
+        if self.next.is_none() && !is_other_run {
+            // The next run has no output yet, so this is the start of the one that is already here.
+            return false;
+        }
+        if is_other_run && self.run.replace(chunk.next.run.clone()).is_some() {
+            self.unfinished.clear();
+            self.colours.clear();
+            self.lines.push(Styled::plain(&format!("── run {} ──", chunk.next.run), Style::new().bold()));
+        }
+        self.next = Some(chunk.next);
+        let was = (self.failure.take(), std::mem::replace(&mut self.ended, chunk.ended));
+        if !chunk.text.is_empty() {
+            self.append(&chunk.text);
+        }
+        is_other_run || !chunk.text.is_empty() || was != (None, self.ended)
+    }
+
+    fn append(&mut self, text: &str) {
+        if !self.unfinished.is_empty() {
+            self.lines.pop();
+            self.rows.truncate(self.first_row_of(self.lines.len()));
+        }
+        let mut all = std::mem::take(&mut self.unfinished) + text;
+        if all.len() - all.rfind('\n').unwrap_or(0) > UNBROKEN_BYTES {
+            all.push('\n');
+        }
+        let (whole, rest) = all.split_at(all.rfind('\n').map_or(0, |at| at + 1));
+        for raw in whole.lines() {
+            match agent::in_words(raw).as_deref() {
+                Some("") => {}
+                words => self.lines.push(Styled::parse(shortened(words.unwrap_or(raw)), &mut self.colours)),
+            }
+        }
+        if !rest.is_empty() {
+            self.lines.push(Styled::parse(shortened(rest), &mut self.colours.clone()));
+            rest.clone_into(&mut self.unfinished);
+        }
+        if self.lines.len() > LINES_KEPT + LINES_KEPT / 10 {
+            self.forget(self.lines.len() - LINES_KEPT);
+        }
+    }
+
+    fn forget(&mut self, lines: usize) {
+        let rows = self.first_row_of(lines);
+        self.lines.drain(..lines);
+        self.rows.drain(..rows);
+        self.rows.iter_mut().for_each(|(line, _)| *line -= lines);
+        self.top = self.top.map(|top| top.saturating_sub(rows));
+        self.found = self.found.and_then(|line| line.checked_sub(lines));
+    }
+
+    fn first_row_of(&self, line: usize) -> usize {
+        self.rows.partition_point(|(of, _)| *of < line)
+    }
+
+    /// Folds new lines for a screen of this size, and all of them again if its width has changed.
+    pub fn lay_out(&mut self, width: usize, height: usize) {
+        let width = if self.wraps { width } else { usize::MAX };
+        let top_line = self.top.and_then(|top| self.rows.get(top)).map(|(line, _)| *line);
+        let refold = std::mem::replace(&mut self.width, width) != width;
+        if refold {
+            self.rows.clear();
+        }
+        let folded = self.rows.last().map_or(0, |(line, _)| line + 1);
+        for (at, line) in self.lines.iter().enumerate().skip(folded) {
+            self.rows.extend(fold(&line.text, width).into_iter().map(|part| (at, part)));
+        }
+        if refold {
+            self.top = top_line.map(|line| self.first_row_of(line));
+        }
+        self.height = height;
+    }
+
+    fn last_top(&self) -> usize {
+        self.rows.len().saturating_sub(self.height)
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.top.is_none()
+    }
+
+    pub fn on_screen(&self) -> impl Iterator<Item = &(usize, Range<usize>)> {
+        self.rows.iter().skip(self.top.unwrap_or(usize::MAX).min(self.last_top())).take(self.height)
+    }
+
+    pub fn travel(&mut self, motion: Motion) {
+        let last = self.last_top();
+        self.top = Some(motion.from(self.top.unwrap_or(last).min(last), self.height, last)).filter(|&top| top < last);
+    }
+
+    pub fn run(&mut self, command: Command) {
+        match command {
+            Command::Wrap => (self.wraps, self.left) = (!self.wraps, 0),
+            Command::Left => self.left = self.left.saturating_sub(SIDE_STEP),
+            Command::Right if !self.wraps => self.left = (self.left + SIDE_STEP).min(SHOWN_BYTES),
+            Command::NextMatch => self.find(self.found.map_or(0, |line| line + 1), false),
+            Command::PreviousMatch => self.find(self.found.unwrap_or(0), true),
+            _ => {}
+        }
+    }
+
+    /// Goes to the latest match, since that is nearest to what happened.
+    pub fn search(&mut self, query: &str) {
+        self.query = query.to_ascii_lowercase();
+        self.find(0, true);
+    }
+
+    /// Looks at every line, round the end, starting at `from` or, backwards, just before it.
+    fn find(&mut self, from: usize, backwards: bool) {
+        let from = from.min(self.lines.len());
+        let mut round = (from..self.lines.len()).chain(0..from);
+        let has_match = |line: &usize| !self.matches(*line).is_empty();
+        self.found = if backwards { round.rfind(has_match) } else { round.find(has_match) };
+        if let Some(line) = self.found {
+            let at = self.matches(line).first().map_or(0, |found| found.start);
+            let row = self.rows.partition_point(|(of, part)| (*of, part.end) <= (line, at));
+            self.top = Some(row.saturating_sub(self.height / 2).min(self.last_top()));
+        }
+    }
+
+    pub fn matches(&self, line: usize) -> Vec<Range<usize>> {
+        let Some(line) = self.lines.get(line).filter(|_| !self.query.is_empty()) else { return Vec::new() };
+        line.text.to_ascii_lowercase().match_indices(&self.query).map(|(at, found)| at..at + found.len()).collect()
+    }
+}
+
+fn shortened(line: &str) -> &str {
+    &line[..line.floor_char_boundary(SHOWN_BYTES)]
+}
+
+/// Parts of at most `width` columns, broken after a space where there is one. Empty text is one part.
+pub(super) fn fold(text: &str, width: usize) -> Vec<Range<usize>> {
+    let (mut parts, mut start, mut used, mut after_space) = (Vec::new(), 0, 0, 0);
+    if text.len() > width {
+        for (at, grapheme) in text.grapheme_indices(true) {
+            while used + grapheme.width() > width && at > start {
+                let end = if after_space > start { after_space } else { at };
+                parts.push(start..end);
+                (start, used) = (end, text[end..at].width());
+            }
+            used += grapheme.width();
+            if grapheme == " " {
+                after_space = at + 1;
+            }
+        }
+    }
+    parts.push(start..text.len());
+    parts
+}

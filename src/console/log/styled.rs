@@ -1,0 +1,88 @@
+//! One line of a program's output, with its colours kept and every other control sequence dropped.
+
+use std::ops::Range;
+
+use ansi_to_tui::IntoText;
+use ratatui::style::{Color, Modifier, Style};
+
+use crate::model::text;
+
+/// An endless run of colour changes with no reset is forgotten past this.
+const MAX_CARRIED: usize = 256;
+
+#[derive(Debug, Default)]
+pub(in crate::console) struct Styled {
+    /// Inert.
+    pub text: String,
+    pub styles: Vec<(Range<usize>, Style)>,
+}
+
+impl Styled {
+    pub fn plain(text: &str, style: Style) -> Self {
+        let text = text::inert(text).into_owned();
+        Self { styles: vec![(0..text.len(), style)], text }
+    }
+
+    /// `carried` holds the colour sequences that earlier lines left in force, and is brought up to date.
+    pub fn parse(raw: &str, carried: &mut String) -> Self {
+        let scrubbed = scrub(raw, carried);
+        if !scrubbed.contains('\x1b') {
+            return Self::plain(&scrubbed, Style::new());
+        }
+        let Ok(parsed) = scrubbed.to_text() else { return Self::plain(&scrubbed, Style::new()) };
+        let mut line = Self::default();
+        for span in parsed.lines.iter().flat_map(|line| &line.spans) {
+            let start = line.text.len();
+            line.text += &text::inert(&span.content);
+            line.styles.push((start..line.text.len(), legible(span.style)));
+        }
+        line
+    }
+}
+
+/// A reset means the theme's own colours, and nothing may hide or blink.
+fn legible(style: Style) -> Style {
+    let chosen = |colour: Option<Color>| colour.filter(|&colour| colour != Color::Reset);
+    let add_modifier = style.add_modifier - Modifier::HIDDEN - Modifier::SLOW_BLINK - Modifier::RAPID_BLINK;
+    Style { fg: chosen(style.fg), bg: chosen(style.bg), add_modifier, ..Style::new() }
+}
+
+/// Leaves text and colour sequences. After a carriage return the line starts again, as a progress bar expects.
+fn scrub(raw: &str, carried: &mut String) -> String {
+    let mut kept = carried.clone();
+    let mut chars = raw.trim_end_matches('\r').chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\r' => kept.clone_from(carried),
+            '\t' => kept += "    ",
+            '\x07' | '\x08' => {}
+            '\x1b' => match chars.next() {
+                Some('[') => {
+                    let parameters: String =
+                        std::iter::from_fn(|| chars.next_if(|c| (' '..='?').contains(c))).collect();
+                    if chars.next() == Some('m') && parameters.chars().all(|c| c.is_ascii_digit() || c == ';') {
+                        let sequence = format!("\x1b[{parameters}m");
+                        kept += &sequence;
+                        if parameters.trim_matches('0').is_empty() {
+                            carried.clear();
+                        } else if carried.len() > MAX_CARRIED {
+                            *carried = sequence;
+                        } else {
+                            *carried += &sequence;
+                        }
+                    }
+                }
+                // A string, such as a title or a clipboard's content, runs to a bell or a terminator.
+                Some(']' | 'P' | 'X' | '^' | '_') => {
+                    if chars.find(|c| matches!(c, '\x07' | '\x1b')) == Some('\x1b') {
+                        chars.next_if_eq(&'\\');
+                    }
+                }
+                Some(' '..='/') => drop(chars.next()),
+                _ => {}
+            },
+            _ => kept.push(c),
+        }
+    }
+    kept
+}

@@ -1,0 +1,69 @@
+//! The filter's language, and the text of a row that it is matched against.
+
+/// In a row's text a field's value follows its marker, so `state:st` is a plain search for two things in a row.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Field {
+    State = 1,
+    Source,
+    Reason,
+    Session,
+    Kind,
+    /// Matched by plain words only.
+    Other,
+}
+
+const FIELDS: [(&str, Field); 5] = [
+    ("state:", Field::State),
+    ("source:", Field::Source),
+    ("reason:", Field::Reason),
+    ("session:", Field::Session),
+    ("kind:", Field::Kind),
+];
+
+impl Field {
+    fn marker(self) -> char {
+        char::from(self as u8)
+    }
+}
+
+/// It starts with the name and the source, so rows in the order of their texts are in the order of their names.
+pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&str>)]) -> Box<str> {
+    let mut text = name.to_owned();
+    for (field, value) in [(Field::Source, Some(source))].iter().chain(fields) {
+        if let Some(value) = value {
+            text.push(field.marker());
+            text += &crate::model::text::inert(value);
+        }
+    }
+    text.to_lowercase().into()
+}
+
+/// Words that must all match, in any case. One that starts with `!` must not.
+#[derive(Debug, Default)]
+pub(in crate::console) struct Filter {
+    pub typed: String,
+    terms: Vec<(String, bool)>,
+}
+
+impl Filter {
+    pub fn new(typed: &str) -> Self {
+        let term = |word: &str| {
+            let (word, wanted) = word.strip_prefix('!').map_or((word, true), |rest| (rest, false));
+            let in_field = FIELDS.iter().find_map(|(prefix, field)| Some((field.marker(), word.strip_prefix(prefix)?)));
+            match in_field {
+                // Half typed: it hides nothing yet.
+                Some((_, "")) => None,
+                Some((marker, value)) => Some((format!("{marker}{value}"), wanted)),
+                None => (!word.is_empty()).then(|| (word.to_owned(), wanted)),
+            }
+        };
+        Self {
+            typed: typed.trim().to_owned(),
+            terms: typed.to_lowercase().split_whitespace().filter_map(term).collect(),
+        }
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.terms.iter().all(|(term, wanted)| text.contains(term.as_str()) == *wanted)
+    }
+}

@@ -1,0 +1,235 @@
+//! The console's copy of every row, kept current by the provider's updates.
+
+mod filter;
+mod listing;
+mod ranking;
+mod subject;
+mod table;
+mod view;
+
+pub(super) use filter::Filter;
+pub(super) use listing::Listing;
+pub(super) use subject::{Focus, Subject};
+pub(super) use view::{Column, View};
+
+use crate::model::{
+    Change, Counts, Event, LockRow, LockState, Now, ReminderRow, RowKind, SessionRow, SessionState, Snapshot,
+    SourceRow, Update, WatcherRow, WatcherState,
+};
+use ranking::{LinkedSession, Links, Listed};
+use table::Table;
+
+const EVENTS_KEPT: usize = 5000;
+
+/// Names a row within its view.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Key {
+    pub source: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(source: &str, name: &str) -> Self {
+        Self { source: source.to_owned(), name: name.to_owned() }
+    }
+}
+
+/// What the header counts.
+#[derive(Default)]
+pub(super) struct Totals {
+    pub sessions: Counts,
+    pub waiting: usize,
+    pub unseen: usize,
+    pub skipped: u64,
+    pub skipping: usize,
+    pub overdue_reminders: usize,
+    pub bad_locks: [(LockState, usize); 3],
+    pub bad_watchers: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Rows {
+    sessions: Table<LinkedSession>,
+    reminders: Table<ReminderRow>,
+    locks: Table<LockRow>,
+    watchers: Table<WatcherRow>,
+    events: Table<Event>,
+    sources: Table<SourceRow>,
+    pub totals: Totals,
+    /// A first snapshot has arrived.
+    pub loaded: bool,
+}
+
+impl Rows {
+    pub fn listing(&self, view: View) -> &Listing {
+        match view {
+            View::Sessions => &self.sessions.listing,
+            View::Reminders => &self.reminders.listing,
+            View::Locks => &self.locks.listing,
+            View::Watchers => &self.watchers.listing,
+            View::Events => &self.events.listing,
+            View::Sources => &self.sources.listing,
+        }
+    }
+
+    pub fn listing_mut(&mut self, view: View) -> &mut Listing {
+        match view {
+            View::Sessions => &mut self.sessions.listing,
+            View::Reminders => &mut self.reminders.listing,
+            View::Locks => &mut self.locks.listing,
+            View::Watchers => &mut self.watchers.listing,
+            View::Events => &mut self.events.listing,
+            View::Sources => &mut self.sources.listing,
+        }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &SourceRow> {
+        self.sources.all()
+    }
+
+    /// Returns whether a session turned stuck or began to wait for a person. Call `settle` before reading.
+    pub fn apply(&mut self, update: Update, now: Now) -> bool {
+        match update {
+            Update::Snapshot(snapshot) => self.replace(*snapshot, now),
+            Update::Changes(changes) => {
+                changes.into_iter().fold(false, |alarm, change| self.change(change, now) | alarm)
+            }
+        }
+    }
+
+    fn replace(&mut self, snapshot: Snapshot, now: Now) -> bool {
+        let is_known = |source: &str| self.sources.get(&Key::new(source, source)).is_some();
+        let alarm = snapshot.sessions.iter().any(|row| self.is_alarming(row) && is_known(&row.source));
+        let sources: Vec<_> = snapshot.sources.iter().map(|row| row.name.clone()).collect();
+        self.sources.replace(&sources, snapshot.sources, now);
+        self.reminders.replace(&sources, snapshot.reminders, now);
+        self.locks.replace(&sources, snapshot.locks, now);
+        self.watchers.replace(&sources, snapshot.watchers, now);
+        self.events.replace(&sources, snapshot.events, now);
+        let sessions: Vec<_> = snapshot.sessions.into_iter().map(|row| self.linked(row)).collect();
+        self.sessions.replace(&sources, sessions, now);
+        self.loaded = true;
+        alarm
+    }
+
+    fn change(&mut self, change: Change, now: Now) -> bool {
+        let mut touched = [None, None];
+        match change {
+            Change::Session(row) => {
+                let alarm = self.is_alarming(&row);
+                self.sessions.put(self.linked(row), now);
+                return alarm;
+            }
+            Change::Reminder(row) => touched = [row.owner(), self.reminders.put(row, now).and_then(|old| old.owner())],
+            Change::Lock(row) => touched = [row.owner(), self.locks.put(row, now).and_then(|old| old.owner())],
+            Change::Watchers { source, session, rows } => self.set_watchers(&Key { source, name: session }, rows, now),
+            Change::Source(row) => drop(self.sources.put(row, now)),
+            Change::Event(event) => drop(self.events.put(event, now)),
+            Change::Renamed { source, from, to } => self.rename(&Key::new(&source, &from), &Key { source, name: to }),
+            Change::Removed { kind, source, name } => {
+                let key = Key { source, name };
+                touched[0] = match kind {
+                    RowKind::Session => self.sessions.remove(&key).and(None),
+                    RowKind::Reminder => self.reminders.remove(&key).and_then(|old| old.owner()),
+                    RowKind::Lock => self.locks.remove(&key).and_then(|old| old.owner()),
+                };
+            }
+        }
+        touched.iter().flatten().for_each(|session| self.relink(session));
+        false
+    }
+
+    fn is_alarming(&self, row: &SessionRow) -> bool {
+        let alarms = |row: &SessionRow| {
+            let needs_person = row.run.as_ref().is_some_and(|run| run.needs_person);
+            (row.state == SessionState::Stuck, needs_person)
+        };
+        let (stuck, needs_person) = alarms(row);
+        (stuck || needs_person) && {
+            let before = self.sessions.get(&Key::new(&row.source, &row.name));
+            before.is_none_or(|(before, _)| alarms(&before.row) != (stuck, needs_person))
+        }
+    }
+
+    fn set_watchers(&mut self, session: &Key, rows: Vec<WatcherRow>, now: Now) {
+        let before: Vec<_> = self.watchers.of_session(session).map(|(row, _)| row.key()).collect();
+        for gone in before.iter().filter(|&key| rows.iter().all(|row| row.key() != *key)) {
+            self.watchers.remove(gone);
+        }
+        for row in rows {
+            self.watchers.put(row, now);
+        }
+    }
+
+    fn rename(&mut self, from: &Key, to: &Key) {
+        if let Some((mut session, arrived)) = self.sessions.get(from).cloned() {
+            self.sessions.listing.redirect(from, to);
+            self.sessions.remove(from);
+            session.row.name.clone_from(&to.name);
+            self.sessions.put(session, arrived);
+        }
+    }
+
+    fn linked(&self, row: SessionRow) -> LinkedSession {
+        LinkedSession { links: self.links(&Key::new(&row.source, &row.name)), row }
+    }
+
+    fn links(&self, session: &Key) -> Links {
+        let reminders = || self.reminders.of_session(session).map(|(row, _)| row);
+        let locks = || self.locks.of_session(session);
+        Links {
+            oldest_lock: locks().map(|(row, arrived)| ranking::oldest(row.age_ms, arrived.awake)).min(),
+            skips: reminders().filter_map(|row| row.skipped_duplicates).reduce(u64::saturating_add),
+            blocks: reminders().any(ReminderRow::needs_attention) || locks().any(|(row, _)| row.waiters > Some(0)),
+            bad_lock: locks().any(|(row, _)| row.needs_attention()),
+        }
+    }
+
+    fn relink(&mut self, session: &Key) {
+        let links = self.links(session);
+        if let Some((known, arrived)) = self.sessions.get(session).filter(|(known, _)| known.links != links) {
+            self.sessions.put(LinkedSession { row: known.row.clone(), links }, *arrived);
+        }
+    }
+
+    /// Brings the orders and the totals up to date.
+    pub fn settle(&mut self) {
+        if self.events.listing.total() > EVENTS_KEPT + EVENTS_KEPT / 10 {
+            let age = |event: &Event| std::cmp::Reverse((event.at, event.seq));
+            let mut ages: Vec<_> = self.events.all().map(age).collect();
+            let first_dropped = *ages.select_nth_unstable(EVENTS_KEPT).1;
+            self.events.remove_where(|event| age(event) >= first_dropped);
+        }
+        self.events.listing.settle();
+        self.sources.listing.settle();
+        self.settle_counted();
+    }
+
+    fn settle_counted(&mut self) {
+        let totals = &mut self.totals;
+        if self.sessions.listing.settle() {
+            (totals.waiting, totals.unseen) = (0, 0);
+            let state = |LinkedSession { row, .. }: &LinkedSession| {
+                totals.waiting += usize::from(row.run.as_ref().is_some_and(|run| run.needs_person));
+                totals.unseen += usize::from(row.unseen);
+                row.state
+            };
+            totals.sessions = self.sessions.all().map(state).collect();
+        }
+        if self.reminders.listing.settle() {
+            (totals.skipped, totals.skipping, totals.overdue_reminders) = (0, 0, 0);
+            for row in self.reminders.all() {
+                totals.skipped = totals.skipped.saturating_add(row.skipped_duplicates.unwrap_or(0));
+                totals.skipping += usize::from(!row.paused && row.skip_streak > Some(0));
+                totals.overdue_reminders += usize::from(!row.paused && row.overdue);
+            }
+        }
+        if self.locks.listing.settle() {
+            let count = |state| (state, self.locks.all().filter(|row| row.state == state).count());
+            totals.bad_locks = [LockState::Overdue, LockState::Orphaned, LockState::Unreadable].map(count);
+        }
+        if self.watchers.listing.settle() {
+            totals.bad_watchers = self.watchers.all().filter(|row| row.state != WatcherState::Armed).count();
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! For each kind of row: what identifies it, what a filter sees of it, and how each column orders it.
+
+use super::Key;
+use super::filter::{Field, search_text};
+use super::listing::Rank;
+use crate::model::{
+    Awake, Event, LockRow, Millis, Outcome, Phase, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp,
+    WatcherRow,
+};
+
+/// Rows of equal rank are in the order of their names.
+const BY_NAME: Rank = 0;
+
+pub(super) trait Listed: Clone {
+    fn source(&self) -> &str;
+    fn key(&self) -> Key;
+    fn text(&self) -> Box<str>;
+    /// One for each of the view's columns. The first is the default: what needs attention comes first.
+    fn ranks(&self, arrived: Awake) -> Vec<Rank>;
+    /// The session whose page lists it.
+    fn owner(&self) -> Option<Key> {
+        None
+    }
+    fn age(&mut self, _by: Millis) {}
+}
+
+/// A session with what its reminders and locks add to its place in the order.
+#[derive(Clone)]
+pub(super) struct LinkedSession {
+    pub row: SessionRow,
+    pub links: Links,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Links {
+    pub oldest_lock: Option<Rank>,
+    pub skips: Option<u64>,
+    /// A reminder or another run waits for it.
+    pub blocks: bool,
+    pub bad_lock: bool,
+}
+
+/// By the first 16 bytes, which tell nearly all texts apart that a column has room for.
+fn alphabetical(text: Option<&str>) -> Rank {
+    let Some(text) = text else { return Rank::MAX };
+    let mut start = [0; 16];
+    start.iter_mut().zip(text.bytes()).for_each(|(to, byte)| *to = byte.to_ascii_lowercase());
+    Rank::from_be_bytes(start)
+}
+
+fn most(number: Option<impl Into<u64>>) -> Rank {
+    number.map_or(Rank::from(u64::MAX) + 1, |number| Rank::from(u64::MAX - number.into()))
+}
+
+/// By when the age began, which does not change as time passes.
+pub(super) fn oldest(age: Option<Millis>, arrived: Awake) -> Rank {
+    age.map_or(1 << 66, |age| most(Some(age.0)) + Rank::from(arrived.0))
+}
+
+fn newest(time: Option<Timestamp>) -> Rank {
+    most(time.map(|time| time.unix_ms().unsigned_abs()))
+}
+
+/// Orders by the classes, then by `within`.
+fn classed<const N: usize>(classes: [u8; N], within: Rank) -> Rank {
+    (classes.into_iter().fold(0, |rank, class| (rank << 8) | Rank::from(class)) << 72) | within
+}
+
+fn place_among(word: &str, words: &[&str]) -> u8 {
+    words.iter().take_while(|&&other| other != word).count() as u8
+}
+
+impl LinkedSession {
+    fn urgency(&self, arrived: Awake) -> Rank {
+        let (row, run) = (&self.row, self.row.run.as_deref());
+        let failed = row.last_run.as_ref().is_some_and(|last| last.outcome != Outcome::Succeeded);
+        let class = match row.state {
+            SessionState::Stuck => {
+                // One that is already being ended makes way for the next.
+                let ending = run.is_some_and(|run| run.phase == Phase::Stopping);
+                let reason = row.reason.map_or(u8::MAX, |reason| reason as u8);
+                let classes = [0, ending.into(), (!self.links.blocks).into(), reason];
+                return classed(classes, oldest(run.and_then(|run| run.value_ms), arrived));
+            }
+            _ if run.is_some_and(|run| run.needs_person) => 1,
+            _ if row.warning.is_some() || self.links.bad_lock => 2,
+            SessionState::Cold if self.links.blocks => 2,
+            SessionState::Live => 3,
+            SessionState::Cold if row.unseen => 4,
+            SessionState::Cold if failed => 5,
+            SessionState::Cold => 6,
+            SessionState::Archived | SessionState::Unknown => 7,
+        };
+        classed([class, 0, 0, 0], 0)
+    }
+}
+
+impl Listed for LinkedSession {
+    fn source(&self) -> &str {
+        &self.row.source
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.row.source, &self.row.name)
+    }
+
+    fn text(&self) -> Box<str> {
+        let (row, run, why) = (&self.row, self.row.run.as_deref(), self.row.why());
+        let fields = [
+            (Field::Session, Some(row.name.as_str())),
+            (Field::State, Some(row.state.as_str())),
+            (Field::State, row.unseen.then_some("unseen")),
+            (Field::State, run.and_then(|run| run.waiting_for.as_ref()).map(|_| "waiting")),
+            (Field::Reason, row.reason.map(|reason| reason.as_str())),
+            (Field::Other, run.map(|run| run.id.as_str())),
+            (Field::Other, why.as_deref()),
+        ];
+        search_text(row.title.as_ref().unwrap_or(&row.name), &row.source, &fields)
+    }
+
+    fn ranks(&self, arrived: Awake) -> Vec<Rank> {
+        let run = self.row.run.as_deref();
+        vec![
+            self.urgency(arrived),
+            BY_NAME,
+            alphabetical(Some(&self.row.source)),
+            oldest(run.and_then(|run| run.age_ms), arrived),
+            oldest(run.and_then(|run| run.quiet_ms), arrived),
+            self.links.oldest_lock.unwrap_or(Rank::MAX),
+            most(self.links.skips),
+            alphabetical(self.row.why().as_deref()),
+        ]
+    }
+
+    fn age(&mut self, by: Millis) {
+        self.row.advance(by);
+    }
+}
+
+impl Listed for ReminderRow {
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.source, &self.name)
+    }
+
+    fn text(&self) -> Box<str> {
+        let fields = [
+            (Field::State, Some(self.state())),
+            (Field::Session, self.session.as_deref()),
+            (Field::Other, Some(self.name.as_str())),
+            (Field::Other, self.schedule.as_deref()),
+            (Field::Other, self.blocked_by.as_deref()),
+            (Field::Other, self.warning.as_deref()),
+            (Field::Other, self.last_error.as_deref()),
+        ];
+        search_text(self.title.as_ref().unwrap_or(&self.name), &self.source, &fields)
+    }
+
+    fn ranks(&self, _: Awake) -> Vec<Rank> {
+        // A healthy reminder keeps its place as it starts and ends runs.
+        let state = if self.state() == "running" { "armed" } else { self.state() };
+        let class = place_among(state, &["skipping", "overdue", "failing", "armed", "idle"]);
+        vec![
+            classed([class], most(Some(self.skip_streak.unwrap_or(0)))),
+            BY_NAME,
+            alphabetical(Some(&self.source)),
+            alphabetical(self.schedule.as_deref()),
+            self.next_at.map_or(Rank::MAX, |next| next.unix_ms().unsigned_abs().into()),
+            most(self.fired),
+            most(self.skipped_duplicates),
+            newest(self.recent.last().map(|slot| slot.at)),
+            alphabetical(self.blocked_by.as_deref().or(self.warning.as_deref()).or(self.last_error.as_deref())),
+        ]
+    }
+
+    fn owner(&self) -> Option<Key> {
+        Some(Key::new(&self.source, self.session.as_ref()?))
+    }
+
+    fn age(&mut self, by: Millis) {
+        self.advance(by);
+    }
+}
+
+impl Listed for LockRow {
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.source, &self.name)
+    }
+
+    fn text(&self) -> Box<str> {
+        let fields = [
+            (Field::State, Some(self.state.as_str())),
+            (Field::Session, self.session.as_deref()),
+            (Field::Other, self.run.as_deref()),
+            (Field::Other, self.note.as_deref()),
+        ];
+        search_text(&self.name, &self.source, &fields)
+    }
+
+    fn ranks(&self, arrived: Awake) -> Vec<Rank> {
+        vec![
+            classed([self.state as u8], oldest(self.age_ms, arrived)),
+            BY_NAME,
+            alphabetical(Some(&self.source)),
+            alphabetical(self.session.as_deref()),
+            oldest(self.age_ms, arrived),
+            most(self.token),
+            most(self.waiters),
+            alphabetical(self.note.as_deref()),
+        ]
+    }
+
+    fn owner(&self) -> Option<Key> {
+        Some(Key::new(&self.source, self.session.as_ref()?))
+    }
+
+    fn age(&mut self, by: Millis) {
+        self.advance(by);
+    }
+}
+
+impl Listed for WatcherRow {
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.source, &format!("{}\0{}", self.session, self.pid.unwrap_or(0)))
+    }
+
+    fn text(&self) -> Box<str> {
+        let pid = self.pid.map(|pid| pid.to_string());
+        let fields = [
+            (Field::State, Some(self.state.as_str())),
+            (Field::Session, Some(self.session.as_str())),
+            (Field::Other, pid.as_deref()),
+            (Field::Other, self.note.as_deref()),
+        ];
+        search_text(&self.session, &self.source, &fields)
+    }
+
+    fn ranks(&self, _: Awake) -> Vec<Rank> {
+        let (source, note) = (alphabetical(Some(&self.source)), alphabetical(self.note.as_deref()));
+        vec![self.state as Rank, BY_NAME, source, most(self.pid), most(self.backlog), note]
+    }
+
+    fn owner(&self) -> Option<Key> {
+        Some(Key::new(&self.source, &self.session))
+    }
+}
+
+impl Listed for Event {
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.source, &format!("{} {}", self.seq, self.at.unix_ms()))
+    }
+
+    fn text(&self) -> Box<str> {
+        let fields = [
+            (Field::Kind, Some(self.kind.as_str())),
+            (Field::Session, self.session.as_deref()),
+            (Field::Reason, self.cause.as_deref()),
+            (Field::Other, self.run.as_deref()),
+            (Field::Other, Some(self.actor.as_str())),
+            (Field::Other, Some(self.message.as_str())),
+        ];
+        search_text(self.session.as_deref().unwrap_or_default(), &self.source, &fields)
+    }
+
+    fn ranks(&self, _: Awake) -> Vec<Rank> {
+        vec![
+            (newest(Some(self.at)) << 64) | most(Some(self.seq)),
+            alphabetical(Some(self.kind.as_str())),
+            BY_NAME,
+            alphabetical(Some(&self.source)),
+            alphabetical(Some(&self.actor)),
+            alphabetical(Some(&self.message)),
+        ]
+    }
+
+    fn owner(&self) -> Option<Key> {
+        Some(Key::new(&self.source, self.session.as_ref()?))
+    }
+}
+
+impl Listed for SourceRow {
+    fn source(&self) -> &str {
+        &self.name
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.name, &self.name)
+    }
+
+    fn text(&self) -> Box<str> {
+        let problems = self.problems();
+        let fields = [
+            (Field::State, Some(self.state())),
+            (Field::Kind, Some(self.kind.as_str())),
+            (Field::Other, self.location.as_deref()),
+            (Field::Other, Some(problems.as_str())),
+        ];
+        search_text(&self.name, &self.name, &fields)
+    }
+
+    fn ranks(&self, _: Awake) -> Vec<Rank> {
+        vec![
+            place_among(self.state(), &["failed", "stale", "warning"]).into(),
+            BY_NAME,
+            alphabetical(Some(&self.kind)),
+            alphabetical(self.version.as_deref()),
+            most(self.running),
+            newest(self.read_at),
+            alphabetical(self.location.as_deref()),
+            alphabetical(Some(&self.problems())),
+        ]
+    }
+}

@@ -1,0 +1,90 @@
+//! The rows of one kind, each with the moment that its ages count from.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::Key;
+use super::listing::{Listing, Slot};
+use super::ranking::Listed;
+use crate::model::Now;
+
+pub(super) struct Table<R> {
+    pub listing: Listing,
+    rows: Vec<Option<(R, Now)>>,
+    by_session: HashMap<Key, BTreeSet<Slot>>,
+}
+
+impl<R> Default for Table<R> {
+    fn default() -> Self {
+        Self { listing: Listing::default(), rows: Vec::new(), by_session: HashMap::new() }
+    }
+}
+
+impl<R: Listed> Table<R> {
+    pub fn get(&self, key: &Key) -> Option<&(R, Now)> {
+        self.rows[self.listing.slot(key)?].as_ref()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &R> {
+        self.rows.iter().flatten().map(|(row, _)| row)
+    }
+
+    pub fn of_session(&self, session: &Key) -> impl Iterator<Item = &(R, Now)> {
+        self.by_session.get(session).into_iter().flatten().filter_map(|&slot| self.rows[slot].as_ref())
+    }
+
+    /// Returns the row that it replaces.
+    pub fn put(&mut self, row: R, arrived: Now) -> Option<R> {
+        let slot = self.listing.put(row.key(), row.text(), &row.ranks(arrived.awake));
+        if slot == self.rows.len() {
+            self.rows.push(None);
+        }
+        let replaced = self.vacate(slot);
+        if let Some(session) = row.owner() {
+            self.by_session.entry(session).or_default().insert(slot);
+        }
+        self.rows[slot] = Some((row, arrived));
+        replaced
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<R> {
+        let slot = self.listing.remove(key)?;
+        self.vacate(slot)
+    }
+
+    fn vacate(&mut self, slot: Slot) -> Option<R> {
+        let (row, _) = self.rows[slot].take()?;
+        if let Some(session) = row.owner()
+            && let Some(slots) = self.by_session.get_mut(&session)
+            && slots.remove(&slot)
+            && slots.is_empty()
+        {
+            self.by_session.remove(&session);
+        }
+        Some(row)
+    }
+
+    pub fn remove_where(&mut self, unwanted: impl Fn(&R) -> bool) {
+        let keys: Vec<_> = self.all().filter(|row| unwanted(row)).map(R::key).collect();
+        for key in keys {
+            self.remove(&key);
+        }
+    }
+
+    /// Leaves these as the only rows of those sources. A row that stays keeps its selection and mark.
+    pub fn replace(&mut self, sources: &[String], rows: impl IntoIterator<Item = R>, arrived: Now) {
+        let mut leaving: Vec<bool> = (self.rows.iter())
+            .map(|held| held.as_ref().is_some_and(|(row, _)| sources.iter().any(|source| source == row.source())))
+            .collect();
+        for row in rows {
+            if let Some(leaves) = self.listing.slot(&row.key()).and_then(|slot| leaving.get_mut(slot)) {
+                *leaves = false;
+            }
+            self.put(row, arrived);
+        }
+        for slot in (0..leaving.len()).filter(|&slot| leaving[slot]) {
+            if let Some(row) = self.vacate(slot) {
+                self.listing.remove(&row.key());
+            }
+        }
+    }
+}

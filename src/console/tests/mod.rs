@@ -1,0 +1,253 @@
+//! A console on a test screen, a made-up clock and a provider that records what it is asked to do.
+
+mod acting;
+mod browsing;
+mod frames;
+mod logs;
+mod settings;
+
+use std::sync::{Arc, Mutex};
+
+use crossterm::event::{Event, KeyCode};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, ready};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::buffer::Buffer;
+use serde_json::json;
+use tokio::sync::mpsc;
+use unicode_width::UnicodeWidthStr;
+
+use super::jobs::{Job, Worker};
+use super::theme::Theme;
+use super::*;
+use crate::export::tests::incident;
+use crate::model::*;
+
+#[derive(Default)]
+struct Recorder {
+    acted: Mutex<Vec<(String, Action)>>,
+    /// The run that previews name, where it is not the one that they were asked about.
+    replaced_by: Mutex<Option<String>>,
+    refusal: Mutex<Option<Error>>,
+    /// The latest run, its output, and whether it has ended.
+    output: Mutex<(String, String, bool)>,
+}
+
+impl Recorder {
+    fn previewed(&self, action: Action) -> Preview {
+        let choice =
+            |label: &str, effect: &str, action| Choice { label: label.into(), effects: vec![effect.into()], action };
+        match action {
+            Action::Kill { session, run } => {
+                let run = self.replaced_by.lock().unwrap().clone().or(run);
+                let title = format!("Terminate run {} of {session}", run.as_deref().unwrap());
+                let effects = vec!["TERM to its process tree, then KILL after 5s".into(), "frees its locks".into()];
+                Preview::of(Action::Kill { session, run }, title, effects)
+            }
+            Action::Unlock { lock, lease, .. } => {
+                let unlock = |mode| Action::Unlock { lock: lock.clone(), lease: lease.clone(), mode };
+                let choices = vec![
+                    choice("stop the holder, then release", "ends its run", unlock(UnlockMode::Force)),
+                    choice("revoke only", "its token is refused from now on", unlock(UnlockMode::Revoke)),
+                ];
+                Preview { title: format!("Unlock {lock}, whose holder is alive"), choices, needs_confirmation: true }
+            }
+            action => Preview {
+                needs_confirmation: matches!(
+                    action.verb(),
+                    Verb::Archive | Verb::Retry | Verb::Fire | Verb::StopWatcher
+                ),
+                ..Preview::of(action.clone(), action.verb().to_string(), Vec::new())
+            },
+        }
+    }
+}
+
+impl Provider for Recorder {
+    fn owns(&self, _: &str) -> bool {
+        true
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        ready(incident()).boxed()
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        async move { updates.send(Update::Snapshot(Box::new(incident()))).await.unwrap() }.boxed()
+    }
+
+    fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        ready(Ok(self.previewed(action))).boxed()
+    }
+
+    fn act<'a>(&'a self, source: &'a str, action: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
+        let done = Done::saying(format!("{} done", action.verb()));
+        self.acted.lock().unwrap().push((source.to_owned(), action));
+        ready(self.refusal.lock().unwrap().clone().map_or(Ok(done), Err)).boxed()
+    }
+
+    fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        let detail = json!({
+            "command": ["sh", "-c", "sync-feeds --all"], "cwd": "/srv/feeds", "limits": LimitsPatch::default().resolve(true),
+            "output": ["fetching 14 feeds", "\x1b[31mError\x1b[0m: access denied: /srv/workspaces/dedup.json"],
+            "runs": [
+                { "id": "r811", "outcome": "succeeded", "started_at": "2026-03-02T12:00:00Z", "duration_ms": 50_000 },
+                { "id": "r809", "outcome": "failed", "exit_code": 7, "started_at": "2026-03-02T11:58:30Z", "duration_ms": 4000 },
+            ],
+        });
+        ready(Ok(if session == "feed-sync" { serde_json::from_value(detail).unwrap() } else { Detail::default() }))
+            .boxed()
+    }
+
+    fn log<'a>(&'a self, _: &'a str, _: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
+        let (run, text, ended) = self.output.lock().unwrap().clone();
+        let chunk = match from {
+            Some(next) if next.run != run => LogChunk { text: String::new(), next, ended: true },
+            from => {
+                let next = LogCursor { run, offset: text.len() as u64 };
+                LogChunk { text: text[from.map_or(0, |from| from.offset as usize)..].to_owned(), next, ended }
+            }
+        };
+        ready(Ok(chunk)).boxed()
+    }
+}
+
+struct Console {
+    app: App,
+    provider: Arc<Recorder>,
+    size: (u16, u16),
+    folder: tempfile::TempDir,
+}
+
+fn options() -> Options {
+    let (user, host, engine) = ("ops".into(), "ops-1".into(), "engine embedded".into());
+    Options { user, host, engine, embedded: true, bell: true, ..Options::default() }
+}
+
+fn session(name: &str) -> SessionRow {
+    incident().sessions.into_iter().find(|row| row.name == name).unwrap()
+}
+
+impl Console {
+    fn unloaded(options: Options) -> Self {
+        let theme = Theme::choose(options.theme.as_deref().or(Some("dark"))).unwrap();
+        let now = Now { awake: Awake(1_000_000), wall: incident().taken_at };
+        let app = App::new(options, theme, chrono_tz::UTC, now).unwrap();
+        Self { app, provider: Arc::default(), size: (80, 24), folder: tempfile::tempdir().unwrap() }
+    }
+
+    fn with(options: Options) -> Self {
+        let mut console = Self::unloaded(options);
+        console.load(incident());
+        console
+    }
+
+    fn new() -> Self {
+        Self::with(options())
+    }
+
+    fn load(&mut self, snapshot: Snapshot) -> &mut Self {
+        self.app.on_update(Update::Snapshot(Box::new(snapshot)));
+        self.buffer();
+        self
+    }
+
+    fn change(&mut self, change: Change) -> &mut Self {
+        self.app.on_update(Update::Changes(vec![change]));
+        self.buffer();
+        self
+    }
+
+    fn wait(&mut self, seconds: u64) -> &mut Self {
+        let (now, by) = (self.app.now, Millis::secs(seconds));
+        self.app.at(Now { awake: now.awake + by, wall: now.wall + by }).on_tick();
+        self
+    }
+
+    /// Keys with no answer from the provider between them.
+    fn burst(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            let code = match key {
+                '\n' => KeyCode::Enter,
+                '\t' => KeyCode::Tab,
+                '\x1b' => KeyCode::Esc,
+                key => KeyCode::Char(key),
+            };
+            self.app.on_event(Event::Key(code.into()));
+        }
+        self
+    }
+
+    /// Keys at a person's pace: each is drawn and answered before the next.
+    fn press(&mut self, keys: &str) -> &mut Self {
+        for key in keys.chars() {
+            self.burst(&key.to_string()).answer();
+        }
+        self
+    }
+
+    /// Lets the provider answer what was asked, and what its answers lead to.
+    fn answer(&mut self) -> &mut Self {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let worker = Worker { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
+        // An open log asks for ever, so there is no last round to wait for.
+        for _ in 0..3 {
+            self.buffer();
+            for mut job in std::mem::take(&mut self.app.outbox.jobs) {
+                if let Job::Log { after, .. } = &mut job {
+                    *after = Millis(0);
+                }
+                self.app.on_reply(runtime.block_on(worker.clone().perform(job)));
+            }
+        }
+        self
+    }
+
+    fn buffer(&mut self) -> Buffer {
+        let mut terminal = Terminal::new(TestBackend::new(self.size.0, self.size.1)).unwrap();
+        terminal.draw(|frame| draw::draw(frame, &mut self.app)).unwrap().buffer.clone()
+    }
+
+    fn screen(&mut self) -> String {
+        let line = |cells: &[ratatui::buffer::Cell]| {
+            let mut line = String::new();
+            for (column, cell) in cells.iter().enumerate() {
+                if line.width() <= column {
+                    line += cell.symbol();
+                }
+            }
+            format!("{}\n", line.trim_end())
+        };
+        self.buffer().content.chunks(self.size.0.into()).map(line).collect()
+    }
+
+    #[track_caller]
+    fn shows(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(screen.contains(text), "no {text:?} in\n{screen}");
+        self
+    }
+
+    #[track_caller]
+    fn hides(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen();
+        assert!(!screen.contains(text), "{text:?} is in\n{screen}");
+        self
+    }
+
+    fn names(&mut self) -> Vec<String> {
+        self.app.settle();
+        self.app.listing().shown().map(|key| key.name.clone()).collect()
+    }
+
+    fn selected(&mut self) -> String {
+        self.app.settle();
+        self.app.subject().unwrap().name().to_owned()
+    }
+
+    /// The actions sent since the last call.
+    fn acted(&mut self) -> Vec<Action> {
+        self.answer().provider.acted.lock().unwrap().drain(..).map(|(_, action)| action).collect()
+    }
+}
