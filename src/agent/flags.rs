@@ -1,10 +1,15 @@
-//! Spots a command line on which a healthy agent prints nothing until its end.
+//! Reads command lines: which run an agent, and on which a healthy one prints nothing until its end.
 
 const SHELLS: [&str; 7] = ["sh", "bash", "zsh", "dash", "ash", "ksh", "fish"];
 /// Programs whose arguments are only text.
 const PRINTERS: [&str; 2] = ["echo", "printf"];
 /// How many shells within shells are looked into.
 const DEEPEST_SCRIPT: usize = 4;
+
+/// Whether a process with these arguments is an agent CLI, run directly or by an interpreter.
+pub(crate) fn is_agent(argv: &[String]) -> bool {
+    argv.iter().take(2).any(|word| matches!(program(word), "claude" | "codex" | "codex.js"))
+}
 
 /// Says why the command will look silent while it works, and what to write instead.
 pub(crate) fn silence_warning(command: &[String]) -> Option<String> {

@@ -16,6 +16,8 @@ pub(crate) enum Meaning {
     Progress,
     /// Progress that shows the agent has not finished.
     Work,
+    /// Work by an agent that has just started.
+    Start,
     Result {
         ok: bool,
     },
@@ -26,6 +28,8 @@ pub(crate) struct Stream {
     cli: Option<Cli>,
     agent: Agent,
     sessions: Vec<(Cli, String)>,
+    /// Sessions that have started and given no result: a script can run several at once.
+    at_work: Vec<String>,
     subagents: Vec<String>,
     last_said: Option<String>,
     spending: Spending,
@@ -37,33 +41,46 @@ impl Stream {
         let line = Line::parse(line, self.sessions.last().map(|&(cli, _)| cli))?;
         self.cli = Some(line.cli);
         self.spending.count(&line);
-        for session in line.sessions {
-            if remember(&mut self.sessions, (line.cli, session)) && matches!(line.event, Event::Started { .. }) {
-                self.subagents.clear();
-            }
-        }
+        self.track_sessions(&line);
         let words = line.event.words();
         if !words.is_empty() {
             self.agent.activity = Some(short(&words));
         }
         let meaning = self.apply(line.event);
-        if meaning == Meaning::Work {
+        if matches!(meaning, Meaning::Work | Meaning::Start) {
             (self.agent.retries, self.agent.result, self.agent.is_error) = (0, None, None);
         }
         Some((meaning, words))
     }
 
+    fn track_sessions(&mut self, line: &Line) {
+        for session in &line.sessions {
+            remember(&mut self.sessions, (line.cli, session.clone()));
+        }
+        match (&line.event, line.sessions.first()) {
+            (Event::Started { .. }, Some(session)) => remember(&mut self.at_work, session.clone()),
+            // Codex does not say whose result it is.
+            (Event::Result { .. }, session) if !self.at_work.is_empty() => {
+                self.at_work.remove(self.at_work.iter().position(|other| Some(other) == session).unwrap_or(0));
+            }
+            _ => {}
+        }
+    }
+
     fn apply(&mut self, event: Event) -> Meaning {
         let agent = &mut self.agent;
         match event {
-            Event::Started { .. } => (agent.tool, self.last_said) = (None, None),
+            Event::Started { .. } => {
+                (agent.tool, self.last_said) = (None, None);
+                return Meaning::Start;
+            }
             Event::Said(text) => (agent.tool, self.last_said) = (None, Some(short(&text))),
             Event::Thinking | Event::ToolReturned { error: None } => {
                 (agent.tool, agent.activity) = (None, Some("thinking".to_owned()));
             }
             Event::ToolReturned { error: Some(_) } => agent.tool = None,
             Event::ToolCall { tool, .. } => agent.tool = Some(short(&tool)),
-            Event::SubagentStarted(task) => drop(remember(&mut self.subagents, task)),
+            Event::SubagentStarted(task) => remember(&mut self.subagents, task),
             Event::Step => {}
             Event::SubagentEnded(task) => {
                 self.subagents.retain(|other| *other != task);
@@ -83,11 +100,12 @@ impl Stream {
             Event::Result { ok, text, .. } => {
                 agent.result = text.as_deref().map(short).or(self.last_said.take());
                 (agent.is_error, agent.tool, agent.retries) = (Some(!ok), None, 0);
-                if self.subagents.is_empty() {
+                let others = self.at_work.len() + self.subagents.len();
+                if others == 0 {
                     return Meaning::Result { ok };
                 }
-                // The turn is over but the run is not: another turn follows when they report.
-                agent.activity = Some(format!("waiting for {}", text::count(self.subagents.len(), "subagent")));
+                // This turn is over, but the run is not.
+                agent.activity = Some(format!("waiting for {}", text::count(others, "other agent")));
                 return Meaning::Progress;
             }
         }
@@ -109,6 +127,10 @@ impl Stream {
         self.agent.retries > 0
     }
 
+    pub fn names_a_session(&self) -> bool {
+        !self.sessions.is_empty()
+    }
+
     pub(super) fn sessions(&self) -> &[(Cli, String)] {
         &self.sessions
     }
@@ -118,16 +140,12 @@ fn short(words: &str) -> String {
     text::fit(&text::inert(words.trim()), SHOWN_COLUMNS).into_owned()
 }
 
-/// Returns whether it is new. The oldest makes room.
-fn remember<T: PartialEq>(list: &mut Vec<T>, item: T) -> bool {
-    if list.contains(&item) {
-        return false;
+/// The oldest makes room.
+fn remember<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.drain(..list.len().saturating_sub(MOST_REMEMBERED - 1));
+        list.push(item);
     }
-    if list.len() == MOST_REMEMBERED {
-        list.remove(0);
-    }
-    list.push(item);
-    true
 }
 
 /// Totals over every turn, and every agent, of the run.

@@ -10,6 +10,7 @@ use crate::model::{Awake, Exit, Millis, ProcessId, Span};
 use crate::os::{self, Output, Poll, Reaper};
 
 const BETWEEN_PUSHES: Millis = Millis(250);
+const BETWEEN_LOOKS_AT_FILES: Millis = Millis::secs(1);
 const BETWEEN_TRIES_TO_RECORD: Millis = Millis::secs(1);
 
 /// The processes that are kept, and where their output goes.
@@ -36,6 +37,8 @@ pub(super) struct Keeper {
     exited_at: Option<Awake>,
     /// A probe came, to be answered by a round that began after it.
     probed: bool,
+    /// The progress that a probe found nothing to add to. Until there is more, files are looked at unasked.
+    stalled_at: Option<Awake>,
     changed: bool,
     next_push: Awake,
 }
@@ -53,6 +56,7 @@ impl Keeper {
             stopped: false,
             exited_at: None,
             probed: false,
+            stalled_at: None,
             changed: false,
             next_push: Awake(0),
         }
@@ -89,17 +93,28 @@ impl Keeper {
         }
         if inhabited {
             self.press();
-            self.changed |= self.peers.someone_has_caught_up();
-            if owes_answer {
-                self.observer.look_at_transcripts();
-            }
-            if owes_answer || (self.changed && began >= self.next_push) {
-                self.peers.announce(&Notice::Evidence(self.observer.evidence(began)));
-                (self.changed, self.next_push) = (false, began + BETWEEN_PUSHES);
-            }
+            self.push_evidence(began, owes_answer);
         }
         self.peers.tidy();
         inhabited
+    }
+
+    fn push_evidence(&mut self, as_of: Awake, owed: bool) {
+        if let Some(stalled_at) = self.stalled_at {
+            self.observer.look_at_files(as_of);
+            if self.observer.progress_at() > stalled_at {
+                (self.stalled_at, self.changed) = (None, true);
+            }
+        }
+        self.changed |= self.peers.someone_has_caught_up();
+        if owed || (self.changed && as_of >= self.next_push) {
+            let before = self.observer.progress_at();
+            self.peers.announce(&Notice::Evidence(self.observer.evidence(as_of)));
+            (self.changed, self.next_push) = (false, as_of + BETWEEN_PUSHES);
+            if owed && self.observer.has_files() && self.observer.progress_at() == before {
+                self.stalled_at = Some(before);
+            }
+        }
     }
 
     fn read_output(&mut self) {
@@ -108,6 +123,7 @@ impl Keeper {
             Some(bytes) => {
                 self.run.log.append(&bytes);
                 self.observer.output(&bytes, os::awake());
+                self.observer.find_agent_below(&self.run.keeper);
                 self.changed = true;
             }
             None => self.run.output = None,
@@ -141,7 +157,7 @@ impl Keeper {
     }
 
     fn terminate(&mut self, grace: Span) {
-        self.observer.settle_result();
+        self.observer.settle_result(self.run.reaper.exit().is_none());
         self.termination.get_or_insert_with(Termination::new).kill_by(os::awake() + grace);
     }
 
@@ -163,6 +179,7 @@ impl Keeper {
         let deadlines = [
             self.probed.then_some(Awake(0)),
             self.changed.then_some(self.next_push),
+            self.stalled_at.map(|_| os::awake() + BETWEEN_LOOKS_AT_FILES),
             self.termination.as_ref().map(Termination::next_look),
         ];
         poll.wait(deadlines.into_iter().flatten().min().unwrap_or(Awake::NEVER));

@@ -14,11 +14,16 @@ use lines::{Lines, without_escapes};
 use repeats::Repeats;
 
 use super::Word;
-use crate::agent::{Meaning, Stream, Transcripts};
-use crate::model::{Awake, Evidence, Launch, Millis, Reported, Waiting, text};
+use crate::agent::{self, Meaning, Stream, Transcripts};
+use crate::model::{Awake, Evidence, Launch, Liveness, Millis, ProcessId, Reported, Waiting, text};
+use crate::os;
 
 /// Output this soon after `waiting` is the question, not the work that follows its answer.
 const TIME_TO_ASK: Millis = Millis::secs(2);
+/// A watched file that grows this soon after the result is taking a copy of that result.
+const TIME_TO_COPY: Millis = Millis::secs(1);
+/// Finding a transcript can take a search, which a run that has just made progress is spared.
+const FRESH_PROGRESS: Millis = Millis(300);
 const SHOWN_COLUMNS: usize = 300;
 
 /// One short, inert line.
@@ -34,6 +39,9 @@ pub(super) struct Observer {
     repeats: Repeats,
     last_line: String,
     stream: Stream,
+    /// An agent has started, and its processes are yet to be looked for.
+    agent_is_new: bool,
+    agent_processes: Vec<ProcessId>,
     transcripts: Transcripts,
     transcript_growth: Growth,
     watch_files: Vec<PathBuf>,
@@ -55,6 +63,8 @@ impl Observer {
             repeats: Repeats::default(),
             last_line: String::new(),
             stream: Stream::default(),
+            agent_is_new: false,
+            agent_processes: Vec::new(),
             transcripts: Transcripts::of(launch),
             transcript_growth: Growth::from_now(&[]),
             watched_growth: Growth::from_now(&watch_files),
@@ -116,9 +126,11 @@ impl Observer {
             Meaning::Alive => {}
             Meaning::Progress => self.progress(at),
             Meaning::Work => self.work(at),
+            Meaning::Start => {
+                self.agent_is_new = true;
+                self.work(at);
+            }
             Meaning::Result { ok } => {
-                // Growth from before the result must not be taken later for work after it.
-                self.look_at_watch_files();
                 self.progress(at);
                 if !(self.said_done || self.settled && self.evidence.reported.is_some()) {
                     self.evidence.reported = Some(Reported { at, ok });
@@ -161,12 +173,48 @@ impl Observer {
         }
     }
 
-    pub fn settle_result(&mut self) {
+    /// The run is being ended: by a stop if `cut_short`, else by the exit of its command.
+    pub fn settle_result(&mut self, cut_short: bool) {
+        if cut_short && !self.result_stands() {
+            self.evidence.reported = None;
+        }
         self.settled = true;
     }
 
-    /// Finding a transcript can take a search, so this is for probes only.
-    pub fn look_at_transcripts(&mut self) {
+    /// Call it after `output`, with the root of the run's tree.
+    pub fn find_agent_below(&mut self, root: &ProcessId) {
+        if std::mem::take(&mut self.agent_is_new) {
+            let tree = os::trees([root]).into_iter().filter_map(|member| os::inspect(member.id.pid));
+            self.agent_processes = tree.filter(|it| agent::is_agent(&it.argv)).map(|it| it.id).collect();
+        }
+    }
+
+    /// An agent's result is not the run's once the agent has exited, while the script around it goes on.
+    fn result_stands(&self) -> bool {
+        let may_be_there = |process| os::liveness(process) != Liveness::Dead;
+        self.said_done
+            || self.settled
+            || self.agent_processes.is_empty()
+            || self.agent_processes.iter().any(may_be_there)
+    }
+
+    /// Whether the run could make progress that no descriptor announces.
+    pub fn has_files(&self) -> bool {
+        !self.watch_files.is_empty() || self.stream.names_a_session()
+    }
+
+    pub fn progress_at(&self) -> Awake {
+        self.evidence.progress_at
+    }
+
+    pub fn look_at_files(&mut self, now: Awake) {
+        self.look_at_watch_files();
+        if now.since(self.evidence.progress_at) > FRESH_PROGRESS {
+            self.look_at_transcripts();
+        }
+    }
+
+    fn look_at_transcripts(&mut self) {
         match self.transcript_growth.since_last_look(&self.transcripts.files(&self.stream)) {
             // An agent notes its retries there too.
             Some(at) if self.stream.is_retrying() => self.alive(at),
@@ -176,16 +224,21 @@ impl Observer {
     }
 
     fn look_at_watch_files(&mut self) {
-        if let Some(at) = self.watched_growth.since_last_look(&self.watch_files) {
-            self.work(at);
+        match (self.watched_growth.since_last_look(&self.watch_files), self.evidence.reported) {
+            (Some(at), Some(result)) if at <= result.at + TIME_TO_COPY => self.progress(at),
+            (Some(at), _) => self.work(at),
+            (None, _) => {}
         }
     }
 
     /// The caller has passed on all output and words that were waiting at `as_of`.
     pub fn evidence(&mut self, as_of: Awake) -> Evidence {
-        self.look_at_watch_files();
+        self.look_at_files(as_of);
+        let mut evidence = self.evidence.clone();
+        // The result is held back and not dropped: it still counts if the script ends with nothing more to say.
+        evidence.reported.take_if(|_| !self.result_stands());
         let last_line = Some(shorten(&self.last_line)).filter(|line| !line.is_empty());
-        Evidence { as_of, last_line, agent: self.stream.agent(), ..self.evidence.clone() }
+        Evidence { as_of, last_line, agent: self.stream.agent(), ..evidence }
     }
 
     fn alive(&mut self, at: Awake) {

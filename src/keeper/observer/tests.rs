@@ -1,1 +1,83 @@
 //! The observer on made-up output and times.
+
+use super::*;
+
+const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":false,"result":"fine"}"#;
+
+struct Watched(Observer);
+
+impl Watched {
+    fn new() -> Self {
+        Self(Observer::new(&Launch::default(), &[]))
+    }
+
+    fn prints(&mut self, at: u64, output: &str) -> Evidence {
+        output.as_bytes().chunks(65_536).for_each(|chunk| self.0.output(chunk, Awake(at)));
+        self.0.evidence(Awake(at))
+    }
+
+    fn says(&mut self, at: u64, word: Word) -> Evidence {
+        self.0.hear(word, Awake(at));
+        self.0.evidence(Awake(at))
+    }
+}
+
+#[test]
+fn a_repeated_error_is_life_but_not_progress_even_in_pieces() {
+    let mut run = Watched::new();
+    run.prints(1, "\x1b[31m429, attempt 9\x1b[0m\r\n");
+    run.prints(2, "429, att");
+    let evidence = run.prints(3, "empt 10\r\n");
+    assert_eq!((evidence.alive_at, evidence.progress_at), (Awake(3), Awake(1)));
+    assert_eq!(evidence.last_line.as_deref(), Some("429, attempt 10"));
+    assert_eq!(run.prints(4, "Error: another\n").progress_at, Awake(4));
+    assert_eq!(run.prints(5, ".").progress_at, Awake(5));
+    assert_eq!(run.says(6, Word::Beat(Some("row\x077".into()))).note.as_deref(), Some("row\u{fffd}7"));
+}
+
+#[test]
+fn a_wait_outlasts_its_question_and_ends_with_progress_or_a_beat() {
+    let mut run = Watched::new();
+    run.says(1000, Word::Waiting(Some("approval".into())));
+    let asked = run.prints(1100, "Deploy? ");
+    assert_eq!((asked.waiting.unwrap().since, asked.last_line.as_deref()), (Awake(1000), Some("Deploy?")));
+    assert_eq!(run.says(5000, Word::Waiting(None)).waiting.unwrap().since, Awake(1000));
+    let resumed = run.prints(9000, "deploying\n");
+    assert_eq!((resumed.waiting, resumed.waited), (None, Millis(8000)));
+    run.says(10_000, Word::Waiting(None));
+    let resumed = run.says(10_050, Word::Beat(None));
+    assert_eq!((resumed.waiting, resumed.waited), (None, Millis(8050)));
+}
+
+#[test]
+fn a_result_stands_until_more_work_follows() {
+    let mut run = Watched::new();
+    let reported = Some(Reported { at: Awake(1), ok: true });
+    assert_eq!(run.prints(1, RESULT).reported, reported, "with no line ending");
+    let asides = "\n\n\x1b[?25h\n{\"type\":\"system\",\"subtype\":\"hook_response\",\"session_id\":\"s\"}\n";
+    assert_eq!(run.prints(2, asides).reported, reported);
+    assert_eq!(run.prints(3, "running the tests\n").reported, None);
+}
+
+#[test]
+fn done_and_a_result_from_before_the_stop_are_final() {
+    let mut run = Watched::new();
+    run.says(1, Word::Done { ok: false });
+    assert_eq!(run.prints(2, &format!("bye\n{RESULT}\n")).reported, Some(Reported { at: Awake(1), ok: false }));
+
+    let mut run = Watched::new();
+    run.prints(1, RESULT);
+    run.0.settle_result(true);
+    let after_term = format!("\nTerminated\n{}\n", RESULT.replace("false", "true"));
+    assert_eq!(run.prints(2, &after_term).reported, Some(Reported { at: Awake(1), ok: true }));
+}
+
+#[test]
+fn a_result_of_megabytes_is_read_to_its_last_field() {
+    let line =
+        format!(r#"{{"type":"result","result":"{}","subtype":"success","is_error":true}}"#, "日\\\"".repeat(600_000));
+    let evidence = Watched::new().prints(1, &(line + "\n"));
+    assert_eq!(evidence.reported.map(|reported| reported.ok), Some(false));
+    assert!(evidence.last_line.unwrap().starts_with("failed: 日\"日"));
+    assert!(evidence.agent.unwrap().result.unwrap().len() < 1000);
+}

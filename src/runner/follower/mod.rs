@@ -67,7 +67,7 @@ impl Follower {
                         None
                     })
                 }
-                (Err(cause), _) if !self.folder.path().exists() => {
+                (Err(cause), Some(_)) if !self.folder.path().exists() => {
                     return Ok(self.desk.unseen(Exit::NotStarted(format!("can't use the run's folder: {cause}"))));
                 }
                 // What can't be read is no evidence that the run is over.

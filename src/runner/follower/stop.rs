@@ -10,6 +10,7 @@ const TAKE_OVER_AFTER: Millis = Millis::secs(2);
 const GIVE_UP_AFTER: Millis = Millis::secs(10);
 
 pub(super) struct Stop {
+    /// Since when the keeper has owed an answer, or from when it will.
     asked: Awake,
     kill_at: Awake,
     next_look: Awake,
@@ -19,9 +20,8 @@ pub(super) struct Stop {
 
 impl Stop {
     pub fn new() -> Self {
-        let asked = os::awake();
         Self {
-            asked,
+            asked: Awake::NEVER,
             kill_at: Awake::NEVER,
             next_look: Awake::NEVER,
             termination: Termination::new(),
@@ -31,7 +31,7 @@ impl Stop {
 
     /// Each request has to be acknowledged anew.
     pub fn kill_by(&mut self, deadline: Awake) {
-        if self.next_look == Awake::NEVER {
+        if self.asked > os::awake() {
             self.asked = os::awake();
             self.next_look = self.asked + WAKE_AFTER;
         }

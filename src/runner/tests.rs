@@ -1,1 +1,0 @@
-//! The runner against real keepers and real processes.
