@@ -22,11 +22,6 @@ pub(crate) fn inode(file: &Metadata) -> u64 {
     file.ino()
 }
 
-/// The number of the user who owns a file, where the platform has such numbers.
-pub(crate) fn owner_id(path: &Path) -> Option<u32> {
-    path.metadata().ok().map(|file| file.uid())
-}
-
 /// When a process of this boot started, by the wall clock as it is set now.
 pub(crate) fn started_at(process: &ProcessId) -> Option<Timestamp> {
     let uptime = Millis::from(std::time::Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?);

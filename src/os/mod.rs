@@ -22,7 +22,7 @@ pub(crate) use alarm::sleep_until_wall;
 pub(crate) use clock::{awake, boot, hostname, local_zone, now, user, wall};
 pub(crate) use errand::run_errand;
 pub(crate) use files::{create_private_dir, private_file};
-pub(crate) use foreign::{SQLITE_WITHOUT_LOCKS, inode, open_without_waiting, owner_id, started_at};
+pub(crate) use foreign::{SQLITE_WITHOUT_LOCKS, inode, open_without_waiting, started_at};
 pub(crate) use handles::{listens_on, open_files};
 pub(crate) use init::init_if_pid_one;
 pub(crate) use poll::Poll;

@@ -108,7 +108,7 @@ fn is_pid_file(path: &Path) -> bool {
 }
 
 fn pid_files(temp: &Path, install: &Install) -> Vec<PidFile> {
-    let folders = match os::owner_id(&install.root) {
+    let folders = match os::owner(&install.root).ok() {
         // Its own folder is small, and may have been made under another user's number.
         _ if temp.starts_with(&install.root) => files::list(temp).unwrap_or_default(),
         Some(user) => vec![temp.join(format!("openclaw-{user}"))],

@@ -55,7 +55,7 @@ fn read_alive(sample: &Path) -> [Snapshot; 2] {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().join("state");
     revive(&sample.join("dot-openclaw"), &root, &root);
-    let temp = folder.path().join(format!("openclaw-{}", os::owner_id(&root).unwrap()));
+    let temp = folder.path().join(format!("openclaw-{}", os::owner(&root).unwrap()));
     revive(&sample.join("tmpdir/openclaw-1000"), &temp, &root);
     [0, 600].map(|later| source_at(&root).read(captured_at(sample) + Millis::secs(later)))
 }
