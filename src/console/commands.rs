@@ -93,7 +93,7 @@ pub(super) const GROUPS: &[(&str, &[Entry])] = {
         (
             "Act",
             &[
-                entry(Act(Deed::Terminate), "terminate", "x", "End the run, or the watcher"),
+                entry(Act(Deed::Terminate), "terminate", "x", "End the run or watcher"),
                 entry(Act(Deed::Unlock), "unlock", "u", "Free the lock"),
                 entry(Act(Deed::Archive), "archive", "a", "Put the session away"),
                 entry(Act(Deed::Retry), "retry", "r", "Run it now"),
@@ -124,7 +124,7 @@ pub(super) const GROUPS: &[(&str, &[Entry])] = {
             &[
                 entry(Export(Format::Json), "export", "e", "Write a JSON snapshot"),
                 entry(Export(Format::Md), "report", "E", "Write an incident report"),
-                entry(Export(Format::Csv), "export-csv", "", "Write a CSV table"),
+                entry(Export(Format::Csv), "csv", "", "Write a CSV table"),
                 entry(CopyId, "copy-id", "c", "Copy the run id or the name"),
                 entry(CopyReason, "copy-reason", "C", "Copy the reason"),
             ],

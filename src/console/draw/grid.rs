@@ -61,17 +61,17 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
         if is_idle { 0 } else { content.min(WIDEST).max(title).max(column.least) }
     };
     let wanted: Vec<_> = columns.iter().enumerate().map(wanted).collect();
-    let least = |(at, column): (usize, &Column)| wanted[at].min(column.cut_to + usize::from(at == sorted && at > 0));
-    let mut widths: Vec<_> = columns.iter().enumerate().map(least).collect();
-    let used =
-        |widths: &[usize]| widths.iter().filter(|&&width| width > 0).map(|width| width + gap).sum::<usize>() - gap;
-    while used(&widths) > room {
-        let spare = (0..columns.len()).filter(|&at| widths[at] > 0 && at != sorted && columns[at].spare > 0);
-        let Some(at) = spare.max_by_key(|&at| columns[at].spare) else { break };
-        widths[at] = 0;
+    // The columns come in by their use, each if there is still room for it.
+    let mut by_use: Vec<_> = columns.iter().enumerate().filter(|(at, _)| wanted[*at] > 0).collect();
+    by_use.sort_by_key(|&(at, column)| if at == sorted { 0 } else { column.spare });
+    let (mut widths, mut left) = (vec![0; columns.len()], room + gap);
+    for (at, column) in by_use {
+        let width = wanted[at].min(column.cut_to + usize::from(at == sorted && at > 0));
+        if width + gap <= left || column.spare == 0 || at == sorted {
+            (widths[at], left) = (width, left.saturating_sub(width + gap));
+        }
     }
     // What is left goes round, a column at a time, so that no one text takes it all.
-    let mut left = room.saturating_sub(used(&widths));
     for _ in 0..WIDEST {
         for (width, wanted) in widths.iter_mut().zip(&wanted) {
             if left > 0 && *width > 0 && *width < *wanted {

@@ -28,7 +28,16 @@ pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     if width >= ONE_LINE && together.width() + Line::from(mode.clone()).width() < width {
         return vec![spread(together, mode, width)];
     }
-    vec![first, spread(Line::from(alerts), mode, width)]
+    let room = width.saturating_sub(Line::from(mode.clone()).width() + 1);
+    vec![first, spread(as_many_as_fit(alerts, room, app.theme.warn), mode, width)]
+}
+
+fn as_many_as_fit(alerts: Vec<Span<'static>>, room: usize, style: Style) -> Line<'static> {
+    let first = |count: usize| {
+        let more = (count < alerts.len()).then(|| span(format!(" +{}", alerts.len() - count), style));
+        alerts.iter().take(count).cloned().chain(more).collect::<Line>()
+    };
+    (1..=alerts.len()).rev().map(first).find(|line| line.width() <= room).unwrap_or_else(|| first(1))
 }
 
 fn counts(app: &App) -> Vec<Span<'static>> {

@@ -9,11 +9,11 @@ mod ink;
 mod output;
 mod overlay;
 mod page;
+mod pane;
 mod pictures;
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::text::Line;
 
 use super::app::App;
 use super::rows::Subject;
@@ -76,18 +76,10 @@ fn screen(frame: &mut Frame, area: Rect, app: &mut App) {
 }
 
 fn table_and_pane(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&Subject>) {
-    let pane_height = if subject.is_some() { (area.height * 2 / 5).min(14) } else { 0 };
-    let [table, pane] = Layout::vertical([Constraint::Fill(1), Constraint::Length(pane_height)]).areas(area);
+    let height = subject.map_or(0, |_| pane::height(area.height, app.listing().total()));
+    let [table, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
     grid::draw(frame, table, app);
     if let Some(subject) = subject {
-        let (width, room) = (usize::from(pane.width), usize::from(pane.height).saturating_sub(1));
-        let mut lines: Vec<Line> = vec![facts::title(app, subject, width)];
-        let mut said = facts::of(app, subject, width);
-        let output = facts::output(app, subject);
-        // The last line of output is often the cause, so the facts leave room for it.
-        said.truncate(room.saturating_sub(output.len().min(room / 3)));
-        let older = output.len().saturating_sub(room - said.len());
-        lines.extend(said.into_iter().chain(output.into_iter().skip(older)));
-        ink::put(frame, pane, lines);
+        pane::draw(frame, below, app, subject);
     }
 }

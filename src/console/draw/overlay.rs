@@ -18,6 +18,9 @@ const HELP_COLUMN: usize = 38;
 const FRAME: u16 = 4;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
+    if matches!(app.modal, Some(Modal::Confirm(_) | Modal::Help { .. })) {
+        frame.buffer_mut().set_style(area, app.theme.dim.not_bold());
+    }
     match &app.modal {
         Some(Modal::Confirm(ask)) => confirm(frame, area, app, ask),
         Some(Modal::Prompt(Prompt { purpose: Purpose::Palette { selected }, input })) => {

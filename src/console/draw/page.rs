@@ -20,14 +20,23 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option
     let Some(subject) = subject else {
         return put(frame, area, [Line::default(), span("   This row is gone.", app.theme.dim).into()]);
     };
-    let (width, height) = (usize::from(area.width), usize::from(area.height.saturating_sub(1)));
-    let mut page = Facts { app, width, lines: facts::of(app, subject, width) };
-    page.rest(subject);
-    let (title, lines) = (facts::title(app, subject, width), page.lines);
+    let height = usize::from(area.height.saturating_sub(1));
+    let mut lines = lines(app, subject, area.width.into(), facts::output(app, subject));
     app.page_height = height;
-    let Some(open) = &mut app.page else { return };
-    open.scroll = open.scroll.min(lines.len().saturating_sub(height));
-    put(frame, area, [title].into_iter().chain(lines.into_iter().skip(open.scroll)));
+    if let Some(open) = &mut app.page {
+        // The title stays.
+        open.scroll = open.scroll.min(lines.len().saturating_sub(height + 1));
+        lines.drain(1..1 + open.scroll);
+    }
+    put(frame, area, lines);
+}
+
+/// The whole page, its title first.
+pub(super) fn lines(app: &App, subject: &Subject, width: usize, output: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    let lines = [vec![facts::title(app, subject, width)], facts::of(app, subject, width)].concat();
+    let mut page = Facts { app, width, lines };
+    page.rest(subject, output);
+    page.lines
 }
 
 impl Facts<'_> {
@@ -47,7 +56,7 @@ impl Facts<'_> {
         self.heading(vec![span(format!("{noun} "), theme.accent), plain(format!("{name}  ")), badge(state, theme)]);
     }
 
-    fn rest(&mut self, subject: &Subject) {
+    fn rest(&mut self, subject: &Subject, mut output: Vec<Line<'static>>) {
         let app = self.app;
         let (Some(session), Some(key)) = (&subject.session, subject.session_key()) else { return };
         if !matches!(subject.focus, Focus::Session(_)) {
@@ -59,8 +68,10 @@ impl Facts<'_> {
             Some(Err(cause)) => self.say("detail", Some(&cause.message), app.theme.dim),
             None => {}
         }
-        let output = facts::output(app, subject);
-        self.section("Output", output[output.len().saturating_sub(OUTPUT_LINES)..].to_vec());
+        self.section("Output", output.split_off(output.len().saturating_sub(OUTPUT_LINES)));
+        if let Some(Ok(detail)) = app.detail(subject) {
+            self.section("Past runs", past_runs(app, &detail.runs));
+        }
         for row in subject.reminders.iter().filter(|&row| !matches!(&subject.focus, Focus::Reminder(own) if own == row))
         {
             self.part("Reminder", row.title.as_ref().unwrap_or(&row.name), row.state());
@@ -69,9 +80,6 @@ impl Facts<'_> {
         for row in subject.locks.iter().filter(|&row| !matches!(&subject.focus, Focus::Lock(own) if own == row)) {
             self.part("Lock", &row.name, row.state.as_str());
             self.lock(row);
-        }
-        if let Some(Ok(detail)) = app.detail(subject) {
-            self.section("Past runs", past_runs(app, &detail.runs));
         }
         let events = app.rows.events_of(&key).into_iter().take(EVENTS).map(|event| {
             let time = span(format!("  {}  ", clock(event.at, app)), app.theme.dim);

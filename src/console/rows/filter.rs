@@ -1,5 +1,7 @@
 //! The filter's language, and the text of a row that it is matched against.
 
+use memchr::memmem::Finder;
+
 /// In a row's text a field's value follows its marker, so `state:st` is a plain search for two things in a row.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Field {
@@ -42,19 +44,20 @@ pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&st
 #[derive(Debug, Default)]
 pub(in crate::console) struct Filter {
     pub typed: String,
-    terms: Vec<(String, bool)>,
+    terms: Vec<(Finder<'static>, bool)>,
 }
 
 impl Filter {
     pub fn new(typed: &str) -> Self {
+        let finder = |text: &str| Finder::new(text).into_owned();
         let term = |word: &str| {
             let (word, wanted) = word.strip_prefix('!').map_or((word, true), |rest| (rest, false));
             let in_field = FIELDS.iter().find_map(|(prefix, field)| Some((field.marker(), word.strip_prefix(prefix)?)));
             match in_field {
                 // Half typed: it hides nothing yet.
                 Some((_, "")) => None,
-                Some((marker, value)) => Some((format!("{marker}{value}"), wanted)),
-                None => (!word.is_empty()).then(|| (word.to_owned(), wanted)),
+                Some((marker, value)) => Some((finder(&format!("{marker}{value}")), wanted)),
+                None => (!word.is_empty()).then(|| (finder(word), wanted)),
             }
         };
         Self {
@@ -64,6 +67,6 @@ impl Filter {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        self.terms.iter().all(|(term, wanted)| text.contains(term.as_str()) == *wanted)
+        self.terms.iter().all(|(term, wanted)| term.find(text.as_bytes()).is_some() == *wanted)
     }
 }

@@ -1,0 +1,42 @@
+//! The pane below the table, which tells of the selected row.
+
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+
+use super::ink::{put, rule, span};
+use super::{facts, page};
+use crate::console::app::App;
+use crate::console::rows::Subject;
+
+/// From this width on, the output stands beside the facts.
+const SIDE_BY_SIDE: u16 = 140;
+/// The table takes room in steps of this, so that the pane does not move with every row that comes or goes.
+const STEP: usize = 6;
+
+/// Two fifths of the body, and up to three where the table has no use for them.
+pub(super) fn height(body: u16, rows: usize) -> u16 {
+    let unused = usize::from(body).saturating_sub((rows + 2).next_multiple_of(STEP)) as u16;
+    let least = (body * 2 / 5).min(14);
+    unused.clamp(least, (body * 3 / 5).max(least))
+}
+
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: &Subject) {
+    let room = usize::from(area.height).saturating_sub(1);
+    let output = facts::output(app, subject);
+    if area.width >= SIDE_BY_SIDE && !output.is_empty() {
+        let [left, right] = Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]).areas(area);
+        put(frame, left, page::lines(app, subject, left.width.into(), Vec::new()));
+        let title = rule(vec![span("Output", app.theme.accent)], &app.theme, right.width.into());
+        let older = output.len().saturating_sub(room);
+        return put(frame, right, [title].into_iter().chain(output.into_iter().skip(older)));
+    }
+    if output.is_empty() {
+        return put(frame, area, page::lines(app, subject, area.width.into(), output));
+    }
+    let mut said = facts::of(app, subject, area.width.into());
+    // The last line of output is often the cause, so the facts leave room for it.
+    said.truncate(room.saturating_sub(output.len().min(room / 3)));
+    let older = output.len().saturating_sub(room - said.len());
+    let title = facts::title(app, subject, area.width.into());
+    put(frame, area, [title].into_iter().chain(said).chain(output.into_iter().skip(older)));
+}
