@@ -12,6 +12,7 @@ mod tests;
 mod watchers;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use self::backlog::{Backlogs, Stores};
 use self::processes::{Kernel, Processes};
@@ -21,10 +22,11 @@ use self::watchers::Watcher;
 use super::files::{self, Cache};
 use super::findings::{self, About, System, Warnings};
 use super::{Source, SourceSpec};
-use crate::model::{Action, Detail, Done, LockRow, Preview, Result, Snapshot, Timestamp, Verb};
+use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 
 /// The lines of releases that were run.
 const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
+const SUBSHELL_LIFE: Duration = Duration::from_millis(150);
 
 const AGMSG: System = System {
     kind: "agmsg",
@@ -59,6 +61,8 @@ struct Agmsg {
     /// The folder of its message stores.
     db: PathBuf,
     processes: Box<dyn Processes>,
+    /// The watchers of the last pass.
+    known: Vec<ProcessId>,
     texts: Cache<String>,
     teams: Teams,
     stores: Stores,
@@ -76,7 +80,8 @@ struct Scene {
 
 impl Agmsg {
     fn new(spec: SourceSpec, db: PathBuf, processes: Box<dyn Processes>) -> Self {
-        Self { spec, db, processes, texts: Cache::default(), teams: Teams::default(), stores: Stores::default() }
+        let (known, texts, teams, stores) = Default::default();
+        Self { spec, db, processes, known, texts, teams, stores }
     }
 
     fn look(&mut self, warnings: &mut Warnings) -> Result<Scene> {
@@ -87,7 +92,16 @@ impl Agmsg {
         let run = RunFolder::read(&home.join("run"), &mut self.texts, warnings)?;
         self.texts.sweep();
         let locks = locks::all(&run, &roster, &*self.processes);
-        let watchers = watchers::all(home, &run, &roster, &locks, &*self.processes);
+        let scan = || watchers::all(home, &run, &roster, &locks, &*self.processes);
+        let mut watchers = scan();
+        // A subshell that has just lost its parent looks like a watcher, so a new, unrecorded one must last.
+        let recorded = |it: &Watcher| run.recorded_watcher(&it.instance) == Some(it.process.pid);
+        if watchers.iter().any(|it| !recorded(it) && !self.known.contains(&it.process)) {
+            std::thread::sleep(SUBSHELL_LIFE);
+            let first = std::mem::replace(&mut watchers, scan());
+            watchers.retain(|it| first.iter().any(|earlier| earlier.process == it.process));
+        }
+        self.known = watchers.iter().map(|it| it.process.clone()).collect();
         let backlogs = self.stores.read(&self.db, &roster, warnings);
         Ok(Scene { version: version.map(|text| findings::line(&text)), roster, run, locks, watchers, backlogs })
     }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use self::fixture::Install;
 use super::*;
 use crate::model::WatcherState::{Armed, Duplicate, Missing, Orphan, Stale};
-use crate::model::{Liveness, LockState, ProcessId, UnlockMode, WatcherState};
+use crate::model::{Liveness, LockState, UnlockMode, WatcherState};
 use crate::os::{self, ProcessInfo};
 use crate::sources::testing::{assert_says, read_untouched, sample, spec};
 
@@ -184,6 +184,33 @@ impl Processes for Recorded {
     fn terminate(&self, _: &ProcessId) -> std::io::Result<()> {
         Err(std::io::ErrorKind::Unsupported.into())
     }
+}
+
+/// A table in which one more process is there for the first look only.
+struct Fleeting(std::cell::Cell<Option<ProcessInfo>>);
+
+impl Processes for Fleeting {
+    fn all(&self) -> Vec<ProcessInfo> {
+        Kernel.all().into_iter().chain(self.0.take()).collect()
+    }
+
+    fn liveness(&self, pid: u32) -> Liveness {
+        Kernel.liveness(pid)
+    }
+
+    fn terminate(&self, _: &ProcessId) -> std::io::Result<()> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[test]
+fn a_subshell_that_outlives_its_parent_for_a_moment_is_no_duplicate() {
+    let (folder, mut install, _) = start();
+    let alice = install.agent("alice");
+    let mut subshell = os::inspect(install.watcher(alice, "alice")).unwrap();
+    subshell.id.pid = u32::MAX;
+    let seen = read(&mut source_in(folder.path(), Fleeting(Some(subshell).into())));
+    assert_eq!(seen.watchers.iter().filter_map(|row| row.pid.map(|_| row.state)).collect::<Vec<_>>(), [Armed]);
 }
 
 #[test]
