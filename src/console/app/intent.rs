@@ -5,7 +5,7 @@ use crate::console::commands::Deed;
 use crate::console::jobs::Order;
 use crate::console::rows::{Focus, Subject};
 use crate::console::unknown_word;
-use crate::model::{Action, Error, LOCAL, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
+use crate::model::{Action, Error, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
 
 const LIMITS: [&str; 7] = ["stall", "auto-kill", "timeout", "term-grace", "max-hold", "max-wait", "retries"];
 
@@ -31,13 +31,12 @@ impl App {
 }
 
 fn verb(deed: Deed, subject: &Subject) -> Verb {
-    let is_foreign = ![LOCAL, "remote", ""].contains(&subject.source.kind.as_str());
     let pause_or_resume = |paused| if paused { Verb::Resume } else { Verb::Pause };
     match (deed, &subject.focus) {
         (Deed::Terminate, Focus::Watcher(_)) => Verb::StopWatcher,
         (Deed::Terminate, _) => Verb::Kill,
         (Deed::Unlock, _) => Verb::Unlock,
-        (Deed::Archive, Focus::Reminder(_)) if is_foreign => Verb::Pause,
+        (Deed::Archive, Focus::Reminder(_)) if subject.is_foreign() => Verb::Pause,
         (Deed::Archive, _) => Verb::Archive,
         (Deed::Retry, Focus::Reminder(_)) => Verb::Fire,
         (Deed::Retry, _) => Verb::Retry,

@@ -159,6 +159,8 @@ impl Cells<'_> {
     }
 
     fn source(&self, row: &SourceRow) -> Vec<Cell> {
+        // An engine sends each change as it happens, where another system is read from time to time.
+        let is_streamed = row.ok && !row.stale && !self.subject.is_foreign();
         let unverified = (row.verified == Some(false)).then(|| span("unverified", self.theme.warn));
         let version: Vec<Span> =
             row.version.iter().map(|version| plain(format!("{version} "))).chain(unverified).collect();
@@ -168,7 +170,7 @@ impl Cells<'_> {
             plain(&row.kind).into(),
             version.into(),
             known(row.running.map(|running| if running { "yes" } else { "no" })),
-            known(row.read_at.map(|at| if row.ok && !row.stale { "current".to_owned() } else { ago(self.app, at) })),
+            known(row.read_at.map(|at| if is_streamed { "current".to_owned() } else { ago(self.app, at) })),
             known(row.location.as_ref()),
             span(row.problems(), look(row.state(), self.theme).1).into(),
         ]

@@ -74,9 +74,8 @@ fn scrub(raw: &str, carried: &mut String) -> String {
                 }
                 // A string, such as a title or a clipboard's content, runs to a bell or a terminator.
                 Some(']' | 'P' | 'X' | '^' | '_') => {
-                    if chars.find(|c| matches!(c, '\x07' | '\x1b')) == Some('\x1b') {
-                        chars.next_if_eq(&'\\');
-                    }
+                    let end = chars.find(|c| matches!(c, '\x07' | '\x1b'));
+                    chars.next_if(|&c| end == Some('\x1b') && c == '\\');
                 }
                 Some(' '..='/') => drop(chars.next()),
                 _ => {}

@@ -5,7 +5,8 @@ use super::table::Table;
 use super::{Key, Rows, View};
 use crate::export;
 use crate::model::{
-    Event, LockRow, Millis, Now, ReminderRow, RunRow, SessionRow, SessionState, SourceRow, WatcherRow, WatcherState,
+    Event, LOCAL, LockRow, Millis, Now, ReminderRow, RunRow, SessionRow, SessionState, SourceRow, WatcherRow,
+    WatcherState,
 };
 
 #[derive(Clone)]
@@ -125,6 +126,11 @@ impl Subject {
     pub fn chain(&self) -> Option<String> {
         let (reminders, locks): (Vec<_>, Vec<_>) = (self.reminders.iter().collect(), self.locks.iter().collect());
         export::chain(self.session.as_ref()?, &reminders, &locks)
+    }
+
+    /// It comes from another agent system, not from one of our engines.
+    pub fn is_foreign(&self) -> bool {
+        ![LOCAL, "remote", ""].contains(&self.source.kind.as_str())
     }
 
     /// Something is plainly wrong with it.
