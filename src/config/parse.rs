@@ -8,7 +8,8 @@ use toml::de::DeTable;
 use super::jobs::{self, Defaults};
 use super::table::{self, Mistake, Table};
 use super::{AlertSettings, Config, Kept, Listen, Retention, alerts, sections};
-use crate::model::{Declared, text};
+use crate::agent;
+use crate::model::{Declared, Launch, text};
 
 /// Fails only for a text that is not TOML. `sound` gives an earlier text whose settings had no mistake.
 pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<String>) -> Result<Config, String> {
@@ -128,14 +129,18 @@ impl Reader<'_> {
 
     fn jobs(&mut self, sessions: Vec<Table<'_>>, reminders: Vec<Table<'_>>, defaults: &Defaults) -> Declared {
         let folder = self.folder;
+        let mut warnings = Vec::new();
         let (sessions, _) = self.entries("session", sessions, |table| {
             let session = jobs::session(table, defaults, folder)?;
+            warnings.extend(silence_warning(table, session.launch.as_ref()));
             Some((session.name.to_string(), session))
         });
         let (reminders, set_aside) = self.entries("reminder", reminders, |table| {
             let reminder = jobs::reminder(table, defaults, folder, &sessions)?;
+            warnings.extend(silence_warning(table, reminder.launch.as_ref()));
             Some((reminder.name.to_string(), reminder))
         });
+        self.mistakes.append(&mut warnings);
         Declared { defaults: defaults.limits.clone(), sessions, reminders, set_aside }
     }
 
@@ -181,6 +186,11 @@ fn intended_name(table: &Table<'_>) -> Option<String> {
 fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
     let entries = root.unknown().flat_map(|(_, value)| table::items(value));
     entries.filter_map(|entry| entry.get_ref().get("name")?.get_ref().as_str().map(str::to_owned)).collect()
+}
+
+fn silence_warning(table: &Table<'_>, launch: Option<&Launch>) -> Option<Mistake> {
+    let warning = agent::silence_warning(&launch?.command)?;
+    Some(Mistake { at: table.position("command"), what: format!("warning: {warning}") })
 }
 
 /// Turns byte offsets into line numbers.

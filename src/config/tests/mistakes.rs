@@ -103,3 +103,10 @@ fn no_problem_repeats_a_secret() {
         assert!(problems.len() == 1 && !problems[0].contains("hush"), "{problems:?}");
     }
 }
+
+#[test]
+fn a_command_that_stays_silent_is_warned_of_and_kept() {
+    let config = Scratch::new().with(reminder("a").replace("true", "claude -p hello"));
+    assert!(matches!(&config.problems[..], [one] if one.contains("line 4: warning: ")), "{:?}", config.problems);
+    assert_eq!(names(&config), ["a"]);
+}
