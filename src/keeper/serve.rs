@@ -182,7 +182,11 @@ impl Keeper {
             self.stalled_at.map(|_| os::awake() + BETWEEN_LOOKS_AT_FILES),
             self.termination.as_ref().map(Termination::next_look),
         ];
-        poll.wait(deadlines.into_iter().flatten().min().unwrap_or(Awake::NEVER));
+        let deadline = deadlines.into_iter().flatten().min();
+        if deadline.is_none() {
+            os::return_free_memory();
+        }
+        poll.wait(deadline.unwrap_or(Awake::NEVER));
     }
 
     /// While the disk refuses the ending, the keeper stays to tell it, until an engine has released the run.

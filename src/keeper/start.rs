@@ -47,13 +47,15 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
             return None;
         }
     };
+    // The environment goes before anything that lasts is allocated among it.
+    drop(order);
     let leader = Leader { process, at: os::awake() };
     observer.begin(leader.at);
     record.leader = Some(leader.clone());
     // Without this line a sweep still finds the leader, by its session and its marker.
     let _ = folder.write_record(&record);
     engine.send(&Notice::Started(leader.clone()));
-    let run = Run { keeper: record.keeper, leader, term_grace: order.term_grace, reaper, output: Some(output), log };
+    let run = Run { keeper: record.keeper, leader, term_grace: record.term_grace, reaper, output: Some(output), log };
     Some(Keeper::new(folder, lock, Peers::new(listener, engine), run, observer))
 }
 

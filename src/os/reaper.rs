@@ -27,7 +27,7 @@ impl Reaper {
         setsid()?;
         close_inherited();
         set_child_subreaper(Some(getpid()))?;
-        let parent = PlainStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let parent = PlainStream::from(rustix::stdio::stdin().try_clone_to_owned()?);
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
         Ok((Self { child_signals: child_signals()?, leader: None, exit: None }, parent))
     }

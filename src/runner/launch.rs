@@ -93,7 +93,8 @@ fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
     let mut command = keeper_command()?;
     let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
     // The keeper detaches itself, which spares the engine a fork of all its memory.
-    command.arg(folder).env_clear().stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
+    command.arg(folder).env_clear().envs([os::FRUGAL_ALLOCATOR]);
+    command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
     let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
     tokio::spawn(async move { keeper.wait().await });
     Ok(stream)
