@@ -4,7 +4,6 @@ use std::io;
 use std::time::Duration;
 
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
-use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::model::Timestamp;
 
@@ -22,7 +21,7 @@ async fn alarm(at: Timestamp) -> io::Result<()> {
     let it_value = Timespec { tv_sec: at.unix_ms() / 1000, tv_nsec: at.unix_ms() % 1000 * 1_000_000 };
     let once = Itimerspec { it_interval: Timespec::default(), it_value };
     rustix::time::timerfd_settime(&timer, TimerfdTimerFlags::ABSTIME, &once)?;
-    AsyncFd::with_interest(timer, Interest::READABLE)?.readable().await.map(drop)
+    super::poll::until_readable(timer).await
 }
 
 #[cfg(test)]

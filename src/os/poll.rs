@@ -1,11 +1,21 @@
-//! Waiting on several descriptors, with no runtime.
+//! Waiting on descriptors.
 
-use std::os::fd::AsFd;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::model::Awake;
 
+#[allow(unsafe_code)]
+pub(super) async fn until_readable(descriptor: OwnedFd) -> io::Result<()> {
+    // SAFETY: the registration owns the descriptor, so it stays open and the same for as long as that lasts.
+    let registered = unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?;
+    registered.readable().await.map(drop)
+}
+
+/// Waits on several at once, with no runtime.
 #[derive(Default)]
 pub(crate) struct Poll<'a>(Vec<PollFd<'a>>);
 

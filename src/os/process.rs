@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal, test_kill_process};
-use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::model::{Liveness, ProcessId};
 
@@ -120,8 +119,8 @@ pub(crate) async fn death(process: &ProcessId) {
         }
         Liveness::Alive | Liveness::Unknown => {}
     }
-    if let Some(handle) = handle.and_then(|handle| AsyncFd::with_interest(handle, Interest::READABLE).ok()) {
-        let _ = handle.readable().await;
+    if let Some(handle) = handle {
+        let _ = super::poll::until_readable(handle).await;
     }
     while liveness(process) != Liveness::Dead {
         tokio::time::sleep(RECHECK).await;
