@@ -7,8 +7,9 @@ use std::pin::pin;
 
 pub(super) use desk::Command;
 use desk::{Desk, Dismissed};
+use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::task::spawn_blocking;
+use tokio::task::JoinError;
 
 use super::launch::{self, Job};
 use super::link::Link;
@@ -24,6 +25,13 @@ use crate::os;
 /// A keeper backs out if it finds the folder locked, if only for a moment.
 const MOST_LAUNCHES: u32 = 3;
 const LONGEST_PAUSE: Millis = Millis::secs(1);
+
+/// Runs `work` off the runtime's thread. A thousand starts at once take turns, and not a thread each.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
+    static TURNS: Semaphore = Semaphore::const_new(16);
+    let _turn = TURNS.acquire().await;
+    tokio::task::spawn_blocking(work).await
+}
 
 pub(super) struct Follower {
     home: Home,
@@ -89,7 +97,7 @@ impl Follower {
     /// No link means that the folder has to be looked at again.
     async fn launch(&mut self, job: Job) -> Result<Result<Option<Link>, Error>, Dismissed> {
         let home = self.home.clone();
-        let mut preparing = pin!(spawn_blocking(move || launch::prepare(&home, job)));
+        let mut preparing = pin!(blocking(move || launch::prepare(&home, job)));
         // A directory on a dead mount can hold this up for ever, and a stop must not wait for it.
         while !self.desk.is_stopping() {
             match self.desk.step(preparing.as_mut()).await? {
@@ -132,7 +140,7 @@ impl Follower {
         let marker = launch::marker(&self.home, self.run).map(|(key, value)| format!("{key}={value}"));
         loop {
             let (record, marker, just_died) = (record.clone(), marker.clone(), self.met_keeper);
-            match self.desk.attend(spawn_blocking(move || strays(&record, &marker, just_died))).await? {
+            match self.desk.attend(blocking(move || strays(&record, &marker, just_died))).await? {
                 Ok(found) if found.is_empty() => return Ok(ending),
                 Ok(found) => sweep.add(found),
                 Err(_) => return Err(Dismissed),

@@ -56,7 +56,7 @@ async fn what_ignores_term_is_killed_with_all_that_it_forks_meanwhile() {
 #[tokio::test]
 async fn a_run_may_clean_up_in_its_grace() {
     let mut rig = Rig::new();
-    rig.start("trap 'sleep 0.2 && echo saved; exit 0' TERM; sleep 600 & echo ready; wait").await;
+    rig.start("trap 'sleep 0.2 && echo saved; exit 0' TERM; sh -c 'echo ready; exec sleep 600' & wait").await;
     rig.printed("ready").await;
     rig.runner.stop(RUN, LONG);
     let gone = rig.gone().await;
