@@ -2,10 +2,9 @@
 
 use super::judge::Picture;
 use super::state::{self, Entry};
-use crate::model::{Detail, LastRun, PastRun, Result, Timestamp, text};
+use crate::model::{Detail, LastRun, PastRun, Result, Timestamp};
 
 const MAX_RUNS: usize = 20;
-const MAX_LINE_COLUMNS: usize = 400;
 
 pub(super) fn of(picture: &Picture, session: &str) -> Result<Detail> {
     let key = picture.session_named(session)?;
@@ -22,8 +21,7 @@ fn output(picture: &Picture, key: &str) -> Result<Vec<String>> {
         return Ok(Vec::new());
     };
     let messages = state::tail(agent, entry.session_id.as_deref(), &file)?;
-    let shown = |line: &String| text::fit(&text::inert(&state.settings.scrub(line)), MAX_LINE_COLUMNS).into_owned();
-    Ok(messages.iter().map(shown).collect())
+    Ok(messages.iter().map(|message| state.settings.scrub(message)).collect())
 }
 
 fn past_runs(picture: &Picture, key: &str) -> Vec<PastRun> {

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::SYSTEM;
 use crate::sources::files;
+use crate::sources::findings::user_home;
 
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -14,7 +16,7 @@ pub(in crate::sources) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<
     for folder in home(env).and_then(|home| files::list(&home).ok()).unwrap_or_default() {
         let profile = folder.file_name().and_then(|name| name.to_str()?.strip_prefix(".openclaw-"));
         let Some(profile) = profile.filter(|profile| !profile.is_empty()) else { continue };
-        let in_use = CONFIG_NAMES.iter().chain(&["agents", "state"]).any(|name| folder.join(name).exists());
+        let in_use = SYSTEM.check(&folder).is_ok();
         if in_use && !found.iter().any(|(_, root)| same_place(root, &folder)) {
             found.push((format!("openclaw-{profile}"), folder));
         }
@@ -30,7 +32,7 @@ fn default_root(env: Env) -> Option<PathBuf> {
 }
 
 fn home(env: Env) -> Option<PathBuf> {
-    path_in(env, "OPENCLAW_HOME").or_else(|| set(env, "HOME").or_else(|| set(env, "USERPROFILE")).map(PathBuf::from))
+    path_in(env, "OPENCLAW_HOME").or_else(|| user_home(env))
 }
 
 fn set(env: Env, key: &str) -> Option<String> {
@@ -38,7 +40,7 @@ fn set(env: Env, key: &str) -> Option<String> {
 }
 
 fn path_in(env: Env, key: &str) -> Option<PathBuf> {
-    set(env, key).map(|path| expand(&path, set(env, "HOME").as_deref().map(Path::new)))
+    set(env, key).map(|path| expand(&path, user_home(env).as_deref()))
 }
 
 /// Reads a leading `~` as `home`.

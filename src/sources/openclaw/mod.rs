@@ -13,11 +13,26 @@ mod tests;
 
 pub(super) use discover::discover;
 
+use super::findings::System;
 use super::{Source, SourceSpec};
-use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp};
+use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp, Verb};
 use crate::os;
 use discover::Install;
 use judge::Picture;
+
+const SYSTEM: System = System {
+    kind: "openclaw",
+    marks: &["openclaw.json", "clawdbot.json", "agents", "state"],
+    cannot: &[
+        (&[Verb::Pause], "its jobs are not edited from here; use `openclaw cron disable ID`"),
+        (&[Verb::Resume], "its jobs are not edited from here; use `openclaw cron enable ID`"),
+        (
+            &[Verb::Extend, Verb::SetLimits],
+            "OpenClaw sets its own limits; change agents.defaults.timeoutSeconds in openclaw.json",
+        ),
+        (&[Verb::Delete], "its sessions are not deleted from here; use `openclaw gateway call sessions.delete`"),
+    ],
+};
 
 struct OpenClaw {
     spec: SourceSpec,
@@ -45,7 +60,8 @@ impl OpenClaw {
 impl Source for OpenClaw {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let picture = self.look_at(now);
-        picture.snapshot(&self.spec, act::cannot(&picture.state))
+        let cannot = act::cannot(&picture.state);
+        picture.into_snapshot(&self.spec, &cannot)
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {

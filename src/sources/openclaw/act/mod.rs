@@ -15,19 +15,10 @@ use client::Client;
 use operator::Operator;
 use plan::Plan;
 
-/// For each action that this installation can't do: why, and what to do instead.
+/// The actions that this installation can't do as it is now: why, and what to do instead.
 pub(super) fn cannot(state: &State) -> BTreeMap<String, String> {
-    const LIMITS: &str = "OpenClaw sets its own limits; change agents.defaults.timeoutSeconds in openclaw.json";
     const NO_ARCHIVE: &str = "this OpenClaw has no archive; it came with 2026.7.1";
-    let mut cannot = vec![
-        (Verb::Pause, "its jobs are not edited from here; use `openclaw cron disable ID`"),
-        (Verb::Resume, "its jobs are not edited from here; use `openclaw cron enable ID`"),
-        (Verb::Extend, LIMITS),
-        (Verb::SetLimits, LIMITS),
-        (Verb::MarkSeen, "OpenClaw's sessions are never marked unseen"),
-        (Verb::StopWatcher, "OpenClaw has no watchers"),
-        (Verb::Delete, "its sessions are not deleted from here; use `openclaw gateway call sessions.delete`"),
-    ];
+    let mut cannot = Vec::new();
     if let Some(why) = client::out_of_reach(state) {
         cannot.extend([Verb::Kill, Verb::Archive, Verb::Unarchive, Verb::Retry, Verb::Fire].map(|verb| (verb, why)));
     }

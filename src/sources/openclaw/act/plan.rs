@@ -2,8 +2,8 @@
 
 use crate::model::{Action, Error, Preview, Result};
 use crate::sources::openclaw::judge::{Picture, Run, Stop};
-use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::Job;
+use crate::sources::openclaw::{SYSTEM, keys};
 
 pub(super) enum Plan<'a> {
     Kill(&'a Run),
@@ -44,7 +44,7 @@ impl<'a> Plan<'a> {
             },
             Action::Retry { session, run } => Self::retry(picture, target(picture, &session, run.as_deref())?),
             Action::Fire { reminder } => Self::fire(picture, picture.job_named(&reminder)?),
-            other => Err(Error::refused(format!("OpenClaw can't {}", other.verb()))),
+            other => Err(SYSTEM.refuse(other.verb())),
         }
     }
 
@@ -70,7 +70,7 @@ impl<'a> Plan<'a> {
         };
         let job = job.ok_or_else(|| Error::refused("OpenClaw can't repeat a chat turn; send the message again"))?;
         match run {
-            Some(run) if picture.stalled(run).is_none() => {
+            Some(run) if !picture.is_stuck(run) => {
                 Err(Error::refused(format!("{key} is live; terminate its run first if you mean to")))
             }
             Some(_) => Ok(Self::Fire { job, stuck: run }),
@@ -115,7 +115,7 @@ const NO_RUN: &str = "none";
 
 pub(super) fn effects_of_ending(picture: &Picture, run: &Run) -> Vec<String> {
     let verb = if matches!(run.stop, Stop::Abort { .. }) { "aborts" } else { "cancels" };
-    let health = if picture.stalled(run).is_some() { "stuck" } else { "not stuck" };
+    let health = if picture.is_stuck(run) { "stuck" } else { "not stuck" };
     let quiet = picture.now.since(run.active_at);
     let mut effects = vec![format!("The gateway {verb} the run, which is {health}: it has been silent for {quiet}")];
     let locks = picture.locks.iter().filter(|lock| lock.run() == Some(&run.id));

@@ -11,7 +11,7 @@ pub(super) use locks::{JudgedLock, Owner};
 pub(super) use runs::{Run, Stop};
 
 use super::state::{Job, State};
-use crate::model::{Error, Millis, NameIndex, Result, Span, Timestamp};
+use crate::model::{Millis, NameIndex, Result, Span, Timestamp};
 use ties::Ties;
 
 /// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes.
@@ -51,9 +51,8 @@ impl Picture {
         self.ties.job_of(&self.state, key)
     }
 
-    /// The limit that a run's silence has passed, if it has.
-    pub fn stalled(&self, run: &Run) -> Option<Millis> {
-        self.stall.finite().filter(|limit| self.now.since(run.active_at) >= *limit)
+    pub fn is_stuck(&self, run: &Run) -> bool {
+        self.stall.finite().is_some_and(|limit| self.now.since(run.active_at) > limit)
     }
 
     /// The key of the row that a typed name means. The key of a cron run in flight means its job's row.
@@ -63,7 +62,7 @@ impl Picture {
         }
         let keys = self.state.entries().map(|entry| &entry.key).chain(self.runs.iter().map(|run| &run.session));
         let found = keys.map(|key| (key.clone(), key)).collect::<NameIndex<_>>().find("session", typed);
-        found.cloned().map_err(|error| self.state.failure.as_ref().map_or(error, Error::unavailable))
+        found.cloned().map_err(|error| self.state.failure.clone().unwrap_or(error))
     }
 
     pub fn job_named(&self, typed: &str) -> Result<&Job> {

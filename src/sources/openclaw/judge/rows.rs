@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 
 use super::{JudgedLock, Owner, Picture, Run, reminders, retention, runs};
 use crate::model::{
-    LastRun, Liveness, LockRow, LockState, Millis, Outcome, RunRow, SessionRow, SessionState, Snapshot, SourceRow,
-    StuckReason,
+    LastRun, Liveness, LockRow, LockState, Millis, Outcome, Result, RunRow, SessionRow, SessionState, Snapshot,
 };
-use crate::os;
 use crate::sources::SourceSpec;
+use crate::sources::findings::{self, About};
+use crate::sources::openclaw::SYSTEM;
 use crate::sources::openclaw::state::{Entry, Generation, Status};
 
 /// The releases that were run against this adapter.
 const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("2026.9.6", Generation::Sqlite)];
 
 impl Picture {
-    pub fn snapshot(&self, spec: &SourceSpec, cannot: BTreeMap<String, String>) -> Snapshot {
+    pub fn into_snapshot(mut self, spec: &SourceSpec, cannot: &BTreeMap<String, String>) -> Snapshot {
+        let mut snapshot = SYSTEM.snapshot(spec, self.now, self.about());
+        snapshot.sources.iter_mut().for_each(|row| row.cannot.extend(cannot.clone()));
         let (state, source) = (&self.state, spec.name.as_str());
         let is_folded = |entry: &Entry| self.runs.iter().any(|run| run.folded.as_ref() == Some(&entry.key));
         let mut sessions = Vec::with_capacity(state.registries().map(|registry| registry.entries.len()).sum());
@@ -28,45 +30,37 @@ impl Picture {
         sessions.extend(entries.map(|entry| self.session_row(&entry, source)));
         Snapshot {
             sessions,
-            reminders: state.shared.jobs.iter().map(|job| reminders::row(self, job, source)).collect(),
+            reminders: state.shared.jobs.iter().map(|job| reminders::row(&self, job, source)).collect(),
             locks: self.locks.iter().map(|lock| self.lock_row(lock, source)).collect(),
-            sources: vec![SourceRow { cannot, ..self.source_row(spec) }],
-            ..Snapshot::new(os::hostname(), self.now)
+            ..snapshot
         }
     }
 
     fn session_row(&self, entry: &Entry, source: &str) -> SessionRow {
         let run = self.run_in(&entry.key);
-        let is_stuck = run.and_then(|run| self.stalled(run)).is_some();
-        SessionRow {
+        let mut row = SessionRow {
             source: source.to_owned(),
             name: entry.key.clone(),
             title: entry.label.as_ref().map(|label| self.state.settings.scrub(label)),
-            state: match run {
-                Some(_) if is_stuck => SessionState::Stuck,
-                Some(_) => SessionState::Live,
-                None if entry.archived_at.is_some() => SessionState::Archived,
-                None => SessionState::Cold,
-            },
-            reason: is_stuck.then_some(StuckReason::Silent),
-            unseen: false,
-            run: run.map(|run| self.run_row(run).into()),
+            state: if entry.archived_at.is_some() { SessionState::Archived } else { SessionState::Cold },
             last_run: self.last_run(entry),
             warning: self.warning(entry, run),
+            ..SessionRow::default()
+        };
+        if let Some(run) = run {
+            findings::judge(&mut row, self.run_row(run), self.stall);
         }
+        row
     }
 
     fn run_row(&self, run: &Run) -> RunRow {
-        let (quiet, limit) = (self.now.since(run.active_at), self.stalled(run));
         RunRow {
             id: run.id.clone(),
             pid: self.state.gateway.pid,
             registered: true,
             reminder: run.job.clone(),
             age_ms: run.started_at.map(|start| self.now.since(start)),
-            quiet_ms: Some(quiet),
-            value_ms: limit.map(|_| quiet),
-            limit_ms: limit,
+            quiet_ms: Some(self.now.since(run.active_at)),
             ..RunRow::default()
         }
     }
@@ -137,27 +131,21 @@ impl Picture {
         }
     }
 
-    fn source_row(&self, spec: &SourceSpec) -> SourceRow {
+    fn about(&mut self) -> Result<About> {
+        let warnings = std::mem::take(&mut self.state.problems);
         let state = &self.state;
         let (version, generation) = (state.version(), state.generation());
         let store = generation.map(|generation| if generation == Generation::Json { "JSON" } else { "SQLite" });
         let was_run = |(release, kind)| version == Some(release) && generation.is_none_or(|found| found == kind);
-        let newer = state.newer.then(|| "its databases are from a newer version, so some rows may be wrong".to_owned());
-        SourceRow {
-            name: spec.name.clone(),
-            kind: "openclaw".to_owned(),
-            ok: state.failure.is_none(),
-            error: state.failure.clone(),
-            location: Some(spec.path.display().to_string()),
+        let about = About {
             version: match (version, store) {
                 (Some(version), Some(store)) => Some(format!("{version} ({store})")),
                 _ => version.or(store).map(str::to_owned),
             },
-            verified: version.or(store).map(|_| !state.newer && VERIFIED.into_iter().any(was_run)),
+            verified: !state.newer && VERIFIED.into_iter().any(was_run),
             running: (state.gateway.liveness != Liveness::Unknown).then_some(state.gateway.liveness == Liveness::Alive),
-            read_at: state.failure.is_none().then_some(self.now),
-            warnings: state.problems.iter().cloned().chain(newer).collect(),
-            ..SourceRow::default()
-        }
+            warnings,
+        };
+        state.failure.clone().map_or(Ok(about), Err)
     }
 }

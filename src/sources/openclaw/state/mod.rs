@@ -22,9 +22,11 @@ pub(super) use settings::{Credential, Settings};
 pub(super) use shared::Shared;
 pub(super) use transcript::tail;
 
+use super::SYSTEM;
 use super::discover::{Install, expand};
-use crate::model::{Result, Timestamp};
+use crate::model::{Error, Result, Timestamp};
 use crate::sources::files::{self, Cache};
+use crate::sources::findings::Warnings;
 use crate::sources::sqlite;
 
 /// The newest schemas that were checked against the real system.
@@ -43,9 +45,9 @@ pub(super) struct State {
     /// A schema is newer than any that was checked.
     pub newer: bool,
     /// Why no session could be read.
-    pub failure: Option<String>,
+    pub failure: Option<Error>,
     /// The other parts that could not be read.
-    pub problems: Vec<String>,
+    pub problems: Warnings,
 }
 
 pub(super) struct Agent {
@@ -82,6 +84,20 @@ impl State {
         let mut numbers = self.version().unwrap_or_default().split('.').map(|number| number.parse::<u32>().ok());
         numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|release| release < (2026, month))
     }
+
+    /// `unread` says why registries could not be read.
+    fn note_faults(&mut self, unread: Vec<Error>) {
+        self.newer = self.shared.schema > NEWEST_SHARED_SCHEMA
+            || self.registries().any(|registry| registry.schema > NEWEST_AGENT_SCHEMA);
+        let mut faults: Vec<_> = unread.into_iter().map(|error| error.message).collect();
+        if !faults.is_empty() && self.generation().is_none() {
+            self.failure = Some(Error::unavailable(faults.join("; ")));
+        }
+        faults.extend(self.registries().filter_map(|registry| registry.problem.clone()));
+        faults.extend(self.shared.problem.clone());
+        faults.extend(self.newer.then(|| "its databases are from a newer version, so rows may be wrong".to_owned()));
+        faults.into_iter().for_each(|fault| self.problems.add(fault));
+    }
 }
 
 /// Reads an installation again and again, parsing only what changed.
@@ -109,21 +125,21 @@ impl Reader {
     }
 
     pub fn read(&mut self, now: Timestamp) -> State {
-        let mut problems = Vec::new();
+        let mut problems = Warnings::default();
         let settings = self.settings.get(&self.install.config(), |path| Settings::read(path, &self.install));
-        let settings = noted(settings, &mut problems).flatten().unwrap_or_else(|| Settings::bare(&self.install).into());
-        let shared = noted(self.shared.read(&self.install), &mut problems);
+        let settings = problems.keep(settings).flatten().unwrap_or_else(|| Settings::bare(&self.install).into());
+        let shared = problems.keep(self.shared.read(&self.install));
         let jobs_known = shared.as_ref().is_some_and(|shared| shared.problem.is_none());
         let shared = shared.unwrap_or_default();
-        problems.extend(shared.problem.clone());
 
         let (mut agents, mut locks, mut unread) = (Vec::new(), Vec::new(), Vec::new());
-        for (id, database) in noted(self.agent_databases(&shared), &mut unread).unwrap_or_default() {
+        let databases = SYSTEM.check(&self.install.root).and_then(|()| self.agent_databases(&shared));
+        for (id, database) in databases.map_err(|error| unread.push(error)).unwrap_or_default() {
             let file = self.registry_file(&id, &settings);
             let folder = file.parent().map(Path::to_owned).unwrap_or_default();
             // Locks first: a run that starts in between then shows without its lock, not the reverse.
-            locks.extend(noted(self.locks.read(&id, &folder), &mut problems).unwrap_or_default());
-            let registry = noted(self.registry(&id, &database, &file, &mut problems), &mut unread);
+            locks.extend(problems.keep(self.locks.read(&id, &folder)).unwrap_or_default());
+            let registry = self.registry(&id, &database, &file, &mut problems).map_err(|error| unread.push(error)).ok();
             agents.push(Agent { id, folder, registry });
         }
         self.files.sweep();
@@ -133,24 +149,8 @@ impl Reader {
         let gateway = self.gateway.find(&self.install, &settings, shared.lease.as_ref(), &locks, now);
         let mut state =
             State { settings, gateway, agents, locks, shared, jobs_known, newer: false, failure: None, problems };
-        self.note_faults(&mut state, unread);
+        state.note_faults(unread);
         state
-    }
-
-    fn note_faults(&self, state: &mut State, mut unread: Vec<String>) {
-        let root = &self.install.root;
-        if !unread.is_empty() && state.generation().is_none() {
-            state.failure = Some(unread.remove(0));
-        } else if !root.is_dir() {
-            state.failure = Some(format!("there is no folder {}", root.display()));
-        } else if state.agents.is_empty() && !self.install.config().exists() && !root.join("state").exists() {
-            let folder = root.display();
-            state.failure = Some(format!("{folder} has no openclaw.json, agents or state, so it is no state folder"));
-        }
-        unread.extend(state.registries().filter_map(|registry| registry.problem.clone()));
-        state.problems.append(&mut unread);
-        state.newer = state.shared.schema > NEWEST_SHARED_SCHEMA
-            || state.registries().any(|registry| registry.schema > NEWEST_AGENT_SCHEMA);
     }
 
     fn agent_databases(&self, shared: &Shared) -> Result<BTreeMap<String, PathBuf>> {
@@ -177,13 +177,7 @@ impl Reader {
     }
 
     /// The database if it holds sessions, else the file. The JSON generation has a database too, without them.
-    fn registry(
-        &mut self,
-        id: &str,
-        database: &Path,
-        file: &Path,
-        problems: &mut Vec<String>,
-    ) -> Result<Arc<Registry>> {
+    fn registry(&mut self, id: &str, database: &Path, file: &Path, problems: &mut Warnings) -> Result<Arc<Registry>> {
         let from_database = sqlite::Stamp::of(database).and_then(|stamp| match stamp {
             Some(stamp) => self.databases.get_at(database, stamp, |path| sqlite_registry::read(path, id)),
             None => Ok(Arc::new(None)),
@@ -193,16 +187,12 @@ impl Reader {
         }
         match self.files.get(file, |path| json_registry::read(path, id))? {
             Some(registry) => {
-                noted(from_database, problems);
+                problems.keep(from_database);
                 Ok(registry)
             }
             None => from_database.map(|_| Arc::default()),
         }
     }
-}
-
-fn noted<T>(result: Result<T>, problems: &mut Vec<String>) -> Option<T> {
-    result.map_err(|error| problems.push(error.message)).ok()
 }
 
 /// For serde: a time in milliseconds, which JavaScript may write with a fraction.

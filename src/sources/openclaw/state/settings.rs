@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::model::{Result, Span, text};
 use crate::sources::files::{self, unreadable};
+use crate::sources::findings;
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
 
@@ -76,10 +77,10 @@ impl Settings {
         }
     }
 
-    /// Text from OpenClaw without the secrets of its config, which an error or a tool's output can repeat.
+    /// Text from OpenClaw as one short line, without the secrets that an error or a tool's output can repeat.
     pub fn scrub(&self, text: &str) -> String {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        findings::line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
     }
 }
 

@@ -7,12 +7,11 @@ mod samples;
 use std::path::Path;
 
 use super::OpenClaw;
-use crate::sources::SourceSpec;
+use crate::sources::testing;
 
 /// The source for a state folder whose `TMPDIR` is the folder's parent.
 fn source_at(root: &Path) -> OpenClaw {
-    let (name, keep_in) = ("openclaw".to_owned(), root.with_file_name("keep"));
-    let spec = SourceSpec { name, path: root.to_owned(), url: None, stall: None, keep_in };
+    let spec = testing::spec("openclaw", root, None);
     OpenClaw::new(spec, &|key| (key == "TMPDIR").then(|| root.parent().unwrap().display().to_string()))
 }
 

@@ -1,7 +1,7 @@
 //! Checks against state folders captured from real gateways, where they are at hand.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -10,54 +10,51 @@ use crate::model::{LockState, Millis, Outcome, SessionRow, SessionState, Snapsho
 use crate::os;
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::Job;
-use crate::sources::{Source, files};
+use crate::sources::{Source, files, testing};
 
 const JSON: &str = "2026.6.11";
 const SQLITE: &str = "2026.9.6";
 
-fn samples() -> Vec<PathBuf> {
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
-    files::list(&std::env::var_os("UNSTUCK_SAMPLES").map_or(beside, PathBuf::from).join("openclaw")).unwrap()
-}
-
-fn sample(version: &str) -> Option<PathBuf> {
-    samples().into_iter().find(|sample| sample.ends_with(version))
+/// Runs a check on a copy of each version's sample.
+fn for_each_sample(check: impl Fn(&Path)) {
+    let Some(copy) = testing::sample("openclaw") else { return };
+    let samples = files::list(copy.path()).unwrap();
+    assert!(samples.len() >= 2);
+    samples.iter().for_each(|sample| check(sample));
 }
 
 fn captured_at(sample: &Path) -> Timestamp {
     Timestamp::from_unix_ms(files::json(&sample.join("captured-at-ms.txt"), 99).unwrap())
 }
 
-/// Copies a folder, naming this process wherever a lock or a pid file names the gateway.
-fn revive(from: &Path, to: &Path, root: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for path in files::list(from).unwrap() {
-        let copy = to.join(path.file_name().unwrap());
+/// Names this process wherever a lock or a pid file names the gateway, and dates back the copies.
+fn revive(folder: &Path, root: &Path) {
+    for path in files::list(folder).unwrap() {
         if path.is_dir() {
-            revive(&path, &copy, root);
+            revive(&path, root);
         } else if path.extension().is_some_and(|ending| ending == "lock") {
             let (mut record, (pid, start)) = (files::json::<Value>(&path, 9999).unwrap(), own_process());
             let config = root.join("openclaw.json");
             let own =
                 json!({"pid": pid, "starttime": start, "startTime": start, "stateDir": root, "configPath": config});
             record.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
-            write(&copy, record);
+            write(&path, record);
         } else {
-            fs::write(&copy, fs::read(&path).unwrap()).unwrap();
-            let modified = std::time::UNIX_EPOCH + std::time::Duration::from_secs(1);
-            fs::File::options().write(true).open(&copy).unwrap().set_modified(modified).unwrap();
+            fs::File::options().write(true).open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
         }
     }
 }
 
 /// The sample as it was when captured, and as it would be 10 silent minutes later.
-fn read_alive(sample: &Path) -> [Snapshot; 2] {
-    let folder = tempfile::tempdir().unwrap();
-    let root = folder.path().join("state");
-    revive(&sample.join("dot-openclaw"), &root, &root);
-    let temp = folder.path().join(format!("openclaw-{}", os::owner(&root).unwrap()));
-    revive(&sample.join("tmpdir/openclaw-1000"), &temp, &root);
-    [0, 600].map(|later| source_at(&root).read(captured_at(sample) + Millis::secs(later)))
+fn read_alive(version: &str) -> Option<[Snapshot; 2]> {
+    let copy = testing::sample(&format!("openclaw/{version}"))?;
+    let (sample, root) = (copy.path(), copy.path().join("dot-openclaw"));
+    revive(sample, &root);
+    if version == JSON {
+        let temp = sample.join(format!("openclaw-{}", os::owner(&root).unwrap()));
+        fs::rename(sample.join("tmpdir/openclaw-1000"), temp).unwrap();
+    }
+    Some([0, 600].map(|later| source_at(&root).read(captured_at(sample) + Millis::secs(later))))
 }
 
 fn named(snapshot: &Snapshot, state: SessionState) -> Vec<&str> {
@@ -71,20 +68,24 @@ fn row<'a>(snapshot: &'a Snapshot, part: &str) -> &'a SessionRow {
 
 #[test]
 fn with_its_gateway_gone_no_sample_has_a_run() {
-    for sample in samples() {
-        let snapshot = source_at(&sample.join("dot-openclaw")).read(captured_at(&sample) + Millis::secs(3600));
+    for_each_sample(|sample| {
+        let snapshot = testing::read_untouched(
+            &mut source_at(&sample.join("dot-openclaw")),
+            sample,
+            captured_at(sample) + Millis::secs(3600),
+        );
         let source = &snapshot.sources[0];
         assert_eq!((source.problems().as_str(), source.verified, source.running), ("", Some(true), Some(false)));
         assert!(snapshot.sessions.len() >= 15 && snapshot.sessions.iter().all(|row| row.run.is_none()));
         assert!(snapshot.locks.iter().all(|lock| lock.state == LockState::Orphaned));
         assert!(snapshot.reminders.len() >= 8 && snapshot.reminders.iter().all(|job| job.blocked_by.is_none()));
         assert!(!serde_json::to_string(&snapshot).unwrap().contains("REPLACE_ME"));
-    }
+    });
 }
 
 #[test]
 fn the_json_sample_has_four_runs_with_a_lock_each() {
-    let Some([then, later]) = sample(JSON).as_deref().map(read_alive) else { return };
+    let Some([then, later]) = read_alive(JSON) else { return };
     let running = ["cron:daily report", "cron:daily-monitor", "hung", "tool"];
     assert_eq!(named(&then, SessionState::Live), running);
     assert_eq!(named(&later, SessionState::Stuck), running);
@@ -100,7 +101,7 @@ fn the_json_sample_has_four_runs_with_a_lock_each() {
 
 #[test]
 fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
-    let Some([then, later]) = sample(SQLITE).as_deref().map(read_alive) else { return };
+    let Some([then, later]) = read_alive(SQLITE) else { return };
     assert_eq!(named(&then, SessionState::Live), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&later, SessionState::Stuck), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&then, SessionState::Archived), ["failed", "to-archive"]);
@@ -111,7 +112,7 @@ fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
 
 #[test]
 fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
-    for sample in samples() {
+    for_each_sample(|sample| {
         let vectors: Value = files::json(&sample.join("key-vectors.json"), 1 << 20).unwrap();
         let state = source_at(&sample.join("dot-openclaw")).look().state;
         let job = |job: Value| serde_json::from_value::<Job>(job).unwrap();
@@ -135,5 +136,5 @@ fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
             assert_eq!(vector["maintenanceSegment"].as_str(), segment, "{key}");
         }
         assert_eq!(job(json!({"id": "x", "agentId": "Ops Team"})).session(&state.settings), vectors["agent"][0]);
-    }
+    });
 }
