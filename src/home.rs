@@ -21,10 +21,34 @@ impl Home {
         std::path::absolute(&path).map(Self).map_err(Error::doing(format!("can't use the home {path:?}")))
     }
 
+    /// Refuses anyone but the owner, whose engine could not open what another user's had made.
+    pub fn check_owner(&self) -> Result<()> {
+        match os::owner(&self.0) {
+            Ok(owner) if owner != os::uid() => {
+                let (owner, home) = (os::user_name(owner), self.0.display());
+                Err(Error::forbidden(format!(
+                    "the home {home} belongs to {owner}, who alone starts its engine; act as that user: \
+                     sudo -u {owner} unstuck --home {home} ..."
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Makes the folder if need be, for its owner only.
     pub fn create(&self) -> Result<()> {
+        self.check_owner()?;
+        // A folder that already holds other things keeps its mode. All that we put in it is private.
+        let is_ours_alone = |mut entries: std::fs::ReadDir| {
+            entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == "config.toml"))
+        };
         os::create_private_dir(&self.0)
-            .and_then(|()| os::create_private_dir(&self.runs()))
+            .and_then(|()| std::fs::read_dir(&self.0).map(is_ours_alone))
+            .and_then(|is_new| {
+                // The mode changes only after a write has worked, so a read-only folder stays so.
+                os::create_private_dir(&self.logs()).and(os::create_private_dir(&self.runs()))?;
+                if is_new { os::make_private(&self.0) } else { Ok(()) }
+            })
             .map_err(Error::doing(format!("can't write the home {}", self.0.display())))
     }
 
@@ -45,6 +69,17 @@ impl Home {
         self.0.join("engine.lock")
     }
 
+    /// Whether an engine holds the lock, though it may not answer yet, or any more.
+    pub fn has_engine(&self) -> bool {
+        let is_taken = |lock: std::fs::File| matches!(lock.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
+        std::fs::File::open(self.engine_lock()).is_ok_and(is_taken)
+    }
+
+    /// What the latest background engine wrote to its standard error.
+    pub fn start_errors(&self) -> PathBuf {
+        self.logs().join("stderr.txt")
+    }
+
     pub fn store(&self) -> PathBuf {
         self.0.join("unstuck.db")
     }
@@ -59,6 +94,12 @@ impl Home {
 
     pub fn run(&self, run: RunId) -> PathBuf {
         self.runs().join(run.to_string())
+    }
+
+    /// Every run that has a folder, in flight or not.
+    pub fn run_folders(&self) -> impl Iterator<Item = (RunId, PathBuf)> + use<> {
+        let entries = std::fs::read_dir(self.runs()).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
     }
 
     /// Where `config.toml` is looked for; the first that exists is read.

@@ -32,7 +32,7 @@ pub(crate) use actions::{Acted, Awaited};
 pub(crate) use inbox::Subscription;
 pub(crate) use locks::Claimed;
 pub(crate) use output::{Effect, Finished, Output, Start, Topic, Write};
-pub(crate) use records::{Counters, Holder, Saved};
+pub(crate) use records::{Holder, Saved};
 
 use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, Report, Span, Timestamp};
 use agenda::{Agenda, Timer};

@@ -88,6 +88,11 @@ pub(crate) enum Topic {
 }
 
 impl Engine {
+    /// Takes out the effects that only ask after runs and processes, which need no commit.
+    pub fn take_inquiries(&mut self) -> Vec<Effect> {
+        self.out.effects.extract_if(.., |effect| matches!(effect, Effect::Adopt(..) | Effect::Watch(_))).collect()
+    }
+
     /// Everything since the last call. Rows are built only if someone will see them.
     pub fn take_output(&mut self, with_rows: bool) -> Output {
         let mut out = std::mem::take(&mut self.out);

@@ -4,7 +4,7 @@ use super::Engine;
 use super::records::Origin;
 use super::runs::End;
 use crate::model::{
-    Admission, Error, Name, Outcome, Phase, ProcessId, Registration, Reported, Result, RunId, Say, Waiting, text,
+    Admission, Error, Name, Outcome, Phase, ProcessId, Registration, Reported, Result, RunId, Waiting, Word, text,
 };
 
 const MAX_NOTE_COLUMNS: usize = 500;
@@ -55,10 +55,10 @@ impl Engine {
     }
 
     /// Takes a registered run's word. Returns whether it should stop.
-    pub fn hear(&mut self, id: RunId, say: Say) -> Result<bool> {
+    pub fn hear(&mut self, id: RunId, word: Word) -> Result<bool> {
         let now = self.now.awake;
         let was_waiting = self.registered(id)?.evidence.waiting.is_some();
-        let routine = matches!(say, Say::Beat(_)) && !was_waiting;
+        let routine = matches!(word, Word::Beat(_)) && !was_waiting;
         let run = if routine { self.state.runs.touch(id) } else { self.state.runs.edit(id) };
         let Some(run) = run.filter(|run| run.phase == Phase::Active) else {
             return Ok(self.registered(id)?.stop.is_some());
@@ -67,12 +67,12 @@ impl Engine {
         (evidence.as_of, evidence.alive_at, evidence.progress_at) = (now, now, now);
         let waiting_since = evidence.waiting.take().map(|waiting| waiting.since);
         let brief = |note: String| text::fit(&text::inert(&note), MAX_NOTE_COLUMNS).into_owned();
-        match say {
-            Say::Waiting(note) => {
+        match word {
+            Word::Waiting(note) => {
                 evidence.waiting = Some(Waiting { since: waiting_since.unwrap_or(now), note: note.map(brief) })
             }
-            Say::Beat(note) => evidence.note = note.map(brief).or(evidence.note.take()),
-            Say::Done { ok } => evidence.reported = Some(Reported { at: now, ok }),
+            Word::Beat(note) => evidence.note = note.map(brief).or(evidence.note.take()),
+            Word::Done { ok } => evidence.reported = Some(Reported { at: now, ok }),
         }
         if let (Some(since), None) = (waiting_since, &evidence.waiting) {
             evidence.waited += now.since(since);

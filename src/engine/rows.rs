@@ -167,11 +167,26 @@ impl Engine {
         Some(Change::Watchers { source: LOCAL.to_owned(), session, rows: self.watcher_row(id).into_iter().collect() })
     }
 
+    /// Whether the run has, or may have, a process that a stop would reach.
+    pub fn has_process(&self, id: RunId) -> bool {
+        self.state.runs.get(id).is_some_and(|run| !run.is_registered() && run.phase != Phase::Queued)
+    }
+
+    /// The runs that a copy made by `look` found to have ended.
+    pub fn seen_to_end(&self) -> std::collections::BTreeMap<RunId, crate::model::PastRun> {
+        let finished = self.out.writes.iter().filter_map(|write| match write {
+            super::Write::Finished(finished) => Some((finished.id, finished.run.clone())),
+            _ => None,
+        });
+        finished.collect()
+    }
+
     /// `None` once it has ended.
     pub fn run_status(&self, id: RunId) -> Option<RunStatus> {
         let run = self.state.runs.get(id)?;
         Some(RunStatus {
             id,
+            session: self.state.sessions.get(run.session).map(|session| session.name.to_string()),
             phase: run.phase,
             stop: run.stop.is_some(),
             survivors: run.stop.as_ref().and_then(|stop| stop.survivors.clone()).unwrap_or_default(),

@@ -242,7 +242,8 @@ impl Engine {
             outcome: end.outcome,
             exit_code,
             signal,
-            started_at: Some(run.started_at),
+            started_at: (run.evidence != Evidence::default() && !matches!(end.exit, Some(Exit::NotStarted(_))))
+                .then_some(run.started_at),
             ended_at: Some(self.now.wall - self.now.awake.since(end.at)),
             duration_ms: (end.outcome != Outcome::Lost).then(|| end.at.since(run.since)),
             reminder: run.origin.reminder.and_then(|id| Some(self.state.reminders.get(id)?.name.to_string())),

@@ -221,24 +221,22 @@ impl Engine {
         Ok(Done::saying(message))
     }
 
-    /// Sessions idle since `before` with no run, reminder, watcher or waiting message. Deletes them if told to.
-    pub fn prune_sessions(&mut self, before: Timestamp, apply: bool) -> Vec<String> {
-        let unused = |session: &Session| {
-            session.active_at < before
-                && session.run.is_none()
-                && session.watcher.is_none()
-                && session.backlog() == 0
-                && !session.declared
+    /// Sessions idle since `before`, with no run, reminder, watcher or waiting message.
+    pub fn idle_sessions(&self, before: Timestamp) -> Vec<(SessionId, String)> {
+        let is_idle = |(id, session): &(SessionId, &Session)| {
+            let in_use =
+                session.run.is_some() || session.watcher.is_some() || session.backlog() > 0 || session.declared;
+            session.active_at <= before && !in_use && self.index.reminders_of.count(id) == 0
         };
-        let mut names = Vec::new();
-        for id in self.state.sessions.ids_where(unused) {
-            if self.index.reminders_of.count(&id) == 0 {
-                names.extend(self.state.sessions.get(id).map(|session| session.name.to_string()));
-                if apply && self.delete(id).is_err() {
-                    names.pop();
-                }
-            }
-        }
-        names
+        self.state.sessions.iter().filter(is_idle).map(|(id, session)| (id, session.name.to_string())).collect()
+    }
+
+    /// Deletes the idle sessions, and returns their names.
+    pub fn prune_sessions(&mut self, before: Timestamp) -> Vec<String> {
+        self.idle_sessions(before)
+            .into_iter()
+            .filter(|(id, _)| self.delete(*id).is_ok())
+            .map(|(_, name)| name)
+            .collect()
     }
 }

@@ -4,7 +4,8 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Awake, BootId, Evidence, Exit, Launch, ProcessId, Span};
+pub(crate) use crate::model::Word;
+use crate::model::{Awake, BootId, Evidence, Exit, Launch, ProcessId, Report, RunId, Span};
 
 const VERSION: u32 = 1;
 
@@ -27,15 +28,6 @@ pub(crate) enum Request {
         grace: Span,
     },
     Say(Word),
-}
-
-/// What a run says of itself.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Word {
-    Beat(Option<String>),
-    Waiting(Option<String>),
-    Done { ok: bool },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -70,6 +62,11 @@ pub(crate) struct Ending {
 }
 
 impl Ending {
+    pub fn report(self, run: RunId) -> Report {
+        let at = self.at.filter(|_| self.boot == crate::os::boot());
+        Report::Gone { run, exit: self.exit, stopped: self.stopped, at, evidence: self.evidence }
+    }
+
     /// The end of a run whose command nobody saw exit.
     pub fn unseen(exit: Exit) -> Self {
         Self { exit, stopped: false, boot: crate::os::boot(), at: None, evidence: None }

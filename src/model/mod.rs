@@ -40,7 +40,7 @@ pub(crate) use name::{Name, NameIndex, slug};
 pub(crate) use process::{BootId, Liveness, ProcessId};
 pub(crate) use report::Report;
 pub use request::Registration;
-pub(crate) use request::{Admission, LockRequest, RunStatus, Say};
+pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunStatus, Word};
 pub use rows::{LastRun, LockRow, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
 pub(crate) use schedule::{CronLine, Schedule, parse_zone};
 pub use snapshot::{Counts, Snapshot};
@@ -51,3 +51,5 @@ pub(crate) use states::{Overlap, WhenCold};
 pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};
 pub(crate) use update::{Change, RowKind, Update};
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -43,8 +43,9 @@ pub(crate) struct Admission {
 }
 
 /// What a run says of itself.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Say {
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Word {
     Beat(Option<String>),
     Waiting(Option<String>),
     Done { ok: bool },
@@ -53,6 +54,8 @@ pub(crate) enum Say {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct RunStatus {
     pub id: RunId,
+    /// Its session's present name, until it ends.
+    pub session: Option<String>,
     pub phase: Phase,
     /// The run should stop, or has ended.
     pub stop: bool,
@@ -82,4 +85,61 @@ pub(crate) struct LockRequest {
     /// Tokens of locks that the asker's ancestors hold for it.
     #[serde(default)]
     pub within: Vec<Token>,
+}
+
+/// Which events to list.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(crate) struct EventQuery {
+    /// Only those of this session.
+    pub session: Option<String>,
+    /// Those after this `seq`. Without it, the latest.
+    pub after: Option<u64>,
+    /// At most this many: 100 if not given, and never more than 1000.
+    pub limit: Option<u32>,
+    /// Wait until there is at least one.
+    pub wait: bool,
+}
+
+/// The oldest messages that wait in a session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Inbox {
+    pub messages: Vec<super::Message>,
+    /// How many wait in all.
+    pub backlog: u64,
+    /// A watcher is armed, so only it marks them as delivered.
+    pub watched: bool,
+}
+
+/// What `prune` removed, or would remove.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Pruned {
+    pub applied: bool,
+    pub sessions: Vec<String>,
+    pub runs: u64,
+    pub events: u64,
+    pub messages: u64,
+}
+
+/// The engine that answers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct EngineInfo {
+    pub version: String,
+    pub pid: u32,
+    /// It lives in a console or another program, not in `serve`.
+    pub embedded: bool,
+    pub started_at: Timestamp,
+    /// What is wrong with its store or its config.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl std::fmt::Display for Pruned {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let count = super::text::count;
+        let (runs, events, messages) =
+            (count(self.runs, "past run"), count(self.events, "event"), count(self.messages, "delivered message"));
+        write!(f, "{runs}, {events}, {messages} and {}", count(self.sessions.len() as u64, "idle session"))
+    }
 }

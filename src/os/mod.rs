@@ -8,6 +8,7 @@ mod foreign;
 mod handles;
 mod init;
 mod memory;
+mod output;
 mod poll;
 mod process;
 mod reaper;
@@ -27,13 +28,15 @@ pub(crate) use foreign::{SQLITE_WITHOUT_LOCKS, inode, open_without_waiting, star
 pub(crate) use handles::{listens_on, open_files};
 pub(crate) use init::init_if_pid_one;
 pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
+pub(crate) use output::output_closed;
 pub(crate) use poll::Poll;
 pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
 pub(crate) use reaper::{Output, Reaper};
 pub(crate) use replace::replace_file;
 pub(crate) use signals::shutdown_signal;
 pub(crate) use socket::{
-    Listener, PlainListener, PlainStream, SocketAddress, Stream, listen, socket_address, stream_to_child,
+    Listener, PlainListener, PlainStream, SocketAddress, Stream, connect_through, listen, socket_address,
+    stream_to_child,
 };
 pub(crate) use spawn::{
     exec, is_executable, original_descriptor_limit, own_executable, raise_descriptor_limit, set_descriptor_limit,

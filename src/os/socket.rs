@@ -79,6 +79,11 @@ impl Listener {
     }
 }
 
+/// Makes every request of the client go to the socket.
+pub(crate) fn connect_through(client: reqwest::ClientBuilder, address: &Path) -> reqwest::ClientBuilder {
+    client.unix_socket(address)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

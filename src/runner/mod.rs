@@ -5,6 +5,7 @@ mod follower;
 mod launch;
 mod link;
 mod logs;
+mod peek;
 mod survey;
 mod sweep;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::collections::HashMap;
 use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};
+pub(crate) use peek::peek;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use watches::Watches;
 

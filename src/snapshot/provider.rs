@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use crate::model::{Action, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+use crate::model::{Action, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, SourceRow, Update};
 
 /// Supplies the rows of one source, or of all the sources of another box.
 ///
@@ -28,4 +28,15 @@ pub(crate) trait Provider: Send + Sync {
     /// Output after `from`; with no cursor, that of the session's latest run from its start.
     fn log<'a>(&'a self, source: &'a str, session: &'a str, from: Option<LogCursor>)
     -> BoxFuture<'a, Result<LogChunk>>;
+}
+
+/// The snapshot of a source that could not be read at all.
+pub(crate) fn unreadable(name: &str, kind: &str, why: &impl ToString) -> Snapshot {
+    let source = SourceRow {
+        name: name.to_owned(),
+        kind: kind.to_owned(),
+        error: Some(why.to_string()),
+        ..SourceRow::default()
+    };
+    Snapshot { sources: vec![source], ..Snapshot::new(crate::os::hostname(), crate::os::wall()) }
 }

@@ -183,13 +183,8 @@ impl Desk {
 
     /// Reports the end, and again in answer to any command, until the runner lets go.
     pub async fn close(mut self, ending: Ending) {
-        let gone = Report::Gone {
-            run: self.run,
-            exit: ending.exit,
-            stopped: ending.stopped || self.stop.as_ref().is_some_and(Stop::took_over),
-            at: ending.at.filter(|_| ending.boot == os::boot()),
-            evidence: ending.evidence,
-        };
+        let stopped = ending.stopped || self.stop.as_ref().is_some_and(Stop::took_over);
+        let gone = Ending { stopped, ..ending }.report(self.run);
         self.report(gone.clone());
         while self.commands.recv().await.is_some() {
             self.report(gone.clone());

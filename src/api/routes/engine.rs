@@ -1,0 +1,43 @@
+//! The engine itself.
+
+use axum::Json;
+use axum::http::header;
+use axum::response::IntoResponse;
+
+use super::{Answer, State};
+use crate::api::extract::Body;
+use crate::api::wire::{self, Prune};
+use crate::host::Caller;
+use crate::model::{EngineInfo, Pruned};
+use crate::snapshot::Provider;
+
+/// Which engine answers.
+#[utoipa::path(get, path = wire::ENGINE, responses((status = OK, body = EngineInfo)))]
+pub(super) async fn engine(api: State) -> Answer<EngineInfo> {
+    let source = api.host.read(|view| Ok(view.source_row())).await?;
+    Ok(Json(EngineInfo { warnings: source.error.into_iter().chain(source.warnings).collect(), ..api.info.clone() }))
+}
+
+/// Stop the engine. Runs are left alone. The connection may close before the answer.
+#[utoipa::path(post, path = wire::STOP, responses((status = OK, body = EngineInfo)))]
+pub(super) async fn stop(api: State, caller: Caller) -> Json<EngineInfo> {
+    tracing::info!(actor = caller.actor, "asked to stop");
+    api.stop.notify_one();
+    Json(api.info.clone())
+}
+
+/// Report or remove old history and idle sessions.
+#[utoipa::path(post, path = wire::PRUNE, request_body = Prune, responses((status = OK, body = Pruned)))]
+pub(super) async fn prune(api: State, caller: Caller, Body(asked): Body<Prune>) -> Answer<Pruned> {
+    let older_than = asked.older_than.unwrap_or_else(|| api.config.borrow().retention.history);
+    match asked.apply {
+        true => api.host.prune(&caller, older_than).await.map(Json),
+        false => api.host.read(move |view| view.prunable(older_than)).await.map(Json),
+    }
+}
+
+/// Prometheus metrics of every source.
+#[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
+pub(super) async fn metrics(api: State) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], crate::metrics::render(&api.hub.snapshot().await))
+}

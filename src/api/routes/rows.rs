@@ -1,0 +1,53 @@
+//! Looking: the snapshot, its changes, events, and one session's details.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::IntoResponse;
+
+use super::{Answer, Api, State};
+use crate::api::extract::Query;
+use crate::api::stream;
+use crate::api::wire::{self, OfSession, OnSource};
+use crate::model::{Detail, Event, EventQuery, LOCAL, LogChunk, LogCursor, Result, Snapshot, Update};
+use crate::snapshot::{Hub, Provider};
+
+fn chosen(api: &Api, on: &OnSource) -> Result<Arc<dyn Provider>> {
+    Ok(match &on.source {
+        Some(source) => Arc::new(Hub::new(vec![api.hub.member(source)?])),
+        None => api.hub.clone(),
+    })
+}
+
+/// Every row, now.
+#[utoipa::path(get, path = wire::SNAPSHOT, params(OnSource), responses((status = OK, body = Snapshot)))]
+pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Answer<Snapshot> {
+    Ok(Json(chosen(&api, &on)?.snapshot().await))
+}
+
+/// Server-sent events: a snapshot of each source, then numbered changes.
+///
+/// A subscriber that falls behind gets a new snapshot. Ages are as of the moment that they arrive.
+#[utoipa::path(get, path = wire::UPDATES, params(OnSource), responses((status = OK, body = Update, content_type = "text/event-stream")))]
+pub(super) async fn updates(api: State, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
+    Ok(stream::send(chosen(&api, &on)?))
+}
+
+/// The engine's events, oldest first.
+#[utoipa::path(get, path = wire::EVENTS, params(EventQuery), responses((status = OK, body = Vec<Event>)))]
+pub(super) async fn events(api: State, Query(query): Query<EventQuery>) -> Answer<Vec<Event>> {
+    api.host.events(query).await.map(Json)
+}
+
+/// A session's command, limits, past runs and last output.
+#[utoipa::path(get, path = wire::SESSION, params(OfSession), responses((status = OK, body = Detail)))]
+pub(super) async fn session(api: State, Query(of): Query<OfSession>) -> Answer<Detail> {
+    api.hub.detail(of.source.as_deref().unwrap_or(LOCAL), &of.session).await.map(Json)
+}
+
+/// A piece of a run's output.
+#[utoipa::path(get, path = wire::LOG, params(OfSession), responses((status = OK, body = LogChunk)))]
+pub(super) async fn log(api: State, Query(of): Query<OfSession>) -> Answer<LogChunk> {
+    let from = of.run.map(|run| LogCursor { run, offset: of.offset.unwrap_or(0) });
+    api.hub.log(of.source.as_deref().unwrap_or(LOCAL), &of.session, from).await.map(Json)
+}

@@ -1,0 +1,121 @@
+//! Finds, starts and stops the background engine of a home.
+
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tokio::time::{sleep, timeout};
+
+use crate::api::{Connection, wire};
+use crate::home::Home;
+use crate::model::{EngineInfo, Error, ErrorKind, Result};
+use crate::os;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(3);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Started {
+    Now,
+    Before,
+}
+
+/// The engine that answers, or `None`.
+pub(crate) async fn running_engine(home: &Home) -> Result<Option<(Connection, EngineInfo)>> {
+    let ask = async {
+        let connection = Connection::local(home)?;
+        let info = connection.get(wire::ENGINE, &()).await?;
+        Ok((connection, info))
+    };
+    let hung =
+        |_| Error::failed(format!("the engine of {} does not answer; is its process stopped?", home.path().display()));
+    match timeout(ANSWER_PATIENCE, ask).await.map_err(hung)? {
+        Err(Error { kind: ErrorKind::Unavailable, .. }) => Ok(None),
+        Err(error @ Error { kind: ErrorKind::Forbidden, .. }) => home.check_owner().and(Err(error)),
+        answer => answer.map(Some),
+    }
+}
+
+/// Starts a background engine if none runs, and returns once one answers.
+pub(crate) async fn ensure_engine(home: &Home) -> Result<(Connection, EngineInfo, Started)> {
+    let (began, mut child) = (Instant::now(), None::<Child>);
+    while began.elapsed() < PATIENCE {
+        if let Some((connection, info)) = running_engine(home).await? {
+            let started =
+                if child.as_ref().is_some_and(|child| child.id() == info.pid) { Started::Now } else { Started::Before };
+            return Ok((connection, info, started));
+        }
+        match child.as_mut().map(Child::try_wait) {
+            Some(Ok(None)) => {}
+            _ if home.has_engine() => child = None,
+            None => child = Some(spawn(home)?),
+            Some(_) => return Err(why_it_stopped(home)),
+        }
+        sleep(POLL).await;
+    }
+    Err(Error::failed(format!(
+        "the engine did not answer within {}s; see {}",
+        PATIENCE.as_secs(),
+        home.logs().display()
+    )))
+}
+
+pub(crate) fn check_can_start(home: &Home) -> Result<()> {
+    if std::env::var_os("UNSTUCK_RUN").is_some() {
+        return Err(Error::unavailable(
+            "no engine is started inside a run, since it would end with it; run `unstuck serve` outside",
+        ));
+    }
+    home.check_owner()
+}
+
+fn spawn(home: &Home) -> Result<Child> {
+    check_can_start(home)?;
+    home.create()?;
+    let cannot = || Error::doing(format!("can't write the home {}", home.path().display()));
+    let errors = os::private_file().truncate(true).open(home.start_errors()).map_err(cannot())?;
+    let mut command = Command::new(os::own_executable());
+    command.arg("--home").arg(home.path()).args(["serve", "--quiet"]).current_dir(home.path());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
+    os::spawn_detached(&mut command).map_err(Error::doing("can't start the engine"))
+}
+
+fn why_it_stopped(home: &Home) -> Error {
+    let said = std::fs::read_to_string(home.start_errors()).unwrap_or_default();
+    match said.lines().next_back() {
+        Some(line) => Error::failed(line.trim_start_matches("unstuck: ")),
+        None => Error::failed(format!(
+            "the engine stopped as it started, and could not say why; is the disk of {} full?",
+            home.path().display()
+        )),
+    }
+}
+
+/// Returns once another engine could start. `None` if none was running.
+pub(crate) async fn stop_engine(home: &Home) -> Result<Option<EngineInfo>> {
+    let (began, mut stopped) = (Instant::now(), None::<EngineInfo>);
+    while home.has_engine() || stopped.is_none() {
+        match running_engine(home).await? {
+            // A service manager, or a command, has already started the next one.
+            Some((_, info))
+                if stopped
+                    .as_ref()
+                    .is_some_and(|stopped| (stopped.pid, stopped.started_at) != (info.pid, info.started_at)) =>
+            {
+                break;
+            }
+            Some((connection, info)) => {
+                // It may close the connection before it answers.
+                let _ = connection.post::<EngineInfo>(wire::STOP, &wire::Empty {}).await;
+                stopped = Some(info);
+            }
+            None if !home.has_engine() => break,
+            None => {}
+        }
+        if began.elapsed() > PATIENCE {
+            return Err(Error::failed(format!("the engine did not stop within {}s", PATIENCE.as_secs())));
+        }
+        sleep(POLL).await;
+    }
+    Ok(stopped)
+}

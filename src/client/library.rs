@@ -1,0 +1,71 @@
+//! The client that other Rust programs use.
+
+use std::path::Path;
+
+use super::{RESTART_PATIENCE, RunHandle};
+use crate::api::Connection;
+use crate::api::wire::{self, NewMessage, Sent};
+use crate::home::Home;
+use crate::model::{Action, Admission, Done, Error, Registration, Result, Snapshot};
+
+/// Talks to the engine of one home. It needs a tokio runtime, and is cheap to clone.
+///
+/// A call waits up to 15 seconds for an engine that is being restarted, and acts at most once.
+#[derive(Clone)]
+pub struct Client {
+    pub(super) home: Home,
+    pub(super) engine: Connection,
+}
+
+impl Client {
+    /// A client for `home`. It starts no engine.
+    pub fn connect(home: impl AsRef<Path>) -> Result<Self> {
+        Self::to(Home::locate(Some(home.as_ref()))?)
+    }
+
+    /// A client for the home that the `unstuck` command would use.
+    pub fn from_env() -> Result<Self> {
+        Self::to(Home::locate(None)?)
+    }
+
+    pub(crate) fn to(home: Home) -> Result<Self> {
+        Ok(Self { engine: Connection::local(&home)?.patient(RESTART_PATIENCE), home })
+    }
+
+    /// Every row that the engine knows.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.engine.get(wire::SNAPSHOT, &()).await
+    }
+
+    /// Does what an operator would, and returns once the effect has been seen.
+    pub async fn act(&self, action: &Action) -> Result<Done> {
+        self.engine.post(wire::ACTIONS, action).await
+    }
+
+    /// Puts a message in a session's inbox.
+    pub async fn send(&self, session: &str, text: &str) -> Result<()> {
+        let message = NewMessage { session: session.to_owned(), text: text.to_owned() };
+        self.engine.post::<Sent>(wire::MESSAGES, &message).await.map(drop)
+    }
+
+    /// Registers a run that lives in this program. Refused if its session has one.
+    pub async fn register(&self, registration: &Registration) -> Result<RunHandle> {
+        self.admit(registration).await?.ok_or_else(|| Error::refused("a run is in the way, so this fire was skipped"))
+    }
+
+    /// Asks the duplicate guard of `reminder`, which this program schedules itself, and registers
+    /// the run if it is free. `None` means that the fire was skipped, and counted.
+    pub async fn fire(&self, reminder: &str, registration: &Registration) -> Result<Option<RunHandle>> {
+        self.admit(&Registration { reminder: Some(reminder.to_owned()), ..registration.clone() }).await
+    }
+
+    async fn admit(&self, registration: &Registration) -> Result<Option<RunHandle>> {
+        // In a task of its own, so that if the caller gives up, the run that it gets is still ended.
+        let (client, registration) = (self.clone(), registration.clone());
+        let admit = async move {
+            let admission: Admission = client.engine.post(wire::REGISTER, &registration).await?;
+            Ok(admission.run.map(|run| RunHandle::new(client, run)))
+        };
+        tokio::spawn(admit).await.map_err(Error::doing("can't register the run"))?
+    }
+}

@@ -1,0 +1,132 @@
+//! This box's engine as a source of rows. With no engine it answers from the store, and starts one
+//! only to change something.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+
+use super::{RESTART_PATIENCE, ensure_engine};
+use crate::api::Connection;
+use crate::api::wire::{self, OfSession, OnSource};
+use crate::home::Home;
+use crate::host::{self, View};
+use crate::model::{
+    Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
+};
+use crate::snapshot::{Provider, unreadable};
+
+const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+/// With no engine: how often to look for one, and after how many looks to read the store again.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LOOKS_FOR_EACH_READ: u32 = 8;
+
+pub(crate) struct Local {
+    pub home: Home,
+}
+
+impl Local {
+    /// Asks the engine, or with none, puts the same question to the store.
+    pub async fn read<T, F>(&self, path: &str, query: &(impl Serialize + Sync), from_store: F) -> Result<T>
+    where
+        T: DeserializeOwned + Send + 'static,
+        F: FnOnce(&View) -> Result<T> + Send + 'static,
+    {
+        let ask = async { Connection::local(&self.home)?.get(path, query).await };
+        match tokio::time::timeout(ANSWER_PATIENCE, ask).await {
+            Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) => self.look(from_store).await,
+            Ok(answer) => answer,
+            Err(_) => Err(Error::failed(format!("the engine did not answer within {}s", ANSWER_PATIENCE.as_secs()))),
+        }
+    }
+
+    async fn look<T: Send + 'static>(&self, read: impl FnOnce(&View) -> Result<T> + Send + 'static) -> Result<T> {
+        let home = self.home.clone();
+        tokio::task::spawn_blocking(move || host::look(&home, read))
+            .await
+            .map_err(Error::doing("can't read the store"))?
+    }
+
+    /// Returns `None` once nobody listens.
+    async fn relay(&self, updates: &mpsc::Sender<Update>) -> Option<()> {
+        let mut looks = 0;
+        loop {
+            if let Ok(mut stream) = async { Connection::local(&self.home)?.updates(Some(LOCAL)).await }.await {
+                while let Ok(mut update) = stream.next().await {
+                    if let Update::Snapshot(snapshot) = &mut update {
+                        note_version(snapshot);
+                    }
+                    updates.send(update).await.ok()?;
+                }
+                // An engine that is being replaced gets a moment before the screen says that there is none.
+                looks = LOOKS_FOR_EACH_READ - 2;
+            } else if looks % LOOKS_FOR_EACH_READ == 0 {
+                updates.send(Update::Snapshot(Box::new(self.snapshot().await))).await.ok()?;
+            }
+            looks += 1;
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+}
+
+fn note_version(snapshot: &mut Snapshot) {
+    for source in &mut snapshot.sources {
+        source.warnings.extend(source.version.as_deref().and_then(super::version_notice));
+    }
+}
+
+impl Provider for Local {
+    fn owns(&self, source: &str) -> bool {
+        source == LOCAL
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        Box::pin(async {
+            let read = self
+                .read(wire::SNAPSHOT, &OnSource { source: Some(LOCAL.to_owned()) }, |view| Ok(view.snapshot()))
+                .await;
+            let mut snapshot = read.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error));
+            note_version(&mut snapshot);
+            snapshot
+        })
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            tokio::select! {
+                _ = self.relay(&updates) => {}
+                () = updates.closed() => {}
+            }
+        })
+    }
+
+    fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        Box::pin(async move {
+            match async { Connection::local(&self.home)?.post(wire::PREVIEW, &action).await }.await {
+                Err(Error { kind: ErrorKind::Unavailable, .. }) => {
+                    self.look(move |view| view.engine.preview(&action)).await
+                }
+                answer => answer,
+            }
+        })
+    }
+
+    fn act<'a>(&'a self, _: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async move {
+            let (connection, ..) = ensure_engine(&self.home).await?;
+            connection.acting_as(actor).patient(RESTART_PATIENCE).post(wire::ACTIONS, &action).await
+        })
+    }
+
+    fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        let (of, name) = (OfSession::named(session), session.to_owned());
+        Box::pin(async move { self.read(wire::SESSION, &of, move |view| view.detail(&name)).await })
+    }
+
+    fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
+        let (of, name) = (OfSession::named(session).at(from.clone()), session.to_owned());
+        Box::pin(async move { self.read(wire::LOG, &of, move |view| view.log(&name, from.as_ref())).await })
+    }
+}

@@ -1,0 +1,22 @@
+//! Ways to reach an engine from outside it: the library's client, and this box's engine as a source.
+
+mod launcher;
+mod library;
+mod local;
+mod run_handle;
+
+pub(crate) use launcher::{Started, check_can_start, ensure_engine, running_engine, stop_engine};
+pub use library::Client;
+pub(crate) use local::Local;
+pub use run_handle::RunHandle;
+
+use crate::model::{Span, VERSION};
+
+/// How long a change waits for an engine that is being restarted.
+pub(crate) const RESTART_PATIENCE: Span = Span::secs(15);
+
+/// What to tell the user about an engine of this version, if anything.
+pub(crate) fn version_notice(version: &str) -> Option<String> {
+    (version != VERSION)
+        .then(|| format!("the engine is version {version} and this is {VERSION}; `unstuck restart` hands over"))
+}

@@ -1,0 +1,101 @@
+//! A registered run, from the side of the program that hosts it.
+
+use super::Client;
+use crate::api::wire::{self, Empty, Grant, Heard, Note, RunResult};
+use crate::home::Home;
+use crate::model::{LockRequest, Result, RunId, RunStatus, Span, Token};
+
+/// How long a dropped handle goes on trying to reach the engine.
+const ENDING_PATIENCE: Span = Span::secs(3600);
+
+/// A run in this program. Dropping it ends the run as failed and frees its locks, so a task that
+/// is aborted or panics leaves nothing held.
+#[must_use = "dropping the handle ends the run"]
+pub struct RunHandle {
+    client: Client,
+    id: RunId,
+    has_ended: bool,
+}
+
+impl RunHandle {
+    pub(super) fn new(client: Client, id: RunId) -> Self {
+        Self { client, id, has_ended: false }
+    }
+
+    /// Its id, as the console shows it.
+    pub fn id(&self) -> RunId {
+        self.id
+    }
+
+    /// Says that the run is making progress. Returns whether someone wants it stopped.
+    pub async fn beat(&self, note: Option<&str>) -> Result<bool> {
+        self.say("beat", note).await
+    }
+
+    /// Says that the run waits for a person, until its next beat.
+    pub async fn waiting(&self, note: Option<&str>) -> Result<bool> {
+        self.say("waiting", note).await
+    }
+
+    async fn say(&self, word: &str, note: Option<&str>) -> Result<bool> {
+        let note = Note { note: note.map(str::to_owned) };
+        self.client.engine.post(&wire::run(self.id, word), &note).await.map(|heard: Heard| heard.stop)
+    }
+
+    /// Waits for a lock, which is held until [`unlock`](Self::unlock) or the end of the run.
+    pub async fn lock(&self, name: &str) -> Result<Token> {
+        let asked = LockRequest {
+            lock: name.parse()?,
+            run: Some(self.id),
+            pid: None,
+            max_hold: None,
+            wait_for: None,
+            within: Vec::new(),
+        };
+        self.client.engine.patient(Span::NEVER).post(wire::ACQUIRE, &asked).await.map(|grant: Grant| grant.token)
+    }
+
+    /// Releases a lock. Refused if the token was revoked.
+    pub async fn unlock(&self, name: &str, token: Token) -> Result<()> {
+        self.client.engine.post::<Empty>(wire::RELEASE, &Grant { lock: name.parse()?, token }).await.map(drop)
+    }
+
+    /// Returns once an operator or a limit wants the run stopped. Race it against the work.
+    pub async fn stop_requested(&self) -> Result<()> {
+        self.client
+            .engine
+            .patient(Span::NEVER)
+            .get::<RunStatus>(&wire::run(self.id, ""), &[("until", "stopping")])
+            .await
+            .map(drop)
+    }
+
+    /// Ends the run as succeeded, or as failed for the given reason.
+    pub async fn end(mut self, result: Result<(), &str>) -> Result<()> {
+        end(&self.client, self.id, result).await?;
+        self.has_ended = true;
+        Ok(())
+    }
+}
+
+async fn end(client: &Client, run: RunId, result: Result<(), &str>) -> Result<()> {
+    let result = RunResult { failed: result.is_err(), why: result.err().map(str::to_owned) };
+    client.engine.post::<Empty>(&wire::run(run, "end"), &result).await.map(drop)
+}
+
+impl Drop for RunHandle {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let (home, run) = (self.client.home.clone(), self.id);
+            // The caller's runtime may be gone, or be the thing that is stuck.
+            let _ = std::thread::Builder::new().spawn(move || end_dropped(home, run));
+        }
+    }
+}
+
+fn end_dropped(home: Home, run: RunId) -> Option<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+    let mut client = Client::to(home).ok()?;
+    client.engine = client.engine.patient(ENDING_PATIENCE);
+    runtime.block_on(end(&client, run, Err("its handle was dropped"))).ok()
+}

@@ -1,0 +1,291 @@
+//! The task that owns the engine and the store. It sleeps until an input or a deadline comes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tokio::sync::{broadcast, mpsc, oneshot};
+
+use super::handle::{Handle, Job};
+use super::view::{View, Warnings};
+use crate::config::Config;
+use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
+use crate::home::Home;
+use crate::model::{Awake, Change, Error, EventKind, Exit, LimitsPatch, PastRun, Report, Result, RunId, Span, VERSION};
+use crate::os;
+use crate::runner::{self, Runner};
+use crate::store::{Answered, Opened, Store, StoreError};
+
+const QUEUED_JOBS: usize = 4096;
+/// Inputs that share one commit, at most.
+const BATCH: usize = 512;
+/// A subscriber this many commits behind starts again from a snapshot.
+const SUBSCRIBER_LAG: usize = 1024;
+/// How long deadlines and adoption rest after a failed commit, which they would only repeat.
+const REST: Span = Span::secs(1);
+
+type AfterCommit = Box<dyn FnOnce(&Result<()>)>;
+
+pub(super) struct Driver {
+    pub engine: Engine,
+    pub store: Store,
+    pub runner: Runner,
+    pub warnings: Warnings,
+    pub changes: broadcast::Sender<Arc<Vec<Change>>>,
+    pub answers: Vec<Answered>,
+    pub after_commit: Vec<AfterCommit>,
+    pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
+    home: Home,
+    defaults: LimitsPatch,
+    runs_per_session: u32,
+    reports: mpsc::UnboundedSender<Report>,
+    /// Ends that were seen but could not be committed.
+    unrecorded: BTreeMap<RunId, PastRun>,
+    rests_until: Option<Awake>,
+    /// A reloaded engine's questions about its runs, kept until the rest is over.
+    inquiries: Vec<Effect>,
+    /// A commit failed and so did the reload, so nothing may be written on top.
+    is_ahead_of_store: bool,
+}
+
+/// Opens the store, adopts what is in it, and drives the engine on a thread of its own until
+/// [`Handle::shut_down`]. The caller holds the home's lock.
+pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<()>)> {
+    let opened = Store::open(home)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::doing("can't start the engine"))?;
+    let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
+    let handle = Handle::new(home.clone(), jobs);
+    let (home, config) = (home.clone(), config.clone());
+    let drive = async move || {
+        let (reports, reported) = mpsc::unbounded_channel();
+        let mut driver = Driver::new(home, opened, &config, reports);
+        driver.configure(config);
+        driver.commit();
+        driver.run(queue, reported).await;
+    };
+    let thread = std::thread::Builder::new().name("engine".to_owned()).spawn(move || runtime.block_on(drive()));
+    Ok((handle, thread.map_err(Error::doing("can't start the engine"))?))
+}
+
+impl Driver {
+    fn new(home: Home, opened: Opened, config: &Config, reports: mpsc::UnboundedSender<Report>) -> Self {
+        let Opened { store, mut saved, set_aside } = opened;
+        // A new or restored store must not hand out the id of a run that has a folder.
+        saved.counters.run = saved.counters.run.max(home.run_folders().map(|(run, _)| run.0).max().unwrap_or(0));
+        let defaults = config.declared.defaults.clone();
+        let mut engine = Engine::recover(saved, defaults.clone(), os::boot(), os::now());
+        let started = format!("engine {VERSION} started as pid {}", std::process::id());
+        let started = set_aside.iter().fold(started, |started, damage| format!("{started}; {damage}"));
+        engine.step(os::now(), ENGINE, |engine| engine.note(EventKind::EngineStarted, started));
+        Self {
+            engine,
+            store,
+            runner: Runner::new(home.clone(), reports.clone()),
+            warnings: Warnings { set_aside, ..Warnings::default() },
+            changes: broadcast::Sender::new(SUBSCRIBER_LAG),
+            answers: Vec::new(),
+            after_commit: Vec::new(),
+            waiters: HashMap::new(),
+            home,
+            defaults,
+            runs_per_session: config.retention.runs_per_session,
+            reports,
+            unrecorded: BTreeMap::new(),
+            rests_until: None,
+            inquiries: Vec::new(),
+            is_ahead_of_store: false,
+        }
+    }
+
+    async fn run(mut self, mut queue: mpsc::Receiver<Job>, mut reported: mpsc::UnboundedReceiver<Report>) {
+        let (mut jobs, mut reports) = (Vec::new(), Vec::new());
+        loop {
+            let deadline = self.engine.deadline();
+            let wall = deadline.wall.filter(|_| self.rests_until.is_none());
+            tokio::select! {
+                received = queue.recv_many(&mut jobs, BATCH) => if received == 0 { return },
+                _ = reported.recv_many(&mut reports, BATCH) => {}
+                Some(()) = sleep_until(self.rests_until.or(deadline.awake)) => {}
+                Some(()) = async { os::sleep_until_wall(wall?).await; Some(()) } => {}
+            }
+            // Whatever is waiting is read before any deadline is judged.
+            reports.extend(std::iter::from_fn(|| reported.try_recv().ok()));
+            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_JOBS));
+            for report in reports.drain(..) {
+                self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
+            }
+            let (mut reads, mut stop) = (Vec::new(), false);
+            for job in jobs.drain(..) {
+                match job {
+                    Job::Change(change) => change(&mut self),
+                    Job::Read(read) => reads.push(read),
+                    Job::ShutDown => stop = true,
+                }
+            }
+            if !stop && self.rests_until.is_none_or(|until| until <= os::awake()) {
+                self.rests_until = None;
+                std::mem::take(&mut self.inquiries).into_iter().for_each(|effect| self.dispatch(effect));
+                self.engine.step(os::now(), ENGINE, Engine::tick);
+            }
+            self.commit();
+            reads.into_iter().for_each(|read| read(&mut self));
+            if stop {
+                return;
+            }
+            // Lets the runner's tasks send what was just dispatched, however busy the queue is.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View {
+            engine: &self.engine,
+            store: Some(&self.store),
+            unrecorded: &self.unrecorded,
+            warnings: Some(&self.warnings),
+            home: &self.home,
+        }
+    }
+
+    /// A config that can't be used at all changes nothing.
+    pub fn configure(&mut self, config: Config) {
+        let mut problems = config.problems;
+        if !config.broken {
+            (self.defaults, self.runs_per_session) =
+                (config.declared.defaults.clone(), config.retention.runs_per_session);
+            problems.extend(self.engine.step(os::now(), "config", |engine| engine.declare(config.declared)));
+        }
+        if let Some(path) = config.path {
+            let loaded =
+                problems.iter().fold(format!("read {}", path.display()), |text, problem| format!("{text}; {problem}"));
+            self.engine.step(os::now(), "config", |engine| engine.note(EventKind::ConfigLoaded, loaded));
+        }
+        self.warnings.config = problems;
+        self.publish_source();
+    }
+
+    fn commit(&mut self) {
+        let output = self.engine.take_output(self.changes.receiver_count() > 0);
+        let answers = std::mem::take(&mut self.answers);
+        let committed = if self.is_ahead_of_store {
+            Err(StoreError::Other("it could not be read back".to_owned()))
+        } else {
+            self.store.commit(&output.writes, &answers, self.runs_per_session)
+        };
+        let result = match committed {
+            Ok(forgotten) => {
+                self.committed(output, forgotten);
+                Ok(())
+            }
+            Err(cause) => Err(self.failed(output, &cause)),
+        };
+        self.after_commit.drain(..).for_each(|reply| reply(&result));
+    }
+
+    fn committed(&mut self, output: Output, forgotten: Vec<RunId>) {
+        output.effects.into_iter().for_each(|effect| self.dispatch(effect));
+        if !forgotten.is_empty() {
+            self.runner.discard(forgotten);
+        }
+        for write in &output.writes {
+            match write {
+                Write::Event { event, .. } => {
+                    tracing::info!(kind = %event.kind, session = event.session, actor = event.actor, "{}", event.message)
+                }
+                Write::Finished(finished) => drop(self.unrecorded.remove(&finished.id)),
+                _ => {}
+            }
+        }
+        if !output.writes.is_empty() && self.warnings.store.take().is_some() {
+            self.publish_source();
+        }
+        if !output.changes.is_empty() {
+            let _ = self.changes.send(Arc::new(output.changes));
+        }
+        output.topics.into_iter().for_each(|topic| drop(self.waiters.remove(&topic)));
+    }
+
+    /// Goes back to what the store holds. Kills go ahead; nothing else does.
+    fn failed(&mut self, output: Output, cause: &StoreError) -> Error {
+        let error = Error::failed(format!("the store can't record changes: {cause}"));
+        tracing::error!("{error}");
+        if matches!(cause, StoreError::Damaged(_)) {
+            Store::mark_suspect(&self.home);
+        }
+        self.is_ahead_of_store = match self.store.load() {
+            Ok(saved) => {
+                self.engine = Engine::recover(saved, self.defaults.clone(), os::boot(), os::now());
+                self.inquiries = self.engine.take_inquiries();
+                false
+            }
+            Err(cause) => {
+                tracing::error!("can't reload the engine: {cause}");
+                true
+            }
+        };
+        self.rests_until.get_or_insert(os::awake() + REST);
+        for effect in output.effects {
+            match effect {
+                Effect::Stop { run, .. } | Effect::Probe(run) if self.engine.run_status(run).is_none() => {}
+                Effect::Stop { .. } | Effect::StopProcess { .. } | Effect::Probe(_) => self.dispatch(effect),
+                Effect::Start(_) | Effect::Adopt(..) | Effect::Release(_) | Effect::Watch(_) | Effect::Unwatch(_) => {}
+            }
+        }
+        for write in output.writes {
+            if let Write::Finished(finished) = write
+                && self.engine.run_status(finished.id).is_some()
+            {
+                self.unrecorded.insert(finished.id, finished.run);
+            }
+        }
+        self.waiters.clear();
+        self.warnings.store = Some(format!("{error}; kills still work, but nothing starts"));
+        self.publish_source();
+        error
+    }
+
+    fn publish_source(&self) {
+        let _ = self.changes.send(Arc::new(vec![Change::Source(self.view().source_row())]));
+    }
+
+    fn dispatch(&mut self, effect: Effect) {
+        match effect {
+            Effect::Start(start) => self.job(start).into_iter().for_each(|job| self.runner.start(job)),
+            Effect::Adopt(run, start) => {
+                let job = start.and_then(|start| self.job(start));
+                self.runner.adopt(run, job);
+            }
+            Effect::Probe(run) => self.runner.probe(run),
+            Effect::Stop { run, grace } => self.runner.stop(run, grace),
+            Effect::Release(run) => self.runner.release(run),
+            Effect::Watch(process) => self.runner.watch(process),
+            Effect::Unwatch(process) => self.runner.unwatch(&process),
+            Effect::StopProcess { process, grace } => self.runner.stop_process(process, grace),
+        }
+    }
+
+    /// Joins the order with its command. A run whose command can't be read ends as not started.
+    fn job(&self, start: Start) -> Option<runner::Job> {
+        let Start { run, session, launch, env, term_grace, watch_files, env_file } = start;
+        match self.store.launch(launch) {
+            Ok(Some(launch)) => {
+                Some(runner::Job { run, session, launch, extra_env: env, term_grace, watch_files, env_file })
+            }
+            unreadable => {
+                let cause = unreadable.err().map_or_else(|| "it is missing".to_owned(), |cause| cause.to_string());
+                let exit = Exit::NotStarted(format!("its command can't be read from the store: {cause}"));
+                let _ = self.reports.send(Report::Gone { run, exit, stopped: false, at: None, evidence: None });
+                None
+            }
+        }
+    }
+}
+
+async fn sleep_until(deadline: Option<Awake>) -> Option<()> {
+    tokio::time::sleep(Duration::from(deadline?.since(os::awake()))).await;
+    Some(())
+}

@@ -1,0 +1,15 @@
+//! Drives the engine: one task that steps it, commits its output and dispatches its effects.
+
+mod actions;
+mod driver;
+mod handle;
+mod maintenance;
+mod provider;
+mod requests;
+mod view;
+
+pub(crate) use driver::start;
+pub(crate) use handle::{Caller, Handle};
+pub(crate) use maintenance::maintain;
+pub(crate) use requests::Until;
+pub(crate) use view::{View, look};

@@ -1,0 +1,85 @@
+//! Every source behind one provider. None waits for another.
+
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, join_all};
+use tokio::sync::{mpsc, watch};
+
+use super::Provider;
+use crate::model::{Action, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+use crate::os;
+
+type Members = Vec<Arc<dyn Provider>>;
+
+pub(crate) struct Hub {
+    members: watch::Sender<Members>,
+}
+
+impl Hub {
+    pub fn new(members: Members) -> Self {
+        Self { members: watch::Sender::new(members) }
+    }
+
+    /// Followers start again with the new members.
+    pub fn replace(&self, members: Members) {
+        self.members.send_replace(members);
+    }
+
+    /// The provider of one source.
+    pub fn member(&self, source: &str) -> Result<Arc<dyn Provider>> {
+        let members = self.members.borrow();
+        let member = members.iter().find(|member| member.owns(source));
+        member.cloned().ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))
+    }
+}
+
+impl Provider for Hub {
+    fn owns(&self, source: &str) -> bool {
+        self.member(source).is_ok()
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        let members = self.members.borrow().clone();
+        Box::pin(async move {
+            let parts = join_all(members.iter().map(|member| member.snapshot())).await;
+            let mut whole = Snapshot::new(os::hostname(), os::wall());
+            parts.into_iter().for_each(|part| whole.absorb(part));
+            whole.settle();
+            whole
+        })
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        let mut roster = self.members.subscribe();
+        Box::pin(async move {
+            loop {
+                let members = roster.borrow_and_update().clone();
+                tokio::select! {
+                    _ = join_all(members.iter().map(|member| member.follow(updates.clone()))) => return,
+                    Ok(()) = roster.changed() => {}
+                }
+            }
+        })
+    }
+
+    fn preview<'a>(&'a self, source: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        Box::pin(async move { self.member(source)?.preview(source, action).await })
+    }
+
+    fn act<'a>(&'a self, source: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async move { self.member(source)?.act(source, action, actor).await })
+    }
+
+    fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        Box::pin(async move { self.member(source)?.detail(source, session).await })
+    }
+
+    fn log<'a>(
+        &'a self,
+        source: &'a str,
+        session: &'a str,
+        from: Option<LogCursor>,
+    ) -> BoxFuture<'a, Result<LogChunk>> {
+        Box::pin(async move { self.member(source)?.log(source, session, from).await })
+    }
+}

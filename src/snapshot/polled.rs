@@ -1,0 +1,162 @@
+//! Gives an adapter a thread of its own and reads it again and again, so that one which hangs or
+//! panics costs nothing but its own rows.
+
+use std::sync::{LazyLock, mpsc as blocking};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::{Provider, diff, unreadable};
+use crate::model::{
+    Action, Change, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, SourceRow, Update,
+};
+use crate::os;
+use crate::sources::Source;
+
+const READ_EVERY: Duration = Duration::from_secs(2);
+const READ_PATIENCE: Duration = Duration::from_secs(10);
+const ACTION_PATIENCE: Duration = Duration::from_secs(120);
+
+type Work = Box<dyn FnOnce(&mut dyn Source) + Send>;
+type Worker = blocking::Sender<Work>;
+
+pub(super) struct Polled {
+    name: String,
+    kind: String,
+    /// Started on first use, since most commands never look at other systems.
+    worker: LazyLock<Worker, Box<dyn FnOnce() -> Worker + Send>>,
+    acted: Notify,
+}
+
+impl Polled {
+    pub fn new(name: String, kind: String, open: impl FnOnce() -> Box<dyn Source> + Send + 'static) -> Self {
+        let start = move || {
+            let (worker, queue) = blocking::channel::<Work>();
+            // If the thread can't start, the queue is dropped and every call says so.
+            let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
+                let mut source = open();
+                queue.into_iter().for_each(|work| work(source.as_mut()));
+            });
+            worker
+        };
+        Self { name, kind, worker: LazyLock::new(Box::new(start)), acted: Notify::new() }
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut dyn Source) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, replied) = oneshot::channel();
+        // An action whose caller has given up must not happen later, unseen.
+        let work = move |source: &mut dyn Source| {
+            if !reply.is_closed() {
+                drop(reply.send(work(source)));
+            }
+        };
+        let _ = self.worker.send(Box::new(work));
+        replied.await.map_err(|_| Error::failed(format!("the adapter for {} has crashed", self.name)))?
+    }
+
+    async fn within<T>(&self, patience: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout(patience, call).await.map_err(|_| self.no_answer(patience))?
+    }
+
+    fn no_answer(&self, patience: Duration) -> Error {
+        Error::unavailable(format!("{} did not answer within {}s", self.name, patience.as_secs()))
+    }
+
+    async fn read(&self) -> Result<Snapshot> {
+        self.call(|source| Ok(source.read(os::wall()))).await
+    }
+
+    /// Keeps the rows that were last seen, marked as stale.
+    fn outage(&self, last: Option<&Snapshot>, error: &Error) -> Update {
+        match last.and_then(|last| last.sources.first()) {
+            Some(row) => Update::Changes(vec![Change::Source(SourceRow {
+                ok: false,
+                stale: true,
+                error: Some(error.to_string()),
+                ..row.clone()
+            })]),
+            None => Update::Snapshot(Box::new(unreadable(&self.name, &self.kind, error))),
+        }
+    }
+
+    async fn poll(&self, updates: &mpsc::Sender<Update>) -> Option<()> {
+        let mut last = None;
+        loop {
+            let mut read = std::pin::pin!(self.read());
+            let reading = match timeout(READ_PATIENCE, &mut read).await {
+                Ok(reading) => reading,
+                Err(_) => {
+                    updates.send(self.outage(last.as_ref(), &self.no_answer(READ_PATIENCE))).await.ok()?;
+                    read.await
+                }
+            };
+            let update = match (&reading, &last) {
+                (Ok(new), Some(old)) => Update::Changes(diff::changes(old, new)),
+                (Ok(new), None) => Update::Snapshot(Box::new(new.clone())),
+                (Err(error), _) => self.outage(last.as_ref(), error),
+            };
+            last = reading.ok().or(last);
+            updates.send(update).await.ok()?;
+            let _ = timeout(READ_EVERY, self.acted.notified()).await;
+        }
+    }
+}
+
+impl Provider for Polled {
+    fn owns(&self, source: &str) -> bool {
+        source == self.name
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        Box::pin(async {
+            self.within(READ_PATIENCE, self.read())
+                .await
+                .unwrap_or_else(|error| unreadable(&self.name, &self.kind, &error))
+        })
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            tokio::select! {
+                _ = self.poll(&updates) => {}
+                () = updates.closed() => {}
+            }
+        })
+    }
+
+    fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        Box::pin(self.within(ACTION_PATIENCE, self.call(|source| source.preview(action))))
+    }
+
+    fn act<'a>(&'a self, _: &'a str, action: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async {
+            let done = self.within(ACTION_PATIENCE, self.call(|source| source.act(action))).await;
+            self.acted.notify_one();
+            done
+        })
+    }
+
+    fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        let session = session.to_owned();
+        Box::pin(self.within(READ_PATIENCE, self.call(move |source| source.detail(&session))))
+    }
+
+    /// Another system's log is the tail that its adapter shows, in one piece.
+    fn log<'a>(
+        &'a self,
+        source: &'a str,
+        session: &'a str,
+        from: Option<LogCursor>,
+    ) -> BoxFuture<'a, Result<LogChunk>> {
+        Box::pin(async move {
+            let lines = if from.is_none() { self.detail(source, session).await?.output } else { Vec::new() };
+            let text: String = lines.into_iter().map(|line| line + "\n").collect();
+            Ok(LogChunk { ended: text.is_empty(), text, next: LogCursor { run: String::new(), offset: 0 } })
+        })
+    }
+}

@@ -1,0 +1,50 @@
+//! A snapshot from a file, shown as it was.
+
+use std::future::ready;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+
+use super::Provider;
+use crate::model::{Action, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+
+pub(crate) struct Saved(pub Snapshot);
+
+fn refuse<T: Send + 'static>(why: &str) -> BoxFuture<'static, Result<T>> {
+    Box::pin(ready(Err(Error::refused(format!("this is a saved snapshot, {why}")))))
+}
+
+impl Provider for Saved {
+    fn owns(&self, _: &str) -> bool {
+        true
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        Box::pin(ready(self.0.clone()))
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let _ = updates.send(Update::Snapshot(Box::new(self.0.clone()))).await;
+            updates.closed().await;
+        })
+    }
+
+    fn preview<'a>(&'a self, _: &'a str, _: Action) -> BoxFuture<'a, Result<Preview>> {
+        refuse("so nothing in it can be changed")
+    }
+
+    fn act<'a>(&'a self, _: &'a str, _: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
+        refuse("so nothing in it can be changed")
+    }
+
+    fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        let row = self.0.sessions.iter().find(|row| row.source == source && row.name == session);
+        let output = row.and_then(|row| row.run.as_ref()?.last_line.clone()).into_iter().collect();
+        Box::pin(ready(Ok(Detail { output, ..Detail::default() })))
+    }
+
+    fn log<'a>(&'a self, _: &'a str, _: &'a str, _: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
+        refuse("which holds no logs")
+    }
+}

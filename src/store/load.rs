@@ -1,0 +1,42 @@
+//! Reads back what the engine holds in memory.
+
+use serde::de::DeserializeOwned;
+
+use super::{Result, Store};
+use crate::engine::Saved;
+use crate::model::{ClaimId, ReminderId, RunId, SessionId, Token, WatcherId};
+
+impl Store {
+    pub fn load(&self) -> Result<Saved> {
+        // One read transaction, so that a reader beside an engine sees a single moment.
+        let _moment = self.db.unchecked_transaction()?;
+        Ok(Saved {
+            counters: self
+                .records::<_, _, Vec<_>>("counters", drop)?
+                .pop()
+                .map(|((), counters)| counters)
+                .unwrap_or_default(),
+            sessions: self.records("sessions", SessionId)?,
+            reminders: self.records("reminders", ReminderId)?,
+            runs: self.records("runs", RunId)?,
+            leases: self.records("leases", Token)?,
+            claims: self.records("claims", ClaimId)?,
+            watchers: self.records("watchers", WatcherId)?,
+        })
+    }
+
+    fn records<Id, Record, All>(&self, table: &str, id: impl Fn(u64) -> Id) -> Result<All>
+    where
+        Record: DeserializeOwned,
+        All: FromIterator<(Id, Record)>,
+    {
+        let mut select = self.db.prepare(&format!("SELECT id, data FROM {table}"))?;
+        let rows = select.query_and_then([], |row| Ok((id(row.get::<_, i64>(0)?.unsigned_abs()), parse(row, 1)?)))?;
+        rows.collect()
+    }
+}
+
+pub(super) fn parse<Record: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> Result<Record> {
+    let json = row.get_ref(column)?.as_bytes().map_err(|cause| super::StoreError::Damaged(cause.to_string()))?;
+    Ok(serde_json::from_slice(json)?)
+}

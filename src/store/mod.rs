@@ -1,0 +1,63 @@
+//! The SQLite file that holds everything which must survive a crash.
+
+mod commit;
+mod history;
+mod load;
+mod open;
+mod retention;
+#[cfg(test)]
+mod tests;
+
+use rusqlite::Connection;
+
+pub(crate) use commit::Answered;
+pub(crate) use open::{Opened, back_up, verify};
+pub(crate) use retention::Sweep;
+
+use crate::model::Error;
+
+pub(crate) struct Store {
+    db: Connection,
+}
+
+/// Damage is told apart because it, unlike a full disk, does not pass.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StoreError {
+    #[error("{0}")]
+    Damaged(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(cause: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match cause.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(cause.to_string()),
+            _ => Self::Other(cause.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(cause: serde_json::Error) -> Self {
+        // The parser's own message could quote a stored environment value.
+        Self::Damaged(format!("a record can't be read, at its byte {}", cause.column()))
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(cause: StoreError) -> Self {
+        match cause {
+            StoreError::Damaged(_) => Self::failed(format!("the store is damaged: {cause}")),
+            StoreError::Other(_) => Self::failed(format!("the store failed: {cause}")),
+        }
+    }
+}
+
+/// SQLite's integers are signed. No counter gets near the difference.
+fn key(id: u64) -> i64 {
+    i64::try_from(id).unwrap_or(i64::MAX)
+}

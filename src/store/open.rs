@@ -1,0 +1,163 @@
+//! Opening the store: its version, damage, and copies of it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::{Result, Store, StoreError};
+use crate::engine::Saved;
+use crate::home::Home;
+use crate::model::{self, Error};
+use crate::os;
+
+/// Step N takes a store from version N to N + 1. A step that has been released never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"unst");
+const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+/// A larger store is checked page by page only once it has shown damage, so that start-up stays quick.
+const ALWAYS_CHECKED_BYTES: u64 = 32 << 20;
+
+pub(crate) struct Opened {
+    pub store: Store,
+    pub saved: Saved,
+    /// Says that a damaged store was set aside, and where.
+    pub set_aside: Option<String>,
+}
+
+impl Store {
+    /// For the engine that holds the home's lock. A damaged store is set aside, never overwritten.
+    pub fn open(home: &Home) -> model::Result<Opened> {
+        let path = home.store();
+        let cannot = |cause| Error::failed(format!("can't open the store {}: {cause}", path.display()));
+        let set_aside = match Self::open_and_load(&path) {
+            Ok((store, saved)) => return Ok(Opened { store, saved, set_aside: None }),
+            Err(StoreError::Other(cause)) => return Err(cannot(cause)),
+            Err(StoreError::Damaged(cause)) => {
+                let kept =
+                    set_aside(&path).map_err(|failure| cannot(format!("{cause}, and it can't be moved: {failure}")))?;
+                format!(
+                    "the store was damaged ({cause}) and is set aside as {}; this engine started empty, and does not \
+                     supervise runs that were in flight",
+                    kept.display()
+                )
+            }
+        };
+        let (store, saved) = Self::open_and_load(&path).map_err(|cause| cannot(cause.to_string()))?;
+        Ok(Opened { store, saved, set_aside: Some(set_aside) })
+    }
+
+    fn open_and_load(path: &Path) -> Result<(Self, Saved)> {
+        // A connection that can write would fold the WAL into a file that we may have to leave as it is.
+        if let Some(store) = Self::open_to_read(path)? {
+            let is_small = path.metadata().is_ok_and(|file| file.len() <= ALWAYS_CHECKED_BYTES);
+            if is_small || beside(path, ".suspect").exists() {
+                store.check()?;
+            }
+        }
+        // SQLite gives its other files the mode of this one.
+        os::private_file().open(path).map_err(|cause| StoreError::Other(cause.to_string()))?;
+        let mut db = Connection::open(path)?;
+        db.busy_timeout(BUSY_TIMEOUT)?;
+        db.set_prepared_statement_cache_capacity(64);
+        db.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;
+             PRAGMA journal_size_limit = 8388608;",
+        )?;
+        for (from, step) in (0..).zip(MIGRATIONS).skip(version(&db)?) {
+            let migration = db.transaction()?;
+            migration.execute_batch(step)?;
+            migration.pragma_update(None, "application_id", APPLICATION_ID)?;
+            migration.pragma_update(None, "user_version", from + 1)?;
+            migration.commit()?;
+        }
+        let store = Self { db };
+        let saved = store.load()?;
+        let _ = std::fs::remove_file(beside(path, ".suspect"));
+        Ok((store, saved))
+    }
+
+    /// For a reader, with or without an engine. `None` if nothing has been stored yet.
+    pub fn open_to_read(path: &Path) -> Result<Option<Self>> {
+        match path.metadata() {
+            Ok(file) if file.len() > 0 => {}
+            Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
+                return Err(StoreError::Other(cause.to_string()));
+            }
+            _ => return Ok(None),
+        }
+        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        db.busy_timeout(BUSY_TIMEOUT)?;
+        Ok((version(&db)? > 0).then_some(Self { db }))
+    }
+
+    /// Makes the next engine check every page.
+    pub fn mark_suspect(home: &Home) {
+        if let Err(cause) = os::private_file().open(beside(&home.store(), ".suspect")) {
+            tracing::warn!("can't mark the store as suspect: {cause}");
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
+            verdict if verdict == "ok" => Ok(()),
+            verdict => Err(StoreError::Damaged(verdict.replace('\n', " "))),
+        }
+    }
+}
+
+/// Refuses a database that is another program's, or a later version's.
+fn version(db: &Connection) -> Result<usize> {
+    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+    let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+    let version = usize::try_from(pragma("user_version")?).unwrap_or(usize::MAX);
+    if version > MIGRATIONS.len() {
+        let known = MIGRATIONS.len();
+        return Err(StoreError::Other(format!(
+            "it is from a newer unstuck (format {version}; this one reads up to {known}), so upgrade"
+        )));
+    }
+    if tables > 0 && pragma("application_id")? != APPLICATION_ID {
+        return Err(StoreError::Other("it is another program's database".to_owned()));
+    }
+    Ok(version)
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+fn set_aside(path: &Path) -> std::io::Result<PathBuf> {
+    let kept = beside(path, &format!(".damaged-{}", os::wall().utc().format("%Y%m%dT%H%M%S%.3fZ")));
+    for suffix in ["-wal", "-shm", ""] {
+        if beside(path, suffix).exists() {
+            std::fs::rename(beside(path, suffix), beside(&kept, suffix))?;
+        }
+    }
+    Ok(kept)
+}
+
+/// Reads every page and record. `false` if there is no store.
+pub(crate) fn verify(home: &Home) -> model::Result<bool> {
+    let Some(store) = Store::open_to_read(&home.store())? else { return Ok(false) };
+    store.check()?;
+    store.load()?;
+    Ok(true)
+}
+
+/// Writes a consistent, owner-only copy to a new file, while an engine runs or not.
+pub(crate) fn back_up(home: &Home, to: &Path) -> model::Result<()> {
+    let store = Store::open_to_read(&home.store())?
+        .ok_or_else(|| Error::not_found(format!("{} has no store", home.path().display())))?;
+    os::private_file().create_new(true).open(to).map_err(Error::doing(format!("can't create {}", to.display())))?;
+    let copied =
+        Connection::open(to).and_then(|mut copy| rusqlite::backup::Backup::new(&store.db, &mut copy)?.step(-1));
+    if !matches!(copied, Ok(rusqlite::backup::StepResult::Done)) {
+        let _ = std::fs::remove_file(to);
+        let cause = copied.map_or_else(|cause| cause.to_string(), |_| "the store is busy".to_owned());
+        return Err(Error::failed(format!("can't copy the store to {}: {cause}", to.display())));
+    }
+    Ok(())
+}
