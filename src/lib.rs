@@ -2,24 +2,45 @@
 
 mod agent;
 mod alerts;
+mod api;
+mod cli;
+mod client;
 mod config;
 mod console;
-mod engine;
 mod crontab;
+mod demo;
+mod engine;
 mod export;
 mod home;
+mod host;
 mod keeper;
 mod metrics;
 mod model;
 mod net;
 mod os;
 mod runner;
+mod serve;
 mod service;
 mod snapshot;
 mod sources;
+mod store;
+
+pub use client::{Client, RunHandle};
+pub use model::{
+    Action, Agent, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow, LockState, Millis,
+    Outcome, Phase, Registration, ReminderRow, Result, RunId, RunRow, SessionRow, SessionState, Slot, SlotResult,
+    Snapshot, SourceRow, Span, StuckReason, Timestamp, Token, UnlockMode, WatcherRow, WatcherState,
+};
+pub use serve::Host;
 
 /// The whole of the `unstuck-keeper` program.
 #[doc(hidden)]
 pub fn keeper_main() -> std::process::ExitCode {
     keeper::main()
+}
+
+/// The whole of the `unstuck` program.
+#[doc(hidden)]
+pub fn main() -> std::process::ExitCode {
+    cli::main()
 }

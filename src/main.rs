@@ -1,3 +1,5 @@
 //! The `unstuck` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    unstuck::main()
+}

@@ -1,0 +1,66 @@
+//! `hook claude`: Claude Code's `Stop` hook, so that delivery never depends on the agent pulling.
+
+use std::io::{IsTerminal, Read};
+
+use clap::{Args, ValueEnum};
+
+use super::{Context, inbox, output};
+use crate::model::{Error, Result};
+
+/// Claude Code cuts a hook's output near this size. The rest goes at the next turn's end.
+const MOST_BYTES: usize = 8000;
+const MOST_INPUT_BYTES: u64 = 16 << 20;
+
+#[derive(Args)]
+pub(super) struct HookArgs {
+    /// The agent whose hook this is
+    agent: Agent,
+    /// The session whose messages to hand over [default: $UNSTUCK_SESSION]
+    #[arg(long, value_name = "NAME")]
+    session: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Agent {
+    Claude,
+}
+
+/// Silent, and a success, whenever it has nothing to hand over or can't: it must never get in the agent's way.
+pub(super) async fn hook(context: &Context, HookArgs { agent: Agent::Claude, session }: HookArgs) -> Result<()> {
+    if let Some(typed) = session.or_else(|| std::env::var("UNSTUCK_SESSION").ok()).filter(|_| is_end_of_turn()) {
+        let _ = hand_over(context, &inbox::current_name(context, &typed).await).await;
+    }
+    Ok(())
+}
+
+/// Other events ignore the answer, and a subagent is not who the messages are for.
+fn is_end_of_turn() -> bool {
+    let input = std::io::stdin();
+    if input.is_terminal() {
+        return true;
+    }
+    let mut events =
+        serde_json::Deserializer::from_reader(input.take(MOST_INPUT_BYTES)).into_iter::<serde_json::Value>();
+    let event = events.next().and_then(Result::ok).unwrap_or_default();
+    event["hook_event_name"].as_str().is_none_or(|name| name == "Stop")
+}
+
+async fn hand_over(context: &Context, session: &str) -> Result<()> {
+    let inbox = inbox::waiting(context, session).await?;
+    if inbox.watched || inbox.messages.is_empty() {
+        return Ok(());
+    }
+    // With no engine to mark them as delivered, the agent would get them again at every turn.
+    let engine = context.engine().await?;
+    let (mut reason, mut last) = (format!("Messages for {session} came during this turn:"), 0);
+    for message in &inbox.messages {
+        if last > 0 && reason.len() + message.text.len() > MOST_BYTES {
+            break;
+        }
+        reason += &format!("\n\nFrom {}: {}", message.from, message.text);
+        last = message.seq;
+    }
+    let answer = output::json_line(&serde_json::json!({ "decision": "block", "reason": reason }))?;
+    output::try_write(answer.as_bytes()).map_err(Error::doing("can't answer"))?;
+    inbox::mark_pulled(&engine, session, last).await
+}

@@ -1,0 +1,124 @@
+//! `ls`, `locks` and `remind list`.
+
+use std::collections::HashMap;
+
+use super::table::{self, cell};
+use super::{Context, output};
+use crate::model::{Error, LOCAL, LockRow, ReminderRow, Result, SessionRow, Snapshot, Timestamp};
+
+/// Other systems may be unreadable while the rest shows, but a list without our own rows has failed.
+pub(super) fn require_local(snapshot: &Snapshot) -> Result<()> {
+    match snapshot.sources.iter().find(|source| source.name == LOCAL && source.read_at.is_none()) {
+        Some(_) => Err(Error::failed("this box's own sessions are missing from the output")),
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn sessions(context: &Context) -> Result<()> {
+    let snapshot = context.snapshot().await?;
+    if snapshot.sessions.is_empty() && !context.flags.json && require_local(&snapshot).is_ok() {
+        output::notice("no sessions yet; start one with `unstuck run NAME -- CMD`, or try `unstuck demo`");
+    }
+    context.print(&snapshot, || sessions_table(&snapshot))?;
+    require_local(&snapshot)
+}
+
+fn sessions_table(snapshot: &Snapshot) -> String {
+    // The locks come worst first, and that is the one to show.
+    let locks: HashMap<_, _> =
+        snapshot.locks.iter().rev().map(|lock| ((&lock.source, lock.session.as_ref()), lock)).collect();
+    let mut skips: HashMap<_, u64> = HashMap::new();
+    for reminder in &snapshot.reminders {
+        *skips.entry((&reminder.source, reminder.session.as_ref())).or_default() +=
+            reminder.skipped_duplicates.unwrap_or(0);
+    }
+    let row = |session: &SessionRow| {
+        let (run, key) = (session.run.as_deref(), (&session.source, Some(&session.name)));
+        let why = [session.unseen.then(|| "unseen".to_owned()), session.why()];
+        [
+            session.state.to_string(),
+            session.name.clone(),
+            session.source.clone(),
+            cell(run.map(|run| &run.id)),
+            cell(run.and_then(|run| run.age_ms)),
+            cell(run.and_then(|run| run.quiet_ms)),
+            cell(locks.get(&key).map(|lock| age_against_limit(lock))),
+            cell(skips.get(&key)),
+            why.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        ]
+    };
+    table::render(
+        ["STATE", "SESSION", "SOURCE", "RUN", "AGE", "QUIET", "LOCK/MAXHOLD", "SKIPS", "WHY"],
+        snapshot.sessions.iter().map(row),
+    )
+}
+
+fn age_against_limit(lock: &LockRow) -> String {
+    let or_unknown = |age: Option<_>| age.map_or_else(|| "-".to_owned(), |age: crate::model::Millis| age.to_string());
+    format!("{}/{}", or_unknown(lock.age_ms), or_unknown(lock.max_hold_ms))
+}
+
+pub(super) async fn locks(context: &Context) -> Result<()> {
+    let snapshot = context.snapshot().await?;
+    context.print(&snapshot.locks, || locks_table(&snapshot.locks))?;
+    require_local(&snapshot)
+}
+
+pub(super) fn locks_table(locks: &[LockRow]) -> String {
+    let row = |lock: &LockRow| {
+        let holder = lock.session.clone().or(lock.pid.map(|pid| format!("pid {pid}")));
+        let (state, age) = (lock.state.to_string(), age_against_limit(lock));
+        [
+            state,
+            lock.name.clone(),
+            lock.source.clone(),
+            cell(holder),
+            age,
+            cell(lock.token),
+            cell(lock.waiters),
+            cell(lock.note.as_ref()),
+        ]
+    };
+    table::render(
+        ["STATE", "LOCK", "SOURCE", "HOLDER", "AGE/MAXHOLD", "TOKEN", "WAITERS", "NOTE"],
+        locks.iter().map(row),
+    )
+}
+
+pub(super) async fn reminders(context: &Context) -> Result<()> {
+    let snapshot = context.snapshot().await?;
+    context.print(&snapshot.reminders, || reminders_table(&snapshot.reminders, snapshot.taken_at))?;
+    require_local(&snapshot)
+}
+
+pub(super) fn reminders_table(reminders: &[ReminderRow], now: Timestamp) -> String {
+    let row = |reminder: &ReminderRow| {
+        let streak = reminder.skip_streak.filter(|streak| *streak > 0);
+        let notes = [
+            reminder.late_ms.map(|late| format!("{late} late")),
+            streak.map(|streak| {
+                format!("skipped {streak} in a row{}", if reminder.skips_derived { " (derived)" } else { "" })
+            }),
+            reminder
+                .blocked_by
+                .as_ref()
+                .map(|run| format!("{} {run}", if streak.is_some() { "behind" } else { "run" })),
+            reminder.warning.clone(),
+            reminder.last_error.clone(),
+        ];
+        [
+            reminder.state().to_owned(),
+            reminder.name.clone(),
+            reminder.source.clone(),
+            cell(reminder.session.as_ref()),
+            cell(reminder.schedule.as_ref()),
+            cell(reminder.next_at.filter(|next| *next >= now).map(|next| format!("in {}", next.since(now)))),
+            cell(reminder.fired),
+            cell(reminder.skipped_duplicates),
+            cell(reminder.missed),
+            notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        ]
+    };
+    let header = ["STATE", "REMINDER", "SOURCE", "SESSION", "SCHEDULE", "NEXT", "FIRED", "SKIPS", "MISSED", "NOTE"];
+    table::render(header, reminders.iter().map(row))
+}

@@ -1,0 +1,54 @@
+//! `lock`. This process asks for the lock and then becomes the command, so the holder is the command.
+
+use std::process::Command;
+
+use clap::Args;
+
+use super::{Context, launch};
+use crate::api::wire::{self, Grant};
+use crate::model::{Error, LockRequest, Name, Result, Span, Token};
+use crate::os;
+
+/// `TOKEN TOKEN@HOME`: the locks that are held for this process, so that asking again does not wait for itself.
+const HELD: &str = "UNSTUCK_LOCKS_HELD";
+/// The engine ends a wait. This much later, one that is away can't keep it going.
+const SLACK: Span = Span::secs(5);
+
+#[derive(Args)]
+pub(super) struct LockArgs {
+    /// The lock
+    name: Name,
+    /// Flag the lock when held this long; if set, end the holder once another waits [default: 15m]
+    #[arg(long, value_name = "D")]
+    max_hold: Option<Span>,
+    /// Give up after waiting this long; 0s does not wait [default: 24h]
+    #[arg(long, value_name = "D")]
+    wait_for: Option<Span>,
+    /// The command, which gets the token in UNSTUCK_LOCK_TOKEN
+    #[arg(last = true, required = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
+    let words = launch::as_the_caller_would(args.command, None)?.command;
+    let (home, inherited) = (context.home.path().display().to_string(), std::env::var(HELD).unwrap_or_default());
+    let tokens = inherited.split_once('@').filter(|(_, of)| *of == home).map_or("", |(tokens, _)| tokens);
+    let asked = LockRequest {
+        lock: args.name,
+        run: context.own_run(),
+        pid: Some(std::process::id()),
+        max_hold: args.max_hold,
+        wait_for: args.wait_for,
+        within: tokens.split(' ').filter_map(|token| token.parse().ok()).map(Token).collect(),
+    };
+    let engine = context.engine_to_wait_on().await?;
+    let granted =
+        tokio::time::timeout((args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(), engine.post(wire::ACQUIRE, &asked));
+    let Grant { token, .. } =
+        granted.await.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
+
+    let (program, arguments) = words.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
+    let mut command = Command::new(program);
+    command.args(arguments).env("UNSTUCK_LOCK_TOKEN", token.to_string()).env(HELD, format!("{tokens} {token}@{home}"));
+    Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
+}

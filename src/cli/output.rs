@@ -1,0 +1,58 @@
+//! Results go to standard output and notices to standard error. Neither panics on a closed stream.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::model::{Error, Result, Timestamp, text};
+use crate::os;
+
+/// Writes and flushes.
+pub(super) fn try_write(bytes: &[u8]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(bytes).and_then(|()| out.flush())
+}
+
+/// A reader that has had enough, such as `head`, ends the command quietly.
+pub(super) fn write(text: &str) -> Result<()> {
+    match try_write(text.as_bytes()) {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        written => written.map_err(Error::doing("can't write the output")),
+    }
+}
+
+/// One line, made inert.
+pub(super) fn line(line: impl Display) -> Result<()> {
+    write(&format!("{}\n", text::inert(&line.to_string())))
+}
+
+/// One line of JSON. Characters that JSON allows but a terminal would act on are escaped too.
+pub(super) fn json_line(value: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(value).map_err(Error::doing("can't write JSON"))?;
+    if json.is_ascii() && !json.contains('\x7f') {
+        return Ok(json + "\n");
+    }
+    let mut safe = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        match c {
+            _ if text::is_active(c) => safe += &format!("\\u{:04x}", u32::from(c)),
+            _ => safe.push(c),
+        }
+    }
+    Ok(safe + "\n")
+}
+
+pub(super) fn json(value: &impl Serialize) -> Result<()> {
+    write(&json_line(value)?)
+}
+
+pub(super) fn notice(message: impl Display) {
+    let _ = writeln!(io::stderr(), "unstuck: {}", text::inert(&message.to_string()));
+}
+
+/// In this box's zone.
+pub(super) fn local_time(time: Timestamp) -> String {
+    static ZONE: std::sync::LazyLock<chrono_tz::Tz> = std::sync::LazyLock::new(os::local_zone);
+    time.utc().with_timezone(&*ZONE).format("%Y-%m-%d %H:%M:%S").to_string()
+}
