@@ -33,7 +33,7 @@ pub(crate) fn hostname() -> String {
 
 pub(crate) fn user() -> String {
     let named = ["USER", "LOGNAME"].into_iter().find_map(|key| std::env::var(key).ok());
-    named.unwrap_or_else(|| format!("uid {}", rustix::process::geteuid().as_raw()))
+    named.unwrap_or_else(|| super::user_name(super::uid()))
 }
 
 /// `TZ`, else the system's zone, else UTC.

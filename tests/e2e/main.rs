@@ -3,5 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod agents;
+mod api;
+mod crashes;
+mod engine;
+mod five_failures;
+mod inbox;
+mod input;
+mod locks;
+mod reminders;
 mod runs;
+mod storage;
 mod support;

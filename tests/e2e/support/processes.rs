@@ -13,6 +13,17 @@ pub fn is_alive(pid: u32) -> bool {
     stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
 }
 
+pub fn parent_of(pid: u32) -> u32 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    stat.rsplit_once(") ").unwrap().1.split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+/// The `pid` field of a row.
+#[track_caller]
+pub fn pid_of(row: &serde_json::Value) -> u32 {
+    u32::try_from(row["pid"].as_u64().unwrap()).unwrap()
+}
+
 /// `name` is as for kill(1): `KILL`, `STOP`.
 pub fn signal(pid: u32, name: &str) {
     Command::new("sh").args(["-c", &format!("kill -{name} {pid} 2>/dev/null")]).status().unwrap();

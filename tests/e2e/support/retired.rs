@@ -19,11 +19,7 @@ impl World {
 
         let ends: Vec<_> = self.events("run_ended").into_iter().filter(|event| event["run"] == run).collect();
         assert!(ends.len() == 1 && ends[0]["cause"] == outcome, "{ends:#?}");
-        let store = rusqlite::Connection::open_with_flags(
-            self.home.join("unstuck.db"),
-            rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
-        )
-        .unwrap();
+        let store = self.store();
         let stored =
             "SELECT (SELECT count(*) FROM runs WHERE id = ?1), (SELECT data ->> 'outcome' FROM history WHERE id = ?1)";
         let stored = store.query_row(stored, [run[1..].parse::<i64>().unwrap()], |row| {

@@ -167,9 +167,21 @@ impl World {
         (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap_or_else(|_| body.into()))
     }
 
+    /// Must succeed.
+    #[track_caller]
+    pub fn post(&self, path: &str, body: &Value) -> Value {
+        let (status, answer) = self.http(&format!("POST {path}"), "", &body.to_string());
+        assert_eq!(status, 200, "{path}: {answer}");
+        answer
+    }
+
+    pub fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.home.join("unstuck.db")).unwrap()
+    }
+
     #[track_caller]
     pub fn engine_pid(&self) -> u32 {
-        u32::try_from(self.http("GET /v1/engine", "", "").1["pid"].as_u64().unwrap()).unwrap()
+        super::pid_of(&self.http("GET /v1/engine", "", "").1)
     }
 
     /// `kill -9`, returning once it is gone.
