@@ -13,7 +13,7 @@ impl Engine {
 
         let named: BTreeSet<_> = sessions.iter().map(|spec| spec.name.clone()).collect();
         for id in self.state.sessions.ids_where(|session| session.declared && !named.contains(&session.name)) {
-            self.state.sessions.edit(id).into_iter().for_each(|session| session.declared = false);
+            self.state.sessions.update(id, |session| session.declared = false);
         }
         sessions.into_iter().for_each(|spec| self.declare_session(spec));
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::journal::entry;
-use super::records::{Watcher, next};
+use super::records::{Session, Watcher, next};
 use super::{Engine, Topic, Write};
 use crate::model::{Error, ErrorKind, EventKind, Message, ProcessId, Result, SessionId, WatcherId};
 
@@ -19,13 +19,19 @@ pub(crate) struct Subscription {
     pub watched: bool,
 }
 
+impl Session {
+    pub(super) fn inbox_is_full(&self) -> bool {
+        self.backlog() >= MAX_BACKLOG
+    }
+}
+
 impl Engine {
     /// Returns the message's `seq`, and the inbox that it is now in.
     pub fn send(&mut self, typed: &str, text: String) -> Result<(u64, Subscription)> {
         Message::check(&text)?;
         let id = self.find_session(typed)?;
         self.refuse_archived(id)?;
-        if self.session(id)?.backlog() >= MAX_BACKLOG {
+        if self.session(id)?.inbox_is_full() {
             return Err(Error::too_large(format!("{MAX_BACKLOG} messages already wait in {typed}")));
         }
         self.deliver(id, self.actor.clone(), text);

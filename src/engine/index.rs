@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::records::{Saved, Until};
+use super::records::{Claim, Saved, Until};
 use super::{Effect, Engine};
-use crate::model::{Name, NameIndex, ProcessId, ReminderId, RunId, SessionId, Token, WatcherId};
+use crate::model::{ClaimId, Name, NameIndex, ProcessId, ReminderId, RunId, SessionId, Token, WatcherId};
 
 /// For each key, a set of values.
 #[derive(Debug)]
@@ -43,9 +43,9 @@ pub(super) struct Index {
     pub leases: NameIndex<Token>,
     pub reminders_of: Groups<SessionId, ReminderId>,
     pub leases_of: Groups<RunId, Token>,
-    pub claims_of: Groups<RunId, crate::model::ClaimId>,
-    pub claims_on: Groups<Name, crate::model::ClaimId>,
-    /// A lock or a place in the queue was given up, or a claim was made.
+    pub claims_of: Groups<RunId, ClaimId>,
+    pub claims_on: Groups<Name, ClaimId>,
+    /// Something changed that may let a waiter go ahead.
     pub queue_moved: bool,
     pub awaiting_catch_up: BTreeSet<ReminderId>,
     pub catch_up_runs: BTreeSet<RunId>,
@@ -71,13 +71,28 @@ impl Index {
             }
         }
         for (token, lease) in state.leases.iter() {
-            lease.holder.run.into_iter().for_each(|run| index.leases_of.add(run, token));
+            if let Some(run) = lease.holder.run {
+                index.leases_of.add(run, token);
+            }
         }
         for (id, claim) in state.claims.iter() {
-            claim.holder.run.into_iter().for_each(|run| index.claims_of.add(run, id));
-            claim.locks.iter().for_each(|lock| index.claims_on.add(lock.clone(), id));
+            index.add_claim(id, claim);
         }
         index
+    }
+
+    pub fn add_claim(&mut self, id: ClaimId, claim: &Claim) {
+        if let Some(run) = claim.holder.run {
+            self.claims_of.add(run, id);
+        }
+        claim.locks.iter().for_each(|lock| self.claims_on.add(lock.clone(), id));
+    }
+
+    pub fn remove_claim(&mut self, id: ClaimId, claim: &Claim) {
+        if let Some(run) = claim.holder.run {
+            self.claims_of.remove(&run, id);
+        }
+        claim.locks.iter().for_each(|lock| self.claims_on.remove(lock, id));
     }
 }
 

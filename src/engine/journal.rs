@@ -84,6 +84,14 @@ impl Engine {
         self.record(entry(kind, message));
     }
 
+    pub(super) fn remove_watcher_rows(&mut self, session: &Name) {
+        self.out.changes.push(Change::Watchers {
+            source: LOCAL.to_owned(),
+            session: session.to_string(),
+            rows: vec![],
+        });
+    }
+
     pub(super) fn remove_row(&mut self, kind: RowKind, name: &Name) {
         self.out.changes.push(Change::Removed { kind, source: LOCAL.to_owned(), name: name.to_string() });
     }

@@ -2,15 +2,21 @@
 //!
 //! A driver calls [`Engine::step`] for each input, then takes the [`Output`], commits it, and only
 //! then carries out its effects. It calls [`Engine::tick`] in a step once a [`Deadline`] has come.
-//! A request that is refused changes nothing.
+//! If the commit fails, it hands the output to [`Engine::fall_back`]. A request that is refused changes nothing.
 
 mod actions;
 mod agenda;
+mod aim;
+mod claims;
 mod declare;
+mod ending;
+mod fallback;
 mod firing;
+mod guard;
 mod inbox;
 mod index;
 mod journal;
+mod limits;
 mod locks;
 mod output;
 mod preview;
@@ -18,10 +24,13 @@ mod records;
 mod recovery;
 mod registered;
 mod reminders;
+mod retries;
 mod rows;
 mod runs;
 mod sessions;
+mod slots;
 mod table;
+mod tally;
 mod verdict;
 mod watchdog;
 
@@ -29,13 +38,14 @@ mod watchdog;
 mod tests;
 
 pub(crate) use actions::{Acted, Awaited};
+pub(crate) use claims::Claimed;
 pub(crate) use inbox::Subscription;
-pub(crate) use locks::Claimed;
 pub(crate) use output::{Effect, Finished, Output, Start, Topic, Write};
 pub(crate) use records::{Holder, Saved};
 
-use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, Report, Span, Timestamp};
+use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, ReminderId, Report, Span, Timestamp};
 use agenda::{Agenda, Timer};
+use fallback::Unstored;
 use index::Index;
 
 /// The actor of whatever nobody asked for.
@@ -50,7 +60,7 @@ pub(crate) struct Engine {
     state: Saved,
     index: Index,
     timers: Agenda<Timer, Awake>,
-    slots: Agenda<crate::model::ReminderId, Timestamp>,
+    slots: Agenda<ReminderId, Timestamp>,
     out: Output,
     defaults: LimitsPatch,
     now: Now,
@@ -58,6 +68,7 @@ pub(crate) struct Engine {
     /// Slots that came before this are catch-ups.
     began_at: Timestamp,
     no_ends_before: Awake,
+    unstored: Unstored,
     /// A copy that only shows the store to a reader: it judges runs, but ends and starts none.
     looking: bool,
 }
@@ -75,7 +86,8 @@ impl Engine {
         if now.wall.since(self.now.wall) > now.awake.since(self.now.awake) + SLEEP_GAP {
             self.no_ends_before = now.awake + RESUME_GRACE;
         }
-        self.now = now;
+        // After the clock has stepped back, slots that come on time are no catch-ups.
+        (self.now, self.began_at) = (now, self.began_at.min(now.wall));
         actor.clone_into(&mut self.actor);
         let result = input(self);
         ENGINE.clone_into(&mut self.actor);
@@ -126,7 +138,8 @@ impl Engine {
         }
         for run in self.state.runs.take_unsettled() {
             self.reflag(run);
-            self.timers.set(Timer::Run(run), self.run_deadline(run));
+            // A deadline that was already past when it arose is not one that the engine slept through.
+            self.timers.set(Timer::Run(run), self.run_deadline(run).map(|due| due.max(self.now.awake)));
         }
         for token in self.state.leases.take_unsettled() {
             self.timers.set(Timer::Lease(token), self.lease_deadline(token));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Engine;
-use super::records::{Claim, Counters, Lease, Reminder, Run, Session, Watcher};
+use super::records::{Claim, Counters, Lease, Reminder, Run, Session, Stop, Watcher};
 use crate::model::{
     Change, ClaimId, Event, Launch, LaunchId, Message, PastRun, ProcessId, ReminderId, RunId, SessionId, Span, Token,
     WatcherId,
@@ -18,6 +18,8 @@ pub(crate) struct Output {
     pub changes: Vec<Change>,
     /// For requests that wait.
     pub topics: BTreeSet<Topic>,
+    /// The stops that stand even if the commit fails.
+    pub(super) kills: Vec<(RunId, Stop)>,
 }
 
 /// A record of `None` is a removal.
@@ -88,11 +90,6 @@ pub(crate) enum Topic {
 }
 
 impl Engine {
-    /// Takes out the effects that only ask after runs and processes, which need no commit.
-    pub fn take_inquiries(&mut self) -> Vec<Effect> {
-        self.out.effects.extract_if(.., |effect| matches!(effect, Effect::Adopt(..) | Effect::Watch(_))).collect()
-    }
-
     /// Everything since the last call. Rows are built only if someone will see them.
     pub fn take_output(&mut self, with_rows: bool) -> Output {
         let mut out = std::mem::take(&mut self.out);

@@ -1,7 +1,7 @@
 //! Says what an action would do, and pins it to the run or lease that was described.
 
 use super::Engine;
-use super::actions::Aimed;
+use super::aim::Aimed;
 use super::records::Again;
 use crate::model::{Action, Choice, Error, Preview, Result, RunId, SessionId, Token, UnlockMode, text};
 

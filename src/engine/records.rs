@@ -155,11 +155,25 @@ pub(crate) struct Run {
     pub judged_at: Awake,
     #[serde(skip)]
     pub probed_at: Option<Awake>,
+    /// Since when this engine has been there to hear a registered run.
+    #[serde(skip)]
+    pub adopted_at: Option<Awake>,
 }
 
 impl Run {
     pub(super) fn is_registered(&self) -> bool {
         self.origin.launch.is_none()
+    }
+
+    /// Says whether it is the first. A later one can only keep anything from following the run.
+    pub(super) fn take_stop(&mut self, stop: Stop) -> bool {
+        let is_first = self.stop.is_none();
+        match &mut self.stop {
+            Some(first) if stop.wanted => (first.wanted, first.then) = (true, None),
+            Some(_) => {}
+            None => (self.stop, self.phase) = (Some(stop), Phase::Stopping),
+        }
+        is_first
     }
 }
 
@@ -186,6 +200,20 @@ pub(crate) struct LockWaits {
     /// When the waits that are open began, or with none, when the last ended.
     pub edge: Awake,
     pub total: Millis,
+}
+
+impl LockWaits {
+    /// A wait began, or with `by` below zero, ended.
+    pub(super) fn count(&mut self, by: i32, now: Awake) {
+        let was_open = self.open > 0;
+        self.open = self.open.saturating_add_signed(by);
+        if was_open && self.open == 0 {
+            self.total += now.since(self.edge);
+        }
+        if was_open != (self.open > 0) {
+            self.edge = now;
+        }
+    }
 }
 
 /// The decision to end a run. The first one stands.

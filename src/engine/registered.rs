@@ -1,13 +1,20 @@
 //! Runs that live inside another program. That program is never signalled.
 
 use super::Engine;
-use super::records::Origin;
-use super::runs::End;
+use super::ending::End;
+use super::firing::Occasion;
+use super::journal::entry;
+use super::records::{Origin, Reminder, Run};
 use crate::model::{
-    Admission, Error, Name, Outcome, Phase, ProcessId, Registration, Reported, Result, RunId, Waiting, Word, text,
+    Admission, Error, EventKind, Name, Outcome, Phase, ProcessId, Registration, ReminderId, Reported, Result, RunId,
+    SessionId, Timestamp, Waiting, Word, text,
 };
 
 const MAX_NOTE_COLUMNS: usize = 500;
+
+fn brief(note: String) -> String {
+    text::fit(&text::inert(&note), MAX_NOTE_COLUMNS).into_owned()
+}
 
 impl Engine {
     pub fn register(&mut self, asked: &Registration, host: Option<ProcessId>) -> Result<Admission> {
@@ -33,20 +40,46 @@ impl Engine {
             return Ok(Admission { run: None, blocked_by: Some(blocker) });
         }
         let limits = self.limits_for(session, reminder, &asked.limits);
-        let run = self.begin_run(
-            session,
-            Origin { reminder, slot: reminder.map(|_| slot), ..Origin::default() },
-            limits,
-            None,
-        );
+        let origin = Origin { reminder, slot: reminder.map(|_| slot), ..Origin::default() };
+        let run = self.begin_run(session, origin, limits, None);
         self.follow(host.as_ref());
-        if let Some(record) = self.state.runs.edit(run) {
-            record.process = host;
-        }
+        self.state.runs.update(run, |run| run.process = host);
         if let Some(reminder) = reminder {
-            self.count_fire(reminder, slot, Some(run));
+            self.take_guard(reminder, run);
+            self.count_fire(reminder, slot, Some(run), Occasion::OnTime);
         }
         Ok(Admission { run: Some(run), blocked_by: None })
+    }
+
+    fn add_outside_reminder(&mut self, name: Name, session: SessionId) -> ReminderId {
+        let message = format!("another program began to ask the guard of reminder {name}");
+        let id = self.insert_reminder(name, session);
+        self.record(entry(EventKind::ReminderAdded, message).reminder(id));
+        id
+    }
+
+    fn check_outside_fire(&self, id: ReminderId, slot: Option<Timestamp>) -> Result<()> {
+        let Reminder { name, schedule, paused, last_slot, session, .. } = self.reminder(id)?;
+        self.refuse_archived(*session)?;
+        match slot {
+            _ if schedule.is_some() => {
+                Err(Error::refused(format!("reminder {name} is scheduled by the engine; use another name")))
+            }
+            _ if *paused => Err(Error::refused(format!("reminder {name} is paused"))),
+            Some(slot) if Some(slot) <= *last_slot => {
+                Err(Error::refused(format!("slot {slot} of reminder {name} has already come")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Spends a slot of a reminder that another program fires. Returns the run in its way, if any.
+    fn ask_guard(&mut self, id: ReminderId, session: SessionId, slot: Option<Timestamp>) -> Option<RunId> {
+        let reminder = self.state.reminders.edit(id)?;
+        reminder.last_slot = reminder.last_slot.max(slot);
+        let blocker = reminder.guard.map(|guard| guard.run).or(self.state.sessions.get(session)?.run)?;
+        self.count_skip(id, slot.unwrap_or(self.now.wall), blocker);
+        Some(blocker)
     }
 
     /// Whether the run is supervised, so that what it says belongs to its keeper.
@@ -66,7 +99,6 @@ impl Engine {
         let evidence = &mut run.evidence;
         (evidence.as_of, evidence.alive_at, evidence.progress_at) = (now, now, now);
         let waiting_since = evidence.waiting.take().map(|waiting| waiting.since);
-        let brief = |note: String| text::fit(&text::inert(&note), MAX_NOTE_COLUMNS).into_owned();
         match word {
             Word::Waiting(note) => {
                 evidence.waiting = Some(Waiting { since: waiting_since.unwrap_or(now), note: note.map(brief) })
@@ -84,16 +116,17 @@ impl Engine {
 
     /// The program says that the run is over. Saying so twice is no error.
     pub fn end_registered(&mut self, id: RunId, ok: bool, why: Option<String>) -> Result<()> {
-        if self.state.runs.get(id).is_none() && id.0 <= self.state.counters.run {
+        if self.has_ended(id) {
             return Ok(());
         }
-        let why = why.map(|why| text::fit(&text::inert(&why), MAX_NOTE_COLUMNS).into_owned());
-        let (outcome, why) = match &self.registered(id)?.stop {
+        let run = self.registered(id)?;
+        let reported_failure = run.evidence.reported.is_some_and(|reported| !reported.ok);
+        let (outcome, why) = match run.stop {
             Some(_) => self.outcome_of_stop(id),
-            None if ok => (Outcome::Succeeded, why),
-            None => (Outcome::Failed, why),
+            None if ok && !reported_failure => (Outcome::Succeeded, why.map(brief)),
+            None => (Outcome::Failed, why.map(brief)),
         };
-        self.end_run(id, End { outcome, why, exit: None, at: self.now.awake });
+        self.end_run(id, End::at(self.now.awake, outcome, why));
         Ok(())
     }
 
@@ -101,7 +134,7 @@ impl Engine {
     pub(super) fn revoke_registered(&mut self, id: RunId) {
         let (outcome, why) = self.outcome_of_stop(id);
         let why = why.map(|why| format!("{why}; revoked, since its program did not confirm"));
-        self.end_run(id, End { outcome, why, exit: None, at: self.now.awake });
+        self.end_run(id, End::at(self.now.awake, outcome, why));
     }
 
     pub(super) fn lose_runs_hosted_by(&mut self, process: &ProcessId) {
@@ -111,7 +144,7 @@ impl Engine {
     }
 
     pub(super) fn lose_registered(&mut self, id: RunId, why: String) {
-        self.end_run(id, End { outcome: Outcome::Lost, why: Some(why), exit: None, at: self.now.awake });
+        self.end_run(id, End::at(self.now.awake, Outcome::Lost, Some(why)));
     }
 
     fn outcome_of_stop(&self, id: RunId) -> (Outcome, Option<String>) {
@@ -125,7 +158,7 @@ impl Engine {
         (outcome, stop.map(|stop| stop.why.clone()))
     }
 
-    fn registered(&self, id: RunId) -> Result<&super::records::Run> {
+    fn registered(&self, id: RunId) -> Result<&Run> {
         let run = self.run(id)?;
         if !run.is_registered() {
             return Err(Error::refused(format!("{id} is a supervised run; it ends when its command does")));

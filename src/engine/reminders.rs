@@ -4,8 +4,8 @@ use super::Engine;
 use super::journal::entry;
 use super::records::{Reminder, Tally, next};
 use crate::model::{
-    Done, Error, EventKind, Launch, LimitsPatch, Message, Name, Overlap, ReminderId, ReminderPatch, ReminderSpec,
-    Result, RowKind, Schedule, SessionId, Span, Timestamp, WhenCold,
+    Done, Error, ErrorKind, EventKind, Launch, LimitsPatch, Message, Name, Overlap, ReminderId, ReminderPatch,
+    ReminderSpec, Result, RowKind, Schedule, SessionId, Span, Timestamp, WhenCold,
 };
 
 pub(super) const DEFAULT_CATCH_UP: Span = Span::secs(3600);
@@ -29,7 +29,9 @@ impl Engine {
         }
         let first = spec.schedule.first(self.now.wall)?;
         let target = self.target_of(&spec)?;
-        self.index.sessions.exact(target.as_str()).map(|session| self.refuse_archived(session)).transpose()?;
+        if let Some(session) = self.index.sessions.exact(target.as_str()) {
+            self.refuse_archived(session)?;
+        }
         let session = self.ensure_session(&target);
         let id = self.insert_reminder(spec.name.clone(), session);
         let paused = spec.paused;
@@ -46,7 +48,7 @@ impl Engine {
         let known = match &spec.session {
             None => self.index.sessions.exact(spec.name.as_str()),
             Some(typed) => match self.find_session(typed) {
-                Err(error) if error.kind == crate::model::ErrorKind::NotFound && spec.launch.is_some() => {
+                Err(error) if error.kind == ErrorKind::NotFound && spec.launch.is_some() => {
                     return typed.parse();
                 }
                 found => Some(found?),
@@ -111,7 +113,9 @@ impl Engine {
             reminder.overlap = patch.overlap.unwrap_or(reminder.overlap);
             reminder.when_cold = patch.when_cold.unwrap_or(reminder.when_cold);
             reminder.catch_up = patch.catch_up.unwrap_or(reminder.catch_up);
-            patch.schedule.into_iter().for_each(|schedule| reschedule(reminder, schedule, first));
+            if let Some(schedule) = patch.schedule {
+                reschedule(reminder, schedule, first);
+            }
         }
         if patch.launch.is_some() || patch.message.is_some() {
             self.set_payload(id, patch.launch, patch.message);
@@ -127,10 +131,8 @@ impl Engine {
         let old = std::mem::replace(&mut reminder.launch, launch);
         reminder.message = message;
         let Some(session) = self.state.sessions.edit(reminder.session).filter(|_| launch.is_some()) else { return };
-        if session.launch.is_none()
-            || session.launch == old
-            || (reminder.owns_session && old.is_none() && !session.declared)
-        {
+        let takes_over = reminder.owns_session && old.is_none() && !session.declared;
+        if session.launch.is_none() || session.launch == old || takes_over {
             (session.launch, session.last_reminder) = (launch, Some(id));
         }
     }
@@ -159,6 +161,10 @@ impl Engine {
         self.record(entry(EventKind::ReminderRemoved, format!("reminder {name} removed")).reminder(id));
         if let Some(reminder) = self.state.reminders.remove(id) {
             self.index.reminders_of.remove(&reminder.session, id);
+            // The row of its run names it.
+            if let Some(guard) = reminder.guard {
+                self.state.runs.touch(guard.run);
+            }
         }
         self.index.reminders.remove(&name);
         self.index.awaiting_catch_up.remove(&id);

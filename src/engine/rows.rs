@@ -1,11 +1,13 @@
 //! Shows the engine's records as rows. Every state is derived here.
 
+use std::collections::BTreeMap;
+
 use super::records::{Again, Run};
-use super::{Engine, verdict};
+use super::{Engine, Write, verdict};
 use crate::model::{
-    Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, Phase, ReminderId,
-    ReminderRow, Result, RunId, RunRow, RunStatus, SessionId, SessionRow, SessionState, Snapshot, Token, WatcherRow,
-    WatcherState,
+    Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, PastRun, Phase, ReminderId,
+    ReminderRow, Result, RunId, RunRow, RunStatus, SessionId, SessionRow, SessionState, Snapshot, StuckReason, Token,
+    WatcherRow, WatcherState,
 };
 
 /// A slot that has not been handled after this long shows as overdue.
@@ -78,9 +80,8 @@ impl Engine {
     pub(super) fn ends_in(&self, id: RunId, now: Awake) -> Option<Millis> {
         let run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active && !self.looking)?;
         // A looping run keeps putting off its silence, so that is not what will end it.
-        let applies = |limit: &verdict::Limit| {
-            limit.rule != verdict::Rule::Silent || run.reason != Some(crate::model::StuckReason::Looping)
-        };
+        let applies =
+            |limit: &verdict::Limit| limit.rule != verdict::Rule::Silent || run.reason != Some(StuckReason::Looping);
         let earliest = self.limits_of(id).into_iter().filter(applies).map(|limit| limit.ends_at).min();
         earliest.filter(|at| *at != Awake::NEVER).map(|at| at.since(now))
     }
@@ -173,9 +174,9 @@ impl Engine {
     }
 
     /// The runs that a copy made by `look` found to have ended.
-    pub fn seen_to_end(&self) -> std::collections::BTreeMap<RunId, crate::model::PastRun> {
+    pub fn seen_to_end(&self) -> BTreeMap<RunId, PastRun> {
         let finished = self.out.writes.iter().filter_map(|write| match write {
-            super::Write::Finished(finished) => Some((finished.id, finished.run.clone())),
+            Write::Finished(finished) => Some((finished.id, finished.run.clone())),
             _ => None,
         });
         finished.collect()

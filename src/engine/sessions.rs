@@ -1,12 +1,12 @@
 //! Sessions: finding, creating, running, archiving, renaming and deleting them.
 
+use super::ending::Order;
 use super::journal::entry;
 use super::records::{Origin, Run, Session, next};
-use super::runs::Order;
 use super::{Engine, Write};
 use crate::model::{
-    Change, Done, Error, EventKind, LOCAL, Launch, LaunchId, Limits, LimitsPatch, Name, Outcome, ReminderId, Result,
-    RowKind, RunId, SessionId, SessionSpec, Timestamp, text,
+    Change, Done, Error, EventKind, LOCAL, Launch, LaunchId, Limits, LimitsPatch, Name, Outcome, Result, RowKind,
+    RunId, SessionId, SessionSpec, Timestamp, text,
 };
 
 impl Engine {
@@ -19,10 +19,22 @@ impl Engine {
     }
 
     pub(super) fn run(&self, id: RunId) -> Result<&Run> {
-        self.state.runs.get(id).ok_or_else(|| match id.0 {
-            number if (1..=self.state.counters.run).contains(&number) => Error::refused(format!("run {id} has ended")),
-            _ => Error::not_found(format!("there is no run {id}")),
-        })
+        match self.state.runs.get(id) {
+            Some(run) => Ok(run),
+            None if self.has_ended(id) => Err(Error::refused(format!("run {id} has ended"))),
+            None => Err(Error::not_found(format!("there is no run {id}"))),
+        }
+    }
+
+    pub(super) fn has_ended(&self, id: RunId) -> bool {
+        (1..=self.state.counters.run).contains(&id.0) && self.state.runs.get(id).is_none()
+    }
+
+    /// The rows of a session's reminders name the session, and the run that is in their way.
+    pub(super) fn touch_reminders_of(&mut self, session: SessionId) {
+        for reminder in self.index.reminders_of.of(&session) {
+            self.state.reminders.touch(reminder);
+        }
     }
 
     /// The session of exactly this name, created if there is none.
@@ -58,18 +70,6 @@ impl Engine {
         let id = LaunchId(next(&mut self.state.counters.other));
         self.out.writes.push(Write::Launch(id, launch));
         id
-    }
-
-    /// What is `given` wins over the reminder's limits, then the session's, then the defaults.
-    pub(super) fn limits_for(&self, session: SessionId, reminder: Option<ReminderId>, given: &LimitsPatch) -> Limits {
-        let reminder = reminder.and_then(|id| self.state.reminders.get(id));
-        let mut limits = reminder.map_or_else(|| given.clone(), |reminder| given.over(&reminder.limits));
-        // A one-off `run` in a reminder's own session must not change how the reminder's runs end.
-        let inherits = |session: &&Session| session.declared || reminder.is_none_or(|reminder| !reminder.owns_session);
-        if let Some(session) = self.state.sessions.get(session).filter(inherits) {
-            limits = limits.over(&session.limits);
-        }
-        limits.over(&self.defaults).resolve(reminder.is_some())
     }
 
     /// Creates or updates the session and starts a run. A new command brings its own limits.
@@ -149,7 +149,8 @@ impl Engine {
             self.retire_watcher(watcher, "its session was archived");
         }
         if let Some(run) = run {
-            self.stop_run(run, Order::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor)));
+            let order = Order::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor));
+            self.stop_run(run, order.once_stored());
         }
     }
 
@@ -176,17 +177,11 @@ impl Engine {
             session.name = to.clone();
             session.run
         });
-        self.out.changes.push(Change::Watchers {
-            source: LOCAL.to_owned(),
-            session: from.to_string(),
-            rows: Vec::new(),
-        });
+        self.remove_watcher_rows(&from);
         self.out.changes.push(Change::Renamed { source: LOCAL.to_owned(), from: from.to_string(), to: to.to_string() });
-        for reminder in self.index.reminders_of.of(&id) {
-            self.state.reminders.touch(reminder);
-        }
-        for token in run.map(|run| self.index.leases_of.of(&run)).unwrap_or_default() {
-            self.state.leases.touch(token);
+        self.touch_reminders_of(id);
+        if let Some(run) = run {
+            self.touch_leases_of(run);
         }
         let message = format!("renamed {from} to {to}");
         self.record(entry(EventKind::SessionRenamed, &message).session(id));
@@ -212,11 +207,7 @@ impl Engine {
         self.state.sessions.remove(id);
         self.index.sessions.remove(&session.name);
         self.remove_row(RowKind::Session, &session.name);
-        self.out.changes.push(Change::Watchers {
-            source: LOCAL.to_owned(),
-            session: session.name.to_string(),
-            rows: Vec::new(),
-        });
+        self.remove_watcher_rows(&session.name);
         self.record(entry(EventKind::SessionDeleted, &message));
         Ok(Done::saying(message))
     }

@@ -42,6 +42,10 @@ impl<Id: Copy + Ord, Record> Table<Id, Record> {
         self.records.len()
     }
 
+    pub(super) fn ids(&self) -> Vec<Id> {
+        self.records.keys().copied().collect()
+    }
+
     pub(super) fn ids_where(&self, wanted: impl Fn(&Record) -> bool) -> Vec<Id> {
         self.iter().filter(|(_, record)| wanted(record)).map(|(id, _)| id).collect()
     }
@@ -62,6 +66,13 @@ impl<Id: Copy + Ord, Record> Table<Id, Record> {
             self.unsaved.insert(id);
         }
         self.touch(id)
+    }
+
+    /// Edits the record, if there is one.
+    pub(super) fn update(&mut self, id: Id, change: impl FnOnce(&mut Record)) {
+        if let Some(record) = self.edit(id) {
+            change(record);
+        }
     }
 
     /// For a change that a restart may forget, such as a beat, or one in what the record refers to.

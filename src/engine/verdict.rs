@@ -95,15 +95,15 @@ pub(super) fn limits_of<'a>(run: &Run, leases: impl Iterator<Item = (&'a Lease, 
     }
     for (lease, is_wanted) in leases {
         let ends = is_wanted && lease.max_hold_is_set && set.auto_kill != Span::NEVER;
-        limits.push(Limit::flagging(
-            Rule::LockOverdue,
-            lease.granted,
-            lease.max_hold,
-            if ends { Span::ZERO } else { Span::NEVER },
-        ));
+        let then_ends_after = if ends { Span::ZERO } else { Span::NEVER };
+        limits.push(Limit::flagging(Rule::LockOverdue, lease.granted, lease.max_hold, then_ends_after));
     }
     for limit in &mut limits {
         limit.ends_at = (limit.ends_at + run.extension).max(run.spared_until);
+        // It may have spoken while no engine listened, so it gets the time to speak again.
+        if let (Rule::Silent | Rule::WaitLimit, Some(adopted_at)) = (limit.rule, run.adopted_at) {
+            limit.ends_at = limit.ends_at.max(adopted_at + set.stall.min(limit.allowed));
+        }
     }
     limits.sort_by_key(|limit| (limit.rule, limit.flags_at));
     limits

@@ -1,9 +1,9 @@
 //! Judges runs against their limits. No verdict is given before fresh evidence is in.
 
+use super::ending::Order;
 use super::journal::entry;
-use super::runs::Order;
 use super::verdict::{self, Limit, Rule};
-use super::{Effect, Engine};
+use super::{Effect, Engine, Topic};
 use crate::model::{Awake, EventKind, Evidence, Millis, Outcome, Phase, RunId, Span, StuckReason};
 
 /// How long to wait for evidence before asking again.
@@ -15,8 +15,7 @@ impl Engine {
     pub(super) fn limits_of(&self, id: RunId) -> Vec<Limit> {
         let Some(run) = self.state.runs.get(id) else { return Vec::new() };
         let leases = self.index.leases_of.of(&id).into_iter().filter_map(|token| self.state.leases.get(token));
-        let mut limits =
-            verdict::limits_of(run, leases.map(|lease| (lease, self.index.claims_on.count(&lease.lock) > 0)));
+        let mut limits = verdict::limits_of(run, leases.map(|lease| (lease, self.is_wanted(&lease.lock))));
         for limit in &mut limits {
             limit.ends_at = limit.ends_at.max(self.no_ends_before);
         }
@@ -56,18 +55,23 @@ impl Engine {
                 self.out.effects.push(Effect::Probe(id));
             }
             // A start or a stop that has gone unanswered is sent again; neither can act twice.
-            _ => self.pursue(id, true),
+            _ => self.pursue(id),
         }
     }
 
     pub(super) fn weigh(&mut self, id: RunId, evidence: Evidence) {
         let as_of = evidence.as_of;
         let Some(run) = self.state.runs.touch(id).filter(|run| as_of >= run.evidence.as_of) else { return };
+        let wait_changed = (&evidence.waiting, evidence.waited) != (&run.evidence.waiting, run.evidence.waited);
         run.evidence = evidence;
         if run.phase == Phase::Active {
             run.probed_at = run.probed_at.filter(|&asked| asked > as_of);
-            self.judge(id, as_of, |_| true);
         }
+        // Waits put off the timeout, which the next engine may have to judge with no word from the keeper.
+        if wait_changed {
+            self.state.runs.edit(id);
+        }
+        self.judge(id, as_of, |_| true);
     }
 
     /// With no word from the keeper a run is flagged, but silence can't be held against it.
@@ -82,13 +86,8 @@ impl Engine {
         self.reflag(id);
         let breached = self.limits_of(id).into_iter().find(|limit| limit.ends_at <= at && may_end(limit.rule));
         if let Some(limit) = breached.filter(|_| !self.looking) {
-            let order = Order {
-                outcome: Outcome::TimedOut,
-                rule: limit.rule.word(),
-                why: limit.describe(at),
-                measured: Some((limit.value(at), limit.allowed)),
-            };
-            self.stop_run(id, order);
+            let order = Order::new(Outcome::TimedOut, limit.rule.word(), limit.describe(at));
+            self.stop_run(id, order.measured(limit.value(at), limit.allowed));
         }
     }
 
@@ -122,20 +121,18 @@ impl Engine {
             stop.survivors = Some(pids);
         }
         self.set_reason(id, Some(StuckReason::Unkillable));
-        self.out.topics.insert(super::Topic::Run(id));
+        self.out.topics.insert(Topic::Run(id));
         let message = format!("{id} is still there after KILL (pid {listed}); its locks and guard stay held");
         self.record(entry(EventKind::KillFailed, message).cause("unkillable").run(id));
     }
 
     fn set_reason(&mut self, id: RunId, reason: Option<StuckReason>) {
-        if let Some(run) = self.state.runs.edit(id) {
-            run.reason = reason;
-        }
+        self.state.runs.update(id, |run| run.reason = reason);
     }
 
     /// Sends a start or a stop (again), and expects an answer.
-    pub(super) fn pursue(&mut self, id: RunId, may_start: bool) {
-        let start = self.start_order(id).filter(|_| may_start);
+    pub(super) fn pursue(&mut self, id: RunId) {
+        let start = self.start_order(id);
         let Some(run) = self.state.runs.touch(id) else { return };
         run.probed_at = Some(self.now.awake);
         self.out.effects.push(Effect::Adopt(id, start.filter(|_| run.phase == Phase::Starting)));

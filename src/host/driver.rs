@@ -12,7 +12,7 @@ use super::view::{View, Warnings};
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
 use crate::home::Home;
-use crate::model::{Awake, Change, Error, EventKind, Exit, LimitsPatch, PastRun, Report, Result, RunId, Span, VERSION};
+use crate::model::{Awake, Change, Declared, Error, EventKind, Exit, PastRun, Report, Result, RunId, Span, VERSION};
 use crate::os;
 use crate::runner::{self, Runner};
 use crate::store::{Answered, Opened, Store, StoreError};
@@ -37,14 +37,15 @@ pub(super) struct Driver {
     pub after_commit: Vec<AfterCommit>,
     pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
     home: Home,
-    defaults: LimitsPatch,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
     /// Ends that were seen but could not be committed.
     unrecorded: BTreeMap<RunId, PastRun>,
     rests_until: Option<Awake>,
-    /// A reloaded engine's questions about its runs, kept until the rest is over.
-    inquiries: Vec<Effect>,
+    /// What the config declares, from the step that applies it until its commit.
+    declaring: Option<Declared>,
+    /// The same after that commit failed, to be applied again after the rest.
+    undeclared: Option<Declared>,
     /// A commit failed and so did the reload, so nothing may be written on top.
     is_ahead_of_store: bool,
 }
@@ -77,7 +78,7 @@ impl Driver {
         // A new or restored store must not hand out the id of a run that has a folder.
         saved.counters.run = saved.counters.run.max(home.run_folders().map(|(run, _)| run.0).max().unwrap_or(0));
         let defaults = config.declared.defaults.clone();
-        let mut engine = Engine::recover(saved, defaults.clone(), os::boot(), os::now());
+        let mut engine = Engine::recover(saved, defaults, os::boot(), os::now());
         let started = format!("engine {VERSION} started as pid {}", std::process::id());
         let started = set_aside.iter().fold(started, |started, damage| format!("{started}; {damage}"));
         engine.step(os::now(), ENGINE, |engine| engine.note(EventKind::EngineStarted, started));
@@ -91,12 +92,12 @@ impl Driver {
             after_commit: Vec::new(),
             waiters: HashMap::new(),
             home,
-            defaults,
             runs_per_session: config.retention.runs_per_session,
             reports,
             unrecorded: BTreeMap::new(),
             rests_until: None,
-            inquiries: Vec::new(),
+            declaring: None,
+            undeclared: None,
             is_ahead_of_store: false,
         }
     }
@@ -128,7 +129,10 @@ impl Driver {
             }
             if !stop && self.rests_until.is_none_or(|until| until <= os::awake()) {
                 self.rests_until = None;
-                std::mem::take(&mut self.inquiries).into_iter().for_each(|effect| self.dispatch(effect));
+                self.engine.take_inquiries().into_iter().for_each(|effect| self.dispatch(effect));
+                if let Some(declared) = self.undeclared.take() {
+                    self.declare(declared);
+                }
                 self.engine.step(os::now(), ENGINE, Engine::tick);
             }
             self.commit();
@@ -155,9 +159,8 @@ impl Driver {
     pub fn configure(&mut self, config: Config) {
         let mut problems = config.problems;
         if !config.broken {
-            (self.defaults, self.runs_per_session) =
-                (config.declared.defaults.clone(), config.retention.runs_per_session);
-            problems.extend(self.engine.step(os::now(), "config", |engine| engine.declare(config.declared)));
+            self.runs_per_session = config.retention.runs_per_session;
+            problems.extend(self.declare(config.declared));
         }
         if let Some(path) = config.path {
             let loaded =
@@ -166,6 +169,11 @@ impl Driver {
         }
         self.warnings.config = problems;
         self.publish_source();
+    }
+
+    fn declare(&mut self, declared: Declared) -> Vec<String> {
+        (self.declaring, self.undeclared) = (Some(declared.clone()), None);
+        self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 
     fn commit(&mut self) {
@@ -183,6 +191,9 @@ impl Driver {
             }
             Err(cause) => Err(self.failed(output, &cause)),
         };
+        if let (Some(declared), Err(_)) = (self.declaring.take(), &result) {
+            self.undeclared = Some(declared);
+        }
         self.after_commit.drain(..).for_each(|reply| reply(&result));
     }
 
@@ -216,32 +227,12 @@ impl Driver {
         if matches!(cause, StoreError::Damaged(_)) {
             Store::mark_suspect(&self.home);
         }
-        self.is_ahead_of_store = match self.store.load() {
-            Ok(saved) => {
-                self.engine = Engine::recover(saved, self.defaults.clone(), os::boot(), os::now());
-                self.inquiries = self.engine.take_inquiries();
-                false
-            }
-            Err(cause) => {
-                tracing::error!("can't reload the engine: {cause}");
-                true
-            }
-        };
+        let stored = self.store.load().inspect_err(|cause| tracing::error!("can't reload the engine: {cause}")).ok();
+        self.is_ahead_of_store = stored.is_none();
+        let salvage = self.engine.fall_back(output, stored, os::now());
         self.rests_until.get_or_insert(os::awake() + REST);
-        for effect in output.effects {
-            match effect {
-                Effect::Stop { run, .. } | Effect::Probe(run) if self.engine.run_status(run).is_none() => {}
-                Effect::Stop { .. } | Effect::StopProcess { .. } | Effect::Probe(_) => self.dispatch(effect),
-                Effect::Start(_) | Effect::Adopt(..) | Effect::Release(_) | Effect::Watch(_) | Effect::Unwatch(_) => {}
-            }
-        }
-        for write in output.writes {
-            if let Write::Finished(finished) = write
-                && self.engine.run_status(finished.id).is_some()
-            {
-                self.unrecorded.insert(finished.id, finished.run);
-            }
-        }
+        salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
+        self.unrecorded.extend(salvage.ended.into_iter().map(|finished| (finished.id, finished.run)));
         self.waiters.clear();
         self.warnings.store = Some(format!("{error}; kills still work, but nothing starts"));
         self.publish_source();

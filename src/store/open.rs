@@ -111,14 +111,14 @@ fn version(db: &Connection) -> Result<usize> {
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
     let version = usize::try_from(pragma("user_version")?).unwrap_or(usize::MAX);
+    if tables > 0 && pragma("application_id")? != APPLICATION_ID {
+        return Err(StoreError::Other("it is another program's database".to_owned()));
+    }
     if version > MIGRATIONS.len() {
         let known = MIGRATIONS.len();
         return Err(StoreError::Other(format!(
             "it is from a newer unstuck (format {version}; this one reads up to {known}), so upgrade"
         )));
-    }
-    if tables > 0 && pragma("application_id")? != APPLICATION_ID {
-        return Err(StoreError::Other("it is another program's database".to_owned()));
     }
     Ok(version)
 }

@@ -1,0 +1,64 @@
+//! Which limits a run gets, and how an operator changes them.
+
+use super::Engine;
+use super::journal::entry;
+use super::records::Session;
+use crate::model::{Done, EventKind, Limits, LimitsPatch, Millis, Phase, ReminderId, Result, RunId, SessionId, Span};
+
+impl Engine {
+    /// What is `given` wins over the reminder's limits, then the session's, then the defaults.
+    pub(super) fn limits_for(&self, session: SessionId, reminder: Option<ReminderId>, given: &LimitsPatch) -> Limits {
+        let reminder = reminder.and_then(|id| self.state.reminders.get(id));
+        let mut limits = reminder.map_or_else(|| given.clone(), |reminder| given.over(&reminder.limits));
+        // A one-off `run` in a reminder's own session must not change how the reminder's runs end.
+        let inherits = |session: &&Session| session.declared || reminder.is_none_or(|reminder| !reminder.owns_session);
+        if let Some(session) = self.state.sessions.get(session).filter(inherits) {
+            limits = limits.over(&session.limits);
+        }
+        limits.over(&self.defaults).resolve(reminder.is_some())
+    }
+
+    pub(super) fn extend(&mut self, id: RunId, by: Span) -> Result<Done> {
+        let now = self.now.awake;
+        if let Some(run) = self.state.runs.edit(id) {
+            run.extension += by.finite().unwrap_or(Millis(u64::MAX));
+            run.spared_until = run.spared_until.max(now) + by;
+        }
+        for claim in self.index.claims_of.of(&id) {
+            self.state.claims.update(claim, |claim| claim.until = claim.until + by);
+        }
+        let message = match (by.finite(), self.ends_in(id, now)) {
+            (Some(_), Some(left)) => {
+                format!("gave {} {by} more; if nothing changes it is ended in {left}", self.describe_run(id)?)
+            }
+            (Some(_), None) => format!("gave {} {by} more", self.describe_run(id)?),
+            (None, _) => format!("{} will not be ended automatically", self.describe_run(id)?),
+        };
+        self.record(entry(EventKind::RunExtended, &message).run(id));
+        Ok(Done::saying(message))
+    }
+
+    /// Changes the session's limits, those of the reminder that it exists for, and its run's.
+    pub(super) fn set_limits(&mut self, id: SessionId, patch: &LimitsPatch) -> Result<Done> {
+        let run = self.session(id)?.run;
+        let running_for = run.and_then(|run| self.state.runs.get(run)?.origin.reminder);
+        let concerned =
+            self.reminders_in(id).filter(|(id, reminder)| reminder.owns_session || Some(*id) == running_for);
+        for id in concerned.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.state.reminders.update(id, |reminder| reminder.limits = patch.over(&reminder.limits));
+        }
+        self.state.sessions.update(id, |session| session.limits = patch.over(&session.limits));
+        if let Some(record) = run.and_then(|run| self.state.runs.edit(run)).filter(|run| run.phase != Phase::Stopping) {
+            record.limits.adjust(patch);
+        }
+        for token in run.map(|run| self.index.leases_of.of(&run)).unwrap_or_default() {
+            if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
+                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
+            }
+        }
+        let (limits, _) = self.settings(id)?;
+        let message = format!("changed the limits of {}; a run is {}", self.session(id)?.name, limits.ending());
+        self.record(entry(EventKind::SessionChanged, &message).session(id));
+        Ok(Done::saying(message))
+    }
+}
