@@ -10,6 +10,7 @@ mod five_failures;
 mod inbox;
 mod input;
 mod locks;
+mod openclaw;
 mod reminders;
 mod runs;
 mod storage;

@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::SYSTEM;
-use crate::sources::files;
 use crate::sources::findings::user_home;
-
-pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
+use crate::sources::{Env, files};
 
 const CONFIG_NAMES: [&str; 2] = ["openclaw.json", "clawdbot.json"];
 
 /// Every state folder that is in use, with the name of its source.
-pub(in crate::sources) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
+pub(in crate::sources) fn discover(env: Env) -> Vec<(String, PathBuf)> {
     let mut found: Vec<_> = default_root(env).map(|root| ("openclaw".to_owned(), root)).into_iter().collect();
     for folder in home(env).and_then(|home| files::list(&home).ok()).unwrap_or_default() {
         let profile = folder.file_name().and_then(|name| name.to_str()?.strip_prefix(".openclaw-"));

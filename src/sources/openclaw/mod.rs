@@ -44,7 +44,7 @@ pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
 }
 
 impl OpenClaw {
-    fn new(spec: SourceSpec, env: discover::Env) -> Self {
+    fn new(spec: SourceSpec, env: super::Env) -> Self {
         Self { reader: state::Reader::new(Install::at(&spec.path, env)), spec }
     }
 

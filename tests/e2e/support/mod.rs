@@ -2,6 +2,7 @@
 
 mod processes;
 mod retired;
+pub mod screen;
 mod world;
 
 use std::time::{Duration, Instant};
