@@ -13,8 +13,7 @@ pub(super) fn of(picture: &Picture, session: &str) -> Result<Detail> {
 
 fn output(picture: &Picture, key: &str) -> Result<Vec<String>> {
     let state = &picture.state;
-    let mut registries = state.agents.iter().filter_map(|agent| Some((agent, agent.registry.as_ref()?.get(key)?)));
-    let Some((agent, entry)) = registries.next() else { return Ok(Vec::new()) };
+    let Some((agent, entry)) = state.find(key) else { return Ok(Vec::new()) };
     // The row of a cron run in the JSON generation names no transcript, but its lock does.
     let locked = picture.locks.iter().find(|lock| lock.session.as_deref() == Some(key));
     let Some(file) = entry.transcript().or_else(|| locked.map(|lock| lock.file.transcript.clone())) else {

@@ -34,7 +34,7 @@ fn a_hung_run_is_seen_and_ended(release: &str, locks: usize) {
     real.send(KEY, HANG);
     export_once(&real, "it live", |snapshot| snapshot["counts"]["live"] == 1);
     let snapshot = export_once(&real, "it stuck", |snapshot| snapshot["counts"]["stuck"] == 1);
-    assert_eq!(row(&snapshot, "sources", "openclaw")["verified"], true);
+    assert_eq!(row(&snapshot, "sources", "openclaw")["running"], true);
     assert_eq!(snapshot["locks"].as_array().unwrap().len(), locks);
 
     let mut screen = Screen::open(&unstuck(&real), 160, 30);
@@ -58,7 +58,9 @@ fn a_job_is_run_and_cancelled(real: &Real) {
     let id = real.call("cron.add", &job)["id"].take();
     real.call("cron.run", &json!({"id": id, "mode": "force"}));
     let key = format!("agent:main:cron:{}", id.as_str().unwrap());
-    export_once(real, "the job live", |snapshot| snapshot["sessions"][0]["run"]["reminder"] == id);
+    // The title comes with the job's own row, which a run that is ended at once never gets.
+    let is_live = |session: &Value| session["run"]["reminder"] == id && session["title"].is_string();
+    export_once(real, "the job live", |snapshot| is_live(&snapshot["sessions"][0]));
     let said = |verb: &str| String::from_utf8(succeed(unstuck(real).args([verb, &key]))).unwrap();
     says(&said("kill"), "terminated run");
     assert!(real.call("cron.get", &json!({"id": id}))["state"]["runningAtMs"].is_null());

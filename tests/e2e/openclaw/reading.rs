@@ -132,6 +132,31 @@ fn slots_that_pass_under_a_running_job_show_as_derived_skips() {
 }
 
 #[test]
+fn a_job_that_came_due_with_a_hung_one_is_held_back_and_not_stuck() {
+    let case = Case::new(Generation::Json);
+    let (folder, marked_at) = (&case.folder, ago(31 * MINUTE));
+    folder.set_gateway(Process::alive());
+    for id in ["answered", "cancelled", "hung", "queued"] {
+        folder.job(id, json!({}));
+        if id != "queued" {
+            folder.start_job(id, &format!("agent:main:cron:{id}"), 30 * MINUTE);
+        }
+        folder.patch_job_state(id, json!({"runningAtMs": marked_at}));
+    }
+    folder.shared().execute("UPDATE task_runs SET status = 'cancelled' WHERE source_id = 'cancelled'", []).unwrap();
+    folder.patch("agent:main:cron:answered", json!({"sessionId": "a"}));
+    write(&folder.registry("main").with_file_name("a.jsonl"), json!({"message": {"stopReason": "stop"}}));
+
+    let snapshot = case.export();
+    assert_eq!(snapshot["counts"], json!({"live": 0, "stuck": 1, "cold": 2, "archived": 0}));
+    for id in ["answered", "cancelled", "queued"] {
+        let job = row(&snapshot, "reminders", id);
+        assert!(job["blocked_by"] == snapshot["sessions"][0]["run"]["id"] && job["skip_streak"] == 3, "{job}");
+        says(&job["warning"], "until job hung");
+    }
+}
+
+#[test]
 fn rows_of_a_running_job_that_maintenance_would_prune_are_warned_of() {
     let spellings = ["daily report", "daily-report", "alias", "daily-monitor", "stranger"];
     for (generation, version, at_risk) in [

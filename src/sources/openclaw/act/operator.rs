@@ -126,7 +126,7 @@ impl Operator<'_> {
             None => {
                 let listed = self.client.call("tasks.list", json!({"status": "running"}))?;
                 let started = run.started_at.unwrap_or_default().unix_ms();
-                let is_it = |task: &&Value| task["sourceId"] == job && task["startedAt"] == started;
+                let is_it = |task: &&Value| task["sourceId"] == job && task["startedAt"].as_i64() >= Some(started);
                 match listed["tasks"].as_array().into_iter().flatten().find(is_it) {
                     Some(task) => task["taskId"].clone(),
                     None => return Ok(Some("the gateway has no task for it; restart the gateway".to_owned())),
@@ -169,7 +169,9 @@ impl Operator<'_> {
         let latest = |picture: &Picture| {
             picture.state.shared.job(id).and_then(|job| job.state.running_at.max(job.state.last_at))
         };
-        let before = latest(&self.source.look());
+        // The mark of a run that was just ended goes a moment later.
+        let is_free = |now: &Picture| now.state.shared.job(id).is_none_or(|job| job.state.running_at.is_none());
+        let before = latest(&self.watch(WINDS_UP_IN, is_free).unwrap_or_else(|marked| *marked));
         let reply = self.client.call("cron.run", json!({"id": id, "mode": "force"}))?;
         if reply["enqueued"] != true && reply["ran"] != true {
             let why = reply["reason"].as_str().unwrap_or("no reason given");

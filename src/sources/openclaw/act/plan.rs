@@ -49,9 +49,9 @@ impl<'a> Plan<'a> {
     }
 
     fn fire(picture: &Picture, job: &'a Job) -> Result<Self> {
-        match picture.run_of(job) {
+        match picture.run_of(job).or_else(|| picture.holding_back(job)) {
             Some(run) => {
-                Err(Error::refused(format!("job {} is still running; terminate {} first", job.id, run.session)))
+                Err(Error::refused(format!("job {} is marked as running; terminate {} first", job.id, run.session)))
             }
             None => Ok(Self::Fire { job, stuck: None }),
         }
@@ -121,7 +121,11 @@ pub(super) fn effects_of_ending(picture: &Picture, run: &Run) -> Vec<String> {
     let locks = picture.locks.iter().filter(|lock| lock.run() == Some(&run.id));
     effects.extend(locks.map(|lock| format!("It should then release lock {}", lock.file.name())));
     if let Stop::Cancel { job, .. } = &run.stop {
-        effects.push(format!("Job {job} can fire again"));
+        let mut batch = picture.state.shared.job(job).into_iter().flat_map(|job| picture.state.batch_of(job));
+        effects.push(match batch.find_map(|other| picture.run_of(other)) {
+            Some(other) => format!("Job {job} stays blocked until run {} ends too", other.id),
+            None => format!("Job {job} can fire again"),
+        });
     }
     effects
 }

@@ -1,5 +1,6 @@
 //! Works out from OpenClaw's files which runs are really in flight, and who holds each lock.
 
+mod batch;
 mod locks;
 mod reminders;
 mod retention;
@@ -11,7 +12,7 @@ pub(super) use locks::{JudgedLock, Owner};
 pub(super) use runs::{Run, Stop};
 
 use super::state::{Job, State};
-use crate::model::{Millis, NameIndex, Result, Span, Timestamp};
+use crate::model::{NameIndex, Result, Span, Timestamp};
 use ties::Ties;
 
 /// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes.
@@ -41,9 +42,24 @@ impl Picture {
         self.runs.iter().find(|run| run.session == key)
     }
 
-    /// The run that keeps a job from firing.
+    /// A job's own run.
     pub fn run_of(&self, job: &Job) -> Option<&Run> {
         self.runs.iter().find(|run| matches!(&run.stop, Stop::Cancel { job: id, .. } if *id == job.id))
+    }
+
+    /// For a job with no run of its own, the run of a job in its batch, which keeps it marked as running.
+    pub fn holding_back(&self, job: &Job) -> Option<&Run> {
+        let held_back = batch::is_held_back(&self.state, job);
+        self.state
+            .batch_of(job)
+            .filter(|_| held_back)
+            .filter_map(|other| self.run_of(other))
+            .min_by_key(|run| run.active_at)
+    }
+
+    /// The job is marked as running by a gateway that is gone.
+    pub fn is_abandoned(&self, job: &Job) -> bool {
+        job.state.running_at.is_some() && self.run_of(job).is_none() && !batch::is_held_back(&self.state, job)
     }
 
     /// The job that a session belongs to.

@@ -11,24 +11,25 @@ const RECENT_RUNS: usize = 20;
 pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
     let (state, now) = (&picture.state, picture.now);
     let (run, schedule, paused) = (picture.run_of(job), job.schedule(), job.enabled == Some(false));
-    let started_at = run.and_then(|run| run.started_at);
+    let (neighbour, is_abandoned) = (picture.holding_back(job), picture.is_abandoned(job));
+    let started_at = job.state.running_at.filter(|_| !is_abandoned);
     let skipped = started_at.zip(schedule.as_ref()).map(|(start, schedule)| {
         let first = job.slot_after(schedule, start).filter(|slot| *slot <= now && !paused);
         first.map(|first| schedule.passed(first, now))
     });
     let skips = skipped.as_ref().map(|passed| passed.as_ref().map_or(0, |passed| passed.count));
     let next_at = job.state.next_at.filter(|_| !paused);
-    let late = next_at.map(|next| now.since(next)).filter(|late| *late > LATE_AFTER && run.is_none());
+    let late = next_at.map(|next| now.since(next)).filter(|late| *late > LATE_AFTER && started_at.is_none());
 
     let mut recent = ended_runs(picture, job);
-    recent.extend(started_at.map(|at| Slot { at, result: SlotResult::Running, count: 1 }));
+    recent.extend(run.and(started_at).map(|at| Slot { at, result: SlotResult::Running, count: 1 }));
     let slots = skipped.flatten();
     recent.extend(slots.map(|slots| Slot { at: slots.latest, result: SlotResult::Skipped, count: slots.count }));
 
-    let warning = if run.is_none() && job.state.running_at.is_some() {
-        Some("marked as running, but the gateway that ran it is gone")
-    } else {
-        (late.is_some() && state.gateway.liveness == Liveness::Dead).then_some("its gateway is not running")
+    let warning = match neighbour.and_then(|run| run.job.as_ref()) {
+        Some(other) => Some(format!("held back until job {other}, which came due with it, has ended")),
+        None if is_abandoned => Some("marked as running, but the gateway that ran it is gone".to_owned()),
+        None => late.filter(|_| state.gateway.liveness == Liveness::Dead).map(|_| "its gateway is not running".into()),
     };
     ReminderRow {
         source: source.to_owned(),
@@ -42,12 +43,12 @@ pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
         skip_streak: skips,
         skips_derived: skips.is_some(),
         failure_streak: job.state.consecutive_errors,
-        blocked_by: run.map(|run| run.id.clone()),
+        blocked_by: run.or(neighbour).map(|run| run.id.clone()),
         guard_age_ms: started_at.map(|start| now.since(start)),
         overdue: late.is_some(),
         late_ms: late,
         last_error: job.state.last_error.as_ref().map(|error| state.settings.scrub(error)),
-        warning: warning.map(str::to_owned),
+        warning,
         recent,
         ..ReminderRow::default()
     }

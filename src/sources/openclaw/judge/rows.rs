@@ -83,8 +83,13 @@ impl Picture {
     /// A job's own row has no status.
     fn last_run_of_job(&self, key: &str) -> Option<LastRun> {
         let job = self.job_of(key).filter(|job| job.session(&self.state.settings) == key)?;
-        if let (Some(start), None) = (job.state.running_at, self.run_of(job)) {
-            return Some(LastRun { id: job.run_id(start), outcome: Outcome::Lost, exit_code: None, ended_at: None });
+        if let Some(start) = job.state.running_at.filter(|_| self.run_of(job).is_none()) {
+            let task = self.state.shared.current_task(job);
+            let answered = self.state.answered.contains(&job.id).then_some(Outcome::Succeeded);
+            let lost = self.is_abandoned(job).then_some(Outcome::Lost);
+            let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
+            let ended_at = task.and_then(|task| task.ended_at);
+            return Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at });
         }
         let start = job.state.last_at?;
         let task = self.state.shared.tasks_of(job).find(|task| task.started_at == Some(start));

@@ -1,6 +1,6 @@
 //! Which runs are in flight. `running` in a file is only a claim, since it survives a crash.
 
-use super::Ties;
+use super::{Ties, batch};
 use crate::model::{Liveness, Millis, Timestamp};
 use crate::sources::files::Stamp;
 use crate::sources::openclaw::keys;
@@ -86,20 +86,22 @@ fn is_left_over(state: &State, job: &Job, active_at: Timestamp, now: Timestamp) 
 }
 
 fn of_job(state: &State, job: &Job) -> Option<Run> {
-    let started_at = job.state.running_at.filter(|start| is_hosted(state, *start))?;
-    let session = job.session_of_run(&state.settings, state.generation(), started_at);
-    let task = state.shared.tasks_of(job).find(|task| task.status == "running");
-    let base = state.entry(&session);
+    let started_at =
+        job.state.running_at.filter(|start| is_hosted(state, *start) && !batch::is_held_back(state, job))?;
+    let task =
+        state.shared.current_task(job).or_else(|| state.shared.tasks_of(job).find(|task| task.status == "running"));
+    let began = task.and_then(|task| task.started_at).map_or(started_at, |began| began.max(started_at));
+    let session = job.session_of_run(&state.settings, state.generation(), began);
+    let base = state.find(&session);
     let named = task.and_then(|task| task.session_key.clone()).filter(|key| keys::base_of_run(key).is_some());
-    let implied = base.and_then(|base| Some(format!("{session}:run:{}", base.session_id.as_ref()?)));
+    let implied = base.and_then(|(_, base)| Some(format!("{session}:run:{}", base.session_id.as_ref()?)));
     let own = named.or(implied).and_then(|key| state.entry(&key)).filter(|own| own.is_running() && own.key != session);
-    let agent = state.agents.iter().find(|agent| keys::split(&session).is_some_and(|(id, _)| id == agent.id));
     Some(Run {
         id: job.run_id(started_at),
         folded: own.map(|own| own.key.clone()),
         job: Some(job.id.clone()),
         started_at: Some(started_at),
-        active_at: agent.zip(base).map_or(started_at, |(agent, base)| last_sign(agent, base).max(started_at)),
+        active_at: base.map_or(began, |(agent, base)| last_sign(agent, base).max(began)),
         stop: Stop::Cancel { job: job.id.clone(), task: task.map(|task| task.id.clone()) },
         session,
     })

@@ -42,6 +42,8 @@ pub(super) struct State {
     pub shared: Arc<Shared>,
     /// The jobs could be read, so one that is not marked as running is not running.
     pub jobs_known: bool,
+    /// The jobs of a batch whose transcripts end in a final answer since the batch began.
+    pub answered: Vec<String>,
     /// A schema is newer than any that was checked.
     pub newer: bool,
     /// Why no session could be read.
@@ -68,11 +70,24 @@ impl State {
     }
 
     pub fn entry(&self, key: &str) -> Option<&Entry> {
-        self.registries().find_map(|registry| registry.get(key))
+        self.find(key).map(|(_, entry)| entry)
+    }
+
+    pub fn find(&self, key: &str) -> Option<(&Agent, &Entry)> {
+        self.agents.iter().find_map(|agent| Some((agent, agent.registry.as_ref()?.get(key)?)))
     }
 
     pub fn generation(&self) -> Option<Generation> {
         self.registries().filter_map(|registry| registry.generation).max()
+    }
+
+    /// The other jobs that the JSON generation marked as running at the same moment as this one.
+    pub fn batch_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Job> {
+        let start = job.state.running_at.filter(|_| self.generation() != Some(Generation::Sqlite));
+        self.shared
+            .jobs
+            .iter()
+            .filter(move |other| start.is_some() && other.state.running_at == start && other.id != job.id)
     }
 
     pub fn version(&self) -> Option<&str> {
@@ -107,6 +122,7 @@ pub(super) struct Reader {
     shared: shared::Reader,
     files: Cache<Registry>,
     databases: Cache<Option<Arc<Registry>>, sqlite::Stamp>,
+    endings: Cache<bool>,
     locks: locks::Reader,
     gateway: gateway::Finder,
 }
@@ -119,6 +135,7 @@ impl Reader {
             shared: shared::Reader::default(),
             files: Cache::default(),
             databases: Cache::default(),
+            endings: Cache::default(),
             locks: locks::Reader::default(),
             gateway: gateway::Finder::default(),
         }
@@ -147,10 +164,32 @@ impl Reader {
         self.locks.sweep();
 
         let gateway = self.gateway.find(&self.install, &settings, shared.lease.as_ref(), &locks, now);
-        let mut state =
-            State { settings, gateway, agents, locks, shared, jobs_known, newer: false, failure: None, problems };
+        let mut state = State {
+            settings,
+            gateway,
+            agents,
+            locks,
+            shared,
+            jobs_known,
+            answered: Vec::new(),
+            newer: false,
+            failure: None,
+            problems,
+        };
         state.note_faults(unread);
+        let answered = state.shared.jobs.iter().filter(|job| self.has_answered(&state, job) == Some(true));
+        state.answered = answered.map(|job| job.id.clone()).collect();
+        self.endings.sweep();
         state
+    }
+
+    fn has_answered(&mut self, state: &State, job: &Job) -> Option<bool> {
+        state.batch_of(job).next()?;
+        let (agent, entry) = state.find(&job.session(&state.settings))?;
+        let path = agent.folder.join(entry.transcript()?);
+        let is_fresh = Some(files::Stamp::of(&path).ok()??.modified()) >= job.state.running_at;
+        let is_locked = state.locks.iter().any(|lock| entry.writes_to(&lock.transcript));
+        Some(is_fresh && !is_locked && *self.endings.get(&path, transcript::ends_in_answer).ok()??)
     }
 
     fn agent_databases(&self, shared: &Shared) -> Result<BTreeMap<String, PathBuf>> {

@@ -47,6 +47,12 @@ impl Shared {
         self.tasks.iter().filter(|task| task.job == job.id)
     }
 
+    /// The task of the run that a job is marked as having. A scheduled one starts a little after the mark.
+    pub fn current_task<'a>(&'a self, job: &'a Job) -> Option<&'a Task> {
+        let marked_at = job.state.running_at?;
+        self.tasks_of(job).find(|task| task.started_at >= Some(marked_at))
+    }
+
     pub fn job(&self, id: &str) -> Option<&Job> {
         self.jobs.iter().find(|job| job.id == id)
     }

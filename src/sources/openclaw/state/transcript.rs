@@ -21,6 +21,12 @@ pub(super) fn cron_tag(path: &Path) -> Option<String> {
     Some(words(&prompt["message"]["content"]).strip_prefix("[cron:")?.chars().take(MAX_TAG_CHARS).collect())
 }
 
+/// Whether its last message is a reply that calls no tool.
+pub(super) fn ends_in_answer(path: &Path) -> Result<bool> {
+    let last = events(&end_of_file(path)?).filter(|event| event["message"].is_object()).last();
+    Ok(last.is_some_and(|event| event["message"]["stopReason"] == "stop"))
+}
+
 /// The last messages of a session, in words. `file` is its transcript's name in the JSON generation.
 pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Result<Vec<String>> {
     let bytes = match agent.registry.as_ref().filter(|registry| registry.generation == Some(Generation::Sqlite)) {

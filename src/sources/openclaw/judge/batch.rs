@@ -1,0 +1,21 @@
+//! Jobs that came due together. The JSON generation marks them all as running at once, and clears
+//! the marks only when the last has ended, so one hung job makes its healthy neighbours look hung.
+
+use crate::model::Liveness;
+use crate::sources::openclaw::state::{Job, State};
+
+/// Whether a job's mark stands for no run of its own: that has ended, or has not had its turn.
+pub(super) fn is_held_back(state: &State, job: &Job) -> bool {
+    if state.gateway.liveness == Liveness::Dead || state.gateway.started_at > job.state.running_at {
+        return false;
+    }
+    let neighbours: Vec<_> = state.batch_of(job).collect();
+    if neighbours.is_empty() {
+        return false;
+    }
+    match state.shared.current_task(job) {
+        // A `main` job only hands over an event. The work that follows has a row of its own.
+        Some(task) => task.outcome().is_some() || job.targets_main() || state.answered.contains(&job.id),
+        None => neighbours.iter().any(|other| state.shared.current_task(other).is_some()),
+    }
+}
