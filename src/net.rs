@@ -6,12 +6,17 @@ pub(crate) const TIMED_OUT: &str = "no answer in time";
 /// A client to finish and build. With `tls` false it trusts no certificate, which saves loading
 /// the system's roots.
 #[cfg(feature = "tls")]
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is a large C build")]
 pub(crate) fn client(tls: bool) -> reqwest::ClientBuilder {
     static PROVIDER: std::sync::Once = std::sync::Once::new();
     // This fails only if the program that embeds us has installed one, which serves as well.
-    PROVIDER.call_once(|| drop(rustls::crypto::ring::default_provider().install_default()));
+    PROVIDER.call_once(|| drop(crypto().install_default()));
     if tls { named() } else { named().tls_certs_only([]) }
+}
+
+#[cfg(feature = "tls")]
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is a large C build")]
+pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 /// This build has no TLS, so a request to an `https` address fails and says so.

@@ -86,6 +86,11 @@ impl Connection {
         send(self.request(Method::GET, wire::UPDATES).query(&on)).await.map(Updates::new)
     }
 
+    /// The updates of every source, which never stay silent for longer than a pulse.
+    pub async fn updates_with_pulse(&self) -> Result<Updates> {
+        send(self.request(Method::GET, wire::UPDATES).header(wire::PULSE_HEADER, "1")).await.map(Updates::new)
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let actor = utf8_percent_encode(&self.actor, NON_ALPHANUMERIC).to_string();
         self.http.request(method, format!("{}{path}", self.base)).header(wire::ACTOR_HEADER, actor)

@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 
-use super::wire;
+use super::{Access, wire};
 use crate::host::Caller;
 use crate::model::{Error, ErrorKind, Result, text};
 
@@ -83,7 +83,43 @@ impl<State: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<State> for
 
 /// Who the listener knows the other end to be. A name that the request claims can't replace it.
 #[derive(Debug, Clone)]
-pub(crate) struct Authenticated(pub String);
+pub(super) struct Authenticated {
+    pub name: String,
+    pub access: Access,
+}
+
+/// What is known of the other end, besides its name.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Peer {
+    /// `None` on the socket.
+    token: Option<Access>,
+    pub wants_pulse: bool,
+}
+
+impl Peer {
+    pub fn is_read_only(self) -> bool {
+        self.token == Some(Access::ReadOnly)
+    }
+
+    /// A pid from another box would name some stranger here.
+    pub fn check_pid(self, pid: Option<u32>) -> Result<()> {
+        match self.token.and(pid) {
+            Some(_) => Err(Error::invalid("a pid sent over TCP means nothing on this box; only the socket takes one")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl<State: Send + Sync> FromRequestParts<State> for Peer {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &State) -> Result<Self> {
+        Ok(Self {
+            token: parts.extensions.get::<Authenticated>().map(|known| known.access),
+            wants_pulse: parts.headers.contains_key(wire::PULSE_HEADER),
+        })
+    }
+}
 
 impl<State: Send + Sync> FromRequestParts<State> for Caller {
     type Rejection = Error;
@@ -95,8 +131,8 @@ impl<State: Send + Sync> FromRequestParts<State> for Caller {
         };
         let claimed = header(wire::ACTOR_HEADER).map(|actor| text::fit(&actor, MAX_HEADER_COLUMNS).into_owned());
         let actor = match (parts.extensions.get::<Authenticated>(), claimed) {
-            (Some(Authenticated(known)), Some(claimed)) => format!("{claimed} ({known})"),
-            (Some(Authenticated(known)), None) => known.clone(),
+            (Some(Authenticated { name: known, .. }), Some(claimed)) => format!("{claimed} ({known})"),
+            (Some(Authenticated { name: known, .. }), None) => known.clone(),
             (None, claimed) => claimed.unwrap_or_else(|| "api".to_owned()),
         };
         match header(wire::REQUEST_HEADER) {

@@ -2,11 +2,15 @@
 
 mod connection;
 mod extract;
+pub(crate) mod lenient;
 mod routes;
 mod server;
 mod stream;
+mod tcp;
 pub(crate) mod wire;
 
 pub(crate) use connection::Connection;
 pub(crate) use routes::{Api, router};
 pub(crate) use server::serve_socket;
+pub(crate) use stream::{MAX_UPDATE_BYTES, PULSE, Updates};
+pub(crate) use tcp::{Access, Port, Tokens};

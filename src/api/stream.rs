@@ -2,22 +2,32 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::response::sse::{Event, Sse};
 use futures_util::{Stream, stream};
 use tokio::sync::mpsc;
 
+use super::extract::Peer;
 use crate::model::{Error, Result, Update};
 use crate::snapshot::Provider;
 
 const BUFFERED_UPDATES: usize = 16;
-const MAX_EVENT_BYTES: usize = 512 << 20;
+pub(crate) const MAX_UPDATE_BYTES: usize = 512 << 20;
+pub(crate) const PULSE: Duration = Duration::from_secs(2);
 
-pub(super) fn send(provider: Arc<dyn Provider>) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+pub(super) fn send(provider: Arc<dyn Provider>, peer: Peer) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
     let (sender, receiver) = mpsc::channel(BUFFERED_UPDATES);
     tokio::spawn(async move { provider.follow(sender).await });
-    Sse::new(stream::unfold((receiver, 1_u64), async |(mut receiver, number)| {
-        let data = serde_json::to_string(&receiver.recv().await?).ok()?;
+    Sse::new(stream::unfold((receiver, 1_u64), move |(mut receiver, number)| async move {
+        let mut update = tokio::select! {
+            update = receiver.recv() => update?,
+            () = tokio::time::sleep(PULSE), if peer.wants_pulse => Update::Changes(Vec::new()),
+        };
+        if peer.is_read_only() {
+            update.forbid_all("the token is read-only; `unstuck token add NAME --operator` there makes one that acts");
+        }
+        let data = serde_json::to_string(&update).ok()?;
         Some((Ok(Event::default().id(number.to_string()).data(data)), (receiver, number + 1)))
     }))
 }
@@ -46,12 +56,14 @@ impl Updates {
                     return Err(Error::unavailable("an update was lost"));
                 }
             } else if let Some(data) = line.strip_prefix(b"data:") {
-                match serde_json::from_slice(data) {
-                    Ok(update) => return Ok(update),
-                    Err(cause) => return Err(Error::failed(format!("can't read the engine's update: {cause}"))),
-                }
+                return super::lenient::update(data);
             }
         }
+    }
+
+    /// How much of the next update has come.
+    pub fn partial(&self) -> usize {
+        self.received.len()
     }
 
     async fn line(&mut self) -> Result<Vec<u8>> {
@@ -61,8 +73,8 @@ impl Updates {
                 return Ok(std::mem::replace(&mut self.received, rest));
             }
             self.searched = self.received.len();
-            if self.searched > MAX_EVENT_BYTES {
-                return Err(Error::too_large(format!("an update is over {} MiB", MAX_EVENT_BYTES >> 20)));
+            if self.searched > MAX_UPDATE_BYTES {
+                return Err(Error::too_large(format!("an update is over {} MiB", MAX_UPDATE_BYTES >> 20)));
             }
             let chunk = self.response.chunk().await.map_err(|cause| Error::unavailable(crate::net::cause(cause)))?;
             self.received.extend(chunk.ok_or_else(|| Error::unavailable("the engine stopped"))?);

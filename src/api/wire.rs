@@ -35,6 +35,8 @@ pub(crate) fn run(id: RunId, word: &str) -> String {
 
 /// Who asks, percent-encoded.
 pub(crate) const ACTOR_HEADER: &str = "unstuck-actor";
+/// Asks a stream of updates for an empty one whenever it has been quiet for a while.
+pub(crate) const PULSE_HEADER: &str = "unstuck-pulse";
 /// A request that is repeated with the same value acts once.
 pub(crate) const REQUEST_HEADER: &str = "idempotency-key";
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use clap_complete::ArgValueCandidates;
 
+use super::token::TokenCommand;
 use super::{act, completion, engine, events, export, hook, inbox, inside, lock, logs, remind, run};
 use crate::model::{Name, Span};
 use crate::snapshot::SourceFlag;
@@ -151,6 +152,12 @@ pub(super) enum Command {
     /// Hand over to an engine of this binary, leaving runs alone
     #[command(after_help = example("unstuck restart"))]
     Restart,
+    /// Manage the tokens that let others use this engine's TCP port
+    #[command(subcommand, after_help = example("unstuck token add prometheus"))]
+    Token(TokenCommand),
+    /// Answer another box's remote source, on standard input and output
+    #[command(hide = true)]
+    Bridge,
     /// Copy the store and the config into a new folder, which can be used as a home
     #[command(after_help = example("unstuck backup /var/backups/unstuck-monday"))]
     Backup {

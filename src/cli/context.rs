@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::commands::Globals;
 use super::output;
 use crate::api::Connection;
-use crate::client::{self, Local, RESTART_PATIENCE, Started};
+use crate::client::{self, Local, RESTART_PATIENCE, Remote, Started};
 use crate::config::{self, Config};
 use crate::home::Home;
 use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, Snapshot, Span};
-use crate::snapshot::{Hub, Provider, other_sources};
+use crate::snapshot::{Hub, Provider, REMOTE, other_sources};
 
 pub(super) struct Context {
     pub home: Home,
@@ -47,7 +47,8 @@ impl Context {
     }
 
     fn others(&self) -> &[Arc<dyn Provider>] {
-        self.others.get_or_init(|| other_sources(&self.home, self.config(), &self.flags.source, |_| None))
+        let remote = |entry| Some(Arc::new(Remote::new(entry)) as Arc<dyn Provider>);
+        self.others.get_or_init(|| other_sources(&self.home, self.config(), &self.flags.source, remote))
     }
 
     /// Every source, or the one that `--on` names.
@@ -61,9 +62,21 @@ impl Context {
         }
     }
 
+    /// A box brings all of its rows, though `--on BOX/SOURCE` means one source of it.
+    async fn rows(&self) -> Result<Snapshot> {
+        let mut rows = self.hub()?.snapshot().await;
+        if let Some(source) = self.flags.on.as_deref().filter(|source| source.contains('/')) {
+            rows.narrow_to(source, |other| other.kind == REMOTE && !other.ok);
+            if rows.sources.is_empty() {
+                return Err(Error::not_found(format!("no source is named {source:?}")));
+            }
+        }
+        Ok(rows)
+    }
+
     /// The rows, having said on standard error what is wrong with any source.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let snapshot = self.hub()?.snapshot().await;
+        let snapshot = self.rows().await?;
         for source in &snapshot.sources {
             if source.name == LOCAL && source.running == Some(false) && source.warnings.is_empty() {
                 output::notice("no engine is running");
@@ -95,9 +108,9 @@ impl Context {
         if self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL) {
             return Ok(Target { source: LOCAL.to_owned(), name: typed.to_owned(), seen: None });
         }
-        let snapshot = self.hub()?.snapshot().await;
+        let snapshot = self.rows().await?;
         let mut rows = names(&snapshot);
-        // `--on` may name one source of another box, whose provider brings all of that box's rows.
+        // `--on BOX` means that box's own engine, as long as it has rows of this kind.
         if rows.iter().any(|(source, _)| Some(*source) == self.flags.on.as_ref()) {
             rows.retain(|(source, _)| Some(*source) == self.flags.on.as_ref());
         }

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{Context, output};
 use crate::model::{Done, Result};
-use crate::serve::{self, Host};
+use crate::serve::{self, Host, ListenFlags};
 use crate::{client, os};
 
 #[derive(Args)]
@@ -15,6 +15,8 @@ pub(super) struct ServeArgs {
     /// Print nothing but errors
     #[arg(long)]
     quiet: bool,
+    #[command(flatten)]
+    listen: ListenFlags,
 }
 
 pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
@@ -29,10 +31,13 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
         client::stop_engine(&context.home).await?;
     }
     let _log = serve::start_logging(&context.home);
-    let mut host = Host::start_in(context.home.clone(), false, context.flags.source.clone())?;
+    let mut host = Host::start_listening(context.home.clone(), false, context.flags.source.clone(), args.listen)?;
     if !args.quiet {
         output::notice(format!("serving {} as pid {}", context.home.path().display(), std::process::id()));
-        context.warn_of_engine().await;
+        if let Ok(Some((_, engine))) = client::running_engine(&context.home).await {
+            engine.listening.iter().for_each(|url| output::notice(format!("listening on {url}")));
+            engine.warnings.iter().for_each(output::notice);
+        }
     }
     tokio::select! {
         () = signalled => Ok(()),

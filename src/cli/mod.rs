@@ -1,6 +1,7 @@
 //! The command line. `commands` defines it; every other file carries out a few commands.
 
 mod act;
+mod bridge;
 mod commands;
 mod completion;
 mod console;
@@ -21,6 +22,7 @@ mod remind;
 mod run;
 mod show;
 mod table;
+mod token;
 mod upkeep;
 
 use std::process::ExitCode;
@@ -105,6 +107,8 @@ async fn dispatch(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Hook(args) => hook::hook(context, args).await,
         Command::Export(args) => export::export(context, args).await,
         Command::Completions { shell } => completion::print_script(&shell),
+        Command::Token(command) => token::token(context, command),
+        Command::Bridge => bridge::bridge(context).await,
         Command::Man => completion::print_manual(),
     }
     .map(|()| ExitCode::SUCCESS)

@@ -3,11 +3,13 @@
 mod launcher;
 mod library;
 mod local;
+mod remote;
 mod run_handle;
 
 pub(crate) use launcher::{Started, check_can_start, ensure_engine, running_engine, stop_engine};
 pub use library::Client;
 pub(crate) use local::Local;
+pub(crate) use remote::{Bridge, Remote};
 pub use run_handle::RunHandle;
 
 use crate::model::{Span, VERSION};

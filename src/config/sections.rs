@@ -1,7 +1,6 @@
 //! `[retention]`, `[console]`, `[listen]` and `[[source]]`.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
 use toml::de::DeValue;
@@ -69,25 +68,17 @@ fn keys(value: &DeValue<'_>) -> Result<BTreeMap<String, Vec<String>>> {
 }
 
 pub(super) fn listen(table: &mut Table<'_>, folder: &Path) -> Option<Listen> {
-    let address = table.get("address", address);
+    let address = table.get("address", |value| Listen::parse_address(&string(value)?));
     let tls_cert = table.get("tls_cert", |value| path(value, folder));
     let tls_key = table.get("tls_key", |value| path(value, folder));
     let insecure = table.get("insecure", flag).unwrap_or(false);
-    if address.is_none() {
-        table.lacks("it has no address");
-    } else if tls_cert.is_some() != tls_key.is_some() {
-        table.lacks("tls_cert and tls_key go together");
-    } else if address.is_some_and(|address| !address.ip().is_loopback()) && tls_cert.is_none() && !insecure {
-        table.lacks("off loopback it needs tls_cert and tls_key, or insecure = true");
+    let listen = address.map(|address| Listen { address, tls_cert, tls_key, insecure });
+    match listen.as_ref().map(Listen::check) {
+        None => table.lacks("it has no address"),
+        Some(Err(error)) => table.lacks(error.message),
+        Some(Ok(())) => {}
     }
-    Some(Listen { address: address?, tls_cert, tls_key, insecure })
-}
-
-fn address(value: &DeValue<'_>) -> Result<SocketAddr> {
-    let text = string(value)?;
-    let local = text.strip_prefix("localhost:").and_then(|port| port.parse::<u16>().ok());
-    let address = local.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|| text.parse().ok());
-    address.ok_or_else(|| Error::invalid("write an IP address and a port, such as 127.0.0.1:7070"))
+    listen
 }
 
 pub(super) fn source(table: &mut Table<'_>, folder: &Path) -> Option<SourceEntry> {
@@ -105,13 +96,15 @@ pub(super) fn source(table: &mut Table<'_>, folder: &Path) -> Option<SourceEntry
         insecure: table.get("insecure", flag).unwrap_or(false),
         enabled: table.get("enabled", flag).unwrap_or(true),
     };
-    let reachable = |url: &str| ["ssh://", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme));
+    let reachable = |url: &str| {
+        !url.contains("://") || ["ssh://", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme))
+    };
     if kind.is_none() {
         table.lacks(format!("it has no kind; write one of {}", SOURCE_KINDS.join(", ")));
     } else if entry.name == LOCAL {
         table.complain("name", "that name is this box's own engine");
     } else if kind == Some("remote") && !entry.url.as_deref().is_some_and(reachable) {
-        table.lacks("a remote needs a url that starts with ssh://, http:// or https://");
+        table.lacks("a remote needs a url: [user@]host, or one that starts with ssh://, http:// or https://");
     }
     kind.map(|_| entry)
 }

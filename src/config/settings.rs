@@ -1,11 +1,11 @@
 //! What the config says, once it is read.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use super::{AlertSettings, Kept};
-use crate::model::{Declared, Span};
+use crate::model::{Declared, Error, Result, Span};
 
 const DAY_SECS: u64 = 86_400;
 
@@ -110,4 +110,22 @@ pub(crate) struct Listen {
     pub tls_key: Option<PathBuf>,
     /// Allows plain HTTP off loopback.
     pub insecure: bool,
+}
+
+impl Listen {
+    pub fn parse_address(text: &str) -> Result<SocketAddr> {
+        let local = text.strip_prefix("localhost:").and_then(|port| port.parse::<u16>().ok());
+        let address = local.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|| text.parse().ok());
+        address.ok_or_else(|| Error::invalid("write an IP address and a port, such as 127.0.0.1:7070"))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.tls_cert.is_some() != self.tls_key.is_some() {
+            Err(Error::invalid("tls_cert and tls_key go together"))
+        } else if !self.address.ip().is_loopback() && self.tls_cert.is_none() && !self.insecure {
+            Err(Error::refused("off loopback it needs tls_cert and tls_key, or insecure = true"))
+        } else {
+            Ok(())
+        }
+    }
 }

@@ -239,7 +239,7 @@ impl Driver {
         error
     }
 
-    fn publish_source(&self) {
+    pub fn publish_source(&self) {
         let _ = self.changes.send(Arc::new(vec![Change::Source(self.view().source_row())]));
     }
 

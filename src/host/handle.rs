@@ -127,6 +127,18 @@ impl Handle {
         self.jobs.send(Job::Change(Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
     }
 
+    /// Sets or clears why the TCP port is not open.
+    pub async fn warn_of_port(&self, problem: Option<String>) -> Result<()> {
+        self.with_driver(move |driver| {
+            if driver.warnings.port != problem {
+                problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+                driver.warnings.port = problem;
+                driver.publish_source();
+            }
+        })
+        .await
+    }
+
     /// Returns once the engine's task is gone.
     pub async fn closed(&self) {
         self.jobs.closed().await;

@@ -23,6 +23,7 @@ pub(crate) struct Warnings {
     pub store: Option<String>,
     pub set_aside: Option<String>,
     pub config: Vec<String>,
+    pub port: Option<String>,
 }
 
 pub(crate) struct View<'a> {
@@ -62,7 +63,9 @@ impl View<'_> {
     pub fn source_row(&self) -> SourceRow {
         let error = self.warnings.and_then(|warnings| warnings.store.clone());
         let warnings = match self.warnings {
-            Some(warnings) => warnings.set_aside.iter().chain(&warnings.config).cloned().collect(),
+            Some(warnings) => {
+                warnings.set_aside.iter().chain(&warnings.config).chain(&warnings.port).cloned().collect()
+            }
             None if self.engine.has_work() => {
                 vec!["no engine is running: nothing fires, and no limit is enforced".to_owned()]
             }

@@ -81,6 +81,24 @@ words! {
     }
 }
 
+impl Verb {
+    pub(crate) const ALL: [Self; 13] = [
+        Self::Kill,
+        Self::Unlock,
+        Self::Archive,
+        Self::Unarchive,
+        Self::Retry,
+        Self::Fire,
+        Self::Pause,
+        Self::Resume,
+        Self::Extend,
+        Self::SetLimits,
+        Self::MarkSeen,
+        Self::StopWatcher,
+        Self::Delete,
+    ];
+}
+
 impl Action {
     pub(crate) fn verb(&self) -> Verb {
         match self {

@@ -130,6 +130,9 @@ pub(crate) struct EngineInfo {
     /// It lives in a console or another program, not in `serve`.
     pub embedded: bool,
     pub started_at: Timestamp,
+    /// The URL of its TCP port, if one is open.
+    #[serde(default)]
+    pub listening: Option<String>,
     /// What is wrong with its store or its config.
     #[serde(default)]
     pub warnings: Vec<String>,

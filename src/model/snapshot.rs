@@ -85,6 +85,17 @@ impl Snapshot {
         self.events.append(&mut other.events);
     }
 
+    /// Leaves the rows of one source, and the source rows that `also` picks.
+    pub(crate) fn narrow_to(&mut self, source: &str, also: impl Fn(&SourceRow) -> bool) {
+        self.sessions.retain(|row| row.source == source);
+        self.reminders.retain(|row| row.source == source);
+        self.locks.retain(|row| row.source == source);
+        self.watchers.retain(|row| row.source == source);
+        self.events.retain(|row| row.source == source);
+        self.sources.retain(|row| row.name == source || also(row));
+        self.settle();
+    }
+
     /// Counts the sessions, and puts what needs attention first.
     pub(crate) fn settle(&mut self) {
         self.counts = self.sessions.iter().map(|row| row.state).collect();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, WatcherRow};
+use super::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, Verb, WatcherRow};
 
 /// Ages in its rows are as of the moment that it arrives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -12,6 +12,20 @@ pub(crate) enum Update {
     /// Replaces every row and event of each source that `sources` names.
     Snapshot(Box<Snapshot>),
     Changes(Vec<Change>),
+}
+
+impl Update {
+    /// Says of each source in it that it can do no action.
+    pub fn forbid_all(&mut self, why: &str) {
+        let forbid = |row: &mut SourceRow| row.cannot.extend(Verb::ALL.map(|verb| (verb.to_string(), why.to_owned())));
+        match self {
+            Self::Snapshot(snapshot) => snapshot.sources.iter_mut().for_each(forbid),
+            Self::Changes(changes) => changes
+                .iter_mut()
+                .filter_map(|change| if let Change::Source(row) = change { Some(row) } else { None })
+                .for_each(forbid),
+        }
+    }
 }
 
 /// A row replaces the one of the same source and name.

@@ -16,6 +16,7 @@ mod replace;
 mod signals;
 mod socket;
 mod spawn;
+mod tether;
 mod tree;
 mod users;
 mod watch;
@@ -42,6 +43,7 @@ pub(crate) use spawn::{
     exec, is_executable, original_descriptor_limit, own_executable, raise_descriptor_limit, set_descriptor_limit,
     spawn_detached,
 };
+pub(crate) use tether::Tether;
 pub(crate) use tree::{Member, all_members, has_environment, trees};
 pub(crate) use users::{make_private, owner, uid, user_name};
 pub(crate) use watch::{PathWatch, Touch};

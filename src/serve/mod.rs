@@ -1,6 +1,7 @@
 //! A whole engine in this process: the host, the API, alerts, retention and the config.
 
 mod election;
+mod listening;
 mod logging;
 
 use std::path::Path;
@@ -9,6 +10,7 @@ use std::thread::JoinHandle;
 
 use tokio::sync::{Notify, watch};
 
+pub(crate) use listening::ListenFlags;
 pub(crate) use logging::start_logging;
 
 use crate::client::Client;
@@ -18,6 +20,7 @@ use crate::host::{self, Handle};
 use crate::model::{EngineInfo, Error, Result, VERSION};
 use crate::snapshot::{Hub, Provider, SourceFlag, other_sources};
 use crate::{alerts, api, os};
+use listening::Listening;
 
 /// An engine that runs inside this program, on threads of its own. Dropping it stops the engine
 /// and leaves supervised runs alone, for the next engine to adopt.
@@ -46,12 +49,21 @@ impl Host {
     }
 
     pub(crate) fn start_in(home: Home, embedded: bool, sources: Vec<SourceFlag>) -> Result<Self> {
+        Self::start_listening(home, embedded, sources, ListenFlags::default())
+    }
+
+    pub(crate) fn start_listening(
+        home: Home,
+        embedded: bool,
+        sources: Vec<SourceFlag>,
+        listen: ListenFlags,
+    ) -> Result<Self> {
         home.create()?;
         let lock = election::win(&home)?;
         let stop = Arc::new(Notify::new());
         let (running, stopped) = watch::channel(Ok(()));
         let (ready, is_ready) = std::sync::mpsc::channel();
-        let parts = Parts { home: home.clone(), embedded, sources, stop: stop.clone() };
+        let parts = Parts { home: home.clone(), embedded, sources, listen, stop: stop.clone() };
         let serve = move || {
             let served = parts.serve(|| drop(ready.send(Ok(()))));
             drop(lock);
@@ -89,6 +101,7 @@ struct Parts {
     home: Home,
     embedded: bool,
     sources: Vec<SourceFlag>,
+    listen: ListenFlags,
     stop: Arc<Notify>,
 }
 
@@ -124,19 +137,23 @@ impl Parts {
             pid: std::process::id(),
             embedded: self.embedded,
             started_at: os::wall(),
+            listening: None,
             warnings: Vec::new(),
         };
+        let (url, listening) = watch::channel(None);
         let router = api::router(api::Api {
             host: host.clone(),
             hub: hub.clone(),
             config: config.clone(),
             info,
+            listening,
             stop: self.stop.clone(),
         });
         tokio::spawn(alerts::run(self.home.clone(), hub.clone(), config.clone()));
         tokio::spawn(host::maintain(host.clone(), config.clone()));
-        ready();
+        let port = Listening { host: host.clone(), router: router.clone(), flags: self.listen.clone(), url };
         tokio::select! {
+            () = port.run(config.clone(), ready) => Err(Error::failed("the engine crashed")),
             () = self.stop.notified() => Ok(()),
             () = api::serve_socket(listener, router) => Err(Error::failed("the API stopped")),
             () = host.closed() => Err(Error::failed("the engine crashed")),

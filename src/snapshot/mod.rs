@@ -9,5 +9,5 @@ mod saved;
 
 pub(crate) use hub::Hub;
 pub(crate) use provider::{Provider, unreadable};
-pub(crate) use roster::{SourceFlag, other_sources};
+pub(crate) use roster::{REMOTE, SourceFlag, other_sources};
 pub(crate) use saved::Saved;

@@ -15,7 +15,11 @@ use crate::snapshot::Provider;
 #[utoipa::path(get, path = wire::ENGINE, responses((status = OK, body = EngineInfo)))]
 pub(super) async fn engine(api: State) -> Answer<EngineInfo> {
     let source = api.host.read(|view| Ok(view.source_row())).await?;
-    Ok(Json(EngineInfo { warnings: source.error.into_iter().chain(source.warnings).collect(), ..api.info.clone() }))
+    Ok(Json(EngineInfo {
+        listening: api.listening.borrow().clone(),
+        warnings: source.error.into_iter().chain(source.warnings).collect(),
+        ..api.info.clone()
+    }))
 }
 
 /// Stop the engine. Runs are left alone. The connection may close before the answer.

@@ -3,7 +3,7 @@
 use axum::Json;
 
 use super::{Answer, State};
-use crate::api::extract::{Body, Id, Query};
+use crate::api::extract::{Body, Id, Peer, Query};
 use crate::api::wire::{self, Delivered, Empty, NewMessage, NewWatcher, OfSession, Sent, Watching};
 use crate::engine::Engine;
 use crate::host::Caller;
@@ -36,7 +36,8 @@ pub(super) async fn acknowledge(api: State, caller: Caller, Body(delivered): Bod
 
 /// Become the session's one watcher, retiring any other.
 #[utoipa::path(post, path = wire::WATCHERS, request_body = NewWatcher, responses((status = OK, body = Watching)))]
-pub(super) async fn watch(api: State, caller: Caller, Body(asked): Body<NewWatcher>) -> Answer<Watching> {
+pub(super) async fn watch(api: State, peer: Peer, caller: Caller, Body(asked): Body<NewWatcher>) -> Answer<Watching> {
+    peer.check_pid(Some(asked.pid))?;
     Ok(Json(Watching { watcher: api.host.watch(&caller, asked.session, asked.pid, asked.owner).await? }))
 }
 

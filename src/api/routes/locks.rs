@@ -3,14 +3,15 @@
 use axum::Json;
 
 use super::{Answer, State};
-use crate::api::extract::{Body, Query};
+use crate::api::extract::{Body, Peer, Query};
 use crate::api::wire::{self, Empty, Grant};
 use crate::host::Caller;
 use crate::model::LockRequest;
 
 /// Wait for a lock. Asking again keeps the place in the queue, or returns the same token.
 #[utoipa::path(post, path = wire::ACQUIRE, request_body = LockRequest, responses((status = OK, body = Grant)))]
-pub(super) async fn acquire(api: State, caller: Caller, Body(asked): Body<LockRequest>) -> Answer<Grant> {
+pub(super) async fn acquire(api: State, peer: Peer, caller: Caller, Body(asked): Body<LockRequest>) -> Answer<Grant> {
+    peer.check_pid(asked.pid)?;
     let lock = asked.lock.clone();
     Ok(Json(Grant { lock, token: api.host.acquire(&caller.actor, asked).await? }))
 }

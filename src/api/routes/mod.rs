@@ -32,6 +32,8 @@ pub(crate) struct Api {
     pub hub: Arc<Hub>,
     pub config: watch::Receiver<Config>,
     pub info: EngineInfo,
+    /// The URL of its TCP port, while that is open.
+    pub listening: watch::Receiver<Option<String>>,
     /// Notified when a client asks the engine to stop.
     pub stop: Arc<Notify>,
 }

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::response::IntoResponse;
 
 use super::{Answer, Api, State};
-use crate::api::extract::Query;
+use crate::api::extract::{Peer, Query};
 use crate::api::stream;
 use crate::api::wire::{self, OfSession, OnSource};
 use crate::model::{Detail, Event, EventQuery, LOCAL, LogChunk, LogCursor, Result, Snapshot, Update};
@@ -29,8 +29,8 @@ pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Answer<S
 ///
 /// A subscriber that falls behind gets a new snapshot. Ages are as of the moment that they arrive.
 #[utoipa::path(get, path = wire::UPDATES, params(OnSource), responses((status = OK, body = Update, content_type = "text/event-stream")))]
-pub(super) async fn updates(api: State, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
-    Ok(stream::send(chosen(&api, &on)?))
+pub(super) async fn updates(api: State, peer: Peer, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
+    Ok(stream::send(chosen(&api, &on)?, peer))
 }
 
 /// The engine's events, oldest first.

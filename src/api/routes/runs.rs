@@ -5,7 +5,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{Answer, State};
-use crate::api::extract::{Body, Id, Query};
+use crate::api::extract::{Body, Id, Peer, Query};
 use crate::api::wire::{self, Empty, Heard, Note, RunResult};
 use crate::host::{Caller, Until};
 use crate::model::{Admission, Done, Registration, RunId, RunStatus, SessionSpec, Word};
@@ -18,7 +18,13 @@ pub(super) async fn start(api: State, caller: Caller, Body(spec): Body<SessionSp
 
 /// Register a run that lives in your program. The answer comes once it has its locks.
 #[utoipa::path(post, path = wire::REGISTER, request_body = Registration, responses((status = OK, body = Admission)))]
-pub(super) async fn register(api: State, caller: Caller, Body(asked): Body<Registration>) -> Answer<Admission> {
+pub(super) async fn register(
+    api: State,
+    peer: Peer,
+    caller: Caller,
+    Body(asked): Body<Registration>,
+) -> Answer<Admission> {
+    peer.check_pid(asked.pid)?;
     api.host.register(&caller, asked).await.map(Json)
 }
 

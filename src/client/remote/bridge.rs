@@ -1,0 +1,141 @@
+//! The far end of ssh: answers on standard output what is asked on standard input.
+//!
+//! It relays to this box's engine. With none it reads the store and the other sources itself,
+//! and starts one only for an action.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use super::protocol::{self, Ask, Json, Question, Reply, json};
+use crate::api::{Connection, PULSE, wire};
+use crate::client::{RESTART_PATIENCE, ensure_engine};
+use crate::home::Home;
+use crate::model::{Error, ErrorKind, Result, Update, VERSION};
+use crate::snapshot::{Hub, Provider};
+
+const BUFFERED_LINES: usize = 16;
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const READ_ONLY: &str = "this ssh login is read-only";
+
+pub(crate) struct Bridge {
+    pub home: Home,
+    /// This box's sources, for when it has no engine.
+    pub hub: Hub,
+    pub read_only: bool,
+}
+
+impl Bridge {
+    /// Returns once the other end has gone.
+    pub async fn serve(&self) {
+        let (replies, mut outbox) = mpsc::channel::<Reply>(BUFFERED_LINES);
+        let write = async {
+            // The first line end parts us from anything that the shell has printed.
+            let (mut output, mut line) = (tokio::io::stdout(), "\n".to_owned());
+            while output.write_all(line.as_bytes()).await.is_ok() && output.flush().await.is_ok() {
+                line = protocol::line(&outbox.recv().await?).ok()?;
+            }
+            Some(())
+        };
+        let read = async {
+            let (mut input, mut open) = (BufReader::new(tokio::io::stdin()).lines(), FuturesUnordered::new());
+            loop {
+                tokio::select! {
+                    line = input.next_line() => open.push(self.reply(serde_json::from_str(&line.ok()??).ok()?, &replies)),
+                    Some(_) = open.next() => {}
+                }
+            }
+        };
+        let _: Option<()> = tokio::select! {
+            ended = write => ended,
+            ended = read => ended,
+        };
+    }
+
+    async fn reply(&self, Question { id, ask }: Question, replies: &mpsc::Sender<Reply>) {
+        let send = async |answer| drop(replies.send(Reply { to: id, answer }).await);
+        if let Some(ask) = ask {
+            return send(self.answer(&ask).await).await;
+        }
+        let (sender, mut updates) = mpsc::channel::<Update>(1);
+        let pass_on = async {
+            while let Some(mut update) = updates.recv().await {
+                if self.read_only {
+                    update.forbid_all(READ_ONLY);
+                }
+                send(json(&update)).await;
+            }
+        };
+        let (error, ()) = tokio::join!(self.follow(sender), pass_on);
+        send(Err(error)).await;
+    }
+
+    async fn answer(&self, ask: &Json) -> Result<Json> {
+        let ask: Ask = serde_json::from_str(ask.get())
+            .map_err(Error::doing(format!("unstuck {VERSION} does not understand the request")))?;
+        let is_action = matches!(ask, Ask::Act { .. });
+        if is_action && self.read_only {
+            return Err(Error::forbidden(format!("{READ_ONLY}, so nothing was changed")));
+        }
+        if !self.home.has_engine() {
+            return self.answer_alone(ask).await;
+        }
+        let engine = Connection::local(&self.home)?;
+        match ask.put_to(&if is_action { engine.patient(RESTART_PATIENCE) } else { engine }).await {
+            Err(error) if error.kind == ErrorKind::Unavailable && !is_action => self.answer_alone(ask).await,
+            answer => answer,
+        }
+    }
+
+    async fn answer_alone(&self, ask: Ask) -> Result<Json> {
+        let hub = &self.hub;
+        match ask {
+            Ask::Ping => json(&wire::Empty {}),
+            Ask::Snapshot { source: None } => json(&hub.snapshot().await),
+            Ask::Snapshot { source: Some(source) } => json(&hub.member(&source)?.snapshot().await),
+            Ask::Preview { source, action } => json(&hub.preview(&source, action).await?),
+            Ask::Detail { source, session } => json(&hub.detail(&source, &session).await?),
+            Ask::Log { source, session, from } => json(&hub.log(&source, &session, from).await?),
+            Ask::Act { ref source, ref action, .. } => {
+                // A mistyped name is no reason to start an engine.
+                if let Err(error @ Error { kind: ErrorKind::NotFound, .. }) = hub.preview(source, action.clone()).await
+                {
+                    return Err(error);
+                }
+                let (engine, ..) = ensure_engine(&self.home).await?;
+                ask.put_to(&engine.patient(RESTART_PATIENCE)).await
+            }
+        }
+    }
+
+    /// The pulse is the engine's own while there is one, so that a hung engine falls silent.
+    async fn follow(&self, updates: mpsc::Sender<Update>) -> Error {
+        loop {
+            match async { Connection::local(&self.home)?.updates_with_pulse().await }.await {
+                Ok(mut stream) => {
+                    while let Ok(update) = stream.next().await {
+                        let _ = updates.send(update).await;
+                    }
+                }
+                Err(error) if error.kind != ErrorKind::Unavailable => return error,
+                Err(_) if self.home.has_engine() => {}
+                Err(_) => tokio::select! {
+                    () = self.hub.follow(updates.clone()) => {}
+                    () = self.pulse_until_engine(&updates) => {}
+                },
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    async fn pulse_until_engine(&self, updates: &mpsc::Sender<Update>) {
+        while !self.home.has_engine() {
+            let _ = updates.send(Update::Changes(Vec::new())).await;
+            sleep(PULSE / 2).await;
+        }
+    }
+}

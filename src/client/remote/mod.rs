@@ -1,0 +1,161 @@
+//! Another box as a source: all of its sources, through ssh or a URL.
+
+mod address;
+mod bridge;
+mod follow;
+mod http;
+mod link;
+mod naming;
+mod protocol;
+mod ssh;
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+pub(crate) use bridge::Bridge;
+
+use crate::api::lenient;
+use crate::config::SourceEntry;
+use crate::model::{
+    Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
+};
+use crate::os;
+use crate::snapshot::Provider;
+use follow::Follower;
+use link::Link;
+use naming::Naming;
+use protocol::Ask;
+
+/// A box that is silent for this long is not answering.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a box's other sources may keep its own rows waiting.
+const PATIENCE_WITH_OTHERS: Duration = Duration::from_secs(3);
+const PING_EVERY: Duration = Duration::from_secs(2);
+
+fn no_answer() -> Error {
+    Error::unavailable(format!("no answer for {}s", PATIENCE.as_secs()))
+}
+
+pub(crate) struct Remote {
+    naming: Naming,
+    link: Result<Link>,
+}
+
+impl Remote {
+    /// Nothing is sent yet. What is wrong with the entry shows in the source's row.
+    pub fn new(entry: SourceEntry) -> Self {
+        let link = Link::to(&entry);
+        Self { naming: Naming { name: entry.name, location: entry.url.filter(|_| link.is_ok()) }, link }
+    }
+
+    fn link(&self) -> Result<&Link> {
+        self.link.as_ref().map_err(Error::clone)
+    }
+
+    async fn read(&self) -> Result<Snapshot> {
+        let rows_of = async |source: Option<String>| {
+            lenient::snapshot(self.link()?.ask(&Ask::Snapshot { source }).await?.get().as_bytes())
+        };
+        let mut all = std::pin::pin!(rows_of(None));
+        let own = async {
+            sleep(PATIENCE_WITH_OTHERS).await;
+            rows_of(Some(LOCAL.to_owned())).await
+        };
+        let mut own = tokio::select! {
+            biased;
+            all = &mut all => return all,
+            own = own => own?,
+        };
+        // After a slow login the two answers come close together.
+        timeout(PATIENCE / 10, all).await.unwrap_or_else(|_| {
+            let warning = "its other sources did not answer in time, and are left out";
+            own.sources.iter_mut().for_each(|row| row.warnings.push(warning.to_owned()));
+            Ok(own)
+        })
+    }
+
+    /// Waits for as long as the box shows signs of life, since a kill takes the run's own grace.
+    async fn call<T: DeserializeOwned>(&self, source: &str, ask: impl FnOnce(String) -> Ask) -> Result<T> {
+        let far = self.naming.far(source).ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))?;
+        let (link, ask) = (self.link()?, ask(far.to_owned()));
+        let silence = async {
+            sleep(PING_EVERY).await;
+            while timeout(PATIENCE, link.ask(&Ask::Ping)).await.is_ok() {
+                sleep(PING_EVERY).await;
+            }
+        };
+        let answer = tokio::select! {
+            answer = link.ask(&ask) => answer,
+            () = silence => Err(no_answer()),
+        };
+        let answer = answer.map_err(|error| {
+            let is_in_doubt = error.kind == ErrorKind::Unavailable && matches!(ask, Ask::Act { .. });
+            let doubt = if is_in_doubt { "; whether it was done is not known" } else { "" };
+            Error::new(error.kind, format!("{}: {error}{doubt}", self.naming.name))
+        })?;
+        serde_json::from_str(answer.get()).map_err(Error::doing(format!("can't read the answer of {source}")))
+    }
+}
+
+impl Provider for Remote {
+    fn owns(&self, source: &str) -> bool {
+        self.naming.far(source).is_some()
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        Box::pin(async {
+            match timeout(PATIENCE, self.read()).await.unwrap_or_else(|_| Err(no_answer())) {
+                Ok(mut rows) => {
+                    self.naming.snapshot(&mut rows);
+                    rows
+                }
+                Err(error) => self.naming.unreadable(&error),
+            }
+        })
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            match &self.link {
+                Ok(link) => tokio::select! {
+                    () = Follower::new(link, &self.naming, &updates).run() => {}
+                    () = updates.closed() => link.hang_up(),
+                },
+                Err(error) => {
+                    let _ = updates.send(Update::Snapshot(Box::new(self.naming.unreadable(error)))).await;
+                    updates.closed().await;
+                }
+            }
+        })
+    }
+
+    fn preview<'a>(&'a self, source: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        Box::pin(async move {
+            let preview: Preview = self.call(source, |source| Ask::Preview { source, action }).await?;
+            // Boxes often have sessions of the same name.
+            Ok(Preview { title: format!("{} on {source}", preview.title), ..preview })
+        })
+    }
+
+    fn act<'a>(&'a self, source: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+        let actor = format!("{actor}@{}", os::hostname());
+        Box::pin(self.call(source, |source| Ask::Act { source, action, actor }))
+    }
+
+    fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        Box::pin(self.call(source, |source| Ask::Detail { source, session: session.to_owned() }))
+    }
+
+    fn log<'a>(
+        &'a self,
+        source: &'a str,
+        session: &'a str,
+        from: Option<LogCursor>,
+    ) -> BoxFuture<'a, Result<LogChunk>> {
+        Box::pin(self.call(source, |source| Ask::Log { source, session: session.to_owned(), from }))
+    }
+}

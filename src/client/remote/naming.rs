@@ -1,0 +1,78 @@
+//! Puts a box's rows under its name. Whatever it sends, no row can pass for another source's.
+
+use crate::model::{Change, LOCAL, Snapshot, SourceRow, Update};
+use crate::os;
+use crate::snapshot::{REMOTE, unreadable};
+
+pub(super) struct Naming {
+    pub name: String,
+    /// `None` if the address was refused.
+    pub location: Option<String>,
+}
+
+impl Naming {
+    /// What the box itself calls a source of ours.
+    pub fn far<'a>(&self, source: &'a str) -> Option<&'a str> {
+        match source.strip_prefix(&self.name)? {
+            "" => Some(LOCAL),
+            rest => rest.strip_prefix('/'),
+        }
+    }
+
+    fn rename(&self, source: &mut String) {
+        *source = if source == LOCAL { self.name.clone() } else { format!("{}/{source}", self.name) };
+    }
+
+    fn source(&self, row: &mut SourceRow) {
+        if row.name == LOCAL {
+            (row.kind, row.location) = (REMOTE.to_owned(), self.location.clone());
+            if row.running == Some(false) && row.warnings.is_empty() {
+                row.warnings.push("no engine is running".to_owned());
+            }
+        }
+        // Its clock may differ from ours, by which ages are shown.
+        if row.ok && !row.stale {
+            row.read_at = Some(os::wall());
+        }
+        self.rename(&mut row.name);
+    }
+
+    pub fn snapshot(&self, rows: &mut Snapshot) {
+        rows.sources.iter_mut().for_each(|row| self.source(row));
+        (rows.sessions.iter_mut().map(|row| &mut row.source))
+            .chain(rows.reminders.iter_mut().map(|row| &mut row.source))
+            .chain(rows.locks.iter_mut().map(|row| &mut row.source))
+            .chain(rows.watchers.iter_mut().map(|row| &mut row.source))
+            .chain(rows.events.iter_mut().map(|row| &mut row.source))
+            .for_each(|source| self.rename(source));
+    }
+
+    pub fn update(&self, update: &mut Update) {
+        match update {
+            Update::Snapshot(rows) => self.snapshot(rows),
+            Update::Changes(changes) => changes.iter_mut().for_each(|change| self.change(change)),
+        }
+    }
+
+    fn change(&self, change: &mut Change) {
+        match change {
+            Change::Source(row) => self.source(row),
+            Change::Session(row) => self.rename(&mut row.source),
+            Change::Reminder(row) => self.rename(&mut row.source),
+            Change::Lock(row) => self.rename(&mut row.source),
+            Change::Event(event) => self.rename(&mut event.source),
+            Change::Renamed { source, .. } | Change::Removed { source, .. } => self.rename(source),
+            Change::Watchers { source, rows, .. } => {
+                self.rename(source);
+                rows.iter_mut().for_each(|row| self.rename(&mut row.source));
+            }
+        }
+    }
+
+    /// For a box that has not been read.
+    pub fn unreadable(&self, why: &impl ToString) -> Snapshot {
+        let mut rows = unreadable(&self.name, REMOTE, why);
+        rows.sources.iter_mut().for_each(|row| row.location.clone_from(&self.location));
+        rows
+    }
+}

@@ -1,0 +1,41 @@
+//! A child that we talk to through pipes, that can't reach our terminal and does not outlive us.
+
+use std::io;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process_group, setsid};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+
+/// Dropping it kills the child's process group.
+pub(crate) struct Tether(Child);
+
+impl Tether {
+    /// Call it on a thread that lives as long as the child should. Needs a runtime.
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tether = Self(super::spawn::spawn_clean(command, tie)?);
+        let child = &mut tether.0;
+        let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        Ok((tether, ChildStdin::from_std(input)?, ChildStdout::from_std(output)?, ChildStderr::from_std(errors)?))
+    }
+}
+
+fn tie() -> io::Result<()> {
+    setsid()?;
+    // For when we are killed outright. Elsewhere the child is left to notice the end of its input.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    Ok(())
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        // It is reaped only here, so the group can't be a stranger's.
+        if kill_process_group(Pid::from_child(&self.0), Signal::KILL).is_ok() {
+            let _ = self.0.wait();
+        }
+    }
+}
