@@ -7,7 +7,7 @@ use super::describe::clause;
 use super::rows::{Rows, SourceRows};
 use crate::config::AlertSettings;
 use crate::model::text::inert;
-use crate::model::{LockState, Snapshot, Timestamp, WatcherState};
+use crate::model::{LOCAL, LockState, Snapshot, Timestamp, WatcherState};
 
 /// The worst orders first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -48,8 +48,16 @@ impl Rows {
             let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
             Some(Finding { severity, message: self.describe(subject, &seen, None, now).message })
         });
+        let failed =
+            self.sources().filter_map(|rows| rows.about.as_ref()).filter(|row| !row.ok || row.stale).map(|row| {
+                let severity = if row.name == LOCAL { Severity::Unknown } else { Severity::Warning };
+                Finding::new(severity, &format!("source {} is failing{}", row.name, clause(": ", row.error.as_deref())))
+            });
         let lesser = self.sources().flat_map(|rows| self.lesser(rows));
-        conditions.chain(lesser.map(|message| Finding::new(Severity::Warning, &message))).collect()
+        let mut all: Vec<_> =
+            conditions.chain(failed).chain(lesser.map(|message| Finding::new(Severity::Warning, &message))).collect();
+        all.sort_by_key(|finding| finding.severity);
+        all
     }
 
     fn lesser<'a>(&'a self, rows: &'a SourceRows) -> impl Iterator<Item = String> + 'a {
@@ -70,9 +78,6 @@ impl Rows {
             let predicate = format!("has a watcher in state {}{}", row.state, clause(": ", row.note.as_deref()));
             say(Kind::UnwatchedBacklog, &row.source, &row.session, predicate)
         });
-        let failed = rows.about.iter().filter(|_| !rows.is_current());
-        let sources =
-            failed.map(|row| format!("source {} can't be read{}", row.name, clause(": ", row.error.as_deref())));
-        sources.chain(locks).chain(watchers)
+        locks.chain(watchers)
     }
 }

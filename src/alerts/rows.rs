@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::conditions::{Kind, Subject};
 use crate::model::{
-    Change, Counts, LockRow, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp, WatcherRow,
+    Change, Counts, LOCAL, LockRow, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
+    WatcherRow,
 };
 
 #[derive(Default)]
@@ -42,8 +43,10 @@ impl SourceRows {
         self.sessions.get(name).map(|held| &held.row)
     }
 
+    /// Our own engine's rows are current even while its store is failing, which is no time to fall silent.
     pub fn is_current(&self) -> bool {
-        self.about.as_ref().is_some_and(|about| about.ok && !about.stale)
+        let is_ours = |about: &SourceRow| about.name == LOCAL && about.running == Some(true);
+        self.about.as_ref().is_some_and(|about| (about.ok || is_ours(about)) && !about.stale)
     }
 
     pub fn warnings(&self) -> usize {

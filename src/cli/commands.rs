@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use clap_complete::ArgValueCandidates;
 
 use super::token::TokenCommand;
-use super::{act, completion, engine, events, export, hook, inbox, inside, lock, logs, remind, run};
+use super::{act, completion, engine, events, export, hook, inbox, inside, lock, logs, remind, run, service};
 use crate::model::{Name, Span};
 use crate::snapshot::SourceFlag;
 
@@ -140,6 +140,9 @@ pub(super) enum Command {
     /// Write the whole snapshot
     #[command(after_help = example("unstuck export --format md -o incident.md"))]
     Export(export::ExportArgs),
+    /// Print one line for a monitoring system, and exit 0 (fine), 1 (warning), 2 (critical) or 3 (unknown)
+    #[command(after_help = example("unstuck check || echo 'needs a look'"))]
+    Check,
     /// Say what was found on this box, and what is wrong
     #[command(after_help = example("unstuck doctor"))]
     Doctor,
@@ -158,6 +161,9 @@ pub(super) enum Command {
     /// Answer another box's remote source, on standard input and output
     #[command(hide = true)]
     Bridge,
+    /// Set up a systemd unit, so that the engine comes back after a reboot and outlives a logout
+    #[command(subcommand, after_help = example("unstuck service install"))]
+    Service(service::ServiceCommand),
     /// Copy the store and the config into a new folder, which can be used as a home
     #[command(after_help = example("unstuck backup /var/backups/unstuck-monday"))]
     Backup {

@@ -2,6 +2,7 @@
 
 mod act;
 mod bridge;
+mod check;
 mod commands;
 mod completion;
 mod console;
@@ -11,6 +12,7 @@ mod engine;
 mod events;
 mod export;
 mod hook;
+mod import;
 mod inbox;
 mod inside;
 mod launch;
@@ -20,6 +22,7 @@ mod logs;
 mod output;
 mod remind;
 mod run;
+mod service;
 mod show;
 mod table;
 mod token;
@@ -84,12 +87,14 @@ async fn dispatch(context: &Context, command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => return run::run(context, args).await,
         Command::Watch(args) => return inbox::watch(context, args).await,
+        Command::Check => return check::check(context).await,
         Command::Doctor => return doctor::doctor(context).await,
         Command::Demo => console::open_demo(context).await,
         Command::Open { file } => console::open_file(context, &file).await,
         Command::Serve(args) => engine::serve(context, args).await,
         Command::Stop => engine::stop(context).await,
         Command::Restart => engine::restart(context).await,
+        Command::Service(command) => service::service(context, command),
         Command::Remind(command) => remind::remind(context, command).await,
         Command::Ls => list::sessions(context).await,
         Command::Locks => list::locks(context).await,

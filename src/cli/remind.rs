@@ -6,7 +6,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::commands::example;
 use super::launch::LimitArgs;
-use super::{Context, act, completion, list};
+use super::{Context, act, completion, import, list, service};
 use crate::api::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
     Action, CronLine, Error, Message, Name, Overlap, ReminderPatch, ReminderSpec, Result, Schedule, Span, WhenCold,
@@ -54,6 +54,9 @@ pub(super) enum RemindCommand {
     /// Remove a reminder; its session stays, and a run in flight goes on
     #[command(after_help = example("unstuck remind rm feed-sync"))]
     Rm(ReminderName),
+    /// Turn a crontab's jobs into paused reminders
+    #[command(after_help = example("unstuck remind import --dry-run"))]
+    Import(import::ImportArgs),
 }
 
 #[derive(Args)]
@@ -130,6 +133,7 @@ pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<
                     .await?,
             )
         }
+        RemindCommand::Import(args) => import::import(context, args).await,
         RemindCommand::List => list::reminders(context).await,
         RemindCommand::Pause(reminder) => act_on(context, reminder, |reminder| Action::Pause { reminder }).await,
         RemindCommand::Resume(reminder) => act_on(context, reminder, |reminder| Action::Resume { reminder }).await,
@@ -159,7 +163,9 @@ async fn add(context: &Context, name: Name, session: Option<String>, given: Remi
         wake_budget,
         paused: false,
     };
-    context.report(&context.engine().await?.post(wire::REMINDERS, &spec).await?)
+    context
+        .report(&context.engine().await?.post(wire::REMINDERS, &spec).await?)
+        .inspect(|()| service::warn_of_reboot(context))
 }
 
 async fn act_on(context: &Context, reminder: ReminderName, action: fn(String) -> Action) -> Result<()> {

@@ -8,6 +8,7 @@ mod tests;
 use std::collections::BTreeMap;
 
 use chrono_tz::Tz;
+use serde::Serialize;
 
 use self::line::{JobLine, Line};
 use crate::model::{Error, Launch, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, parse_zone};
@@ -40,7 +41,7 @@ pub(crate) struct Job {
     pub spec: ReminderSpec,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize)]
 pub(crate) struct Left {
     pub line: usize,
     pub why: String,

@@ -3,13 +3,17 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod agents;
+mod alerts;
 mod api;
+mod config;
 mod crashes;
 mod engine;
 mod five_failures;
+mod import;
 mod inbox;
 mod input;
 mod locks;
+mod monitoring;
 mod openclaw;
 mod reminders;
 mod runs;

@@ -245,8 +245,8 @@ fn only_a_stuck_run_is_critical() {
     let found: Vec<_> = found.iter().map(|finding| (finding.severity, &*finding.message)).collect();
     let expected = [
         (Severity::Critical, "session job is stuck in run r1: silent 10m, limit 10m, ends in 10m"),
+        (Severity::Unknown, "source local is failing"),
         (Severity::Warning, "lock feed.db is past its maxHold"),
-        (Severity::Warning, "source local can't be read"),
     ];
     assert_eq!(found, expected);
 }

@@ -46,10 +46,19 @@ impl World {
         std::fs::write(path, content).unwrap();
     }
 
+    /// Puts a shell script first on `PATH`, in the place of a program that would change the real box.
+    pub fn stand_in(&self, program: &str, script: &str) {
+        self.write("script", format!("#!/bin/sh\n{script}\n"));
+        // A file that this process has had open for writing can be busy when it is run.
+        let install = Outcome::of(self.program("install").args(["-D", "script", &format!("bin/{program}")]));
+        assert_eq!(install.code, Some(0), "{install:?}");
+    }
+
     /// The whole environment of a command. `unstuck` is on its `PATH`.
     pub fn env(&self) -> Vec<(&'static str, String)> {
         let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let dir = self.dir().display().to_string();
+        let path = format!("{dir}/bin:{path}");
         let fixed = [("USER", "ops"), ("TZ", "UTC"), ("TERM", "xterm-256color"), ("LANG", "C.UTF-8")]
             .map(|(key, value)| (key, value.to_owned()));
         [("PATH", path), ("HOME", dir.clone()), ("TMPDIR", dir), ("UNSTUCK_HOME", self.home.display().to_string())]

@@ -1,0 +1,132 @@
+//! `check`, `/metrics` and the systemd unit.
+
+use std::io::{ErrorKind, Write};
+
+use crate::support::{Outcome, World, is_alive, wait_until};
+
+#[track_caller]
+fn assert_check(world: &World, code: i32, words: &str) {
+    let outcome = world.run("check");
+    let first = outcome.stdout.lines().next().unwrap_or_default();
+    assert!(outcome.code == Some(code) && first.contains(words) && first.matches('|').count() == 1, "{outcome:?}");
+}
+
+/// A tool that judges our output must be there in CI, and may be missing elsewhere.
+fn has_tool(world: &World, tool: &str) -> bool {
+    let missing = world.program(tool).arg("--version").output().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
+    assert!(!missing || std::env::var_os("CI").is_none(), "{tool} is not on PATH");
+    if missing {
+        // Straight to the stream, since the harness hides what a passing test prints.
+        writeln!(std::io::stderr(), "not checked: {tool} is not on PATH").unwrap();
+    }
+    !missing
+}
+
+#[track_caller]
+fn assert_passes(world: &World, script: &str) {
+    let outcome = Outcome::of(world.program("sh").args(["-c", script]));
+    assert_eq!(outcome.code, Some(0), "{script}: {outcome:#?}");
+}
+
+#[test]
+fn check_follows_the_worst_finding() {
+    let world = World::new();
+    assert_check(&world, 0, "UNSTUCK OK - nothing is stuck | live=0 stuck=0");
+    assert!(!world.home.exists());
+
+    world.remind("flaky --every 1h", "exit 7");
+    world.ok("remind fire flaky");
+    world.await_row("reminders", "flaky", |row| row["failure_streak"] == 1);
+    assert_check(&world, 1, "WARNING - reminder flaky had 1 unsuccessful run");
+
+    world.start("a|b --stall 300ms --auto-kill never", "sleep 600");
+    world.await_row("sessions", "a|b", |row| row["state"] == "stuck");
+    assert_check(&world, 2, "CRITICAL - session a/b is stuck");
+
+    world.ok("kill a|b");
+    world.ok("stop");
+    assert_check(&world, 2, "no engine is running, so 1 reminder can't fire");
+    assert!(!world.home.join("unstuck.sock").exists());
+}
+
+#[test]
+fn check_sees_a_config_that_no_engine_has_read() {
+    let world = World::new();
+    world.write("state/config.toml", "[alerts]\nrepeet = \"1h\"\n");
+    assert_check(&world, 1, "did you mean \"repeat\"?");
+    world.write("state/config.toml", "[[reminder]]\nname = \"job\"\nevery = \"1h\"\ncommand = \"true\"\n");
+    assert_check(&world, 2, "no engine is running");
+}
+
+#[test]
+fn check_says_unknown_for_bad_usage_and_an_unreadable_store() {
+    let world = World::new();
+    world.fails("check --nonsense", 3, "--nonsense");
+    world.write("state/unstuck.db", "this is not a database, though it is long enough to have a header");
+    assert_check(&world, 3, "UNKNOWN");
+}
+
+#[test]
+fn metrics_show_what_is_stuck_and_what_it_blocks() {
+    let world = World::new();
+    world.remind("'a \"b\"' --every 200ms --stall 300ms --auto-kill never --lock db", "sleep 600");
+    world.await_row("sessions", "a \"b\"", |row| row["state"] == "stuck");
+    world.await_row("reminders", "a \"b\"", |row| row["skip_streak"] != 0);
+    let (status, page) = world.http("GET /metrics", "", "");
+    let page = page.as_str().unwrap();
+    assert_eq!(status, 200);
+    for series in [
+        r#"unstuck_sessions{source="local",state="stuck"} "#,
+        r#"unstuck_stuck_sessions{source="local",reason="silent"} "#,
+        r#"unstuck_reminder_skipped_total{source="local",reminder="a \"b\""} "#,
+        r#"unstuck_lock_age_seconds{source="local",lock="db"} "#,
+        r#"unstuck_source_up{source="local",kind="local"} "#,
+    ] {
+        let value = page.lines().find_map(|line| line.strip_prefix(series)?.parse::<f64>().ok());
+        assert!(value > Some(0.0), "{series}: {page}");
+    }
+    if has_tool(&world, "promtool") {
+        world.write("page", page);
+        world.write("rules.yml", include_str!("../../assets/prometheus/unstuck.rules.yml"));
+        assert_passes(&world, "promtool check metrics <page && promtool check rules rules.yml");
+    }
+}
+
+#[test]
+fn the_installed_unit_takes_over_and_ends_the_reboot_notice() {
+    let world = World::new();
+    let warns_of_reboot =
+        |name: &str| world.run(&format!("remind add {name} --every 1h -- true")).stderr.contains("reboot");
+    assert!(warns_of_reboot("before"));
+    let (run, first_engine) = (world.start("job", "sleep 600"), world.engine_pid());
+
+    world.stand_in("loginctl", "echo \"loginctl $*\" >>calls");
+    world.stand_in("systemctl", "echo Failed to connect to bus >&2; exit 1");
+    world.fails("service install --user", 1, "Failed to connect to bus");
+    assert!(warns_of_reboot("meanwhile"));
+
+    let start = "$(sed -n s/^ExecStart=//p .config/systemd/user/$3) >/dev/null 2>&1 &";
+    world.stand_in("systemctl", &format!("echo \"$*\" >>calls; if [ $2 = restart ]; then eval exec {start} fi"));
+    world.ok("service install --user");
+    let name = world.json("service print --user")["name"].as_str().unwrap().to_owned();
+    let calls = format!("--user daemon-reload\n--user enable {name}\nloginctl --no-ask-password enable-linger ops\n");
+    assert_eq!(world.read("calls"), format!("{calls}--user restart {name}\n"));
+    assert!(world.read(&format!(".config/systemd/user/{name}")).contains("\nKillMode=process\n"));
+
+    wait_until("the first engine to stop", || !is_alive(first_engine));
+    world.await_row("sources", "local", |row| row["running"] == true);
+    assert_eq!(world.row("sessions", "job")["run"]["id"], *run);
+    assert!(!warns_of_reboot("after"));
+}
+
+#[test]
+fn systemd_finds_no_fault_in_the_unit() {
+    let mut world = World::new();
+    world.home = world.dir().join("50% \"odd\" $home");
+    let unit = world.ok("service print");
+    assert!(unit.contains(r#"/50%% \"odd\" $$home" serve --take-over"#), "{unit}");
+    if has_tool(&world, "systemd-analyze") {
+        world.write("unstuck.service", unit);
+        assert_passes(&world, "systemd-analyze verify ./unstuck.service 2>said && ! grep unstuck.service said");
+    }
+}
