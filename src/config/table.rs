@@ -178,9 +178,14 @@ pub(super) fn flag(value: &DeValue<'_>) -> Result<bool> {
 }
 
 pub(super) fn number<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
-    let integer = value.as_integer().ok_or_else(|| expected("a whole number without quotes", value))?;
-    let number = u64::from_str_radix(integer.as_str(), integer.radix()).ok().and_then(|wide| wide.try_into().ok());
-    number.ok_or_else(|| Error::invalid(format!("{integer} is out of range")))
+    let wide = match value {
+        DeValue::Integer(integer) => u64::from_str_radix(integer.as_str(), integer.radix()),
+        DeValue::String(quoted) => quoted.trim().parse(),
+        other => return Err(expected("a whole number", other)),
+    };
+    wide.ok()
+        .and_then(|wide| wide.try_into().ok())
+        .ok_or_else(|| Error::invalid("it is out of range, or no whole number"))
 }
 
 pub(super) fn span(value: &DeValue<'_>) -> Result<Span> {

@@ -24,7 +24,7 @@ pub(super) struct Names(BTreeMap<String, u32>);
 
 impl Names {
     pub fn give(&mut self, command: &str, rest_of_line: &str) -> Result<Name> {
-        let digest = Sha256::digest(format!("{}\n{rest_of_line}", command.trim_end()));
+        let digest = Sha256::digest(format!("{}\n{}", command.trim_end(), rest_of_line.trim_end()));
         let tag: String = digest.iter().take(3).map(|byte| format!("{byte:02x}")).collect();
         let name = format!("{}-{tag}", program(command).as_deref().unwrap_or("cron"));
         let uses = self.0.entry(name.clone()).and_modify(|uses| *uses += 1).or_insert(1);

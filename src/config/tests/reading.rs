@@ -16,7 +16,7 @@ env = { LANG = "C.UTF-8" }
 [[sessions]]
 name = "lead"
 command = ["./agent", "--resume"]
-wake-budget = 4
+wake-budget = "4"
 
 [[reminder]]
 name = "日报"
