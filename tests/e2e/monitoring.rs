@@ -17,7 +17,7 @@ fn has_tool(world: &World, tool: &str) -> bool {
     assert!(!missing || std::env::var_os("CI").is_none(), "{tool} is not on PATH");
     if missing {
         // Straight to the stream, since the harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "not checked: {tool} is not on PATH").unwrap();
+        let _ = writeln!(std::io::stderr(), "not checked: {tool} is not on PATH");
     }
     !missing
 }
