@@ -54,8 +54,8 @@ pub(crate) enum Quit {
 
 /// Fails if the console could not open, so that nothing is started for it.
 pub(crate) fn check(options: &Options) -> Result<()> {
-    keymap::Keymap::new(&options.keys)?;
-    theme::Theme::choose(options.theme.as_deref())?;
+    keymap::Keymap::new(&options.keys).map_err(Error::refused)?;
+    theme::Theme::choose(options.theme.as_deref()).map_err(Error::refused)?;
     terminal::check()
 }
 

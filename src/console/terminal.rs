@@ -25,15 +25,15 @@ pub(super) fn check() -> Result<()> {
     const INSTEAD: &str = "`unstuck ls` and `unstuck export` work without one";
     if !is_there() {
         let stream = if io::stdin().is_terminal() { "output" } else { "input" };
-        return Err(Error::invalid(format!(
+        return Err(Error::refused(format!(
             "the console needs a terminal, and standard {stream} is not a terminal; {INSTEAD}"
         )));
     }
     if std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
-        return Err(Error::invalid(format!("the console needs a full terminal, and TERM is dumb; {INSTEAD}")));
+        return Err(Error::refused(format!("the console needs a full terminal, and TERM is dumb; {INSTEAD}")));
     }
     let (width, height) = terminal::size().map_err(Error::doing("can't read the terminal's size"))?;
-    draw::too_small(width, height).map_or(Ok(()), |note| Err(Error::invalid(note)))
+    draw::too_small(width, height).map_or(Ok(()), |note| Err(Error::refused(note)))
 }
 
 /// Turns false after a hang-up, which the reader of keys never reports: it spins instead.

@@ -44,7 +44,7 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 pub(crate) fn open(path: &Path) -> Result<Snapshot> {
     read(path)
         .and_then(|bytes| parse(&text::decode(&bytes)?))
-        .map_err(|cause| Error::new(cause.kind, format!("can't open {}: {cause}", path.display())))
+        .map_err(Error::doing(format!("can't open {}", path.display())))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -6,6 +6,7 @@ mod agents;
 mod alerts;
 mod api;
 mod config;
+mod console;
 mod crashes;
 mod engine;
 mod five_failures;

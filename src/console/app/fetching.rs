@@ -7,6 +7,8 @@ use crate::console::rows::{Key, Subject};
 use crate::model::{Awake, Detail, LogChunk, LogCursor, Millis, Result, SessionRow};
 
 const DETAIL_PACE: Millis = Millis(1900);
+/// While output keeps coming. With no pause, a talkative run would be drawn line by line.
+const LOG_HASTE: Millis = Millis(20);
 const LOG_PACE: Millis = Millis(200);
 const LOG_RETRY: Millis = Millis::secs(1);
 
@@ -79,7 +81,7 @@ impl App {
             log.next = None;
         }
         let after = match log.failure {
-            None if has_text && log.next.is_some() => Millis(0),
+            None if has_text && log.next.is_some() => LOG_HASTE,
             None if !log.ended => LOG_PACE,
             _ => LOG_RETRY,
         };

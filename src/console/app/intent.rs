@@ -81,7 +81,8 @@ fn on_session(verb: Verb, subject: &Subject, extra: &Extra) -> Result<Action> {
     let session = session.ok_or_else(|| lacks(subject, "session"))?.clone();
     let state = subject.session.as_ref().map(|row| row.state);
     let (run, is_archived) = (subject.run_id(), state == Some(SessionState::Archived));
-    let is_running = run.is_some() || matches!(state, Some(SessionState::Live | SessionState::Stuck));
+    let is_past = matches!(subject.focus, Focus::Event(_));
+    let is_running = (run.is_some() && !is_past) || matches!(state, Some(SessionState::Live | SessionState::Stuck));
     // Archive and retry are about the session, so they name its present run, whatever the row's was.
     let present = subject.run().map(|run| run.id.clone()).filter(|id| !id.is_empty());
     Ok(match (verb, extra) {

@@ -57,7 +57,8 @@ struct Cells<'a> {
 
 impl Cells<'_> {
     fn source_name(&self) -> Cell {
-        span(&self.subject.source.name, self.theme.dim).into()
+        let is_worth_room = self.wide || self.app.rows.sources().nth(1).is_some();
+        span(if is_worth_room { &self.subject.source.name } else { "" }, self.theme.dim).into()
     }
 
     fn why(&self, text: Option<String>, style: Style) -> Cell {

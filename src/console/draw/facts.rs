@@ -8,11 +8,12 @@ use super::ink::{clock, hanging, plain, rule, span};
 use super::output::styled_line;
 use super::pictures::{badge, lock_bar, look, timeline};
 use crate::console::app::App;
-use crate::console::log::Styled;
+use crate::console::log::{Styled, fold};
 use crate::console::rows::{Focus, Subject};
 use crate::model::{Agent, Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
 
 const LABEL_WIDTH: usize = 9;
+const ROWS_FOR_A_LINE: usize = 2;
 
 /// Labelled lines, wrapped to a width.
 pub(super) struct Facts<'a> {
@@ -48,17 +49,20 @@ pub(super) fn of(app: &App, subject: &Subject, width: usize) -> Vec<Line<'static
 }
 
 /// The session's last lines of output, oldest first.
-pub(super) fn output(app: &App, subject: &Subject) -> Vec<Line<'static>> {
+pub(super) fn output(app: &App, subject: &Subject, width: usize) -> Vec<Line<'static>> {
     let fetched = app.detail(subject).and_then(|detail| detail.as_ref().ok()).map(|detail| detail.output.as_slice());
     let from_row = subject.run().map(|run| run.last_line.as_slice());
     let lines = fetched.filter(|lines| !lines.is_empty()).or(from_row).unwrap_or_default();
     let mut colours = String::new();
-    let line = |raw: &String| {
+    let rows = |raw: &String| {
         let styled = Styled::parse(raw, &mut colours);
-        let spans = styled_line(&styled, 0..styled.text.len(), &[], Style::new());
-        Line::from([vec![span("  │ ", app.theme.border)], spans].concat())
+        let parts = fold(&styled.text, width.saturating_sub(5).max(1));
+        let row = |part| [vec![span("  │ ", app.theme.border)], styled_line(&styled, part, &[], Style::new())].concat();
+        // The last row takes all that is left, so that it is cut with a mark.
+        let rest = parts.get(ROWS_FOR_A_LINE - 1).map(|part| part.start..styled.text.len());
+        parts.into_iter().take(ROWS_FOR_A_LINE - 1).chain(rest).map(row).map(Line::from).collect::<Vec<_>>()
     };
-    lines.iter().filter(|_| !matches!(subject.focus, Focus::Event(_))).map(line).collect()
+    lines.iter().filter(|_| !matches!(subject.focus, Focus::Event(_))).flat_map(rows).collect()
 }
 
 /// Joins the parts that are known.

@@ -10,10 +10,10 @@ use super::pictures::look;
 use crate::console::app::{App, Hotspot, Target};
 use crate::console::commands::Command;
 use crate::console::rows::View;
-use crate::model::{Counts, text};
+use crate::model::{Counts, LOCAL, text};
 
-/// From this width on, the header is one line whenever that holds it.
-const ONE_LINE: usize = 140;
+/// From this width on, the header is one line. It never depends on the news, or the rows would jump.
+const ONE_LINE: usize = 150;
 
 pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let (theme, options) = (&app.theme, &app.options);
@@ -23,13 +23,16 @@ pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let who = if options.user.is_empty() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
     first.push_span(plain(format!(" {}", text::fit(&text::inert(&who), room))));
     first.extend(counts);
-    let alerts = alerts(app);
-    let together = Line::from([first.spans.clone(), vec![plain("  ")], alerts.clone()].concat());
-    if width >= ONE_LINE && together.width() + Line::from(mode.clone()).width() < width {
-        return vec![spread(together, mode, width)];
+    let mut lines = Vec::new();
+    if width < ONE_LINE {
+        lines.push(std::mem::take(&mut first));
+    } else {
+        first.push_span(plain("  "));
     }
-    let room = width.saturating_sub(Line::from(mode.clone()).width() + 1);
-    vec![first, spread(as_many_as_fit(alerts, room, app.theme.warn), mode, width)]
+    let room = width.saturating_sub(first.width() + Line::from(mode.clone()).width() + 1);
+    first.extend(as_many_as_fit(alerts(app), room, theme.warn).spans);
+    lines.push(spread(first, mode, width));
+    lines
 }
 
 fn as_many_as_fit(alerts: Vec<Span<'static>>, room: usize, style: Style) -> Line<'static> {
@@ -74,11 +77,12 @@ fn alerts(app: &App) -> Vec<Span<'static>> {
 }
 
 fn mode(app: &App) -> Vec<Span<'static>> {
-    let as_of =
-        |time: crate::model::Timestamp| time.utc().with_timezone(&app.zone).format("as of %F %T %Z ").to_string();
-    let label = app.options.as_of.map_or_else(|| format!("{} ", app.options.engine), as_of);
-    let read_only = app.options.read_only.then(|| span("read-only  ", app.theme.accent));
-    read_only.into_iter().chain([span(label, app.theme.dim)]).collect()
+    let is_down = app.rows.sources().any(|source| source.name == LOCAL && source.running == Some(false));
+    let label = match app.options.as_of {
+        None if is_down => span("no engine ", app.theme.bad),
+        _ => span(format!("{} ", app.options.engine), app.theme.dim),
+    };
+    app.options.read_only.then(|| span("read-only  ", app.theme.accent)).into_iter().chain([label]).collect()
 }
 
 pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::cells::event_style;
 use super::facts::{self, Facts, agent_in_words, listed};
-use super::ink::{clock, padded, plain, put, rule, span};
+use super::ink::{clock, hanging, padded, plain, put, rule, span};
 use super::pictures::{badge, bar, look};
 use crate::console::app::App;
 use crate::console::rows::{Focus, Subject};
@@ -21,7 +21,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option
         return put(frame, area, [Line::default(), span("   This row is gone.", app.theme.dim).into()]);
     };
     let height = usize::from(area.height.saturating_sub(1));
-    let mut lines = lines(app, subject, area.width.into(), facts::output(app, subject));
+    let mut lines = lines(app, subject, area.width.into(), facts::output(app, subject, area.width.into()));
     app.page_height = height;
     if let Some(open) = &mut app.page {
         // The title stays.
@@ -64,14 +64,11 @@ impl Facts<'_> {
             self.session(session);
         }
         match app.detail(subject) {
-            Some(Ok(detail)) => self.settings(detail),
+            Some(Ok(detail)) => self.limits(detail),
             Some(Err(cause)) => self.say("detail", Some(&cause.message), app.theme.dim),
             None => {}
         }
         self.section("Output", output.split_off(output.len().saturating_sub(OUTPUT_LINES)));
-        if let Some(Ok(detail)) = app.detail(subject) {
-            self.section("Past runs", past_runs(app, &detail.runs));
-        }
         for row in subject.reminders.iter().filter(|&row| !matches!(&subject.focus, Focus::Reminder(own) if own == row))
         {
             self.part("Reminder", row.title.as_ref().unwrap_or(&row.name), row.state());
@@ -81,18 +78,28 @@ impl Facts<'_> {
             self.part("Lock", &row.name, row.state.as_str());
             self.lock(row);
         }
+        for row in subject.watchers.iter().filter(|&row| !matches!(&subject.focus, Focus::Watcher(own) if own == row)) {
+            self.heading(vec![span("Inbox", app.theme.accent)]);
+            self.watcher(row);
+        }
+        let detail = app.detail(subject).and_then(|detail| detail.as_ref().ok());
+        self.section("Past runs", detail.map(|detail| past_runs(app, &detail.runs)).unwrap_or_default());
         let events = app.rows.events_of(&key).into_iter().take(EVENTS).map(|event| {
             let time = span(format!("  {}  ", clock(event.at, app)), app.theme.dim);
             Line::from(vec![time, span(&event.message, event_style(event, &app.theme))])
         });
         self.section("Events", events.collect());
+        // Last, since an agent's prompt can fill a screen.
+        if let Some(Detail { command: Some(words), cwd, .. }) = detail.map(Box::as_ref) {
+            let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
+            let lines =
+                command.lines().flat_map(|line| hanging(plain("  "), line.trim(), Style::new(), self.width - 1));
+            self.section("Command", lines.collect());
+            self.note("in", cwd.as_ref());
+        }
     }
 
-    fn settings(&mut self, detail: &Detail) {
-        let quoted =
-            |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
-        self.note("command", detail.command.as_ref().map(quoted));
-        self.note("in", detail.cwd.as_ref());
+    fn limits(&mut self, detail: &Detail) {
         self.note("limits", detail.limits.as_ref().and_then(limits_in_words));
         self.say("", detail.limits.as_ref().map(Limits::ending), self.app.theme.dim);
     }

@@ -22,9 +22,10 @@ pub(super) fn height(body: u16, rows: usize) -> u16 {
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: &Subject) {
     let room = usize::from(area.height).saturating_sub(1);
-    let output = facts::output(app, subject);
-    if area.width >= SIDE_BY_SIDE && !output.is_empty() {
-        let [left, right] = Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]).areas(area);
+    let [left, right] = Layout::horizontal([Constraint::Fill(4), Constraint::Fill(3)]).areas(area);
+    let is_wide = area.width >= SIDE_BY_SIDE;
+    let output = facts::output(app, subject, if is_wide { right.width } else { area.width }.into());
+    if is_wide && !output.is_empty() {
         put(frame, left, page::lines(app, subject, left.width.into(), Vec::new()));
         let title = rule(vec![span("Output", app.theme.accent)], &app.theme, right.width.into());
         let older = output.len().saturating_sub(room);

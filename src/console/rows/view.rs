@@ -30,7 +30,7 @@ const SOURCE: Column = column("SOURCE", 0, 10, 9);
 
 const SESSIONS: &[Column] = &[
     column("STATE", 7, 10, 0),
-    column("SESSION", 9, 14, 0),
+    column("SESSION", 9, 20, 0),
     SOURCE,
     column("RUN", 6, 7, 3),
     column("QUIET", 6, 7, 4),
@@ -40,7 +40,7 @@ const SESSIONS: &[Column] = &[
 ];
 const REMINDERS: &[Column] = &[
     column("STATE", 10, 10, 0),
-    column("REMINDER", 9, 14, 0),
+    column("REMINDER", 9, 16, 0),
     SOURCE,
     column("SCHEDULE", 0, 12, 5),
     column("NEXT", 6, 7, 2),

@@ -8,6 +8,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use processes::{Spawned, is_alive, parent_of, pid_of, signal};
+pub use screen::Screen;
 pub use world::{Outcome, World};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_unstuck");

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-const DEADLINE: Duration = Duration::from_secs(60);
+use super::PATIENCE;
+
 const PACE: Duration = Duration::from_millis(20);
 
 /// The command is killed when this is dropped.
@@ -117,7 +118,7 @@ impl Screen {
             if passes(&self.text()) {
                 return self;
             }
-            assert!(is_open && started.elapsed() < DEADLINE, "the screen never showed {what:?}:\n{}", self.text());
+            assert!(is_open && started.elapsed() < PATIENCE, "the screen never showed {what:?}:\n{}", self.text());
         }
     }
 
@@ -132,11 +133,11 @@ impl Screen {
         let started = Instant::now();
         loop {
             if self.read() {
-                assert!(started.elapsed() < DEADLINE, "something still has the terminal open:\n{}", self.text());
+                assert!(started.elapsed() < PATIENCE, "something still has the terminal open:\n{}", self.text());
             } else if let Some(status) = self.child.try_wait().unwrap() {
                 return status.exit_code();
             } else {
-                assert!(started.elapsed() < DEADLINE, "the command did not end:\n{}", self.text());
+                assert!(started.elapsed() < PATIENCE, "the command did not end:\n{}", self.text());
                 thread::sleep(PACE);
             }
         }
