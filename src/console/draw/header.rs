@@ -20,7 +20,7 @@ pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let (counts, mode) = (counts(app), mode(app));
     let mut first = Line::from(span(" unstuck ", theme.brand));
     let room = width.saturating_sub(first.width() + Line::from(counts.clone()).width() + 2);
-    let who = if options.user.is_empty() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
+    let who = if options.as_of.is_some() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
     first.push_span(plain(format!(" {}", text::fit(&text::inert(&who), room))));
     first.extend(counts);
     let mut lines = Vec::new();
