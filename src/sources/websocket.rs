@@ -18,7 +18,7 @@ pub(super) struct WebSocket {
 }
 
 impl WebSocket {
-    /// Opens a `ws://` URL. `patience` limits this, and each later `send` and `receive`.
+    /// Opens a `ws://` URL. `patience` limits this, and each later `send`.
     pub fn connect(url: &str, patience: Duration) -> Result<Self> {
         let request = url.into_client_request().map_err(|_| Error::invalid("its WebSocket URL is malformed"))?;
         let (Some("ws"), Some(host)) = (request.uri().scheme_str(), request.uri().host()) else {
@@ -37,11 +37,6 @@ impl WebSocket {
     pub fn send(&mut self, message: &Value) -> Result<()> {
         self.socket.get_mut().deadline = Instant::now() + self.patience;
         self.socket.send(Message::text(message.to_string())).map_err(|cause| lost(&self.peer, &cause))
-    }
-
-    /// The next message. Silence is an error.
-    pub fn receive(&mut self) -> Result<Value> {
-        self.receive_by(Instant::now() + self.patience)?.ok_or_else(|| silent(&self.peer))
     }
 
     /// The next message, or `None` once `deadline` has passed. The socket can still be used then.
@@ -156,9 +151,10 @@ mod tests {
         });
         let mut socket = WebSocket::connect(&url, Duration::from_secs(60)).unwrap();
         assert_eq!(socket.receive_by(Instant::now() + Duration::from_millis(10)), Ok(None));
+        let deadline = Instant::now() + Duration::from_secs(60);
         socket.send(&json!({"a": 1})).unwrap();
-        assert_eq!(socket.receive(), Ok(json!({"a": 1})));
-        assert!(socket.receive().unwrap_err().message.contains("closed the connection"));
+        assert_eq!(socket.receive_by(deadline), Ok(Some(json!({"a": 1}))));
+        assert!(socket.receive_by(deadline).unwrap_err().message.contains("closed the connection"));
         server.join().unwrap();
     }
 

@@ -3,11 +3,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod agents;
+mod agmsg;
 mod alerts;
 mod api;
 mod config;
 mod console;
 mod crashes;
+mod dsh;
 mod engine;
 mod five_failures;
 mod import;
@@ -15,6 +17,7 @@ mod inbox;
 mod input;
 mod locks;
 mod monitoring;
+mod netclaw;
 mod openclaw;
 mod reminders;
 mod runs;

@@ -5,7 +5,7 @@ mod folder;
 mod gateway;
 mod live;
 mod reading;
-mod real;
+pub mod real;
 
 use std::process::Command;
 

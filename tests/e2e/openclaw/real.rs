@@ -144,7 +144,7 @@ pub fn succeed(command: &mut Command) -> Vec<u8> {
 }
 
 /// Serves streamed chat completions on loopback, and returns the port.
-fn serve_model() -> u16 {
+pub fn serve_model() -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {

@@ -3,6 +3,8 @@
 mod processes;
 mod retired;
 pub mod screen;
+#[path = "../../../src/sources/testing/server.rs"]
+pub mod server;
 mod world;
 
 use std::time::{Duration, Instant};

@@ -11,7 +11,7 @@ use serde_json::json;
 const WATCHER: &str = r#"
 pid_file="$(dirname "$0")/../run/watch.$1.pid"
 echo $$ > "$pid_file"
-trap '[ "$(cat "$pid_file")" = $$ ] && rm "$pid_file"; exit 0' TERM
+trap 'kill $!; wait; [ "$(cat "$pid_file")" = $$ ] && rm "$pid_file"; exit 0' TERM
 exec 3<&0
 (read -r _ <&3) &
 echo ready
