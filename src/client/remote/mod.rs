@@ -5,10 +5,12 @@ mod bridge;
 mod follow;
 mod http;
 mod link;
+mod mirror;
 mod naming;
 mod protocol;
 mod ssh;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -27,6 +29,7 @@ use crate::os;
 use crate::snapshot::Provider;
 use follow::Follower;
 use link::Link;
+use mirror::Mirror;
 use naming::Naming;
 use protocol::Ask;
 
@@ -43,13 +46,22 @@ fn no_answer() -> Error {
 pub(crate) struct Remote {
     naming: Naming,
     link: Result<Link>,
+    mirror: Mutex<Mirror>,
 }
 
 impl Remote {
     /// Nothing is sent yet. What is wrong with the entry shows in the source's row.
     pub fn new(entry: SourceEntry) -> Self {
         let link = Link::to(&entry);
-        Self { naming: Naming { name: entry.name, location: entry.url.filter(|_| link.is_ok()) }, link }
+        Self {
+            naming: Naming { name: entry.name, location: entry.url.filter(|_| link.is_ok()) },
+            link,
+            mirror: Mutex::default(),
+        }
+    }
+
+    fn mirror(&self) -> MutexGuard<'_, Mirror> {
+        self.mirror.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn link(&self) -> Result<&Link> {
@@ -113,7 +125,9 @@ impl Provider for Remote {
                     self.naming.snapshot(&mut rows);
                     rows
                 }
-                Err(error) => self.naming.unreadable(&error),
+                Err(error) => {
+                    self.mirror().stale_snapshot(&error.message).unwrap_or_else(|| self.naming.unreadable(&error))
+                }
             }
         })
     }
@@ -122,7 +136,7 @@ impl Provider for Remote {
         Box::pin(async move {
             match &self.link {
                 Ok(link) => tokio::select! {
-                    () = Follower::new(link, &self.naming, &updates).run() => {}
+                    () = Follower::new(self, link, &updates).run() => {}
                     () = updates.closed() => link.hang_up(),
                 },
                 Err(error) => {
