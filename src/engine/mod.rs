@@ -35,7 +35,7 @@ mod verdict;
 mod watchdog;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub(crate) use actions::{Acted, Awaited};
 pub(crate) use claims::Claimed;

@@ -1,1 +1,17 @@
-//! The rules, on a made-up clock.
+//! The engine on a made-up clock: a file for each concept, and a simulation of them all under faults.
+
+pub(crate) mod bench;
+mod declare;
+mod disk;
+mod ending;
+mod inbox;
+mod locks;
+mod planted;
+mod recovery;
+mod registered;
+mod reminders;
+mod sessions;
+mod simulation;
+mod stuck;
+mod subscriber;
+mod time;

@@ -1,0 +1,324 @@
+//! An engine on a made-up clock, with keepers that do as each test tells them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use super::disk::Disk;
+use super::subscriber::Subscriber;
+use crate::engine::{Acted, Claimed, ENGINE, Effect, Engine, Write};
+use crate::model::{
+    Action, Awake, BootId, Event, EventKind, Evidence, Exit, Launch, LimitsPatch, LockRequest, LockRow, Millis, Now,
+    Outcome, ProcessId, ReminderRow, ReminderSpec, Report, Result, RunId, Schedule, SessionRow, SessionSpec, Span,
+};
+
+/// More than this many turns in one stretch of time is a livelock.
+pub const MOST_TURNS: usize = 20_000;
+pub static BEGINNING: LazyLock<Now> =
+    LazyLock::new(|| Now { awake: Awake(1_000_000), wall: "2026-06-01T00:00:00Z".parse().unwrap() });
+
+pub fn span(text: &str) -> Span {
+    text.parse().unwrap()
+}
+
+pub fn time(text: &str) -> Millis {
+    span(text).finite().unwrap()
+}
+
+/// From `stall=3s retries=2 locks=a,b`.
+pub fn limits(text: &str) -> LimitsPatch {
+    let field = |(key, value): (&str, &str)| match key {
+        "retries" => (key.to_owned(), value.parse::<u32>().unwrap().into()),
+        "locks" => (key.to_owned(), value.split(',').collect()),
+        _ => (key.to_owned(), serde_json::Value::from(value)),
+    };
+    serde_json::from_value(text.split_whitespace().map(|pair| field(pair.split_once('=').unwrap())).collect()).unwrap()
+}
+
+pub fn launch() -> Launch {
+    let cwd = std::env::temp_dir().display().to_string();
+    Launch { command: vec!["agent".to_owned()], cwd, ..Launch::default() }
+}
+
+pub fn session(name: &str) -> SessionSpec {
+    SessionSpec {
+        name: name.parse().unwrap(),
+        launch: Some(launch()),
+        limits: LimitsPatch::default(),
+        wake_budget: None,
+    }
+}
+
+pub fn reminder(name: &str, every: &str) -> ReminderSpec {
+    ReminderSpec {
+        name: name.parse().unwrap(),
+        schedule: Schedule::Every(span(every)),
+        session: None,
+        launch: Some(launch()),
+        message: None,
+        limits: LimitsPatch::default(),
+        overlap: None,
+        when_cold: None,
+        catch_up: None,
+        wake_budget: None,
+        paused: false,
+    }
+}
+
+pub fn lock_request(lock: &str) -> LockRequest {
+    LockRequest { lock: lock.parse().unwrap(), run: None, pid: None, max_hold: None, wait_for: None, within: vec![] }
+}
+
+pub fn process(pid: u32) -> ProcessId {
+    ProcessId { pid, start: 1, boot: BootId::default(), namespace: None }
+}
+
+pub fn kill(session: &str) -> Action {
+    Action::Kill { session: session.to_owned(), run: None }
+}
+
+pub fn retry(session: &str) -> Action {
+    Action::Retry { session: session.to_owned(), run: None }
+}
+
+pub fn archive(session: &str) -> Action {
+    Action::Archive { session: session.to_owned(), run: None }
+}
+
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, cause: &str) {
+    let message = result.unwrap_err().message;
+    assert!(message.contains(cause), "{message}");
+}
+
+/// It is silent until a test says otherwise.
+#[derive(Default)]
+pub struct Keeper {
+    pub evidence: Evidence,
+    pub works: bool,
+    pub repeats_errors: bool,
+    pub survives_stops: bool,
+    pub is_frozen: bool,
+    pub was_stopped: bool,
+    ending: Option<Report>,
+}
+
+pub struct Bench {
+    pub engine: Engine,
+    pub now: Now,
+    pub disk: Disk,
+    pub events: Vec<Event>,
+    /// Every effect that was carried out.
+    pub effects: Vec<Effect>,
+    pub keepers: BTreeMap<RunId, Keeper>,
+    pub store_fails: bool,
+    boot: BootId,
+    subscriber: Subscriber,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        let (disk, boot, now) = (Disk::default(), BootId("boot".to_owned()), *BEGINNING);
+        Self {
+            engine: Engine::recover(disk.load(), LimitsPatch::default(), boot.clone(), now),
+            now,
+            disk,
+            events: Vec::new(),
+            effects: Vec::new(),
+            keepers: BTreeMap::new(),
+            store_fails: false,
+            boot,
+            subscriber: Subscriber::default(),
+        }
+    }
+
+    /// Takes a step and commits it. Keepers answer at once.
+    pub fn step<T>(&mut self, input: impl FnOnce(&mut Engine) -> T) -> T {
+        let result = self.engine.step(self.now, "ops", input);
+        let output = self.engine.take_output(true);
+        let effects = if self.store_fails && !output.writes.is_empty() {
+            self.engine.fall_back(output, Some(self.disk.load()), self.now).effects
+        } else {
+            self.disk.commit(&output.writes);
+            self.events.extend(output.writes.into_iter().filter_map(|write| match write {
+                Write::Event { event, .. } => Some(event),
+                _ => None,
+            }));
+            self.subscriber.follow(output.changes);
+            self.subscriber.assert_agrees_with(self.engine.rows(self.now));
+            output.effects
+        };
+        self.carry_out(effects);
+        result
+    }
+
+    pub fn carry_out(&mut self, effects: Vec<Effect>) {
+        let reports: Vec<_> = effects.iter().flat_map(|effect| self.answers_to(effect)).collect();
+        self.effects.extend(effects);
+        reports.into_iter().for_each(|report| self.report(report));
+    }
+
+    fn answers_to(&mut self, effect: &Effect) -> Vec<Report> {
+        let now = self.now.awake;
+        let (run, may_start) = match effect {
+            Effect::Start(start) => (start.run, true),
+            Effect::Adopt(run, start) => (*run, start.is_some()),
+            Effect::Probe(run) | Effect::Stop { run, .. } => (*run, false),
+            _ => return Vec::new(),
+        };
+        if may_start && !self.keepers.contains_key(&run) {
+            self.keepers.insert(run, Keeper { evidence: Evidence::starting_at(now), ..Keeper::default() });
+            return vec![Report::Started { run, process: process(1000 + run.0 as u32), at: now }];
+        }
+        let Some(keeper) = self.keepers.get_mut(&run) else {
+            let exit = Exit::Lost("no keeper recorded it".to_owned());
+            return vec![Report::Gone { run, exit, stopped: false, at: None, evidence: None }];
+        };
+        let evidence = &mut keeper.evidence;
+        evidence.as_of = now;
+        evidence.alive_at = if keeper.works || keeper.repeats_errors { now } else { evidence.alive_at };
+        evidence.progress_at = if keeper.works { now } else { evidence.progress_at };
+        keeper.was_stopped |= keeper.ending.is_none() && matches!(effect, Effect::Stop { .. });
+        match (&keeper.ending, keeper.was_stopped) {
+            (Some(ending), _) => vec![ending.clone()],
+            (None, true) if keeper.survives_stops => Vec::new(),
+            (None, true) => vec![self.end_unseen(run, Exit::Signal(15))],
+            _ if keeper.is_frozen => vec![Report::NoAnswer { run }],
+            _ => vec![Report::Evidence { run, evidence: evidence.clone() }],
+        }
+    }
+
+    pub fn report(&mut self, report: Report) {
+        self.engine.step(self.now, ENGINE, |engine| engine.report(report));
+        self.step(|_| ());
+    }
+
+    /// The run's tree goes. Returns the report of that, which the engine has not had.
+    pub fn end_unseen(&mut self, run: RunId, exit: Exit) -> Report {
+        let (at, keeper) = (Some(self.now.awake), self.keeper(run));
+        let gone = Report::Gone { run, exit, stopped: keeper.was_stopped, at, evidence: Some(keeper.evidence.clone()) };
+        keeper.ending.insert(gone).clone()
+    }
+
+    pub fn exit(&mut self, run: RunId, code: i32) {
+        let gone = self.end_unseen(run, Exit::Code(code));
+        self.report(gone);
+    }
+
+    /// The keeper learns something, and passes it on.
+    pub fn observe(&mut self, run: RunId, change: impl FnOnce(&mut Evidence, Awake)) {
+        let now = self.now.awake;
+        change(&mut self.keeper(run).evidence, now);
+        for report in self.answers_to(&Effect::Probe(run)) {
+            self.report(report);
+        }
+    }
+
+    /// Time passes with no tick, as when the engine is down or stands still.
+    pub fn skip(&mut self, length: &str) {
+        self.now = Now { awake: self.now.awake + time(length), wall: self.now.wall + time(length) };
+    }
+
+    /// Jumps from each deadline to the next.
+    pub fn pass(&mut self, length: &str) {
+        let until = self.now.awake + time(length);
+        for _ in 0..MOST_TURNS {
+            let (deadline, now) = (self.engine.deadline(), self.now);
+            let slot = deadline.wall.map(|slot| now.awake + slot.since(now.wall));
+            let next = deadline.awake.into_iter().chain(slot).min().filter(|next| *next <= until);
+            let jump = next.unwrap_or(until).since(now.awake);
+            self.now = Now { awake: now.awake + jump, wall: now.wall + jump };
+            if next.is_none() {
+                return;
+            }
+            self.engine.step(self.now, ENGINE, Engine::tick);
+            self.step(|_| ());
+        }
+        panic!("livelock: {MOST_TURNS} turns were not enough for {length}");
+    }
+
+    pub fn restart(&mut self) {
+        self.engine = Engine::recover(self.disk.load(), LimitsPatch::default(), self.boot.clone(), self.now);
+        self.subscriber = Subscriber::of(self.engine.rows(self.now));
+        self.step(|_| ());
+    }
+
+    /// Nothing that was running is left, and the awake clock begins again. No engine has started yet.
+    pub fn cut_power(&mut self) {
+        self.keepers.clear();
+        self.boot.0.push('+');
+        self.now.awake = Awake(5000);
+    }
+
+    pub fn run(&mut self, name: &str, with: &str) -> RunId {
+        self.step(|engine| engine.start_run(SessionSpec { limits: limits(with), ..session(name) })).unwrap().0
+    }
+
+    /// A run that keeps making progress.
+    pub fn run_healthy(&mut self, name: &str, with: &str) -> RunId {
+        let run = self.run(name, with);
+        self.keeper(run).works = true;
+        run
+    }
+
+    pub fn remind(&mut self, spec: ReminderSpec) {
+        self.step(|engine| engine.add_reminder(spec)).unwrap();
+    }
+
+    pub fn act(&mut self, action: Action) -> Result<Acted> {
+        self.step(|engine| engine.act(&action))
+    }
+
+    pub fn lock_as(&mut self, pid: u32, lock: &str) -> Result<Claimed> {
+        self.step(|engine| engine.acquire(&lock_request(lock), Some(process(pid))))
+    }
+
+    pub fn lock_in(&mut self, run: RunId, lock: &str) -> Result<Claimed> {
+        self.step(|engine| engine.acquire(&LockRequest { run: Some(run), ..lock_request(lock) }, None))
+    }
+
+    pub fn keeper(&mut self, run: RunId) -> &mut Keeper {
+        self.keepers.get_mut(&run).unwrap()
+    }
+
+    pub fn session(&self, name: &str) -> SessionRow {
+        self.engine.rows(self.now).sessions.into_iter().find(|row| row.name == name).unwrap()
+    }
+
+    pub fn run_of(&self, name: &str) -> Option<RunId> {
+        self.session(name).run.map(|run| run.id.parse().unwrap())
+    }
+
+    pub fn reminder(&self, name: &str) -> ReminderRow {
+        self.engine.rows(self.now).reminders.into_iter().find(|row| row.name == name).unwrap()
+    }
+
+    /// Fired, skipped and missed.
+    pub fn tally(&self, name: &str) -> (u64, u64, u64) {
+        let row = self.reminder(name);
+        (row.fired.unwrap(), row.skipped_duplicates.unwrap(), row.missed.unwrap())
+    }
+
+    pub fn lock(&self, name: &str) -> Option<LockRow> {
+        self.engine.rows(self.now).locks.into_iter().find(|row| row.name == name)
+    }
+
+    pub fn events(&self, kind: EventKind) -> Vec<&Event> {
+        self.events.iter().filter(|event| event.kind == kind).collect()
+    }
+
+    pub fn is_in_flight(&self, run: RunId) -> bool {
+        self.engine.run_status(run).is_some_and(|status| !status.stop)
+    }
+
+    /// It ended once and in this way, and nothing is still held in its name.
+    #[track_caller]
+    pub fn assert_retired(&self, run: RunId, outcome: Outcome) {
+        assert_eq!(self.disk.history.get(&run).map(|past| past.outcome), Some(outcome), "{run}");
+        assert!(self.keepers.get(&run).is_none_or(|keeper| keeper.ending.is_some()), "its tree is still there");
+        assert!(self.engine.run_status(run).is_none() && !self.disk.runs.contains_key(&run));
+        assert!(self.disk.sessions.values().all(|session| session.run != Some(run)));
+        assert!(self.disk.leases.values().all(|lease| lease.holder.run != Some(run)), "it still holds a lock");
+        assert!(self.disk.claims.values().all(|claim| claim.holder.run != Some(run)), "it still waits for a lock");
+        assert!(self.disk.reminders.values().all(|reminder| reminder.guard.is_none_or(|guard| guard.run != run)));
+    }
+}

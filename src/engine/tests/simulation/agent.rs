@@ -1,0 +1,73 @@
+//! What an agent really does, as a function of time.
+
+use super::dice::Dice;
+use crate::model::{Awake, Evidence, Millis, Reported, Waiting};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lull {
+    Silent,
+    Looping,
+    WaitsForPerson,
+}
+
+/// It works from `began` until `finishes`, but for one lull.
+#[derive(Debug, Clone, Copy)]
+pub struct Agent {
+    pub began: Awake,
+    pub lull: Lull,
+    pub lull_from: Awake,
+    pub lull_until: Awake,
+    pub finishes: Awake,
+    pub succeeds: bool,
+    /// When it finishes, it reports its result and stays.
+    pub lingers: bool,
+}
+
+impl Agent {
+    pub fn healthy(began: Awake, works_for: Millis) -> Self {
+        let finishes = began + works_for;
+        let (lull_from, lull_until) = (finishes, finishes);
+        Self { began, lull: Lull::Silent, lull_from, lull_until, finishes, succeeds: true, lingers: false }
+    }
+
+    pub fn any(began: Awake, dice: &mut Dice) -> Self {
+        let longest = dice.of(&[2, 20, 80]);
+        let mut agent = Self::healthy(began, dice.up_to(longest));
+        (agent.succeeds, agent.lingers) = (!dice.one_in(3), dice.one_in(6));
+        if dice.one_in(2) {
+            agent.lull = dice.of(&[Lull::Silent, Lull::Silent, Lull::Looping, Lull::WaitsForPerson]);
+            agent.lull_from = began + dice.up_to(10);
+            agent.lull_until = if dice.one_in(3) { Awake::NEVER } else { agent.lull_from + dice.up_to(30) };
+            agent.finishes = agent.lull_until + dice.up_to(longest);
+        }
+        agent
+    }
+
+    pub fn exits(&self) -> Awake {
+        if self.lingers { Awake::NEVER } else { self.finishes }
+    }
+
+    pub fn lull_at(&self, now: Awake) -> Option<Lull> {
+        (self.lull_from <= now && now < self.lull_until).then_some(self.lull)
+    }
+
+    pub fn time_in(&self, lull: Lull, now: Awake) -> Millis {
+        if self.lull == lull { now.min(self.lull_until).since(self.lull_from) } else { Millis(0) }
+    }
+
+    /// What a keeper that has watched it until `now` knows.
+    pub fn evidence(&self, now: Awake) -> Evidence {
+        let (lull, worked_until) = (self.lull_at(now), now.min(self.finishes));
+        let progress_at = if lull.is_some() { self.lull_from } else { worked_until };
+        Evidence {
+            as_of: now,
+            alive_at: if lull == Some(Lull::Looping) { now } else { progress_at },
+            progress_at,
+            waiting: (lull == Some(Lull::WaitsForPerson)).then_some(Waiting { since: self.lull_from, note: None }),
+            waited: if lull.is_none() { self.time_in(Lull::WaitsForPerson, now) } else { Millis(0) },
+            reported: (self.lingers && self.finishes <= now)
+                .then_some(Reported { at: self.finishes, ok: self.succeeds }),
+            ..Evidence::default()
+        }
+    }
+}

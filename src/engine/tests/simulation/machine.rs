@@ -1,0 +1,126 @@
+//! The ground truth: which trees and processes exist, whatever the engine believes.
+
+use std::collections::BTreeMap;
+
+use super::agent::Agent;
+use crate::model::{Awake, BootId, Exit, Millis, Now, ProcessId, Report, RunId, SessionId};
+
+/// A supervised run's processes, and its keeper.
+#[derive(Debug)]
+pub struct Tree {
+    pub session: SessionId,
+    pub agent: Agent,
+    pub leader: ProcessId,
+    pub gone_at: Awake,
+    /// A stop reached it before it exited.
+    pub stopped_at: Option<Awake>,
+    /// When it will be seen to have survived KILL.
+    pub survives_at: Awake,
+    /// Its keeper died, or the machine did.
+    pub lost: bool,
+    /// A power cut took its folder.
+    pub traceless: bool,
+    /// Its keeper answers no probe before this.
+    pub mute_until: Awake,
+}
+
+impl Tree {
+    pub fn ending(&self, run: RunId, boot: &BootId) -> Report {
+        let exit = match self.stopped_at {
+            _ if self.lost => Exit::Lost("nothing recorded it".to_owned()),
+            Some(_) => Exit::Signal(15),
+            None => Exit::Code(i32::from(!self.agent.succeeds)),
+        };
+        let recorded = !self.lost && self.leader.boot == *boot;
+        Report::Gone {
+            run,
+            exit,
+            stopped: self.stopped_at.is_some() && !self.lost,
+            at: recorded.then_some(self.gone_at),
+            evidence: recorded.then(|| self.agent.evidence(self.stopped_at.unwrap_or(self.gone_at))),
+        }
+    }
+}
+
+/// A run inside a gateway.
+#[derive(Debug)]
+pub struct Guest {
+    pub gateway: ProcessId,
+    /// `None` until it has its locks.
+    pub agent: Option<Agent>,
+    pub speaks_at: Awake,
+    /// Whether or not an engine was there to hear it.
+    pub spoke_at: Awake,
+    pub is_over: bool,
+}
+
+/// A gateway, a watcher, or the holder of a lock.
+struct Process {
+    dies_at: Awake,
+    inside: Option<RunId>,
+}
+
+#[derive(Default)]
+pub struct Machine {
+    pub now: Now,
+    pub boot: BootId,
+    pub trees: BTreeMap<RunId, Tree>,
+    pub guests: BTreeMap<RunId, Guest>,
+    processes: BTreeMap<ProcessId, Process>,
+    spawned: u32,
+}
+
+impl Machine {
+    pub fn pass(&mut self, time: Millis) {
+        self.now = Now { awake: self.now.awake + time, wall: self.now.wall + time };
+    }
+
+    /// Pids are reused.
+    pub fn identity(&mut self) -> ProcessId {
+        self.spawned += 1;
+        ProcessId { pid: 100 + self.spawned % 16, start: self.spawned.into(), boot: self.boot.clone(), namespace: None }
+    }
+
+    pub fn spawn(&mut self, lives_for: Millis, inside: Option<RunId>) -> ProcessId {
+        let id = self.identity();
+        self.processes.insert(id.clone(), Process { dies_at: self.now.awake + lives_for, inside });
+        id
+    }
+
+    pub fn kill(&mut self, process: &ProcessId, after: Millis) {
+        if let Some(process) = self.processes.get_mut(process) {
+            process.dies_at = process.dies_at.min(self.now.awake + after);
+        }
+    }
+
+    pub fn dies_at(&self, process: &ProcessId) -> Awake {
+        let Some(Process { dies_at, inside }) = self.processes.get(process) else { return Awake(0) };
+        inside.map_or(*dies_at, |run| self.trees[&run].gone_at.min(*dies_at))
+    }
+
+    pub fn lives(&self, process: &ProcessId) -> bool {
+        self.now.awake < self.dies_at(process)
+    }
+
+    pub fn living_trees(&self) -> impl Iterator<Item = (RunId, &Tree)> {
+        self.trees.iter().filter(|(_, tree)| self.now.awake < tree.gone_at).map(|(run, tree)| (*run, tree))
+    }
+
+    /// Whether anything of the run is at work.
+    pub fn runs(&self, run: RunId) -> bool {
+        let as_guest = |guest: &Guest| guest.agent.is_some() && !guest.is_over && self.lives(&guest.gateway);
+        self.trees.get(&run).is_some_and(|tree| self.now.awake < tree.gone_at)
+            || self.guests.get(&run).is_some_and(as_guest)
+    }
+
+    pub fn reboot(&mut self, awake: Awake) {
+        for tree in self.trees.values_mut() {
+            tree.lost |= self.now.awake < tree.gone_at;
+            (tree.gone_at, tree.survives_at) = (Awake(0), Awake::NEVER);
+        }
+        self.guests.clear();
+        self.processes.clear();
+        self.boot.0.push('+');
+        self.now.awake = awake;
+    }
+}

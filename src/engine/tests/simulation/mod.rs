@@ -1,0 +1,115 @@
+//! One seed drives the real engine through commands and faults, in a model that knows the ground truth.
+//!
+//! `UNSTUCK_SIM_SEEDS=100000` plays more seeds. `UNSTUCK_SIM_SEED=N` plays one, and prints all that happens.
+
+mod agent;
+mod audit;
+mod clients;
+mod dice;
+mod keepers;
+mod machine;
+mod moves;
+mod operator;
+mod world;
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::{any, prop};
+use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+
+use crate::model::Span;
+use dice::Dice;
+use moves::{COMMANDS, FAULTS, Move};
+use world::World;
+
+const STALL: Span = Span::secs(10);
+const AUTO_KILL: Span = Span::secs(5);
+const TIMEOUT: Span = Span::secs(60);
+const GRACE: Span = Span::secs(2);
+const MAX_HOLD: Span = Span::secs(8);
+const MAX_WAIT: Span = Span::secs(25);
+const EXTENSION: Span = Span::secs(20);
+const BEAT: Span = Span::secs(4);
+
+const DEFAULT_SEEDS: u64 = 300;
+const MOVES_IN_A_SEED: usize = 80;
+
+/// A simulation that stopped reaching one of these would pass without showing anything.
+const MUST_BE_REACHED: [&str; 16] = [
+    "run_stopping silent",
+    "run_stopping timeout",
+    "run_stopping finished",
+    "run_stopping lock_overdue",
+    "run_stopping max_wait",
+    "run_stopping replace",
+    "run_stopping archive",
+    "run_stuck looping",
+    "run_recovered",
+    "run_ended lost",
+    "kill_failed unkillable",
+    "reminder_fired catch_up",
+    "reminder_skipped_duplicate_execution guard_held",
+    "reminder_held",
+    "lock_revoked",
+    "watcher_retired",
+];
+
+fn deck(weighted: impl IntoIterator<Item = (Move, usize)>) -> Vec<Move> {
+    weighted.into_iter().flat_map(|(chosen, weight)| std::iter::repeat_n(chosen, weight)).collect()
+}
+
+/// Returns how often each thing happened.
+fn play(seed: u64, is_traced: bool) -> BTreeMap<String, u64> {
+    let mut world = World::new(seed);
+    (world.has_faults, world.is_traced) = (true, is_traced);
+    // Each seed leaves some faults out, since one fault often hides what another would do.
+    let deck = deck(COMMANDS.into_iter().chain(FAULTS.into_iter().filter(|_| !world.dice.one_in(3))));
+    for _ in 0..MOVES_IN_A_SEED {
+        let chosen = world.dice.of(&deck);
+        world.play(chosen);
+    }
+    world.demand_progress();
+    world.audit.seen
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+#[test]
+fn every_seed_is_safe_and_makes_progress() {
+    if let Some(seed) = setting("UNSTUCK_SIM_SEED") {
+        play(seed, true);
+        return;
+    }
+    let seeds = setting("UNSTUCK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let mut seen = BTreeMap::<String, u64>::new();
+    for seed in 0..seeds {
+        let Ok(counts) = std::panic::catch_unwind(|| play(seed, false)) else {
+            panic!("seed {seed} failed; to see why: UNSTUCK_SIM_SEED={seed} cargo test --lib every_seed");
+        };
+        counts.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+    }
+    println!("{seeds} seeds: {seen:#?}");
+    let unreached: Vec<_> = MUST_BE_REACHED.into_iter().filter(|what| !seen.contains_key(*what)).collect();
+    assert!(seeds < DEFAULT_SEEDS || unreached.is_empty(), "no seed reached {unreached:?}");
+}
+
+/// With no faults, a failure shrinks to the few commands that cause it.
+#[test]
+fn any_sequence_of_commands_keeps_the_rules() {
+    let config = Config { cases: 48, failure_persistence: None, ..Config::default() };
+    let commands = prop::collection::vec((prop::sample::select(deck(COMMANDS)), any::<u64>()), 0..80);
+    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let verdict = runner.run(&commands, |commands| {
+        let mut world = World::new(0);
+        for (command, roll) in commands {
+            world.dice = Dice(roll);
+            world.play(command);
+            world.audit_subscriber();
+        }
+        world.demand_progress();
+        Ok(())
+    });
+    verdict.unwrap();
+}

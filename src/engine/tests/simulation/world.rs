@@ -1,0 +1,182 @@
+//! The real engine in a host like the real one: reports, requests, a tick, a commit, then the effects.
+
+use super::audit::Audit;
+use super::dice::Dice;
+use super::keepers::Runner;
+use super::machine::Machine;
+use super::{AUTO_KILL, GRACE, MAX_WAIT, STALL, TIMEOUT};
+use crate::engine::tests::bench::{BEGINNING, MOST_TURNS};
+use crate::engine::tests::disk::Disk;
+use crate::engine::tests::subscriber::Subscriber;
+use crate::engine::{ENGINE, Engine};
+use crate::model::{Awake, BootId, LimitsPatch, Millis, Result, Span};
+
+const REST: Span = Span::secs(1);
+
+pub struct World {
+    pub dice: Dice,
+    pub machine: Machine,
+    pub disk: Disk,
+    pub runner: Runner,
+    pub audit: Audit,
+    /// `None` while it is down.
+    pub engine: Option<Engine>,
+    /// Reports are late or lost, and kills fail.
+    pub has_faults: bool,
+    /// Every new run is short and healthy.
+    pub is_calm: bool,
+    pub is_traced: bool,
+    pub commits_fail_until: Awake,
+    pub loads_fail_until: Awake,
+    pub dies_after_next_commit: bool,
+    subscriber: Option<Subscriber>,
+    rests_until: Option<Awake>,
+    is_ahead_of_store: bool,
+}
+
+pub fn defaults() -> LimitsPatch {
+    LimitsPatch {
+        stall: Some(STALL),
+        auto_kill: Some(AUTO_KILL),
+        timeout: Some(TIMEOUT),
+        term_grace: Some(GRACE),
+        max_wait: Some(MAX_WAIT),
+        ..LimitsPatch::default()
+    }
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut machine = Machine::default();
+        (machine.now, machine.boot) = (*BEGINNING, BootId("boot".to_owned()));
+        let mut world = Self {
+            dice: Dice(seed),
+            machine,
+            disk: Disk::default(),
+            runner: Runner::default(),
+            audit: Audit::default(),
+            engine: None,
+            has_faults: false,
+            is_calm: false,
+            is_traced: false,
+            commits_fail_until: Awake(0),
+            loads_fail_until: Awake(0),
+            dies_after_next_commit: false,
+            subscriber: None,
+            rests_until: None,
+            is_ahead_of_store: false,
+        };
+        world.start_engine();
+        world
+    }
+
+    pub fn trace(&self, line: impl FnOnce() -> String) {
+        if self.is_traced {
+            println!("{:>8} {}", self.machine.now.awake.0, line());
+        }
+    }
+
+    pub fn start_engine(&mut self) {
+        if self.engine.is_none() {
+            self.trace(|| "the engine starts".to_owned());
+            let Machine { boot, now, .. } = &self.machine;
+            self.engine = Some(Engine::recover(self.disk.load(), defaults(), boot.clone(), *now));
+            self.commit();
+        }
+    }
+
+    pub fn crash(&mut self) {
+        self.trace(|| "the engine dies".to_owned());
+        (self.engine, self.runner, self.subscriber) = (None, Runner::default(), None);
+        (self.rests_until, self.is_ahead_of_store, self.dies_after_next_commit) = (None, false, false);
+    }
+
+    /// Adds a request to the batch that the next turn commits. `None` if it is refused, or no engine runs.
+    pub fn submit<T>(&mut self, request: impl FnOnce(&mut Engine) -> Result<T>) -> Option<T> {
+        self.engine.as_mut()?.step(self.machine.now, "operator", request).ok()
+    }
+
+    /// The answer to a request, if it was accepted and committed.
+    pub fn ask<T>(&mut self, request: impl FnOnce(&mut Engine) -> Result<T>) -> Option<T> {
+        let answer = self.submit(request);
+        let committed = self.turn();
+        answer.filter(|_| committed)
+    }
+
+    /// Returns whether its commit worked.
+    pub fn turn(&mut self) -> bool {
+        let now = self.machine.now;
+        if self.engine.is_none() {
+            return false;
+        }
+        while let Some((_, report)) = self.runner.mail.pop_front_if(|(arrives, _)| *arrives <= now.awake) {
+            self.trace(|| format!("  {report:?}"));
+            self.engine.as_mut().unwrap().step(now, ENGINE, |engine| engine.report(report));
+        }
+        if self.rests_until.is_none_or(|until| until <= now.awake) {
+            self.rests_until = None;
+            self.engine.as_mut().unwrap().take_inquiries().into_iter().for_each(|effect| self.dispatch(effect));
+            self.engine.as_mut().unwrap().step(now, ENGINE, Engine::tick);
+        }
+        self.commit()
+    }
+
+    fn commit(&mut self) -> bool {
+        let now = self.machine.now;
+        let output = self.engine.as_mut().unwrap().take_output(true);
+        self.audit_verdicts(&output.writes);
+        if self.is_ahead_of_store || (now.awake < self.commits_fail_until && !output.writes.is_empty()) {
+            self.trace(|| "the commit fails".to_owned());
+            let stored = (now.awake >= self.loads_fail_until).then(|| self.disk.load());
+            self.is_ahead_of_store = stored.is_none();
+            self.rests_until.get_or_insert(now.awake + REST);
+            let salvage = self.engine.as_mut().unwrap().fall_back(output, stored, now);
+            salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
+            return false;
+        }
+        self.disk.commit(&output.writes);
+        self.audit_commit(&output.writes);
+        if self.dies_after_next_commit && !output.effects.is_empty() {
+            self.crash();
+            return true;
+        }
+        output.effects.into_iter().for_each(|effect| self.dispatch(effect));
+        match &mut self.subscriber {
+            Some(subscriber) => subscriber.follow(output.changes),
+            None => self.subscriber = Some(Subscriber::of(self.engine.as_ref().unwrap().rows(now))),
+        }
+        true
+    }
+
+    pub fn audit_subscriber(&mut self) {
+        if self.turn()
+            && let (Some(subscriber), Some(engine)) = (&self.subscriber, &self.engine)
+        {
+            subscriber.assert_agrees_with(engine.rows(self.machine.now));
+        }
+    }
+
+    fn engine_deadline(&self) -> Option<Awake> {
+        let (deadline, now) = (self.engine.as_ref()?.deadline(), self.machine.now);
+        let slot = deadline.wall.map(|slot| now.awake + slot.since(now.wall));
+        self.rests_until.or(deadline.awake.into_iter().chain(slot).min())
+    }
+
+    /// Jumps from each thing that happens to the next, until `time` has passed.
+    pub fn pass(&mut self, time: Millis) {
+        let until = self.machine.now.awake + time;
+        for _ in 0..MOST_TURNS {
+            self.run_keepers();
+            self.run_gateways();
+            self.turn();
+            let deadlines = [self.engine_deadline(), self.runner_deadline(), self.gateway_deadline()];
+            let next = deadlines.into_iter().flatten().min().unwrap_or(Awake::NEVER);
+            self.machine.pass(next.min(until).since(self.machine.now.awake));
+            // What is due in the very last instant is left to race the next move.
+            if next >= until {
+                return;
+            }
+        }
+        panic!("livelock: {MOST_TURNS} turns were not enough for {time}");
+    }
+}
