@@ -167,12 +167,6 @@ impl Context {
         Ok(engine?.patient(Span::NEVER))
     }
 
-    /// Says what an engine that has just started found wrong, such as a damaged store.
-    pub async fn warn_of_engine(&self) {
-        let engine = client::running_engine(&self.home).await;
-        engine.into_iter().flatten().flat_map(|(_, info)| info.warnings).for_each(output::notice);
-    }
-
     /// The run that this command is a part of, if it belongs to this home.
     pub fn own_run(&self) -> Option<RunId> {
         let is_ours = Home::locate(None).ok()?.path().canonicalize().ok()? == self.home.path().canonicalize().ok()?;
