@@ -11,6 +11,8 @@ mod crontab;
 mod demo;
 mod engine;
 mod export;
+#[cfg(test)]
+mod fuzz;
 mod home;
 mod host;
 mod keeper;

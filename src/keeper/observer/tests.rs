@@ -81,3 +81,33 @@ fn a_result_of_megabytes_is_read_to_its_last_field() {
     assert!(evidence.last_line.unwrap().starts_with("failed: 日\"日"));
     assert!(evidence.agent.unwrap().result.unwrap().len() < 1000);
 }
+
+#[test]
+fn any_output_in_any_pieces_gives_short_inert_evidence() {
+    let streams = [
+        concat!(
+            r#"{"type":"system","subtype":"init","session_id":"s1"}"#,
+            "\n",
+            r#"{"type":"assistant","session_id":"s1","message":{"id":"m1","content":[{"type":"tool_use","id":"t","name":"Bash","input":{"command":"ls"}}],"usage":{"input_tokens":5,"output_tokens":7}}}"#,
+            "\n",
+            r#"{"type":"result","subtype":"success","is_error":false,"session_id":"s1","result":"ok","total_cost_usd":0.5,"usage":{"input_tokens":5,"cache_read_input_tokens":9}}"#,
+            "\n",
+        ),
+        concat!(
+            r#"{"type":"thread.started","thread_id":"t1"}"#,
+            "\n",
+            r#"{"type":"turn.started"}"#,
+            "\n",
+            r#"{"type":"turn.completed","usage":{"input_tokens":5,"output_tokens":7}}"#,
+            "\n",
+        ),
+        "\x1b[31mError: 429, attempt 1\x1b[0m\r\n  at go (a.js:3)\n日报 50%\r",
+    ];
+    crate::fuzz::rounds(|dice| {
+        let stream = streams[dice.below(streams.len())];
+        let (output, mut observer) = (dice.mutate(stream.as_bytes()).repeat(2), Observer::new(&Launch::default(), &[]));
+        output.chunks(1 + dice.below(300)).for_each(|piece| observer.output(piece, Awake(1)));
+        let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
+        assert!(line.len() <= SHOWN_COLUMNS * 9 && !line.chars().any(text::is_active), "{line:?}");
+    });
+}

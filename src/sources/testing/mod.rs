@@ -1,5 +1,6 @@
 //! What the adapters' tests share.
 
+mod fuzz;
 pub(super) mod server;
 
 use std::collections::BTreeMap;
