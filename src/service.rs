@@ -33,10 +33,18 @@ pub(crate) struct Installed {
 }
 
 pub(crate) fn is_installed(home: &Home) -> bool {
-    let Ok(argument) = argument(home.path()) else { return false };
-    let files = [Scope::User, Scope::System].map(|scope| Some(scope.folder().ok()?.join(unit_name(home))));
-    let mut units = files.into_iter().flatten().filter_map(|file| std::fs::read_to_string(file).ok());
-    units.any(|unit| unit.contains(&format!("--home {argument} ")))
+    installed_in(home).is_some()
+}
+
+fn installed_in(home: &Home) -> Option<Scope> {
+    let flag = format!("--home {} ", argument(home.path()).ok()?);
+    let unit = |scope: Scope| std::fs::read_to_string(scope.folder().ok()?.join(unit_name(home))).ok();
+    [Scope::User, Scope::System].into_iter().find(|scope| unit(*scope).is_some_and(|unit| unit.contains(&flag)))
+}
+
+/// Has systemd start the engine again. `None` if the home has no unit.
+pub(crate) fn restart(home: &Home) -> Option<Result<()>> {
+    Some(call(&[installed_in(home)?.systemctl(), &["restart", &unit_name(home)]].concat()))
 }
 
 impl Scope {

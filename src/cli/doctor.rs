@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Context;
 use crate::model::{LOCAL, Result, Snapshot, SourceRow, text};
 use crate::snapshot::Provider;
-use crate::{alerts, client, service, store};
+use crate::{alerts, client, config, service, store};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,7 +82,13 @@ impl Report {
                 .as_ref()
                 .map_or_else(|| "none, and none is needed".to_owned(), |path| path.display().to_string()),
         );
-        config.problems.iter().for_each(|problem| self.add(Level::Problem, "config", problem));
+        for problem in &config.problems {
+            self.add(
+                if problem.contains(config::WARNING) { Level::Warning } else { Level::Problem },
+                "config",
+                problem,
+            );
+        }
         if !config.alerts.has_destination() {
             self.add(
                 Level::Warning,

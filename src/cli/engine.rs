@@ -5,7 +5,7 @@ use clap::Args;
 use super::{Context, output};
 use crate::model::{Done, Result};
 use crate::serve::{self, Host, ListenFlags};
-use crate::{client, os};
+use crate::{client, os, service};
 
 #[derive(Args)]
 pub(super) struct ServeArgs {
@@ -59,7 +59,15 @@ pub(super) async fn restart(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
     client::check_can_start(&context.home)?;
     client::stop_engine(&context.home).await?;
-    let (_, engine, _) = client::ensure_engine(&context.home).await?;
+    let engine = match service::restart(&context.home) {
+        Some(Ok(())) => client::await_engine(&context.home).await?,
+        refused => {
+            if let Some(Err(error)) = refused {
+                output::notice(format!("{error}; starting an engine outside the service"));
+            }
+            client::ensure_engine(&context.home).await?.1
+        }
+    };
     engine.warnings.iter().for_each(output::notice);
     context.report(&Done::saying(format!("engine {} is running as pid {}", engine.version, engine.pid)))
 }

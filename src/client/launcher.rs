@@ -53,11 +53,23 @@ pub(crate) async fn ensure_engine(home: &Home) -> Result<(Connection, EngineInfo
         }
         sleep(POLL).await;
     }
-    Err(Error::failed(format!(
-        "the engine did not answer within {}s; see {}",
-        PATIENCE.as_secs(),
-        home.logs().display()
-    )))
+    Err(never_answered(home))
+}
+
+/// For an engine that someone else is starting.
+pub(crate) async fn await_engine(home: &Home) -> Result<EngineInfo> {
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        if let Some((_, info)) = running_engine(home).await? {
+            return Ok(info);
+        }
+        sleep(POLL).await;
+    }
+    Err(never_answered(home))
+}
+
+fn never_answered(home: &Home) -> Error {
+    Error::failed(format!("the engine did not answer within {}s; see {}", PATIENCE.as_secs(), home.logs().display()))
 }
 
 pub(crate) fn check_can_start(home: &Home) -> Result<()> {

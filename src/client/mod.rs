@@ -6,7 +6,7 @@ mod local;
 mod remote;
 mod run_handle;
 
-pub(crate) use launcher::{Started, check_can_start, ensure_engine, running_engine, stop_engine};
+pub(crate) use launcher::{Started, await_engine, check_can_start, ensure_engine, running_engine, stop_engine};
 pub use library::Client;
 pub(crate) use local::Local;
 pub(crate) use remote::{Bridge, Remote};

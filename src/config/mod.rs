@@ -23,6 +23,8 @@ pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntr
 use crate::home::Home;
 use crate::model::{Error, Result, text};
 
+/// Marks a problem that sets nothing aside.
+pub(crate) const WARNING: &str = "warning: ";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Never fails: what is wrong is in `problems`, and the last good file stands in for a broken one.

@@ -190,7 +190,7 @@ fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
 
 fn silence_warning(table: &Table<'_>, launch: Option<&Launch>) -> Option<Mistake> {
     let warning = agent::silence_warning(&launch?.command)?;
-    Some(Mistake { at: table.position("command"), what: format!("warning: {warning}") })
+    Some(Mistake { at: table.position("command"), what: format!("{}{warning}", super::WARNING) })
 }
 
 /// Turns byte offsets into line numbers.

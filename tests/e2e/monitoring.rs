@@ -117,6 +117,9 @@ fn the_installed_unit_takes_over_and_ends_the_reboot_notice() {
     world.await_row("sources", "local", |row| row["running"] == true);
     assert_eq!(world.row("sessions", "job")["run"]["id"], *run);
     assert!(!warns_of_reboot("after"));
+
+    world.ok("restart");
+    assert_eq!(world.read("calls").matches("--user restart").count(), 2);
 }
 
 #[test]
