@@ -25,6 +25,8 @@ mod run;
 mod service;
 mod show;
 mod table;
+#[cfg(test)]
+mod tests;
 mod token;
 mod upkeep;
 

@@ -174,3 +174,21 @@ fn after_a_reboot_a_run_is_lost_and_nothing_is_signalled() {
     assert_eq!(world.await_end("job", &run)["outcome"], "lost");
     assert!(is_alive(leader) && world.row("locks", "db").is_null());
 }
+
+#[test]
+fn a_client_says_when_the_engine_is_of_another_version() {
+    use std::io::{BufRead, BufReader, Write};
+    let world = World::new();
+    std::fs::create_dir(&world.home).unwrap();
+    let older = std::os::unix::net::UnixListener::bind(world.home.join("unstuck.sock")).unwrap();
+    std::thread::spawn(move || {
+        // Both the question of who answers and the change that follows read this.
+        let body = r#"{"version": "0.0.1", "pid": 1, "embedded": false, "started_at": "2026-01-01T00:00:00Z", "message": "done"}"#;
+        for mut client in older.incoming().take(2).flatten() {
+            BufReader::new(&client).lines().find(|line| line.as_ref().unwrap().is_empty());
+            write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+                .unwrap();
+        }
+    });
+    assert!(world.run("rename a b").stderr.contains("the engine is version 0.0.1"));
+}

@@ -104,6 +104,10 @@ impl Screen {
         self.parser.screen().rows(0, u16::MAX).map(|row| row + "\n").collect()
     }
 
+    pub fn cell(&self, row: u16, column: u16) -> Option<&vt100::Cell> {
+        self.parser.screen().cell(row, column)
+    }
+
     /// Everything written so far, control sequences included.
     pub fn written(&self) -> String {
         String::from_utf8_lossy(&self.written).into_owned()
