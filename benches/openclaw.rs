@@ -11,14 +11,14 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use real::{JSON_RELEASE, Real, SQLITE_RELEASE, succeed};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
 const SESSIONS: usize = 10_000;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const SEED: &str = "agent:main:seed";
 
 fn main() {
@@ -49,33 +49,38 @@ fn compare(release: &str, fill: fn(&Path) -> PathBuf) {
     let rounds: Vec<_> = (0..ROUNDS).map(|_| [measure(&real, &theirs).1, measure(&real, &ours).1]).collect();
     let [theirs, ours] = [0, 1].map(|side| Cost {
         time: median(rounds.iter().map(|round| round[side].time)),
-        peak_kib: median(rounds.iter().map(|round| round[side].peak_kib)),
+        cpu: median(rounds.iter().map(|round| round[side].cpu)),
+        peak_mib: median(rounds.iter().map(|round| round[side].peak_mib)),
     });
     let megabytes = fs::metadata(store).unwrap().len() / 1_000_000;
     println!("OpenClaw {release}: {SESSIONS} sessions in {megabytes} MB; medians of {ROUNDS} new processes");
     for (name, cost) in [("openclaw sessions --json", &theirs), ("unstuck ls --json", &ours)] {
-        println!("  {name:26}{:8.3} s{:8.1} MiB", cost.time.as_secs_f64(), cost.peak_kib as f64 / 1024.0);
+        println!("  {name:26}{:8.3} s{:8.2} s of CPU{:8.1} MiB", cost.time, cost.cpu, cost.peak_mib);
     }
-    let (faster, smaller) = (theirs.time.div_duration_f64(ours.time), theirs.peak_kib as f64 / ours.peak_kib as f64);
-    println!("  {:26}{faster:8.1} x{smaller:8.1} x", "ratio");
+    let [time, cpu, memory] = [theirs.time / ours.time, theirs.cpu / ours.cpu, theirs.peak_mib / ours.peak_mib];
+    println!("  {:26}{time:8.1} x{cpu:8.1} x{memory:15.1} x", "ratio");
 }
 
+/// Times are in seconds.
 struct Cost {
-    time: Duration,
+    time: f64,
+    cpu: f64,
     /// The peak resident size of its largest process.
-    peak_kib: u64,
+    peak_mib: f64,
 }
 
 fn measure(real: &Real, command: &[&OsStr]) -> (Vec<u8>, Cost) {
-    let report = real.state().with_file_name("peak");
+    let report = real.state().with_file_name("cost");
     let start = Instant::now();
-    let output = succeed(real.in_home("time").args(["-f", "%M", "-o"]).arg(&report).args(command));
-    (output, Cost { time: start.elapsed(), peak_kib: fs::read_to_string(report).unwrap().trim().parse().unwrap() })
+    let output = succeed(real.in_home("time").args(["-f", "[%U, %S, %M]", "-o"]).arg(&report).args(command));
+    let time = start.elapsed().as_secs_f64();
+    let [user, system, peak_kib]: [f64; 3] = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
+    (output, Cost { time, cpu: user + system, peak_mib: peak_kib / 1024.0 })
 }
 
-fn median<T: Ord + Copy>(values: impl Iterator<Item = T>) -> T {
+fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
-    values.sort();
+    values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
 

@@ -31,6 +31,8 @@ fn a_hung_run_is_seen_and_ended(release: &str, locks: usize) {
     let world = World::new();
     let real = Real::install(release, world.dir());
     let _gateway = real.start();
+    // OpenClaw's own client keeps the scopes of its first call, so the one that needs the most goes first.
+    let job = add_job(&real);
     real.send(KEY, HANG);
     export_once(&real, "it live", |snapshot| snapshot["counts"]["live"] == 1);
     let snapshot = export_once(&real, "it stuck", |snapshot| snapshot["counts"]["stuck"] == 1);
@@ -47,15 +49,18 @@ fn a_hung_run_is_seen_and_ended(release: &str, locks: usize) {
     let listed = real.call("sessions.list", &json!({"search": KEY}));
     assert!(listed["sessions"][0]["status"] == "killed" && listed["sessions"][0]["hasActiveRun"] == false, "{listed}");
     export_once(&real, "no lock", |snapshot| snapshot["locks"] == json!([]));
-    a_job_is_run_and_cancelled(&real);
+    a_job_is_run_and_cancelled(&real, job);
 }
 
-fn a_job_is_run_and_cancelled(real: &Real) {
+fn add_job(real: &Real) -> Value {
     let job = json!({
         "name": "Report", "schedule": {"kind": "every", "everyMs": 86_400_000}, "sessionTarget": "isolated",
         "wakeMode": "now", "payload": {"kind": "agentTurn", "message": HANG}, "delivery": {"mode": "none"},
     });
-    let id = real.call("cron.add", &job)["id"].take();
+    real.call("cron.add", &job)["id"].take()
+}
+
+fn a_job_is_run_and_cancelled(real: &Real, id: Value) {
     real.call("cron.run", &json!({"id": id, "mode": "force"}));
     let key = format!("agent:main:cron:{}", id.as_str().unwrap());
     // The title comes with the job's own row, which a run that is ended at once never gets.

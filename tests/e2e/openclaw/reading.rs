@@ -144,12 +144,17 @@ fn a_job_that_came_due_with_a_hung_one_is_held_back_and_not_stuck() {
         folder.patch_job_state(id, json!({"runningAtMs": marked_at}));
     }
     folder.shared().execute("UPDATE task_runs SET status = 'cancelled' WHERE source_id = 'cancelled'", []).unwrap();
+    folder.job("one-off", json!({"state": {"runningAtMs": marked_at}}));
+    let task = "INSERT INTO task_runs VALUES ('t', 'cron', 'one-off', 'running', NULL, ?1, NULL, NULL)";
+    folder.shared().execute(task, [marked_at]).unwrap();
+    folder.job("later", json!({"state": {"nextRunAtMs": ago(5 * MINUTE)}}));
     folder.patch("agent:main:cron:answered", json!({"sessionId": "a"}));
     write(&folder.registry("main").with_file_name("a.jsonl"), json!({"message": {"stopReason": "stop"}}));
 
     let snapshot = case.export();
     assert_eq!(snapshot["counts"], json!({"live": 0, "stuck": 1, "cold": 2, "archived": 0}));
-    for id in ["answered", "cancelled", "queued"] {
+    says(&row(&snapshot, "reminders", "later")["warning"], "agent:main:cron:hung is running");
+    for id in ["answered", "cancelled", "one-off", "queued"] {
         let job = row(&snapshot, "reminders", id);
         assert!(job["blocked_by"] == snapshot["sessions"][0]["run"]["id"] && job["skip_streak"] == 3, "{job}");
         says(&job["warning"], "until job hung");

@@ -59,7 +59,9 @@ impl Operator<'_> {
                 None => done.message += "; its lock is released",
                 // The next run's, of which `stop` has told.
                 Some(later) if later.run().is_some() => {}
-                Some(_) => done.warnings.push(format!("its lock {} is still there; unlock it", lock.file.name())),
+                Some(_) => {
+                    done.warnings.push(format!("its lock {} is still there; unlock it if it stays", lock.file.name()))
+                }
             }
         }
         Ok(done)

@@ -13,9 +13,12 @@ pub(super) fn is_held_back(state: &State, job: &Job) -> bool {
     if neighbours.is_empty() {
         return false;
     }
-    match state.shared.current_task(job) {
-        // A `main` job only hands over an event. The work that follows has a row of its own.
-        Some(task) => task.outcome().is_some() || job.targets_main() || state.answered.contains(&job.id),
-        None => neighbours.iter().any(|other| state.shared.current_task(other).is_some()),
-    }
+    let has_row = |job: &Job| state.entry(&job.session(&state.settings)).is_some();
+    let Some(task) = state.shared.current_task(job) else {
+        return neighbours.iter().any(|other| state.shared.current_task(other).is_some());
+    };
+    // A one-off deletes its session when it succeeds.
+    let is_deleted = !has_row(job) && neighbours.iter().any(|other| !other.targets_main() && has_row(other));
+    // A `main` job only hands over an event. The work that follows has a row of its own.
+    task.outcome().is_some() || job.targets_main() || is_deleted || state.answered.contains(&job.id)
 }

@@ -2,7 +2,7 @@
 
 use super::Picture;
 use crate::model::{Liveness, Millis, Outcome, ReminderRow, Slot, SlotResult};
-use crate::sources::openclaw::state::Job;
+use crate::sources::openclaw::state::{Generation, Job};
 
 /// OpenClaw's timer wakes at least once a minute.
 const LATE_AFTER: Millis = Millis::secs(90);
@@ -29,7 +29,7 @@ pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
     let warning = match neighbour.and_then(|run| run.job.as_ref()) {
         Some(other) => Some(format!("held back until job {other}, which came due with it, has ended")),
         None if is_abandoned => Some("marked as running, but the gateway that ran it is gone".to_owned()),
-        None => late.filter(|_| state.gateway.liveness == Liveness::Dead).map(|_| "its gateway is not running".into()),
+        None => late.and_then(|_| why_late(picture)),
     };
     ReminderRow {
         source: source.to_owned(),
@@ -52,6 +52,16 @@ pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
         recent,
         ..ReminderRow::default()
     }
+}
+
+fn why_late(picture: &Picture) -> Option<String> {
+    if picture.state.gateway.liveness == Liveness::Dead {
+        return Some("its gateway is not running".to_owned());
+    }
+    let runs = picture.state.shared.jobs.iter().filter_map(|job| picture.run_of(job));
+    let oldest =
+        runs.min_by_key(|run| run.started_at).filter(|_| picture.state.generation() == Some(Generation::Json))?;
+    Some(format!("this OpenClaw fires nothing while a scheduled job runs, and {} is running", oldest.session))
 }
 
 fn ended_runs(picture: &Picture, job: &Job) -> Vec<Slot> {
