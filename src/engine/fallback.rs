@@ -63,8 +63,9 @@ impl Engine {
             }
         }
         self.step(now, ENGINE, |engine| engine.take_over(spent.boot));
-        let is_inquiry = |effect: &mut Effect| matches!(effect, Effect::Adopt(..) | Effect::Watch(_));
-        self.unstored.inquiries = self.out.effects.extract_if(.., is_inquiry).collect();
+        let adoptions = self.out.effects.extract_if(.., |effect| matches!(effect, Effect::Adopt(..)));
+        // The watches also stay in the output, where one may have to follow an `Unwatch`.
+        self.unstored.inquiries = adoptions.chain(self.index.followed.keys().cloned().map(Effect::Watch)).collect();
     }
 
     /// The questions of an engine that fell back, for once the store has had a rest. They need no commit.

@@ -99,3 +99,16 @@ fn a_run_that_was_ended_while_the_store_rested_is_not_started_afterwards() {
     bench.assert_retired(run, Outcome::Terminated);
     assert_eq!(bench.engine.take_inquiries(), []);
 }
+
+#[test]
+fn a_waiter_that_is_served_while_the_engine_falls_back_is_still_watched() {
+    let mut bench = Bench::new();
+    bench.run("job", "locks=db");
+    bench.lock_as(1, "db").unwrap();
+    bench.disk.leases.clear();
+    bench.engine.fall_back(Default::default(), Some(bench.disk.load()), bench.now);
+    let mut effects = bench.engine.take_inquiries();
+    effects.extend(bench.engine.take_output(false).effects);
+    let last = effects.into_iter().rfind(|effect| matches!(effect, Effect::Watch(_) | Effect::Unwatch(_)));
+    assert_eq!(last, Some(Effect::Watch(process(1))));
+}

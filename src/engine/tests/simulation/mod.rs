@@ -13,6 +13,8 @@ mod operator;
 mod world;
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use proptest::prelude::{any, prop};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
@@ -32,6 +34,7 @@ const EXTENSION: Span = Span::secs(20);
 const BEAT: Span = Span::secs(4);
 
 const DEFAULT_SEEDS: u64 = 300;
+const MOST_FAILURES: usize = 5;
 const MOVES_IN_A_SEED: usize = 80;
 
 /// A simulation that stopped reaching one of these would pass without showing anything.
@@ -83,13 +86,26 @@ fn every_seed_is_safe_and_makes_progress() {
         return;
     }
     let seeds = setting("UNSTUCK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
-    let mut seen = BTreeMap::<String, u64>::new();
-    for seed in 0..seeds {
-        let Ok(counts) = std::panic::catch_unwind(|| play(seed, false)) else {
-            panic!("seed {seed} failed; to see why: UNSTUCK_SIM_SEED={seed} cargo test --lib every_seed");
-        };
-        counts.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
-    }
+    let (next, seen, failed) = (AtomicU64::new(0), Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
+    let work = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in turns.take_while(|seed| *seed < seeds && failed.lock().unwrap().len() < MOST_FAILURES) {
+            let Ok(counts) = std::panic::catch_unwind(|| play(seed, false)) else {
+                println!("seed {seed} failed; to see why: UNSTUCK_SIM_SEED={seed} cargo test --lib every_seed");
+                failed.lock().unwrap().push(seed);
+                continue;
+            };
+            let mut seen = seen.lock().unwrap();
+            counts.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+            if seed > 0 && seed % 5000 == 0 {
+                println!("at seed {seed}");
+            }
+        }
+    };
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let (seen, failed) = (seen.into_inner().unwrap(), failed.into_inner().unwrap());
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("{seeds} seeds: {seen:#?}");
     let unreached: Vec<_> = MUST_BE_REACHED.into_iter().filter(|what| !seen.contains_key(*what)).collect();
     assert!(seeds < DEFAULT_SEEDS || unreached.is_empty(), "no seed reached {unreached:?}");
