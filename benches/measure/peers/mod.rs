@@ -1,0 +1,138 @@
+//! unstuck beside supervisord, pm2 and pueue. All four run at once and take turns, so they share the same noise.
+
+mod faults;
+mod install;
+mod pm2;
+mod pueue;
+mod supervisord;
+mod unstuck;
+
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::engine::SETTLING;
+use crate::rig::report::{Figure, Kib, row, table, target};
+use crate::rig::usage::{self, Meter};
+use crate::rig::{Samples, output, timed};
+use crate::support::{World, is_alive, wait_for, wait_until};
+
+const NAMES: [&str; 4] = ["unstuck", "supervisord", "pm2", "pueue"];
+const US: usize = 0;
+const PM2: usize = 2;
+const PUEUE: usize = 3;
+const JOBS: usize = 200;
+const IDLE: Duration = Duration::from_secs(20);
+
+struct Job {
+    name: String,
+    command: Vec<String>,
+}
+
+/// One tool with its daemon running, in a world of its own.
+trait Supervisor {
+    fn world(&self) -> &World;
+    fn daemon(&self) -> u32;
+    /// Its processes, other than the jobs.
+    fn processes(&self) -> Vec<u32> {
+        vec![self.daemon()]
+    }
+    /// In as few calls as the tool allows.
+    fn start(&mut self, jobs: &[Job]);
+    fn list(&self) -> Command;
+    fn kill(&self, job: &str) -> Command;
+    /// After the daemon was killed, as the tool's manual has it.
+    fn restart_daemon(&mut self);
+    /// For a tool that remembers its jobs only when told to.
+    fn save(&self) {}
+    /// The tool's own word for the job's state.
+    fn state(&self, job: &str) -> String;
+    fn exit_code(&self, job: &str) -> Option<i64>;
+    fn log(&self, job: &str) -> String;
+}
+
+type Tools = [Box<dyn Supervisor>; 4];
+
+fn tools() -> Tools {
+    [
+        Box::new(unstuck::Unstuck::new()),
+        Box::new(supervisord::Supervisord::new()),
+        Box::new(pm2::Pm2::new()),
+        Box::new(pueue::Pueue::new()),
+    ]
+}
+
+/// The processes of a world that run `sleep`, each with its argument, which tells the jobs apart.
+fn sleepers(world: &World) -> std::collections::BTreeMap<String, u32> {
+    let argument = |pid| {
+        let words = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+        let (program, argument) = words.trim_end_matches('\0').split_once('\0')?;
+        program.ends_with("sleep").then(|| (argument.to_owned(), pid))
+    };
+    world.processes().into_iter().filter_map(argument).collect()
+}
+
+fn seconds(job: usize) -> String {
+    (1800 + job).to_string()
+}
+
+pub fn measure() {
+    install::all();
+    let starts: Vec<_> = (0..2).map(|_| start_all(&mut tools())).collect();
+    let mut tools = tools();
+    let starts = [starts[0], starts[1], start_all(&mut tools)];
+    let start: [_; 4] = std::array::from_fn(|tool| Samples::take(starts.len(), |round| starts[round][tool]).median());
+    sleep(SETTLING);
+    let meters = tools.each_ref().map(|tool| Meter::start(&tool.processes()));
+    sleep(IDLE);
+    let idle = meters.map(|meter| meter.read().cpu);
+    let memory = tools.each_ref().map(|tool| usage::pss(&tool.processes()));
+    let list = in_turns(&tools, |tool, _| timed(|| assert!(output(tool.list()).lines().count() >= JOBS)));
+    let kill = in_turns(&tools, kill);
+    drop(tools);
+
+    println!();
+    row("200 supervised processes", NAMES);
+    row("  list them", list.map(Figure::text));
+    row("  start them all", start.map(Figure::text));
+    row("  kill command to process gone", kill.map(Figure::text));
+    row("  idle CPU in 20 s", idle.map(Figure::text));
+    row("  memory (PSS)", memory.map(Figure::text));
+    table("unstuck against its targets");
+    target("`ls`: pueue's time", list[US], list[PUEUE]);
+    target("200 `run` calls: pueue's time", start[US], start[PUEUE]);
+    target("`kill`: twice pueue's time", kill[US], 2 * kill[PUEUE]);
+    target("idle CPU: a quarter of the best peer's", idle[US], *idle[US + 1..].iter().min().unwrap() / 4);
+    target("memory: three quarters of pm2's", memory[US], Kib(memory[PM2].0 * 3 / 4));
+    faults::show();
+}
+
+/// Until the calls have returned. That every job then runs is checked, off the clock.
+fn start_all(tools: &mut Tools) -> [Duration; 4] {
+    let job = |number| Job { name: format!("job-{number}"), command: vec!["sleep".to_owned(), seconds(number)] };
+    let jobs: Vec<_> = (0..JOBS).map(job).collect();
+    tools.each_mut().map(|tool| {
+        let took = timed(|| tool.start(&jobs));
+        wait_until("every job to run", || sleepers(tool.world()).len() == JOBS);
+        took
+    })
+}
+
+/// Each tool's median.
+fn in_turns(tools: &Tools, time: impl Fn(&dyn Supervisor, usize) -> Duration) -> [Duration; 4] {
+    let rounds: Vec<_> = (0..21).map(|round| tools.each_ref().map(|tool| time(&**tool, round))).collect();
+    std::array::from_fn(|tool| rounds.iter().map(|round| round[tool]).collect::<Samples<_>>().median())
+}
+
+fn kill(tool: &dyn Supervisor, job: usize) -> Duration {
+    let pid = wait_for("the job", || sleepers(tool.world()).remove(&seconds(job)));
+    let (mut command, began) = (tool.kill(&format!("job-{job}")), Instant::now());
+    let mut killer = command.stdout(Stdio::null()).spawn().unwrap();
+    while is_alive(pid) {
+        assert!(began.elapsed() < IDLE, "{command:?} did not end the job");
+        sleep(Duration::from_micros(100));
+    }
+    let took = began.elapsed();
+    assert!(killer.wait().unwrap().success());
+    took
+}
