@@ -1,5 +1,6 @@
 //! HTTP, JSON and an event stream: the server that the engine offers, and the client for it.
 
+mod bulk;
 mod connection;
 mod extract;
 pub(crate) mod lenient;

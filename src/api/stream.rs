@@ -8,6 +8,7 @@ use axum::response::sse::{Event, Sse};
 use futures_util::{Stream, stream};
 use tokio::sync::mpsc;
 
+use super::bulk;
 use super::extract::Peer;
 use crate::model::{Error, Result, Update};
 use crate::snapshot::Provider;
@@ -27,8 +28,10 @@ pub(super) fn send(provider: Arc<dyn Provider>, peer: Peer) -> Sse<impl Stream<I
         if peer.is_read_only() {
             update.forbid_all("the token is read-only; `unstuck token add NAME --operator` there makes one that acts");
         }
-        let data = serde_json::to_string(&update).ok()?;
-        Some((Ok(Event::default().id(number.to_string()).data(data)), (receiver, number + 1)))
+        let is_large = matches!(update, Update::Snapshot(_));
+        let write = move || Some(Event::default().id(number.to_string()).data(serde_json::to_string(&update).ok()?));
+        let event = if is_large { bulk::aside(write).await.ok()? } else { write() }?;
+        Some((Ok(event), (receiver, number + 1)))
     }))
 }
 
@@ -68,7 +71,7 @@ impl Updates {
 
     async fn line(&mut self) -> Result<Vec<u8>> {
         loop {
-            if let Some(at) = self.received[self.searched..].iter().position(|&byte| byte == b'\n') {
+            if let Some(at) = memchr::memchr(b'\n', &self.received[self.searched..]) {
                 let rest = self.received.split_off(std::mem::take(&mut self.searched) + at + 1);
                 return Ok(std::mem::replace(&mut self.received, rest));
             }

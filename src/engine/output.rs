@@ -116,7 +116,8 @@ impl Engine {
         }
         out.changes.extend(sessions.iter().filter_map(|&id| self.watchers_change(id)));
         sessions.extend(runs.into_iter().filter_map(|run| Some(self.state.runs.get(run)?.session)));
-        out.changes.extend(sessions.into_iter().filter_map(|id| self.session_row(id, self.now)).map(Change::Session));
+        let sessions = sessions.into_iter().filter_map(|id| self.state.sessions.get(id));
+        out.changes.extend(sessions.map(|session| Change::Session(self.session_row(session, self.now))));
         out.changes
             .extend(reminders.into_iter().filter_map(|id| self.reminder_row(id, self.now)).map(Change::Reminder));
         out.changes.extend(leases.into_iter().filter_map(|token| self.lock_row(token, self.now)).map(Change::Lock));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::records::{Again, Run};
+use super::records::{Again, Run, Session};
 use super::{Engine, Write, verdict};
 use crate::model::{
     Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, PastRun, Phase, ReminderId,
@@ -18,10 +18,10 @@ impl Engine {
     pub fn rows(&self, now: Now) -> Snapshot {
         let state = &self.state;
         Snapshot {
-            sessions: state.sessions.iter().filter_map(|(id, _)| self.session_row(id, now)).collect(),
+            sessions: state.sessions.iter().map(|(_, session)| self.session_row(session, now)).collect(),
             reminders: state.reminders.iter().filter_map(|(id, _)| self.reminder_row(id, now)).collect(),
             locks: state.leases.iter().filter_map(|(token, _)| self.lock_row(token, now)).collect(),
-            watchers: state.sessions.iter().filter_map(|(id, _)| self.watcher_row(id)).collect(),
+            watchers: state.sessions.iter().filter_map(|(_, session)| self.watcher_row(session)).collect(),
             ..Snapshot::new(String::new(), now.wall)
         }
     }
@@ -32,8 +32,7 @@ impl Engine {
         state.runs.len() + state.reminders.len() + state.leases.len() + state.watchers.len() > 0
     }
 
-    pub(super) fn session_row(&self, id: SessionId, now: Now) -> Option<SessionRow> {
-        let session = self.state.sessions.get(id)?;
+    pub(super) fn session_row(&self, session: &Session, now: Now) -> SessionRow {
         let run = session.run.and_then(|id| Some((id, self.state.runs.get(id)?)));
         let reason = run.and_then(|(_, run)| run.reason);
         let state = match run {
@@ -42,16 +41,16 @@ impl Engine {
             Some(_) => SessionState::Live,
             None => SessionState::Cold,
         };
-        Some(SessionRow {
+        SessionRow {
             source: LOCAL.to_owned(),
-            name: session.name.to_string(),
+            name: session.name.as_str().to_owned(),
             state,
             reason,
             unseen: session.unseen,
             run: run.map(|(id, run)| Box::new(self.run_row(id, run, now.awake))),
             last_run: session.last_run.clone(),
             ..SessionRow::default()
-        })
+        }
     }
 
     fn run_row(&self, id: RunId, run: &Run, now: Awake) -> RunRow {
@@ -150,8 +149,7 @@ impl Engine {
         })
     }
 
-    fn watcher_row(&self, id: SessionId) -> Option<WatcherRow> {
-        let session = self.state.sessions.get(id)?;
+    fn watcher_row(&self, session: &Session) -> Option<WatcherRow> {
         let watcher = session.watcher.and_then(|id| self.state.watchers.get(id));
         (watcher.is_some() || (session.backlog() > 0 && !session.archived)).then(|| WatcherRow {
             source: LOCAL.to_owned(),
@@ -164,8 +162,9 @@ impl Engine {
     }
 
     pub(super) fn watchers_change(&self, id: SessionId) -> Option<Change> {
-        let session = self.state.sessions.get(id)?.name.to_string();
-        Some(Change::Watchers { source: LOCAL.to_owned(), session, rows: self.watcher_row(id).into_iter().collect() })
+        let session = self.state.sessions.get(id)?;
+        let rows = self.watcher_row(session).into_iter().collect();
+        Some(Change::Watchers { source: LOCAL.to_owned(), session: session.name.to_string(), rows })
     }
 
     /// Whether the run has, or may have, a process that a stop would reach.

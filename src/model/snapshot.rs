@@ -77,6 +77,10 @@ impl Snapshot {
 
     /// Adds the rows of another source. Call `settle` after the last.
     pub(crate) fn absorb(&mut self, mut other: Self) {
+        if self.sessions.is_empty() {
+            // Often the only list, and it may be long.
+            std::mem::swap(&mut self.sessions, &mut other.sessions);
+        }
         self.sessions.append(&mut other.sessions);
         self.reminders.append(&mut other.reminders);
         self.locks.append(&mut other.locks);

@@ -25,6 +25,15 @@ impl Hub {
         self.members.send_replace(members);
     }
 
+    /// Every source's rows, in no order and not counted.
+    pub async fn gather(&self) -> Snapshot {
+        let members = self.members.borrow().clone();
+        let parts = join_all(members.iter().map(|member| member.snapshot())).await;
+        let mut whole = Snapshot::new(os::hostname(), os::wall());
+        parts.into_iter().for_each(|part| whole.absorb(part));
+        whole
+    }
+
     /// The provider of one source.
     pub fn member(&self, source: &str) -> Result<Arc<dyn Provider>> {
         let members = self.members.borrow();
@@ -39,11 +48,8 @@ impl Provider for Hub {
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
-        let members = self.members.borrow().clone();
-        Box::pin(async move {
-            let parts = join_all(members.iter().map(|member| member.snapshot())).await;
-            let mut whole = Snapshot::new(os::hostname(), os::wall());
-            parts.into_iter().for_each(|part| whole.absorb(part));
+        Box::pin(async {
+            let mut whole = self.gather().await;
             whole.settle();
             whole
         })

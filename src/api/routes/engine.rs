@@ -5,11 +5,11 @@ use axum::http::header;
 use axum::response::IntoResponse;
 
 use super::{Answer, State};
+use crate::api::bulk;
 use crate::api::extract::Body;
 use crate::api::wire::{self, Prune};
 use crate::host::Caller;
-use crate::model::{EngineInfo, Pruned};
-use crate::snapshot::Provider;
+use crate::model::{EngineInfo, Pruned, Result};
 
 /// Which engine answers.
 #[utoipa::path(get, path = wire::ENGINE, responses((status = OK, body = EngineInfo)))]
@@ -42,6 +42,7 @@ pub(super) async fn prune(api: State, caller: Caller, Body(asked): Body<Prune>) 
 
 /// Prometheus metrics of every source.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
-pub(super) async fn metrics(api: State) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], crate::metrics::render(&api.hub.snapshot().await))
+pub(super) async fn metrics(api: State) -> Result<impl IntoResponse> {
+    let text = bulk::written(&api.hub, |rows| crate::metrics::render(&rows)).await?;
+    Ok(([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
 }

@@ -7,12 +7,12 @@ use axum::response::IntoResponse;
 
 use super::{Answer, Api, State};
 use crate::api::extract::{Peer, Query};
-use crate::api::stream;
 use crate::api::wire::{self, OfSession, OnSource};
+use crate::api::{bulk, stream};
 use crate::model::{Detail, Event, EventQuery, LOCAL, LogChunk, LogCursor, Result, Snapshot, Update};
 use crate::snapshot::{Hub, Provider};
 
-fn chosen(api: &Api, on: &OnSource) -> Result<Arc<dyn Provider>> {
+fn chosen(api: &Api, on: &OnSource) -> Result<Arc<Hub>> {
     Ok(match &on.source {
         Some(source) => Arc::new(Hub::new(vec![api.hub.member(source)?])),
         None => api.hub.clone(),
@@ -21,8 +21,8 @@ fn chosen(api: &Api, on: &OnSource) -> Result<Arc<dyn Provider>> {
 
 /// Every row, now.
 #[utoipa::path(get, path = wire::SNAPSHOT, params(OnSource), responses((status = OK, body = Snapshot)))]
-pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Answer<Snapshot> {
-    Ok(Json(chosen(&api, &on)?.snapshot().await))
+pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
+    bulk::written(&*chosen(&api, &on)?, |rows| Json(rows).into_response()).await
 }
 
 /// Server-sent events: a snapshot of each source, then numbered changes.

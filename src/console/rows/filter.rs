@@ -22,6 +22,8 @@ const FIELDS: [(&str, Field); 5] = [
     ("kind:", Field::Kind),
 ];
 
+const USUAL_TEXT_BYTES: usize = 128;
+
 impl Field {
     fn marker(self) -> char {
         char::from(self as u8)
@@ -30,7 +32,8 @@ impl Field {
 
 /// It starts with the name and the source, so rows in the order of their texts are in the order of their names.
 pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&str>)]) -> Box<str> {
-    let mut text = name.to_owned();
+    let mut text = String::with_capacity(USUAL_TEXT_BYTES);
+    text += name;
     for (field, value) in [(Field::Source, Some(source))].iter().chain(fields) {
         if let Some(value) = value {
             text.push(field.marker());

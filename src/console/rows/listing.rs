@@ -48,6 +48,11 @@ impl Listing {
         self.slots.get(key).copied()
     }
 
+    /// For this many rows in all. Growing step by step would hash every key again and again.
+    pub(super) fn make_room(&mut self, rows: usize) {
+        self.slots.reserve(rows.saturating_sub(self.slots.len()));
+    }
+
     pub(super) fn put(&mut self, key: Key, text: Box<str>, ranks: &[Rank]) -> Slot {
         self.ranks.resize_with(ranks.len(), Vec::new);
         let slot = self.slot(&key).unwrap_or_else(|| self.occupy(key));

@@ -34,6 +34,10 @@ impl<R: Listed> Table<R> {
 
     /// Returns the row that it replaces.
     pub fn put(&mut self, row: R, arrived: Now) -> Option<R> {
+        self.place(row, arrived).1
+    }
+
+    fn place(&mut self, row: R, arrived: Now) -> (Slot, Option<R>) {
         let slot = self.listing.put(row.key(), row.text(), &row.ranks(arrived.awake));
         if slot == self.rows.len() {
             self.rows.push(None);
@@ -43,7 +47,7 @@ impl<R: Listed> Table<R> {
             self.by_session.entry(session).or_default().insert(slot);
         }
         self.rows[slot] = Some((row, arrived));
-        replaced
+        (slot, replaced)
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<R> {
@@ -75,11 +79,12 @@ impl<R: Listed> Table<R> {
         let mut leaving: Vec<bool> = (self.rows.iter())
             .map(|held| held.as_ref().is_some_and(|(row, _)| sources.iter().any(|source| source == row.source())))
             .collect();
+        let rows = rows.into_iter();
+        self.listing.make_room(rows.size_hint().0);
         for row in rows {
-            if let Some(leaves) = self.listing.slot(&row.key()).and_then(|slot| leaving.get_mut(slot)) {
+            if let Some(leaves) = leaving.get_mut(self.place(row, arrived).0) {
                 *leaves = false;
             }
-            self.put(row, arrived);
         }
         for slot in (0..leaving.len()).filter(|&slot| leaving[slot]) {
             if let Some(row) = self.vacate(slot) {
