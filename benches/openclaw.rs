@@ -43,8 +43,8 @@ fn compare(release: &str, fill: fn(&Path) -> PathBuf) {
     // A first round warms the page cache, and shows that both see every session.
     let listing: Value = serde_json::from_slice(&measure(&real, &theirs).0).unwrap();
     assert_eq!(listing["totalCount"], SESSIONS);
-    let listing = String::from_utf8(measure(&real, &ours).0).unwrap();
-    assert_eq!(listing.matches("\"agent:main:").count(), SESSIONS);
+    let listing: Value = serde_json::from_slice(&measure(&real, &ours).0).unwrap();
+    assert_eq!(listing["counts"]["cold"], SESSIONS);
 
     let rounds: Vec<_> = (0..ROUNDS).map(|_| [measure(&real, &theirs).1, measure(&real, &ours).1]).collect();
     let [theirs, ours] = [0, 1].map(|side| Cost {
