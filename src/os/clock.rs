@@ -1,34 +1,27 @@
-//! The clocks, and where and as whom this process runs.
+//! The wall clock, and in which zone and as whom this process runs.
 
-use std::sync::LazyLock;
+use std::time::Duration;
 
 use chrono_tz::Tz;
-use rustix::time::{ClockId, clock_gettime};
 
-use crate::model::{Awake, BootId, Now, Timestamp, parse_zone};
-
-/// Stands still while the machine is suspended.
-pub(crate) fn awake() -> Awake {
-    let time = clock_gettime(ClockId::Monotonic);
-    Awake(u64::try_from(time.tv_sec * 1000 + time.tv_nsec / 1_000_000).unwrap_or(0))
-}
+use super::native;
+use crate::model::{Now, Timestamp, parse_zone};
 
 pub(crate) fn wall() -> Timestamp {
     chrono::Utc::now().into()
 }
 
 pub(crate) fn now() -> Now {
-    Now { awake: awake(), wall: wall() }
+    Now { awake: super::awake(), wall: wall() }
 }
 
-pub(crate) fn boot() -> BootId {
-    static BOOT: LazyLock<String> =
-        LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default());
-    BootId(BOOT.trim().to_owned())
-}
-
-pub(crate) fn hostname() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+/// Returns once the wall clock reads `at` or later, also across a suspend or a step of the clock.
+pub(crate) async fn sleep_until_wall(at: Timestamp) {
+    while wall() < at {
+        if native::alarm(at).await.is_err() {
+            tokio::time::sleep(Duration::from(at.since(wall())).min(Duration::from_secs(1))).await;
+        }
+    }
 }
 
 pub(crate) fn user() -> String {

@@ -1,49 +1,44 @@
 //! Processes, signals, clocks, sockets and file modes: the only platform code.
+//!
+//! This is the list of what every platform provides. The files beside it hold the rules that are the same
+//! everywhere, and build on `native`, which is one system, and on `family`, which is what its kind shares.
 
-mod alarm;
 mod clock;
-mod errand;
-mod files;
-mod foreign;
-mod handles;
-mod init;
-mod memory;
-mod output;
-mod poll;
 mod process;
-mod reaper;
 mod replace;
-mod signals;
-mod socket;
-mod spawn;
-mod tether;
 mod tree;
-mod users;
 mod watch;
 
-pub(crate) use alarm::sleep_until_wall;
-pub(crate) use clock::{awake, boot, hostname, local_zone, now, user, wall};
-pub(crate) use errand::run_errand;
-pub(crate) use files::{create_private_dir, private_file};
-pub(crate) use foreign::{SQLITE_WITHOUT_LOCKS, inode, open_without_waiting, started_at};
-pub(crate) use handles::{listens_on, open_files};
-pub(crate) use init::init_if_pid_one;
-pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
-pub(crate) use output::output_closed;
-pub(crate) use poll::Poll;
-pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
-pub(crate) use reaper::{Output, Reaper};
-pub(crate) use replace::replace_file;
-pub(crate) use signals::shutdown_signal;
-pub(crate) use socket::{
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(unix)]
+mod unix;
+
+#[cfg(target_os = "linux")]
+use linux as native;
+#[cfg(unix)]
+use unix as family;
+
+pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
+pub(crate) use family::errand::run_errand;
+pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
+pub(crate) use family::poll::Poll;
+pub(crate) use family::reaper::{Output, Reaper};
+pub(crate) use family::signals::shutdown_signal;
+pub(crate) use family::socket::{
     Listener, PlainListener, PlainStream, SocketAddress, Stream, connect_through, listen, socket_address,
     stream_to_child,
 };
-pub(crate) use spawn::{
-    exec, is_executable, original_descriptor_limit, own_executable, raise_descriptor_limit, set_descriptor_limit,
-    spawn_detached,
+pub(crate) use family::spawn::{
+    exec, is_executable, original_descriptor_limit, raise_descriptor_limit, set_descriptor_limit, spawn_detached,
 };
-pub(crate) use tether::Tether;
-pub(crate) use tree::{Member, all_members, has_environment, trees};
-pub(crate) use users::{make_private, owner, uid, user_name};
+pub(crate) use family::tether::Tether;
+pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
+pub(crate) use native::{
+    FRUGAL_ALLOCATOR, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, output_closed,
+    own_executable, return_free_memory, started_at, trees,
+};
+pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
+pub(crate) use replace::replace_file;
+pub(crate) use tree::{Member, all_members};
 pub(crate) use watch::{PathWatch, Touch};

@@ -18,7 +18,7 @@ pub(crate) enum Touch {
 /// Watches the files as they are laid out now, so make a new one after each change.
 pub(crate) struct PathWatch {
     #[cfg(target_os = "linux")]
-    kernel: Option<linux::Inotify>,
+    kernel: Option<super::linux::Inotify>,
 }
 
 impl PathWatch {
@@ -27,7 +27,7 @@ impl PathWatch {
     pub fn new(paths: &[PathBuf]) -> Self {
         Self {
             #[cfg(target_os = "linux")]
-            kernel: linux::Inotify::new(paths).ok(),
+            kernel: super::linux::Inotify::new(paths).ok(),
         }
     }
 
@@ -40,110 +40,5 @@ impl PathWatch {
         }
         tokio::time::sleep(LOOK_AGAIN).await;
         Touch::Unknown
-    }
-}
-
-#[cfg(target_os = "linux")]
-mod linux {
-    use std::collections::BTreeSet;
-    use std::ffi::OsString;
-    use std::io;
-    use std::mem::MaybeUninit;
-    use std::os::fd::OwnedFd;
-    use std::os::unix::ffi::OsStrExt;
-    use std::path::{Path, PathBuf};
-
-    use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-    use rustix::io::Errno;
-    use tokio::io::unix::AsyncFd;
-
-    use super::Touch;
-
-    const MAX_LINKS: u32 = 40;
-    const ITSELF: WatchFlags = WatchFlags::DELETE_SELF.union(WatchFlags::MOVE_SELF);
-    /// No write to a file in the folder is among these, so a busy database beside ours wakes nobody.
-    const ENTRIES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE).union(ITSELF);
-    const CONTENT: WatchFlags =
-        WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE).union(WatchFlags::ATTRIB).union(ITSELF);
-
-    pub(super) struct Inotify {
-        fd: AsyncFd<OwnedFd>,
-        /// The entries that matter, in any watched folder.
-        names: BTreeSet<OsString>,
-    }
-
-    impl Inotify {
-        #[allow(unsafe_code)]
-        pub fn new(paths: &[PathBuf]) -> io::Result<Self> {
-            let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-            // SAFETY: the descriptor is owned, so it stays open and the same for as long as the wrapper has it.
-            let fd = unsafe { AsyncFd::register(fd) }?;
-            let mut watch = Self { fd, names: BTreeSet::new() };
-            paths.iter().try_for_each(|path| watch.walk(path, MAX_LINKS))?;
-            Ok(watch)
-        }
-
-        /// Watches each place at which the path could come to lead elsewhere: a link, a missing part, its end.
-        fn walk(&mut self, path: &Path, links_left: u32) -> io::Result<()> {
-            let (mut folder, mut parts) = (PathBuf::new(), path.components());
-            while let Some(part) = parts.next() {
-                let (here, rest) = (folder.join(part), parts.as_path());
-                let is_folder = || here.symlink_metadata().is_ok_and(|about| about.is_dir());
-                if rest.as_os_str().is_empty() || !is_folder() {
-                    self.names.insert(part.as_os_str().to_owned());
-                    self.add(&folder, ENTRIES)?;
-                    if let (Ok(target), Some(left)) = (here.read_link(), links_left.checked_sub(1)) {
-                        return self.walk(&folder.join(target).components().chain(parts).collect::<PathBuf>(), left);
-                    }
-                    // It may have become a folder just before the watch began.
-                    if !is_folder() {
-                        return self.add(&here, CONTENT);
-                    }
-                }
-                self.add(&here, ITSELF)?;
-                folder = here;
-            }
-            Ok(())
-        }
-
-        fn add(&self, path: &Path, events: WatchFlags) -> io::Result<()> {
-            match inotify::add_watch(self.fd.get_ref(), path, events | WatchFlags::MASK_ADD) {
-                Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(()),
-                // A folder on the way may be ours to cross and not to read.
-                Err(Errno::ACCESS) if events == ITSELF => Ok(()),
-                Err(cause) => Err(cause.into()),
-            }
-        }
-
-        pub async fn touched(&self) -> io::Result<Touch> {
-            loop {
-                let mut ready = self.fd.readable().await?;
-                let touch = self.drain()?;
-                ready.clear_ready();
-                if let Some(touch) = touch {
-                    return Ok(touch);
-                }
-            }
-        }
-
-        /// The latest of the waiting events that matter.
-        fn drain(&self) -> io::Result<Option<Touch>> {
-            let mut buffer = [MaybeUninit::uninit(); 4096];
-            let (mut events, mut latest) = (inotify::Reader::new(self.fd.get_ref(), &mut buffer), None);
-            loop {
-                let event = match events.next() {
-                    Ok(event) => event,
-                    Err(Errno::AGAIN) => return Ok(latest),
-                    Err(cause) => return Err(cause.into()),
-                };
-                if event
-                    .file_name()
-                    .is_none_or(|name| self.names.contains(std::ffi::OsStr::from_bytes(name.to_bytes())))
-                {
-                    latest =
-                        Some(if event.events().contains(ReadFlags::MODIFY) { Touch::Writing } else { Touch::Done });
-                }
-            }
-        }
     }
 }

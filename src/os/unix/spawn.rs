@@ -2,19 +2,23 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::OnceLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::os::native;
 
 static ORIGINAL_LIMIT: OnceLock<Rlimit> = OnceLock::new();
 
 /// Lets this process open as many descriptors as it may. What it starts gets the original limit,
 /// since programs that use `select` break above 1,024.
 pub(crate) fn raise_descriptor_limit() {
+    /// macOS reports no maximum, yet may refuse more than this.
+    const OPEN_MAX: u64 = 10_240;
     let original = ORIGINAL_LIMIT.get_or_init(|| getrlimit(Resource::Nofile));
-    set_descriptor_limit(original.maximum);
+    set_descriptor_limit(original.maximum.or(original.current.map(|limit| limit.max(OPEN_MAX))));
 }
 
 /// The limit that this process had before it raised it, if it did.
@@ -37,7 +41,7 @@ pub(crate) fn spawn_detached(command: &mut Command) -> io::Result<Child> {
 /// Starts the command with default signal handling and no descriptor but its standard three.
 /// `first` runs in the child, where it may only make system calls.
 #[allow(unsafe_code)]
-pub(super) fn spawn_clean(command: &mut Command, first: fn() -> io::Result<()>) -> io::Result<Child> {
+pub(in crate::os) fn spawn_clean(command: &mut Command, first: fn() -> io::Result<()>) -> io::Result<Child> {
     let limit = original_descriptor_limit();
     let prepare = move || {
         first()?;
@@ -53,10 +57,9 @@ pub(super) fn spawn_clean(command: &mut Command, first: fn() -> io::Result<()>) 
 /// Marks every descriptor above the standard three to be closed on exec.
 #[allow(unsafe_code)]
 fn withhold_descriptors() {
-    // SAFETY: this only sets a flag on descriptors, so none that Rust owns becomes invalid.
-    if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) } != 0 {
+    if !native::withhold_above_standard() {
         for descriptor in 3..descriptors_to_try() {
-            // SAFETY: as above, for kernels before 5.11. A number that is not open gives an error.
+            // SAFETY: this only sets a flag, so no descriptor becomes invalid. One that is not open gives an error.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
     }
@@ -77,9 +80,4 @@ pub(crate) fn exec(command: &mut Command) -> io::Error {
 /// Whether this is a file that we may run.
 pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-}
-
-/// A path that runs this very program, even if its file has since been deleted or replaced.
-pub(crate) fn own_executable() -> PathBuf {
-    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
 }

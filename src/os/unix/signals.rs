@@ -22,7 +22,7 @@ pub(crate) async fn shutdown_signal() {
 
 /// Holds back every signal from this thread, to be taken one at a time. Returns the set of them.
 #[allow(unsafe_code)]
-pub(super) fn block_all() -> libc::sigset_t {
+pub(in crate::os) fn block_all() -> libc::sigset_t {
     let mut all = MaybeUninit::uninit();
     // SAFETY: `sigfillset` initialises the set before it is read, and no handler of ours is installed.
     unsafe {

@@ -5,6 +5,9 @@ use std::process::{Command, ExitCode};
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, wait};
 
+use crate::os::unix::signals::block_all;
+use crate::os::unix::spawn::spawn_clean;
+
 /// As pid 1, runs this program again as a child, passes signals on to it, reaps every orphan and
 /// returns the child's code. Call it before any thread starts.
 pub(crate) fn init_if_pid_one() -> Option<ExitCode> {
@@ -17,9 +20,9 @@ pub(crate) fn init_if_pid_one() -> Option<ExitCode> {
 }
 
 fn supervise() -> io::Result<ExitCode> {
-    let signals = super::signals::block_all();
+    let signals = block_all();
     let mut command = Command::new(std::env::current_exe()?);
-    let child = Pid::from_child(&super::spawn::spawn_clean(command.args(std::env::args_os().skip(1)), || Ok(()))?);
+    let child = Pid::from_child(&spawn_clean(command.args(std::env::args_os().skip(1)), || Ok(()))?);
     loop {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if pid == child {

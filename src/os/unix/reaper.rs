@@ -1,35 +1,35 @@
 //! Being the parent of last resort for a whole tree of processes.
 
 use std::io::{self, PipeReader};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, setsid, wait};
+use rustix::process::{Pid, WaitOptions, setsid, wait};
 
-use super::PlainStream;
+use super::socket::PlainStream;
 use crate::model::{Exit, ProcessId};
+use crate::os::native::{self, Custody};
 
 /// Readable when a child has ended.
 pub(crate) struct Reaper {
-    child_signals: OwnedFd,
+    custody: Custody,
     leader: Option<Pid>,
     exit: Option<Exit>,
 }
 
 impl Reaper {
     /// Cuts this process loose: its own session, deaf to signals, no inherited descriptor. Orphans below it
-    /// become its children. Call it first, with one thread. Also returns the connection that was standard input.
+    /// stay in its charge. Call it first, with one thread. Also returns the connection that was standard input.
     pub fn take_charge() -> io::Result<(Self, PlainStream)> {
         // Even TERM is held back: `pkill unstuck` is aimed at the engine, and must end no run.
         super::signals::block_all();
         setsid()?;
         close_inherited();
-        set_child_subreaper(Some(getpid()))?;
         let parent = PlainStream::from(rustix::stdio::stdin().try_clone_to_owned()?);
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-        Ok((Self { child_signals: child_signals()?, leader: None, exit: None }, parent))
+        Ok((Self { custody: Custody::take()?, leader: None, exit: None }, parent))
     }
 
     /// Starts the leader of the tree. Its output and errors share a pipe, so that they stay in order.
@@ -41,14 +41,14 @@ impl Reaper {
         let child = super::spawn::spawn_clean(&mut command, || Ok(()))?;
         self.leader = Some(Pid::from_child(&child));
         // It may have exited, but until it is reaped the pid is still its own.
-        let unnamed = || ProcessId { pid: child.id(), start: 0, boot: super::boot(), namespace: None };
-        let leader = super::process::stat(child.id()).map_or_else(unnamed, |stat| stat.identity(child.id()));
+        let unnamed = || ProcessId { pid: child.id(), start: 0, boot: native::boot(), namespace: None };
+        let leader = native::stat(child.id()).map_or_else(unnamed, |stat| stat.identity(child.id()));
         Ok((leader, Output(reader)))
     }
 
-    /// Reaps every child that has ended, and returns whether any is left.
+    /// Reaps every child that has ended, and returns whether any of the tree is left.
     pub fn reap(&mut self) -> bool {
-        let _ = rustix::io::read(&self.child_signals, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+        self.custody.catch_up();
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if Some(pid) == self.leader => {
@@ -56,7 +56,7 @@ impl Reaper {
                     self.exit = status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal));
                 }
                 Ok(Some(_)) | Err(Errno::INTR) => {}
-                Err(Errno::CHILD) => return false,
+                Err(Errno::CHILD) => return self.custody.has_orphans(),
                 Ok(None) | Err(_) => return true,
             }
         }
@@ -70,7 +70,7 @@ impl Reaper {
 
 impl AsFd for Reaper {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.child_signals.as_fd()
+        self.custody.as_fd()
     }
 }
 
@@ -78,24 +78,10 @@ impl AsFd for Reaper {
 fn close_inherited() {
     // SAFETY: this runs before the process opens anything, so no Rust value owns any of these descriptors.
     unsafe {
-        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+        if !native::close_above_standard() {
             for descriptor in 3..super::spawn::descriptors_to_try() {
                 libc::close(descriptor);
             }
-        }
-    }
-}
-
-#[allow(unsafe_code)]
-fn child_signals() -> io::Result<OwnedFd> {
-    let mut set = std::mem::MaybeUninit::uninit();
-    // SAFETY: `sigemptyset` initialises the set, and a descriptor that `signalfd` has just made has no other owner.
-    unsafe {
-        libc::sigemptyset(set.as_mut_ptr());
-        libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
-        match libc::signalfd(-1, set.as_ptr(), libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(OwnedFd::from_raw_fd(descriptor)),
         }
     }
 }

@@ -1,9 +1,13 @@
-//! Users, and what they own.
+//! Users, their host, and what they own.
 
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+
+pub(crate) fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
 
 pub(crate) fn uid() -> u32 {
     rustix::process::geteuid().as_raw()

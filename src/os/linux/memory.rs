@@ -8,7 +8,7 @@ pub(crate) const FRUGAL_ALLOCATOR: (&str, &str) =
 #[allow(unsafe_code)]
 #[inline(never)]
 pub(crate) fn return_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[cfg(target_env = "gnu")]
     {
         /// Well above this function's frame, with the red zone and the call below.
         const IN_USE_BYTES: usize = 1024;

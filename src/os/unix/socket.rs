@@ -1,13 +1,15 @@
 //! Unix sockets at paths of any length.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
 use std::ops::Deref;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+
+use crate::os::native::Shortcut;
 
 pub(crate) type Stream = tokio::net::UnixStream;
 /// A connection that needs no runtime.
@@ -21,7 +23,7 @@ const LONGEST_ADDRESS: usize = 103;
 #[derive(Debug)]
 pub(crate) struct SocketAddress {
     path: PathBuf,
-    _folder: Option<File>,
+    _folder: Option<Shortcut>,
 }
 
 impl Deref for SocketAddress {
@@ -31,12 +33,12 @@ impl Deref for SocketAddress {
     }
 }
 
-/// A path that is too long is reached through an open descriptor of its folder.
+/// A path that is too long is reached through a shortcut to its folder.
 pub(crate) fn socket_address(path: &Path) -> io::Result<SocketAddress> {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) if path.as_os_str().len() > LONGEST_ADDRESS => {
-            let folder = File::open(folder)?;
-            let path = Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name);
+            let folder = Shortcut::to(folder)?;
+            let path = folder.path().join(name);
             Ok(SocketAddress { path, _folder: Some(folder) })
         }
         _ => Ok(SocketAddress { path: path.to_owned(), _folder: None }),

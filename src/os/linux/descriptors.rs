@@ -1,0 +1,37 @@
+//! Acting on all descriptors at once, and reaching a folder through one.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+/// Closes every descriptor above the standard three. False where the kernel can't: before 5.9.
+///
+/// # Safety
+/// No Rust value may own any of them.
+#[allow(unsafe_code)]
+pub(in crate::os) unsafe fn close_above_standard() -> bool {
+    // SAFETY: the caller vouches that nothing owns them.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) == 0 }
+}
+
+/// Marks them to be closed on exec. False where the kernel can't: before 5.11.
+#[allow(unsafe_code)]
+pub(in crate::os) fn withhold_above_standard() -> bool {
+    // SAFETY: this only sets a flag on descriptors, so none that Rust owns becomes invalid.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) == 0 }
+}
+
+/// A short path to a folder, valid while this value is held.
+#[derive(Debug)]
+pub(in crate::os) struct Shortcut(File);
+
+impl Shortcut {
+    pub fn to(folder: &Path) -> io::Result<Self> {
+        File::open(folder).map(Self)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+}

@@ -1,0 +1,26 @@
+//! Linux: /proc, pidfds, a subreaper, timerfd and inotify.
+
+mod alarm;
+mod clock;
+mod custody;
+mod descriptors;
+mod handles;
+mod init;
+mod memory;
+mod output;
+mod process;
+mod tree;
+mod watch;
+
+pub(super) use alarm::alarm;
+pub(crate) use clock::{awake, boot, started_at};
+pub(super) use custody::Custody;
+pub(super) use descriptors::{Shortcut, close_above_standard, withhold_above_standard};
+pub(crate) use handles::{listens_on, open_files};
+pub(crate) use init::init_if_pid_one;
+pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
+pub(crate) use output::output_closed;
+pub(super) use process::{Target, argv, exit_of, own_namespace, pids, stat};
+pub(crate) use process::{has_environment, own_executable};
+pub(crate) use tree::trees;
+pub(super) use watch::Inotify;

@@ -1,0 +1,15 @@
+//! What Linux and macOS share.
+
+pub(super) mod errand;
+pub(super) mod files;
+pub(super) mod poll;
+mod process;
+pub(super) mod reaper;
+pub(super) mod signals;
+pub(super) mod socket;
+pub(super) mod spawn;
+pub(super) mod tether;
+pub(super) mod users;
+
+pub(super) use poll::until_readable;
+pub(super) use process::{deliver, is_absent, kernel_pid};
