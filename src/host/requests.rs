@@ -33,6 +33,7 @@ impl Handle {
     /// Refuses a command that could not start, and returns what its owner should be warned of.
     pub async fn vet(&self, launch: Option<&Launch>, limits: &LimitsPatch) -> Result<Vec<String>> {
         let Some(launch) = launch.cloned() else { return Ok(Vec::new()) };
+        os::can_keep_runs().map_err(|cause| Error::refused(cause.to_string()))?;
         launch.check()?;
         let env_file = limits.env_file.clone().filter(|path| !path.is_empty());
         let check = move || {

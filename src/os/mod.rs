@@ -4,6 +4,7 @@
 //! everywhere, and build on `native`, which is one system, and on `family`, which is what its kind shares.
 
 mod clock;
+mod output;
 mod process;
 mod replace;
 mod tree;
@@ -11,33 +12,48 @@ mod watch;
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
+#[cfg(not(target_os = "linux"))]
+mod without_linux;
+
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("unstuck builds for Linux, macOS and Windows");
 
 #[cfg(target_os = "linux")]
 use linux as native;
+#[cfg(target_os = "macos")]
+use macos as native;
 #[cfg(unix)]
 use unix as family;
+#[cfg(windows)]
+use {windows as family, windows as native};
 
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
 pub(crate) use family::errand::run_errand;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
 pub(crate) use family::poll::Poll;
-pub(crate) use family::reaper::{Output, Reaper};
+pub(crate) use family::reaper::{Output, Reaper, can_keep_runs};
 pub(crate) use family::signals::shutdown_signal;
 pub(crate) use family::socket::{
     Listener, PlainListener, PlainStream, SocketAddress, Stream, connect_through, listen, socket_address,
     stream_to_child,
 };
 pub(crate) use family::spawn::{
-    exec, is_executable, original_descriptor_limit, raise_descriptor_limit, set_descriptor_limit, spawn_detached,
+    exec, is_executable, is_path_variable, original_descriptor_limit, raise_descriptor_limit, set_descriptor_limit,
+    spawn_detached,
 };
 pub(crate) use family::tether::Tether;
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use native::{
-    FRUGAL_ALLOCATOR, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, output_closed,
-    own_executable, return_free_memory, started_at, trees,
+    FRUGAL_ALLOCATOR, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, own_executable,
+    return_free_memory, started_at, trees,
 };
+pub(crate) use output::output_closed;
 pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
 pub(crate) use replace::replace_file;
 pub(crate) use tree::{Member, all_members};

@@ -44,7 +44,7 @@ pub(super) fn walk<'a>(
 
 /// `walk` for where the kernel keeps no lists of children.
 #[cfg(not(target_os = "macos"))]
-pub(super) fn scan<'a>(roots: impl IntoIterator<Item = &'a ProcessId>) -> Vec<Member> {
+pub(crate) fn scan<'a>(roots: impl IntoIterator<Item = &'a ProcessId>) -> Vec<Member> {
     let everyone = all_members();
     walk(roots, |parent| everyone.iter().filter(|member| member.parent == parent).cloned().collect())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells what happened"))]
 pub(crate) enum Touch {
     /// The file was written to, and is still open.
     Writing,

@@ -38,6 +38,7 @@ pub(super) fn marker(home: &Home, run: RunId) -> [(String, String); 2] {
 
 /// Starts a keeper, which does nothing until it is sent the order. It blocks.
 pub(super) fn prepare(home: &Home, job: Job) -> Result<(os::Stream, Order)> {
+    os::can_keep_runs().map_err(Error::doing("can't start a keeper"))?;
     let mut launch = resolve(&job.launch, job.env_file.as_deref())?;
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
@@ -63,7 +64,8 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<Launch> {
         launch.env.extend(env_file::read(&cwd.join(file))?);
     }
     let program = launch.command.first().map_or("", String::as_str);
-    find_program(program, launch.env.get("PATH").map_or(DEFAULT_PATH, String::as_str), cwd)?;
+    let search_path = launch.env.iter().find(|(name, _)| os::is_path_variable(name));
+    find_program(program, search_path.map_or(DEFAULT_PATH, |(_, folders)| folders), cwd)?;
     Ok(launch)
 }
 
@@ -93,7 +95,7 @@ fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
     let mut command = keeper_command()?;
     let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
     // The keeper detaches itself, which spares the engine a fork of all its memory.
-    command.arg(folder).env_clear().envs([os::FRUGAL_ALLOCATOR]);
+    command.arg(folder).env_clear().envs(os::FRUGAL_ALLOCATOR);
     command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
     let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
     tokio::spawn(async move { keeper.wait().await });

@@ -1,9 +1,11 @@
-//! Acting on all descriptors at once, and reaching a folder through one.
+//! Acting on all descriptors at once, watching one for a hang-up, and reaching a folder through one.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+
+use rustix::event::{PollFd, PollFlags, poll};
 
 /// Closes every descriptor above the standard three. False where the kernel can't: before 5.9.
 ///
@@ -20,6 +22,15 @@ pub(in crate::os) unsafe fn close_above_standard() -> bool {
 pub(in crate::os) fn withhold_above_standard() -> bool {
     // SAFETY: this only sets a flag on descriptors, so none that Rust owns becomes invalid.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) == 0 }
+}
+
+/// Blocks until nobody reads standard output. False if that can't be told.
+pub(in crate::os) fn wait_for_hang_up() -> bool {
+    // With no events asked for, only an error or a hang-up ends the wait.
+    let output = io::stdout();
+    let mut watched = [PollFd::new(&output, PollFlags::empty())];
+    while poll(&mut watched, None) == Err(rustix::io::Errno::INTR) {}
+    watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
 /// A short path to a folder, valid while this value is held.

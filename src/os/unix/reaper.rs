@@ -12,6 +12,11 @@ use super::socket::PlainStream;
 use crate::model::{Exit, ProcessId};
 use crate::os::native::{self, Custody};
 
+/// Fails, saying why, on a platform that has no keeper.
+pub(crate) fn can_keep_runs() -> io::Result<()> {
+    Ok(())
+}
+
 /// Readable when a child has ended.
 pub(crate) struct Reaper {
     custody: Custody,

@@ -81,3 +81,8 @@ pub(crate) fn exec(command: &mut Command) -> io::Error {
 pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
+
+/// Whether this variable lists the folders in which programs are looked for.
+pub(crate) fn is_path_variable(name: &str) -> bool {
+    name == "PATH"
+}

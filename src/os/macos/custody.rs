@@ -1,0 +1,89 @@
+//! Keeping hold of a tree's orphans with no subreaper: by their process session, and by having seen them before.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::kernel;
+use super::process::{pids, session};
+use super::queue::Queue;
+use crate::model::ProcessId;
+use crate::os::identify;
+use crate::os::tree::{Member, member, walk};
+
+/// All that was below this process at the last look. Like being a subreaper, it is a state of the whole process.
+static WARDS: Mutex<BTreeSet<ProcessId>> = Mutex::new(BTreeSet::new());
+
+fn wards() -> MutexGuard<'static, BTreeSet<ProcessId>> {
+    WARDS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Those of `roots` that are alive, and all below them, as `walk` orders them. Our wards count as below us.
+pub(crate) fn trees<'a>(roots: impl IntoIterator<Item = &'a ProcessId>) -> Vec<Member> {
+    let mut roots: Vec<ProcessId> = roots.into_iter().cloned().collect();
+    if roots.iter().any(|root| root.pid == std::process::id()) {
+        let mut wards: Vec<ProcessId> = wards().iter().filter(|ward| !roots.contains(ward)).cloned().collect();
+        // Parents first.
+        wards.sort_by_key(|ward| ward.start);
+        roots.extend(wards);
+    }
+    walk(&roots, children)
+}
+
+fn children(parent: u32) -> Vec<Member> {
+    // A pid can change hands after it was listed, so the parent is checked again.
+    let listed = kernel::child_pids(parent.cast_signed()).into_iter().filter_map(|pid| member(pid.cast_unsigned()));
+    listed.filter(|child| child.parent == parent).collect()
+}
+
+/// Readable when a child has ended, or a ward has forked or ended.
+pub(in crate::os) struct Custody(Queue);
+
+impl Custody {
+    /// This process must lead its session.
+    pub fn take() -> io::Result<Self> {
+        let queue = Queue::new()?;
+        queue.watch_child_signal()?;
+        queue.watch_process(std::process::id(), libc::NOTE_FORK)?;
+        Ok(Self(queue))
+    }
+
+    /// Takes the news that made it readable.
+    pub fn catch_up(&mut self) {
+        // A newcomer may have forked before it was watched, which the second look finds.
+        if self.0.drain() && self.look() {
+            self.look();
+        }
+    }
+
+    /// Whether any of the tree is left when no child is.
+    pub fn has_orphans(&mut self) -> bool {
+        // One look can miss a process that forks and exits during it.
+        (0..2).any(|_| {
+            self.look();
+            !wards().is_empty()
+        })
+    }
+
+    /// Brings the wards up to date, and returns whether any is new.
+    fn look(&self) -> bool {
+        let own = std::process::id();
+        let in_session = pids().filter(|&pid| session(pid) == Some(own)).filter_map(|pid| identify(pid).ok());
+        let found: BTreeSet<_> = trees(&in_session.collect::<Vec<_>>()).into_iter().map(|member| member.id).collect();
+        let mut wards = wards();
+        for newcomer in found.difference(&wards) {
+            // It fails for one that has just ended, which the next look drops.
+            let _ = self.0.watch_process(newcomer.pid, libc::NOTE_FORK | libc::NOTE_EXIT);
+        }
+        let has_grown = !found.is_subset(&wards);
+        *wards = found;
+        has_grown
+    }
+}
+
+impl AsFd for Custody {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

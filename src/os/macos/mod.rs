@@ -1,0 +1,20 @@
+//! macOS: libproc, sysctl and kqueue.
+
+mod clock;
+mod custody;
+mod descriptors;
+mod handles;
+mod kernel;
+mod process;
+mod queue;
+
+pub(crate) use clock::{awake, boot, started_at};
+pub(super) use custody::Custody;
+pub(crate) use custody::trees;
+pub(super) use descriptors::{Shortcut, close_above_standard, wait_for_hang_up, withhold_above_standard};
+pub(crate) use handles::{listens_on, open_files};
+pub(crate) use process::has_environment;
+pub(super) use process::{Target, argv, exit_of, pids, stat};
+
+pub(crate) use super::without_linux::{FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, return_free_memory};
+pub(super) use super::without_linux::{alarm, own_namespace};

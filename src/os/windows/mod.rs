@@ -1,0 +1,34 @@
+//! Windows: process handles, job objects, named pipes and access lists. It has no keeper.
+#![allow(unsafe_code)]
+
+mod clock;
+pub(super) mod errand;
+pub(super) mod files;
+mod handles;
+mod job;
+mod no_keeper;
+mod process;
+mod security;
+pub(super) mod signals;
+pub(super) mod socket;
+pub(super) mod spawn;
+pub(super) mod tether;
+pub(super) mod users;
+mod win32;
+
+pub(crate) use clock::{awake, boot, started_at};
+pub(crate) use handles::{has_environment, listens_on, open_files};
+pub(super) use process::{Target, argv, exit_of, is_absent, pids, stat};
+pub(super) use signals::wait_for_hang_up;
+
+pub(crate) use super::tree::scan as trees;
+pub(crate) use super::without_linux::{FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, return_free_memory};
+pub(super) use super::without_linux::{alarm, own_namespace};
+
+pub(super) mod poll {
+    pub(crate) use super::no_keeper::Poll;
+}
+
+pub(super) mod reaper {
+    pub(crate) use super::no_keeper::{Output, Reaper, can_keep_runs};
+}

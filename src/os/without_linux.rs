@@ -1,0 +1,33 @@
+//! How macOS and Windows both do without what only Linux has.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::model::Timestamp;
+
+/// The allocator has no setting worth making.
+pub(crate) const FRUGAL_ALLOCATOR: [(&str, &str); 0] = [];
+
+/// The allocator is left to do that by itself.
+pub(crate) fn return_free_memory() {}
+
+/// Pid 1 is always the system's own.
+pub(crate) fn init_if_pid_one() -> Option<ExitCode> {
+    None
+}
+
+/// There are no pid namespaces.
+pub(super) fn own_namespace() -> Option<u64> {
+    None
+}
+
+/// With no timer on the wall clock, the caller looks at it every second.
+pub(super) async fn alarm(_: Timestamp) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The path of this program. Once its file is replaced, that runs the new one.
+pub(crate) fn own_executable() -> PathBuf {
+    std::env::current_exe().unwrap_or_else(|_| env!("CARGO_PKG_NAME").into())
+}
