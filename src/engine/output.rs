@@ -24,6 +24,7 @@ pub(crate) struct Output {
 
 /// A record of `None` is a removal.
 #[derive(Debug, Clone)]
+#[allow(clippy::large_enum_variant, reason = "a write lives only until its commit")]
 pub(crate) enum Write {
     Counters(Counters),
     Session(SessionId, Option<Session>),

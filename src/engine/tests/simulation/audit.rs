@@ -101,6 +101,10 @@ impl World {
                 Write::Event { session, run, event } => self.audit_event(*session, *run, event),
                 Write::Finished(finished) => self.audit_end(finished),
                 Write::Lease(token, Some(lease)) => self.audit_lease(*token, lease),
+                Write::Watcher(_, Some(new)) => {
+                    let of_its_session = self.disk.watchers.values().filter(|watcher| watcher.session == new.session);
+                    assert_eq!(of_its_session.count(), 1, "a session has two watchers");
+                }
                 Write::Session(id, Some(session)) => {
                     let is_left_running = |run| self.disk.runs[&run].stop.is_none();
                     assert!(

@@ -8,6 +8,7 @@ use super::world::World;
 use crate::engine::Effect;
 use crate::model::{Awake, Exit, Millis, ProcessId, Report, RunId, Span};
 
+#[allow(clippy::large_enum_variant, reason = "there are only a few at a time")]
 enum Follower {
     Launching(Awake),
     Following { told_survivors: bool },
