@@ -11,9 +11,10 @@ use serde::de::DeserializeOwned;
 use super::stream::Updates;
 use super::wire::{self, OnSource};
 use crate::home::Home;
-use crate::model::{Error, ErrorKind, Result, Span};
+use crate::model::{Error, ErrorKind, LOCAL, Result, Span};
 use crate::{net, os};
 
+const REACHED: Duration = Duration::from_millis(500);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -78,7 +79,9 @@ impl Connection {
         getrandom::fill(&mut random).map_err(Error::doing("can't make a request id"))?;
         let (id, on) =
             (format!("{:032x}", u128::from_ne_bytes(random)), OnSource { source: source.map(str::to_owned) });
-        self.call(|| self.request(Method::POST, path).query(&on).header(wire::REQUEST_HEADER, &id).json(body)).await
+        // Only our own engine remembers ids. Another system could act twice, and be paid twice.
+        let this = if source.is_some_and(|source| source != LOCAL) { &self.patient(Span::ZERO) } else { self };
+        this.call(|| self.request(Method::POST, path).query(&on).header(wire::REQUEST_HEADER, &id).json(body)).await
     }
 
     pub async fn updates(&self, source: Option<&str>) -> Result<Updates> {
@@ -99,8 +102,11 @@ impl Connection {
     async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
         let (mut away_since, mut pause) = (None, FIRST_PAUSE);
         loop {
-            let answer = async { send(request()).await?.bytes().await.map_err(unreachable) };
-            match answer.await {
+            let began = Instant::now();
+            let answer = async { send(request()).await?.bytes().await.map_err(unreachable) }.await;
+            // A try that was held this long had reached an engine, so any outage is a new one.
+            away_since = away_since.filter(|_| began.elapsed() < REACHED);
+            match answer {
                 Ok(bytes) => {
                     return serde_json::from_slice(&bytes).map_err(Error::doing("can't read the engine's answer"));
                 }

@@ -161,6 +161,9 @@ pub(super) enum Command {
     /// Answer another box's remote source, on standard input and output
     #[command(hide = true)]
     Bridge,
+    /// Start a background engine if there is none
+    #[command(hide = true)]
+    StartEngine,
     /// Set up a systemd unit, so that the engine comes back after a reboot and outlives a logout
     #[command(subcommand, after_help = example("unstuck service install"))]
     Service(service::ServiceCommand),

@@ -7,7 +7,7 @@ use super::{Context, output};
 use crate::console::{self, Options, Quit};
 use crate::model::{ErrorKind, Result};
 use crate::serve::{self, Host};
-use crate::snapshot::Saved;
+use crate::snapshot::Frozen;
 use crate::{client, demo, export, host, os};
 
 fn options(context: &Context) -> Result<Options> {
@@ -76,5 +76,5 @@ pub(super) async fn open_file(context: &Context, file: &Path) -> Result<()> {
         as_of: Some(snapshot.taken_at),
         ..options(context)?
     };
-    console::run(Arc::new(Saved(snapshot)), options).await.map(drop)
+    console::run(Arc::new(Frozen(snapshot)), options).await.map(drop)
 }

@@ -140,12 +140,19 @@ impl Context {
         if self.flags.read_only { Err(Error::forbidden("--read-only is set, so nothing was changed")) } else { Ok(()) }
     }
 
+    pub fn refuse_other_source(&self) -> Result<()> {
+        match self.flags.on.as_ref().filter(|source| *source != LOCAL) {
+            Some(source) => {
+                Err(Error::refused(format!("this command works on this box's own engine, not on {source}")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The engine, for a command that changes something in it. One is started if there is none.
     pub async fn engine(&self) -> Result<Connection> {
         self.refuse_if_read_only()?;
-        if let Some(source) = self.flags.on.as_ref().filter(|source| *source != LOCAL) {
-            return Err(Error::refused(format!("this command works on this box's own engine, not on {source}")));
-        }
+        self.refuse_other_source()?;
         let (connection, info, started) = client::ensure_engine(&self.home).await?;
         if started == Started::Now {
             output::notice(format!("started a background engine (pid {}); `unstuck stop` stops it", info.pid));

@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Read};
 
 use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
 
 use super::{Context, inbox, output};
 use crate::model::{Error, Result};
@@ -27,40 +28,54 @@ enum Agent {
 
 /// Silent, and a success, whenever it has nothing to hand over or can't: it must never get in the agent's way.
 pub(super) async fn hook(context: &Context, HookArgs { agent: Agent::Claude, session }: HookArgs) -> Result<()> {
-    if let Some(typed) = session.or_else(|| std::env::var("UNSTUCK_SESSION").ok()).filter(|_| is_end_of_turn()) {
-        let _ = hand_over(context, &inbox::current_name(context, &typed).await).await;
+    let event = read_event();
+    // Other events ignore the answer, and a subagent is not who the messages are for.
+    let is_end_of_turn = event["hook_event_name"].as_str().is_none_or(|name| name == "Stop");
+    if let Some(typed) = session.or_else(|| std::env::var("UNSTUCK_SESSION").ok()).filter(|_| is_end_of_turn) {
+        let _ =
+            hand_over(context, &inbox::current_name(context, &typed).await, event["stop_hook_active"] == true).await;
     }
     Ok(())
 }
 
-/// Other events ignore the answer, and a subagent is not who the messages are for.
-fn is_end_of_turn() -> bool {
+fn read_event() -> Value {
     let input = std::io::stdin();
     if input.is_terminal() {
-        return true;
+        return Value::Null;
     }
-    let mut events =
-        serde_json::Deserializer::from_reader(input.take(MOST_INPUT_BYTES)).into_iter::<serde_json::Value>();
-    let event = events.next().and_then(Result::ok).unwrap_or_default();
-    event["hook_event_name"].as_str().is_none_or(|name| name == "Stop")
+    let mut events = serde_json::Deserializer::from_reader(input.take(MOST_INPUT_BYTES)).into_iter();
+    events.next().and_then(Result::ok).unwrap_or_default()
 }
 
-async fn hand_over(context: &Context, session: &str) -> Result<()> {
+/// `is_repeat` says that a hook has already kept this turn going.
+async fn hand_over(context: &Context, session: &str, is_repeat: bool) -> Result<()> {
     let inbox = inbox::waiting(context, session).await?;
     if inbox.watched || inbox.messages.is_empty() {
         return Ok(());
     }
     // With no engine to mark them as delivered, the agent would get them again at every turn.
     let engine = context.engine().await?;
-    let (mut reason, mut last) = (format!("Messages for {session} came during this turn:"), 0);
+    let (mut reason, mut last) = (format!("Messages for {session} came during this turn:"), None);
     for message in &inbox.messages {
-        if last > 0 && reason.len() + message.text.len() > MOST_BYTES {
+        if reason.len() + message.text.len() > MOST_BYTES {
             break;
         }
         reason += &format!("\n\nFrom {}: {}", message.from, message.text);
-        last = message.seq;
+        last = Some(message.seq);
     }
-    let answer = output::json_line(&serde_json::json!({ "decision": "block", "reason": reason }))?;
-    output::try_write(answer.as_bytes()).map_err(Error::doing("can't answer"))?;
-    inbox::mark_pulled(&engine, session, last).await
+    match last {
+        Some(last) => answer(&reason).map(|()| inbox::mark_pulled(&engine, session, last))?.await,
+        None if is_repeat => Ok(()),
+        None => {
+            let name = shlex::try_quote(session).unwrap_or_default();
+            answer(&format!(
+                "A message that is too long to show here waits for you. Read it with: unstuck inbox {name}"
+            ))
+        }
+    }
+}
+
+fn answer(reason: &str) -> Result<()> {
+    let answer = output::json_line(&json!({ "decision": "block", "reason": reason }))?;
+    output::try_write(answer.as_bytes()).map_err(Error::doing("can't answer"))
 }

@@ -40,6 +40,7 @@ pub(super) async fn send(context: &Context, session: String, mut text: String) -
         text = text::decode(&bytes)?.trim_end_matches('\n').to_owned();
     }
     Message::check(&text)?;
+    let session = current_name(context, &session).await;
     let sent: Sent =
         context.engine().await?.post(wire::MESSAGES, &NewMessage { session: session.clone(), text }).await?;
     let watched = if sent.watched { "" } else { "; it has no watcher, so the message waits" };
@@ -57,6 +58,7 @@ pub(super) async fn current_name(context: &Context, typed: &str) -> String {
 }
 
 pub(super) async fn waiting(context: &Context, session: &str) -> Result<Inbox> {
+    context.refuse_other_source()?;
     let name = session.to_owned();
     context.local.read(wire::MESSAGES, &OfSession::named(session), move |view| view.inbox(&name)).await
 }
@@ -100,6 +102,7 @@ pub(super) async fn pull(context: &Context, typed: &str, peek: bool) -> Result<(
 
 pub(super) async fn watch(context: &Context, args: WatchArgs) -> Result<ExitCode> {
     let session = current_name(context, &args.session.name).await;
+    context.refuse_other_source()?;
     if args.check {
         return check(context, &session).await;
     }

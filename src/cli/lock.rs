@@ -4,10 +4,10 @@ use std::process::Command;
 
 use clap::Args;
 
-use super::{Context, launch};
+use super::{Context, launch, output};
 use crate::api::wire::{self, Grant};
 use crate::model::{Error, LockRequest, Name, Result, Span, Token};
-use crate::os;
+use crate::{client, os};
 
 /// `TOKEN TOKEN@HOME`: the locks that are held for this process, so that asking again does not wait for itself.
 const HELD: &str = "UNSTUCK_LOCKS_HELD";
@@ -41,6 +41,7 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         wait_for: args.wait_for,
         within: tokens.split(' ').filter_map(|token| token.parse().ok()).map(Token).collect(),
     };
+    start_engine_apart(context)?;
     let engine = context.engine_to_wait_on().await?;
     let granted =
         tokio::time::timeout((args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(), engine.post(wire::ACQUIRE, &asked));
@@ -51,4 +52,27 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
     let mut command = Command::new(program);
     command.args(arguments).env("UNSTUCK_LOCK_TOKEN", token.to_string()).env(HELD, format!("{tokens} {token}@{home}"));
     Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
+}
+
+/// An engine started from here would become the command's child, and a command that waits for all its
+/// children would never end. So a process in between starts it, and exits.
+fn start_engine_apart(context: &Context) -> Result<()> {
+    context.refuse_if_read_only().and(context.refuse_other_source())?;
+    if context.home.has_engine() || client::check_can_start(&context.home).is_err() {
+        return Ok(());
+    }
+    let mut between = Command::new(os::own_executable());
+    let said = between
+        .arg("--home")
+        .arg(context.home.path())
+        .arg("start-engine")
+        .output()
+        .map_err(Error::doing("can't start the engine"))?;
+    // If it failed, the next step fails in the same way, and says why.
+    if said.status.success() {
+        String::from_utf8_lossy(&said.stderr)
+            .lines()
+            .for_each(|line| output::notice(line.trim_start_matches("unstuck: ")));
+    }
+    Ok(())
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::Context;
 use super::commands::SessionName;
+use super::{Context, output};
 use crate::model::{LOCAL, LogCursor, Result, text};
 use crate::snapshot::Provider;
 
@@ -30,30 +30,46 @@ pub(super) async fn logs(context: &Context, args: LogsArgs) -> Result<()> {
     if target.source == LOCAL {
         context.say_if_no_engine();
     }
-    stream(context, &target.source, &target.name, args.run.map(|run| LogCursor { run, offset: 0 }), args.follow).await
+    let follow = if args.follow { Follow::WhileRead } else { Follow::No };
+    stream(context, &target.source, &target.name, args.run.map(|run| LogCursor { run, offset: 0 }), follow).await
 }
 
-/// A pipe gets the output as it was written. A terminal gets its colours and no other control sequence.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Follow {
+    No,
+    WhileRead,
+    /// Even if nobody reads any more, since the run's exit code is still wanted.
+    ToTheEnd,
+}
+
+/// A pipe gets the output with its control sequences. A terminal gets its colours and no other control sequence.
 pub(super) async fn stream(
     context: &Context,
     source: &str,
     session: &str,
     mut from: Option<LogCursor>,
-    follow: bool,
+    follow: Follow,
 ) -> Result<()> {
     let (hub, on_terminal, mut pause) = (context.hub()?, std::io::stdout().is_terminal(), FIRST_PAUSE);
     loop {
         let chunk = hub.log(source, session, from).await?;
         if chunk.text.is_empty() {
-            if chunk.ended || !follow {
+            if chunk.ended || follow == Follow::No {
                 return Ok(());
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         } else {
             pause = FIRST_PAUSE;
-            let piece = serde_json::json!({ "run": chunk.next.run, "text": chunk.text });
-            context.print(&piece, || if on_terminal { only_colours(&chunk.text) } else { chunk.text.clone() })?;
+            let piece = match (context.flags.json, on_terminal) {
+                (true, _) => output::json_line(&serde_json::json!({ "run": chunk.next.run, "text": chunk.text }))?,
+                (false, true) => only_colours(&chunk.text),
+                (false, false) => chunk.text,
+            };
+            match follow {
+                Follow::ToTheEnd => drop(output::try_write(piece.as_bytes())),
+                _ => output::write(&piece)?,
+            }
         }
         from = Some(chunk.next);
     }

@@ -19,6 +19,7 @@ mod launch;
 mod list;
 mod lock;
 mod logs;
+mod manual;
 mod output;
 mod remind;
 mod run;
@@ -115,8 +116,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Export(args) => export::export(context, args).await,
         Command::Completions { shell } => completion::print_script(&shell),
         Command::Token(command) => token::token(context, command),
+        Command::StartEngine => context.engine().await.map(drop),
         Command::Bridge => bridge::bridge(context).await,
-        Command::Man => completion::print_manual(),
+        Command::Man => manual::print_manual(),
     }
     .map(|()| ExitCode::SUCCESS)
 }

@@ -27,20 +27,8 @@ pub(super) fn line(line: impl Display) -> Result<()> {
     write(&format!("{}\n", text::inert(&line.to_string())))
 }
 
-/// One line of JSON. Characters that JSON allows but a terminal would act on are escaped too.
 pub(super) fn json_line(value: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string(value).map_err(Error::doing("can't write JSON"))?;
-    if json.is_ascii() && !json.contains('\x7f') {
-        return Ok(json + "\n");
-    }
-    let mut safe = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        match c {
-            _ if text::is_active(c) => safe += &format!("\\u{:04x}", u32::from(c)),
-            _ => safe.push(c),
-        }
-    }
-    Ok(safe + "\n")
+    Ok(text::inert_json(serde_json::to_string(value).map_err(Error::doing("can't write JSON"))?) + "\n")
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {

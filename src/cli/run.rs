@@ -45,7 +45,14 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
 /// Follows the run and its retries. It reads the keeper's files, so it needs no engine.
 async fn wait(context: &Context, session: &str, mut run: RunId) -> Result<ExitCode> {
     loop {
-        logs::stream(context, LOCAL, session, Some(LogCursor { run: run.to_string(), offset: 0 }), true).await?;
+        logs::stream(
+            context,
+            LOCAL,
+            session,
+            Some(LogCursor { run: run.to_string(), offset: 0 }),
+            logs::Follow::ToTheEnd,
+        )
+        .await?;
         let status: RunStatus = context.local.read(&wire::run(run, ""), &(), move |view| view.run(run)).await?;
         let past = status.ended.ok_or_else(|| Error::failed(format!("lost track of run {run}")))?;
         if let Some(why) = &past.why {
@@ -53,7 +60,10 @@ async fn wait(context: &Context, session: &str, mut run: RunId) -> Result<ExitCo
         }
         match past.next {
             Some(next) => run = next,
-            None if context.flags.json => return output::json(&past).map(|()| exit_code(&past)),
+            None if context.flags.json => {
+                let _ = output::try_write(output::json_line(&past)?.as_bytes());
+                return Ok(exit_code(&past));
+            }
             None => return Ok(exit_code(&past)),
         }
         output::notice(format!("trying again as run {run}"));

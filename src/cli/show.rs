@@ -72,7 +72,7 @@ impl Shown {
             ("run", run.map(describe_run)),
             (
                 "agent",
-                run.map_or_else(|| detail.runs.first()?.agent.as_ref(), |run| run.agent.as_ref()).map(describe_agent),
+                run.map_or_else(|| detail.runs.first()?.agent.as_ref(), |run| run.agent.as_ref()).map(Agent::in_words),
             ),
             (
                 "command",
@@ -108,17 +108,6 @@ fn describe_run(run: &RunRow) -> String {
         run.age_ms.map(|age| format!("age {age}")),
         run.quiet_ms.map(|quiet| format!("quiet {quiet}")),
         run.ends_in_ms.map(|left| format!("ended in {left} if nothing changes")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-}
-
-fn describe_agent(agent: &Agent) -> String {
-    let parts = [
-        Some(agent.kind.clone()),
-        agent.activity.clone(),
-        agent.input_tokens.map(|tokens| format!("{tokens} tokens in")),
-        agent.output_tokens.map(|tokens| format!("{tokens} out")),
-        agent.cost_usd.map(|cost| format!("${cost:.2}")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

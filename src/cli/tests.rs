@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 
 use super::commands::Cli;
-use super::completion::leaves;
+use super::manual::leaves;
 
 fn built() -> clap::Command {
     let mut root = Cli::command();

@@ -13,6 +13,7 @@ pub(super) async fn rename(context: &Context, session: String, to: Name) -> Resu
 }
 
 pub(super) async fn prune(context: &Context, older_than: Option<Span>, apply: bool) -> Result<()> {
+    context.refuse_other_source()?;
     let older_than = older_than.unwrap_or(context.config().retention.history);
     let pruned: Pruned = if apply {
         context.engine().await?.post(wire::PRUNE, &Prune { older_than: Some(older_than), apply }).await?
@@ -30,6 +31,7 @@ pub(super) async fn prune(context: &Context, older_than: Option<Span>, apply: bo
 }
 
 pub(super) fn backup(context: &Context, folder: &Path) -> Result<()> {
+    context.refuse_other_source()?;
     if std::fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::refused(format!("{} is not empty, and a backup overwrites nothing", folder.display())));
     }

@@ -1,7 +1,7 @@
 //! This box's engine as a source of rows. With no engine it answers from the store, and starts one
 //! only to change something.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
@@ -28,7 +28,7 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    /// Asks the engine, or with none, puts the same question to the store.
+    /// Asks the engine, or if none answers, puts the same question to the store.
     pub async fn read<T, F>(&self, path: &str, query: &(impl Serialize + Sync), from_store: F) -> Result<T>
     where
         T: DeserializeOwned + Send + 'static,
@@ -36,9 +36,8 @@ impl Local {
     {
         let ask = async { Connection::local(&self.home)?.get(path, query).await };
         match tokio::time::timeout(ANSWER_PATIENCE, ask).await {
-            Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) => self.look(from_store).await,
+            Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_) => self.look(from_store).await,
             Ok(answer) => answer,
-            Err(_) => Err(Error::failed(format!("the engine did not answer within {}s", ANSWER_PATIENCE.as_secs()))),
         }
     }
 
@@ -84,11 +83,20 @@ impl Provider for Local {
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
+            let began = Instant::now();
             let read = self
                 .read(wire::SNAPSHOT, &OnSource { source: Some(LOCAL.to_owned()) }, |view| Ok(view.snapshot()))
                 .await;
             let mut snapshot = read.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error));
             note_version(&mut snapshot);
+            let is_hung = began.elapsed() >= ANSWER_PATIENCE && self.home.has_engine();
+            for source in snapshot.sources.iter_mut().filter(|source| is_hung && source.running == Some(false)) {
+                let error = format!(
+                    "the engine did not answer within {}s; these rows are the store's",
+                    ANSWER_PATIENCE.as_secs()
+                );
+                (source.ok, source.error, source.warnings) = (false, Some(error), Vec::new());
+            }
             snapshot
         })
     }

@@ -73,8 +73,7 @@ impl SecretUrl {
     }
 
     pub fn is_loopback(&self) -> bool {
-        let host = self.0.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        crate::net::is_loopback(&self.0)
     }
 
     pub fn expose(&self) -> &Url {

@@ -101,13 +101,14 @@ impl Engine {
 
     pub(super) fn reminder_row(&self, id: ReminderId, now: Now) -> Option<ReminderRow> {
         let reminder = self.state.reminders.get(id)?;
+        let session = self.state.sessions.get(reminder.session)?;
         let (tally, next_at) = (&reminder.tally, self.next_slot(id));
         let unhandled = next_at.filter(|slot| now.wall.since(*slot) > OVERDUE_AFTER);
         let in_the_way = tally.skip_streak > 0 || reminder.pending.is_some() || reminder.guard.is_some();
         Some(ReminderRow {
             source: LOCAL.to_owned(),
             name: reminder.name.to_string(),
-            session: Some(self.state.sessions.get(reminder.session)?.name.to_string()),
+            session: Some(session.name.to_string()),
             schedule: reminder.schedule.as_ref().map(ToString::to_string),
             paused: reminder.paused,
             fired: Some(tally.fired),
@@ -124,7 +125,10 @@ impl Engine {
             overdue: unhandled.is_some() || reminder.pending.is_some_and(|pending| pending.until.is_held()),
             late_ms: reminder.pending.map(|pending| pending.slot).or(unhandled).map(|slot| now.wall.since(slot)),
             last_error: tally.last_error.clone(),
-            warning: reminder.pending.map(|pending| format!("it {}", pending.until.describe())),
+            warning: reminder
+                .pending
+                .map(|pending| format!("it {}", pending.until.describe()))
+                .or_else(|| session.archived.then(|| "its session is archived".to_owned())),
             recent: tally.recent.clone(),
             ..ReminderRow::default()
         })

@@ -7,8 +7,6 @@ mod sheet;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::fmt::Write;
-
 pub(crate) use chain::chain;
 pub(crate) use file::{open, save};
 
@@ -39,23 +37,9 @@ impl Format {
 /// The whole file, ending in a newline.
 pub(crate) fn render(snapshot: &Snapshot, format: Format) -> String {
     match format {
-        Format::Json => json(snapshot),
+        // Only a map whose keys are not text could fail, and a snapshot has none.
+        Format::Json => text::inert_json(serde_json::to_string_pretty(snapshot).unwrap_or_default()) + "\n",
         Format::Csv => sheet::render(snapshot),
         Format::Md => report::render(snapshot),
     }
-}
-
-/// JSON allows some characters that a terminal acts on, so those are written as escapes too.
-fn json(snapshot: &Snapshot) -> String {
-    // Only a map whose keys are not text could fail, and a snapshot has none.
-    let plain = serde_json::to_string_pretty(snapshot).unwrap_or_default();
-    let mut safe = String::with_capacity(plain.len() + 1);
-    for c in plain.chars() {
-        if c != '\n' && text::is_active(c) {
-            let _ = write!(safe, "\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe + "\n"
 }

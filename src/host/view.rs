@@ -121,6 +121,13 @@ impl View<'_> {
                 (latest.ok_or_else(|| Error::not_found(format!("session {name} has not run yet")))?, 0)
             }
         };
+        // Only at the start: the session may be renamed while its output is followed.
+        if let (0, Ok(session)) = (offset, self.engine.find_session(name))
+            && self.engine.latest_run(session) != Some(run)
+            && self.stored(|store| store.session_of(run))?.is_some_and(|owner| owner != session)
+        {
+            return Err(Error::not_found(format!("{run} is not a run of {name}")));
+        }
         let has_ended = self.run(run).map_or_else(
             |gone| if from.is_some() && offset == 0 { Err(gone) } else { Ok(true) },
             |run| Ok(run.ended.is_some()),

@@ -83,3 +83,19 @@ pub struct Agent {
     /// Whether that result is an error.
     pub is_error: Option<bool>,
 }
+
+impl Agent {
+    pub(crate) fn in_words(&self) -> String {
+        let tokens = |count: u64| if count < 10_000 { count.to_string() } else { format!("{}k", count / 1000) };
+        let parts = [
+            Some(self.kind.clone()),
+            self.activity.clone(),
+            self.tool.clone().filter(|tool| self.activity.as_ref().is_none_or(|said| !said.contains(tool))),
+            (self.retries > 0).then(|| format!("retry {}", self.retries)),
+            self.input_tokens.map(|count| format!("{} tokens in", tokens(count))),
+            self.output_tokens.map(|count| format!("{} out", tokens(count))),
+            self.cost_usd.map(|cost| format!("${cost:.2}")),
+        ];
+        parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
+    }
+}

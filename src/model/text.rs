@@ -44,6 +44,21 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(defuse).collect())
 }
 
+/// JSON allows some characters that a terminal acts on, so those are written as escapes too.
+pub(crate) fn inert_json(json: String) -> String {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            _ if c != '\n' && is_active(c) => safe += &format!("\\u{:04x}", u32::from(c)),
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
+
 /// Cuts to at most `width` columns, between characters, ending in `…` when something was cut.
 pub(crate) fn fit(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {

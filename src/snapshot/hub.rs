@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{mpsc, watch};
 
-use super::Provider;
+use super::{Provider, unreadable};
 use crate::model::{Action, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
 use crate::os;
 
@@ -63,6 +63,12 @@ impl Provider for Hub {
                 tokio::select! {
                     _ = join_all(members.iter().map(|member| member.follow(updates.clone()))) => return,
                     Ok(()) = roster.changed() => {}
+                }
+                let before = join_all(members.iter().map(|member| member.snapshot())).await;
+                for source in before.into_iter().flat_map(|rows| rows.sources).filter(|source| !self.owns(&source.name))
+                {
+                    let emptied = unreadable(&source.name, &source.kind, &"it was taken out of the config");
+                    let _ = updates.send(Update::Snapshot(Box::new(emptied))).await;
                 }
             }
         })

@@ -18,6 +18,11 @@ impl Store {
         Ok(self.select("SELECT data FROM history WHERE id = ?", [key(id.0)])?.pop())
     }
 
+    pub fn session_of(&self, run: RunId) -> Result<Option<SessionId>> {
+        let sql = "SELECT CAST(session AS TEXT) FROM history WHERE id = ?1 UNION SELECT data -> 'session' FROM runs WHERE id = ?1";
+        Ok(self.select(sql, [key(run.0)])?.pop())
+    }
+
     /// Newest first.
     pub fn past_runs(&self, session: SessionId, most: u32) -> Result<Vec<PastRun>> {
         self.select(

@@ -192,3 +192,12 @@ fn a_client_says_when_the_engine_is_of_another_version() {
     });
     assert!(world.run("rename a b").stderr.contains("the engine is version 0.0.1"));
 }
+
+#[test]
+fn a_frozen_engine_is_named_and_its_rows_still_show() {
+    let world = World::new();
+    world.start("job", "sleep 600");
+    signal(world.engine_pid(), "STOP");
+    let outcome = world.run("ls");
+    assert!(outcome.stdout.contains("job") && outcome.stderr.contains("did not answer"), "{outcome:?}");
+}

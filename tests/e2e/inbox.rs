@@ -120,6 +120,10 @@ fn the_hook_hands_over_what_waits_only_when_no_watcher_is_armed() {
     assert_eq!(answer["decision"], "block");
     assert!(answer["reason"].as_str().unwrap().ends_with("From ops: review the \"feed\" change"));
     assert_eq!(end_turn(), "");
+
+    world.ok(&format!("send lead {}", "x".repeat(9000)));
+    assert!(end_turn().contains("unstuck inbox lead"));
+    assert_eq!(world.ok("inbox lead").len(), 9001);
 }
 
 #[test]

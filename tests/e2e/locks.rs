@@ -117,3 +117,9 @@ fn a_lock_that_names_a_reused_pid_is_freed_and_the_new_process_gets_no_signal() 
     world.ok("lock db -- true");
     assert!(is_alive(bystander.pid()));
 }
+
+#[test]
+fn an_engine_that_lock_starts_is_no_child_of_the_command() {
+    let world = World::new();
+    assert_eq!(world.ok("lock db -- sh -c 'exec cat /proc/$$/task/$$/children'"), "");
+}

@@ -75,6 +75,15 @@ fn svg(screen: &Screen, (columns, rows): (u16, u16), (text, background): (&str, 
     svg + "</svg>\n"
 }
 
+/// A frame arrives in pieces, so this waits for the screen to stand still.
+fn settled(screen: &mut Screen) -> &Screen {
+    let seen = std::cell::RefCell::new(Vec::new());
+    screen.until("a whole frame", |text| {
+        seen.borrow_mut().push(text.to_owned());
+        seen.borrow().iter().rev().take_while(|earlier| *earlier == text).count() > 3
+    })
+}
+
 fn demo(world: &World, theme: &str, (columns, rows): (u16, u16)) -> Screen {
     world.write("state/config.toml", format!("[console]\ntheme = \"{theme}\"\n"));
     let mut screen = Screen::open(&world.command("demo"), columns, rows);
@@ -89,7 +98,7 @@ fn for_the_readme() {
     let mut screen = demo(&world, "dark", size);
     std::fs::write(
         concat!(env!("CARGO_MANIFEST_DIR"), "/assets/console.svg"),
-        svg(screen.shows("aborts in"), size, DARK),
+        svg(settled(screen.shows("aborts in")), size, DARK),
     )
     .unwrap();
     assert_eq!(screen.press("q").exit_code(), 0);
@@ -106,7 +115,7 @@ fn of_every_view_in_both_sizes_and_each_theme() {
         ("5", "WHAT HAPPENED", "events"),
         ("6", "RUNNING", "sources"),
         ("1x", "Terminate run", "confirm"),
-        ("n?", "help", "help"),
+        ("n?", "╭ keys", "help"),
     ];
     for (theme, terminal) in [("dark", DARK), ("light", LIGHT), ("colour-blind", DARK)] {
         for size in [(80, 24), (160, 45)] {
@@ -114,7 +123,7 @@ fn of_every_view_in_both_sizes_and_each_theme() {
             let mut screen = demo(&world, theme, size);
             for (keys, seen, name) in steps {
                 let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{theme}-{}-{name}.svg", size.0));
-                std::fs::write(file, svg(screen.press(keys).shows(seen), size, terminal)).unwrap();
+                std::fs::write(file, svg(settled(screen.press(keys).shows(seen)), size, terminal)).unwrap();
             }
             assert_eq!(screen.press("\x03").exit_code(), 0);
         }

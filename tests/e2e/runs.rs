@@ -220,3 +220,27 @@ fn a_single_copied_binary_keeps_its_own_runs() {
     let outcome = Outcome::of(alone.env("PATH", "/usr/bin:/bin").args(["run", "job", "--wait", "--", "echo", "kept"]));
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(0), "kept\n"), "{outcome:?}");
 }
+
+#[test]
+fn wait_gives_the_runs_code_though_nobody_reads_its_output() {
+    let world = World::new();
+    let script = "(unstuck run job --wait -- sh -c 'echo a; until [ -e read ]; do sleep 0.05; done; echo b; exit 7'; echo $? > code) \
+                  | (head -1; exec <&-; touch read)";
+    Outcome::of(world.program("sh").args(["-c", script]));
+    assert_eq!(world.read("code"), "7\n");
+
+    world.ok("run other --wait -- true");
+    world.fails("logs other --run r1", 1, "not a run of other");
+}
+
+#[test]
+fn a_run_outlives_the_thread_that_started_it() {
+    let world = World::new();
+    let leader = (world.start("job", "exec sleep 600"), pid_of(&world.row("sessions", "job")["run"])).1;
+    let (engine, keeper) = (world.engine_pid(), parent_of(leader).to_string());
+    // A child passes to the first thread once the one that started it has gone idle and ended.
+    let children = || std::fs::read_to_string(format!("/proc/{engine}/task/{engine}/children")).unwrap();
+    wait_until("the thread to end", || children().split(' ').any(|pid| pid == keeper));
+    world.ok("kill job");
+    world.assert_retired("job", "r1", "terminated");
+}

@@ -93,3 +93,20 @@ fn a_backup_of_a_live_home_opens_as_a_home() {
     assert_eq!(world.json("--home copy remind list")[0]["name"], json!("busy"));
     assert_eq!(world.read("copy/config.toml"), world.read("state/config.toml"));
 }
+
+#[test]
+fn a_long_history_is_not_loaded_or_listed_and_is_trimmed_as_runs_end() {
+    let world = World::new();
+    world.ok("run job --wait -- true");
+    world.ok("stop");
+    // Records that can't be parsed, so reading any of them would fail the command.
+    let fill = "WITH RECURSIVE n(id) AS (SELECT 2 UNION ALL SELECT id + 1 FROM n WHERE id < 50000)
+                INSERT INTO history SELECT n.id, session, at, 'unread' FROM n, history WHERE history.id = 1;
+                UPDATE counters SET data = json_set(data, '$.run', 50000);";
+    world.store().execute_batch(fill).unwrap();
+
+    let run = world.start("job", "sleep 600");
+    assert_eq!(world.row("sessions", "job")["run"]["id"], run);
+    world.ok("kill job");
+    assert!(world.store().query_row("SELECT count(*) FROM history", [], |row| row.get::<_, i64>(0)).unwrap() < 50_000);
+}

@@ -1,6 +1,6 @@
 //! Where a box is. No error here repeats the address, which may hold a secret by mistake.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::Ipv6Addr;
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -31,17 +31,12 @@ pub(super) fn url(address: &str, insecure: bool) -> Result<Url> {
             "its URL can't hold a user or a query; a token goes in token_file or UNSTUCK_TOKEN",
         ));
     }
-    if url.scheme() == "http" && !is_loopback(&url) && !insecure {
+    if url.scheme() == "http" && !crate::net::is_loopback(&url) && !insecure {
         return Err(Error::refused(
             "no token is sent over plain http off loopback; use https or ssh, or set insecure = true for this source",
         ));
     }
     Ok(url)
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 /// The arguments for `ssh`, from `ssh://[user@]host[:port][/home]`, with or without the scheme.

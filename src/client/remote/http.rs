@@ -7,7 +7,6 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{ClientBuilder, Url, redirect};
 
-use super::address;
 use crate::api::Connection;
 use crate::config::SourceEntry;
 use crate::model::{Error, Result, text};
@@ -52,7 +51,7 @@ impl Http {
             .redirect(redirect::Policy::none())
             .pool_idle_timeout(KEEP_IDLE);
         // A proxy would see a token that travels in the clear.
-        if !is_tls || address::is_loopback(&self.url) {
+        if !is_tls || crate::net::is_loopback(&self.url) {
             client = client.no_proxy();
         }
         if let Some(file) = self.ca_file.as_ref().filter(|_| is_tls) {

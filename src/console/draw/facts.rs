@@ -10,7 +10,7 @@ use super::pictures::{badge, lock_bar, look, timeline};
 use crate::console::app::App;
 use crate::console::log::{Styled, fold};
 use crate::console::rows::{Focus, Subject};
-use crate::model::{Agent, Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
+use crate::model::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
 
 const LABEL_WIDTH: usize = 9;
 const ROWS_FOR_A_LINE: usize = 2;
@@ -71,19 +71,6 @@ pub(super) fn listed(parts: impl IntoIterator<Item = Option<String>>) -> Option<
     (!parts.is_empty()).then(|| parts.join(" · "))
 }
 
-pub(super) fn agent_in_words(agent: &Agent) -> Option<String> {
-    let tokens = |count: u64| if count < 10_000 { count.to_string() } else { format!("{}k", count / 1000) };
-    listed([
-        Some(agent.kind.clone()),
-        agent.activity.clone(),
-        agent.tool.as_ref().filter(|&tool| agent.activity.as_ref().is_none_or(|said| !said.contains(tool))).cloned(),
-        (agent.retries > 0).then(|| format!("retry {}", agent.retries)),
-        agent.input_tokens.map(|count| format!("{} tokens in", tokens(count))),
-        agent.output_tokens.map(|count| format!("{} out", tokens(count))),
-        agent.cost_usd.map(|cost| format!("${cost:.2}")),
-    ])
-}
-
 impl Facts<'_> {
     fn label(&self, label: &str) -> Span<'static> {
         span(format!("  {label:LABEL_WIDTH$}"), self.app.theme.dim)
@@ -120,7 +107,7 @@ impl Facts<'_> {
             ];
             self.note("run", listed(parts));
             if let Some(agent) = &run.agent {
-                self.note("agent", agent_in_words(agent));
+                self.note("agent", Some(agent.in_words()));
                 let style = if agent.is_error == Some(true) { theme.bad } else { Style::new() };
                 self.say("result", agent.result.as_ref(), style);
             }

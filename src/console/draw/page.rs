@@ -6,12 +6,12 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::cells::event_style;
-use super::facts::{self, Facts, agent_in_words, listed};
+use super::facts::{self, Facts, listed};
 use super::ink::{clock, hanging, padded, plain, put, rule, span};
 use super::pictures::{badge, bar, look};
 use crate::console::app::App;
 use crate::console::rows::{Focus, Subject};
-use crate::model::{Detail, Limits, PastRun};
+use crate::model::{Agent, Detail, Limits, PastRun};
 
 const EVENTS: usize = 12;
 const OUTPUT_LINES: usize = 8;
@@ -133,7 +133,7 @@ fn past_runs(app: &App, runs: &[PastRun]) -> Vec<Line<'static>> {
         let notes = [
             run.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}")),
             run.why.clone(),
-            run.agent.as_ref().and_then(agent_in_words),
+            run.agent.as_ref().map(Agent::in_words),
         ];
         line.extend(listed(notes).map(|notes| span(notes, Style::new())));
         line

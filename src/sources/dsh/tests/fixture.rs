@@ -29,7 +29,7 @@ impl Install {
     pub fn new(home: &Path) -> Self {
         let install = Self { home: home.to_owned(), calls: Arc::default() };
         for session in [HUNG, COLD, ARMED] {
-            install.write(session, &json!({"type": "session", "version": 0, "id": session, "cwd": "/work"}));
+            install.write(session, &json!({"type": "session", "version": 0, "id": session, "cwd": "/srv/app"}));
         }
         install.event(HUNG, 31, "session/title", json!({"title": "Migrate\u{1b}[2J"}));
         install.event(HUNG, 31, "turn/start", json!({"turn": 1}));
@@ -50,7 +50,7 @@ impl Install {
 
     pub fn log(&self, session: &str) -> PathBuf {
         let name = if cfg!(feature = "zstd") { "session.jsonl.zstd" } else { "session.jsonl" };
-        self.home.join("sessions/--work--").join(session).join(name)
+        self.home.join("sessions/--srv-app--").join(session).join(name)
     }
 
     /// Appends one line, as a frame of its own.
@@ -134,7 +134,7 @@ impl Host {
                 self.archived.insert(id.to_owned());
                 self.install.set_archive(&self.archived);
             }
-            "session.create" if id == COLD && payload["cwd"] == "/work" => {
+            "session.create" if id == COLD && payload["cwd"] == "/srv/app" => {
                 self.resident.insert(id.to_owned());
                 let dispatch = json!({"version": 1, "operation": "dispatch", "id": "schedule-1"});
                 self.install.event(id, 0, "schedule/change", dispatch);
