@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::output;
-use crate::model::{Error, Launch, LimitsPatch, Result, Span};
+use crate::model::{Error, HOLDER_MARK, Launch, LimitsPatch, Result, Span};
 use crate::runner;
 
 /// These describe the run or the lock that the caller is in, not the new one.
@@ -59,10 +59,28 @@ fn absolute(path: PathBuf) -> Result<String> {
     path.into_os_string().into_string().map_err(|path| Error::invalid(format!("the path {path:?} is not UTF-8")))
 }
 
+/// A file that can never grow would get a healthy run ended as silent.
+fn watchable(path: PathBuf) -> Result<String> {
+    if path.is_dir() {
+        return Err(Error::invalid(format!(
+            "--watch-file {} is a folder; name a file that the run writes",
+            path.display()
+        )));
+    }
+    let (is_pattern, path) = (path.to_string_lossy().contains(['*', '?']), absolute(path)?);
+    let file = std::path::Path::new(&path);
+    if !file.exists() && (is_pattern || !file.parent().is_some_and(std::path::Path::exists)) {
+        output::notice(format!(
+            "--watch-file {path} is taken as written, with no ~ or pattern, and does not exist yet"
+        ));
+    }
+    Ok(path)
+}
+
 impl LimitArgs {
     /// Checks all that can be checked without the engine, so that a mistake starts none.
     pub fn with_command(self, command: Vec<String>) -> Result<(Option<Launch>, LimitsPatch)> {
-        let watch_files: Vec<_> = self.watch_file.into_iter().map(absolute).collect::<Result<_>>()?;
+        let watch_files: Vec<_> = self.watch_file.into_iter().map(watchable).collect::<Result<_>>()?;
         let limits = LimitsPatch {
             stall: self.stall,
             auto_kill: self.auto_kill,
@@ -89,7 +107,7 @@ pub(super) fn as_the_caller_would(command: Vec<String>, env_file: Option<&str>) 
     let mut launch = Launch { command, cwd, ..Launch::default() };
     for (key, value) in std::env::vars_os() {
         match (key.to_str(), value.into_string()) {
-            (Some(key), _) if NOT_INHERITED.contains(&key) => {}
+            (Some(key), _) if NOT_INHERITED.contains(&key) || key.starts_with(HOLDER_MARK) => {}
             (Some(key), Ok(value)) => drop(launch.env.insert(key.to_owned(), value)),
             _ => output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it")),
         }

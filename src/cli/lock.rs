@@ -29,28 +29,43 @@ pub(super) struct LockArgs {
     command: Vec<String>,
 }
 
+pub(super) fn held_for_us(context: &Context) -> Vec<Token> {
+    let inherited = std::env::var(HELD).unwrap_or_default();
+    let ours = inherited.split_once('@').filter(|(_, home)| std::path::Path::new(home) == context.home.path());
+    ours.into_iter()
+        .flat_map(|(tokens, _)| tokens.split(' '))
+        .filter_map(|token| token.parse().ok())
+        .map(Token)
+        .collect()
+}
+
 pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
     let words = launch::as_the_caller_would(args.command, None)?.command;
-    let (home, inherited) = (context.home.path().display().to_string(), std::env::var(HELD).unwrap_or_default());
-    let tokens = inherited.split_once('@').filter(|(_, of)| *of == home).map_or("", |(tokens, _)| tokens);
     let asked = LockRequest {
         lock: args.name,
         run: context.own_run(),
         pid: Some(std::process::id()),
         max_hold: args.max_hold,
         wait_for: args.wait_for,
-        within: tokens.split(' ').filter_map(|token| token.parse().ok()).map(Token).collect(),
+        within: held_for_us(context),
     };
     start_engine_apart(context)?;
     let engine = context.engine_to_wait_on().await?;
-    let granted =
-        tokio::time::timeout((args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(), engine.post(wire::ACQUIRE, &asked));
+    let granted = tokio::time::timeout(
+        (args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(),
+        context.noting_outages(engine.post(wire::ACQUIRE, &asked)),
+    );
     let Grant { token, .. } =
         granted.await.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
 
     let (program, arguments) = words.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
+    let tokens: Vec<_> = asked.within.iter().chain([&token]).map(Token::to_string).collect();
     let mut command = Command::new(program);
-    command.args(arguments).env("UNSTUCK_LOCK_TOKEN", token.to_string()).env(HELD, format!("{tokens} {token}@{home}"));
+    command
+        .args(arguments)
+        .env("UNSTUCK_LOCK_TOKEN", token.to_string())
+        .env(HELD, format!("{}@{}", tokens.join(" "), context.home.path().display()));
+    command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_mark(), "1")));
     Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
 }
 

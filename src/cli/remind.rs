@@ -9,10 +9,11 @@ use super::launch::LimitArgs;
 use super::{Context, act, completion, import, list, service};
 use crate::api::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
-    Action, CronLine, Error, Message, Name, Overlap, ReminderPatch, ReminderSpec, Result, Schedule, Span, WhenCold,
-    parse_zone,
+    Action, CronLine, Error, Message, Name, NameIndex, Overlap, ReminderPatch, ReminderSpec, Result, Schedule, Span,
+    WhenCold, parse_zone,
 };
 use crate::os;
+use crate::snapshot::Provider;
 
 #[derive(Subcommand)]
 pub(super) enum RemindCommand {
@@ -78,8 +79,8 @@ pub(super) struct Settings {
     /// Fire once, at '2026-12-31 09:00' or an RFC 3339 time
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
-    /// The zone of --cron or --at [default: this box's]
-    #[arg(long, value_name = "ZONE", value_parser = parse_zone, conflicts_with = "every", requires = "when")]
+    /// The zone of --cron or --at [default: the reminder's, else this box's]
+    #[arg(long, value_name = "ZONE", value_parser = parse_zone, conflicts_with = "every")]
     tz: Option<Tz>,
     /// What a fire does when a run is in its way [default: skip]
     #[arg(long, value_name = "POLICY")]
@@ -104,6 +105,23 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    /// A new line keeps the reminder's zone, and a new zone its line.
+    async fn keep_the_rest_of_a_cron(&mut self, context: &Context, typed: &str) -> Result<()> {
+        if self.at.is_some() || self.cron.is_some() == self.tz.is_some() {
+            return Ok(());
+        }
+        let rows = context.local.snapshot().await.reminders;
+        let row = rows.iter().map(|row| (row.name.clone(), row)).collect::<NameIndex<_>>().find("reminder", typed)?;
+        match row.schedule.as_deref().and_then(Schedule::cron_in) {
+            Some((line, zone)) => (self.cron, self.tz) = (self.cron.take().or(Some(line)), self.tz.or(Some(zone))),
+            None if self.cron.is_none() => {
+                return Err(Error::invalid(format!("reminder {} has no cron line for --tz to apply to", row.name)));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
     fn into_patch(self) -> Result<ReminderPatch> {
         let zone = self.tz.unwrap_or_else(os::local_zone);
         let one_off = self.at.map(|at| Schedule::at(&at, zone)).transpose()?;
@@ -120,7 +138,8 @@ impl Settings {
 pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<()> {
     match command {
         RemindCommand::Add { name, session, settings } => add(context, name, session, settings.into_patch()?).await,
-        RemindCommand::Edit { reminder, settings } => {
+        RemindCommand::Edit { reminder, mut settings } => {
+            settings.keep_the_rest_of_a_cron(context, &reminder.name).await?;
             let change = settings.into_patch()?;
             if change == ReminderPatch::default() {
                 return Err(Error::invalid("give at least one field to change"));

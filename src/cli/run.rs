@@ -6,9 +6,12 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::launch::LimitArgs;
-use super::{Context, completion, logs, output};
+use super::{Context, completion, lock, logs, output};
 use crate::api::wire;
-use crate::model::{Done, Error, LOCAL, LogCursor, Name, Outcome, PastRun, Result, RunId, RunStatus, SessionSpec};
+use crate::model::{
+    Done, Error, LOCAL, LockRow, LogCursor, Name, Outcome, PastRun, Result, RunId, RunStatus, SessionSpec,
+};
+use crate::snapshot::Provider;
 
 #[derive(Args)]
 pub(super) struct RunArgs {
@@ -33,13 +36,39 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
     if launch.is_none() && !context.home.store().exists() {
         return Err(Error::invalid(format!("session {} has no command yet; give one after --", args.name)));
     }
+    if args.wait {
+        refuse_own_locks(context, limits.locks.as_deref().unwrap_or_default()).await?;
+    }
     let spec = SessionSpec { name: args.name, launch, limits, wake_budget: args.wake_budget };
     let done: Done = context.engine().await?.post(wire::RUNS, &spec).await?;
     let Some(run) = done.run.as_ref().filter(|_| args.wait) else {
         return context.report(&done).map(|()| ExitCode::SUCCESS);
     };
     done.warnings.iter().chain([&done.message]).for_each(output::notice);
-    wait(context, spec.name.as_str(), run.parse()?).await
+    context.noting_outages(wait(context, spec.name.as_str(), run.parse()?)).await
+}
+
+/// The new run would wait for a lock that is not freed until this command returns.
+async fn refuse_own_locks(context: &Context, wanted: &[String]) -> Result<()> {
+    let (tokens, run) = (lock::held_for_us(context), context.own_run().map(|run| run.to_string()));
+    if wanted.is_empty() || (tokens.is_empty() && run.is_none()) {
+        return Ok(());
+    }
+    let rows = context.local.snapshot().await;
+    // A lock of our run's that another of its processes holds will be freed without us.
+    let leader = rows
+        .sessions
+        .iter()
+        .filter_map(|row| row.run.as_ref())
+        .find(|row| Some(&row.id) == run.as_ref())
+        .map(|row| row.pid);
+    let is_ours = |row: &&LockRow| {
+        tokens.iter().any(|token| Some(token.0) == row.token) || (row.run == run && Some(row.pid) == leader)
+    };
+    match rows.locks.iter().filter(is_ours).find(|row| wanted.contains(&row.name)) {
+        Some(row) => Err(Error::refused(format!("that wait would deadlock: this command holds lock {}", row.name))),
+        None => Ok(()),
+    }
 }
 
 /// Follows the run and its retries. It reads the keeper's files, so it needs no engine.

@@ -80,6 +80,9 @@ impl Shown {
             ),
             ("in", detail.cwd.clone()),
             ("limits", detail.limits.as_ref().map(|limits| limits.ending())),
+            ("locks", listed(detail.limits.iter().flat_map(|limits| &limits.locks))),
+            ("watches", listed(detail.limits.iter().flat_map(|limits| &limits.watch_files))),
+            ("env file", detail.limits.as_ref().and_then(|limits| limits.env_file.clone())),
         ];
         let watchers = watchers
             .iter()
@@ -99,6 +102,10 @@ impl Shown {
         ];
         sections.into_iter().flatten().collect::<Vec<String>>().join("\n")
     }
+}
+
+fn listed(items: impl Iterator<Item = impl ToString>) -> Option<String> {
+    Some(items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
 }
 
 fn describe_run(run: &RunRow) -> String {

@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::api::{Connection, wire};
 use crate::home::Home;
-use crate::model::{EngineInfo, Error, ErrorKind, Result};
+use crate::model::{EngineInfo, Error, ErrorKind, HOLDER_MARK, Result};
 use crate::os;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -88,6 +88,10 @@ fn spawn(home: &Home) -> Result<Child> {
     let errors = os::private_file().truncate(true).open(home.start_errors()).map_err(cannot())?;
     let mut command = Command::new(os::own_executable());
     command.arg("--home").arg(home.path()).args(["serve", "--quiet"]).current_dir(home.path());
+    // The engine and its keepers must not be ended along with a lock's holder that happened to start it.
+    for (key, _) in std::env::vars_os().filter(|(key, _)| key.to_string_lossy().starts_with(HOLDER_MARK)) {
+        command.env_remove(key);
+    }
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
     os::spawn_detached(&mut command).map_err(Error::doing("can't start the engine"))
 }

@@ -1,9 +1,11 @@
 //! Which limits a run gets, and how an operator changes them.
 
-use super::Engine;
 use super::journal::entry;
-use super::records::Session;
-use crate::model::{Done, EventKind, Limits, LimitsPatch, Millis, Phase, ReminderId, Result, RunId, SessionId, Span};
+use super::records::{Lease, Reminder, Session};
+use super::{Engine, verdict};
+use crate::model::{
+    Awake, Done, EventKind, Limits, LimitsPatch, Millis, Phase, ReminderId, Result, RunId, SessionId, Span,
+};
 
 impl Engine {
     /// What is `given` wins over the reminder's limits, then the session's, then the defaults.
@@ -15,7 +17,36 @@ impl Engine {
         if let Some(session) = self.state.sessions.get(session).filter(inherits) {
             limits = limits.over(&session.limits);
         }
+        // A command that the session has from a reminder keeps that reminder's locks and limits, whoever starts it.
+        if let Some(lender) = self.lender_to(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none())) {
+            limits = limits.over(&lender.limits);
+        }
         limits.over(&self.defaults).resolve(reminder.is_some())
+    }
+
+    /// The reminder whose command the session runs as its own.
+    pub(super) fn lender_to(&self, session: SessionId) -> Option<&Reminder> {
+        let launch = self.state.sessions.get(session)?.launch?;
+        self.reminders_in(session).map(|(_, reminder)| reminder).find(|reminder| reminder.launch == Some(launch))
+    }
+
+    /// How soon the session's run would be ended under the new limits, if that is sooner than now.
+    pub(super) fn hastened_end(&self, id: SessionId, patch: &LimitsPatch) -> Option<(RunId, Millis)> {
+        let id = self.state.sessions.get(id)?.run?;
+        let mut run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active)?.clone();
+        run.limits.adjust(patch);
+        let leases = self.index.leases_of.of(&id).into_iter().filter_map(|token| self.state.leases.get(token).cloned());
+        let leases: Vec<_> = leases
+            .map(|lease| Lease {
+                max_hold: patch.max_hold.unwrap_or(lease.max_hold),
+                max_hold_is_set: lease.max_hold_is_set || patch.max_hold.is_some(),
+                ..lease
+            })
+            .collect();
+        let wanted = leases.iter().map(|lease| (lease, self.index.claims_on.count(&lease.lock) > 0));
+        let earliest = verdict::limits_of(&run, wanted).iter().map(|limit| limit.ends_at).min();
+        let left = earliest.filter(|at| *at != Awake::NEVER)?.since(self.now.awake);
+        self.ends_in(id, self.now.awake).is_none_or(|before| left < before).then_some((id, left))
     }
 
     pub(super) fn extend(&mut self, id: RunId, by: Span) -> Result<Done> {

@@ -31,7 +31,18 @@ impl Engine {
             Aimed::Unarchive(_) => harmless("Unarchive"),
             Aimed::Pause(_, paused) => harmless(if paused { "Pause" } else { "Resume" }),
             Aimed::Extend(..) => harmless("Give more time"),
-            Aimed::SetLimits(..) => harmless("Change limits"),
+            Aimed::SetLimits(id, limits) => match self.hastened_end(id, &limits) {
+                Some((run, left)) => {
+                    let when =
+                        if left.0 < 1000 { "at once".to_owned() } else { format!("within {left}, if nothing changes") };
+                    Preview::of(
+                        action.clone(),
+                        format!("Tighten the limits of {}", self.describe_run(run)?),
+                        vec![format!("{run} is then ended {when}")],
+                    )
+                }
+                None => harmless("Change limits"),
+            },
             Aimed::MarkSeen(_) => harmless("Mark as seen"),
         })
     }

@@ -131,9 +131,12 @@ impl Engine {
         let old = std::mem::replace(&mut reminder.launch, launch);
         reminder.message = message;
         let Some(session) = self.state.sessions.edit(reminder.session).filter(|_| launch.is_some()) else { return };
-        let takes_over = reminder.owns_session && old.is_none() && !session.declared;
-        if session.launch.is_none() || session.launch == old || takes_over {
-            (session.launch, session.last_reminder) = (launch, Some(id));
+        let is_lent = session.launch.is_none() || session.launch == old;
+        if is_lent {
+            session.launch = launch;
+        }
+        if is_lent || (reminder.owns_session && old.is_none()) {
+            session.last_reminder = Some(id);
         }
     }
 
@@ -161,6 +164,16 @@ impl Engine {
         self.record(entry(EventKind::ReminderRemoved, format!("reminder {name} removed")).reminder(id));
         if let Some(reminder) = self.state.reminders.remove(id) {
             self.index.reminders_of.remove(&reminder.session, id);
+            // A command that it lent goes with it, unless another reminder relies on it; then its limits stay too.
+            let is_needed =
+                self.reminders_in(reminder.session).any(|(_, other)| other.launch.is_none() && !other.owns_session);
+            self.state.sessions.update(reminder.session, |session| {
+                match session.launch.is_some() && session.launch == reminder.launch {
+                    true if is_needed => session.limits = session.limits.over(&reminder.limits),
+                    true => session.launch = None,
+                    false => {}
+                }
+            });
             // The row of its run names it.
             if let Some(guard) = reminder.guard {
                 self.state.runs.touch(guard.run);

@@ -37,7 +37,7 @@ pub(crate) use limits::Limits;
 pub use limits::LimitsPatch;
 pub(crate) use message::Message;
 pub(crate) use name::{Name, NameIndex, slug};
-pub(crate) use process::{BootId, Liveness, ProcessId};
+pub(crate) use process::{BootId, HOLDER_MARK, Liveness, ProcessId};
 pub(crate) use report::Report;
 pub use request::Registration;
 pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunStatus, Word};

@@ -90,7 +90,11 @@ impl<Id: Clone> NameIndex<Id> {
         if let Some(id) = self.exact(typed) {
             return Ok(id);
         }
-        for fold in [str::to_lowercase, slug] {
+        // A symbol that was typed is meant: `C++` must not find `C#`.
+        let is_plain = typed.chars().all(|c| c.is_alphanumeric() || " -_.:/".contains(c));
+        for fold in
+            [str::to_lowercase as fn(&str) -> String].into_iter().chain(is_plain.then_some(slug as fn(&str) -> String))
+        {
             let wanted = fold(typed);
             let mut matches = self.0.iter().filter(|(name, _)| !wanted.is_empty() && fold(name) == wanted);
             match (matches.next(), matches.next()) {
@@ -117,10 +121,11 @@ mod tests {
 
     #[test]
     fn exact_beats_case_and_case_beats_slug() {
-        let names = index(&["Daily Report", "daily-report", "日报", "周报", "!!"]);
+        let names = index(&["Daily Report", "daily-report", "日报", "周报", "!!", "C#"]);
         assert_eq!(names.find("session", "daily-report"), Ok(1));
         assert_eq!(names.find("session", "daily report"), Ok(0));
-        assert_eq!(names.find("session", "日报!"), Ok(2));
+        assert_eq!(names.find("session", "日报-"), Ok(2));
+        assert!(names.find("session", "C++").is_err());
         assert!(names.find("session", "??").is_err());
     }
 

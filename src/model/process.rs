@@ -19,6 +19,16 @@ pub(crate) struct ProcessId {
     pub namespace: Option<u64>,
 }
 
+/// Starts the name of a variable that everything started by a lock's holder inherits.
+pub(crate) const HOLDER_MARK: &str = "UNSTUCK_HOLDER_";
+
+impl ProcessId {
+    /// The variable, set to `1`, by which this holder's descendants are known once they have lost their parent.
+    pub fn holder_mark(&self) -> String {
+        format!("{HOLDER_MARK}{}_{}", self.pid, self.start)
+    }
+}
+
 /// `Unknown` never triggers a clean-up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Liveness {

@@ -90,6 +90,12 @@ impl Schedule {
             .ok_or_else(|| Error::invalid(format!("{text:?} does not exist in {zone}: the clocks go forward over it")))
     }
 
+    /// The line and the zone of a cron schedule, from the way it prints.
+    pub fn cron_in(printed: &str) -> Option<(CronLine, Tz)> {
+        let (line, zone) = printed.strip_prefix("cron ")?.rsplit_once(' ')?;
+        Some((line.parse().ok()?, parse_zone(zone).ok()?))
+    }
+
     /// The first slot of a schedule made at `now`, or why it would never fire.
     pub fn first(&self, now: Timestamp) -> Result<Timestamp> {
         match self {

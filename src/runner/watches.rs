@@ -78,8 +78,13 @@ impl Watches {
         }
         let Ok(stopping) = Arc::clone(&self.entry(&process).stopping).try_lock_owned() else { return };
         let mut sweep = Sweep::new(os::awake() + grace);
+        let mark = [format!("{}=1", process.holder_mark())];
         sweep.add([process]);
         tokio::spawn(async move {
+            let is_stray = move |id: &ProcessId| id.pid != std::process::id() && os::has_environment(id.pid, &mark);
+            let search =
+                move || os::all_members().into_iter().map(|member| member.id).filter(is_stray).collect::<Vec<_>>();
+            sweep.add(tokio::task::spawn_blocking(search).await.unwrap_or_default());
             loop {
                 match sweep.press() {
                     Swept::Gone => return drop(stopping),

@@ -3,6 +3,7 @@
 mod election;
 mod listening;
 mod logging;
+mod socket;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -128,9 +129,8 @@ impl Parts {
     }
 
     async fn offer(&self, host: Handle, config: watch::Receiver<Config>, ready: impl FnOnce()) -> Result<()> {
-        let socket = self.home.socket();
-        let listener =
-            os::Listener::bind(&socket).map_err(Error::doing(format!("can't listen on {}", socket.display())))?;
+        let path = self.home.socket();
+        let listener = socket::bind(&path)?;
         let hub = Arc::new(Hub::new(self.members(&host, &config.borrow())));
         let info = EngineInfo {
             version: VERSION.to_owned(),
@@ -155,7 +155,7 @@ impl Parts {
         tokio::select! {
             () = port.run(config.clone(), ready) => Err(Error::failed("the engine crashed")),
             () = self.stop.notified() => Ok(()),
-            () = api::serve_socket(listener, router) => Err(Error::failed("the API stopped")),
+            error = socket::serve(&path, listener, router) => Err(error),
             () = host.closed() => Err(Error::failed("the engine crashed")),
             Err(error) = self.reload(&host, &hub, config) => Err(error),
         }

@@ -150,3 +150,18 @@ fn the_stream_gives_a_snapshot_and_then_numbered_changes() {
     world.post("/v1/runs/register", &json!({ "session": "chat" }));
     assert!(next(2)["changes"].as_array().unwrap().iter().any(|change| change["session"]["state"] == "live"));
 }
+
+#[test]
+fn only_a_limit_that_hastens_a_runs_end_needs_confirming() {
+    let world = World::new();
+    world.start("job", "sleep 600");
+    let preview = |limits| {
+        world.post("/v1/actions/preview", &json!({ "action": "set_limits", "session": "job", "limits": limits }))
+    };
+    assert_eq!(preview(json!({ "stall": "1h" }))["needs_confirmation"], false);
+    let tight = preview(json!({ "timeout": "1ms" }));
+    assert_eq!(
+        (&tight["needs_confirmation"], &tight["choices"][0]["effects"]),
+        (&json!(true), &json!(["r1 is then ended at once"]))
+    );
+}

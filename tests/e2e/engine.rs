@@ -201,3 +201,13 @@ fn a_frozen_engine_is_named_and_its_rows_still_show() {
     let outcome = world.run("ls");
     assert!(outcome.stdout.contains("job") && outcome.stderr.contains("did not answer"), "{outcome:?}");
 }
+
+#[test]
+fn a_socket_that_was_removed_comes_back() {
+    let world = World::new();
+    world.start("job", "sleep 600");
+    let engine = world.engine_pid();
+    std::fs::remove_file(world.home.join("unstuck.sock")).unwrap();
+    world.ok("kill job");
+    assert_eq!(world.engine_pid(), engine);
+}

@@ -15,6 +15,7 @@ fn wrong_input_names_its_cause_and_changes_nothing() {
         ("run job --term-grace never -- true", "can't be never"),
         ("run job --retries many -- true", "invalid digit"),
         ("run job --env-file bad.env -- true", "line 2"),
+        ("run job --watch-file . -- true", "is a folder"),
         ("run job --lock '' -- true", "can't be empty"),
         ("run '' -- true", "can't be empty"),
         ("run 'a\x1b[2J' -- true", "control character"),

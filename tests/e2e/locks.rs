@@ -123,3 +123,21 @@ fn an_engine_that_lock_starts_is_no_child_of_the_command() {
     let world = World::new();
     assert_eq!(world.ok("lock db -- sh -c 'exec cat /proc/$$/task/$$/children'"), "");
 }
+
+#[test]
+fn stopping_a_holder_ends_what_it_left_in_the_background() {
+    let world = World::new();
+    world.ok("restart");
+    let _holder = world.spawn("lock db -- sh -c '(setsid sleep 600 & echo $! > new; mv new stray); exec sleep 600'");
+    let stray = crate::support::wait_for("its pid", || world.read("stray").trim().parse().ok());
+    world.ok("unlock db --force");
+    assert!(!is_alive(stray));
+}
+
+#[test]
+fn a_holder_may_not_wait_for_a_run_that_needs_its_lock() {
+    let world = World::new();
+    let inner = "unstuck run inner --lock db --wait -- true";
+    world.fails(&format!("lock db -- {inner}"), 1, "would deadlock");
+    assert!(world.run(&format!("run outer --lock db --wait -- {inner}")).stdout.contains("would deadlock"));
+}

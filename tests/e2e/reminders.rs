@@ -150,3 +150,25 @@ fn logs_events_and_delivered_messages_have_automatic_limits() {
     );
     assert_eq!(world.ok("logs busy"), "busy\n");
 }
+
+#[test]
+fn a_reminders_command_keeps_its_locks_when_run_by_hand_and_replaces_no_other() {
+    let world = World::new();
+    world.start("holder --lock db", "sleep 600");
+    world.remind("sync --every 1d --lock db --auto-kill never", "true");
+    let queued = world.ok("run sync");
+    assert!(queued.contains("waits for lock db") && queued.contains("never ended"), "{queued}");
+
+    world.ok("run lead --wait -- echo agent");
+    world.remind("lead --every 1d", "echo cleanup");
+    world.ok("remind rm lead");
+    assert_eq!(world.ok("run lead --wait"), "agent\n");
+}
+
+#[test]
+fn editing_a_cron_line_keeps_its_zone_and_the_reverse() {
+    let world = World::new();
+    world.remind("job --cron '0 9 * * *' --tz Asia/Tokyo", "true");
+    assert!(world.ok("remind edit job --cron '0 10 * * *'").contains("cron 0 10 * * * Asia/Tokyo"));
+    assert!(world.ok("remind edit job --tz Europe/Berlin").contains("cron 0 10 * * * Europe/Berlin"));
+}
