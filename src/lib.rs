@@ -1,4 +1,17 @@
 //! A session lifecycle engine for AI agents that run unattended.
+//!
+//! [`Host`] runs the engine inside your program, and [`Client`] talks to any engine. A gateway registers each
+//! of its runs and keeps the [`RunHandle`], which ends the run and frees its locks when it is dropped.
+//!
+//! ```no_run
+//! # async fn example() -> unstuck::Result<()> {
+//! let client = unstuck::Client::from_env()?;
+//! let run = client.register(&unstuck::Registration::new("chat 1")).await?;
+//! run.lock("transcript").await?;
+//! run.beat(Some("answering")).await?;
+//! run.end(Ok(())).await
+//! # }
+//! ```
 
 mod agent;
 mod alerts;

@@ -141,3 +141,22 @@ fn a_holder_may_not_wait_for_a_run_that_needs_its_lock() {
     world.fails(&format!("lock db -- {inner}"), 1, "would deadlock");
     assert!(world.run(&format!("run outer --lock db --wait -- {inner}")).stdout.contains("would deadlock"));
 }
+
+#[test]
+fn a_run_that_asked_for_a_lock_with_no_engine_is_not_ended_as_silent() {
+    let world = World::new();
+    world.start("holder --lock db", "sleep 600");
+    world.start(
+        "job --stall 3s --auto-kill 0s",
+        "until [ -e go ]; do unstuck beat; sleep 0.1; done; unstuck lock db -- true",
+    );
+    world.ok("stop");
+    world.write("go", "");
+    let asked_at = world.row("sessions", "job")["run"]["age_ms"].as_u64().unwrap();
+    world.await_row("sessions", "job", |row| row["run"]["age_ms"].as_u64() > Some(asked_at + 4000));
+    world.ok("restart");
+    assert_eq!(
+        world.await_row("sessions", "job", |row| row["run"]["waiting_for"] == "lock db" || row["run"].is_null())["state"],
+        "live"
+    );
+}

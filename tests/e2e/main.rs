@@ -22,6 +22,7 @@ mod netclaw;
 mod openclaw;
 mod picture;
 mod readme;
+mod releases;
 mod reminders;
 mod remote;
 mod runs;
