@@ -23,7 +23,7 @@ fn the_holder_is_the_command_and_the_lock_ends_with_it() {
     world.ok("restart");
     let holder = world.spawn("lock db -- sh -c 'echo $$; exec sleep 600'");
     let row = world.await_row("locks", "db", |row| row["state"] == "held");
-    wait_until("its pid", || holder.stdout().trim() == row["pid"].to_string());
+    wait_until("its pid", || holder.stdout() == format!("{}\n", row["pid"]));
     world.fails("lock db --wait-for 0s -- true", 1, "is held by pid");
     world.fails("lock db --wait-for 200ms -- true", 1, "gave up waiting");
     signal(holder.pid(), "KILL");
