@@ -32,8 +32,8 @@ pub fn measure() {
             screen.shows("q quit");
         }
         let reading = Reading {
-            engine: usage::anonymous(engine.pid()),
-            console: usage::anonymous(screen.pid()),
+            engine: usage::anonymous(&[engine.pid()]),
+            console: usage::anonymous(&[screen.pid()]),
             descriptors: usage::descriptors(engine.pid()),
         };
         if number % ROUNDS_A_MINUTE == 0 {

@@ -87,6 +87,7 @@ pub fn measure() {
     sleep(IDLE);
     let idle = meters.map(|meter| meter.read().cpu);
     let memory = tools.each_ref().map(|tool| usage::pss(&tool.processes()));
+    let anonymous = tools.each_ref().map(|tool| usage::anonymous(&tool.processes()));
     let list = in_turns(&tools, |tool, _| timed(|| assert!(output(tool.list()).lines().count() >= JOBS)));
     let kill = in_turns(&tools, kill);
     drop(tools);
@@ -98,6 +99,7 @@ pub fn measure() {
     row("  kill command to process gone", kill.map(Figure::text));
     row("  idle CPU in 20 s", idle.map(Figure::text));
     row("  memory (PSS)", memory.map(Figure::text));
+    row("  of that, not backed by a file", anonymous.map(Figure::text));
     table("unstuck against its targets");
     target("`ls`: pueue's time", list[US], list[PUEUE]);
     target("200 `run` calls: pueue's time", start[US], start[PUEUE]);

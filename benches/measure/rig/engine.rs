@@ -77,8 +77,9 @@ impl Engine {
         self.process.wait().unwrap();
     }
 
-    /// Returns how long the next engine takes to answer.
+    /// After a stop or a kill. Returns how long the next engine takes to answer.
     pub fn resume(&mut self) -> Duration {
+        self.process.wait().unwrap();
         let began = Instant::now();
         self.process = serve(&self.world);
         began.elapsed()

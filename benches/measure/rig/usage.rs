@@ -21,9 +21,9 @@ pub fn pss(pids: &[u32]) -> Kib {
     memory(pids, "Pss:")
 }
 
-/// Heap and stacks. Unlike PSS, it does not move when another process maps the same program.
-pub fn anonymous(pid: u32) -> Kib {
-    memory(&[pid], "Anonymous:")
+/// Heap, stacks and other written pages. Unlike PSS, it does not move when another process maps the same program.
+pub fn anonymous(pids: &[u32]) -> Kib {
+    memory(pids, "Anonymous:")
 }
 
 pub fn descriptors(pid: u32) -> u64 {
