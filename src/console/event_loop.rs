@@ -20,7 +20,7 @@ use crate::os;
 use crate::snapshot::Provider;
 
 const TICK: Duration = Duration::from_secs(1);
-/// Rows that change all the time are drawn no more often than this. A key is drawn at once.
+/// Rows that change all the time are drawn no more often than this. A key, and the first rows, are drawn at once.
 const ROWS_PACE: Duration = Duration::from_millis(50);
 
 pub(super) async fn run(app: App, provider: Arc<dyn Provider>) -> Result<Quit> {
@@ -67,8 +67,10 @@ async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
                 _ => continue,
             },
             Some(update) = updates.recv() => {
+                if app.rows.loaded {
+                    due = drawn_at + ROWS_PACE;
+                }
                 app.at(os::now()).on_update(update);
-                due = drawn_at + ROWS_PACE;
             }
         }
         if let Some(quit) = app.quit() {
