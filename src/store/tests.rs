@@ -107,9 +107,12 @@ fn a_launch_is_removed_with_its_last_user() {
     stored.end(first);
     let second = stored.start("job");
     assert_eq!(stored.count("launches"), 1);
-    stored.step(|engine| engine.add_reminder(reminder("job", "1m"))).unwrap();
-    assert_eq!(stored.count("launches"), 2, "the run in flight still needs the old one");
     stored.end(second);
+    stored.step(|engine| engine.add_reminder(reminder("job", "1m"))).unwrap();
+    stored.step(|engine| engine.act(&Action::Fire { reminder: "job".to_owned() })).unwrap();
+    stored.step(|engine| engine.remove_reminder("job")).unwrap();
+    assert_eq!(stored.count("launches"), 2, "the run in flight still needs the reminder's");
+    stored.end(RunId(second.0 + 1));
     assert_eq!(stored.count("launches"), 1);
     stored.step(|engine| engine.act(&Action::Delete { session: "job".to_owned() })).unwrap();
     assert_eq!((stored.count("launches"), stored.count("history")), (0, 0));
