@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::handle::{Handle, Job};
+use super::pace::Pace;
 use super::view::{View, Warnings};
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
@@ -103,7 +104,7 @@ impl Driver {
     }
 
     async fn run(mut self, mut queue: mpsc::Receiver<Job>, mut reported: mpsc::UnboundedReceiver<Report>) {
-        let (mut jobs, mut reports) = (Vec::new(), Vec::new());
+        let (mut jobs, mut reports, mut pace) = (Vec::new(), Vec::new(), Pace::default());
         loop {
             let deadline = self.engine.deadline();
             let wall = deadline.wall.filter(|_| self.rests_until.is_none());
@@ -119,10 +120,13 @@ impl Driver {
             for report in reports.drain(..) {
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }
-            let (mut reads, mut stop) = (Vec::new(), false);
+            let (mut reads, mut stop, mut newest) = (Vec::new(), false, None);
             for job in jobs.drain(..) {
                 match job {
-                    Job::Change(change) => change(&mut self),
+                    Job::Change(asked, change) => {
+                        newest = Some(asked);
+                        change(&mut self);
+                    }
                     Job::Read(read) => reads.push(read),
                     Job::ShutDown => stop = true,
                 }
@@ -135,13 +139,17 @@ impl Driver {
                 }
                 self.engine.step(os::now(), ENGINE, Engine::tick);
             }
-            self.commit();
+            let is_light = !self.commit() && reads.is_empty();
             reads.into_iter().for_each(|read| read(&mut self));
             if stop {
                 return;
             }
             // Lets the runner's tasks send what was just dispatched, however busy the queue is.
             tokio::task::yield_now().await;
+            if let Some(pause) = pace.pause_after(newest.filter(|_| is_light), Instant::now()) {
+                // Blocking is the point: a thread that waits on the queue would be woken by each request.
+                std::thread::sleep(pause);
+            }
         }
     }
 
@@ -176,9 +184,11 @@ impl Driver {
         self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 
-    fn commit(&mut self) {
+    /// Returns whether there was anything to write.
+    fn commit(&mut self) -> bool {
         let output = self.engine.take_output(self.changes.receiver_count() > 0);
         let answers = std::mem::take(&mut self.answers);
+        let has_writes = !output.writes.is_empty();
         let committed = if self.is_ahead_of_store {
             Err(StoreError::Other("it could not be read back".to_owned()))
         } else {
@@ -195,6 +205,7 @@ impl Driver {
             self.undeclared = Some(declared);
         }
         self.after_commit.drain(..).for_each(|reply| reply(&result));
+        has_writes
     }
 
     fn committed(&mut self, output: Output, forgotten: Vec<RunId>) {

@@ -1,6 +1,7 @@
 //! How other tasks reach the engine: change it, read it, or wait for something in it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,8 +18,8 @@ use crate::store::Answered;
 type Work = Box<dyn FnOnce(&mut Driver) + Send>;
 
 pub(super) enum Job {
-    /// Runs before the batch's commit.
-    Change(Work),
+    /// Runs before the batch's commit. It says when it was asked for.
+    Change(Instant, Work),
     /// Runs after it, so it sees only what is on disk.
     Read(Work),
     ShutDown,
@@ -76,7 +77,7 @@ impl Handle {
             let send = move |committed: &Result<()>| drop(reply.send(result.map(|value| (value, committed.clone()))));
             driver.after_commit.push(Box::new(send));
         };
-        self.jobs.send(Job::Change(Box::new(work))).await.map_err(stopped)?;
+        self.jobs.send(Job::Change(Instant::now(), Box::new(work))).await.map_err(stopped)?;
         replied.await.map_err(stopped)?
     }
 
@@ -124,7 +125,7 @@ impl Handle {
     }
 
     pub async fn configure(&self, config: crate::config::Config) -> Result<()> {
-        self.jobs.send(Job::Change(Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
+        self.jobs.send(Job::Change(Instant::now(), Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
     }
 
     /// Sets or clears why the TCP port is not open.

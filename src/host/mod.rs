@@ -4,6 +4,7 @@ mod actions;
 mod driver;
 mod handle;
 mod maintenance;
+mod pace;
 mod provider;
 mod requests;
 mod view;
