@@ -3,17 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::{broadcast, mpsc, oneshot};
 
+use super::beats::Beats;
 use super::handle::{Handle, Job};
-use super::pace::Pace;
 use super::view::{View, Warnings};
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
 use crate::home::Home;
-use crate::model::{Awake, Change, Declared, Error, EventKind, Exit, PastRun, Report, Result, RunId, Span, VERSION};
+use crate::model::{
+    Awake, Change, Declared, Error, EventKind, Exit, Now, PastRun, Report, Result, RunId, Span, VERSION, Word,
+};
 use crate::os;
 use crate::runner::{self, Runner};
 use crate::store::{Answered, Opened, Store, StoreError};
@@ -25,6 +27,9 @@ const BATCH: usize = 512;
 const SUBSCRIBER_LAG: usize = 1024;
 /// How long deadlines and adoption rest after a failed commit, which they would only repeat.
 const REST: Span = Span::secs(1);
+
+/// How long routine beats gather before they reach the rows, if nothing else wakes the engine.
+const BEATS_GATHER: Span = Span::millis(50);
 
 type AfterCommit = Box<dyn FnOnce(&Result<()>)>;
 
@@ -38,6 +43,7 @@ pub(super) struct Driver {
     pub after_commit: Vec<AfterCommit>,
     pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
     home: Home,
+    beats: Arc<Beats>,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
     /// Ends that were seen but could not be committed.
@@ -61,10 +67,10 @@ pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<
         .map_err(Error::doing("can't start the engine"))?;
     let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
     let handle = Handle::new(home.clone(), jobs);
-    let (home, config) = (home.clone(), config.clone());
+    let (home, config, beats) = (home.clone(), config.clone(), handle.beats.clone());
     let drive = async move || {
         let (reports, reported) = mpsc::unbounded_channel();
-        let mut driver = Driver::new(home, opened, &config, reports);
+        let mut driver = Driver::new(home, beats, opened, &config, reports);
         driver.configure(config);
         driver.commit();
         driver.run(queue, reported).await;
@@ -74,7 +80,13 @@ pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<
 }
 
 impl Driver {
-    fn new(home: Home, opened: Opened, config: &Config, reports: mpsc::UnboundedSender<Report>) -> Self {
+    fn new(
+        home: Home,
+        beats: Arc<Beats>,
+        opened: Opened,
+        config: &Config,
+        reports: mpsc::UnboundedSender<Report>,
+    ) -> Self {
         let Opened { store, mut saved, set_aside } = opened;
         // A new or restored store must not hand out the id of a run that has a folder.
         saved.counters.run = saved.counters.run.max(home.run_folders().map(|(run, _)| run.0).max().unwrap_or(0));
@@ -93,6 +105,7 @@ impl Driver {
             after_commit: Vec::new(),
             waiters: HashMap::new(),
             home,
+            beats,
             runs_per_session: config.retention.runs_per_session,
             reports,
             unrecorded: BTreeMap::new(),
@@ -104,29 +117,33 @@ impl Driver {
     }
 
     async fn run(mut self, mut queue: mpsc::Receiver<Job>, mut reported: mpsc::UnboundedReceiver<Report>) {
-        let (mut jobs, mut reports, mut pace) = (Vec::new(), Vec::new(), Pace::default());
+        let (mut jobs, mut reports, mut beats_due) = (Vec::new(), Vec::new(), None);
         loop {
             let deadline = self.engine.deadline();
             let wall = deadline.wall.filter(|_| self.rests_until.is_none());
             tokio::select! {
                 received = queue.recv_many(&mut jobs, BATCH) => if received == 0 { return },
                 _ = reported.recv_many(&mut reports, BATCH) => {}
+                () = self.beats.arrived.notified(), if beats_due.is_none() => {
+                    beats_due = Some(os::awake() + BEATS_GATHER);
+                    continue;
+                }
+                Some(()) = sleep_until(beats_due) => {}
                 Some(()) = sleep_until(self.rests_until.or(deadline.awake)) => {}
                 Some(()) = async { os::sleep_until_wall(wall?).await; Some(()) } => {}
             }
             // Whatever is waiting is read before any deadline is judged.
             reports.extend(std::iter::from_fn(|| reported.try_recv().ok()));
             jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_JOBS));
+            beats_due = None;
+            self.take_in_beats(os::now());
             for report in reports.drain(..) {
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }
-            let (mut reads, mut stop, mut newest) = (Vec::new(), false, None);
+            let (mut reads, mut stop) = (Vec::new(), false);
             for job in jobs.drain(..) {
                 match job {
-                    Job::Change(asked, change) => {
-                        newest = Some(asked);
-                        change(&mut self);
-                    }
+                    Job::Change(change) => change(&mut self),
                     Job::Read(read) => reads.push(read),
                     Job::ShutDown => stop = true,
                 }
@@ -137,19 +154,25 @@ impl Driver {
                 if let Some(declared) = self.undeclared.take() {
                     self.declare(declared);
                 }
-                self.engine.step(os::now(), ENGINE, Engine::tick);
+                // The time is read first, so that every beat answered before it counts.
+                let now = os::now();
+                self.take_in_beats(now);
+                self.engine.step(now, ENGINE, Engine::tick);
             }
-            let is_light = !self.commit() && reads.is_empty();
+            self.commit();
             reads.into_iter().for_each(|read| read(&mut self));
             if stop {
                 return;
             }
             // Lets the runner's tasks send what was just dispatched, however busy the queue is.
             tokio::task::yield_now().await;
-            if let Some(pause) = pace.pause_after(newest.filter(|_| is_light), Instant::now()) {
-                // Blocking is the point: a thread that waits on the queue would be woken by each request.
-                std::thread::sleep(pause);
-            }
+        }
+    }
+
+    /// A run that has ended since refuses its beat, and hears so at its next.
+    fn take_in_beats(&mut self, now: Now) {
+        for (run, note) in self.beats.take() {
+            let _ = self.engine.step(now, ENGINE, |engine| engine.hear(run, Word::Beat(note)));
         }
     }
 
@@ -184,11 +207,14 @@ impl Driver {
         self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 
-    /// Returns whether there was anything to write.
-    fn commit(&mut self) -> bool {
+    fn commit(&mut self) {
         let output = self.engine.take_output(self.changes.receiver_count() > 0);
+        for topic in &output.topics {
+            if let Topic::Run(run) = topic {
+                self.beats.set_routine(*run, false);
+            }
+        }
         let answers = std::mem::take(&mut self.answers);
-        let has_writes = !output.writes.is_empty();
         let committed = if self.is_ahead_of_store {
             Err(StoreError::Other("it could not be read back".to_owned()))
         } else {
@@ -205,7 +231,6 @@ impl Driver {
             self.undeclared = Some(declared);
         }
         self.after_commit.drain(..).for_each(|reply| reply(&result));
-        has_writes
     }
 
     fn committed(&mut self, output: Output, forgotten: Vec<RunId>) {
@@ -235,6 +260,7 @@ impl Driver {
     fn failed(&mut self, output: Output, cause: &StoreError) -> Error {
         let error = Error::failed(format!("the store can't record changes: {cause}"));
         tracing::error!("{error}");
+        self.beats.forget_routines();
         if matches!(cause, StoreError::Damaged(_)) {
             Store::mark_suspect(&self.home);
         }

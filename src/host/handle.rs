@@ -1,13 +1,13 @@
 //! How other tasks reach the engine: change it, read it, or wait for something in it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::View;
+use super::beats::Beats;
 use super::driver::Driver;
 use crate::engine::{Engine, Topic};
 use crate::home::Home;
@@ -18,8 +18,8 @@ use crate::store::Answered;
 type Work = Box<dyn FnOnce(&mut Driver) + Send>;
 
 pub(super) enum Job {
-    /// Runs before the batch's commit. It says when it was asked for.
-    Change(Instant, Work),
+    /// Runs before the batch's commit.
+    Change(Work),
     /// Runs after it, so it sees only what is on disk.
     Read(Work),
     ShutDown,
@@ -42,6 +42,7 @@ impl Caller {
 #[derive(Clone)]
 pub(crate) struct Handle {
     pub home: Arc<Home>,
+    pub(super) beats: Arc<Beats>,
     jobs: mpsc::Sender<Job>,
 }
 
@@ -51,7 +52,7 @@ fn stopped<E>(_: E) -> Error {
 
 impl Handle {
     pub(super) fn new(home: Home, jobs: mpsc::Sender<Job>) -> Self {
-        Self { home: Arc::new(home), jobs }
+        Self { home: Arc::new(home), beats: Arc::default(), jobs }
     }
 
     /// Returns once the change is on disk.
@@ -77,7 +78,7 @@ impl Handle {
             let send = move |committed: &Result<()>| drop(reply.send(result.map(|value| (value, committed.clone()))));
             driver.after_commit.push(Box::new(send));
         };
-        self.jobs.send(Job::Change(Instant::now(), Box::new(work))).await.map_err(stopped)?;
+        self.jobs.send(Job::Change(Box::new(work))).await.map_err(stopped)?;
         replied.await.map_err(stopped)?
     }
 
@@ -125,7 +126,7 @@ impl Handle {
     }
 
     pub async fn configure(&self, config: crate::config::Config) -> Result<()> {
-        self.jobs.send(Job::Change(Instant::now(), Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
+        self.jobs.send(Job::Change(Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
     }
 
     /// Sets or clears why the TCP port is not open.

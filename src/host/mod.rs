@@ -1,10 +1,10 @@
 //! Drives the engine: one task that steps it, commits its output and dispatches its effects.
 
 mod actions;
+mod beats;
 mod driver;
 mod handle;
 mod maintenance;
-mod pace;
 mod provider;
 mod requests;
 mod view;

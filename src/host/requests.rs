@@ -94,9 +94,17 @@ impl Handle {
 
     /// Passes a run's word to whoever keeps its evidence. Returns whether the run should stop.
     pub async fn hear(&self, caller: &Caller, run: RunId, word: Word) -> Result<bool> {
-        let (heard, is_beat) = (word.clone(), matches!(word, Word::Beat(_)));
+        if matches!(&word, Word::Beat(note) if self.beats.offer(run, note.as_deref())) {
+            return Ok(false);
+        }
+        let (heard, is_beat, beats) = (word.clone(), matches!(word, Word::Beat(_)), self.beats.clone());
         let hear = move |engine: &mut crate::engine::Engine| {
-            if engine.has_keeper(run) { Ok(None) } else { engine.hear(run, heard).map(Some) }
+            if engine.has_keeper(run) {
+                return Ok(None);
+            }
+            let stop = engine.hear(run, heard)?;
+            beats.set_routine(run, is_beat && !stop);
+            Ok(Some(stop))
         };
         match self.attempt(caller, hear).await? {
             (Some(stop), committed) => {

@@ -165,3 +165,21 @@ fn only_a_limit_that_hastens_a_runs_end_needs_confirming() {
         (&json!(true), &json!(["r1 is then ended at once"]))
     );
 }
+
+#[test]
+fn routine_beats_keep_a_run_alive_show_at_once_and_hear_stop() {
+    let world = serving();
+    let limits = json!({ "stall": "3s", "auto_kill": "0s", "term_grace": "1h" });
+    world.post("/v1/runs/register", &json!({ "session": "chat", "limits": limits }));
+    let beat = |note: &str| world.post("/v1/runs/r1/beat", &json!({ "note": note }))["stop"] == true;
+    let began = std::time::Instant::now();
+    crate::support::wait_until("more than a stall of beats", || beat("early") || began.elapsed().as_secs() >= 4);
+    assert!(!beat("latest"));
+    assert_eq!(world.http("GET /v1/snapshot", "", "").1["sessions"][0]["run"]["note"], "latest");
+
+    let _kill = world.spawn("kill chat");
+    world.http("GET /v1/runs/r1?until=stopping", "", "");
+    assert!(beat("late"));
+    world.post("/v1/runs/r1/end", &json!({}));
+    assert_eq!(world.http("POST /v1/runs/r1/beat", "", "").0, 409);
+}
