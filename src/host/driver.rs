@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use tokio::sync::{broadcast, mpsc, oneshot};
 
@@ -17,7 +16,7 @@ use crate::model::{
     Awake, Change, Declared, Error, EventKind, Exit, Now, PastRun, Report, Result, RunId, Span, VERSION, Word,
 };
 use crate::os;
-use crate::runner::{self, Runner};
+use crate::runner::{self, Runner, sleep_until};
 use crate::store::{Answered, Opened, Store, StoreError};
 
 const QUEUED_JOBS: usize = 4096;
@@ -128,8 +127,8 @@ impl Driver {
                     beats_due = Some(os::awake() + BEATS_GATHER);
                     continue;
                 }
-                Some(()) = sleep_until(beats_due) => {}
-                Some(()) = sleep_until(self.rests_until.or(deadline.awake)) => {}
+                () = sleep_until(beats_due.unwrap_or(Awake::NEVER)) => {}
+                () = sleep_until(self.rests_until.or(deadline.awake).unwrap_or(Awake::NEVER)) => {}
                 Some(()) = async { os::sleep_until_wall(wall?).await; Some(()) } => {}
             }
             // Whatever is waiting is read before any deadline is judged.
@@ -311,9 +310,4 @@ impl Driver {
             }
         }
     }
-}
-
-async fn sleep_until(deadline: Option<Awake>) -> Option<()> {
-    tokio::time::sleep(Duration::from(deadline?.since(os::awake()))).await;
-    Some(())
 }

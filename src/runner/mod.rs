@@ -116,7 +116,7 @@ impl Runner {
 }
 
 /// `Awake::NEVER` never comes.
-async fn sleep_until(deadline: crate::model::Awake) {
+pub(crate) async fn sleep_until(deadline: crate::model::Awake) {
     if deadline == crate::model::Awake::NEVER {
         return std::future::pending().await;
     }
