@@ -174,22 +174,6 @@ impl Context {
         Ok(engine?.patient(Span::NEVER))
     }
 
-    /// Waits for `work`, and says so once if the engine goes away meanwhile.
-    pub async fn noting_outages<T>(&self, work: impl Future<Output = T>) -> T {
-        let note = async {
-            let mut looks = tokio::time::interval(Span::secs(2).into());
-            while self.home.has_engine() {
-                looks.tick().await;
-            }
-            output::notice("no engine is running, so nothing is granted or started; still waiting");
-            std::future::pending().await
-        };
-        tokio::select! {
-            done = work => done,
-            never = note => never,
-        }
-    }
-
     /// The run that this command is a part of, if it belongs to this home.
     pub fn own_run(&self) -> Option<RunId> {
         let is_ours = Home::locate(None).ok()?.path().canonicalize().ok()? == self.home.path().canonicalize().ok()?;

@@ -1,20 +1,19 @@
 //! `lock`. This process asks for the lock and then becomes the command, so the holder is the command.
 
-use std::convert::Infallible;
 use std::process::Command;
 
 use clap::Args;
 
+use super::waiting::{WaitFor, patiently};
 use super::{Context, launch, output};
 use crate::api::wire::{self, Grant};
-use crate::model::{Error, LockRequest, Name, Result, RunId, Span, Token, Word};
-use crate::{client, keeper, os};
+use crate::model::{Error, LockRequest, Name, Result, Span, Token};
+use crate::{client, os};
 
 /// `TOKEN TOKEN@HOME`: the locks that are held for this process, so that asking again does not wait for itself.
 const HELD: &str = "UNSTUCK_LOCKS_HELD";
 /// The engine ends a wait. This much later, one that is away can't keep it going.
 const SLACK: Span = Span::secs(5);
-const VOUCH_EVERY: Span = Span::millis(500);
 
 #[derive(Args)]
 pub(super) struct LockArgs {
@@ -55,12 +54,9 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
     let engine = context.engine_to_wait_on().await?;
     let granted = tokio::time::timeout(
         (args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(),
-        context.noting_outages(engine.post(wire::ACQUIRE, &asked)),
-    );
-    let granted = tokio::select! {
-        granted = granted => granted,
-        never = vouch_for_run(context, asked.run) => match never {},
-    };
+        patiently(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &asked)),
+    )
+    .await;
     let Grant { token, .. } = granted.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
 
     let (program, arguments) = words.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
@@ -72,17 +68,6 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         .env(HELD, format!("{}@{}", tokens.join(" "), context.home.path().display()));
     command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_mark(), "1")));
     Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
-}
-
-/// With no engine to know of the wait, the next one would take it for silence. So the keeper is told.
-async fn vouch_for_run(context: &Context, run: Option<RunId>) -> Infallible {
-    let Some(run) = run else { return std::future::pending().await };
-    loop {
-        if !context.home.has_engine() {
-            let _ = keeper::tell(&context.home, run, Word::Beat(Some("waits for a lock, with no engine".to_owned())));
-        }
-        tokio::time::sleep(VOUCH_EVERY.into()).await;
-    }
 }
 
 /// An engine started from here would become the command's child, and a command that waits for all its

@@ -30,6 +30,7 @@ mod table;
 mod tests;
 mod token;
 mod upkeep;
+mod waiting;
 
 use std::process::ExitCode;
 
