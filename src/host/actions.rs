@@ -50,7 +50,7 @@ impl Handle {
     }
 
     async fn report_start(&self, run: RunId, done: &mut Done) -> Result<()> {
-        if let Some(what) = self.accepted(run).await?.waiting_for {
+        if let Some(what) = self.accepted(run).await? {
             done.message += &format!(", which waits for {what}");
         }
         done.run = Some(run.to_string());

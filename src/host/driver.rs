@@ -41,6 +41,8 @@ pub(super) struct Driver {
     pub answers: Vec<Answered>,
     pub after_commit: Vec<AfterCommit>,
     pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
+    /// Who waits to hear that a run's keeper has started it.
+    pub starting: HashMap<RunId, oneshot::Sender<()>>,
     home: Home,
     beats: Arc<Beats>,
     runs_per_session: u32,
@@ -103,6 +105,7 @@ impl Driver {
             answers: Vec::new(),
             after_commit: Vec::new(),
             waiters: HashMap::new(),
+            starting: HashMap::new(),
             home,
             beats,
             runs_per_session: config.retention.runs_per_session,
@@ -137,6 +140,11 @@ impl Driver {
             beats_due = None;
             self.take_in_beats(os::now());
             for report in reports.drain(..) {
+                if let Report::Started { run, .. } = &report
+                    && let Some(waiter) = self.starting.remove(run)
+                {
+                    let _ = waiter.send(());
+                }
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }
             let (mut reads, mut stop) = (Vec::new(), false);
@@ -211,8 +219,13 @@ impl Driver {
         for topic in &output.topics {
             if let Topic::Run(run) = topic {
                 self.beats.set_routine(*run, false);
+                self.starting.remove(run);
             }
         }
+        self.runner.expect(output.effects.iter().filter_map(|effect| match effect {
+            Effect::Start(start) => Some(start.run),
+            _ => None,
+        }));
         let answers = std::mem::take(&mut self.answers);
         let committed = if self.is_ahead_of_store {
             Err(StoreError::Other("it could not be read back".to_owned()))
@@ -226,6 +239,7 @@ impl Driver {
             }
             Err(cause) => Err(self.failed(output, &cause)),
         };
+        self.runner.expect([]);
         if let (Some(declared), Err(_)) = (self.declaring.take(), &result) {
             self.undeclared = Some(declared);
         }
@@ -270,6 +284,7 @@ impl Driver {
         salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
         self.unrecorded.extend(salvage.ended.into_iter().map(|finished| (finished.id, finished.run)));
         self.waiters.clear();
+        self.starting.clear();
         self.warnings.store = Some(format!("{error}; kills still work, but nothing starts"));
         self.publish_source();
         error

@@ -1,6 +1,7 @@
 //! Requests that take more than one step: those that look at the world first, or wait.
 
 use serde::Deserialize;
+use tokio::sync::oneshot;
 use utoipa::ToSchema;
 
 use super::{Caller, Handle};
@@ -47,23 +48,39 @@ impl Handle {
         let warnings = self.vet(spec.launch.as_ref(), &spec.limits).await?;
         let name = spec.name.clone();
         let (run, limits) = self.change(caller, |engine| engine.start_run(spec)).await?;
-        let message = match self.accepted(run).await?.waiting_for {
+        let message = match self.accepted(run).await? {
             Some(what) => format!("queued run {run} of {name}, which waits for {what}; it is {}", limits.ending()),
             None => format!("started run {run} of {name}; it is {}", limits.ending()),
         };
         Ok(Done { message, run: Some(run.to_string()), warnings })
     }
 
-    /// Fails if the run's command could not be started.
-    pub(super) async fn accepted(&self, run: RunId) -> Result<RunStatus> {
-        let status = self.await_run(run, Until::Accepted).await?;
+    /// Returns what the run waits for, if it is queued. Fails if its command could not be started.
+    pub(super) async fn accepted(&self, run: RunId) -> Result<Option<String>> {
+        let status = tokio::select! {
+            biased;
+            true = self.keeper_started(run) => return Ok(None),
+            status = self.await_run(run, Until::Accepted) => status?,
+        };
         match status.ended.as_ref().filter(|past| past.started_at.is_none()) {
             Some(past) => Err(Error::failed(format!(
                 "run {run} did not start: {}",
                 past.why.as_deref().unwrap_or(past.outcome.as_str())
             ))),
-            None => Ok(status),
+            None => Ok(status.waiting_for),
         }
+    }
+
+    /// True as soon as a run that is starting has its process. The run is on disk and its keeper has recorded
+    /// the start, so nobody need wait for our own record of that.
+    async fn keeper_started(&self, run: RunId) -> bool {
+        let (tell, told) = oneshot::channel();
+        let listen = self.with_driver(move |driver| {
+            if driver.engine.run_status(run).is_some_and(|status| status.phase == Phase::Starting) {
+                driver.starting.insert(run, tell);
+            }
+        });
+        listen.await.is_ok() && told.await.is_ok()
     }
 
     pub async fn await_run(&self, run: RunId, until: Until) -> Result<RunStatus> {

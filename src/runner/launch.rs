@@ -1,17 +1,15 @@
-//! What a run needs before it can start: its environment, its program and a keeper.
+//! What a run needs before it can start: its environment, its program and its folder.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use super::env_file;
 use crate::home::Home;
-use crate::keeper::{self, protocol::Order};
+use crate::keeper::protocol::Order;
 use crate::model::{Error, Launch, Result, RunId, Span};
 use crate::os;
 
 /// Where the C library looks when there is no `PATH`.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
-const KEEPER: &str = "unstuck-keeper";
 
 /// A run to start. It has no `Debug`, since it holds environment values.
 #[derive(Clone)]
@@ -36,18 +34,16 @@ pub(super) fn marker(home: &Home, run: RunId) -> [(String, String); 2] {
     [("UNSTUCK_HOME".into(), home.path().to_string_lossy().into_owned()), ("UNSTUCK_RUN".into(), run.to_string())]
 }
 
-/// Starts a keeper, which does nothing until it is sent the order. It blocks.
-pub(super) fn prepare(home: &Home, job: Job) -> Result<(os::Stream, Order)> {
-    os::can_keep_runs().map_err(Error::doing("can't start a keeper"))?;
+/// Makes the run's folder, and the order for its keeper. It blocks.
+pub(super) fn prepare(home: &Home, job: Job) -> Result<Order> {
     let mut launch = resolve(&job.launch, job.env_file.as_deref())?;
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
     launch.env.insert("UNSTUCK_SESSION".into(), job.session);
     let folder = home.run(job.run);
     os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
-    let stream = spawn_keeper(&folder)?;
     let descriptor_limit = os::original_descriptor_limit();
-    Ok((stream, Order { launch, term_grace: job.term_grace, watch_files: job.watch_files, descriptor_limit }))
+    Ok(Order { launch, term_grace: job.term_grace, watch_files: job.watch_files, descriptor_limit })
 }
 
 /// The launch with its env file read in, once its directory and program are seen to be there.
@@ -69,7 +65,7 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<Launch> {
     Ok(launch)
 }
 
-fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {
+pub(super) fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {
     let is_path = name.contains(std::path::is_separator);
     let candidates: Vec<PathBuf> = if is_path {
         vec![cwd.join(name)]
@@ -89,46 +85,4 @@ fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {
         "command not found in the run's PATH"
     };
     Err(Error::invalid(format!("can't run {name:?}: {why}")))
-}
-
-fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
-    let mut command = keeper_command()?;
-    let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
-    // The keeper detaches itself, which spares the engine a fork of all its memory.
-    command.arg(folder).env_clear().envs(os::FRUGAL_ALLOCATOR);
-    command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
-    tokio::spawn(async move { keeper.wait().await });
-    Ok(stream)
-}
-
-fn keeper_command() -> Result<tokio::process::Command> {
-    if let Some(program) = keeper_beside_us() {
-        return Ok(tokio::process::Command::new(program));
-    }
-    if keeper::can_stand_in() {
-        let mut command = tokio::process::Command::new(os::own_executable());
-        command.arg(keeper::STAND_IN_ARGUMENT);
-        return Ok(command);
-    }
-    let found = find_program(&keeper_file(), &std::env::var("PATH").unwrap_or_default(), Path::new("/"));
-    let missing = |_| Error::failed(format!("can't find {KEEPER} beside this program or in PATH"));
-    found.map(tokio::process::Command::new).map_err(missing)
-}
-
-fn keeper_file() -> String {
-    format!("{KEEPER}{}", std::env::consts::EXE_SUFFIX)
-}
-
-fn keeper_beside_us() -> Option<PathBuf> {
-    // Only the folder is used, and that is still right after our own file was replaced.
-    let program = std::env::current_exe().ok()?;
-    let folder = program.parent()?;
-    // Cargo puts tests and examples one folder below the programs.
-    let above = folder.parent().filter(|_| folder.ends_with("deps") || folder.ends_with("examples"));
-    [Some(folder), above]
-        .into_iter()
-        .flatten()
-        .map(|folder| folder.join(keeper_file()))
-        .find(|it| os::is_executable(it))
 }

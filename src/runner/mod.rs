@@ -6,6 +6,7 @@ mod launch;
 mod link;
 mod logs;
 mod peek;
+mod standby;
 mod survey;
 mod sweep;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};
 pub(crate) use peek::peek;
+use standby::Standby;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use watches::Watches;
 
@@ -26,19 +28,36 @@ use crate::keeper::Folder;
 use crate::model::{ProcessId, Report, RunId, Span};
 use crate::os;
 
+/// No more keepers than this could load during one commit.
+const MOST_EXPECTED: usize = 4;
+
 /// Its methods never block, and need a runtime. What comes of them arrives as [`Report`]s.
 /// Dropping it leaves every run alone.
 pub(crate) struct Runner {
     home: Home,
     reports: UnboundedSender<Report>,
     followers: HashMap<RunId, UnboundedSender<Command>>,
+    expected: HashMap<RunId, Standby>,
     watches: Watches,
 }
 
 impl Runner {
     pub fn new(home: Home, reports: UnboundedSender<Report>) -> Self {
         os::raise_descriptor_limit();
-        Self { home, watches: Watches::new(reports.clone()), reports, followers: HashMap::new() }
+        Self {
+            home,
+            watches: Watches::new(reports.clone()),
+            reports,
+            followers: HashMap::new(),
+            expected: HashMap::new(),
+        }
+    }
+
+    /// Loads keepers for these runs while their commit waits for the disk. Such a keeper touches nothing until
+    /// its run is started, and those of the previous call that were not needed exit.
+    pub fn expect(&mut self, runs: impl IntoIterator<Item = RunId>) {
+        let standby = |run| (run, Standby::spawn(self.home.run(run)));
+        self.expected = runs.into_iter().take(MOST_EXPECTED).map(standby).collect();
     }
 
     /// Reports `Started`, `Evidence` as it changes, and `Gone`. A run starts at most once, whoever asks.
@@ -53,7 +72,8 @@ impl Runner {
             return self.send(run, Command::Repeat);
         }
         let (commands, inbox) = unbounded_channel();
-        tokio::spawn(Follower::new(self.home.clone(), run, inbox, self.reports.clone()).follow(unstarted));
+        let follower = Follower::new(self.home.clone(), run, inbox, self.reports.clone());
+        tokio::spawn(follower.follow(unstarted, self.expected.remove(&run)));
         self.followers.insert(run, commands);
     }
 

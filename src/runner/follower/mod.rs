@@ -14,6 +14,7 @@ use tokio::task::JoinError;
 use super::launch::{self, Job};
 use super::link::Link;
 use super::sleep_until;
+use super::standby::{Standby, spawn_keeper};
 use super::survey::{Found, survey};
 use super::sweep::{Sweep, Swept, strays};
 use crate::home::Home;
@@ -48,13 +49,13 @@ impl Follower {
         Self { desk: Desk::new(run, folder.clone(), commands, reports), home, run, folder, met_keeper: false }
     }
 
-    pub async fn follow(mut self, unstarted: Option<Job>) {
-        if let Ok(ending) = self.until_ended(unstarted).await {
+    pub async fn follow(mut self, unstarted: Option<Job>, standby: Option<Standby>) {
+        if let Ok(ending) = self.until_ended(unstarted, standby).await {
             self.desk.close(ending).await;
         }
     }
 
-    async fn until_ended(&mut self, mut job: Option<Job>) -> Result<Ending, Dismissed> {
+    async fn until_ended(&mut self, mut job: Option<Job>, mut standby: Option<Standby>) -> Result<Ending, Dismissed> {
         let (mut launches, mut pause) = (0, Millis(1));
         let mut unclaimed = Exit::Lost("no keeper ever recorded it".into());
         loop {
@@ -62,6 +63,7 @@ impl Follower {
                 let why = if self.desk.is_stopping() { "it was stopped first" } else { "its keeper exited at once" };
                 (job, unclaimed) = (None, Exit::NotStarted(why.into()));
             }
+            let standby = standby.take();
             let link = match (survey(&self.folder, job.is_none()), &job) {
                 (Ok(Found::Ended(ending)), _) => return Ok(*ending),
                 (Ok(Found::Abandoned(record)), _) => return self.sweep(record).await,
@@ -70,7 +72,7 @@ impl Follower {
                 (Ok(Found::Unclaimed), None) => return Ok(self.desk.unseen(unclaimed)),
                 (Ok(Found::Unclaimed), Some(unstarted)) => {
                     launches += 1;
-                    self.launch(unstarted.clone()).await?.unwrap_or_else(|cause| {
+                    self.launch(unstarted.clone(), standby).await?.unwrap_or_else(|cause| {
                         (job, unclaimed) = (None, Exit::NotStarted(cause.message));
                         None
                     })
@@ -95,9 +97,19 @@ impl Follower {
     }
 
     /// No link means that the folder has to be looked at again.
-    async fn launch(&mut self, job: Job) -> Result<Result<Option<Link>, Error>, Dismissed> {
-        let home = self.home.clone();
-        let mut preparing = pin!(blocking(move || launch::prepare(&home, job)));
+    async fn launch(&mut self, job: Job, standby: Option<Standby>) -> Result<Result<Option<Link>, Error>, Dismissed> {
+        let (home, folder) = (self.home.clone(), self.folder.clone());
+        let mut preparing = pin!(async {
+            let waiting = match standby {
+                Some(standby) => standby.ready().await,
+                None => None,
+            };
+            blocking(move || {
+                let order = launch::prepare(&home, job)?;
+                Ok((waiting.map_or_else(|| spawn_keeper(folder.path()), Ok)?, order))
+            })
+            .await
+        });
         // A directory on a dead mount can hold this up for ever, and a stop must not wait for it.
         while !self.desk.is_stopping() {
             match self.desk.step(preparing.as_mut()).await? {
