@@ -55,7 +55,9 @@ pub(super) struct SessionName {
     pub name: String,
 }
 
+// Building every command's flags would take longer than most commands do.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Open the console on a scratch home in which real processes misbehave
     #[command(after_help = example("unstuck demo"))]
