@@ -103,7 +103,7 @@ impl Connection {
         let (mut away_since, mut pause) = (None, FIRST_PAUSE);
         loop {
             let began = Instant::now();
-            let answer = async { send(request()).await?.bytes().await.map_err(unreachable) }.await;
+            let answer = async { body(send(request()).await?).await }.await;
             // A try that was held this long had reached an engine, so any outage is a new one.
             away_since = away_since.filter(|_| began.elapsed() < REACHED);
             match answer {
@@ -132,6 +132,15 @@ async fn send(request: RequestBuilder) -> Result<reqwest::Response> {
     let body = response.bytes().await.map_err(unreachable)?;
     Err(serde_json::from_slice(&body)
         .unwrap_or_else(|_| Error::failed(format!("the answer was {status}, and not from an unstuck engine"))))
+}
+
+/// Copies each piece as it comes, so that a large answer is in memory once.
+async fn body(mut response: reqwest::Response) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while let Some(piece) = response.chunk().await.map_err(unreachable)? {
+        body.extend_from_slice(&piece);
+    }
+    Ok(body)
 }
 
 fn unreachable(error: reqwest::Error) -> Error {

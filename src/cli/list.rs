@@ -20,7 +20,8 @@ pub(super) async fn sessions(context: &Context) -> Result<()> {
         output::notice("no sessions yet; start one with `unstuck run NAME -- CMD`, or try `unstuck demo`");
     }
     context.print(&snapshot, || sessions_table(&snapshot))?;
-    require_local(&snapshot)
+    // The exit frees a long list faster.
+    require_local(&std::mem::ManuallyDrop::new(snapshot))
 }
 
 fn sessions_table(snapshot: &Snapshot) -> String {

@@ -1,24 +1,34 @@
 //! Columns that line up by display width, in any script.
 
+use std::borrow::Cow;
+
 use unicode_width::UnicodeWidthStr;
 
 use crate::model::text;
 
 /// An empty cell shows as a dash, except in the last column, so that fields can be counted.
 pub(super) fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let inert = |row: [String; N]| row.map(|cell| text::inert(&cell).into_owned());
-    let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows.into_iter().map(inert)).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
-    let mut table = String::new();
-    for row in &rows {
-        let Some((last, cells)) = row.split_last() else { continue };
-        for (cell, width) in cells.iter().zip(widths) {
-            let cell = if cell.is_empty() { "-" } else { cell };
-            table += cell;
-            table.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
+    // Every cell's text in one piece, since a table may have a million.
+    let (mut texts, mut sizes, mut widths) = (String::new(), Vec::new(), [0; N]);
+    for row in [header.map(str::to_owned)].into_iter().chain(rows) {
+        for (column, cell) in row.iter().enumerate() {
+            let cell = if cell.is_empty() && column + 1 < N { Cow::Borrowed("-") } else { text::inert(cell) };
+            let width = if cell.is_ascii() { cell.len() } else { cell.width() };
+            texts += &cell;
+            sizes.push((cell.len(), width));
+            widths[column] = widths[column].max(width);
         }
-        table += last;
+    }
+    let (mut table, mut rest) = (String::new(), texts.as_str());
+    for row in sizes.chunks(N) {
+        let mut gap = 0;
+        for (&(bytes, width), widest) in row.iter().zip(widths) {
+            let cell;
+            (cell, rest) = rest.split_at(bytes);
+            table.extend(std::iter::repeat_n(' ', gap));
+            table += cell;
+            gap = widest - width + 2;
+        }
         table.truncate(table.trim_end_matches(' ').len());
         table.push('\n');
     }

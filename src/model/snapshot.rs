@@ -103,11 +103,26 @@ impl Snapshot {
     /// Counts the sessions, and puts what needs attention first.
     pub(crate) fn settle(&mut self) {
         self.counts = self.sessions.iter().map(|row| row.state).collect();
-        self.sessions
-            .sort_by(|a, b| (a.state, a.reason, &a.name, &a.source).cmp(&(b.state, b.reason, &b.name, &b.source)));
+        sort_sessions(&mut self.sessions);
         self.reminders.sort_by(|a, b| (b.skip_streak, b.overdue, &a.name).cmp(&(a.skip_streak, a.overdue, &b.name)));
         self.locks.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
         self.watchers.sort_by(|a, b| (a.state, &a.session).cmp(&(b.state, &b.session)));
         self.events.sort_by_key(|event| event.at);
     }
+}
+
+/// Compares copies of the names that lie side by side, since a long list's own don't fit in the processor's cache.
+fn sort_sessions(rows: &mut Vec<SessionRow>) {
+    if rows.iter().map(|row| (row.state, row.reason, &row.name, &row.source)).is_sorted() {
+        return;
+    }
+    let names: String = rows.iter().map(|row| row.name.as_str()).collect();
+    let (mut order, mut rest) = (Vec::with_capacity(rows.len()), names.as_str());
+    for (at, row) in rows.iter().enumerate() {
+        let name;
+        (name, rest) = rest.split_at(row.name.len());
+        order.push(((row.state, row.reason, name), at));
+    }
+    order.sort_unstable_by(|(a, one), (b, other)| a.cmp(b).then_with(|| rows[*one].source.cmp(&rows[*other].source)));
+    *rows = order.into_iter().map(|(_, at)| std::mem::take(&mut rows[at])).collect();
 }

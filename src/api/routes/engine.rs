@@ -43,6 +43,6 @@ pub(super) async fn prune(api: State, caller: Caller, Body(asked): Body<Prune>) 
 /// Prometheus metrics of every source.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
 pub(super) async fn metrics(api: State) -> Result<impl IntoResponse> {
-    let text = bulk::written(&api.hub, |rows| crate::metrics::render(&rows)).await?;
+    let text = bulk::written(&api.hub, crate::metrics::render).await?;
     Ok(([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
 }
