@@ -15,7 +15,7 @@ use super::Quit;
 use super::app::App;
 use super::jobs::{Lane, Reply, Worker};
 use super::terminal::{self, Screen};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Update};
 use crate::os;
 use crate::snapshot::Provider;
 
@@ -51,7 +51,7 @@ async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
             biased;
             () = &mut signal => return Ok(Quit::Leave),
             event = events.recv() => match event {
-                Some(event) => app.at(os::now()).on_event(event),
+                Some(event) => caught_up(&mut app, &mut updates).on_event(event),
                 None => return Ok(Quit::Leave),
             },
             _ = ticks.tick() => match terminal::is_there() {
@@ -60,7 +60,7 @@ async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
             },
             () = sleep_until(draw_at.unwrap_or(due)), if draw_at.is_some() => {}
             Some(finished) = tasks.running.join_next() => match finished {
-                Ok(Some(reply)) => if !app.at(os::now()).on_reply(reply) {
+                Ok(Some(reply)) => if !caught_up(&mut app, &mut updates).on_reply(reply) {
                     due += TICK;
                 },
                 Err(failure) if failure.is_panic() => return Err(io::Error::other(failure)),
@@ -83,6 +83,15 @@ async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
         }
         tasks.start(&mut app);
     }
+}
+
+/// Keys and replies go ahead of rows that are waiting, but a confirmation must not overtake the news of a recovery.
+fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a mut App {
+    app.at(os::now());
+    if app.has_open_preview() {
+        (0..updates.len()).map_while(|_| updates.try_recv().ok()).for_each(|update| app.on_update(update));
+    }
+    app
 }
 
 /// The provider's calls in flight. Dropping this cancels them.

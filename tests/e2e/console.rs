@@ -75,6 +75,22 @@ fn u_stops_the_holder_or_only_revokes() {
 }
 
 #[test]
+fn y_spares_a_run_that_has_recovered_since_its_preview_opened() {
+    for key in ["x", "r", "u"] {
+        let world = World::new();
+        let script = "until [ -e go ]; do sleep 0.1; done; while :; do echo working; sleep 0.1; done";
+        let run = world.start("job --stall 3s --auto-kill never --lock db", script);
+        let mut screen = console(&world, "");
+        screen.shows("1 stuck").press(key).shows("any other key cancels");
+        world.write("go", "");
+        // Quitting waits for an action that is under way, so none can come later.
+        assert_eq!(screen.shows("1 live").press("y").shows("▲ job is live again").press("q").exit_code(), 0);
+        assert_eq!(world.row("sessions", "job")["run"]["id"], run, "{key}");
+        assert!(world.events("run_stopping").is_empty(), "{key}");
+    }
+}
+
+#[test]
 fn a_archives_and_z_undoes_it() {
     let world = World::new();
     let run = stuck_run(&world);

@@ -4,7 +4,7 @@ use super::intent::{Extra, order};
 use super::{App, Modal, Purpose, Tone};
 use crate::console::commands::{Command, Deed};
 use crate::console::jobs::{AskId, Job, Order};
-use crate::console::rows::Subject;
+use crate::console::rows::{Subject, Trouble};
 use crate::model::{Action, Awake, Done, Millis, Preview, Result, Verb, text};
 
 /// A healthy row that slid under the cursor this recently may not be the one that was meant.
@@ -17,6 +17,8 @@ pub(in crate::console) struct Ask {
     id: AskId,
     pub deed: Deed,
     orders: Vec<Order>,
+    /// What was wrong with the targets when the key was pressed.
+    pub(super) grounds: Vec<Trouble>,
     /// One for each order, once they have arrived.
     pub previews: Option<Vec<Result<Preview>>>,
     /// Why other marked rows are left alone.
@@ -89,11 +91,14 @@ impl App {
     }
 
     pub(super) fn ask(&mut self, deed: Deed, subjects: &[Subject], extra: &Extra) {
-        let (mut orders, mut left_out) = (Vec::new(), Vec::new());
+        let (mut orders, mut grounds, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for subject in subjects {
             match order(deed, subject, extra) {
                 Ok(order) if orders.contains(&order) => {}
-                Ok(order) => orders.push(order),
+                Ok(order) => {
+                    grounds.extend(subject.grounds_for(&order.action));
+                    orders.push(order);
+                }
                 Err(why) => left_out.push(why.message),
             }
         }
@@ -106,7 +111,16 @@ impl App {
         let deaf_until = self.now.awake + if in_doubt { DOUBT } else { Millis(0) };
         self.latest_ask.0 += 1;
         self.outbox.jobs.push(Job::Preview(self.latest_ask, orders.clone()));
-        let ask = Ask { id: self.latest_ask, deed, orders, previews: None, left_out, deaf_until, confirmed_at: None };
+        let ask = Ask {
+            id: self.latest_ask,
+            deed,
+            orders,
+            grounds,
+            previews: None,
+            left_out,
+            deaf_until,
+            confirmed_at: None,
+        };
         // These seldom ask for a confirmation, so the next key should not cancel them.
         if ask.is_single() && matches!(deed, Deed::Extend | Deed::Limit | Deed::Pause | Deed::Unarchive) {
             self.await_off_screen(ask);

@@ -49,6 +49,7 @@ impl App {
         self.message.take_if(|message| message.tone != Tone::Busy);
         match (self.modal.take(), command) {
             (Some(Modal::Confirm(ask)), _) => self.answer(ask, self.keymap.command(key.into(), true)),
+            (Some(Modal::Withdrawn { why, .. }), _) => self.say(Tone::Note, why),
             (Some(Modal::Prompt(prompt)), _) => self.edit(prompt, key),
             (Some(Modal::Help { scroll }), Some(Command::Move(motion))) => {
                 self.modal = Some(Modal::Help { scroll: motion.from(scroll, self.page_height, usize::MAX) });

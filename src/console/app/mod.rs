@@ -7,6 +7,7 @@ mod intent;
 mod palette;
 mod pointer;
 mod prompt;
+mod withdrawing;
 
 use chrono_tz::Tz;
 use crossterm::event::KeyEvent;
@@ -16,6 +17,7 @@ pub(super) use palette::{Offer, Pick, offers};
 pub(super) use pointer::{Hotspot, Target};
 pub(super) use prompt::{Prompt, Purpose};
 
+use super::commands::Deed;
 use super::jobs::{AskId, Job, Order, Reply};
 use super::keymap::Keymap;
 use super::log::Log;
@@ -72,8 +74,15 @@ pub(super) struct Page {
 
 pub(super) enum Modal {
     Confirm(Ask),
+    /// In place of a preview that no longer holds. It takes the key that was meant for that one.
+    Withdrawn {
+        deed: Deed,
+        why: String,
+    },
     Prompt(Prompt),
-    Help { scroll: usize },
+    Help {
+        scroll: usize,
+    },
 }
 
 pub(super) struct Message {
@@ -154,17 +163,20 @@ impl App {
             Update::Changes(changes) => changes.iter().for_each(|change| self.follow_rename(change)),
         }
         self.outbox.bell |= self.rows.apply(update, self.row_time()) && self.options.bell;
+        self.withdraw_from_the_recovered();
         self.replay_typed_ahead();
     }
 
     fn follow_rename(&mut self, change: &Change) {
         let Change::Renamed { source, from, to } = change else { return };
-        let page = self.page.as_mut().filter(|_| self.view == View::Sessions).map(|page| &mut page.key);
-        for key in page.into_iter().chain(self.log.as_mut().map(|log| &mut log.session)) {
+        let follow = |key: &mut Key| {
             if key.source == *source && key.name == *from {
                 key.name.clone_from(to);
             }
-        }
+        };
+        let page = self.page.as_mut().filter(|_| self.view == View::Sessions).map(|page| &mut page.key);
+        page.into_iter().chain(self.log.as_mut().map(|log| &mut log.session)).for_each(follow);
+        self.sessions_in_preview().for_each(follow);
     }
 
     pub fn on_tick(&mut self) {

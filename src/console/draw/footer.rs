@@ -67,7 +67,7 @@ fn position(app: &App) -> Vec<Span<'static>> {
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: Option<&Subject>) {
     match &app.modal {
         Some(Modal::Prompt(prompt)) => typing(frame, area, app, prompt),
-        Some(Modal::Confirm(_)) => {}
+        Some(Modal::Confirm(_) | Modal::Withdrawn { .. }) => {}
         Some(Modal::Help { .. }) => {
             let keys = [Motion::Down, Motion::Up].map(|motion| app.keymap.way_to(Command::Move(motion))).join(" ");
             put(frame, area, [span(format!(" {keys} scroll; any other key closes"), app.theme.dim).into()]);

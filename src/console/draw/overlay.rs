@@ -8,7 +8,7 @@ use ratatui::widgets::{Block, BorderType};
 
 use super::ink::{cut, hanging, padded, plain, put, span, wipe, wrapped};
 use crate::console::app::{App, Ask, Modal, Offer, Pick, Prompt, Purpose, offers};
-use crate::console::commands::{Command, GROUPS};
+use crate::console::commands::{Command, Deed, GROUPS};
 use crate::console::theme::Theme;
 use crate::model::{Preview, text};
 
@@ -18,11 +18,12 @@ const HELP_COLUMN: usize = 38;
 const FRAME: u16 = 4;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
-    if matches!(app.modal, Some(Modal::Confirm(_) | Modal::Help { .. })) {
+    if matches!(app.modal, Some(Modal::Confirm(_) | Modal::Withdrawn { .. } | Modal::Help { .. })) {
         frame.buffer_mut().set_style(area, app.theme.dim.not_bold());
     }
     match &app.modal {
         Some(Modal::Confirm(ask)) => confirm(frame, area, app, ask),
+        Some(Modal::Withdrawn { deed, why }) => withdrawn(frame, area, *deed, why, &app.theme),
         Some(Modal::Prompt(Prompt { purpose: Purpose::Palette { selected }, input })) => {
             palette(frame, area, app, input.value(), *selected);
         }
@@ -39,8 +40,7 @@ fn boxed(frame: &mut Frame, area: Rect, title: &str, border: Style, theme: &Them
 }
 
 fn confirm(frame: &mut Frame, area: Rect, app: &App, ask: &Ask) {
-    let (theme, width) = (&app.theme, area.width.min(DIALOG_WIDTH));
-    let inner = usize::from(width - FRAME);
+    let (theme, inner) = (&app.theme, dialog_text_width(area));
     let answer = |choice: usize, label: &str| {
         let key = app.keymap.key(Command::Choose(choice)).unwrap_or_default();
         vec![span(format!(" {key} "), theme.brand), plain(format!(" {label}   "))]
@@ -70,9 +70,23 @@ fn confirm(frame: &mut Frame, area: Rect, app: &App, ask: &Ask) {
         lines.extend((room > 1).then(|| span(format!("and {}", text::count(more, "more line")), theme.dim).into()));
     }
     lines.extend(last);
-    let height = (lines.len() as u16 + 2).min(area.height);
+    dialog(frame, area, ask.deed, theme.warn, theme, lines);
+}
+
+fn withdrawn(frame: &mut Frame, area: Rect, deed: Deed, why: &str, theme: &Theme) {
+    let mut lines = wrapped(why, Style::new().bold(), dialog_text_width(area));
+    lines.extend([Line::default(), span("any key closes", theme.dim).into()]);
+    dialog(frame, area, deed, theme.good, theme, lines);
+}
+
+fn dialog_text_width(area: Rect) -> usize {
+    usize::from(area.width.min(DIALOG_WIDTH) - FRAME)
+}
+
+fn dialog(frame: &mut Frame, area: Rect, deed: Deed, border: Style, theme: &Theme, lines: Vec<Line<'static>>) {
+    let (width, height) = (area.width.min(DIALOG_WIDTH), lines.len().saturating_add(2).min(area.height.into()) as u16);
     let place = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height };
-    boxed(frame, place, Command::Act(ask.deed).name(), theme.warn, theme, lines);
+    boxed(frame, place, Command::Act(deed).name(), border, theme, lines);
 }
 
 fn effects(effects: &[String], theme: &Theme, width: usize) -> Vec<Line<'static>> {

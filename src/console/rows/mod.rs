@@ -5,11 +5,13 @@ mod listing;
 mod ranking;
 mod subject;
 mod table;
+mod trouble;
 mod view;
 
 pub(super) use filter::Filter;
 pub(super) use listing::Listing;
 pub(super) use subject::{Focus, Subject};
+pub(super) use trouble::Trouble;
 pub(super) use view::{Column, View};
 
 use crate::model::{

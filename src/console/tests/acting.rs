@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn kill(session: &str, run: &str) -> Action {
-    Action::Kill { session: session.into(), run: Some(run.into()) }
-}
-
 fn only_healthy() -> Snapshot {
     let mut snapshot = incident();
     snapshot.sessions.retain(|row| row.state == SessionState::Live);

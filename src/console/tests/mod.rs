@@ -4,6 +4,7 @@ mod acting;
 mod browsing;
 mod frames;
 mod logs;
+mod recovering;
 mod settings;
 
 use std::sync::{Arc, Mutex};
@@ -127,6 +128,10 @@ fn options() -> Options {
 
 fn session(name: &str) -> SessionRow {
     incident().sessions.into_iter().find(|row| row.name == name).unwrap()
+}
+
+fn kill(session: &str, run: &str) -> Action {
+    Action::Kill { session: session.into(), run: Some(run.into()) }
 }
 
 impl Console {
