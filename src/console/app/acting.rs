@@ -5,7 +5,7 @@ use super::{App, Modal, Purpose, Tone};
 use crate::console::commands::{Command, Deed};
 use crate::console::jobs::{AskId, Job, Order};
 use crate::console::rows::{Subject, Trouble};
-use crate::model::{Action, Awake, Done, Millis, Preview, Result, Verb, text};
+use crate::model::{Action, Awake, Done, Millis, Preview, Result, RunId, Verb, text};
 
 /// A healthy row that slid under the cursor this recently may not be the one that was meant.
 const DOUBT: Millis = Millis(700);
@@ -54,9 +54,12 @@ impl Ask {
     }
 }
 
+/// The run or the lease that it would end.
 fn target(action: &Action) -> Option<&str> {
     match action {
-        Action::Kill { run, .. } | Action::Archive { run, .. } | Action::Retry { run, .. } => run.as_deref(),
+        Action::Kill { run, .. } | Action::Archive { run, .. } | Action::Retry { run, .. } => {
+            run.as_deref().filter(|run| run.parse() != Ok(RunId::NONE))
+        }
         Action::Unlock { lease, .. } => lease.as_deref(),
         _ => None,
     }
@@ -137,7 +140,7 @@ impl App {
     pub(super) fn answer(&mut self, mut ask: Ask, answer: Option<Command>) {
         match answer {
             Some(Command::Choose(_)) if self.now.awake < ask.deaf_until => {
-                self.say(Tone::Note, "the selection had just changed: check the target, then confirm again");
+                self.say(Tone::Note, "this had only just changed: check the target, then confirm again");
                 self.modal = Some(Modal::Confirm(ask));
             }
             Some(Command::Choose(0)) if ask.previews.is_none() => {
@@ -170,6 +173,10 @@ impl App {
         } else if self.modal.is_some() {
             self.say(Tone::Note, format!("{} was not confirmed; nothing was changed", Command::Act(ask.deed).name()));
         } else {
+            // A second, impatient confirmation was typed for the old question.
+            if ask.confirmed_at.is_some() || !ask.is_on_target() {
+                ask.deaf_until = self.now.awake + DOUBT;
+            }
             self.message.take_if(|message| message.tone == Tone::Busy);
             self.modal = Some(Modal::Confirm(ask));
         }

@@ -23,7 +23,7 @@ impl App {
             Event::Mouse(mouse) => self.on_mouse(mouse),
             _ => {}
         }
-        self.under_cursor = self.listing().selected().cloned();
+        self.under_cursor = self.look_under_cursor();
     }
 
     fn on_key(&mut self, key: KeyEvent) {

@@ -61,10 +61,15 @@ pub(super) struct App {
     /// Keys typed before there were rows to act on.
     typed_ahead: Vec<KeyEvent>,
     opened_at: Awake,
-    under_cursor: Option<Key>,
-    /// When another row last came under the cursor without the operator's doing.
+    under_cursor: Option<UnderCursor>,
+    /// When another row or healthy run last came under the cursor without the operator's doing.
     shifted_at: Option<Awake>,
     leaving: Option<(Quit, Awake)>,
+}
+
+struct UnderCursor {
+    key: Key,
+    healthy_run: Option<String>,
 }
 
 pub(super) struct Page {
@@ -207,11 +212,20 @@ impl App {
     /// Puts changed rows in their places. Comes before anything that reads them.
     pub fn settle(&mut self) {
         self.rows.settle();
-        let selected = self.listing().selected().cloned();
-        if self.under_cursor.is_some() && self.under_cursor != selected {
+        let (before, now) = (self.under_cursor.take(), self.look_under_cursor());
+        let is_same = |now: &UnderCursor, before: UnderCursor| {
+            now.key == before.key && (now.healthy_run.is_none() || now.healthy_run == before.healthy_run)
+        };
+        if now.as_ref().is_some_and(|now| !before.is_some_and(|before| is_same(now, before))) {
             self.shifted_at = Some(self.now.awake);
         }
-        self.under_cursor = selected;
+        self.under_cursor = now;
+    }
+
+    fn look_under_cursor(&self) -> Option<UnderCursor> {
+        let healthy = self.subject().filter(|subject| !subject.is_troubled());
+        let healthy_run = healthy.and_then(|subject| Some(subject.run()?.id.clone()));
+        Some(UnderCursor { key: self.listing().selected()?.clone(), healthy_run })
     }
 
     pub fn quit(&self) -> Option<Quit> {

@@ -48,7 +48,19 @@ fn an_early_y_counts_only_for_the_run_that_was_on_screen_and_only_for_a_while() 
     assert_eq!(console.shows("Terminate run r812").press("n").burst("xy\x1b").acted(), []);
     *console.provider.replaced_by.lock().unwrap() = Some("r900".into());
     assert_eq!(console.burst("xy").acted(), []);
-    console.shows("Terminate run r900");
+    assert_eq!(console.shows("Terminate run r900").press("y").acted(), []);
+    assert_eq!(console.wait(1).press("y").acted(), [kill("feed-sync", "r900")]);
+}
+
+#[test]
+fn an_early_y_counts_for_a_session_with_no_run() {
+    let archive = Action::Archive { session: "weekly-digest".into(), run: Some(RunId::NONE.to_string()) };
+    assert_eq!(Console::new().press("/weekly\n").burst("ay").acted(), [archive]);
+}
+
+#[test]
+fn a_burst_spares_a_healthy_run_that_is_the_first_row_to_arrive() {
+    assert_eq!(Console::unloaded(options()).load(only_healthy()).burst("xy").acted(), []);
 }
 
 #[test]

@@ -46,6 +46,11 @@ impl Recorder {
                 let effects = vec!["TERM to its process tree, then KILL after 5s".into(), "frees its locks".into()];
                 Preview::of(Action::Kill { session, run }, title, effects)
             }
+            Action::Archive { session, run: None } => Preview::of(
+                Action::Archive { session, run: Some(RunId::NONE.to_string()) },
+                "archive".into(),
+                Vec::new(),
+            ),
             Action::Unlock { lock, lease, .. } => {
                 let unlock = |mode| Action::Unlock { lock: lock.clone(), lease: lease.clone(), mode };
                 let choices = vec![
@@ -144,6 +149,9 @@ impl Console {
 
     fn with(options: Options) -> Self {
         let mut console = Self::unloaded(options);
+        // The rows have been on screen for a while, and their ages are still those of the fixture.
+        console.load(incident());
+        console.app.now.awake = console.app.now.awake + Millis::secs(1);
         console.load(incident());
         console
     }

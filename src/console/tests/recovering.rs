@@ -72,3 +72,10 @@ fn a_lock_or_a_watcher_that_mends_is_spared_too() {
 fn the_recovery_of_another_row_leaves_the_preview_open() {
     assert_eq!(Console::new().press("x").change(live("triage")).press("y").acted(), [kill("feed-sync", "r812")]);
 }
+
+#[test]
+fn a_burst_spares_a_run_that_recovered_just_before_it() {
+    let mut console = Console::new();
+    assert_eq!(console.press("jk").change(live("feed-sync")).burst("xy").acted(), []);
+    assert_eq!(console.shows("check the target").wait(1).press("y").acted(), [kill("feed-sync", "r812")]);
+}
