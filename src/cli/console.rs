@@ -1,10 +1,11 @@
 //! Opens the console: on this box, on the demo, or on a saved snapshot.
 
+use std::future::pending;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{Context, output};
-use crate::console::{self, Options, Quit};
+use crate::console::{self, Backing, Options, Quit};
 use crate::model::{ErrorKind, Result};
 use crate::serve::{self, Host};
 use crate::snapshot::Frozen;
@@ -37,11 +38,8 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
             Err(error) => options.notices.push(error.message),
         }
     }
-    options.embedded = embedded.is_some();
-    options.engine = if options.embedded { "engine embedded" } else { "engine attached" }.to_owned();
-    let quit = console::run(hub, options).await;
-
-    let Some((engine, _log)) = embedded else { return quit.map(drop) };
+    let Some((mut engine, _log)) = embedded else { return console::run(hub, options, pending()).await.map(drop) };
+    let quit = console::run(hub, Options { backing: Backing::Embedded, ..options }, engine.stopped()).await;
     let was_dismissed = engine.was_dismissed();
     drop(engine);
     if !was_dismissed && quit != Ok(Quit::StopEngine) && host::look(home, |view| Ok(view.engine.has_work()))? {
@@ -63,18 +61,18 @@ fn embed(context: &Context) -> Result<Option<(Host, Option<impl Drop + use<>>)>>
 }
 
 pub(super) async fn open_demo(context: &Context) -> Result<()> {
-    let options = Options { engine: "demo".to_owned(), ..options(context)? };
-    demo::show(async |rows| console::run(rows, options).await.map(drop)).await
+    let options = Options { backing: Backing::Other("demo".to_owned()), ..options(context)? };
+    demo::show(async |rows| console::run(rows, options, pending()).await.map(drop)).await
 }
 
 pub(super) async fn open_file(context: &Context, file: &Path) -> Result<()> {
     let snapshot = export::open(file)?;
     let options = Options {
         host: snapshot.host.clone(),
-        engine: format!("snapshot of {}", output::local_time(snapshot.taken_at)),
+        backing: Backing::Other(format!("snapshot of {}", output::local_time(snapshot.taken_at))),
         read_only: true,
         as_of: Some(snapshot.taken_at),
         ..options(context)?
     };
-    console::run(Arc::new(Frozen(snapshot)), options).await.map(drop)
+    console::run(Arc::new(Frozen(snapshot)), options, pending()).await.map(drop)
 }

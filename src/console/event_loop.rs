@@ -23,14 +23,22 @@ const TICK: Duration = Duration::from_secs(1);
 /// Rows that change all the time are drawn no more often than this. A key, and the first rows, are drawn at once.
 const ROWS_PACE: Duration = Duration::from_millis(50);
 
-pub(super) async fn run(app: App, provider: Arc<dyn Provider>) -> Result<Quit> {
-    match drive(app, provider).await {
+pub(super) async fn run(
+    app: App,
+    provider: Arc<dyn Provider>,
+    engine_stopped: impl Future<Output = Result<()>>,
+) -> Result<Quit> {
+    match drive(app, provider, engine_stopped).await {
         Err(_) if !terminal::is_there() => Ok(Quit::Leave),
         ended => ended.map_err(Error::doing("the console failed")),
     }
 }
 
-async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
+async fn drive(
+    mut app: App,
+    provider: Arc<dyn Provider>,
+    engine_stopped: impl Future<Output = Result<()>>,
+) -> io::Result<Quit> {
     // The first poll installs the handlers, which must be there before the terminal is changed.
     let mut signal = pin!(os::shutdown_signal());
     if signal.as_mut().now_or_never().is_some() {
@@ -42,6 +50,7 @@ async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
     let (sender, mut updates) = mpsc::channel(64);
     let mut tasks = Tasks::new(Worker { provider: provider.clone(), actor: app.actor(), folder: ".".into() });
     tasks.running.spawn(async move { provider.follow(sender).map(|()| None).await });
+    let mut engine_stopped = pin!(engine_stopped.fuse());
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let (mut drawn_at, mut draw_at) = (Instant::now() - ROWS_PACE, None);
@@ -50,6 +59,7 @@ async fn drive(mut app: App, provider: Arc<dyn Provider>) -> io::Result<Quit> {
         tokio::select! {
             biased;
             () = &mut signal => return Ok(Quit::Leave),
+            ended = &mut engine_stopped => app.at(os::now()).on_engine_stopped(ended),
             event = events.recv() => match event {
                 Some(event) => caught_up(&mut app, &mut updates).on_event(event),
                 None => return Ok(Quit::Leave),

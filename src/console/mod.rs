@@ -27,9 +27,7 @@ use app::App;
 pub(crate) struct Options {
     pub user: String,
     pub host: String,
-    /// A label for the header, such as `engine embedded`.
-    pub engine: String,
-    pub embedded: bool,
+    pub backing: Backing,
     pub read_only: bool,
     /// The time of a saved snapshot. Ages stand still, and nothing can be changed.
     pub as_of: Option<Timestamp>,
@@ -42,6 +40,17 @@ pub(crate) struct Options {
     pub keys: BTreeMap<String, Vec<String>>,
     /// Shown at the start.
     pub notices: Vec<String>,
+}
+
+/// What is behind the rows, as the header says.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) enum Backing {
+    /// The engine is in this process.
+    Embedded,
+    #[default]
+    Attached,
+    /// Not this box's engine, but the demo or a saved snapshot.
+    Other(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,10 +69,16 @@ pub(crate) fn check(options: &Options) -> Result<()> {
 }
 
 /// Shows the console until it is quit, signalled or loses its terminal. After the last of these, printing fails.
-pub(crate) async fn run(provider: Arc<dyn Provider>, options: Options) -> Result<Quit> {
+///
+/// `engine_stopped` completes if an embedded engine stops first, as it does for `unstuck restart`.
+pub(crate) async fn run(
+    provider: Arc<dyn Provider>,
+    options: Options,
+    engine_stopped: impl Future<Output = Result<()>>,
+) -> Result<Quit> {
     let theme = theme::Theme::choose(options.theme.as_deref())?;
     let app = App::new(options, theme, os::local_zone(), os::now())?;
-    event_loop::run(app, provider).await
+    event_loop::run(app, provider, engine_stopped).await
 }
 
 /// The error for a word that is none of `known`. It names the nearest, or all if none is near.

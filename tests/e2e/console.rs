@@ -188,6 +188,18 @@ fn a_background_engine_takes_over_on_quit_and_on_a_signal() {
 }
 
 #[test]
+fn after_a_restart_the_console_is_attached_and_has_no_engine_to_stop() {
+    let world = World::new();
+    let (mut screen, run) = embedding(&world, console(&world, ""));
+    world.ok("restart");
+    screen.shows("engine attached").press("Q").shows("no engine of its own");
+    assert_taken_over(&world, screen.pid(), &run);
+    world.ok("stop");
+    assert_eq!(screen.until("no engine", |text| !text.contains("engine attached")).press("q").exit_code(), 0);
+    assert_eq!(world.row("sources", "local")["running"], false);
+}
+
+#[test]
 fn capital_q_leaves_the_runs_and_no_engine() {
     let world = World::new();
     let (mut screen, run) = embedding(&world, console(&world, ""));

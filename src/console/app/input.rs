@@ -3,11 +3,11 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
 use super::{App, Modal, Page, Purpose, Tone};
-use crate::console::Quit;
 use crate::console::commands::{Command, Motion};
 use crate::console::jobs::Job;
 use crate::console::keymap::Chord;
 use crate::console::rows::{Filter, View};
+use crate::console::{Backing, Quit};
 use crate::model::{Millis, text};
 
 /// How long keys typed at the very start wait for a stuck row, since sources arrive one by one.
@@ -129,7 +129,7 @@ impl App {
             Command::Palette => self.prompt(Purpose::Palette { selected: 0 }),
             Command::Help => self.modal = Some(Modal::Help { scroll: 0 }),
             Command::Quit => self.leave(Quit::Leave),
-            Command::QuitAndStop if self.options.embedded => self.leave(Quit::StopEngine),
+            Command::QuitAndStop if self.options.backing == Backing::Embedded => self.leave(Quit::StopEngine),
             Command::QuitAndStop => {
                 self.say(Tone::Note, "this console has no engine of its own; `unstuck stop` stops one")
             }

@@ -23,7 +23,7 @@ use super::keymap::Keymap;
 use super::log::Log;
 use super::rows::{Key, Listing, Rows, Subject, View};
 use super::theme::Theme;
-use super::{Options, Quit};
+use super::{Backing, Options, Quit};
 use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, text};
 
 /// How long quitting waits for actions and exports that are under way.
@@ -182,6 +182,14 @@ impl App {
         let page = self.page.as_mut().filter(|_| self.view == View::Sessions).map(|page| &mut page.key);
         page.into_iter().chain(self.log.as_mut().map(|log| &mut log.session)).for_each(follow);
         self.sessions_in_preview().for_each(follow);
+    }
+
+    /// Whichever engine comes next is in another process.
+    pub fn on_engine_stopped(&mut self, ended: Result<()>) {
+        self.options.backing = Backing::Attached;
+        if let Err(cause) = ended {
+            self.say(Tone::Failed, cause);
+        }
     }
 
     pub fn on_tick(&mut self) {

@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::ink::{plain, put, span, spread};
 use super::pictures::look;
+use crate::console::Backing;
 use crate::console::app::{App, Hotspot, Target};
 use crate::console::commands::Command;
 use crate::console::rows::View;
@@ -78,9 +79,11 @@ fn alerts(app: &App) -> Vec<Span<'static>> {
 
 fn mode(app: &App) -> Vec<Span<'static>> {
     let is_down = app.rows.sources().any(|source| source.name == LOCAL && source.running == Some(false));
-    let label = match app.options.as_of {
-        None if is_down => span("no engine ", app.theme.bad),
-        _ => span(format!("{} ", app.options.engine), app.theme.dim),
+    let label = match &app.options.backing {
+        _ if is_down && app.options.as_of.is_none() => span("no engine ", app.theme.bad),
+        Backing::Embedded => span("engine embedded ", app.theme.dim),
+        Backing::Attached => span("engine attached ", app.theme.dim),
+        Backing::Other(label) => span(format!("{label} "), app.theme.dim),
     };
     app.options.read_only.then(|| span("read-only  ", app.theme.accent)).into_iter().chain([label]).collect()
 }

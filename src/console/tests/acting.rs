@@ -178,5 +178,5 @@ fn quitting_waits_a_little_for_an_action_under_way() {
     assert_eq!((console.acted().len(), console.app.quit()), (1, Some(Quit::Leave)));
     assert_eq!(Console::new().burst("xyq").wait(3).app.quit(), Some(Quit::Leave));
     assert_eq!(Console::new().burst("Q").app.quit(), Some(Quit::StopEngine));
-    assert_eq!(Console::with(Options { embedded: false, ..options() }).burst("Q\x1b\x1b").app.quit(), None);
+    assert_eq!(Console::with(Options { backing: Backing::Attached, ..options() }).burst("Q\x1b\x1b").app.quit(), None);
 }

@@ -127,8 +127,7 @@ struct Console {
 }
 
 fn options() -> Options {
-    let (user, host, engine) = ("ops".into(), "ops-1".into(), "engine embedded".into());
-    Options { user, host, engine, embedded: true, bell: true, ..Options::default() }
+    Options { user: "ops".into(), host: "ops-1".into(), backing: Backing::Embedded, bell: true, ..Options::default() }
 }
 
 fn session(name: &str) -> SessionRow {
