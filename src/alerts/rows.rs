@@ -1,75 +1,59 @@
 //! A copy of every source's rows, which knows the few that may be in trouble.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::conditions::{Kind, Subject};
 use crate::model::{
-    Change, Counts, LOCAL, LockRow, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
-    WatcherRow,
+    Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
 };
+pub(super) use crate::snapshot::SourceRows;
+use crate::snapshot::{Held, Replica};
 
 #[derive(Default)]
 pub(super) struct Rows {
-    sources: BTreeMap<String, SourceRows>,
+    replica: Replica,
     /// A step looks at these alone, so its cost does not grow with the healthy rows.
     suspects: BTreeSet<Subject>,
 }
 
-#[derive(Default)]
-pub(super) struct SourceRows {
-    pub about: Option<SourceRow>,
-    pub sessions: BTreeMap<String, Held<SessionRow>>,
-    pub reminders: BTreeMap<String, Held<ReminderRow>>,
-    pub locks: BTreeMap<String, Held<LockRow>>,
-    pub watchers: BTreeMap<String, Vec<WatcherRow>>,
-}
-
-/// A row, and the moment that its ages count up to.
-pub(super) struct Held<Row> {
-    pub row: Row,
-    pub since: Timestamp,
-}
-
 impl Held<SessionRow> {
-    pub fn at(&self, now: Timestamp) -> SessionRow {
-        let mut row = self.row.clone();
-        row.advance(now.since(self.since));
-        row
+    pub(super) fn at(&self, now: Timestamp) -> SessionRow {
+        self.aged(now, SessionRow::advance)
     }
 }
 
 impl SourceRows {
-    pub fn session(&self, name: &str) -> Option<&SessionRow> {
+    pub(super) fn session(&self, name: &str) -> Option<&SessionRow> {
         self.sessions.get(name).map(|held| &held.row)
     }
 
     /// Our own engine's rows are current even while its store is failing, which is no time to fall silent.
-    pub fn is_current(&self) -> bool {
+    pub(super) fn is_current(&self) -> bool {
         let is_ours = |about: &SourceRow| about.name == LOCAL && about.running == Some(true);
         self.about.as_ref().is_some_and(|about| (about.ok || is_ours(about)) && !about.stale)
     }
 
-    pub fn warnings(&self) -> usize {
+    pub(super) fn warnings(&self) -> usize {
         self.about.as_ref().map_or(0, |about| about.warnings.len())
     }
 
-    pub fn is_archived(&self, session: &str) -> bool {
+    pub(super) fn is_archived(&self, session: &str) -> bool {
         self.session(session).is_some_and(|row| row.state == SessionState::Archived)
     }
 
     /// Whether the reminder is meant to fire.
-    pub fn is_active(&self, reminder: &ReminderRow) -> bool {
+    pub(super) fn is_active(&self, reminder: &ReminderRow) -> bool {
         !reminder.paused && !reminder.session.as_ref().is_some_and(|session| self.is_archived(session))
     }
 }
 
 impl Rows {
     pub fn source(&self, name: &str) -> Option<&SourceRows> {
-        self.sources.get(name)
+        self.replica.source(name)
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &SourceRows> {
-        self.sources.values()
+        self.replica.sources()
     }
 
     pub fn suspects(&self) -> &BTreeSet<Subject> {
@@ -81,88 +65,46 @@ impl Rows {
     }
 
     pub fn replace(&mut self, snapshot: Snapshot, now: Timestamp) {
-        for source in &snapshot.sources {
-            self.sources.remove(&source.name);
-        }
-        self.suspects.retain(|subject| self.sources.contains_key(&subject.source));
-        let mut watchers: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for row in snapshot.watchers {
-            watchers.entry((row.source.clone(), row.session.clone())).or_default().push(row);
-        }
-        let changes = (snapshot.sources.into_iter().map(Change::Source))
-            .chain(snapshot.sessions.into_iter().map(Change::Session))
-            .chain(snapshot.reminders.into_iter().map(Change::Reminder))
-            .chain(snapshot.locks.into_iter().map(Change::Lock))
-            .chain(watchers.into_iter().map(|((source, session), rows)| Change::Watchers { source, session, rows }));
-        for change in changes {
+        snapshot.sources.iter().for_each(|source| self.replica.forget(&source.name));
+        self.suspects.retain(|subject| self.replica.source(&subject.source).is_some());
+        for change in snapshot.into_changes() {
             self.apply(change, now);
         }
     }
 
-    /// Returns whether the change brought a new suspect.
+    /// Returns whether the change brought a new suspect that may be gone again by the next step.
     pub fn apply(&mut self, change: Change, since: Timestamp) -> bool {
+        let is_news = self.examine(&change);
+        self.replica.apply(change, since);
+        is_news
+    }
+
+    fn examine(&mut self, change: &Change) -> bool {
         match change {
-            Change::Session(row) => {
-                let stuck = row.state == SessionState::Stuck || row.reason.is_some();
-                let new = self.suspect(&row.source, &row.name, &[(Kind::Stuck, stuck), (Kind::KillFailed, stuck)]);
-                self.of(&row.source).sessions.insert(row.name.clone(), Held { row, since });
-                return new;
-            }
-            Change::Reminder(row) => {
-                let signs = [
-                    (Kind::SkipStreak, row.skip_streak > Some(0)),
-                    (Kind::ReminderFailing, row.failure_streak > Some(0)),
-                    (Kind::ReminderOverdue, row.overdue),
-                ];
-                let new = self.suspect(&row.source, &row.name, &signs);
-                self.of(&row.source).reminders.insert(row.name.clone(), Held { row, since });
-                return new;
-            }
+            Change::Session(row) => return self.suspect(&row.source, &row.name, &session_signs(Some(row))),
+            Change::Reminder(row) => return self.suspect(&row.source, &row.name, &reminder_signs(Some(row))),
             Change::Lock(row) => {
-                let new = self.suspect(&row.source, &row.name, &[(Kind::LockOverdue, row.needs_attention())]);
-                self.of(&row.source).locks.insert(row.name.clone(), Held { row, since });
-                return new;
+                return self.suspect(&row.source, &row.name, &[(Kind::LockOverdue, row.needs_attention())]);
             }
-            Change::Watchers { source, session, rows } => self.set_watchers(&source, session, rows),
-            Change::Source(row) => self.of(&row.name).about = Some(row.clone()),
-            Change::Renamed { source, from, to } => self.rename(source, from, to),
-            Change::Removed { kind, source, name } => self.remove(kind, &source, &name),
-            Change::Event(_) => {}
+            Change::Watchers { source, session, rows } => {
+                let has_backlog = rows.iter().any(|row| row.backlog > Some(0));
+                self.suspect(source, session, &[(Kind::UnwatchedBacklog, has_backlog)]);
+            }
+            Change::Renamed { source, from, to } => {
+                let signs = session_signs(self.source(source).and_then(|rows| rows.session(from)));
+                self.suspect(source, from, &session_signs(None));
+                self.suspect(source, to, &signs);
+            }
+            Change::Removed { kind, source, name } => {
+                match kind {
+                    RowKind::Session => self.suspect(source, name, &session_signs(None)),
+                    RowKind::Reminder => self.suspect(source, name, &reminder_signs(None)),
+                    RowKind::Lock => self.suspect(source, name, &[(Kind::LockOverdue, false)]),
+                };
+            }
+            Change::Source(_) | Change::Event(_) => {}
         }
         false
-    }
-
-    fn set_watchers(&mut self, source: &str, session: String, rows: Vec<WatcherRow>) {
-        self.suspect(source, &session, &[(Kind::UnwatchedBacklog, rows.iter().any(|row| row.backlog > Some(0)))]);
-        if rows.is_empty() {
-            self.of(source).watchers.remove(&session);
-        } else {
-            self.of(source).watchers.insert(session, rows);
-        }
-    }
-
-    fn rename(&mut self, source: String, from: String, to: String) {
-        let rows = self.of(&source);
-        let (session, watchers) = (rows.sessions.remove(&from), rows.watchers.remove(&from));
-        self.remove(RowKind::Session, &source, &from);
-        self.set_watchers(&source, to.clone(), watchers.unwrap_or_default());
-        if let Some(Held { row, since }) = session {
-            self.apply(Change::Session(SessionRow { name: to, ..row }), since);
-        }
-    }
-
-    fn remove(&mut self, kind: RowKind, source: &str, name: &str) {
-        let rows = self.of(source);
-        match kind {
-            RowKind::Session => drop((rows.sessions.remove(name), rows.watchers.remove(name))),
-            RowKind::Reminder => drop(rows.reminders.remove(name)),
-            RowKind::Lock => drop(rows.locks.remove(name)),
-        }
-        self.suspects.retain(|subject| !subject.is_about(kind, source, name));
-    }
-
-    fn of(&mut self, source: &str) -> &mut SourceRows {
-        self.sources.entry(source.to_owned()).or_default()
     }
 
     fn suspect(&mut self, source: &str, name: &str, signs: &[(Kind, bool)]) -> bool {
@@ -177,6 +119,19 @@ impl Rows {
         }
         new
     }
+}
+
+fn session_signs(row: Option<&SessionRow>) -> [(Kind, bool); 2] {
+    let is_stuck = row.is_some_and(|row| row.state == SessionState::Stuck || row.reason.is_some());
+    [(Kind::Stuck, is_stuck), (Kind::KillFailed, is_stuck)]
+}
+
+fn reminder_signs(row: Option<&ReminderRow>) -> [(Kind, bool); 3] {
+    [
+        (Kind::SkipStreak, row.is_some_and(|row| row.skip_streak > Some(0))),
+        (Kind::ReminderFailing, row.is_some_and(|row| row.failure_streak > Some(0))),
+        (Kind::ReminderOverdue, row.is_some_and(|row| row.overdue)),
+    ]
 }
 
 impl Subject {

@@ -1,5 +1,7 @@
 //! How a subscriber follows the rows: a snapshot, then changes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -25,6 +27,22 @@ impl Update {
                 .filter_map(|change| if let Change::Source(row) = change { Some(row) } else { None })
                 .for_each(forbid),
         }
+    }
+}
+
+impl Snapshot {
+    /// The changes that lead to it from nothing.
+    pub(crate) fn into_changes(self) -> impl Iterator<Item = Change> {
+        let mut watchers: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for row in self.watchers {
+            watchers.entry((row.source.clone(), row.session.clone())).or_default().push(row);
+        }
+        (self.sources.into_iter().map(Change::Source))
+            .chain(self.sessions.into_iter().map(Change::Session))
+            .chain(self.reminders.into_iter().map(Change::Reminder))
+            .chain(self.locks.into_iter().map(Change::Lock))
+            .chain(watchers.into_iter().map(|((source, session), rows)| Change::Watchers { source, session, rows }))
+            .chain(self.events.into_iter().map(Change::Event))
     }
 }
 

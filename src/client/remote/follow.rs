@@ -55,7 +55,7 @@ impl<'a> Follower<'a> {
             self.remote.mirror().apply(update.clone());
             self.show(update).await;
             if std::mem::take(&mut self.is_away) {
-                let sources = self.remote.mirror().sources.values().cloned().map(Change::Source).collect();
+                let sources = self.remote.mirror().sources().cloned().map(Change::Source).collect();
                 self.show(Update::Changes(sources)).await;
             }
         }

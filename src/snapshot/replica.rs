@@ -1,0 +1,101 @@
+//! A subscriber's copy of the rows, kept current by changes.
+//!
+//! The console keeps its own, in `console::rows`, where a row's place is also its place in the sorted columns.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Change, LockRow, Millis, ReminderRow, RowKind, SessionRow, SourceRow, Timestamp, WatcherRow};
+
+/// It holds no events.
+#[derive(Default)]
+pub(crate) struct Replica(BTreeMap<String, SourceRows>);
+
+/// The rows of one source, by name.
+#[derive(Default)]
+pub(crate) struct SourceRows {
+    pub about: Option<SourceRow>,
+    pub sessions: BTreeMap<String, Held<SessionRow>>,
+    pub reminders: BTreeMap<String, Held<ReminderRow>>,
+    pub locks: BTreeMap<String, Held<LockRow>>,
+    pub watchers: BTreeMap<String, Vec<WatcherRow>>,
+}
+
+/// A row, and the moment that its ages count up to.
+pub(crate) struct Held<Row> {
+    pub row: Row,
+    pub since: Timestamp,
+}
+
+impl<Row: Clone> Held<Row> {
+    pub fn aged(&self, until: Timestamp, advance: fn(&mut Row, Millis)) -> Row {
+        let mut row = self.row.clone();
+        advance(&mut row, until.since(self.since));
+        row
+    }
+}
+
+impl Replica {
+    pub fn source(&self, name: &str) -> Option<&SourceRows> {
+        self.0.get(name)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &SourceRows> {
+        self.0.values()
+    }
+
+    /// A snapshot is taken in by forgetting each source that it names, and then applying it as changes.
+    pub fn forget(&mut self, source: &str) {
+        self.0.remove(source);
+    }
+
+    pub fn apply(&mut self, change: Change, since: Timestamp) {
+        match change {
+            Change::Source(row) => drop(self.of(&row.name).about.replace(row)),
+            Change::Session(row) => drop(self.of(&row.source).sessions.insert(row.name.clone(), Held { row, since })),
+            Change::Reminder(row) => drop(self.of(&row.source).reminders.insert(row.name.clone(), Held { row, since })),
+            Change::Lock(row) => drop(self.of(&row.source).locks.insert(row.name.clone(), Held { row, since })),
+            Change::Watchers { source, session, rows } if rows.is_empty() => {
+                drop(self.of(&source).watchers.remove(&session))
+            }
+            Change::Watchers { source, session, rows } => drop(self.of(&source).watchers.insert(session, rows)),
+            Change::Renamed { source, from, to } => {
+                let sessions = &mut self.of(&source).sessions;
+                if let Some(mut held) = sessions.remove(&from) {
+                    held.row.name.clone_from(&to);
+                    sessions.insert(to, held);
+                }
+            }
+            Change::Removed { kind, source, name } => match kind {
+                RowKind::Session => drop(self.of(&source).sessions.remove(&name)),
+                RowKind::Reminder => drop(self.of(&source).reminders.remove(&name)),
+                RowKind::Lock => drop(self.of(&source).locks.remove(&name)),
+            },
+            Change::Event(_) => {}
+        }
+    }
+
+    fn of(&mut self, source: &str) -> &mut SourceRows {
+        self.0.entry(source.to_owned()).or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::export::tests::incident;
+    use crate::model::LOCAL;
+
+    #[test]
+    fn watchers_change_only_by_changes_of_their_own() {
+        let (mut replica, now) = (Replica::default(), Timestamp::default());
+        let removed = Change::Removed { kind: RowKind::Session, source: LOCAL.into(), name: "triage".into() };
+        incident().into_changes().chain([removed]).for_each(|change| replica.apply(change, now));
+        let has_triage = |replica: &Replica| {
+            let rows = replica.source(LOCAL).unwrap();
+            (rows.sessions.contains_key("triage"), rows.watchers.contains_key("triage"))
+        };
+        assert_eq!(has_triage(&replica), (false, true));
+        replica.apply(Change::Watchers { source: LOCAL.into(), session: "triage".into(), rows: Vec::new() }, now);
+        assert_eq!(has_triage(&replica), (false, false));
+    }
+}
