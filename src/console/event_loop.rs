@@ -48,7 +48,8 @@ async fn drive(
     screen.show(&mut app)?;
     let mut events = terminal::events()?;
     let (sender, mut updates) = mpsc::channel(64);
-    let mut tasks = Tasks::new(Worker { provider: provider.clone(), actor: app.actor(), folder: ".".into() });
+    let mut tasks =
+        Tasks::new(Worker { provider: provider.clone(), actor: app.options.user.clone(), folder: ".".into() });
     tasks.running.spawn(async move { provider.follow(sender).map(|()| None).await });
     let mut engine_stopped = pin!(engine_stopped.fuse());
     let mut ticks = interval(TICK);

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use crate::api::{Connection, wire};
 use crate::client::Client;
 use crate::home::Home;
-use crate::model::{Launch, Registration, Result, Span};
+use crate::model::{Launch, Millis, Registration, Result, Span};
 use crate::os;
 
 /// Each script lives only as long as the demo's process, however that ends.
@@ -90,7 +90,7 @@ impl Stage {
         for (session, reminder, when_cold, story) in scenes {
             self.finish(session, &format!("echo 'Failure 2: {story}'")).await?;
             let schedule = if reminder == "stand-up" {
-                json!({ "at": os::wall() + crate::model::Millis::secs(2) })
+                json!({ "at": os::wall() + Millis::secs(2) })
             } else {
                 json!({ "every": "3s" })
             };

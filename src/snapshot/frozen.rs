@@ -38,10 +38,8 @@ impl Provider for Frozen {
         refuse("so nothing in it can be changed")
     }
 
-    fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        let row = self.0.sessions.iter().find(|row| row.source == source && row.name == session);
-        let output = row.and_then(|row| row.run.as_ref()?.last_line.clone()).into_iter().collect();
-        Box::pin(ready(Ok(Detail { output, ..Detail::default() })))
+    fn detail<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        refuse("which holds only rows")
     }
 
     fn log<'a>(&'a self, _: &'a str, _: &'a str, _: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {

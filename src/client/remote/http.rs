@@ -51,7 +51,7 @@ impl Http {
             .redirect(redirect::Policy::none())
             .pool_idle_timeout(KEEP_IDLE);
         // A proxy would see a token that travels in the clear.
-        if !is_tls || crate::net::is_loopback(&self.url) {
+        if !is_tls || net::is_loopback(&self.url) {
             client = client.no_proxy();
         }
         if let Some(file) = self.ca_file.as_ref().filter(|_| is_tls) {

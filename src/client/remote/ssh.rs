@@ -107,12 +107,12 @@ impl Ssh {
                 let talking = async { tokio::try_join!(shared.write(input, &mut asked), shared.read(output)) };
                 let mut talking = std::pin::pin!(talking);
                 tokio::select! {
-                                    talked = &mut talking => {
-                let _ = tokio::time::timeout(LAST_WORDS, listening).await;
-                talked
+                    talked = &mut talking => {
+                        let _ = tokio::time::timeout(LAST_WORDS, listening).await;
+                        talked
+                    }
+                    () = &mut listening => talking.await,
                 }
-                                    () = &mut listening => talking.await,
-                                }
             };
             shared.ended.get_or_init(|| cut_short.err().flatten().unwrap_or_else(|| cause(&said)));
             asked.close();

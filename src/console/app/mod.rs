@@ -277,10 +277,6 @@ impl App {
         self.page.is_none() && self.log.is_none()
     }
 
-    pub fn actor(&self) -> String {
-        self.options.user.clone()
-    }
-
     /// For the terminal's title bar.
     pub fn title(&self) -> String {
         let counts = [(self.rows.totals.sessions.stuck, "stuck"), (self.rows.totals.waiting, "waiting")];

@@ -10,7 +10,9 @@ use super::pictures::{badge, lock_bar, look, sparkline, timeline};
 use crate::console::app::App;
 use crate::console::rows::{Focus, Subject};
 use crate::console::theme::Theme;
-use crate::model::{Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow};
+use crate::model::{
+    Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow,
+};
 
 type Cell = Line<'static>;
 
@@ -178,6 +180,6 @@ impl Cells<'_> {
     }
 }
 
-pub(super) fn ago(app: &App, time: crate::model::Timestamp) -> String {
+pub(super) fn ago(app: &App, time: Timestamp) -> String {
     format!("{} ago", app.wall().since(time))
 }

@@ -8,6 +8,7 @@ use crate::model::{
     Event, LOCAL, LockRow, Millis, Now, ReminderRow, RunRow, SessionRow, SessionState, SourceRow, WatcherRow,
     WatcherState,
 };
+use crate::snapshot::REMOTE;
 
 #[derive(Clone)]
 pub(in crate::console) enum Focus {
@@ -130,7 +131,7 @@ impl Subject {
 
     /// It comes from another agent system, not from one of our engines.
     pub fn is_foreign(&self) -> bool {
-        ![LOCAL, "remote", ""].contains(&self.source.kind.as_str())
+        ![LOCAL, REMOTE, ""].contains(&self.source.kind.as_str())
     }
 
     /// Something is plainly wrong with it.
