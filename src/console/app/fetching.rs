@@ -77,6 +77,9 @@ impl App {
         let is_ours = log.session == *session && log.next == from;
         let has_text = chunk.as_ref().is_ok_and(|chunk| !chunk.text.is_empty());
         let changed = is_ours && log.take_in(chunk);
+        if log.ended && log.is_tail() {
+            return changed;
+        }
         if log.ended && latest.is_some() && latest != log.run {
             log.next = None;
         }

@@ -37,6 +37,7 @@ fn title(log: &Log, theme: &Theme) -> Vec<Span<'static>> {
             (format!("line {} of {}", line + 1, log.lines.len()), theme.warn)
         }
         (None, _) if !log.ended => ("following".to_owned(), theme.good),
+        _ if log.is_tail() => ("its last lines, as of opening".to_owned(), theme.dim),
         _ => ("ended".to_owned(), theme.dim),
     };
     let search = match log.found {
@@ -44,7 +45,13 @@ fn title(log: &Log, theme: &Theme) -> Vec<Span<'static>> {
         Some(_) => Some((format!("/{}", log.query), theme.accent)),
         None => Some((format!("no match for {}", log.query), theme.bad)),
     };
-    let notes = log.run.iter().map(|run| (format!("run {run}"), theme.dim)).chain([state]).chain(search);
+    let notes = log
+        .run
+        .iter()
+        .filter(|run| !run.is_empty())
+        .map(|run| (format!("run {run}"), theme.dim))
+        .chain([state])
+        .chain(search);
     let notes = notes.flat_map(|(text, style)| [span(" · ", theme.dim), span(text, style)]);
     [span(&log.session.name, Style::new().bold())].into_iter().chain(notes).collect()
 }

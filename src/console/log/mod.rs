@@ -137,6 +137,11 @@ impl Log {
         self.rows.len().saturating_sub(self.height)
     }
 
+    /// Another system shows the end of its output in one piece, which names no run and can't be followed.
+    pub fn is_tail(&self) -> bool {
+        self.run.as_ref().is_some_and(String::is_empty)
+    }
+
     pub fn is_following(&self) -> bool {
         self.top.is_none()
     }

@@ -53,6 +53,14 @@ fn it_goes_on_with_the_next_run() {
 }
 
 #[test]
+fn another_systems_tail_is_read_once_and_its_live_run_is_not_called_ended() {
+    let mut console = Console::new();
+    *console.provider.output.lock().unwrap() = (String::new(), "thinking\n".into(), true);
+    console.press("/agent\nl").shows("thinking").shows("agent:main:ops · its last lines").hides("ended");
+    assert!(console.app.outbox.jobs.is_empty());
+}
+
+#[test]
 fn the_oldest_lines_are_forgotten() {
     Console::new().print(&numbered(0..23_000)).press("lg").shows("line 3000.").hides("line 2999.");
 }
