@@ -74,7 +74,7 @@ impl Motion {
     }
 }
 
-pub(super) struct Entry {
+pub(super) struct CommandEntry {
     pub command: Command,
     /// Its name in the config and the palette.
     pub name: &'static str,
@@ -83,11 +83,11 @@ pub(super) struct Entry {
     pub about: &'static str,
 }
 
-const fn entry(command: Command, name: &'static str, keys: &'static str, about: &'static str) -> Entry {
-    Entry { command, name, keys, about }
+const fn entry(command: Command, name: &'static str, keys: &'static str, about: &'static str) -> CommandEntry {
+    CommandEntry { command, name, keys, about }
 }
 
-pub(super) const GROUPS: &[(&str, &[Entry])] = {
+pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
     use Command::*;
     &[
         (
@@ -176,7 +176,7 @@ pub(super) const GROUPS: &[(&str, &[Entry])] = {
     ]
 };
 
-pub(super) fn entries() -> impl Iterator<Item = &'static Entry> {
+pub(super) fn entries() -> impl Iterator<Item = &'static CommandEntry> {
     GROUPS.iter().flat_map(|(_, entries)| *entries)
 }
 

@@ -13,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use super::Quit;
 use super::app::App;
-use super::jobs::{Lane, Reply, Worker};
+use super::calls::{CallResult, Caller, Lane};
 use super::terminal::{self, Screen};
 use crate::model::{Error, Result, Update};
 use crate::os;
@@ -49,7 +49,7 @@ async fn drive(
     let mut events = terminal::events()?;
     let (sender, mut updates) = mpsc::channel(64);
     let mut tasks =
-        Tasks::new(Worker { provider: provider.clone(), actor: app.options.user.clone(), folder: ".".into() });
+        Tasks::new(Caller { provider: provider.clone(), actor: app.options.user.clone(), folder: ".".into() });
     tasks.running.spawn(async move { provider.follow(sender).map(|()| None).await });
     let mut engine_stopped = pin!(engine_stopped.fuse());
     let mut ticks = interval(TICK);
@@ -107,20 +107,20 @@ fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a 
 
 /// The provider's calls in flight. Dropping this cancels them.
 struct Tasks {
-    worker: Worker,
-    running: JoinSet<Option<Reply>>,
+    caller: Caller,
+    running: JoinSet<Option<CallResult>>,
     latest: HashMap<Lane, AbortHandle>,
 }
 
 impl Tasks {
-    fn new(worker: Worker) -> Self {
-        Self { worker, running: JoinSet::new(), latest: HashMap::new() }
+    fn new(caller: Caller) -> Self {
+        Self { caller, running: JoinSet::new(), latest: HashMap::new() }
     }
 
     fn start(&mut self, app: &mut App) {
-        for job in app.outbox.jobs.drain(..) {
-            let lane = job.lane();
-            let task = self.running.spawn(self.worker.clone().perform(job).map(Some));
+        for call in app.outbox.calls.drain(..) {
+            let lane = call.lane();
+            let task = self.running.spawn(self.caller.clone().perform(call).map(Some));
             if let Some(superseded) = lane.and_then(|lane| self.latest.insert(lane, task)) {
                 superseded.abort();
             }

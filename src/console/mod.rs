@@ -1,12 +1,12 @@
 //! The terminal console.
 //!
-//! `app` holds the state and does no I/O: input and replies go in, `jobs` come out. `draw` paints it.
+//! `app` holds the state and does no I/O: input and replies go in, `calls` come out. `draw` paints it.
 
 mod app;
+mod calls;
 mod commands;
 mod draw;
 mod event_loop;
-mod jobs;
 mod keymap;
 mod log;
 mod rows;

@@ -25,7 +25,7 @@ pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()
     os::replace_file(&folder.path().join("config.toml"), b"discover = false\n")
         .map_err(Error::doing("can't make a scratch home"))?;
     let engine = Host::start_in(home.clone(), true, Vec::new())?;
-    let stage = scenes::Stage {
+    let stage = scenes::DemoStage {
         engine: Connection::local(&home)?.acting_as("demo"),
         gateway: Client::to(home.clone())?,
         home: home.clone(),

@@ -16,13 +16,13 @@ use crate::os;
 const PRELUDE: &str = r#"alive() { kill -0 "$DEMO" 2>/dev/null; }; hang() { while alive; do sleep 1; done; }; "#;
 const BEAT: Duration = Duration::from_secs(1);
 
-pub(super) struct Stage {
+pub(super) struct DemoStage {
     pub engine: Connection,
     pub gateway: Client,
     pub home: Home,
 }
 
-impl Stage {
+impl DemoStage {
     pub async fn play(&self) -> Result<Infallible> {
         self.retention().await?;
         self.silent_run().await?;

@@ -11,7 +11,7 @@ const COLUMNS: &str = "kind,source,name,state,reason,session,run,pid,age_ms,quie
                        fired,skipped_duplicates,skip_streak,missed,next_at,backlog,at,note";
 
 /// The cells that a line has, by column.
-type Cells = Vec<(&'static str, Option<String>)>;
+type NamedCells = Vec<(&'static str, Option<String>)>;
 
 pub(super) fn render(snapshot: &Snapshot) -> String {
     let lines = (snapshot.sessions.iter().map(session))
@@ -45,11 +45,11 @@ fn cell(value: impl Display) -> Option<String> {
     Some(value.to_string())
 }
 
-fn line(kind: &str, source: &str, name: &str, rest: impl Into<Cells>) -> Cells {
+fn line(kind: &str, source: &str, name: &str, rest: impl Into<NamedCells>) -> NamedCells {
     [vec![("kind", cell(kind)), ("source", cell(source)), ("name", cell(name))], rest.into()].concat()
 }
 
-fn session(row: &SessionRow) -> Cells {
+fn session(row: &SessionRow) -> NamedCells {
     let run = row.run.as_deref();
     let rest = [
         ("state", cell(row.state)),
@@ -64,7 +64,7 @@ fn session(row: &SessionRow) -> Cells {
     line("session", &row.source, &row.name, rest)
 }
 
-fn reminder(row: &ReminderRow) -> Cells {
+fn reminder(row: &ReminderRow) -> NamedCells {
     let rest = [
         ("state", cell(row.state())),
         ("session", row.session.clone()),
@@ -80,7 +80,7 @@ fn reminder(row: &ReminderRow) -> Cells {
     line("reminder", &row.source, &row.name, rest)
 }
 
-fn lock(row: &LockRow) -> Cells {
+fn lock(row: &LockRow) -> NamedCells {
     let rest = [
         ("state", cell(row.state)),
         ("session", row.session.clone()),
@@ -95,7 +95,7 @@ fn lock(row: &LockRow) -> Cells {
     line("lock", &row.source, &row.name, rest)
 }
 
-fn watcher(row: &WatcherRow) -> Cells {
+fn watcher(row: &WatcherRow) -> NamedCells {
     let rest = [
         ("state", cell(row.state)),
         ("session", cell(&row.session)),
@@ -106,12 +106,12 @@ fn watcher(row: &WatcherRow) -> Cells {
     line("watcher", &row.source, &row.session, rest)
 }
 
-fn source(row: &SourceRow) -> Cells {
+fn source(row: &SourceRow) -> NamedCells {
     let rest = [("state", cell(row.state())), ("at", row.read_at.and_then(cell)), ("note", cell(row.problems()))];
     line("source", &row.name, &row.name, rest)
 }
 
-fn event(row: &Event) -> Cells {
+fn event(row: &Event) -> NamedCells {
     let rest = [
         ("reason", row.cause.clone()),
         ("session", row.session.clone()),

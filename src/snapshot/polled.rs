@@ -19,21 +19,21 @@ const READ_EVERY: Duration = Duration::from_secs(2);
 const READ_PATIENCE: Duration = Duration::from_secs(10);
 const ACTION_PATIENCE: Duration = Duration::from_secs(120);
 
-type Work = Box<dyn FnOnce(&mut dyn Source) + Send>;
-type Worker = blocking::Sender<Work>;
+type AdapterCall = Box<dyn FnOnce(&mut dyn Source) + Send>;
+type AdapterQueue = blocking::Sender<AdapterCall>;
 
 pub(super) struct Polled {
     name: String,
     kind: String,
     /// Started on first use, since most commands never look at other systems.
-    worker: LazyLock<Worker, Box<dyn FnOnce() -> Worker + Send>>,
+    worker: LazyLock<AdapterQueue, Box<dyn FnOnce() -> AdapterQueue + Send>>,
     acted: Notify,
 }
 
 impl Polled {
     pub fn new(name: String, kind: String, open: impl FnOnce() -> Box<dyn Source> + Send + 'static) -> Self {
         let start = move || {
-            let (worker, queue) = blocking::channel::<Work>();
+            let (worker, queue) = blocking::channel::<AdapterCall>();
             // If the thread can't start, the queue is dropped and every call says so.
             let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
                 let mut source = open();

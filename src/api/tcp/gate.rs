@@ -13,7 +13,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::tokens::{Access, Stored, Tokens};
+use super::tokens::{Access, StoredToken, Tokens};
 use crate::api::extract::Authenticated;
 use crate::api::wire;
 use crate::model::{Error, Result};
@@ -27,7 +27,7 @@ pub(super) struct Gate {
     tokens: Tokens,
     router: Router,
     /// That of the latest request that was let in.
-    shown: Arc<Mutex<Option<Stored>>>,
+    shown: Arc<Mutex<Option<StoredToken>>>,
 }
 
 impl Gate {
@@ -35,7 +35,7 @@ impl Gate {
         Self { tokens, router, shown: Arc::default() }
     }
 
-    pub fn token(&self) -> Option<Stored> {
+    pub fn token(&self) -> Option<StoredToken> {
         self.shown.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
@@ -76,7 +76,7 @@ impl Gate {
         TowerToHyperService::new(self.router).call(request).await
     }
 
-    fn identify(&self, request: &Request<Incoming>) -> Result<Stored> {
+    fn identify(&self, request: &Request<Incoming>) -> Result<StoredToken> {
         let secret = request.headers().get(header::AUTHORIZATION).and_then(bearer).ok_or_else(|| {
             Error::forbidden("a token is needed: send it as `Authorization: Bearer`; `unstuck token add` makes one")
         })?;

@@ -43,7 +43,7 @@ pub(crate) struct Bearer {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct StoredToken {
     #[serde(flatten)]
     pub bearer: Bearer,
     sha256: String,
@@ -68,7 +68,7 @@ impl Tokens {
         let write = || {
             os::create_private_dir(&self.0)?;
             let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
-            draft.write_all(&serde_json::to_vec(&Stored { bearer, sha256: hash(&secret) })?)?;
+            draft.write_all(&serde_json::to_vec(&StoredToken { bearer, sha256: hash(&secret) })?)?;
             draft.as_file().sync_all()?;
             draft.persist_noclobber(&file).map_err(|failure| failure.error)
         };
@@ -93,13 +93,13 @@ impl Tokens {
         Ok(self.files()?.into_iter().map(|file| read(file).map(|stored| stored.bearer)).collect())
     }
 
-    pub(super) fn find(&self, secret: &str) -> Result<Option<Stored>> {
+    pub(super) fn find(&self, secret: &str) -> Result<Option<StoredToken>> {
         // The time that comparing hashes takes says nothing about a secret.
         let wanted = hash(secret);
         Ok(self.files()?.into_iter().flat_map(read).find(|stored| stored.sha256 == wanted))
     }
 
-    pub(super) fn still_has(&self, token: &Stored) -> bool {
+    pub(super) fn still_has(&self, token: &StoredToken) -> bool {
         self.file(&token.bearer.name).and_then(read).is_ok_and(|stored| stored == *token)
     }
 
@@ -125,10 +125,10 @@ impl Tokens {
     }
 }
 
-fn read(file: PathBuf) -> Result<Stored> {
+fn read(file: PathBuf) -> Result<StoredToken> {
     let unusable = || format!("{} lets nobody in", file.display());
     let bytes = std::fs::read(&file).map_err(Error::doing(unusable()))?;
-    let stored: Stored = serde_json::from_slice(&bytes).map_err(Error::doing(unusable()))?;
+    let stored: StoredToken = serde_json::from_slice(&bytes).map_err(Error::doing(unusable()))?;
     // A copy under another name would outlive the removal of the token that it names.
     match file.file_stem().is_some_and(|stem| *stem == *stored.bearer.name) {
         true => Ok(stored),

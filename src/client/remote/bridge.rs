@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::protocol::{self, Ask, Json, Question, Reply, json};
+use super::protocol::{self, Ask, BridgeReply, Json, Question, json};
 use crate::api::{Connection, PULSE, wire};
 use crate::client::{RESTART_PATIENCE, ensure_engine};
 use crate::home::Home;
@@ -32,7 +32,7 @@ pub(crate) struct Bridge {
 impl Bridge {
     /// Returns once the other end has gone.
     pub async fn serve(&self) {
-        let (replies, mut outbox) = mpsc::channel::<Reply>(BUFFERED_LINES);
+        let (replies, mut outbox) = mpsc::channel::<BridgeReply>(BUFFERED_LINES);
         let write = async {
             // The first line end parts us from anything that the shell has printed.
             let (mut output, mut line) = (tokio::io::stdout(), "\n".to_owned());
@@ -56,8 +56,8 @@ impl Bridge {
         };
     }
 
-    async fn reply(&self, Question { id, ask }: Question, replies: &mpsc::Sender<Reply>) {
-        let send = async |answer| drop(replies.send(Reply { to: id, answer }).await);
+    async fn reply(&self, Question { id, ask }: Question, replies: &mpsc::Sender<BridgeReply>) {
+        let send = async |answer| drop(replies.send(BridgeReply { to: id, answer }).await);
         if let Some(ask) = ask {
             return send(self.answer(&ask).await).await;
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::link::{Feed, Link};
+use super::link::{BoxLink, Feed};
 use super::{PATIENCE, Remote, no_answer};
 use crate::model::{Change, Error, ErrorKind, Result, Update};
 
@@ -17,15 +17,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Many refused logins in a short time get an address banned.
 const LONGEST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(120);
 
-pub(super) struct Follower<'a> {
+pub(super) struct BoxFollower<'a> {
     remote: &'a Remote,
-    link: &'a Link,
+    link: &'a BoxLink,
     updates: &'a mpsc::Sender<Update>,
     is_away: bool,
 }
 
-impl<'a> Follower<'a> {
-    pub fn new(remote: &'a Remote, link: &'a Link, updates: &'a mpsc::Sender<Update>) -> Self {
+impl<'a> BoxFollower<'a> {
+    pub fn new(remote: &'a Remote, link: &'a BoxLink, updates: &'a mpsc::Sender<Update>) -> Self {
         Self { remote, link, updates, is_away: false }
     }
 

@@ -16,14 +16,14 @@ pub(super) const TOKEN_VARIABLE: &str = "UNSTUCK_TOKEN";
 /// Less than the time for which an engine keeps an idle connection.
 const KEEP_IDLE: Duration = Duration::from_secs(5);
 
-pub(super) struct Http {
+pub(super) struct HttpLink {
     url: Url,
     token_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,
     connection: Mutex<Option<Connection>>,
 }
 
-impl Http {
+impl HttpLink {
     pub fn new(url: Url, entry: &SourceEntry) -> Self {
         Self { url, token_file: entry.token_file.clone(), ca_file: entry.ca_file.clone(), connection: Mutex::default() }
     }

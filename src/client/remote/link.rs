@@ -1,16 +1,16 @@
 //! The two ways to a box, behind one face.
 
 use super::address;
-use super::http::Http;
+use super::http::HttpLink;
 use super::protocol::{Ask, Json};
-use super::ssh::{Replies, Ssh};
+use super::ssh::{Replies, SshLink};
 use crate::api::{Updates, lenient};
 use crate::config::SourceEntry;
 use crate::model::{Result, Update};
 
-pub(super) enum Link {
-    Ssh(Ssh),
-    Http(Http),
+pub(super) enum BoxLink {
+    Ssh(SshLink),
+    Http(HttpLink),
 }
 
 pub(super) enum Feed {
@@ -18,13 +18,13 @@ pub(super) enum Feed {
     Http(Updates),
 }
 
-impl Link {
+impl BoxLink {
     /// Nothing is started, read or sent yet.
     pub fn to(entry: &SourceEntry) -> Result<Self> {
         let place = entry.url.as_deref().unwrap_or_default();
         Ok(match address::is_url(place) {
-            true => Self::Http(Http::new(address::url(place, entry.insecure)?, entry)),
-            false => Self::Ssh(Ssh::new(address::ssh_arguments(place, entry.program.as_deref())?)),
+            true => Self::Http(HttpLink::new(address::url(place, entry.insecure)?, entry)),
+            false => Self::Ssh(SshLink::new(address::ssh_arguments(place, entry.program.as_deref())?)),
         })
     }
 

@@ -27,8 +27,8 @@ use crate::model::{
 };
 use crate::os;
 use crate::snapshot::Provider;
-use follow::Follower;
-use link::Link;
+use follow::BoxFollower;
+use link::BoxLink;
 use mirror::Mirror;
 use naming::Naming;
 use protocol::Ask;
@@ -45,14 +45,14 @@ fn no_answer() -> Error {
 
 pub(crate) struct Remote {
     naming: Naming,
-    link: Result<Link>,
+    link: Result<BoxLink>,
     mirror: Mutex<Mirror>,
 }
 
 impl Remote {
     /// Nothing is sent yet. What is wrong with the entry shows in the source's row.
     pub fn new(entry: SourceEntry) -> Self {
-        let link = Link::to(&entry);
+        let link = BoxLink::to(&entry);
         Self {
             naming: Naming { name: entry.name, location: entry.url.filter(|_| link.is_ok()) },
             link,
@@ -64,7 +64,7 @@ impl Remote {
         self.mirror.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn link(&self) -> Result<&Link> {
+    fn link(&self) -> Result<&BoxLink> {
         self.link.as_ref().map_err(Error::clone)
     }
 
@@ -136,7 +136,7 @@ impl Provider for Remote {
         Box::pin(async move {
             match &self.link {
                 Ok(link) => tokio::select! {
-                    () = Follower::new(self, link, &updates).run() => {}
+                    () = BoxFollower::new(self, link, &updates).run() => {}
                     () = updates.closed() => link.hang_up(),
                 },
                 Err(error) => {

@@ -64,7 +64,7 @@ pub(super) struct Question {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Reply {
+pub(super) struct BridgeReply {
     pub to: u64,
     pub answer: Result<Json>,
 }

@@ -11,7 +11,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use super::protocol::{self, Ask, Json, Question, Reply};
+use super::protocol::{self, Ask, BridgeReply, Json, Question};
 use crate::api::MAX_UPDATE_BYTES;
 use crate::model::{Error, Result, text};
 use crate::os::Tether;
@@ -23,23 +23,23 @@ const ERROR_COLUMNS: usize = 400;
 /// How long ssh has to say why, once its output has ended.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
-type Listener = mpsc::Sender<Result<Json>>;
-type Asked = (Option<Json>, Listener);
+type ReplySender = mpsc::Sender<Result<Json>>;
+type Asked = (Option<Json>, ReplySender);
 
-pub(super) struct Ssh {
+pub(super) struct SshLink {
     arguments: Vec<String>,
     login: Mutex<Option<Arc<Login>>>,
 }
 
 struct Login {
     questions: mpsc::UnboundedSender<Asked>,
-    state: Arc<State>,
+    state: Arc<LoginState>,
     task: AbortHandle,
 }
 
 #[derive(Default)]
-struct State {
-    listeners: Mutex<HashMap<u64, Listener>>,
+struct LoginState {
+    listeners: Mutex<HashMap<u64, ReplySender>>,
     /// How much of the next line has come.
     partial: AtomicUsize,
     ended: OnceLock<Error>,
@@ -69,7 +69,7 @@ impl Replies {
     }
 }
 
-impl Ssh {
+impl SshLink {
     pub fn new(arguments: Vec<String>) -> Self {
         Self { arguments, login: Mutex::default() }
     }
@@ -98,7 +98,7 @@ impl Ssh {
         command.args(&self.arguments).env("SSH_ASKPASS_REQUIRE", "never").env_remove(super::http::TOKEN_VARIABLE);
         let (process, input, output, errors) =
             Tether::spawn(&mut command).map_err(|cause| Error::unavailable(format!("can't run ssh: {cause}")))?;
-        let ((questions, mut asked), state) = (mpsc::unbounded_channel(), Arc::<State>::default());
+        let ((questions, mut asked), state) = (mpsc::unbounded_channel(), Arc::<LoginState>::default());
         let shared = state.clone();
         let task = tokio::spawn(async move {
             let (_process, mut said) = (process, Vec::new());
@@ -123,8 +123,8 @@ impl Ssh {
 }
 
 /// Both directions end in an error, which is `None` where ssh itself knows the cause.
-impl State {
-    fn listeners(&self) -> std::sync::MutexGuard<'_, HashMap<u64, Listener>> {
+impl LoginState {
+    fn listeners(&self) -> std::sync::MutexGuard<'_, HashMap<u64, ReplySender>> {
         self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -154,7 +154,7 @@ impl State {
             }
             // Any other line is something that the far user's shell prints as it starts.
             if line.ends_with(b"\n")
-                && let Ok(Reply { to, answer }) = serde_json::from_slice(&std::mem::take(&mut line))
+                && let Ok(BridgeReply { to, answer }) = serde_json::from_slice(&std::mem::take(&mut line))
             {
                 let listener = self.listeners().get(&to).cloned();
                 if let Some(listener) = listener {

@@ -2,9 +2,9 @@
 
 use super::intent::{Extra, order};
 use super::{App, Modal, Purpose, Tone};
+use crate::console::calls::{ActionOrder, ProposalId, ProviderCall};
 use crate::console::commands::{Command, Deed};
-use crate::console::jobs::{AskId, Job, Order};
-use crate::console::rows::{Subject, Trouble};
+use crate::console::rows::{RowInContext, Trouble};
 use crate::model::{Action, Awake, Done, Millis, Preview, Result, RunId, Verb, text};
 
 /// A healthy row that slid under the cursor this recently may not be the one that was meant.
@@ -13,10 +13,10 @@ const DOUBT: Millis = Millis(700);
 const HOLD: Millis = Millis::secs(5);
 
 /// One preview of one or several rows.
-pub(in crate::console) struct Ask {
-    id: AskId,
+pub(in crate::console) struct Proposal {
+    id: ProposalId,
     pub deed: Deed,
-    orders: Vec<Order>,
+    orders: Vec<ActionOrder>,
     /// What was wrong with the targets when the key was pressed.
     pub(super) grounds: Vec<Trouble>,
     /// One for each order, once they have arrived.
@@ -29,15 +29,15 @@ pub(in crate::console) struct Ask {
     confirmed_at: Option<Awake>,
 }
 
-impl Ask {
+impl Proposal {
     pub fn is_single(&self) -> bool {
         self.orders.len() == 1 && self.left_out.is_empty()
     }
 
-    fn chosen(&self, choice: usize) -> Vec<Order> {
+    fn chosen(&self, choice: usize) -> Vec<ActionOrder> {
         let pairs = self.orders.iter().zip(self.previews.iter().flatten());
-        let pick = |(order, preview): (&Order, &Result<Preview>)| {
-            Some(Order {
+        let pick = |(order, preview): (&ActionOrder, &Result<Preview>)| {
+            Some(ActionOrder {
                 source: order.source.clone(),
                 action: preview.as_ref().ok()?.choices.get(choice)?.action.clone(),
             })
@@ -80,12 +80,12 @@ impl App {
                 self.act(orders);
             }
             Deed::Extend | Deed::Limit if possible => self.prompt(Purpose::Value { deed, subjects }),
-            _ => self.ask(deed, &subjects, &Extra::None),
+            _ => self.propose(deed, &subjects, &Extra::None),
         }
     }
 
     /// The marked rows, or else the selected one.
-    fn targets(&self) -> Vec<Subject> {
+    fn targets(&self) -> Vec<RowInContext> {
         let marks = &self.listing().marks;
         if marks.is_empty() || !self.shows_table() {
             return self.subject().into_iter().collect();
@@ -93,7 +93,7 @@ impl App {
         marks.iter().filter_map(|key| self.subject_of(self.view, key)).collect()
     }
 
-    pub(super) fn ask(&mut self, deed: Deed, subjects: &[Subject], extra: &Extra) {
+    pub(super) fn propose(&mut self, deed: Deed, subjects: &[RowInContext], extra: &Extra) {
         let (mut orders, mut grounds, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for subject in subjects {
             match order(deed, subject, extra) {
@@ -110,12 +110,12 @@ impl App {
             return self.say_all(Tone::Note, left_out);
         }
         let in_doubt = self.shifted_at.is_some_and(|at| self.now.awake.since(at) < DOUBT)
-            && !subjects.iter().all(Subject::is_troubled);
+            && !subjects.iter().all(RowInContext::is_troubled);
         let deaf_until = self.now.awake + if in_doubt { DOUBT } else { Millis(0) };
-        self.latest_ask.0 += 1;
-        self.outbox.jobs.push(Job::Preview(self.latest_ask, orders.clone()));
-        let ask = Ask {
-            id: self.latest_ask,
+        self.latest_proposal.0 += 1;
+        self.outbox.calls.push(ProviderCall::Preview(self.latest_proposal, orders.clone()));
+        let proposal = Proposal {
+            id: self.latest_proposal,
             deed,
             orders,
             grounds,
@@ -125,100 +125,106 @@ impl App {
             confirmed_at: None,
         };
         // These seldom ask for a confirmation, so the next key should not cancel them.
-        if ask.is_single() && matches!(deed, Deed::Extend | Deed::Limit | Deed::Pause | Deed::Unarchive) {
-            self.await_off_screen(ask);
+        if proposal.is_single() && matches!(deed, Deed::Extend | Deed::Limit | Deed::Pause | Deed::Unarchive) {
+            self.await_off_screen(proposal);
         } else {
-            self.modal = Some(Modal::Confirm(ask));
+            self.modal = Some(Modal::Confirm(proposal));
         }
     }
 
-    fn await_off_screen(&mut self, ask: Ask) {
-        self.say(Tone::Busy, format!("{}: asking the source…", Command::Act(ask.deed).name()));
-        self.asks.push(ask);
+    fn await_off_screen(&mut self, proposal: Proposal) {
+        self.say(Tone::Busy, format!("{}: asking the source…", Command::Act(proposal.deed).name()));
+        self.proposals.push(proposal);
     }
 
-    pub(super) fn answer(&mut self, mut ask: Ask, answer: Option<Command>) {
+    pub(super) fn answer(&mut self, mut proposal: Proposal, answer: Option<Command>) {
         match answer {
-            Some(Command::Choose(_)) if self.now.awake < ask.deaf_until => {
+            Some(Command::Choose(_)) if self.now.awake < proposal.deaf_until => {
                 self.say(Tone::Note, "this had only just changed: check the target, then confirm again");
-                self.modal = Some(Modal::Confirm(ask));
+                self.modal = Some(Modal::Confirm(proposal));
             }
-            Some(Command::Choose(0)) if ask.previews.is_none() => {
-                ask.confirmed_at = Some(self.now.awake);
-                self.await_off_screen(ask);
+            Some(Command::Choose(0)) if proposal.previews.is_none() => {
+                proposal.confirmed_at = Some(self.now.awake);
+                self.await_off_screen(proposal);
             }
-            Some(Command::Choose(choice)) if !ask.chosen(choice).is_empty() && (choice == 0 || ask.is_single()) => {
-                self.carry_out(&ask, choice);
+            Some(Command::Choose(choice))
+                if !proposal.chosen(choice).is_empty() && (choice == 0 || proposal.is_single()) =>
+            {
+                self.carry_out(&proposal, choice);
             }
             _ => self.say(Tone::Note, "cancelled; nothing was changed"),
         }
     }
 
-    pub(super) fn on_previews(&mut self, id: AskId, previews: Vec<Result<Preview>>) {
-        let on_screen = self.modal.take_if(|modal| matches!(modal, Modal::Confirm(ask) if ask.id == id));
-        let mut ask = match (on_screen, self.asks.iter().position(|ask| ask.id == id)) {
-            (Some(Modal::Confirm(ask)), _) => ask,
-            (_, Some(at)) => self.asks.remove(at),
+    pub(super) fn on_previews(&mut self, id: ProposalId, previews: Vec<Result<Preview>>) {
+        let on_screen = self.modal.take_if(|modal| matches!(modal, Modal::Confirm(proposal) if proposal.id == id));
+        let mut proposal = match (on_screen, self.proposals.iter().position(|proposal| proposal.id == id)) {
+            (Some(Modal::Confirm(proposal)), _) => proposal,
+            (_, Some(at)) => self.proposals.remove(at),
             _ => return,
         };
         if previews.iter().all(Result::is_err) {
             let causes = previews.into_iter().filter_map(Result::err).map(|cause| cause.message);
             return self.say_all(Tone::Failed, causes.collect());
         }
-        let is_harmless = ask.is_single() && previews.iter().flatten().all(|preview| !preview.needs_confirmation);
-        ask.previews = Some(previews);
-        let is_confirmed = ask.confirmed_at.is_some_and(|at| self.now.awake.since(at) <= HOLD) && ask.is_on_target();
+        let is_harmless = proposal.is_single() && previews.iter().flatten().all(|preview| !preview.needs_confirmation);
+        proposal.previews = Some(previews);
+        let is_confirmed =
+            proposal.confirmed_at.is_some_and(|at| self.now.awake.since(at) <= HOLD) && proposal.is_on_target();
         if is_harmless || is_confirmed {
-            self.carry_out(&ask, 0);
+            self.carry_out(&proposal, 0);
         } else if self.modal.is_some() {
-            self.say(Tone::Note, format!("{} was not confirmed; nothing was changed", Command::Act(ask.deed).name()));
+            self.say(
+                Tone::Note,
+                format!("{} was not confirmed; nothing was changed", Command::Act(proposal.deed).name()),
+            );
         } else {
             // A second, impatient confirmation was typed for the old question.
-            if ask.confirmed_at.is_some() || !ask.is_on_target() {
-                ask.deaf_until = self.now.awake + DOUBT;
+            if proposal.confirmed_at.is_some() || !proposal.is_on_target() {
+                proposal.deaf_until = self.now.awake + DOUBT;
             }
             self.message.take_if(|message| message.tone == Tone::Busy);
-            self.modal = Some(Modal::Confirm(ask));
+            self.modal = Some(Modal::Confirm(proposal));
         }
     }
 
-    fn carry_out(&mut self, ask: &Ask, choice: usize) {
+    fn carry_out(&mut self, proposal: &Proposal, choice: usize) {
         if self.shows_table() {
             self.listing_mut().marks.clear();
         }
-        self.act(ask.chosen(choice));
-        if let Some([Ok(preview)]) = ask.previews.as_deref() {
+        self.act(proposal.chosen(choice));
+        if let Some([Ok(preview)]) = proposal.previews.as_deref() {
             self.say(Tone::Busy, format!("{}…", preview.title));
         }
     }
 
-    fn act(&mut self, orders: Vec<Order>) {
+    fn act(&mut self, orders: Vec<ActionOrder>) {
         self.say(Tone::Busy, format!("acting on {}…", text::count(orders.len(), "row")));
         self.under_way += 1;
-        self.outbox.jobs.push(Job::Act(orders));
+        self.outbox.calls.push(ProviderCall::Act(orders));
     }
 
     /// Opening a session is looking at it.
     pub(super) fn mark_seen(&mut self) {
-        let Some(Subject { session: Some(session), source, .. }) = self.subject() else { return };
+        let Some(RowInContext { session: Some(session), source, .. }) = self.subject() else { return };
         if session.unseen && !self.options.read_only && !source.cannot.contains_key(Verb::MarkSeen.as_str()) {
             self.under_way += 1;
             let action = Action::MarkSeen { session: session.name };
-            self.outbox.jobs.push(Job::Act(vec![Order { source: source.name, action }]));
+            self.outbox.calls.push(ProviderCall::Act(vec![ActionOrder { source: source.name, action }]));
         }
     }
 
-    pub(super) fn on_acted(&mut self, results: Vec<(Order, Result<Done>)>) {
+    pub(super) fn on_acted(&mut self, results: Vec<(ActionOrder, Result<Done>)>) {
         self.under_way = self.under_way.saturating_sub(1);
         let total = results.len();
         let (mut done, mut warnings, mut failures, mut undo) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (Order { source, action }, result) in results {
+        for (ActionOrder { source, action }, result) in results {
             match (action, result) {
                 (Action::MarkSeen { .. }, Ok(_)) => return,
                 (_, Err(cause)) => failures.push(cause.message),
                 (action, Ok(result)) => {
                     if let Action::Archive { session, .. } = action {
-                        undo.push(Order { source, action: Action::Unarchive { session } });
+                        undo.push(ActionOrder { source, action: Action::Unarchive { session } });
                     }
                     done.push(result.message);
                     warnings.extend(result.warnings);

@@ -1,9 +1,9 @@
 //! Keeps the detail of the selected session, and the open log, current.
 
 use super::{App, Tone};
-use crate::console::jobs::Job;
-use crate::console::log::Log;
-use crate::console::rows::{Key, Subject};
+use crate::console::calls::ProviderCall;
+use crate::console::log::LogView;
+use crate::console::rows::{Key, RowInContext};
 use crate::model::{Awake, Detail, LogChunk, LogCursor, Millis, Result, SessionRow};
 
 const DETAIL_PACE: Millis = Millis(1900);
@@ -27,7 +27,7 @@ fn runs(session: &SessionRow) -> [Option<String>; 2] {
 
 impl App {
     /// Asks for the session's detail if what we have is of another session, or may be out of date.
-    pub fn fetch_detail(&mut self, subject: &Subject) {
+    pub fn fetch_detail(&mut self, subject: &RowInContext) {
         let (Some(row), Some(session)) = (&subject.session, subject.session_key()) else { return };
         if self.options.as_of.is_some() {
             return;
@@ -41,12 +41,12 @@ impl App {
         self.fetched = if known.as_ref().is_some_and(is_current) {
             known
         } else {
-            self.outbox.jobs.push(Job::Detail(session.clone()));
+            self.outbox.calls.push(ProviderCall::Detail(session.clone()));
             Some(Fetched { session, runs: runs(row), answered_at: None, detail: known.and_then(|known| known.detail) })
         };
     }
 
-    pub fn detail(&self, subject: &Subject) -> Option<&Result<Box<Detail>>> {
+    pub fn detail(&self, subject: &RowInContext) -> Option<&Result<Box<Detail>>> {
         self.fetched.as_ref().filter(|known| Some(&known.session) == subject.session_key().as_ref())?.detail.as_ref()
     }
 
@@ -63,8 +63,8 @@ impl App {
         match self.subject().and_then(|subject| subject.session_key()) {
             _ if self.log.is_some() => {}
             Some(session) => {
-                self.outbox.jobs.push(Job::Log { session: session.clone(), from: None, after: Millis(0) });
-                self.log = Some(Log::new(session));
+                self.outbox.calls.push(ProviderCall::Log { session: session.clone(), from: None, after: Millis(0) });
+                self.log = Some(LogView::new(session));
                 self.mark_seen();
             }
             None => self.say(Tone::Note, "this row has no session, so it has no log"),
@@ -88,7 +88,7 @@ impl App {
             None if !log.ended => LOG_PACE,
             _ => LOG_RETRY,
         };
-        self.outbox.jobs.push(Job::Log { session: log.session.clone(), from: log.next.clone(), after });
+        self.outbox.calls.push(ProviderCall::Log { session: log.session.clone(), from: log.next.clone(), after });
         changed
     }
 }

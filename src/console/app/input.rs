@@ -2,9 +2,9 @@
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::{App, Modal, Page, Purpose, Tone};
+use super::{App, Modal, Purpose, RowPage, Tone};
+use crate::console::calls::ProviderCall;
 use crate::console::commands::{Command, Motion};
-use crate::console::jobs::Job;
 use crate::console::keymap::Chord;
 use crate::console::rows::{Filter, View};
 use crate::console::{Backing, Quit};
@@ -48,7 +48,7 @@ impl App {
     fn dispatch(&mut self, key: KeyEvent, command: Option<Command>) {
         self.message.take_if(|message| message.tone != Tone::Busy);
         match (self.modal.take(), command) {
-            (Some(Modal::Confirm(ask)), _) => self.answer(ask, self.keymap.command(key.into(), true)),
+            (Some(Modal::Confirm(proposal)), _) => self.answer(proposal, self.keymap.command(key.into(), true)),
             (Some(Modal::Withdrawn { why, .. }), _) => self.say(Tone::Note, why),
             (Some(Modal::Prompt(prompt)), _) => self.edit(prompt, key),
             (Some(Modal::Help { scroll }), Some(Command::Move(motion))) => {
@@ -96,7 +96,7 @@ impl App {
             Command::PreviousView => self.show(self.view.previous()),
             Command::Export(format) => {
                 self.under_way += 1;
-                self.outbox.jobs.push(Job::Export(format));
+                self.outbox.calls.push(ProviderCall::Export(format));
                 self.say(Tone::Busy, "exporting…");
             }
             Command::Open if self.page.is_some() => self.open_log(),
@@ -158,13 +158,13 @@ impl App {
         let Some(key) = self.listing().selected().cloned().filter(|_| self.log.is_none()) else { return };
         let listing = self.listing_mut();
         listing.select(listing.cursor());
-        self.page = Some(Page { key, scroll: 0 });
+        self.page = Some(RowPage { key, scroll: 0 });
         self.mark_seen();
     }
 
     fn back(&mut self) {
-        if !self.asks.is_empty() {
-            self.asks.clear();
+        if !self.proposals.is_empty() {
+            self.proposals.clear();
             return self.say(Tone::Note, "cancelled");
         }
         if self.log.take().is_some() || self.page.take().is_some() {

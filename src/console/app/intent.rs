@@ -1,9 +1,9 @@
 //! Which action a key means on a row, or why it means none.
 
 use super::App;
+use crate::console::calls::ActionOrder;
 use crate::console::commands::Deed;
-use crate::console::jobs::Order;
-use crate::console::rows::{Focus, Subject};
+use crate::console::rows::{Focus, RowInContext};
 use crate::console::unknown_word;
 use crate::model::{Action, Error, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
 
@@ -18,7 +18,7 @@ pub(super) enum Extra {
 
 impl App {
     /// The word for what the key would do to the row, and whether it can.
-    pub fn hint(&self, deed: Deed, subject: Option<&Subject>) -> (Option<&'static str>, bool) {
+    pub fn hint(&self, deed: Deed, subject: Option<&RowInContext>) -> (Option<&'static str>, bool) {
         let Some(subject) = subject else { return (None, false) };
         let word = match verb(deed, subject) {
             Verb::StopWatcher => Some("stop"),
@@ -30,7 +30,7 @@ impl App {
     }
 }
 
-fn verb(deed: Deed, subject: &Subject) -> Verb {
+fn verb(deed: Deed, subject: &RowInContext) -> Verb {
     let pause_or_resume = |paused| if paused { Verb::Resume } else { Verb::Pause };
     match (deed, &subject.focus) {
         (Deed::Terminate, Focus::Watcher(_)) => Verb::StopWatcher,
@@ -50,7 +50,7 @@ fn verb(deed: Deed, subject: &Subject) -> Verb {
 }
 
 /// It names the run or the lease that the row shows, so that it can reach no other.
-pub(super) fn order(deed: Deed, subject: &Subject, extra: &Extra) -> Result<Order> {
+pub(super) fn order(deed: Deed, subject: &RowInContext, extra: &Extra) -> Result<ActionOrder> {
     let verb = verb(deed, subject);
     if let Some(why) = subject.source.cannot.get(verb.as_str()) {
         return Err(Error::refused(format!("{}: {why}", subject.source.name)));
@@ -71,10 +71,10 @@ pub(super) fn order(deed: Deed, subject: &Subject, extra: &Extra) -> Result<Orde
         (Verb::Resume, _) => Action::Resume { reminder: reminder(subject)? },
         _ => on_session(verb, subject, extra)?,
     };
-    Ok(Order { source: subject.source.name.clone(), action })
+    Ok(ActionOrder { source: subject.source.name.clone(), action })
 }
 
-fn on_session(verb: Verb, subject: &Subject, extra: &Extra) -> Result<Action> {
+fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Action> {
     // A reminder of another system can name a session that has no row.
     let unlisted = if let Focus::Reminder(row) = &subject.focus { row.session.as_ref() } else { None };
     let session = subject.session.as_ref().map(|row| &row.name).or(unlisted);
@@ -101,7 +101,7 @@ fn on_session(verb: Verb, subject: &Subject, extra: &Extra) -> Result<Action> {
     })
 }
 
-fn reminder(subject: &Subject) -> Result<String> {
+fn reminder(subject: &RowInContext) -> Result<String> {
     match (&subject.focus, subject.reminders.as_slice()) {
         (Focus::Reminder(row), _) | (_, [row]) => Ok(row.name.clone()),
         (_, []) => Err(lacks(subject, "reminder")),
@@ -113,7 +113,7 @@ fn reminder(subject: &Subject) -> Result<String> {
     }
 }
 
-fn lacks(subject: &Subject, what: &str) -> Error {
+fn lacks(subject: &RowInContext, what: &str) -> Error {
     Error::refused(format!("{} has no {what}", subject.name()))
 }
 

@@ -12,16 +12,16 @@ mod withdrawing;
 use chrono_tz::Tz;
 use crossterm::event::KeyEvent;
 
-pub(super) use acting::Ask;
+pub(super) use acting::Proposal;
 pub(super) use palette::{Offer, Pick, offers};
-pub(super) use pointer::{Hotspot, Target};
+pub(super) use pointer::{ClickTarget, Hotspot};
 pub(super) use prompt::{Prompt, Purpose};
 
+use super::calls::{ActionOrder, CallResult, ProposalId, ProviderCall};
 use super::commands::Deed;
-use super::jobs::{AskId, Job, Order, Reply};
 use super::keymap::Keymap;
-use super::log::Log;
-use super::rows::{Key, Listing, Rows, Subject, View};
+use super::log::LogView;
+use super::rows::{Key, Listing, RowInContext, Rows, View};
 use super::theme::Theme;
 use super::{Backing, Options, Quit};
 use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, text};
@@ -39,12 +39,12 @@ pub(super) struct App {
     pub rows: Rows,
     pub view: View,
     /// The opened row, over the table.
-    pub page: Option<Page>,
+    pub page: Option<RowPage>,
     /// Over both.
-    pub log: Option<Log>,
+    pub log: Option<LogView>,
     /// Over everything; it takes the keys.
     pub modal: Option<Modal>,
-    pub message: Option<Message>,
+    pub message: Option<StatusMessage>,
     pub fetched: Option<fetching::Fetched>,
     pub outbox: Outbox,
     /// From the latest frame: how far a page key moves, and what a click hits.
@@ -53,11 +53,11 @@ pub(super) struct App {
     /// The latest frame showed only that the terminal is too small.
     pub is_hidden: bool,
     /// Previews that are awaited off screen.
-    asks: Vec<Ask>,
-    latest_ask: AskId,
+    proposals: Vec<Proposal>,
+    latest_proposal: ProposalId,
     /// Actions and exports whose result is not in yet.
     under_way: usize,
-    undo: Vec<Order>,
+    undo: Vec<ActionOrder>,
     /// Keys typed before there were rows to act on.
     typed_ahead: Vec<KeyEvent>,
     opened_at: Awake,
@@ -72,13 +72,13 @@ struct UnderCursor {
     healthy_run: Option<String>,
 }
 
-pub(super) struct Page {
+pub(super) struct RowPage {
     pub key: Key,
     pub scroll: usize,
 }
 
 pub(super) enum Modal {
-    Confirm(Ask),
+    Confirm(Proposal),
     /// In place of a preview that no longer holds. It takes the key that was meant for that one.
     Withdrawn {
         deed: Deed,
@@ -90,7 +90,7 @@ pub(super) enum Modal {
     },
 }
 
-pub(super) struct Message {
+pub(super) struct StatusMessage {
     pub tone: Tone,
     pub lines: Vec<String>,
     at: Awake,
@@ -107,7 +107,7 @@ pub(super) enum Tone {
 /// What the app wants done.
 #[derive(Default)]
 pub(super) struct Outbox {
-    pub jobs: Vec<Job>,
+    pub calls: Vec<ProviderCall>,
     pub bell: bool,
     pub clipboard: Option<String>,
 }
@@ -118,7 +118,7 @@ impl App {
         let lines = std::mem::take(&mut options.notices);
         Ok(Self {
             keymap: Keymap::new(&options.keys)?,
-            message: (!lines.is_empty()).then_some(Message { tone: Tone::Note, lines, at: now.awake }),
+            message: (!lines.is_empty()).then_some(StatusMessage { tone: Tone::Note, lines, at: now.awake }),
             options,
             theme,
             zone,
@@ -133,8 +133,8 @@ impl App {
             page_height: 1,
             hotspots: Vec::new(),
             is_hidden: false,
-            asks: Vec::new(),
-            latest_ask: AskId::default(),
+            proposals: Vec::new(),
+            latest_proposal: ProposalId::default(),
             under_way: 0,
             undo: Vec::new(),
             typed_ahead: Vec::new(),
@@ -194,19 +194,19 @@ impl App {
 
     pub fn on_tick(&mut self) {
         let expired =
-            |message: &mut Message| message.tone == Tone::Done && self.now.awake.since(message.at) > MESSAGE_LIFE;
+            |message: &mut StatusMessage| message.tone == Tone::Done && self.now.awake.since(message.at) > MESSAGE_LIFE;
         self.message.take_if(expired);
         self.replay_typed_ahead();
     }
 
     /// Returns whether the screen may have changed.
-    pub fn on_reply(&mut self, reply: Reply) -> bool {
+    pub fn on_reply(&mut self, reply: CallResult) -> bool {
         match reply {
-            Reply::Previews(ask, previews) => self.on_previews(ask, previews),
-            Reply::Acted(results) => self.on_acted(results),
-            Reply::Detail(session, detail) => return self.on_detail(&session, detail),
-            Reply::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
-            Reply::Exported(result) => {
+            CallResult::Previews(proposal, previews) => self.on_previews(proposal, previews),
+            CallResult::Acted(results) => self.on_acted(results),
+            CallResult::Detail(session, detail) => return self.on_detail(&session, detail),
+            CallResult::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
+            CallResult::Exported(result) => {
                 self.under_way = self.under_way.saturating_sub(1);
                 match result {
                     Ok(path) => self.say(Tone::Done, format!("wrote {}", path.display())),
@@ -242,7 +242,7 @@ impl App {
     }
 
     fn is_busy(&self) -> bool {
-        self.under_way > 0 || !self.asks.is_empty()
+        self.under_way > 0 || !self.proposals.is_empty()
     }
 
     /// Asked twice, it waits for nothing.
@@ -260,12 +260,12 @@ impl App {
         self.rows.listing_mut(self.view)
     }
 
-    pub fn subject_of(&self, view: View, key: &Key) -> Option<Subject> {
+    pub fn subject_of(&self, view: View, key: &Key) -> Option<RowInContext> {
         self.rows.subject(view, key, self.row_time())
     }
 
     /// The row that is open, or else selected.
-    pub fn subject(&self) -> Option<Subject> {
+    pub fn subject(&self) -> Option<RowInContext> {
         match (&self.log, &self.page) {
             (Some(log), _) => self.subject_of(View::Sessions, &log.session),
             (None, Some(page)) => self.subject_of(self.view, &page.key),
@@ -289,6 +289,6 @@ impl App {
     }
 
     fn say_all(&mut self, tone: Tone, lines: Vec<String>) {
-        self.message = Some(Message { tone, lines, at: self.now.awake });
+        self.message = Some(StatusMessage { tone, lines, at: self.now.awake });
     }
 }

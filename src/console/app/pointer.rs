@@ -9,10 +9,10 @@ use crate::console::rows::View;
 
 const WHEEL_LINES: usize = 3;
 
-pub(in crate::console) struct Hotspot(pub Rect, pub Target);
+pub(in crate::console) struct Hotspot(pub Rect, pub ClickTarget);
 
 #[derive(Clone, Copy)]
-pub(in crate::console) enum Target {
+pub(in crate::console) enum ClickTarget {
     Tab(View),
     Column(usize),
     /// By its place among the rows shown.
@@ -31,12 +31,12 @@ impl App {
         }
     }
 
-    fn click(&mut self, target: Target) {
+    fn click(&mut self, target: ClickTarget) {
         match target {
-            Target::Tab(view) => self.show(view),
-            Target::Column(column) => self.sort_by(column),
-            Target::Row(place) if place == self.listing().cursor() => self.open_page(),
-            Target::Row(place) => self.listing_mut().select(place),
+            ClickTarget::Tab(view) => self.show(view),
+            ClickTarget::Column(column) => self.sort_by(column),
+            ClickTarget::Row(place) if place == self.listing().cursor() => self.open_page(),
+            ClickTarget::Row(place) => self.listing_mut().select(place),
         }
     }
 

@@ -7,7 +7,7 @@ use tui_input::{Input, InputRequest};
 use super::intent::{Extra, parse_limits};
 use super::{App, Modal, Pick, Tone, offers};
 use crate::console::commands::Deed;
-use crate::console::rows::{Filter, Subject};
+use crate::console::rows::{Filter, RowInContext};
 use crate::model::text;
 
 const MAX_PASTED: usize = 1024;
@@ -26,7 +26,7 @@ pub(in crate::console) enum Purpose {
     /// The rows are those that were meant when the key was pressed.
     Value {
         deed: Deed,
-        subjects: Vec<Subject>,
+        subjects: Vec<RowInContext>,
     },
 }
 
@@ -95,7 +95,7 @@ impl App {
                     _ => parse_limits(typed).map(Extra::Limits),
                 };
                 match extra {
-                    Ok(extra) => self.ask(*deed, subjects, &extra),
+                    Ok(extra) => self.propose(*deed, subjects, &extra),
                     Err(cause) => {
                         self.say(Tone::Failed, cause);
                         self.modal = Some(Modal::Prompt(prompt));

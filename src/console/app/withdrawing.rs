@@ -1,10 +1,10 @@
 //! Takes a preview back once its target has recovered, so that a `y` meant for a stuck run never ends a healthy one.
 
-use super::{App, Ask, Modal, Tone};
+use super::{App, Modal, Proposal, Tone};
 use crate::console::commands::Command;
 use crate::console::rows::{Key, Rows, Trouble};
 
-impl Ask {
+impl Proposal {
     fn why_withdrawn(&self, rows: &Rows) -> Option<String> {
         let recovery = self.grounds.iter().find_map(|trouble| rows.recovery(trouble))?;
         Some(format!("{recovery}, so {} is withdrawn; nothing was changed", Command::Act(self.deed).name()))
@@ -14,27 +14,27 @@ impl Ask {
 impl App {
     /// Whether the next key or preview could carry out an action.
     pub fn has_open_preview(&self) -> bool {
-        matches!(self.modal, Some(Modal::Confirm(_))) || !self.asks.is_empty()
+        matches!(self.modal, Some(Modal::Confirm(_))) || !self.proposals.is_empty()
     }
 
     /// The keys by which open previews know their stuck sessions.
     pub(super) fn sessions_in_preview(&mut self) -> impl Iterator<Item = &mut Key> {
-        let on_screen = if let Some(Modal::Confirm(ask)) = &mut self.modal { Some(ask) } else { None };
-        let grounds = on_screen.into_iter().chain(&mut self.asks).flat_map(|ask| &mut ask.grounds);
+        let on_screen = if let Some(Modal::Confirm(proposal)) = &mut self.modal { Some(proposal) } else { None };
+        let grounds = on_screen.into_iter().chain(&mut self.proposals).flat_map(|proposal| &mut proposal.grounds);
         grounds.filter_map(|trouble| if let Trouble::StuckSession(key) = trouble { Some(key) } else { None })
     }
 
     pub(super) fn withdraw_from_the_recovered(&mut self) {
         let mut withdrawn = Vec::new();
-        self.asks.retain(|ask| ask.why_withdrawn(&self.rows).map(|why| withdrawn.push(why)).is_none());
+        self.proposals.retain(|proposal| proposal.why_withdrawn(&self.rows).map(|why| withdrawn.push(why)).is_none());
         if !withdrawn.is_empty() {
             self.say_all(Tone::Note, withdrawn);
             self.unmark_the_healthy();
         }
-        if let Some(Modal::Confirm(ask)) = &self.modal
-            && let Some(why) = ask.why_withdrawn(&self.rows)
+        if let Some(Modal::Confirm(proposal)) = &self.modal
+            && let Some(why) = proposal.why_withdrawn(&self.rows)
         {
-            self.modal = Some(Modal::Withdrawn { deed: ask.deed, why });
+            self.modal = Some(Modal::Withdrawn { deed: proposal.deed, why });
             self.unmark_the_healthy();
         }
     }

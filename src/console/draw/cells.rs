@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use super::ink::{clock, plain, span};
 use super::pictures::{badge, lock_bar, look, sparkline, timeline};
 use crate::console::app::App;
-use crate::console::rows::{Focus, Subject};
+use crate::console::rows::{Focus, RowInContext};
 use crate::console::theme::Theme;
 use crate::model::{
     Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow,
@@ -17,7 +17,7 @@ use crate::model::{
 type Cell = Line<'static>;
 
 /// In the order of the view's columns.
-pub(super) fn of(app: &App, subject: &Subject, wide: bool) -> Vec<Cell> {
+pub(super) fn of(app: &App, subject: &RowInContext, wide: bool) -> Vec<Cell> {
     let cells = Cells { app, theme: &app.theme, subject, wide };
     match &subject.focus {
         Focus::Session(row) => cells.session(row),
@@ -53,7 +53,7 @@ fn known(value: Option<impl Display>) -> Cell {
 struct Cells<'a> {
     app: &'a App,
     theme: &'a Theme,
-    subject: &'a Subject,
+    subject: &'a RowInContext,
     wide: bool,
 }
 

@@ -9,7 +9,7 @@ use super::output::styled_line;
 use super::pictures::{badge, lock_bar, look, timeline};
 use crate::console::app::App;
 use crate::console::log::{Styled, fold};
-use crate::console::rows::{Focus, Subject};
+use crate::console::rows::{Focus, RowInContext};
 use crate::model::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
 
 const LABEL_WIDTH: usize = 9;
@@ -22,7 +22,7 @@ pub(super) struct Facts<'a> {
     pub lines: Vec<Line<'static>>,
 }
 
-pub(super) fn title(app: &App, subject: &Subject, width: usize) -> Line<'static> {
+pub(super) fn title(app: &App, subject: &RowInContext, width: usize) -> Line<'static> {
     let mut title = vec![span(subject.name(), Style::new().bold())];
     if !matches!(subject.focus, Focus::Source(_)) {
         title.push(span(format!(" · {}", subject.source.name), app.theme.dim));
@@ -31,7 +31,7 @@ pub(super) fn title(app: &App, subject: &Subject, width: usize) -> Line<'static>
     rule(title, &app.theme, width)
 }
 
-pub(super) fn of(app: &App, subject: &Subject, width: usize) -> Vec<Line<'static>> {
+pub(super) fn of(app: &App, subject: &RowInContext, width: usize) -> Vec<Line<'static>> {
     let mut facts = Facts { app, width, lines: Vec::new() };
     if let Some(chain) = subject.chain().filter(|_| !matches!(subject.focus, Focus::Event(_))) {
         let is_bad = subject.is_troubled() || subject.reminders.iter().any(ReminderRow::needs_attention);
@@ -49,7 +49,7 @@ pub(super) fn of(app: &App, subject: &Subject, width: usize) -> Vec<Line<'static
 }
 
 /// The session's last lines of output, oldest first.
-pub(super) fn output(app: &App, subject: &Subject, width: usize) -> Vec<Line<'static>> {
+pub(super) fn output(app: &App, subject: &RowInContext, width: usize) -> Vec<Line<'static>> {
     let fetched = app.detail(subject).and_then(|detail| detail.as_ref().ok()).map(|detail| detail.output.as_slice());
     let from_row = subject.run().map(|run| run.last_line.as_slice());
     let lines = fetched.filter(|lines| !lines.is_empty()).or(from_row).unwrap_or_default();

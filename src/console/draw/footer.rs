@@ -11,7 +11,7 @@ use super::ink::{hanging, plain, put, span, spread};
 use super::page::limits_in_words;
 use crate::console::app::{App, Modal, Prompt, Purpose, Tone};
 use crate::console::commands::{Command, Deed, Motion};
-use crate::console::rows::Subject;
+use crate::console::rows::RowInContext;
 use crate::export::Format;
 use crate::model::text;
 
@@ -64,7 +64,7 @@ fn position(app: &App) -> Vec<Span<'static>> {
     all.filter(|_| app.shows_table()).collect()
 }
 
-pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: Option<&Subject>) {
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: Option<&RowInContext>) {
     match &app.modal {
         Some(Modal::Prompt(prompt)) => typing(frame, area, app, prompt),
         Some(Modal::Confirm(_) | Modal::Withdrawn { .. }) => {}
@@ -98,7 +98,7 @@ fn typing(frame: &mut Frame, area: Rect, app: &App, prompt: &Prompt) {
 }
 
 /// As many as fit, the most useful first. Help and quit are always there.
-fn hints(app: &App, subject: Option<&Subject>, width: usize) -> Line<'static> {
+fn hints(app: &App, subject: Option<&RowInContext>, width: usize) -> Line<'static> {
     use Command::{Act, Back, Export, Filter, Help, Log, Mark, NextMatch, Open, Palette, Quit, Sort, Wrap};
     let four = [Deed::Terminate, Deed::Unlock, Deed::Archive, Deed::Retry].map(Act);
     let more = [Deed::Unarchive, Deed::Extend, Deed::Pause].map(Act).into_iter();

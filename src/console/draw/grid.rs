@@ -7,7 +7,7 @@ use ratatui::text::Line;
 
 use super::cells;
 use super::ink::{cut, plain, put, span, wrapped};
-use crate::console::app::{App, Hotspot, Target};
+use crate::console::app::{App, ClickTarget, Hotspot};
 use crate::console::commands::Command;
 use crate::console::rows::{Column, Focus, View};
 
@@ -44,11 +44,11 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     let mut x = area.x + GUTTER as u16;
     for (column, width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
         let width = (width + gap) as u16;
-        app.hotspots.push(Hotspot(Rect { x, width, height: 1, ..area }, Target::Column(column)));
+        app.hotspots.push(Hotspot(Rect { x, width, height: 1, ..area }, ClickTarget::Column(column)));
         x += width;
     }
     let row_areas = area.rows().take(lines.len()).skip(1);
-    app.hotspots.extend(row_areas.zip(first..).map(|(area, place)| Hotspot(area, Target::Row(place))));
+    app.hotspots.extend(row_areas.zip(first..).map(|(area, place)| Hotspot(area, ClickTarget::Row(place))));
     put(frame, area, lines);
 }
 

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use super::ink::{plain, put, span, spread};
 use super::pictures::look;
 use crate::console::Backing;
-use crate::console::app::{App, Hotspot, Target};
+use crate::console::app::{App, ClickTarget, Hotspot};
 use crate::console::commands::Command;
 use crate::console::rows::View;
 use crate::model::{Counts, LOCAL, text};
@@ -108,7 +108,7 @@ pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
         line.push_span(span(if trouble > 0 { "!" } else { " " }, theme.bad));
         line.push_span(plain(if area.width >= super::WIDE { " " } else { "" }));
         let width = line.width() as u16 - start;
-        app.hotspots.push(Hotspot(Rect { x: area.x + start, width, ..area }, Target::Tab(view)));
+        app.hotspots.push(Hotspot(Rect { x: area.x + start, width, ..area }, ClickTarget::Tab(view)));
     }
     put(frame, area, [line]);
 }

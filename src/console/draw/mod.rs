@@ -16,7 +16,7 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::app::App;
-use super::rows::Subject;
+use super::rows::RowInContext;
 
 const LEAST: (u16, u16) = (40, 12);
 /// From this width on, bars are longer and columns further apart.
@@ -75,7 +75,7 @@ fn screen(frame: &mut Frame, area: Rect, app: &mut App) {
     footer::draw(frame, foot, app, subject.as_ref());
 }
 
-fn table_and_pane(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&Subject>) {
+fn table_and_pane(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&RowInContext>) {
     let height = subject.map_or(0, |_| pane::height(area.height, app.listing().total()));
     let [table, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
     grid::draw(frame, table, app);

@@ -10,7 +10,7 @@ use ratatui::widgets::Paragraph;
 
 use super::ink::{put, rule, span, wrapped};
 use crate::console::app::App;
-use crate::console::log::{Log, Styled};
+use crate::console::log::{LogView, Styled};
 use crate::console::theme::Theme;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
@@ -30,7 +30,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     frame.render_widget(Paragraph::new(rows).scroll((0, log.left as u16)), text_area);
 }
 
-fn title(log: &Log, theme: &Theme) -> Vec<Span<'static>> {
+fn title(log: &LogView, theme: &Theme) -> Vec<Span<'static>> {
     let state = match (&log.failure, log.on_screen().last()) {
         (Some(cause), Some(_)) => (cause.clone(), theme.bad),
         (None, Some((line, _))) if !log.is_following() => {

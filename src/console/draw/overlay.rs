@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType};
 
 use super::ink::{cut, hanging, padded, plain, put, span, wipe, wrapped};
-use crate::console::app::{App, Ask, Modal, Offer, Pick, Prompt, Purpose, offers};
+use crate::console::app::{App, Modal, Offer, Pick, Prompt, Proposal, Purpose, offers};
 use crate::console::commands::{Command, Deed, GROUPS};
 use crate::console::theme::Theme;
 use crate::model::{Preview, text};
@@ -22,7 +22,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
         frame.buffer_mut().set_style(area, app.theme.dim.not_bold());
     }
     match &app.modal {
-        Some(Modal::Confirm(ask)) => confirm(frame, area, app, ask),
+        Some(Modal::Confirm(proposal)) => confirm(frame, area, app, proposal),
         Some(Modal::Withdrawn { deed, why }) => withdrawn(frame, area, *deed, why, &app.theme),
         Some(Modal::Prompt(Prompt { purpose: Purpose::Palette { selected }, input })) => {
             palette(frame, area, app, input.value(), *selected);
@@ -39,22 +39,22 @@ fn boxed(frame: &mut Frame, area: Rect, title: &str, border: Style, theme: &Them
     put(frame, area.inner(Margin::new(FRAME / 2, 1)), lines);
 }
 
-fn confirm(frame: &mut Frame, area: Rect, app: &App, ask: &Ask) {
+fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
     let (theme, inner) = (&app.theme, dialog_text_width(area));
     let answer = |choice: usize, label: &str| {
         let key = app.keymap.key(Command::Choose(choice)).unwrap_or_default();
         vec![span(format!(" {key} "), theme.brand), plain(format!(" {label}   "))]
     };
-    let (mut lines, mut answers) = match ask.previews.as_deref() {
+    let (mut lines, mut answers) = match proposal.previews.as_deref() {
         None => (wrapped("Asking the source what this would do…", theme.dim, inner), answer(0, "confirm")),
-        Some([Ok(preview)]) if ask.is_single() => {
+        Some([Ok(preview)]) if proposal.is_single() => {
             let offered = preview.choices.iter().take(2).enumerate();
             (one_preview(preview, app, inner), offered.flat_map(|(at, choice)| answer(at, &choice.label)).collect())
         }
         Some(previews) => {
             let count = text::count(previews.iter().flatten().count(), "row");
             let errors = previews.iter().filter_map(|preview| preview.as_ref().err()).map(|cause| &cause.message);
-            let left_alone: Vec<_> = errors.chain(&ask.left_out).collect();
+            let left_alone: Vec<_> = errors.chain(&proposal.left_out).collect();
             let previews: Vec<_> = previews.iter().flatten().collect();
             let room = usize::from(area.height).saturating_sub(4);
             (many_previews(&previews, &left_alone, theme, inner, room), answer(0, &format!("confirm for {count}")))
@@ -70,7 +70,7 @@ fn confirm(frame: &mut Frame, area: Rect, app: &App, ask: &Ask) {
         lines.extend((room > 1).then(|| span(format!("and {}", text::count(more, "more line")), theme.dim).into()));
     }
     lines.extend(last);
-    dialog(frame, area, ask.deed, theme.warn, theme, lines);
+    dialog(frame, area, proposal.deed, theme.warn, theme, lines);
 }
 
 fn withdrawn(frame: &mut Frame, area: Rect, deed: Deed, why: &str, theme: &Theme) {

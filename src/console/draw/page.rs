@@ -10,13 +10,13 @@ use super::facts::{self, Facts, listed};
 use super::ink::{clock, hanging, padded, plain, put, rule, span};
 use super::pictures::{badge, bar, look};
 use crate::console::app::App;
-use crate::console::rows::{Focus, Subject};
+use crate::console::rows::{Focus, RowInContext};
 use crate::model::{Agent, Detail, Limits, PastRun};
 
 const EVENTS: usize = 12;
 const OUTPUT_LINES: usize = 8;
 
-pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&Subject>) {
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&RowInContext>) {
     let Some(subject) = subject else {
         return put(frame, area, [Line::default(), span("   This row is gone.", app.theme.dim).into()]);
     };
@@ -32,7 +32,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option
 }
 
 /// The whole page, its title first.
-pub(super) fn lines(app: &App, subject: &Subject, width: usize, output: Vec<Line<'static>>) -> Vec<Line<'static>> {
+pub(super) fn lines(app: &App, subject: &RowInContext, width: usize, output: Vec<Line<'static>>) -> Vec<Line<'static>> {
     let lines = [vec![facts::title(app, subject, width)], facts::of(app, subject, width)].concat();
     let mut page = Facts { app, width, lines };
     page.rest(subject, output);
@@ -56,7 +56,7 @@ impl Facts<'_> {
         self.heading(vec![span(format!("{noun} "), theme.accent), plain(format!("{name}  ")), badge(state, theme)]);
     }
 
-    fn rest(&mut self, subject: &Subject, mut output: Vec<Line<'static>>) {
+    fn rest(&mut self, subject: &RowInContext, mut output: Vec<Line<'static>>) {
         let app = self.app;
         let (Some(session), Some(key)) = (&subject.session, subject.session_key()) else { return };
         if !matches!(subject.focus, Focus::Session(_)) {

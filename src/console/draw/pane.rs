@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use super::ink::{put, rule, span};
 use super::{facts, page};
 use crate::console::app::App;
-use crate::console::rows::Subject;
+use crate::console::rows::RowInContext;
 
 /// From this width on, the output stands beside the facts.
 const SIDE_BY_SIDE: u16 = 140;
@@ -20,7 +20,7 @@ pub(super) fn height(body: u16, rows: usize) -> u16 {
     unused.clamp(least, (body * 3 / 5).max(least))
 }
 
-pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: &Subject) {
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: &RowInContext) {
     let room = usize::from(area.height).saturating_sub(1);
     let [left, right] = Layout::horizontal([Constraint::Fill(4), Constraint::Fill(3)]).areas(area);
     let is_wide = area.width >= SIDE_BY_SIDE;

@@ -23,7 +23,7 @@ const UNBROKEN_BYTES: usize = 4 << 20;
 const SIDE_STEP: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(super) struct LogView {
     pub session: Key,
     pub run: Option<String>,
     pub next: Option<LogCursor>,
@@ -48,7 +48,7 @@ pub(super) struct Log {
     height: usize,
 }
 
-impl Log {
+impl LogView {
     pub fn new(session: Key) -> Self {
         Self { session, wraps: true, ..Self::default() }
     }

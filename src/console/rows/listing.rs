@@ -10,10 +10,10 @@ use super::{Filter, Key};
 
 /// Lower comes first. Equal ranks are in the order of their names.
 pub(super) type Rank = u128;
-pub(super) type Slot = usize;
+pub(super) type RowSlot = usize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Presence {
+enum Visibility {
     Shown,
     FilteredOut,
     Vacant,
@@ -21,18 +21,18 @@ enum Presence {
 
 #[derive(Default)]
 pub(in crate::console) struct Listing {
-    slots: HashMap<Key, Slot>,
-    vacant: Vec<Slot>,
+    slots: HashMap<Key, RowSlot>,
+    vacant: Vec<RowSlot>,
     keys: Vec<Key>,
     texts: Vec<Box<str>>,
     /// By column, then by slot.
     ranks: Vec<Vec<Rank>>,
-    presence: Vec<Presence>,
+    visibility: Vec<Visibility>,
     /// Slots whose place in the orders below is out of date until `settle`.
-    changed: Vec<Slot>,
-    by_name: Vec<Slot>,
-    sorted: Vec<Slot>,
-    shown: Vec<Slot>,
+    changed: Vec<RowSlot>,
+    by_name: Vec<RowSlot>,
+    sorted: Vec<RowSlot>,
+    shown: Vec<RowSlot>,
     filter: Filter,
     column: usize,
     reversed: bool,
@@ -44,7 +44,7 @@ pub(in crate::console) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn slot(&self, key: &Key) -> Option<Slot> {
+    pub(super) fn slot(&self, key: &Key) -> Option<RowSlot> {
         self.slots.get(key).copied()
     }
 
@@ -53,21 +53,21 @@ impl Listing {
         self.slots.reserve(rows.saturating_sub(self.slots.len()));
     }
 
-    pub(super) fn put(&mut self, key: Key, text: Box<str>, ranks: &[Rank]) -> Slot {
+    pub(super) fn put(&mut self, key: Key, text: Box<str>, ranks: &[Rank]) -> RowSlot {
         self.ranks.resize_with(ranks.len(), Vec::new);
         let slot = self.slot(&key).unwrap_or_else(|| self.occupy(key));
-        self.presence[slot] = if self.filter.matches(&text) { Presence::Shown } else { Presence::FilteredOut };
+        self.visibility[slot] = if self.filter.matches(&text) { Visibility::Shown } else { Visibility::FilteredOut };
         self.texts[slot] = text;
         self.ranks.iter_mut().zip(ranks).for_each(|(column, rank)| column[slot] = *rank);
         self.changed.push(slot);
         slot
     }
 
-    fn occupy(&mut self, key: Key) -> Slot {
+    fn occupy(&mut self, key: Key) -> RowSlot {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.keys.push(Key::default());
             self.texts.push(Box::default());
-            self.presence.push(Presence::Vacant);
+            self.visibility.push(Visibility::Vacant);
             self.ranks.iter_mut().for_each(|column| column.push(0));
             self.keys.len() - 1
         });
@@ -76,10 +76,10 @@ impl Listing {
         slot
     }
 
-    pub(super) fn remove(&mut self, key: &Key) -> Option<Slot> {
+    pub(super) fn remove(&mut self, key: &Key) -> Option<RowSlot> {
         let slot = self.slots.remove(key)?;
         self.marks.remove(key);
-        self.presence[slot] = Presence::Vacant;
+        self.visibility[slot] = Visibility::Vacant;
         self.vacant.push(slot);
         self.changed.push(slot);
         Some(slot)
@@ -102,9 +102,10 @@ impl Listing {
         }
         let mut is_changed = vec![false; self.keys.len()];
         let mut changed = std::mem::take(&mut self.changed);
-        changed
-            .retain(|&slot| !std::mem::replace(&mut is_changed[slot], true) && self.presence[slot] != Presence::Vacant);
-        let by_name = |a: Slot, b: Slot| (&self.texts[a], a).cmp(&(&self.texts[b], b));
+        changed.retain(|&slot| {
+            !std::mem::replace(&mut is_changed[slot], true) && self.visibility[slot] != Visibility::Vacant
+        });
+        let by_name = |a: RowSlot, b: RowSlot| (&self.texts[a], a).cmp(&(&self.texts[b], b));
         merge(&mut self.by_name, &mut changed, &is_changed, by_name);
         if changed.len() > self.by_name.len() / 8 {
             self.sort();
@@ -128,7 +129,7 @@ impl Listing {
 
     fn show(&mut self) {
         self.shown.clear();
-        self.shown.extend(self.sorted.iter().filter(|&&slot| self.presence[slot] == Presence::Shown));
+        self.shown.extend(self.sorted.iter().filter(|&&slot| self.visibility[slot] == Visibility::Shown));
         if self.reversed {
             self.shown.reverse();
         }
@@ -144,14 +145,14 @@ impl Listing {
 
     pub fn set_filter(&mut self, filter: Filter) {
         self.settle();
-        for (presence, text) in self.presence.iter_mut().zip(&self.texts) {
-            if *presence != Presence::Vacant {
-                *presence = if filter.matches(text) { Presence::Shown } else { Presence::FilteredOut };
+        for (visibility, text) in self.visibility.iter_mut().zip(&self.texts) {
+            if *visibility != Visibility::Vacant {
+                *visibility = if filter.matches(text) { Visibility::Shown } else { Visibility::FilteredOut };
             }
         }
         self.filter = filter;
         let followed = self.followed.as_ref().and_then(|key| self.slot(key));
-        if followed.is_none_or(|slot| self.presence[slot] != Presence::Shown) {
+        if followed.is_none_or(|slot| self.visibility[slot] != Visibility::Shown) {
             (self.followed, self.cursor) = (None, 0);
         }
         self.show();
@@ -205,7 +206,12 @@ impl Listing {
 }
 
 /// Takes the changed slots out of `order`, and puts those that remain back where they now belong.
-fn merge(order: &mut Vec<Slot>, changed: &mut [Slot], is_changed: &[bool], compare: impl Fn(Slot, Slot) -> Ordering) {
+fn merge(
+    order: &mut Vec<RowSlot>,
+    changed: &mut [RowSlot],
+    is_changed: &[bool],
+    compare: impl Fn(RowSlot, RowSlot) -> Ordering,
+) {
     order.retain(|&slot| !is_changed[slot]);
     changed.sort_unstable_by(|&a, &b| compare(a, b));
     let mut end = order.len();

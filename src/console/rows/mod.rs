@@ -10,7 +10,7 @@ mod view;
 
 pub(super) use filter::Filter;
 pub(super) use listing::Listing;
-pub(super) use subject::{Focus, Subject};
+pub(super) use subject::{Focus, RowInContext};
 pub(super) use trouble::Trouble;
 pub(super) use view::{Column, View};
 
@@ -19,7 +19,7 @@ use crate::model::{
     SourceRow, Update, WatcherRow, WatcherState,
 };
 use ranking::{LinkedSession, Links, Listed};
-use table::Table;
+use table::RowTable;
 
 const EVENTS_KEPT: usize = 5000;
 
@@ -51,12 +51,12 @@ pub(super) struct Totals {
 
 #[derive(Default)]
 pub(super) struct Rows {
-    sessions: Table<LinkedSession>,
-    reminders: Table<ReminderRow>,
-    locks: Table<LockRow>,
-    watchers: Table<WatcherRow>,
-    events: Table<Event>,
-    sources: Table<SourceRow>,
+    sessions: RowTable<LinkedSession>,
+    reminders: RowTable<ReminderRow>,
+    locks: RowTable<LockRow>,
+    watchers: RowTable<WatcherRow>,
+    events: RowTable<Event>,
+    sources: RowTable<SourceRow>,
     pub totals: Totals,
     /// A first snapshot has arrived.
     pub loaded: bool,

@@ -1,7 +1,7 @@
 //! One row with all that belongs to its session, with ages as of now: what is drawn and acted on.
 
 use super::ranking::Listed;
-use super::table::Table;
+use super::table::RowTable;
 use super::{Key, Rows, View};
 use crate::export;
 use crate::model::{
@@ -21,7 +21,7 @@ pub(in crate::console) enum Focus {
 }
 
 #[derive(Clone)]
-pub(in crate::console) struct Subject {
+pub(in crate::console) struct RowInContext {
     pub focus: Focus,
     pub source: SourceRow,
     pub session: Option<SessionRow>,
@@ -32,7 +32,7 @@ pub(in crate::console) struct Subject {
 }
 
 impl Rows {
-    pub fn subject(&self, view: View, key: &Key, now: Now) -> Option<Subject> {
+    pub fn subject(&self, view: View, key: &Key, now: Now) -> Option<RowInContext> {
         let unlisted = || SourceRow { name: key.source.clone(), ok: true, ..SourceRow::default() };
         let source =
             self.sources.get(&Key::new(&key.source, &key.source)).map_or_else(unlisted, |(row, _)| row.clone());
@@ -46,7 +46,7 @@ impl Rows {
             View::Sources => (Focus::Source(source.clone()), None),
         };
         let owner = owner.as_ref();
-        Some(Subject {
+        Some(RowInContext {
             focus,
             session: owner.and_then(|key| clock.row(&self.sessions, key)).map(|(linked, _)| linked.row),
             reminders: clock.rows_of(&self.reminders, owner),
@@ -81,11 +81,11 @@ impl Clock<'_> {
         row
     }
 
-    fn row<R: Listed>(&self, table: &Table<R>, key: &Key) -> Option<(R, Option<Key>)> {
+    fn row<R: Listed>(&self, table: &RowTable<R>, key: &Key) -> Option<(R, Option<Key>)> {
         table.get(key).map(|held| (self.aged(held), held.0.owner()))
     }
 
-    fn rows_of<R: Listed>(&self, table: &Table<R>, session: Option<&Key>) -> Vec<R> {
+    fn rows_of<R: Listed>(&self, table: &RowTable<R>, session: Option<&Key>) -> Vec<R> {
         let mut rows: Vec<_> =
             session.into_iter().flat_map(|key| table.of_session(key)).map(|held| self.aged(held)).collect();
         rows.sort_by_cached_key(|row| (row.ranks(self.now.awake).first().copied(), row.key()));
@@ -93,7 +93,7 @@ impl Clock<'_> {
     }
 }
 
-impl Subject {
+impl RowInContext {
     pub fn name(&self) -> &str {
         match &self.focus {
             Focus::Session(row) => &row.name,

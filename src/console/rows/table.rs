@@ -3,23 +3,23 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Key;
-use super::listing::{Listing, Slot};
+use super::listing::{Listing, RowSlot};
 use super::ranking::Listed;
 use crate::model::Now;
 
-pub(super) struct Table<R> {
+pub(super) struct RowTable<R> {
     pub listing: Listing,
     rows: Vec<Option<(R, Now)>>,
-    by_session: HashMap<Key, BTreeSet<Slot>>,
+    by_session: HashMap<Key, BTreeSet<RowSlot>>,
 }
 
-impl<R> Default for Table<R> {
+impl<R> Default for RowTable<R> {
     fn default() -> Self {
         Self { listing: Listing::default(), rows: Vec::new(), by_session: HashMap::new() }
     }
 }
 
-impl<R: Listed> Table<R> {
+impl<R: Listed> RowTable<R> {
     pub fn get(&self, key: &Key) -> Option<&(R, Now)> {
         self.rows[self.listing.slot(key)?].as_ref()
     }
@@ -37,7 +37,7 @@ impl<R: Listed> Table<R> {
         self.place(row, arrived).1
     }
 
-    fn place(&mut self, row: R, arrived: Now) -> (Slot, Option<R>) {
+    fn place(&mut self, row: R, arrived: Now) -> (RowSlot, Option<R>) {
         let slot = self.listing.put(row.key(), row.text(), &row.ranks(arrived.awake));
         if slot == self.rows.len() {
             self.rows.push(None);
@@ -55,7 +55,7 @@ impl<R: Listed> Table<R> {
         self.vacate(slot)
     }
 
-    fn vacate(&mut self, slot: Slot) -> Option<R> {
+    fn vacate(&mut self, slot: RowSlot) -> Option<R> {
         let (row, _) = self.rows[slot].take()?;
         if let Some(session) = row.owner()
             && let Some(slots) = self.by_session.get_mut(&session)

@@ -1,7 +1,7 @@
 //! What was wrong with a row when the operator chose to act on it, and whether it has mended since.
 
 use super::ranking::Listed;
-use super::{Focus, Key, Rows, Subject};
+use super::{Focus, Key, RowInContext, Rows};
 use crate::model::{Action, LockState, SessionState, WatcherState};
 
 pub(in crate::console) enum Trouble {
@@ -10,7 +10,7 @@ pub(in crate::console) enum Trouble {
     BadWatcher(Key),
 }
 
-impl Subject {
+impl RowInContext {
     /// The troubles that are the operator's grounds for this action. One that ends nothing needs none.
     pub fn grounds_for(&self, action: &Action) -> Vec<Trouble> {
         let own_lock = if let Focus::Lock(row) = &self.focus { Some(row) } else { None };

@@ -57,7 +57,7 @@ fn another_systems_tail_is_read_once_and_its_live_run_is_not_called_ended() {
     let mut console = Console::new();
     *console.provider.output.lock().unwrap() = (String::new(), "thinking\n".into(), true);
     console.press("/agent\nl").shows("thinking").shows("agent:main:ops · its last lines").hides("ended");
-    assert!(console.app.outbox.jobs.is_empty());
+    assert!(console.app.outbox.calls.is_empty());
 }
 
 #[test]

@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use unicode_width::UnicodeWidthStr;
 
-use super::jobs::{Job, Worker};
+use super::calls::{Caller, ProviderCall};
 use super::theme::Theme;
 use super::*;
 use crate::export::tests::incident;
@@ -202,15 +202,15 @@ impl Console {
     /// Lets the provider answer what was asked, and what its answers lead to.
     fn answer(&mut self) -> &mut Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let worker = Worker { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
+        let caller = Caller { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
         // An open log asks for ever, so there is no last round to wait for.
         for _ in 0..3 {
             self.buffer();
-            for mut job in std::mem::take(&mut self.app.outbox.jobs) {
-                if let Job::Log { after, .. } = &mut job {
+            for mut call in std::mem::take(&mut self.app.outbox.calls) {
+                if let ProviderCall::Log { after, .. } = &mut call {
                     *after = Millis(0);
                 }
-                self.app.on_reply(runtime.block_on(worker.clone().perform(job)));
+                self.app.on_reply(runtime.block_on(caller.clone().perform(call)));
             }
         }
         self

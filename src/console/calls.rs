@@ -19,26 +19,26 @@ const DETAIL_DELAY: Duration = Duration::from_millis(30);
 
 /// An action and the source that it goes to.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Order {
+pub(super) struct ActionOrder {
     pub source: String,
     pub action: Action,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct AskId(pub u64);
+pub(super) struct ProposalId(pub u64);
 
-pub(super) enum Job {
-    Preview(AskId, Vec<Order>),
-    Act(Vec<Order>),
+pub(super) enum ProviderCall {
+    Preview(ProposalId, Vec<ActionOrder>),
+    Act(Vec<ActionOrder>),
     Detail(Key),
     Log { session: Key, from: Option<LogCursor>, after: Millis },
     Export(Format),
 }
 
-pub(super) enum Reply {
+pub(super) enum CallResult {
     /// One for each order, in their sequence.
-    Previews(AskId, Vec<Result<Preview>>),
-    Acted(Vec<(Order, Result<Done>)>),
+    Previews(ProposalId, Vec<Result<Preview>>),
+    Acted(Vec<(ActionOrder, Result<Done>)>),
     Detail(Key, Result<Box<Detail>>),
     Log {
         session: Key,
@@ -48,14 +48,14 @@ pub(super) enum Reply {
     Exported(Result<PathBuf>),
 }
 
-/// Of the jobs in one lane, only the newest matters.
+/// Of the calls in one lane, only the newest matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Lane {
     Detail,
     Log,
 }
 
-impl Job {
+impl ProviderCall {
     pub fn lane(&self) -> Option<Lane> {
         match self {
             Self::Detail(_) => Some(Lane::Detail),
@@ -66,41 +66,44 @@ impl Job {
 }
 
 #[derive(Clone)]
-pub(super) struct Worker {
+pub(super) struct Caller {
     pub provider: Arc<dyn Provider>,
     pub actor: String,
     /// Where exports go.
     pub folder: PathBuf,
 }
 
-impl Worker {
-    pub async fn perform(self, job: Job) -> Reply {
+impl Caller {
+    pub async fn perform(self, call: ProviderCall) -> CallResult {
         let (provider, actor) = (&self.provider, &self.actor);
-        match job {
-            Job::Preview(ask, orders) => {
+        match call {
+            ProviderCall::Preview(proposal, orders) => {
                 let preview =
-                    |order: Order| async move { in_time(provider.preview(&order.source, order.action)).await };
-                Reply::Previews(ask, stream::iter(orders).map(preview).buffered(CALLS_AT_ONCE).collect().await)
+                    |order: ActionOrder| async move { in_time(provider.preview(&order.source, order.action)).await };
+                CallResult::Previews(
+                    proposal,
+                    stream::iter(orders).map(preview).buffered(CALLS_AT_ONCE).collect().await,
+                )
             }
             // No time limit: ending a run takes as long as its grace, and the result must be the real one.
-            Job::Act(orders) => {
-                let act = |order: Order| async move {
+            ProviderCall::Act(orders) => {
+                let act = |order: ActionOrder| async move {
                     let result = provider.act(&order.source, order.action.clone(), actor).await;
                     (order, result)
                 };
-                Reply::Acted(stream::iter(orders).map(act).buffer_unordered(CALLS_AT_ONCE).collect().await)
+                CallResult::Acted(stream::iter(orders).map(act).buffer_unordered(CALLS_AT_ONCE).collect().await)
             }
-            Job::Detail(session) => {
+            ProviderCall::Detail(session) => {
                 sleep(DETAIL_DELAY).await;
                 let detail = in_time(provider.detail(&session.source, &session.name)).await;
-                Reply::Detail(session, detail.map(Box::new))
+                CallResult::Detail(session, detail.map(Box::new))
             }
-            Job::Log { session, from, after } => {
+            ProviderCall::Log { session, from, after } => {
                 sleep(after.into()).await;
                 let chunk = in_time(provider.log(&session.source, &session.name, from.clone())).await;
-                Reply::Log { session, from, chunk }
+                CallResult::Log { session, from, chunk }
             }
-            Job::Export(format) => Reply::Exported(self.export(format).await),
+            ProviderCall::Export(format) => CallResult::Exported(self.export(format).await),
         }
     }
 
