@@ -62,7 +62,7 @@ async fn drive(
             () = &mut signal => return Ok(Quit::Leave),
             ended = &mut engine_stopped => app.at(os::now()).on_engine_stopped(ended),
             event = events.recv() => match event {
-                Some(event) => caught_up(&mut app, &mut updates).on_event(event),
+                Some(event) => caught_up(app.at(os::now()), &mut updates).on_event(event),
                 None => return Ok(Quit::Leave),
             },
             _ = ticks.tick() => match terminal::is_there() {
@@ -71,7 +71,10 @@ async fn drive(
             },
             () = sleep_until(draw_at.unwrap_or(due)), if draw_at.is_some() => {}
             Some(finished) = tasks.running.join_next() => match finished {
-                Ok(Some(reply)) => if !caught_up(&mut app, &mut updates).on_reply(reply) {
+                Ok(Some(reply @ CallResult::Previews(..))) => {
+                    caught_up(app.at(os::now()), &mut updates).on_reply(reply);
+                }
+                Ok(Some(reply)) => if !app.at(os::now()).on_reply(reply) {
                     due += TICK;
                 },
                 Err(failure) if failure.is_panic() => return Err(io::Error::other(failure)),
@@ -96,9 +99,8 @@ async fn drive(
     }
 }
 
-/// Keys and replies go ahead of rows that are waiting, but a confirmation must not overtake the news of a recovery.
-fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a mut App {
-    app.at(os::now());
+/// Keys and previews go ahead of rows that are waiting, but a confirmation must not overtake the news of a recovery.
+pub(super) fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a mut App {
     if app.has_open_preview() {
         (0..updates.len()).map_while(|_| updates.try_recv().ok()).for_each(|update| app.on_update(update));
     }

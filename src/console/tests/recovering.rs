@@ -79,3 +79,11 @@ fn a_burst_spares_a_run_that_recovered_just_before_it() {
     assert_eq!(console.press("jk").change(live("feed-sync")).burst("xy").acted(), []);
     assert_eq!(console.shows("check the target").wait(1).press("y").acted(), [kill("feed-sync", "r812")]);
 }
+
+#[test]
+fn a_y_does_not_overtake_a_recovery_that_is_still_queued() {
+    let (mut console, (sender, mut updates)) = (Console::new(), mpsc::channel(1));
+    sender.try_send(Update::Changes(vec![live("feed-sync")])).unwrap();
+    event_loop::caught_up(&mut console.press("x").app, &mut updates);
+    assert_eq!(console.press("y").acted(), []);
+}
