@@ -9,20 +9,20 @@ use tokio::time::sleep;
 use crate::api::{Connection, wire};
 use crate::client::Client;
 use crate::home::Home;
-use crate::model::{Launch, Registration, Result, Span};
+use crate::model::{Launch, Millis, Registration, Result, Span};
 use crate::os;
 
 /// Each script lives only as long as the demo's process, however that ends.
 const PRELUDE: &str = r#"alive() { kill -0 "$DEMO" 2>/dev/null; }; hang() { while alive; do sleep 1; done; }; "#;
 const BEAT: Duration = Duration::from_secs(1);
 
-pub(super) struct Stage {
+pub(super) struct DemoStage {
     pub engine: Connection,
     pub gateway: Client,
     pub home: Home,
 }
 
-impl Stage {
+impl DemoStage {
     pub async fn play(&self) -> Result<Infallible> {
         self.retention().await?;
         self.silent_run().await?;
@@ -90,7 +90,7 @@ impl Stage {
         for (session, reminder, when_cold, story) in scenes {
             self.finish(session, &format!("echo 'Failure 2: {story}'")).await?;
             let schedule = if reminder == "stand-up" {
-                json!({ "at": os::wall() + crate::model::Millis::secs(2) })
+                json!({ "at": os::wall() + Millis::secs(2) })
             } else {
                 json!({ "every": "3s" })
             };

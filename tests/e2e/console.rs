@@ -75,6 +75,22 @@ fn u_stops_the_holder_or_only_revokes() {
 }
 
 #[test]
+fn y_spares_a_run_that_has_recovered_since_its_preview_opened() {
+    for key in ["x", "r", "u"] {
+        let world = World::new();
+        let script = "until [ -e go ]; do sleep 0.1; done; while :; do echo working; sleep 0.1; done";
+        let run = world.start("job --stall 3s --auto-kill never --lock db", script);
+        let mut screen = console(&world, "");
+        screen.shows("1 stuck").press(key).shows("any other key cancels");
+        world.write("go", "");
+        // Quitting waits for an action that is under way, so none can come later.
+        assert_eq!(screen.shows("1 live").press("y").shows("▲ job is live again").press("q").exit_code(), 0);
+        assert_eq!(world.row("sessions", "job")["run"]["id"], run, "{key}");
+        assert!(world.events("run_stopping").is_empty(), "{key}");
+    }
+}
+
+#[test]
 fn a_archives_and_z_undoes_it() {
     let world = World::new();
     let run = stuck_run(&world);
@@ -169,6 +185,18 @@ fn a_background_engine_takes_over_on_quit_and_on_a_signal() {
         assert!(screen.is_restored(), "{how}");
         assert_taken_over(&world, pid, &run);
     }
+}
+
+#[test]
+fn after_a_restart_the_console_is_attached_and_has_no_engine_to_stop() {
+    let world = World::new();
+    let (mut screen, run) = embedding(&world, console(&world, ""));
+    world.ok("restart");
+    screen.shows("engine attached").press("Q").shows("no engine of its own");
+    assert_taken_over(&world, screen.pid(), &run);
+    world.ok("stop");
+    assert_eq!(screen.until("no engine", |text| !text.contains("engine attached")).press("q").exit_code(), 0);
+    assert_eq!(world.row("sources", "local")["running"], false);
 }
 
 #[test]

@@ -16,14 +16,14 @@ pub(super) const TOKEN_VARIABLE: &str = "UNSTUCK_TOKEN";
 /// Less than the time for which an engine keeps an idle connection.
 const KEEP_IDLE: Duration = Duration::from_secs(5);
 
-pub(super) struct Http {
+pub(super) struct HttpLink {
     url: Url,
     token_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,
     connection: Mutex<Option<Connection>>,
 }
 
-impl Http {
+impl HttpLink {
     pub fn new(url: Url, entry: &SourceEntry) -> Self {
         Self { url, token_file: entry.token_file.clone(), ca_file: entry.ca_file.clone(), connection: Mutex::default() }
     }
@@ -51,7 +51,7 @@ impl Http {
             .redirect(redirect::Policy::none())
             .pool_idle_timeout(KEEP_IDLE);
         // A proxy would see a token that travels in the clear.
-        if !is_tls || crate::net::is_loopback(&self.url) {
+        if !is_tls || net::is_loopback(&self.url) {
             client = client.no_proxy();
         }
         if let Some(file) = self.ca_file.as_ref().filter(|_| is_tls) {

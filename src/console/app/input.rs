@@ -2,12 +2,12 @@
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::{App, Modal, Page, Purpose, Tone};
-use crate::console::Quit;
+use super::{App, Modal, Purpose, RowPage, Tone};
+use crate::console::calls::ProviderCall;
 use crate::console::commands::{Command, Motion};
-use crate::console::jobs::Job;
 use crate::console::keymap::Chord;
 use crate::console::rows::{Filter, View};
+use crate::console::{Backing, Quit};
 use crate::model::{Millis, text};
 
 /// How long keys typed at the very start wait for a stuck row, since sources arrive one by one.
@@ -23,7 +23,7 @@ impl App {
             Event::Mouse(mouse) => self.on_mouse(mouse),
             _ => {}
         }
-        self.under_cursor = self.listing().selected().cloned();
+        self.under_cursor = self.look_under_cursor();
     }
 
     fn on_key(&mut self, key: KeyEvent) {
@@ -48,7 +48,8 @@ impl App {
     fn dispatch(&mut self, key: KeyEvent, command: Option<Command>) {
         self.message.take_if(|message| message.tone != Tone::Busy);
         match (self.modal.take(), command) {
-            (Some(Modal::Confirm(ask)), _) => self.answer(ask, self.keymap.command(key.into(), true)),
+            (Some(Modal::Confirm(proposal)), _) => self.answer(proposal, self.keymap.command(key.into(), true)),
+            (Some(Modal::Withdrawn { why, .. }), _) => self.say(Tone::Note, why),
             (Some(Modal::Prompt(prompt)), _) => self.edit(prompt, key),
             (Some(Modal::Help { scroll }), Some(Command::Move(motion))) => {
                 self.modal = Some(Modal::Help { scroll: motion.from(scroll, self.page_height, usize::MAX) });
@@ -95,7 +96,7 @@ impl App {
             Command::PreviousView => self.show(self.view.previous()),
             Command::Export(format) => {
                 self.under_way += 1;
-                self.outbox.jobs.push(Job::Export(format));
+                self.outbox.calls.push(ProviderCall::Export(format));
                 self.say(Tone::Busy, "exporting…");
             }
             Command::Open if self.page.is_some() => self.open_log(),
@@ -128,7 +129,7 @@ impl App {
             Command::Palette => self.prompt(Purpose::Palette { selected: 0 }),
             Command::Help => self.modal = Some(Modal::Help { scroll: 0 }),
             Command::Quit => self.leave(Quit::Leave),
-            Command::QuitAndStop if self.options.embedded => self.leave(Quit::StopEngine),
+            Command::QuitAndStop if self.options.backing == Backing::Embedded => self.leave(Quit::StopEngine),
             Command::QuitAndStop => {
                 self.say(Tone::Note, "this console has no engine of its own; `unstuck stop` stops one")
             }
@@ -157,13 +158,13 @@ impl App {
         let Some(key) = self.listing().selected().cloned().filter(|_| self.log.is_none()) else { return };
         let listing = self.listing_mut();
         listing.select(listing.cursor());
-        self.page = Some(Page { key, scroll: 0 });
+        self.page = Some(RowPage { key, scroll: 0 });
         self.mark_seen();
     }
 
     fn back(&mut self) {
-        if !self.asks.is_empty() {
-            self.asks.clear();
+        if !self.proposals.is_empty() {
+            self.proposals.clear();
             return self.say(Tone::Note, "cancelled");
         }
         if self.log.take().is_some() || self.page.take().is_some() {

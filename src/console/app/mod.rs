@@ -7,21 +7,23 @@ mod intent;
 mod palette;
 mod pointer;
 mod prompt;
+mod withdrawing;
 
 use chrono_tz::Tz;
 use crossterm::event::KeyEvent;
 
-pub(super) use acting::Ask;
+pub(super) use acting::Proposal;
 pub(super) use palette::{Offer, Pick, offers};
-pub(super) use pointer::{Hotspot, Target};
+pub(super) use pointer::{ClickTarget, Hotspot};
 pub(super) use prompt::{Prompt, Purpose};
 
-use super::jobs::{AskId, Job, Order, Reply};
+use super::calls::{ActionOrder, CallResult, ProposalId, ProviderCall};
+use super::commands::Deed;
 use super::keymap::Keymap;
-use super::log::Log;
-use super::rows::{Key, Listing, Rows, Subject, View};
+use super::log::LogView;
+use super::rows::{Key, Listing, RowInContext, Rows, View};
 use super::theme::Theme;
-use super::{Options, Quit};
+use super::{Backing, Options, Quit};
 use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, text};
 
 /// How long quitting waits for actions and exports that are under way.
@@ -37,12 +39,12 @@ pub(super) struct App {
     pub rows: Rows,
     pub view: View,
     /// The opened row, over the table.
-    pub page: Option<Page>,
+    pub page: Option<RowPage>,
     /// Over both.
-    pub log: Option<Log>,
+    pub log: Option<LogView>,
     /// Over everything; it takes the keys.
     pub modal: Option<Modal>,
-    pub message: Option<Message>,
+    pub message: Option<StatusMessage>,
     pub fetched: Option<fetching::Fetched>,
     pub outbox: Outbox,
     /// From the latest frame: how far a page key moves, and what a click hits.
@@ -51,32 +53,44 @@ pub(super) struct App {
     /// The latest frame showed only that the terminal is too small.
     pub is_hidden: bool,
     /// Previews that are awaited off screen.
-    asks: Vec<Ask>,
-    latest_ask: AskId,
+    proposals: Vec<Proposal>,
+    latest_proposal: ProposalId,
     /// Actions and exports whose result is not in yet.
     under_way: usize,
-    undo: Vec<Order>,
+    undo: Vec<ActionOrder>,
     /// Keys typed before there were rows to act on.
     typed_ahead: Vec<KeyEvent>,
     opened_at: Awake,
-    under_cursor: Option<Key>,
-    /// When another row last came under the cursor without the operator's doing.
+    under_cursor: Option<UnderCursor>,
+    /// When another row or healthy run last came under the cursor without the operator's doing.
     shifted_at: Option<Awake>,
     leaving: Option<(Quit, Awake)>,
 }
 
-pub(super) struct Page {
+struct UnderCursor {
+    key: Key,
+    healthy_run: Option<String>,
+}
+
+pub(super) struct RowPage {
     pub key: Key,
     pub scroll: usize,
 }
 
 pub(super) enum Modal {
-    Confirm(Ask),
+    Confirm(Proposal),
+    /// In place of a preview that no longer holds. It takes the key that was meant for that one.
+    Withdrawn {
+        deed: Deed,
+        why: String,
+    },
     Prompt(Prompt),
-    Help { scroll: usize },
+    Help {
+        scroll: usize,
+    },
 }
 
-pub(super) struct Message {
+pub(super) struct StatusMessage {
     pub tone: Tone,
     pub lines: Vec<String>,
     at: Awake,
@@ -93,7 +107,7 @@ pub(super) enum Tone {
 /// What the app wants done.
 #[derive(Default)]
 pub(super) struct Outbox {
-    pub jobs: Vec<Job>,
+    pub calls: Vec<ProviderCall>,
     pub bell: bool,
     pub clipboard: Option<String>,
 }
@@ -104,7 +118,7 @@ impl App {
         let lines = std::mem::take(&mut options.notices);
         Ok(Self {
             keymap: Keymap::new(&options.keys)?,
-            message: (!lines.is_empty()).then_some(Message { tone: Tone::Note, lines, at: now.awake }),
+            message: (!lines.is_empty()).then_some(StatusMessage { tone: Tone::Note, lines, at: now.awake }),
             options,
             theme,
             zone,
@@ -119,8 +133,8 @@ impl App {
             page_height: 1,
             hotspots: Vec::new(),
             is_hidden: false,
-            asks: Vec::new(),
-            latest_ask: AskId::default(),
+            proposals: Vec::new(),
+            latest_proposal: ProposalId::default(),
             under_way: 0,
             undo: Vec::new(),
             typed_ahead: Vec::new(),
@@ -154,34 +168,45 @@ impl App {
             Update::Changes(changes) => changes.iter().for_each(|change| self.follow_rename(change)),
         }
         self.outbox.bell |= self.rows.apply(update, self.row_time()) && self.options.bell;
+        self.withdraw_from_the_recovered();
         self.replay_typed_ahead();
     }
 
     fn follow_rename(&mut self, change: &Change) {
         let Change::Renamed { source, from, to } = change else { return };
-        let page = self.page.as_mut().filter(|_| self.view == View::Sessions).map(|page| &mut page.key);
-        for key in page.into_iter().chain(self.log.as_mut().map(|log| &mut log.session)) {
+        let follow = |key: &mut Key| {
             if key.source == *source && key.name == *from {
                 key.name.clone_from(to);
             }
+        };
+        let page = self.page.as_mut().filter(|_| self.view == View::Sessions).map(|page| &mut page.key);
+        page.into_iter().chain(self.log.as_mut().map(|log| &mut log.session)).for_each(follow);
+        self.sessions_in_preview().for_each(follow);
+    }
+
+    /// Whichever engine comes next is in another process.
+    pub fn on_engine_stopped(&mut self, ended: Result<()>) {
+        self.options.backing = Backing::Attached;
+        if let Err(cause) = ended {
+            self.say(Tone::Failed, cause);
         }
     }
 
     pub fn on_tick(&mut self) {
         let expired =
-            |message: &mut Message| message.tone == Tone::Done && self.now.awake.since(message.at) > MESSAGE_LIFE;
+            |message: &mut StatusMessage| message.tone == Tone::Done && self.now.awake.since(message.at) > MESSAGE_LIFE;
         self.message.take_if(expired);
         self.replay_typed_ahead();
     }
 
     /// Returns whether the screen may have changed.
-    pub fn on_reply(&mut self, reply: Reply) -> bool {
+    pub fn on_reply(&mut self, reply: CallResult) -> bool {
         match reply {
-            Reply::Previews(ask, previews) => self.on_previews(ask, previews),
-            Reply::Acted(results) => self.on_acted(results),
-            Reply::Detail(session, detail) => return self.on_detail(&session, detail),
-            Reply::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
-            Reply::Exported(result) => {
+            CallResult::Previews(proposal, previews) => self.on_previews(proposal, previews),
+            CallResult::Acted(results) => self.on_acted(results),
+            CallResult::Detail(session, detail) => return self.on_detail(&session, detail),
+            CallResult::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
+            CallResult::Exported(result) => {
                 self.under_way = self.under_way.saturating_sub(1);
                 match result {
                     Ok(path) => self.say(Tone::Done, format!("wrote {}", path.display())),
@@ -195,11 +220,20 @@ impl App {
     /// Puts changed rows in their places. Comes before anything that reads them.
     pub fn settle(&mut self) {
         self.rows.settle();
-        let selected = self.listing().selected().cloned();
-        if self.under_cursor.is_some() && self.under_cursor != selected {
+        let (before, now) = (self.under_cursor.take(), self.look_under_cursor());
+        let is_same = |now: &UnderCursor, before: UnderCursor| {
+            now.key == before.key && (now.healthy_run.is_none() || now.healthy_run == before.healthy_run)
+        };
+        if now.as_ref().is_some_and(|now| !before.is_some_and(|before| is_same(now, before))) {
             self.shifted_at = Some(self.now.awake);
         }
-        self.under_cursor = selected;
+        self.under_cursor = now;
+    }
+
+    fn look_under_cursor(&self) -> Option<UnderCursor> {
+        let healthy = self.subject().filter(|subject| !subject.is_troubled());
+        let healthy_run = healthy.and_then(|subject| Some(subject.run()?.id.clone()));
+        Some(UnderCursor { key: self.listing().selected()?.clone(), healthy_run })
     }
 
     pub fn quit(&self) -> Option<Quit> {
@@ -208,7 +242,7 @@ impl App {
     }
 
     fn is_busy(&self) -> bool {
-        self.under_way > 0 || !self.asks.is_empty()
+        self.under_way > 0 || !self.proposals.is_empty()
     }
 
     /// Asked twice, it waits for nothing.
@@ -226,12 +260,12 @@ impl App {
         self.rows.listing_mut(self.view)
     }
 
-    pub fn subject_of(&self, view: View, key: &Key) -> Option<Subject> {
+    pub fn subject_of(&self, view: View, key: &Key) -> Option<RowInContext> {
         self.rows.subject(view, key, self.row_time())
     }
 
     /// The row that is open, or else selected.
-    pub fn subject(&self) -> Option<Subject> {
+    pub fn subject(&self) -> Option<RowInContext> {
         match (&self.log, &self.page) {
             (Some(log), _) => self.subject_of(View::Sessions, &log.session),
             (None, Some(page)) => self.subject_of(self.view, &page.key),
@@ -241,10 +275,6 @@ impl App {
 
     pub fn shows_table(&self) -> bool {
         self.page.is_none() && self.log.is_none()
-    }
-
-    pub fn actor(&self) -> String {
-        self.options.user.clone()
     }
 
     /// For the terminal's title bar.
@@ -259,6 +289,6 @@ impl App {
     }
 
     fn say_all(&mut self, tone: Tone, lines: Vec<String>) {
-        self.message = Some(Message { tone, lines, at: self.now.awake });
+        self.message = Some(StatusMessage { tone, lines, at: self.now.awake });
     }
 }

@@ -8,14 +8,16 @@ use ratatui::text::{Line, Span};
 use super::ink::{clock, plain, span};
 use super::pictures::{badge, lock_bar, look, sparkline, timeline};
 use crate::console::app::App;
-use crate::console::rows::{Focus, Subject};
+use crate::console::rows::{Focus, RowInContext};
 use crate::console::theme::Theme;
-use crate::model::{Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow};
+use crate::model::{
+    Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow,
+};
 
 type Cell = Line<'static>;
 
 /// In the order of the view's columns.
-pub(super) fn of(app: &App, subject: &Subject, wide: bool) -> Vec<Cell> {
+pub(super) fn of(app: &App, subject: &RowInContext, wide: bool) -> Vec<Cell> {
     let cells = Cells { app, theme: &app.theme, subject, wide };
     match &subject.focus {
         Focus::Session(row) => cells.session(row),
@@ -51,7 +53,7 @@ fn known(value: Option<impl Display>) -> Cell {
 struct Cells<'a> {
     app: &'a App,
     theme: &'a Theme,
-    subject: &'a Subject,
+    subject: &'a RowInContext,
     wide: bool,
 }
 
@@ -178,6 +180,6 @@ impl Cells<'_> {
     }
 }
 
-pub(super) fn ago(app: &App, time: crate::model::Timestamp) -> String {
+pub(super) fn ago(app: &App, time: Timestamp) -> String {
     format!("{} ago", app.wall().since(time))
 }

@@ -10,7 +10,7 @@ use ratatui::widgets::Paragraph;
 
 use super::ink::{put, rule, span, wrapped};
 use crate::console::app::App;
-use crate::console::log::{Log, Styled};
+use crate::console::log::{LogView, Styled};
 use crate::console::theme::Theme;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
@@ -30,13 +30,14 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     frame.render_widget(Paragraph::new(rows).scroll((0, log.left as u16)), text_area);
 }
 
-fn title(log: &Log, theme: &Theme) -> Vec<Span<'static>> {
+fn title(log: &LogView, theme: &Theme) -> Vec<Span<'static>> {
     let state = match (&log.failure, log.on_screen().last()) {
         (Some(cause), Some(_)) => (cause.clone(), theme.bad),
         (None, Some((line, _))) if !log.is_following() => {
             (format!("line {} of {}", line + 1, log.lines.len()), theme.warn)
         }
         (None, _) if !log.ended => ("following".to_owned(), theme.good),
+        _ if log.is_tail() => ("its last lines, as of opening".to_owned(), theme.dim),
         _ => ("ended".to_owned(), theme.dim),
     };
     let search = match log.found {
@@ -44,7 +45,13 @@ fn title(log: &Log, theme: &Theme) -> Vec<Span<'static>> {
         Some(_) => Some((format!("/{}", log.query), theme.accent)),
         None => Some((format!("no match for {}", log.query), theme.bad)),
     };
-    let notes = log.run.iter().map(|run| (format!("run {run}"), theme.dim)).chain([state]).chain(search);
+    let notes = log
+        .run
+        .iter()
+        .filter(|run| !run.is_empty())
+        .map(|run| (format!("run {run}"), theme.dim))
+        .chain([state])
+        .chain(search);
     let notes = notes.flat_map(|(text, style)| [span(" · ", theme.dim), span(text, style)]);
     [span(&log.session.name, Style::new().bold())].into_iter().chain(notes).collect()
 }

@@ -23,7 +23,7 @@ const UNBROKEN_BYTES: usize = 4 << 20;
 const SIDE_STEP: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(super) struct LogView {
     pub session: Key,
     pub run: Option<String>,
     pub next: Option<LogCursor>,
@@ -48,7 +48,7 @@ pub(super) struct Log {
     height: usize,
 }
 
-impl Log {
+impl LogView {
     pub fn new(session: Key) -> Self {
         Self { session, wraps: true, ..Self::default() }
     }
@@ -135,6 +135,11 @@ impl Log {
 
     fn last_top(&self) -> usize {
         self.rows.len().saturating_sub(self.height)
+    }
+
+    /// Another system shows the end of its output in one piece, which names no run and can't be followed.
+    pub fn is_tail(&self) -> bool {
+        self.run.as_ref().is_some_and(String::is_empty)
     }
 
     pub fn is_following(&self) -> bool {

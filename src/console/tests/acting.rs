@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn kill(session: &str, run: &str) -> Action {
-    Action::Kill { session: session.into(), run: Some(run.into()) }
-}
-
 fn only_healthy() -> Snapshot {
     let mut snapshot = incident();
     snapshot.sessions.retain(|row| row.state == SessionState::Live);
@@ -52,7 +48,19 @@ fn an_early_y_counts_only_for_the_run_that_was_on_screen_and_only_for_a_while() 
     assert_eq!(console.shows("Terminate run r812").press("n").burst("xy\x1b").acted(), []);
     *console.provider.replaced_by.lock().unwrap() = Some("r900".into());
     assert_eq!(console.burst("xy").acted(), []);
-    console.shows("Terminate run r900");
+    assert_eq!(console.shows("Terminate run r900").press("y").acted(), []);
+    assert_eq!(console.wait(1).press("y").acted(), [kill("feed-sync", "r900")]);
+}
+
+#[test]
+fn an_early_y_counts_for_a_session_with_no_run() {
+    let archive = Action::Archive { session: "weekly-digest".into(), run: Some(RunId::NONE.to_string()) };
+    assert_eq!(Console::new().press("/weekly\n").burst("ay").acted(), [archive]);
+}
+
+#[test]
+fn a_burst_spares_a_healthy_run_that_is_the_first_row_to_arrive() {
+    assert_eq!(Console::unloaded(options()).load(only_healthy()).burst("xy").acted(), []);
 }
 
 #[test]
@@ -170,5 +178,5 @@ fn quitting_waits_a_little_for_an_action_under_way() {
     assert_eq!((console.acted().len(), console.app.quit()), (1, Some(Quit::Leave)));
     assert_eq!(Console::new().burst("xyq").wait(3).app.quit(), Some(Quit::Leave));
     assert_eq!(Console::new().burst("Q").app.quit(), Some(Quit::StopEngine));
-    assert_eq!(Console::with(Options { embedded: false, ..options() }).burst("Q\x1b\x1b").app.quit(), None);
+    assert_eq!(Console::with(Options { backing: Backing::Attached, ..options() }).burst("Q\x1b\x1b").app.quit(), None);
 }

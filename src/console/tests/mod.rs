@@ -4,6 +4,7 @@ mod acting;
 mod browsing;
 mod frames;
 mod logs;
+mod recovering;
 mod settings;
 
 use std::sync::{Arc, Mutex};
@@ -18,7 +19,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use unicode_width::UnicodeWidthStr;
 
-use super::jobs::{Job, Worker};
+use super::calls::{Caller, ProviderCall};
 use super::theme::Theme;
 use super::*;
 use crate::export::tests::incident;
@@ -45,6 +46,11 @@ impl Recorder {
                 let effects = vec!["TERM to its process tree, then KILL after 5s".into(), "frees its locks".into()];
                 Preview::of(Action::Kill { session, run }, title, effects)
             }
+            Action::Archive { session, run: None } => Preview::of(
+                Action::Archive { session, run: Some(RunId::NONE.to_string()) },
+                "archive".into(),
+                Vec::new(),
+            ),
             Action::Unlock { lock, lease, .. } => {
                 let unlock = |mode| Action::Unlock { lock: lock.clone(), lease: lease.clone(), mode };
                 let choices = vec![
@@ -121,12 +127,15 @@ struct Console {
 }
 
 fn options() -> Options {
-    let (user, host, engine) = ("ops".into(), "ops-1".into(), "engine embedded".into());
-    Options { user, host, engine, embedded: true, bell: true, ..Options::default() }
+    Options { user: "ops".into(), host: "ops-1".into(), backing: Backing::Embedded, bell: true, ..Options::default() }
 }
 
 fn session(name: &str) -> SessionRow {
     incident().sessions.into_iter().find(|row| row.name == name).unwrap()
+}
+
+fn kill(session: &str, run: &str) -> Action {
+    Action::Kill { session: session.into(), run: Some(run.into()) }
 }
 
 impl Console {
@@ -139,6 +148,9 @@ impl Console {
 
     fn with(options: Options) -> Self {
         let mut console = Self::unloaded(options);
+        // The rows have been on screen for a while, and their ages are still those of the fixture.
+        console.load(incident());
+        console.app.now.awake = console.app.now.awake + Millis::secs(1);
         console.load(incident());
         console
     }
@@ -190,15 +202,15 @@ impl Console {
     /// Lets the provider answer what was asked, and what its answers lead to.
     fn answer(&mut self) -> &mut Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let worker = Worker { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
+        let caller = Caller { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
         // An open log asks for ever, so there is no last round to wait for.
         for _ in 0..3 {
             self.buffer();
-            for mut job in std::mem::take(&mut self.app.outbox.jobs) {
-                if let Job::Log { after, .. } = &mut job {
+            for mut call in std::mem::take(&mut self.app.outbox.calls) {
+                if let ProviderCall::Log { after, .. } = &mut call {
                     *after = Millis(0);
                 }
-                self.app.on_reply(runtime.block_on(worker.clone().perform(job)));
+                self.app.on_reply(runtime.block_on(caller.clone().perform(call)));
             }
         }
         self
