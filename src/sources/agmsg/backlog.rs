@@ -9,8 +9,8 @@ use rusqlite::Connection;
 use super::roster::{Role, Roster};
 use crate::model::Result;
 use crate::sources::files::Cache;
-use crate::sources::findings::Warnings;
 use crate::sources::sqlite;
+use crate::sources::warnings::Warnings;
 
 const UNREAD: &str = "SELECT team, to_agent, id FROM messages WHERE read_at IS NULL";
 const PAST_THE_CURSOR: &str = "

@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use sha2::{Digest, Sha256};
-
 use super::processes::Processes;
 use super::roster::{Role, Roster};
 use super::run_folder::{Entry, Instance, RunFolder};
 use crate::model::{Liveness, LockRow, LockState, Result, Timestamp};
 use crate::sources::files::Stamp;
+use crate::sources::words::digest;
 
 pub(super) struct RoleLock {
     pub role: Role,
@@ -31,8 +30,7 @@ pub(super) fn all(run: &RunFolder, roster: &Roster, processes: &dyn Processes) -
             Err(_) if stamp.is_some_and(|stamp| stamp.size == 0) => Liveness::Dead,
             Err(_) => Liveness::Unknown,
         };
-        let digest = Sha256::digest(format!("{stamp:?} {:?}", owner.as_ref().ok()));
-        let lease = digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+        let lease = digest(format!("{stamp:?} {:?}", owner.as_ref().ok()), 8);
         let role = roster.role_keyed(key);
         let nameless = roster.complete && !roster.has(&role);
         RoleLock { role, path: path.clone(), owner, liveness, lease, stamp: *stamp, nameless }

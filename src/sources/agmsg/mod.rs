@@ -20,8 +20,10 @@ use self::roster::{Roster, Teams};
 use self::run_folder::RunFolder;
 use self::watchers::Watcher;
 use super::files::{self, Cache};
-use super::findings::{self, About, System, Warnings};
-use super::{Source, SourceSpec};
+use super::system::{About, System, user_home};
+use super::warnings::Warnings;
+use super::words::line;
+use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 
 /// The lines of releases that were run.
@@ -41,8 +43,8 @@ const AGMSG: System = System {
 };
 
 /// Each install is a skill with a marker file, under the name of its command.
-pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
-    let skills = findings::user_home(env).and_then(|home| files::list(&home.join(".agents/skills")).ok());
+pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
+    let skills = user_home(env).and_then(|home| files::list(&home.join(".agents/skills")).ok());
     let named = |folder: PathBuf| match folder.file_name()?.to_str()? {
         "agmsg" => Some(("agmsg".to_owned(), folder)),
         command => Some((format!("agmsg-{command}"), folder)),
@@ -103,7 +105,7 @@ impl Agmsg {
         }
         self.known = watchers.iter().map(|it| it.process.clone()).collect();
         let backlogs = self.stores.read(&self.db, &roster, warnings);
-        Ok(Scene { version: version.map(|text| findings::line(&text)), roster, run, locks, watchers, backlogs })
+        Ok(Scene { version: version.map(|text| line(&text)), roster, run, locks, watchers, backlogs })
     }
 }
 

@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::Deserialize;
 
 use crate::sources::files::{self, Cache};
-use crate::sources::findings::Warnings;
+use crate::sources::warnings::Warnings;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');

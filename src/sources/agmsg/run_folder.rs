@@ -8,7 +8,7 @@ use super::processes::Processes;
 use super::short_text;
 use crate::model::{Liveness, Result};
 use crate::sources::files::{self, Cache, Stamp};
-use crate::sources::findings::Warnings;
+use crate::sources::warnings::Warnings;
 
 /// One agent's session: `<session id>.<agent pid>`, or the bare session id if the pid was not known.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

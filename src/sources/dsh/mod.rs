@@ -19,8 +19,9 @@ use self::logs::Logs;
 use self::rows::Scene;
 use self::schedule::Task;
 use self::storage::{Archive, Storage};
-use super::findings::{About, System, Warnings};
-use super::{Source, SourceSpec};
+use super::system::{About, System};
+use super::warnings::Warnings;
+use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
 use crate::os;
 
@@ -39,7 +40,7 @@ const DSH: System = System {
     ],
 };
 
-pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
+pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
     DSH.discover(env, "DSH_HOME", ".dsh")
 }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::session::Event;
 use crate::sources::files::Stamp;
-use crate::sources::findings::line;
 use crate::sources::tail::Tail;
+use crate::sources::words::line;
 
 const KEPT_LINES: usize = 200;
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rusqlite::Connection;
-use sha2::{Digest, Sha256};
 
 use super::log::{self, Run};
 use crate::model::{Result, Timestamp};
 use crate::sources::files::{self, Cache, Stamp, unreadable};
-use crate::sources::findings::{Warnings, line};
 use crate::sources::sqlite;
+use crate::sources::warnings::Warnings;
+use crate::sources::words::{digest, line};
 
 const LOG_TAIL_BYTES: u64 = 32 << 10;
 
@@ -77,7 +77,7 @@ fn select(connection: &Connection) -> rusqlite::Result<Vec<Entry>> {
 /// The session's log in either layout. The path in the catalog is not used: the home may have moved.
 pub(super) fn session_log(home: &Path, session: &str) -> Option<PathBuf> {
     let plain: String = session.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
-    let hash: String = Sha256::digest(session).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let hash = digest(session, 8);
     let paths = [format!("sessions/{plain:.80}-{hash}/logs/session.log"), format!("logs/sessions/{plain}/session.log")];
     paths.into_iter().map(|path| home.join(path)).find(|path| path.exists())
 }

@@ -14,8 +14,9 @@ use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp, text};
 use crate::os;
 use crate::sources::SourceSpec;
 use crate::sources::files::{self, Cache, unreadable};
-use crate::sources::findings::{Warnings, line};
 use crate::sources::http::{Address, Http};
+use crate::sources::warnings::Warnings;
+use crate::sources::words::line;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;

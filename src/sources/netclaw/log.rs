@@ -7,8 +7,9 @@ use chrono::{NaiveDate, NaiveTime};
 
 use crate::model::{Slot, SlotResult, Timestamp};
 use crate::sources::files::{self, Stamp};
-use crate::sources::findings::{Warnings, line};
 use crate::sources::tail::Tail;
+use crate::sources::warnings::Warnings;
+use crate::sources::words::line;
 
 /// Days before the newest are read only while they fit in this.
 const FIRST_READ_BYTES: u64 = 128 << 20;

@@ -16,8 +16,9 @@ use self::catalog::{Catalog, Entry};
 use self::daemon::{Daemon, Presence};
 use self::log::DaemonLog;
 use self::reminders::{Reminder, ReminderFiles};
-use super::findings::{About, System, Warnings};
-use super::{Source, SourceSpec};
+use super::system::{About, System};
+use super::warnings::Warnings;
+use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
 use crate::os;
 
@@ -43,7 +44,7 @@ const NETCLAW: System = System {
     ],
 };
 
-pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
+pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
     NETCLAW.discover(env, "NETCLAW_HOME", ".netclaw")
 }
 

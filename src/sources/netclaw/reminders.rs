@@ -11,7 +11,7 @@ use super::daemon::Status;
 use super::log::{Run, Trail};
 use crate::model::{Millis, Result, Schedule, Span, Timestamp, text};
 use crate::sources::files::{self, Cache, unreadable};
-use crate::sources::findings::Warnings;
+use crate::sources::warnings::Warnings;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const TICKS_PER_MILLI: u64 = 10_000;

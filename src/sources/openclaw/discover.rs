@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::SYSTEM;
-use crate::sources::findings::user_home;
+use crate::sources::system::{expand, user_home};
 use crate::sources::{Env, files};
 
 const CONFIG_NAMES: [&str; 2] = ["openclaw.json", "clawdbot.json"];
@@ -39,14 +39,6 @@ fn set(env: Env, key: &str) -> Option<String> {
 
 fn path_in(env: Env, key: &str) -> Option<PathBuf> {
     set(env, key).map(|path| expand(&path, user_home(env).as_deref()))
-}
-
-/// Reads a leading `~` as `home`.
-pub(super) fn expand(path: &str, home: Option<&Path>) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), home) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
 }
 
 pub(super) fn same_place(one: &Path, other: &Path) -> bool {

@@ -92,8 +92,10 @@ fn an_extra_watcher_that_has_become_the_only_one_is_left_running() {
     let [extra, armed] = [(); 2].map(|()| install.watcher(alice, "alice"));
     let pinned = source.preview(stop("alice", None)).unwrap().choices.remove(0).action;
     install.kill(armed);
-    findings::await_effect("its subshell is left", || (source.read(os::wall()).watchers.len() == 3).then_some(()))
-        .unwrap();
+    crate::sources::acting::await_effect("its subshell is left", || {
+        (source.read(os::wall()).watchers.len() == 3).then_some(())
+    })
+    .unwrap();
     assert_says(source.act(pinned), "is armed");
     assert!(install.is_alive(extra));
 }

@@ -9,13 +9,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::model::{Error, ErrorKind, Liveness, Result};
 use crate::os;
 use crate::sources::http::Address;
 use crate::sources::openclaw::state::{Credential, Settings, State};
 use crate::sources::websocket::WebSocket;
+use crate::sources::words::digest;
 use crate::sources::{SourceSpec, files};
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -103,7 +103,7 @@ fn address(spec: &SourceSpec, state: &State) -> Result<(String, Option<Credentia
 
 fn greeting(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> Value {
     let public = key.verifying_key().to_bytes();
-    let id: String = Sha256::digest(public).iter().map(|byte| format!("{byte:02x}")).collect();
+    let id = digest(public, 32);
     let (auth, token) = match credential {
         Some(Credential::Token(token)) => (json!({"token": token}), token.as_str()),
         Some(Credential::Password(password)) => (json!({"password": password}), ""),

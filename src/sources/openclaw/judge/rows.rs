@@ -7,9 +7,10 @@ use crate::model::{
     LastRun, Liveness, LockRow, LockState, Millis, Outcome, Result, RunRow, SessionRow, SessionState, Snapshot,
 };
 use crate::sources::SourceSpec;
-use crate::sources::findings::{self, About};
 use crate::sources::openclaw::SYSTEM;
 use crate::sources::openclaw::state::{Entry, Generation, Status};
+use crate::sources::silence::judge;
+use crate::sources::system::About;
 
 /// The releases that were run against this adapter.
 const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("2026.9.6", Generation::Sqlite)];
@@ -48,7 +49,7 @@ impl Picture {
             ..SessionRow::default()
         };
         if let Some(run) = run {
-            findings::judge(&mut row, self.run_row(run), self.stall);
+            judge(&mut row, self.run_row(run), self.stall);
         }
         row
     }

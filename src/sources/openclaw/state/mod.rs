@@ -23,11 +23,12 @@ pub(super) use shared::Shared;
 pub(super) use transcript::tail;
 
 use super::SYSTEM;
-use super::discover::{Install, expand};
+use super::discover::Install;
 use crate::model::{Error, Result, Timestamp};
 use crate::sources::files::{self, Cache};
-use crate::sources::findings::Warnings;
 use crate::sources::sqlite;
+use crate::sources::system::expand;
+use crate::sources::warnings::Warnings;
 
 /// The newest schemas that were checked against the real system.
 const NEWEST_AGENT_SCHEMA: u32 = 23;

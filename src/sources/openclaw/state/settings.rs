@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use crate::model::{Result, Span, text};
 use crate::sources::files::{self, unreadable};
-use crate::sources::findings;
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
+use crate::sources::words::line;
 
 const MAX_BYTES: u64 = 16 << 20;
 /// A shorter value is a placeholder, and hiding it would garble other text.
@@ -80,7 +80,7 @@ impl Settings {
     /// Text from OpenClaw as one short line, without the secrets that an error or a tool's output can repeat.
     pub fn scrub(&self, text: &str) -> String {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        findings::line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+        line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
     }
 }
 

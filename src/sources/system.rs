@@ -1,40 +1,11 @@
-//! What adapters share in turning evidence into rows, and in reporting on an action.
+//! What is said of another system as a whole: where it is, whether it can be read, and what it can't do.
 
-use std::fmt::Display;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
 
-use super::SourceSpec;
 use super::files::unreadable;
-use crate::model::{Error, Result, RunRow, SessionRow, SessionState, Snapshot, SourceRow, Span, StuckReason};
-use crate::model::{Timestamp, Verb, text};
-
-const MAX_WARNINGS: usize = 20;
-const MAX_TEXT_COLUMNS: usize = 300;
-const ACTION_PATIENCE: Duration = Duration::from_secs(10);
-
-/// What could not be read in one pass, while the rest was.
-#[derive(Default)]
-pub(super) struct Warnings(Vec<String>);
-
-impl Warnings {
-    pub fn add(&mut self, warning: impl Display) {
-        self.0.push(text::inert(&warning.to_string()).into_owned());
-    }
-
-    /// The value, or nothing but a warning.
-    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.add(error)).ok()
-    }
-
-    fn into_lines(mut self) -> Vec<String> {
-        if self.0.len() > MAX_WARNINGS {
-            let more = self.0.split_off(MAX_WARNINGS).len();
-            self.0.push(format!("and {more} more"));
-        }
-        self.0
-    }
-}
+use super::warnings::Warnings;
+use super::{Env, SourceSpec};
+use crate::model::{Error, Result, Snapshot, SourceRow, Timestamp, Verb};
 
 /// What is true of every installation of one system.
 pub(super) struct System {
@@ -57,15 +28,10 @@ impl System {
     }
 
     /// The folder that `variable` names, else `default` in the home directory, if it is there.
-    pub fn discover(
-        &self,
-        env: &dyn Fn(&str) -> Option<String>,
-        variable: &str,
-        default: &str,
-    ) -> Vec<(String, std::path::PathBuf)> {
+    pub fn discover(&self, env: Env, variable: &str, default: &str) -> Vec<(String, PathBuf)> {
         let home = user_home(env);
         let folder = match env(variable).filter(|path| !path.trim().is_empty()) {
-            Some(path) => path.strip_prefix("~/").zip(home).map(|(rest, home)| home.join(rest)).or(Some(path.into())),
+            Some(path) => Some(expand(&path, home.as_deref())),
             // An empty default folder is no installation, but one that can't be opened should be seen.
             None => home
                 .map(|home| home.join(default))
@@ -115,35 +81,14 @@ pub(super) struct About {
     pub warnings: Warnings,
 }
 
-pub(super) fn user_home(env: &dyn Fn(&str) -> Option<String>) -> Option<std::path::PathBuf> {
+pub(super) fn user_home(env: Env) -> Option<PathBuf> {
     ["HOME", "USERPROFILE"].into_iter().filter_map(env).find(|home| !home.is_empty()).map(Into::into)
 }
 
-/// Another system's text as one short, inert line.
-pub(super) fn line(outside: &str) -> String {
-    let start = &outside[..outside.floor_char_boundary(4 * MAX_TEXT_COLUMNS)];
-    text::fit(text::inert(start).trim(), MAX_TEXT_COLUMNS).into_owned()
-}
-
-/// Gives the session its run: live, or stuck once it is silent past `stall` and waits for nobody.
-pub(super) fn judge(row: &mut SessionRow, mut run: RunRow, stall: Span) {
-    let passed = stall.finite().filter(|&limit| !run.needs_person && run.quiet_ms > Some(limit));
-    row.state = SessionState::Live;
-    if passed.is_some() {
-        (row.state, row.reason) = (SessionState::Stuck, Some(StuckReason::Silent));
-        (run.value_ms, run.limit_ms) = (run.quiet_ms, passed);
-    }
-    row.run = Some(Box::new(run));
-}
-
-/// Looks until an action's effect is seen. If it never is, the error says `unseen`.
-pub(super) fn await_effect<T>(unseen: impl Display, mut look: impl FnMut() -> Option<T>) -> Result<T> {
-    let deadline = Instant::now() + ACTION_PATIENCE;
-    loop {
-        match look() {
-            Some(seen) => return Ok(seen),
-            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
-            None => return Err(Error::failed(format!("{unseen} after {}s", ACTION_PATIENCE.as_secs()))),
-        }
+/// Reads a leading `~` as `home`.
+pub(super) fn expand(path: &str, home: Option<&Path>) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
     }
 }

@@ -1,0 +1,20 @@
+//! What the adapters' actions share.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use crate::model::{Error, Result};
+
+const ACTION_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Looks until an action's effect is seen. If it never is, the error says `unseen`.
+pub(super) fn await_effect<T>(unseen: impl Display, mut look: impl FnMut() -> Option<T>) -> Result<T> {
+    let deadline = Instant::now() + ACTION_PATIENCE;
+    loop {
+        match look() {
+            Some(seen) => return Ok(seen),
+            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
+            None => return Err(Error::failed(format!("{unseen} after {}s", ACTION_PATIENCE.as_secs()))),
+        }
+    }
+}
