@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, Read, Take};
+use std::io::{self, Read, Seek, SeekFrom, Take};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::model::{Error, ErrorKind, Result, Timestamp};
+use crate::model::{Error, ErrorKind, Result, Timestamp, text};
 use crate::os;
 
 /// Differs whenever a file was written or replaced.
@@ -75,6 +75,20 @@ pub(super) fn read(path: &Path, cap: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     stream(path, cap)?.read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
     Ok(bytes)
+}
+
+/// A text file of 1 to `cap` bytes, in any encoding that an editor may have left it in.
+pub(super) fn read_text(path: &Path, cap: u64) -> Result<String> {
+    text::decode(&read(path, cap)?).map_err(|cause| unreadable(path, cause))
+}
+
+/// The lines that start within the last `cap` bytes of a file.
+pub(super) fn last_lines(path: &Path, cap: u64) -> Result<Vec<String>> {
+    let (mut file, mut bytes) = (open(path)?, Vec::new());
+    let start = file.metadata().map_err(|cause| unreadable(path, cause))?.len().saturating_sub(cap);
+    let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(cap).read_to_end(&mut bytes));
+    read.map_err(|cause| unreadable(path, cause))?;
+    Ok(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).map(str::to_owned).collect())
 }
 
 /// A JSON file of at most `cap` bytes.

@@ -28,6 +28,7 @@ use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Sn
 
 /// The lines of releases that were run.
 const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
+const LOG_BYTES: u64 = 1 << 20;
 const SUBSHELL_LIFE: Duration = Duration::from_millis(150);
 
 const AGMSG: System = System {
@@ -143,9 +144,10 @@ impl Source for Agmsg {
     /// A role has no runs, so this is what its watchers have logged.
     fn detail(&mut self, session: &str) -> Result<Detail> {
         let scene = self.look(&mut Warnings::default())?;
-        let log = |instance| files::read(&self.spec.path.join(format!("run/watch.{instance}.log")), 1 << 20).ok();
-        let logs: Vec<u8> = scene.instances_of(session).into_iter().filter_map(log).flatten().collect();
-        Ok(Detail { output: String::from_utf8_lossy(&logs).lines().map(str::to_owned).collect(), ..Detail::default() })
+        let log =
+            |instance| files::last_lines(&self.spec.path.join(format!("run/watch.{instance}.log")), LOG_BYTES).ok();
+        let output = scene.instances_of(session).into_iter().filter_map(log).flatten().collect();
+        Ok(Detail { output, ..Detail::default() })
     }
 }
 

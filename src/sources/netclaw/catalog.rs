@@ -1,6 +1,5 @@
 //! Sessions: the catalog in `netclaw.db`, and each session's own log.
 
-use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use rusqlite::Connection;
 
 use super::log::{self, Run};
 use crate::model::{Result, Timestamp};
-use crate::sources::files::{self, Cache, Stamp, unreadable};
+use crate::sources::files::{self, Cache, Stamp};
 use crate::sources::sqlite;
 use crate::sources::warnings::Warnings;
 use crate::sources::words::{digest, line};
@@ -83,9 +82,5 @@ pub(super) fn session_log(home: &Path, session: &str) -> Option<PathBuf> {
 }
 
 pub(super) fn last_lines(path: &Path) -> Result<Vec<String>> {
-    let (mut file, mut bytes) = (files::open(path)?, Vec::new());
-    let start = file.metadata().map_err(|cause| unreadable(path, cause))?.len().saturating_sub(LOG_TAIL_BYTES);
-    let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(LOG_TAIL_BYTES).read_to_end(&mut bytes));
-    read.map_err(|cause| unreadable(path, cause))?;
-    Ok(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).map(str::to_owned).collect())
+    files::last_lines(path, LOG_TAIL_BYTES)
 }

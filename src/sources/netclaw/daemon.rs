@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::log::Trail;
 use super::reminders::Reminder;
-use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp, text};
+use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp};
 use crate::os;
 use crate::sources::SourceSpec;
 use crate::sources::files::{self, Cache, unreadable};
@@ -182,7 +182,7 @@ fn connect(url: &str) -> Result<Http> {
 }
 
 fn parse_pid_file(path: &Path) -> Result<(u32, Option<Timestamp>)> {
-    let text = text::decode(&files::read(path, MAX_FILE_BYTES)?).map_err(|cause| unreadable(path, cause))?;
+    let text = files::read_text(path, MAX_FILE_BYTES)?;
     let mut lines = text.lines().map(str::trim);
     let pid = lines.next().and_then(|pid| pid.parse().ok()).ok_or_else(|| unreadable(path, "it names no pid"))?;
     Ok((pid, lines.next().and_then(|time| time.parse().ok())))
@@ -200,7 +200,7 @@ fn is_running(pid: u32, recorded_start: Option<Timestamp>) -> Option<bool> {
 }
 
 fn configured_url(path: &Path) -> Result<String> {
-    let text = text::decode(&files::read(path, MAX_FILE_BYTES)?).map_err(|cause| unreadable(path, cause))?;
+    let text = files::read_text(path, MAX_FILE_BYTES)?;
     // .NET allows comments and trailing commas.
     let config = json5::from_str(&text).map_err(|_| unreadable(path, "it is not valid JSON"))?;
     Ok(url_in(&config))

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::model::{Result, Span, text};
+use crate::model::{Result, Span};
 use crate::sources::files::{self, unreadable};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
@@ -40,7 +40,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(super) fn read(path: &Path, install: &Install) -> Result<Self> {
-        let text = text::decode(&files::read(path, MAX_BYTES)?).map_err(|cause| unreadable(path, cause))?;
+        let text = files::read_text(path, MAX_BYTES)?;
         let config = json5::from_str(&text).map_err(|cause| {
             // The parser's own message could quote a secret.
             let place = cause.position().map(|place| format!(", at line {}", place.line + 1)).unwrap_or_default();
@@ -109,7 +109,7 @@ fn credential(auth: &Value, install: &Install) -> Option<Credential> {
 
 /// A variable from the `.env` file that OpenClaw loads from its state folder.
 fn dotenv(install: &Install, variable: &str) -> Option<String> {
-    let text = text::decode(&files::read(&install.root.join(".env"), MAX_BYTES).ok()?).ok()?;
+    let text = files::read_text(&install.root.join(".env"), MAX_BYTES).ok()?;
     text.lines().rev().find_map(|line| {
         let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
         (name.trim() == variable).then(|| value.trim().trim_matches(['"', '\'']).to_owned())

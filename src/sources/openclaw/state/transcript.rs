@@ -1,6 +1,6 @@
 //! The start and the end of a transcript, from a file or from a database.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::path::Path;
 
 use serde_json::Value;
@@ -40,12 +40,7 @@ pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Resul
 }
 
 fn end_of_file(path: &Path) -> Result<Vec<u8>> {
-    let (mut file, mut bytes) = (files::open(path)?, Vec::new());
-    file.metadata()
-        .and_then(|about| file.seek(SeekFrom::Start(about.len().saturating_sub(READ_BYTES))))
-        .and_then(|_| file.take(READ_BYTES).read_to_end(&mut bytes))
-        .map_err(|cause| files::unreadable(path, cause))?;
-    Ok(bytes)
+    Ok(files::last_lines(path, READ_BYTES)?.join("\n").into_bytes())
 }
 
 fn end_of_table(path: &Path, session_id: Option<&str>) -> Result<Vec<u8>> {
