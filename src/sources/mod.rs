@@ -5,6 +5,7 @@ mod agmsg;
 mod dsh;
 mod files;
 mod http;
+mod loose_json;
 mod netclaw;
 mod openclaw;
 mod silence;

@@ -12,11 +12,11 @@ use super::log::Trail;
 use super::reminders::Reminder;
 use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp};
 use crate::os;
-use crate::sources::SourceSpec;
 use crate::sources::files::{self, Cache, unreadable};
 use crate::sources::http::{Address, Http};
 use crate::sources::warnings::Warnings;
 use crate::sources::words::line;
+use crate::sources::{SourceSpec, loose_json};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;
@@ -200,10 +200,7 @@ fn is_running(pid: u32, recorded_start: Option<Timestamp>) -> Option<bool> {
 }
 
 fn configured_url(path: &Path) -> Result<String> {
-    let text = files::read_text(path, MAX_FILE_BYTES)?;
-    // .NET allows comments and trailing commas.
-    let config = json5::from_str(&text).map_err(|_| unreadable(path, "it is not valid JSON"))?;
-    Ok(url_in(&config))
+    Ok(url_in(&loose_json::read(path, MAX_FILE_BYTES)?))
 }
 
 fn url_in(config: &Value) -> String {

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::model::{Result, Span};
-use crate::sources::files::{self, unreadable};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
 use crate::sources::words::line;
+use crate::sources::{files, loose_json};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// A shorter value is a placeholder, and hiding it would garble other text.
@@ -40,13 +40,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(super) fn read(path: &Path, install: &Install) -> Result<Self> {
-        let text = files::read_text(path, MAX_BYTES)?;
-        let config = json5::from_str(&text).map_err(|cause| {
-            // The parser's own message could quote a secret.
-            let place = cause.position().map(|place| format!(", at line {}", place.line + 1)).unwrap_or_default();
-            unreadable(path, format!("it is not valid JSON5{place}"))
-        })?;
-        Ok(Self::of(&config, install))
+        Ok(Self::of(&loose_json::read(path, MAX_BYTES)?, install))
     }
 
     pub(super) fn bare(install: &Install) -> Self {
