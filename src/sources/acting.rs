@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use crate::model::{Error, Result};
 
+/// Pins an action to a session that has no run, so that it can't end one that starts later.
+pub(super) const NO_RUN: &str = "none";
 const ACTION_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Looks until an action's effect is seen. If it never is, the error says `unseen`.

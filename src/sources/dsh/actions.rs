@@ -7,7 +7,7 @@ use super::rows::Scene;
 use super::session::Session;
 use super::{DSH, Dsh, no_session};
 use crate::model::{Action, Done, Error, Preview, Result, text};
-use crate::sources::acting::await_effect;
+use crate::sources::acting::{NO_RUN, await_effect};
 
 /// An action that the present state allows, with what it would touch.
 pub(super) struct Plan {
@@ -42,7 +42,7 @@ impl Plan {
                 effects.push("The host hides the session from its lists".to_owned());
                 effects.extend(self.first_generation.then(|| "This version has no way to undo that".to_owned()));
                 effects.extend(self.still_armed());
-                (format!("Archive {label}"), Action::Archive { session, run })
+                (format!("Archive {label}"), Action::Archive { session, run: run.or_else(|| Some(NO_RUN.to_owned())) })
             }
             Step::Wake { overdue, .. } => {
                 effects.push("The host loads the session, closes an interrupted turn and arms its timers".to_owned());
@@ -78,10 +78,7 @@ impl Dsh {
             Contact::Foreign(error) | Contact::Unusable(error) => return Err(error.clone()),
         };
         let (run, archived) = (scene.run_of(session), scene.archive.contains(name));
-        if let Some(aimed_at) = aimed_at.as_ref().filter(|aimed_at| run.as_ref() != Some(aimed_at)) {
-            let now = run.map_or_else(|| "it has none".to_owned(), |run| format!("it is on {run}"));
-            return Err(Error::refused(format!("run {aimed_at} is not the current one of {name}: {now}")));
-        }
+        check_pin(name, aimed_at.as_deref(), run.as_deref())?;
         let step = match action {
             Action::Kill { .. } if run.is_none() => {
                 return Err(Error::refused(format!("{name} has no turn in flight")));
@@ -173,6 +170,17 @@ impl Dsh {
         }
         Ok(done)
     }
+}
+
+/// Refuses unless the session is still as the operator saw it.
+fn check_pin(name: &str, pinned: Option<&str>, current: Option<&str>) -> Result<()> {
+    Err(Error::refused(match (pinned, current) {
+        (None, _) | (Some(NO_RUN), None) => return Ok(()),
+        _ if pinned == current => return Ok(()),
+        (Some(NO_RUN), Some(run)) => format!("{name} has started run {run} since"),
+        (Some(pinned), Some(run)) => format!("run {pinned} is not the current one of {name}: it is on {run}"),
+        (Some(pinned), None) => format!("run {pinned} is not the current one of {name}: it has none"),
+    }))
 }
 
 fn wake(scene: &Scene, session: &Session) -> Result<Step> {

@@ -150,6 +150,17 @@ fn archive_ends_the_turn_and_warns_of_what_stays_armed() {
 }
 
 #[test]
+fn an_archive_that_showed_no_turn_does_not_end_one_that_began_since() {
+    let mut rig = Rig::new();
+    let preview = rig.source.preview(Action::Archive { session: COLD.into(), run: None }).unwrap();
+    let confirmed = preview.choices[0].action.clone();
+    let Action::Archive { run, .. } = confirmed.clone() else { panic!("{confirmed:?}") };
+    assert_says(rig.source.act(Action::Archive { session: HUNG.into(), run }), "has started run hung/turn-1 since");
+    assert!(rig.row(HUNG).run.is_some());
+    assert_says(rig.source.act(confirmed), "is archived");
+}
+
+#[test]
 fn retry_wakes_a_cold_session_and_no_other() {
     let mut rig = Rig::new();
     let retry = |session: &str| Action::Retry { session: session.into(), run: None };

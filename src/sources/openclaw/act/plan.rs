@@ -1,6 +1,7 @@
 //! What an action on a session or a job comes to, or why it is refused.
 
 use crate::model::{Action, Error, Preview, Result};
+use crate::sources::acting::NO_RUN;
 use crate::sources::openclaw::judge::{Picture, Run, Stop};
 use crate::sources::openclaw::state::Job;
 use crate::sources::openclaw::{SYSTEM, keys};
@@ -109,9 +110,6 @@ impl<'a> Plan<'a> {
         Preview { needs_confirmation: !matches!(self, Self::Unarchive { .. }), ..preview }
     }
 }
-
-/// Pins an action to a session that has no run, so that it can't end one that starts later.
-const NO_RUN: &str = "none";
 
 pub(super) fn effects_of_ending(picture: &Picture, run: &Run) -> Vec<String> {
     let verb = if matches!(run.stop, Stop::Abort { .. }) { "aborts" } else { "cancels" };
