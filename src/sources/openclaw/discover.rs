@@ -78,6 +78,10 @@ impl Install {
         self.config.clone().or_else(existing).unwrap_or_else(|| self.root.join(CONFIG_NAMES[0]))
     }
 
+    pub fn env_file(&self) -> PathBuf {
+        self.root.join(".env")
+    }
+
     pub fn shared_database(&self) -> PathBuf {
         self.root.join("state").join("openclaw.sqlite")
     }

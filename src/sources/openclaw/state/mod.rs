@@ -120,6 +120,8 @@ impl State {
 pub(super) struct Reader {
     install: Install,
     settings: Cache<Settings>,
+    /// The settings hold what `.env` said, so they are read again when it changes.
+    env_file: Option<files::Stamp>,
     shared: shared::Reader,
     files: Cache<Registry>,
     databases: Cache<Option<Arc<Registry>>, sqlite::Stamp>,
@@ -133,6 +135,7 @@ impl Reader {
         Self {
             install,
             settings: Cache::default(),
+            env_file: None,
             shared: shared::Reader::default(),
             files: Cache::default(),
             databases: Cache::default(),
@@ -144,6 +147,10 @@ impl Reader {
 
     pub fn read(&mut self, now: Timestamp) -> State {
         let mut problems = Warnings::default();
+        let env_file = files::Stamp::of(&self.install.env_file()).ok().flatten();
+        if self.env_file != env_file {
+            (self.env_file, self.settings) = (env_file, Cache::default());
+        }
         let settings = self.settings.get(&self.install.config(), |path| Settings::read(path, &self.install));
         let settings = problems.keep(settings).flatten().unwrap_or_else(|| Settings::bare(&self.install).into());
         let shared = problems.keep(self.shared.read(&self.install));

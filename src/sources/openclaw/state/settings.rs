@@ -103,7 +103,7 @@ fn credential(auth: &Value, install: &Install) -> Option<Credential> {
 
 /// A variable from the `.env` file that OpenClaw loads from its state folder.
 fn dotenv(install: &Install, variable: &str) -> Option<String> {
-    let text = files::read_text(&install.root.join(".env"), MAX_BYTES).ok()?;
+    let text = files::read_text(&install.env_file(), MAX_BYTES).ok()?;
     text.lines().rev().find_map(|line| {
         let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
         (name.trim() == variable).then(|| value.trim().trim_matches(['"', '\'']).to_owned())

@@ -45,3 +45,15 @@ fn the_default_folders_variables_do_not_reach_a_profile() {
         assert!(matches!(&settings.credential, Some(Credential::Token(found)) if found == token), "{name}");
     }
 }
+
+#[test]
+fn a_token_that_is_rotated_in_the_env_file_is_taken_up() {
+    let folder = tempfile::tempdir().unwrap();
+    write(&folder.path().join("openclaw.json"), "{}");
+    let mut reader = Reader::new(Install::at(folder.path(), &|_| None));
+    for token in ["first", "the second"] {
+        write(&folder.path().join(".env"), format!("OPENCLAW_GATEWAY_TOKEN={token}\n"));
+        let settings = reader.read(crate::os::wall()).settings;
+        assert!(matches!(&settings.credential, Some(Credential::Token(found)) if found == token), "{token}");
+    }
+}
