@@ -88,6 +88,13 @@ fn retry_cancels_a_stuck_cron_run_and_runs_the_job_again() {
 }
 
 #[test]
+fn a_secret_in_the_gateways_reason_is_hidden() {
+    let (case, _gateway) = hung(Generation::Json, Flaw::DeclinesJobs);
+    case.folder.job("Daily Report", json!({}));
+    says(&case.refused(&["remind", "fire", "Daily Report"]), "[hidden] has expired");
+}
+
+#[test]
 fn archive_works_where_openclaw_has_one() {
     let (case, _gateway) = hung(Generation::Sqlite, Flaw::None);
     says(&case.done(&["archive", HUNG]), "has ended");

@@ -27,6 +27,8 @@ pub enum Flaw {
     HasUnwrittenRun,
     /// It knows another token, and repeats the one that it was given.
     RejectsToken,
+    /// It runs no job, for a reason that repeats its token.
+    DeclinesJobs,
 }
 
 #[derive(Clone)]
@@ -87,6 +89,7 @@ impl Gateway {
             }
             "sessions.patch" => self.archive(text("key"), params),
             "tasks.cancel" => Ok(json!({"cancelled": self.cancel(text("taskId"))})),
+            "cron.run" if self.flaw == Flaw::DeclinesJobs => Ok(json!({"reason": format!("{TOKEN} has expired")})),
             "cron.run" => {
                 self.folder.start_job(text("id"), &format!("agent:main:cron:{}", text("id").to_lowercase()), 0);
                 Ok(json!({"ok": true, "enqueued": true}))

@@ -68,6 +68,11 @@ impl Client {
         Err(Error::refused(format!("the gateway refused {method}: {}", self.settings.scrub(cause))))
     }
 
+    /// Why a reply says that nothing was done, without the secrets that it may repeat.
+    pub fn reason_in(&self, reply: &Value) -> Option<String> {
+        reply["reason"].as_str().map(|reason| self.settings.scrub(reason))
+    }
+
     /// Events arrive in between, and don't extend the wait.
     fn wait_for(&mut self, method: &str, is_wanted: impl Fn(&Value) -> bool) -> Result<Value> {
         let deadline = Instant::now() + PATIENCE;

@@ -136,7 +136,7 @@ impl Operator<'_> {
             }
         };
         let reply = self.client.call("tasks.cancel", json!({"taskId": task, "reason": "terminated from unstuck"}))?;
-        let why = reply["reason"].as_str().unwrap_or("it has no such task");
+        let why = self.client.reason_in(&reply).unwrap_or_else(|| "it has no such task".to_owned());
         Ok((reply["cancelled"] != true).then(|| format!("the gateway says: {why}")))
     }
 
@@ -176,7 +176,7 @@ impl Operator<'_> {
         let before = latest(&self.watch(WINDS_UP_IN, is_free).unwrap_or_else(|marked| *marked));
         let reply = self.client.call("cron.run", json!({"id": id, "mode": "force"}))?;
         if reply["enqueued"] != true && reply["ran"] != true {
-            let why = reply["reason"].as_str().unwrap_or("no reason given");
+            let why = self.client.reason_in(&reply).unwrap_or_else(|| "no reason given".to_owned());
             return Err(Error::refused(format!("the gateway did not run job {id}: {why}")));
         }
         let seen = self.watch(SHOWS_IN, |after| latest(after) > before);
