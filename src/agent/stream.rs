@@ -30,6 +30,8 @@ pub(crate) struct Stream {
     sessions: Vec<(Cli, String)>,
     /// Sessions that have started and given no result: a script can run several at once.
     at_work: Vec<String>,
+    /// Sessions that have given a result. Claude goes on after one when a background task reports.
+    answered: Vec<String>,
     subagents: Vec<String>,
     last_said: Option<String>,
     spending: Spending,
@@ -57,14 +59,27 @@ impl Stream {
         for session in &line.sessions {
             remember(&mut self.sessions, (line.cli, session.clone()));
         }
-        match (&line.event, line.sessions.first()) {
-            (Event::Started { .. }, Some(session)) => remember(&mut self.at_work, session.clone()),
+        let session = line.sessions.first();
+        let has_answered = session.is_some_and(|session| self.answered.contains(session));
+        match (&line.event, session) {
+            (Event::Started { .. }, Some(session)) => self.set_to_work(session),
+            (Event::Thinking | Event::Said(_) | Event::ToolCall { .. }, Some(session)) if has_answered => {
+                self.set_to_work(session);
+            }
+            // A second result of one session says nothing of the others.
+            (Event::Result { .. }, _) if has_answered => {}
             // Codex does not say whose result it is.
-            (Event::Result { .. }, session) if !self.at_work.is_empty() => {
+            (Event::Result { .. }, _) if !self.at_work.is_empty() => {
                 self.at_work.remove(self.at_work.iter().position(|other| Some(other) == session).unwrap_or(0));
+                session.into_iter().for_each(|session| remember(&mut self.answered, session.clone()));
             }
             _ => {}
         }
+    }
+
+    fn set_to_work(&mut self, session: &str) {
+        self.answered.retain(|other| other != session);
+        remember(&mut self.at_work, session.to_owned());
     }
 
     fn apply(&mut self, event: Event) -> Meaning {

@@ -101,6 +101,17 @@ fn a_result_is_not_the_end_while_another_agent_works() {
 }
 
 #[test]
+fn an_agent_that_goes_on_after_its_result_neither_ends_another_nor_is_ended_by_it() {
+    let [other_init, other_result] = [INIT, RESULT].map(|line| line.replace("s1", "s2"));
+    for (then, last) in [([RESULT, RESULT], &*other_result), ([CALL, &other_result], RESULT)] {
+        let mut stream = Stream::default();
+        let meanings = [INIT, &other_init, RESULT, then[0], then[1]].map(|line| read(&mut stream, line));
+        assert!(!meanings.contains(&Meaning::Result { ok: true }), "{meanings:?}");
+        assert_eq!(read(&mut stream, last), Meaning::Result { ok: true });
+    }
+}
+
+#[test]
 fn lines_read_as_words() {
     let failed = RETURN.replace(r#""ok""#, r#""\u001b[2Jno","is_error":true"#);
     let expected = [
