@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::rows::Rows;
 use crate::config::AlertSettings;
 use crate::model::{
-    LOCAL, LockState, Millis, Outcome, Phase, RunRow, SessionRow, SessionState, Span, StuckReason, Timestamp,
-    WatcherState,
+    LOCAL, LockState, Millis, Outcome, Phase, ReminderRow, RunRow, SessionRow, SessionState, Span, StuckReason,
+    Timestamp, WatcherState,
 };
 
 /// What mends itself within this is not worth a notice: leftovers being ended, a lock changing hands.
@@ -15,6 +15,8 @@ const MENDING: Span = Span::secs(30);
 const STARTING: Span = Span::secs(3);
 /// A reminder that fires again within this must show a good run before its trouble is over.
 const SOON: Millis = Millis::secs(900);
+/// No later fire ends the streak of a one-off that was skipped, so it counts for this long.
+const LOST_ONE_OFF_COUNTS: Millis = Millis::secs(86_400);
 
 /// The kinds of incident, the worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -62,7 +64,7 @@ pub(super) enum Absence {
 
 impl Rows {
     /// The subject's condition if it holds, and how long it must last to be an incident.
-    pub fn sight(&self, subject: &Subject, settings: &AlertSettings) -> Option<(Sighting, Span)> {
+    pub fn sight(&self, subject: &Subject, settings: &AlertSettings, now: Timestamp) -> Option<(Sighting, Span)> {
         let Subject { kind, source, name } = subject;
         let rows = self.source(source)?;
         let in_session = |session: Option<&String>, run: Option<&String>, streak| Sighting {
@@ -78,6 +80,12 @@ impl Rows {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
                 let patience = if row.reason == Some(StuckReason::Finished) { MENDING } else { Span::ZERO };
                 Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), patience))
+            }
+            // It had one slot, so it needs no streak, and ending the run in its way would not bring that back.
+            Kind::SkipStreak if reminder().is_some_and(is_lost_one_off) => {
+                let row = reminder()
+                    .filter(|row| row.recent.last().is_some_and(|slot| now.since(slot.at) < LOST_ONE_OFF_COUNTS))?;
+                Some((in_session(row.session.as_ref(), None, row.skip_streak), Span::ZERO))
             }
             Kind::SkipStreak => {
                 let row = reminder().filter(|row| row.skip_streak >= Some(settings.skip_streak))?;
@@ -135,6 +143,9 @@ impl Rows {
             (Kind::UnwatchedBacklog, _) => over("no longer has an unwatched backlog"),
             (_, None) => over("was removed"),
             (_, Some(row)) if !rows.is_active(row) => over("is paused, or its session is archived"),
+            (Kind::SkipStreak, Some(row)) if is_lost_one_off(row) => {
+                over("never ran, and after a day no longer counts")
+            }
             (Kind::SkipStreak, Some(row)) if row.skip_streak.is_some() => unless_relapsing("fires again"),
             (Kind::ReminderFailing, Some(row)) if row.failure_streak.is_some() => over("succeeds again"),
             (Kind::ReminderOverdue, _) => over("is no longer overdue"),
@@ -165,6 +176,13 @@ impl Rows {
             }
         }
     }
+}
+
+/// Whether its only slot was skipped, with no other to come, none queued and no run of its own.
+pub(super) fn is_lost_one_off(row: &ReminderRow) -> bool {
+    let is_one_off = row.schedule.as_ref().is_some_and(|schedule| schedule.starts_with("at "));
+    let is_spent = row.next_at.is_none() && row.late_ms.is_none() && row.guard_age_ms.is_none();
+    is_one_off && is_spent && row.skip_streak > Some(0)
 }
 
 fn stuck_kind(row: &SessionRow) -> Option<Kind> {

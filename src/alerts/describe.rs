@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::conditions::{Kind, Sighting, Subject};
+use super::conditions::{Kind, Sighting, Subject, is_lost_one_off};
 use super::rows::{Rows, SourceRows};
 use crate::model::text::{count, fit, inert};
 use crate::model::{LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckReason, Timestamp, Verb};
@@ -79,6 +79,9 @@ fn predicate(
     let why = clause(": ", session.filter(|row| row.reason.is_some()).and_then(SessionRow::why).as_deref());
     Some(match subject.kind {
         Kind::Stuck | Kind::KillFailed => format!("is stuck{}{why}", run(" in run ")),
+        Kind::SkipStreak if is_lost_one_off(&reminder?.row) => {
+            "skipped its only fire; `unstuck remind fire` runs it now".to_owned()
+        }
         Kind::SkipStreak => format!("skipped {} in a row{}{why}", count(seen.streak?, "fire"), run(" behind run ")),
         Kind::ReminderFailing => {
             let error = reminder?.row.last_error.as_deref().map(|error| fit(error, MAX_ERROR_COLUMNS));

@@ -43,7 +43,7 @@ impl Rows {
     pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
         let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
         let conditions = self.suspects().iter().filter_map(|subject| {
-            let (seen, _) = self.sight(subject, &at_once)?;
+            let (seen, _) = self.sight(subject, &at_once, now)?;
             let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
             let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
             Some(Finding { severity, message: self.describe(subject, &seen, None, now).message })

@@ -118,7 +118,7 @@ impl Scene<'_> {
     /// Old rows open nothing and repeat nothing.
     fn sight(&self, subject: &Subject) -> Option<(Sighting, Span)> {
         self.rows.source(&subject.source).filter(|rows| rows.is_current())?;
-        self.rows.sight(subject, self.settings)
+        self.rows.sight(subject, self.settings, self.now)
     }
 }
 

@@ -50,6 +50,21 @@ fn check_follows_the_worst_finding() {
 }
 
 #[test]
+fn check_warns_of_a_skipped_one_off_until_it_is_fired() {
+    let world = World::new();
+    world.start("busy", "sleep 600");
+    wait_until("the reminder to be added before its time", || {
+        let at = (chrono::Utc::now() + chrono::TimeDelta::seconds(1)).to_rfc3339();
+        world.run(&format!("remind add once --at {at} --session busy -- true")).code == Some(0)
+    });
+    world.await_row("reminders", "once", |row| row["skip_streak"] == 1);
+    world.ok("kill busy");
+    assert_check(&world, 1, "reminder once skipped its only fire");
+    world.ok("remind fire once");
+    assert_check(&world, 0, "UNSTUCK OK");
+}
+
+#[test]
 fn check_sees_a_config_that_no_engine_has_read() {
     let world = World::new();
     world.write("state/config.toml", "[alerts]\nrepeet = \"1h\"\n");

@@ -10,8 +10,8 @@ use crate::alerts::rows::Rows;
 use crate::alerts::{Severity, findings};
 use crate::config::AlertSettings;
 use crate::model::{
-    Change, Event, EventKind, LOCAL, LockRow, LockState, Millis, Outcome, ReminderRow, RowKind, SessionRow, Snapshot,
-    SourceRow, StuckReason, Timestamp, WatcherRow, WatcherState,
+    Change, Event, EventKind, LOCAL, LockRow, LockState, Millis, Outcome, ReminderRow, RowKind, SessionRow, Slot,
+    SlotResult, Snapshot, SourceRow, StuckReason, Timestamp, WatcherRow, WatcherState,
 };
 
 struct World {
@@ -121,6 +121,21 @@ fn what_is_brief_or_under_its_threshold_is_not_told() {
     world.see([watcher(WatcherState::Armed)]);
     world.pass(86_400);
     assert_eq!(world.stages(), []);
+}
+
+#[test]
+fn a_one_off_that_was_skipped_is_told_of_and_counts_for_a_day() {
+    let mut world = World::new();
+    let recent = vec![Slot { at: world.now, result: SlotResult::Skipped, count: 1 }];
+    let schedule = Some(crate::model::Schedule::At(world.now).to_string());
+    world.see([Change::Reminder(ReminderRow { schedule, skip_streak: Some(1), recent, ..reminder("renew") })]);
+    assert_eq!(world.stages(), [Opened]);
+    world.pass(86_399);
+    assert!(world.rows.findings(world.now)[0].message.contains("renew skipped its only fire"));
+    world.pass(1);
+    assert_eq!(world.rows.findings(world.now), []);
+    world.pass(7 * 86_400);
+    assert_eq!(world.stages(), [Opened, Repeated, Repeated, Repeated, Repeated, Recovered]);
 }
 
 #[test]
