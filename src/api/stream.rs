@@ -45,7 +45,7 @@ pub(crate) struct Updates {
 }
 
 impl Updates {
-    pub(super) fn new(response: reqwest::Response) -> Self {
+    pub(crate) fn new(response: reqwest::Response) -> Self {
         Self { response, received: Vec::new(), searched: 0, number: 0 }
     }
 

@@ -1,6 +1,8 @@
 //! Feeds mutated input to each parser of ours. None may panic or hang, and some must keep a property too.
 
+mod home;
 mod parsers;
+mod streams;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
@@ -85,9 +87,18 @@ pub(crate) fn fewer_rounds(cost: usize, mut round: impl FnMut(&mut Dice)) {
     }
 }
 
-pub(crate) fn mutations_of(seeds: &[&str], mut parse: impl FnMut(&[u8])) {
+fn mutations_of(seeds: &[&str], mut parse: impl FnMut(&[u8])) {
     rounds(|dice| {
         let seed = seeds[dice.below(seeds.len())];
         parse(&dice.mutate(seed.as_bytes()));
     });
+}
+
+/// As `mutations_of`, for a parser of text.
+fn texts_like(seeds: &[&str], mut parse: impl FnMut(&str)) {
+    mutations_of(seeds, |bytes| parse(&String::from_utf8_lossy(bytes)));
+}
+
+fn is_inert(line: &str) -> bool {
+    !line.contains(crate::model::text::is_active)
 }

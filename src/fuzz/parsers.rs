@@ -1,12 +1,15 @@
-//! What users write: durations, schedules, configs, crontabs, env files and snapshots.
+//! What users write: names, times, addresses, keys, and files such as configs, crontabs and snapshots.
 
 use chrono_tz::Tz;
 
-use super::mutations_of;
+use super::{is_inert, mutations_of, texts_like};
+use crate::client::Remote;
+use crate::config::SourceEntry;
 use crate::export::{self, Format};
 use crate::home::Home;
-use crate::model::{Launch, Schedule, Span, Timestamp, text};
-use crate::{agent, alerts, config, crontab, metrics, runner};
+use crate::model::{Launch, Name, RunId, Schedule, Span, Timestamp, text};
+use crate::snapshot::SourceFlag;
+use crate::{agent, alerts, config, console, crontab, metrics, runner};
 
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
@@ -22,13 +25,77 @@ fn a_duration_that_reads_prints_as_one_that_reads_the_same() {
 }
 
 #[test]
+fn a_time_or_a_run_id_that_reads_prints_as_one_that_reads_the_same() {
+    texts_like(
+        &["2026-12-31T09:00:00.123+05:30", "9999-12-31T23:59:59-01:00", "0001-01-01T00:00:00Z", "r812"],
+        |typed| {
+            if let Ok(time) = typed.parse::<Timestamp>() {
+                assert_eq!(time.to_string().parse(), Ok(time), "{typed}");
+            }
+            if let Ok(run) = typed.parse::<RunId>() {
+                assert_eq!(run.to_string().parse(), Ok(run), "{typed}");
+            }
+        },
+    );
+}
+
+#[test]
+fn a_name_that_reads_is_inert() {
+    texts_like(&["Daily Report", "日报/é"], |typed| assert!(typed.parse::<Name>().is_err() || is_inert(typed)));
+}
+
+#[test]
+fn a_text_file_that_decodes_has_one_kind_of_line_end() {
+    mutations_of(&["\u{feff}a = 1\r\nb = '日'\r", "a\0=\0b\0\r\0\n\0", "\0a\0=\0b\0\n"], |bytes| {
+        assert!(text::decode(bytes).iter().all(|text| !text.contains(['\r', '\0'])));
+    });
+}
+
+/// Making a remote only reads its address: nothing is sent.
+#[test]
+fn any_address_is_taken_or_refused() {
+    let addresses =
+        ["ops@box.invalid", "ssh://a@[::1]:22/~/b%20c", "https://box.invalid:7070/x", "dsh=/srv/a", "localhost:7070"];
+    texts_like(&addresses, |typed| {
+        let (url, program) = (Some(typed.to_owned()), Some(typed.to_owned()));
+        drop(Remote::new(SourceEntry { url, program, ..SourceEntry::default() }));
+        drop((typed.parse::<SourceFlag>(), config::Listen::parse_address(typed)));
+    });
+}
+
+#[test]
+fn any_key_or_theme_is_taken_or_refused() {
+    texts_like(&["ctrl-alt-x", "Alt+F12", "shift-tab", "é"], |key| {
+        let keys = [("quit".to_owned(), vec![key.to_owned()])].into();
+        drop(console::check(&console::Options { keys, ..console::Options::default() }));
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("theme.toml");
+    let options = console::Options { theme: Some(file.display().to_string()), ..console::Options::default() };
+    mutations_of(&["base = 'light'\nbad = 'bold #ff0000 on #202020'\ndim = '244 italic'\n"], |bytes| {
+        std::fs::write(&file, bytes).unwrap();
+        drop(console::check(&options));
+    });
+}
+
+#[test]
 fn a_schedule_that_reads_only_goes_forward() {
     let now: Timestamp = "2026-03-08T06:59:00Z".parse().unwrap();
     mutations_of(
-        &["*/15 2,14 1-7 JAN-DEC 1#2", "30 2 L * *", "@weekly", "0 0 9 15W * ?", "2026-12-31 09:00"],
+        &[
+            "*/15 2,14 1-7 JAN-DEC 1#2",
+            "30 2 L * *",
+            "@weekly",
+            "0 0 9 15W * ?",
+            "2026-12-31 09:00",
+            "cron 0 9 * * 1 UTC",
+        ],
         |bytes| {
             let cron = lossy(bytes).parse().map(|line| Schedule::Cron { line, zone: Tz::America__New_York });
-            for schedule in [cron, Schedule::at(&lossy(bytes), Tz::America__New_York)].into_iter().flatten() {
+            let printed = Schedule::cron_in(&lossy(bytes)).map(|(line, zone)| Schedule::Cron { line, zone });
+            for schedule in
+                [cron, Schedule::at(&lossy(bytes), Tz::America__New_York)].into_iter().flatten().chain(printed)
+            {
                 assert!(schedule.first(now).iter().all(|first| *first > now), "{schedule}");
             }
         },
@@ -46,7 +113,7 @@ fn any_config_loads_or_says_in_inert_words_what_is_wrong() {
         std::fs::write(folder.path().join("config.toml"), bytes).unwrap();
         let config = config::load(&home);
         assert!(!config.broken || !config.problems.is_empty());
-        assert!(config.problems.iter().all(|problem| !problem.chars().any(text::is_active)), "{:?}", config.problems);
+        assert!(config.problems.iter().all(|problem| is_inert(problem)), "{:?}", config.problems);
     });
 }
 

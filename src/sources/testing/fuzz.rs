@@ -1,8 +1,10 @@
-//! Spoils one file of a recorded state folder at a time. The source must still give its one row.
+//! Spoils one file of a recorded state folder at a time, or a server's replies. The source must still give its one row.
 
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
+use super::server::{Response, Server};
 use super::{contents, sample, spec};
 use crate::sources::SYSTEMS;
 
@@ -40,4 +42,47 @@ fn the_other_systems_survive_any_damage() {
     {
         survives(kind, name);
     }
+}
+
+/// `file` makes a folder one of that system's. Each of `replies` answers the routes that end as it says.
+fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'static str, &str); 3]) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join(file);
+    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+    std::fs::write(file, content).unwrap();
+    let sound = replies.map(|(route, reply)| (route, reply.as_bytes().to_vec()));
+    let current = Arc::new(Mutex::new(sound.clone()));
+    let served = Arc::clone(&current);
+    let server = Server::start(move |request| {
+        let reply = served.lock().unwrap().iter().find(|(route, _)| request.path.ends_with(route)).cloned();
+        let json = reply.and_then(|(_, reply)| serde_json::from_slice(&reply).ok()).unwrap_or_default();
+        if request.header("upgrade").is_some() { Response::Socket(vec![json]) } else { Response::Json(200, json) }
+    });
+    let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
+    let read = || (system.open)(spec(kind, folder.path(), Some(&server.url()))).read(crate::os::wall());
+    assert_eq!(read().sources[0].running, Some(true));
+    crate::fuzz::fewer_rounds(3, |dice| {
+        let mut replies = sound.clone();
+        let (_, reply) = &mut replies[dice.below(sound.len())];
+        *reply = dice.mutate(reply);
+        *current.lock().unwrap() = replies;
+        assert!(read().sources[0].ok);
+    });
+}
+
+#[test]
+fn no_reply_of_a_server_costs_a_source_its_rows() {
+    let definition = r#"{"id":"a","enabled":true,"schedule":{"intervalTicks":600000000}}"#;
+    let daemon = [
+        ("health/status", r#"{"build":{"version":"0.26.0"},"process":{"pid":1}}"#),
+        ("a/status", r#"{"executing":true,"skippedDuplicates":3,"nextFire":"soon (2026-10-20 01:05:00Z)"}"#),
+        ("reminders", "[]"),
+    ];
+    survives_replies("netclaw", ("schedules/reminders/a.json", definition), daemon);
+    let host = [
+        ("host.describe", r#"{"result":{"ok":true,"value":{"attachedSessions":1}}}"#),
+        ("session.list", r#"{"result":{"ok":true,"value":{"items":[{"sessionId":"s","running":true}]}}}"#),
+        ("events.mux", r#"{"payload":{"type":"session/subscribed","sessionId":"s"}}"#),
+    ];
+    survives_replies("dsh", ("sessions/p/s/session.jsonl", "{\"type\":\"session\",\"id\":\"s\"}\n"), host);
 }

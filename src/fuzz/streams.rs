@@ -1,0 +1,62 @@
+//! What other processes send: keepers, engines, and the agents whose output is shown.
+
+use super::{is_inert, mutations_of, rounds, texts_like};
+use crate::api::{Updates, lenient};
+use crate::keeper::protocol::{self, Ending, Notice, Order, Request, Word};
+use crate::model::{Change, Evidence, Exit, Launch, Span, Update};
+use crate::{agent, export};
+
+#[test]
+fn a_keepers_message_is_taken_whatever_came_before_it() {
+    let order =
+        Order { launch: Launch::default(), term_grace: Span::secs(5), watch_files: vec![], descriptor_limit: Some(9) };
+    let messages = [
+        protocol::encode(&order),
+        protocol::encode(&Request::Stop { grace: Span::secs(5) }),
+        protocol::encode(&Request::Say(Word::Beat(Some("note".to_owned())))),
+        protocol::encode(&Notice::Evidence(Evidence::default())),
+        protocol::encode(&Notice::Ended(Ending::unseen(Exit::Code(7)))),
+    ];
+    rounds(|dice| {
+        let message = &messages[dice.below(messages.len())];
+        let damaged = dice.mutate(message);
+        drop((protocol::decode::<Order>(&damaged), protocol::decode::<Request>(&damaged)));
+        let mut received = [damaged, b"\n".to_vec(), protocol::encode(&Notice::Heard)].concat();
+        assert_eq!(std::iter::from_fn(|| protocol::take(&mut received)).last(), Some(Notice::Heard));
+    });
+}
+
+#[test]
+fn any_event_stream_gives_updates_and_then_an_error() {
+    let snapshot = export::tests::incident();
+    let changes = Update::Changes(snapshot.sessions.iter().cloned().map(Change::Session).collect());
+    let [first, second] =
+        [Update::Snapshot(Box::new(snapshot)), changes].map(|update| serde_json::to_string(&update).unwrap());
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    mutations_of(
+        &[&format!("id: 1\ndata: {first}\n\nid: 2\ndata: {second}\n\n"), "id: 1\r\n: note\ndata:{}\n\n"],
+        |bytes| {
+            let mut updates = Updates::new(axum::http::Response::new(bytes.to_vec()).into());
+            assert!((0..=bytes.len()).any(|_| runtime.block_on(updates.next()).is_err()));
+        },
+    );
+}
+
+#[test]
+fn rows_from_another_engine_can_be_shown_if_they_are_read() {
+    mutations_of(&[&serde_json::to_string(&export::tests::incident()).unwrap()], |bytes| {
+        let Ok(snapshot) = lenient::snapshot(bytes) else { return };
+        assert!(crate::alerts::findings(&snapshot).iter().all(|finding| is_inert(&finding.message)));
+    });
+}
+
+#[test]
+fn any_line_of_an_agent_is_shown_in_inert_words() {
+    let lines = [
+        r#"{"type":"assistant","session_id":"s","message":{"content":[{"type":"tool_use","name":"Bash","input":{"command":"ls"}}]}}"#,
+        r#"{"type":"system","subtype":"api_retry","attempt":2,"max_retries":10,"error_status":429,"error":"rate_limit"}"#,
+        r#"{"type":"result","subtype":"success","is_error":false,"result":"ok\u001b","total_cost_usd":0.25}"#,
+        r#"{"type":"item.completed","item":{"type":"command_execution","status":"failed","exit_code":1}}"#,
+    ];
+    texts_like(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_inert(&words))));
+}
