@@ -22,6 +22,8 @@ use crate::model::{Error, Result, Timestamp};
 use crate::os;
 use crate::snapshot::Provider;
 use app::App;
+#[cfg(test)]
+pub(crate) use {app::intent::parse_limits, log::Styled, rows::Filter};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Options {

@@ -79,6 +79,14 @@ fn any_key_or_theme_is_taken_or_refused() {
 }
 
 #[test]
+fn any_filter_can_be_applied_and_any_limits_that_read_are_sound() {
+    texts_like(&["!state:stuck source: İ日", "stall 20m, --auto-kill=never retries 3"], |typed| {
+        console::Filter::new(typed).matches(typed);
+        assert!(console::parse_limits(typed).iter().all(|limits| limits.check().is_ok()));
+    });
+}
+
+#[test]
 fn a_schedule_that_reads_only_goes_forward() {
     let now: Timestamp = "2026-03-08T06:59:00Z".parse().unwrap();
     mutations_of(

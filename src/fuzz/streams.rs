@@ -2,6 +2,7 @@
 
 use super::{is_inert, mutations_of, rounds, texts_like};
 use crate::api::{Updates, lenient};
+use crate::console::Styled;
 use crate::keeper::protocol::{self, Ending, Notice, Order, Request, Word};
 use crate::model::{Change, Evidence, Exit, Launch, Span, Update};
 use crate::{agent, export};
@@ -59,4 +60,16 @@ fn any_line_of_an_agent_is_shown_in_inert_words() {
         r#"{"type":"item.completed","item":{"type":"command_execution","status":"failed","exit_code":1}}"#,
     ];
     texts_like(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_inert(&words))));
+}
+
+#[test]
+fn any_line_of_output_is_drawn_as_inert_text_with_styles_that_fit_it() {
+    texts_like(&["\x1b[1;38;5;196m日报\x1b[0m\t5%\r\x1b[38;2;1;2;3m50%\x1b]0;title\x1b\\\x1b(B\x1b[2J"], |raw| {
+        let mut carried = String::new();
+        for line in [Styled::parse(raw, &mut carried), Styled::parse("next", &mut carried)] {
+            assert!(
+                is_inert(&line.text) && line.styles.iter().all(|(range, _)| line.text.get(range.clone()).is_some())
+            );
+        }
+    });
 }

@@ -118,7 +118,7 @@ fn lacks(subject: &Subject, what: &str) -> Error {
 }
 
 /// Reads `stall 20m auto-kill=never`.
-pub(super) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
+pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
     let mut limits = LimitsPatch::default();
     let mut words = typed.split([' ', '=', ',']).filter(|word| !word.is_empty());
     while let Some(word) = words.next() {

@@ -3,7 +3,7 @@
 mod acting;
 mod fetching;
 mod input;
-mod intent;
+pub(super) mod intent;
 mod palette;
 mod pointer;
 mod prompt;

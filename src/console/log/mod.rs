@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-pub(super) use styled::Styled;
+pub(crate) use styled::Styled;
 
 use super::commands::{Command, Motion};
 use super::rows::Key;

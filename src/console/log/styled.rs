@@ -11,7 +11,7 @@ use crate::model::text;
 const MAX_CARRIED: usize = 256;
 
 #[derive(Debug, Default)]
-pub(in crate::console) struct Styled {
+pub(crate) struct Styled {
     /// Inert.
     pub text: String,
     pub styles: Vec<(Range<usize>, Style)>,

@@ -45,7 +45,7 @@ pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&st
 
 /// Words that must all match, in any case. One that starts with `!` must not.
 #[derive(Debug, Default)]
-pub(in crate::console) struct Filter {
+pub(crate) struct Filter {
     pub typed: String,
     terms: Vec<(Finder<'static>, bool)>,
 }

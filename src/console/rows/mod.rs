@@ -7,7 +7,7 @@ mod subject;
 mod table;
 mod view;
 
-pub(super) use filter::Filter;
+pub(crate) use filter::Filter;
 pub(super) use listing::Listing;
 pub(super) use subject::{Focus, Subject};
 pub(super) use view::{Column, View};
