@@ -8,7 +8,7 @@ mod table;
 mod trouble;
 mod view;
 
-pub(super) use filter::Filter;
+pub(crate) use filter::Filter;
 pub(super) use listing::Listing;
 pub(super) use subject::{Focus, RowInContext};
 pub(super) use trouble::Trouble;

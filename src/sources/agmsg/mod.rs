@@ -20,12 +20,15 @@ use self::roster::{Roster, Teams};
 use self::run_folder::RunFolder;
 use self::watchers::Watcher;
 use super::files::{self, Cache};
-use super::findings::{self, About, System, Warnings};
-use super::{Source, SourceSpec};
+use super::system::{About, System, user_home};
+use super::warnings::Warnings;
+use super::words::line;
+use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 
 /// The lines of releases that were run.
 const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
+const LOG_BYTES: u64 = 1 << 20;
 const SUBSHELL_LIFE: Duration = Duration::from_millis(150);
 
 const AGMSG: System = System {
@@ -41,8 +44,8 @@ const AGMSG: System = System {
 };
 
 /// Each install is a skill with a marker file, under the name of its command.
-pub(super) fn discover(env: &dyn Fn(&str) -> Option<String>) -> Vec<(String, PathBuf)> {
-    let skills = findings::user_home(env).and_then(|home| files::list(&home.join(".agents/skills")).ok());
+pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
+    let skills = user_home(env).and_then(|home| files::list(&home.join(".agents/skills")).ok());
     let named = |folder: PathBuf| match folder.file_name()?.to_str()? {
         "agmsg" => Some(("agmsg".to_owned(), folder)),
         command => Some((format!("agmsg-{command}"), folder)),
@@ -103,7 +106,7 @@ impl Agmsg {
         }
         self.known = watchers.iter().map(|it| it.process.clone()).collect();
         let backlogs = self.stores.read(&self.db, &roster, warnings);
-        Ok(Scene { version: version.map(|text| findings::line(&text)), roster, run, locks, watchers, backlogs })
+        Ok(Scene { version: version.map(|text| line(&text)), roster, run, locks, watchers, backlogs })
     }
 }
 
@@ -141,9 +144,10 @@ impl Source for Agmsg {
     /// A role has no runs, so this is what its watchers have logged.
     fn detail(&mut self, session: &str) -> Result<Detail> {
         let scene = self.look(&mut Warnings::default())?;
-        let log = |instance| files::read(&self.spec.path.join(format!("run/watch.{instance}.log")), 1 << 20).ok();
-        let logs: Vec<u8> = scene.instances_of(session).into_iter().filter_map(log).flatten().collect();
-        Ok(Detail { output: String::from_utf8_lossy(&logs).lines().map(str::to_owned).collect(), ..Detail::default() })
+        let log =
+            |instance| files::last_lines(&self.spec.path.join(format!("run/watch.{instance}.log")), LOG_BYTES).ok();
+        let output = scene.instances_of(session).into_iter().filter_map(log).flatten().collect();
+        Ok(Detail { output, ..Detail::default() })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::SYSTEM;
-use crate::sources::findings::user_home;
+use crate::sources::system::{expand, user_home};
 use crate::sources::{Env, files};
 
 const CONFIG_NAMES: [&str; 2] = ["openclaw.json", "clawdbot.json"];
@@ -41,14 +41,6 @@ fn path_in(env: Env, key: &str) -> Option<PathBuf> {
     set(env, key).map(|path| expand(&path, user_home(env).as_deref()))
 }
 
-/// Reads a leading `~` as `home`.
-pub(super) fn expand(path: &str, home: Option<&Path>) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), home) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
-}
-
 pub(super) fn same_place(one: &Path, other: &Path) -> bool {
     one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
@@ -84,6 +76,10 @@ impl Install {
     pub fn config(&self) -> PathBuf {
         let existing = || CONFIG_NAMES.into_iter().map(|name| self.root.join(name)).find(|path| path.exists());
         self.config.clone().or_else(existing).unwrap_or_else(|| self.root.join(CONFIG_NAMES[0]))
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.root.join(".env")
     }
 
     pub fn shared_database(&self) -> PathBuf {

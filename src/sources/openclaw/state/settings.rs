@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::model::{Result, Span, text};
-use crate::sources::files::{self, unreadable};
-use crate::sources::findings;
+use crate::model::{Result, Span};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
+use crate::sources::words::line;
+use crate::sources::{files, loose_json};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// A shorter value is a placeholder, and hiding it would garble other text.
@@ -40,13 +40,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(super) fn read(path: &Path, install: &Install) -> Result<Self> {
-        let text = text::decode(&files::read(path, MAX_BYTES)?).map_err(|cause| unreadable(path, cause))?;
-        let config = json5::from_str(&text).map_err(|cause| {
-            // The parser's own message could quote a secret.
-            let place = cause.position().map(|place| format!(", at line {}", place.line + 1)).unwrap_or_default();
-            unreadable(path, format!("it is not valid JSON5{place}"))
-        })?;
-        Ok(Self::of(&config, install))
+        Ok(Self::of(&loose_json::read(path, MAX_BYTES)?, install))
     }
 
     pub(super) fn bare(install: &Install) -> Self {
@@ -80,7 +74,7 @@ impl Settings {
     /// Text from OpenClaw as one short line, without the secrets that an error or a tool's output can repeat.
     pub fn scrub(&self, text: &str) -> String {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        findings::line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+        line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
     }
 }
 
@@ -109,7 +103,7 @@ fn credential(auth: &Value, install: &Install) -> Option<Credential> {
 
 /// A variable from the `.env` file that OpenClaw loads from its state folder.
 fn dotenv(install: &Install, variable: &str) -> Option<String> {
-    let text = text::decode(&files::read(&install.root.join(".env"), MAX_BYTES).ok()?).ok()?;
+    let text = files::read_text(&install.env_file(), MAX_BYTES).ok()?;
     text.lines().rev().find_map(|line| {
         let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
         (name.trim() == variable).then(|| value.trim().trim_matches(['"', '\'']).to_owned())
