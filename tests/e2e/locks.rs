@@ -34,12 +34,26 @@ fn the_holder_is_the_command_and_the_lock_ends_with_it() {
 fn a_stopped_holder_past_its_max_hold_is_ended_before_the_waiter_is_granted() {
     let world = World::new();
     world.ok("restart");
-    let holder = world.spawn("lock db --max-hold 500ms -- sleep 600");
+    let holder = world.spawn("lock db --max-hold 2s -- sh -c 'kill -STOP $$'");
     world.await_row("locks", "db", |row| row["state"] == "overdue");
-    signal(holder.pid(), "STOP");
     assert!(is_alive(holder.pid()), "with nobody waiting, an overdue holder is only flagged");
     let state = world.ok(&format!("lock db -- cut -d ' ' -f 3 /proc/{}/stat", holder.pid()));
     assert_eq!(state, "Z\n");
+}
+
+#[test]
+fn a_holder_that_writes_on_past_its_max_hold_never_writes_after_the_next() {
+    let world = World::new();
+    world.write("state/config.toml", "[defaults]\nterm_grace = \"500ms\"\n");
+    world.ok("restart");
+    let appends = "echo $UNSTUCK_LOCK_TOKEN >> tokens; sleep 0.05";
+    let _first = world.spawn(&format!("lock db --max-hold 1s -- sh -c 'trap \"\" TERM; while :; do {appends}; done'"));
+    wait_until("its first write", || !world.read("tokens").is_empty());
+    let _second = world.spawn(&format!("lock db -- sh -c 'while :; do {appends}; done'"));
+    wait_until("the next holder's writes", || world.read("tokens").matches('2').count() >= 5);
+    assert!(world.read("tokens").lines().is_sorted());
+    assert_eq!(world.http("POST /v1/locks/release", "", r#"{"lock": "db", "token": 1}"#).0, 409);
+    assert_eq!(world.row("locks", "db")["token"], 2);
 }
 
 #[test]
@@ -104,21 +118,6 @@ fn unlock_refuses_a_live_holder_unless_told_how() {
 }
 
 #[test]
-fn a_lock_that_names_a_reused_pid_is_freed_and_the_new_process_gets_no_signal() {
-    let world = World::new();
-    world.ok("restart");
-    let bystander = world.spawn("lock db -- sleep 600");
-    world.await_row("locks", "db", |row| row["state"] == "held");
-    world.ok("stop");
-    world
-        .store()
-        .execute("UPDATE leases SET data = json_set(data, '$.holder.process.start', 1, '$.stopping', json('true'))", [])
-        .unwrap();
-    world.ok("lock db -- true");
-    assert!(is_alive(bystander.pid()));
-}
-
-#[test]
 fn an_engine_that_lock_starts_is_no_child_of_the_command() {
     let world = World::new();
     assert_eq!(world.ok("lock db -- sh -c 'exec cat /proc/$$/task/$$/children'"), "");
@@ -159,4 +158,14 @@ fn a_run_that_asked_for_a_lock_with_no_engine_is_not_ended_as_silent() {
         world.await_row("sessions", "job", |row| row["run"]["waiting_for"] == "lock db" || row["run"].is_null())["state"],
         "live"
     );
+}
+
+#[test]
+fn stopping_a_wrapper_ends_its_worker_before_its_lock_is_free() {
+    let world = World::new();
+    let run = world.start("job --lock db", "sleep 600 & wait");
+    wait_until("the worker", || world.processes_of(&run).len() >= 2);
+    world.ok("unlock db --force");
+    assert_eq!(world.processes_of(&run), [0; 0]);
+    world.assert_retired("job", &run, "terminated");
 }

@@ -26,6 +26,7 @@ mod releases;
 mod reminders;
 mod remote;
 mod runs;
+mod stale_locks;
 mod storage;
 mod support;
 mod unkillable;

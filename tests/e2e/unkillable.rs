@@ -26,6 +26,7 @@ fn await_other_user(pid: u32) {
 #[test]
 fn a_failed_kill_is_reported_and_keeps_locks_and_guard_until_the_process_is_gone() {
     let world = World::new();
+    world.write(".config/unstuck/config.toml", "[alerts]\ncommand = \"cat >>notices\"\n");
     let Some(_engine) = powerless_engine(&world) else { return };
     world.remind("job --every 300ms --lock db --term-grace 100ms", &format!("exec {AS_NOBODY}"));
     let pid = pid_of(&world.await_row("sessions", "job", |row| row["run"]["pid"].is_u64())["run"]);
@@ -38,6 +39,7 @@ fn a_failed_kill_is_reported_and_keeps_locks_and_guard_until_the_process_is_gone
         (&json!("r1"), &json!("r1"))
     );
     assert_eq!(world.events("kill_failed").len(), 1);
+    wait_until("an alert", || world.read("notices").contains("unkillable"));
 
     let archive = world.run("archive job");
     assert!(archive.code == Some(0) && archive.stderr.contains("stays archived"), "{archive:?}");
