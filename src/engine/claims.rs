@@ -12,6 +12,7 @@ use super::{Engine, Topic};
 use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
 
 const MAX_WAITERS: usize = 10_000;
+const MAX_NESTING: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Claimed {
@@ -33,6 +34,9 @@ impl Engine {
         if asked.max_hold == Some(Span::ZERO) {
             return Err(Error::invalid("max-hold must be more than 0; write never for no limit"));
         }
+        if asked.within.len() > MAX_NESTING {
+            return Err(Error::too_large(format!("locks can be nested at most {MAX_NESTING} deep")));
+        }
         if let Some(token) = self.held_by(&asked.lock, &holder, &asked.within) {
             return Ok(Claimed::Granted(token));
         }
@@ -53,7 +57,9 @@ impl Engine {
             until: self.now.awake + asked.wait_for.unwrap_or(limits.max_wait),
             starts_run: false,
         };
-        self.refuse_deadlock(&claim)?;
+        if self.holds_any(&claim) {
+            self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within)?;
+        }
         if self.may_go_ahead(&claim, |lock| self.is_wanted(lock)) {
             self.grant(&claim);
             Ok(Claimed::Granted(Token(self.state.counters.token)))
@@ -69,8 +75,11 @@ impl Engine {
         if self.state.claims.get(id).is_some() {
             return None;
         }
-        let ended = holder.run.and_then(|run| self.run(run).err());
-        Some(self.held_by(lock, holder, &[]).ok_or_else(|| ended.unwrap_or_else(|| self.still_held(lock))))
+        Some(self.held_by(lock, holder, &[]).ok_or_else(|| {
+            let ended = holder.run.and_then(|run| self.run(run).err());
+            let deadlock = || self.refuse_deadlock(std::slice::from_ref(lock), holder, &[]).err();
+            ended.or_else(deadlock).unwrap_or_else(|| self.still_held(lock))
+        }))
     }
 
     fn still_held(&self, lock: &Name) -> Error {
@@ -84,14 +93,11 @@ impl Engine {
     }
 
     /// Follows who waits for whom, from the wanted lock. Reaching one of the asker's own is a cycle.
-    fn refuse_deadlock(&self, asker: &Claim) -> Result<()> {
-        if !self.holds_any(asker) {
-            return Ok(());
-        }
-        let (mut wanted, mut seen) = (asker.locks.clone(), BTreeSet::new());
+    fn refuse_deadlock(&self, locks: &[Name], asker: &Holder, within: &[Token]) -> Result<()> {
+        let (mut wanted, mut seen) = (locks.to_vec(), BTreeSet::new());
         while let Some(lock) = wanted.pop() {
             let Some((token, lease)) = self.lease_on(&lock).filter(|(token, _)| seen.insert(*token)) else { continue };
-            if holds(&asker.holder, &asker.within, token, lease) {
+            if holds(asker, within, token, lease) {
                 return Err(Error::refused(format!(
                     "that wait would deadlock: the holder waits for lock {lock}, which you hold"
                 )));
@@ -101,6 +107,21 @@ impl Engine {
             wanted.extend(its_waits.flat_map(|(_, claim)| claim.locks.clone()));
         }
         Ok(())
+    }
+
+    /// A grant can close a cycle too, if its holder has other waits open. Each one that does is ended.
+    pub(super) fn end_deadlocked_waits(&mut self, granted_to: &Holder) {
+        let its_waits = match granted_to.run {
+            Some(run) => self.index.claims_of.of(&run),
+            None => self.state.claims.ids_where(|claim| claim.holder == *granted_to),
+        };
+        for id in its_waits {
+            let closes_cycle =
+                |claim: &Claim| self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within).is_err();
+            if self.state.claims.get(id).is_some_and(closes_cycle) {
+                self.dequeue(id);
+            }
+        }
     }
 
     fn holds_any(&self, claim: &Claim) -> bool {

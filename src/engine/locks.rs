@@ -63,6 +63,7 @@ impl Engine {
             let message = format!("lock {lock} granted to {} with token {token}", self.describe_holder(holder));
             self.record(entry(EventKind::LockGranted, message).lock(lock).run(holder.run));
         }
+        self.end_deadlocked_waits(holder);
         // As a holder, it may now pass others in its other waits.
         self.index.queue_moved |= holder.run.is_none_or(|run| self.index.claims_of.count(&run) > 0);
         if let Some(run) = holder.run.filter(|_| claim.starts_run) {

@@ -1,8 +1,10 @@
 //! Locks: their order, their ends, and holders that overstay.
 
 use super::bench::*;
-use crate::engine::{Claimed, Effect};
-use crate::model::{Action, LockRequest, LockState, Outcome, Phase, ProcessId, Report, StuckReason, Token, UnlockMode};
+use crate::engine::{Claimed, Effect, Holder};
+use crate::model::{
+    Action, LockRequest, LockState, Outcome, Phase, ProcessId, Report, SessionSpec, StuckReason, Token, UnlockMode,
+};
 
 fn unlock(mode: UnlockMode) -> Action {
     Action::Unlock { lock: "db".to_owned(), lease: None, mode }
@@ -51,6 +53,47 @@ fn a_wait_that_would_deadlock_is_refused() {
     }
     assert_refused(bench.lock_as(3, "a"), "deadlock");
     assert_eq!(bench.lock("a").unwrap().waiters, Some(0));
+}
+
+#[test]
+fn a_wait_that_a_grant_turns_into_a_deadlock_is_refused() {
+    let mut bench = Bench::new();
+    for (pid, lock) in [(1, "a"), (2, "b"), (3, "a"), (2, "a")] {
+        bench.lock_as(pid, lock).unwrap();
+    }
+    let Ok(Claimed::Queued(second)) = bench.lock_as(3, "b") else { panic!("it holds nothing yet, so it may wait") };
+    bench.report(Report::ProcessDied(process(1)));
+    assert_eq!(bench.lock("a").unwrap().pid, Some(3));
+    let holder = Holder { run: None, process: Some(process(3)) };
+    assert_refused(bench.engine.claim_result(second, &"b".parse().unwrap(), &holder).unwrap(), "deadlock");
+    bench.report(Report::ProcessDied(process(3)));
+    assert_eq!(bench.lock("a").unwrap().pid, Some(2));
+}
+
+#[test]
+fn a_process_that_waits_beside_its_run_gets_the_runs_token() {
+    let mut bench = Bench::new();
+    bench.lock_as(1, "db").unwrap();
+    let run = bench.run("job", "");
+    bench.lock_in(run, "db").unwrap();
+    let asked = LockRequest { run: Some(run), ..lock_request("db") };
+    let Ok(Claimed::Queued(claim)) = bench.step(|engine| engine.acquire(&asked, Some(process(2)))) else { panic!() };
+    bench.report(Report::ProcessDied(process(1)));
+    let holder = Holder { run: Some(run), process: Some(process(2)) };
+    assert_eq!(bench.engine.claim_result(claim, &asked.lock, &holder), Some(Ok(Token(2))));
+}
+
+#[test]
+fn a_full_queue_refuses_another_waiter() {
+    let mut bench = Bench::new();
+    bench.lock_as(1, "db").unwrap();
+    let one_more = bench.engine.step(bench.now, "ops", |engine| {
+        for number in 0..10_000 {
+            engine.start_run(SessionSpec { limits: limits("locks=db"), ..session(&number.to_string()) }).unwrap();
+        }
+        engine.acquire(&lock_request("db"), Some(process(2)))
+    });
+    assert_refused(one_more, "10000 already wait");
 }
 
 #[test]
