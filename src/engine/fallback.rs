@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use super::records::{Saved, Stop};
 use super::{ENGINE, Effect, Engine, Finished, Output, Write};
-use crate::model::{Now, Phase, RunId};
+use crate::model::{Now, Phase, RunId, Token};
 
 /// What the engine remembers beyond its store, from a failed commit on.
 #[derive(Default)]
 pub(super) struct Unstored {
     /// These went ahead, so each run is still to end for its reason.
     kills: Vec<(RunId, Stop)>,
+    /// Leases that the store still has, though their process is gone.
+    pub vacated: BTreeSet<Token>,
     /// Questions about runs and processes, which need no commit.
     inquiries: Vec<Effect>,
 }
@@ -28,6 +30,7 @@ impl Engine {
     pub fn fall_back(&mut self, failed: Output, stored: Option<Saved>, now: Now) -> Salvage {
         let killed: BTreeSet<_> = failed.kills.iter().map(|(run, _)| *run).collect();
         self.unstored.kills.extend(failed.kills);
+        self.unstored.vacated.extend(failed.vacated);
         if let Some(saved) = stored {
             self.reload(saved, now);
         }
@@ -53,6 +56,8 @@ impl Engine {
         let lost = std::mem::replace(self, Self::holding(saved, self.defaults.clone(), self.now));
         (self.began_at, self.no_ends_before) = (lost.began_at, lost.no_ends_before);
         self.index.retired = lost.index.retired;
+        self.unstored.vacated = lost.unstored.vacated;
+        self.unstored.vacated.retain(|token| self.state.leases.get(*token).is_some());
         for (id, stop) in lost.unstored.kills {
             if self.has_process(id)
                 && let Some(run) = self.state.runs.touch(id)

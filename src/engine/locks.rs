@@ -36,8 +36,14 @@ impl Engine {
         Ok(())
     }
 
-    pub fn is_leased(&self, token: Token) -> bool {
-        self.state.leases.get(token).is_some()
+    /// Whether the lease stands, and its holder has not been seen to go.
+    pub fn has_holder(&self, token: Token) -> bool {
+        self.state.leases.get(token).is_some() && !self.unstored.vacated.contains(&token)
+    }
+
+    /// The time between TERM and KILL for a holder outside any run.
+    pub fn holder_grace(&self) -> Span {
+        self.defaults.resolve(false).term_grace
     }
 
     pub(super) fn grant(&mut self, claim: &Claim) {
@@ -108,6 +114,7 @@ impl Engine {
             |holder: &Holder| holder.run.and_then(|run| self.state.runs.get(run)).is_some_and(|run| run.stop.is_some());
         for token in self.state.leases.ids_where(|lease| is_it(&lease.holder) && !outlives_it(&lease.holder)) {
             self.free_lease(token, EventKind::LockReleased, "its process is gone");
+            self.out.vacated.push(token);
         }
     }
 
@@ -136,7 +143,7 @@ impl Engine {
     }
 
     pub(super) fn stop_holding_process(&mut self, token: Token, rule: &str) {
-        let grace = self.defaults.resolve(false).term_grace;
+        let grace = self.holder_grace();
         let Some(lease) = self.state.leases.edit(token) else { return };
         let Some(process) = lease.holder.process.clone() else { return };
         lease.stopping = true;

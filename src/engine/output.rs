@@ -20,6 +20,8 @@ pub(crate) struct Output {
     pub topics: BTreeSet<Topic>,
     /// The stops that stand even if the commit fails.
     pub(super) kills: Vec<(RunId, Stop)>,
+    /// The leases whose process was seen to be gone, which it is even if the commit fails.
+    pub(super) vacated: Vec<Token>,
 }
 
 /// A record of `None` is a removal.

@@ -128,7 +128,7 @@ impl Engine {
         for claim in self.state.claims.ids() {
             self.state.claims.touch(claim);
         }
-        let grace = self.defaults.resolve(false).term_grace;
+        let grace = self.holder_grace();
         for token in self.state.leases.ids() {
             let stopping = self.state.leases.touch(token).filter(|lease| lease.stopping);
             let process = stopping.and_then(|lease| lease.holder.process.clone());

@@ -1,26 +1,20 @@
 //! Carries out an operator's action, and reports success only once its effect has been seen.
 
-use std::time::Duration;
-
 use super::{Caller, Handle, Until};
 use crate::engine::{Acted, Awaited, Topic};
-use crate::model::{Action, Done, Error, PastRun, Result, RunId, Token};
+use crate::model::{Action, Done, Error, PastRun, Result, RunId, Span, Token};
 
-/// How long a lock's holder, a process outside any run, gets to be gone.
-const HOLDER_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a lock's holder, a process outside any run, gets to be gone after its grace.
+const HOLDER_PATIENCE: Span = Span::secs(60);
 
 impl Handle {
     pub async fn act(&self, caller: &Caller, action: Action) -> Result<Done> {
         let (Acted { mut done, awaited }, committed) = self.attempt(caller, move |engine| engine.act(&action)).await?;
-        match (committed, awaited) {
-            (Ok(()), _) => {}
-            // A queued run has no process to signal, so only a commit can end it.
-            (Err(error), Some(Awaited::Ended(run)))
-                if self.read(move |view| Ok(view.engine.has_process(run))).await? =>
-            {
-                done.warnings.push(format!("{error}; the kill went ahead, but it is not recorded yet"));
+        if let Err(error) = committed {
+            if !self.goes_ahead_unstored(awaited).await? {
+                return Err(error);
             }
-            (Err(error), _) => return Err(error),
+            done.warnings.push(format!("{error}; the kill went ahead, but it is not recorded yet"));
         }
         match awaited {
             None => {}
@@ -49,6 +43,14 @@ impl Handle {
         Ok(done)
     }
 
+    /// Only a signal does. A queued run has no process to signal, so only a commit can end it.
+    async fn goes_ahead_unstored(&self, awaited: Option<Awaited>) -> Result<bool> {
+        match awaited {
+            Some(Awaited::Ended(run)) => self.read(move |view| Ok(view.engine.has_process(run))).await,
+            other => Ok(matches!(other, Some(Awaited::Freed(_)))),
+        }
+    }
+
     async fn report_start(&self, run: RunId, done: &mut Done) -> Result<()> {
         if let Some(what) = self.accepted(run).await?.waiting_for {
             done.message += &format!(", which waits for {what}");
@@ -69,8 +71,9 @@ impl Handle {
     }
 
     async fn freed(&self, token: Token) -> Result<()> {
-        let freed = self.until(Topic::Lease(token), move |view| Ok((!view.engine.is_leased(token)).then_some(())));
+        let patience = self.read(|view| Ok(view.engine.holder_grace())).await? + HOLDER_PATIENCE;
+        let freed = self.until(Topic::Lease(token), move |view| Ok((!view.engine.has_holder(token)).then_some(())));
         let gave_up = |_| Error::failed("the kill failed: the holder is still there, so the lock stays held");
-        tokio::time::timeout(HOLDER_PATIENCE, freed).await.map_err(gave_up)?
+        tokio::time::timeout(patience.into(), freed).await.map_err(gave_up)?
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Outcome, World, wait_until};
+use crate::support::{Outcome, Screen, World, is_alive, wait_until};
 
 /// A small filesystem as the home, for as long as this lives.
 struct SmallDisk(std::path::PathBuf);
@@ -35,6 +35,7 @@ fn on_a_full_disk_kill_works_nothing_starts_and_the_last_good_state_survives() {
     world.fails("run new -- touch started", 1, "can't record");
     world.fails("lock other -- touch started", 1, "can't record");
     assert!(world.run("ls").stderr.contains("can't record"));
+    Screen::open(&world.command(""), 160, 45).shows("local failed").press("6").shows("can't record");
     let kill = world.run("kill doomed");
     assert!(kill.code == Some(0) && kill.stderr.contains("not recorded"), "{kill:?}");
     assert_eq!(world.processes_of(&doomed), [0; 0]);
@@ -45,6 +46,23 @@ fn on_a_full_disk_kill_works_nothing_starts_and_the_last_good_state_survives() {
     assert_eq!(world.row("sessions", "healthy")["run"]["id"], healthy);
     assert!(world.row("sessions", "new").is_null() && !world.dir().join("started").exists());
     world.assert_retired("doomed", &doomed, "terminated");
+}
+
+#[test]
+fn a_forced_unlock_stops_a_process_though_the_store_refuses_and_says_so() {
+    let world = World::new();
+    let holder = world.spawn("lock db -- sleep 600");
+    world.await_row("locks", "db", |row| row["state"] == "held");
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'no room'); END";
+    world.store().execute_batch(refuse).unwrap();
+
+    world.fails("unlock db --revoke", 1, "can't record");
+    let unlock = world.run("unlock db --force");
+    assert!(unlock.code == Some(0) && unlock.stderr.contains("the kill went ahead"), "{unlock:?}");
+    assert!(!is_alive(holder.pid()));
+
+    world.store().execute_batch("DROP TRIGGER refuse").unwrap();
+    world.await_row("locks", "db", |row| row.is_null());
 }
 
 #[test]
