@@ -4,7 +4,8 @@ use clap::Args;
 
 use super::{Context, output};
 use crate::api::{Connection, wire};
-use crate::model::{ErrorKind, Event, EventQuery, LOCAL, Result, Span, text};
+use crate::model::{ErrorKind, Event, EventKind, EventQuery, LOCAL, NameIndex, Result, Span, text};
+use crate::snapshot::Provider;
 
 const PAGE: u32 = 1000;
 
@@ -25,23 +26,66 @@ pub(super) struct EventsArgs {
 }
 
 pub(super) async fn events(context: &Context, args: EventsArgs) -> Result<()> {
+    if args.follow {
+        context.refuse_other_source()?;
+    }
     if context.flags.on.as_ref().is_some_and(|source| source != LOCAL) {
-        let events = context.snapshot().await?.events;
-        let is_wanted = |event: &&Event| args.session.is_none() || event.session == args.session;
-        return events.iter().filter(is_wanted).try_for_each(|event| print(context, event));
+        let mut events = context.snapshot().await?.events;
+        events.retain(|event| args.session.is_none() || event.session == args.session);
+        let too_old = if args.all { 0 } else { events.len().saturating_sub(args.limit as usize) };
+        return events.iter().skip(too_old).try_for_each(|event| print(context, event));
     }
     context.say_if_no_engine();
-    let (after, limit) = if args.all { (Some(0), PAGE) } else { (None, args.limit) };
-    let mut query = EventQuery { session: args.session, after, limit: Some(limit), wait: false };
-    loop {
-        let events = if query.wait { next(context, &query).await? } else { stored(context, query.clone()).await? };
-        events.iter().try_for_each(|event| print(context, event))?;
-        let has_more = args.all && !events.is_empty();
-        if !has_more && !args.follow {
-            return Ok(());
+    if !args.follow {
+        return print_stored(context, &args).await.map(drop);
+    }
+    // Read first, so that nothing can come between what is stored and what is followed.
+    let newest = stored(context, EventQuery { limit: Some(1), ..EventQuery::default() }).await?.pop();
+    let last = print_stored(context, &args).await?;
+    let after = newest.iter().chain(&last).map(|event| event.seq).max().unwrap_or(0);
+    let session = match (args.session, last) {
+        (None, _) => None,
+        (Some(_), Some(last)) => last.session,
+        (Some(typed), None) => {
+            let names = context.local.snapshot().await.sessions.into_iter().map(|row| (row.name.clone(), row.name));
+            Some(names.collect::<NameIndex<_>>().find("session", &typed)?)
         }
-        let after = events.last().map(|event| event.seq).or(query.after).or(Some(0));
-        query = EventQuery { after, limit: Some(PAGE), wait: !has_more, ..query };
+    };
+    follow(context, session, after).await
+}
+
+/// Returns the last one that it printed.
+async fn print_stored(context: &Context, args: &EventsArgs) -> Result<Option<Event>> {
+    let (after, limit) = if args.all { (Some(0), PAGE) } else { (None, args.limit) };
+    let (mut query, mut last) =
+        (EventQuery { session: args.session.clone(), after, limit: Some(limit), wait: false }, None);
+    loop {
+        let mut events = stored(context, query.clone()).await?;
+        events.iter().try_for_each(|event| print(context, event))?;
+        match events.pop() {
+            Some(event) if args.all => (query.after, last) = (Some(event.seq), Some(event)),
+            event => return Ok(event.or(last)),
+        }
+    }
+}
+
+/// A name can pass to another session at any moment, so this reads every event and keeps track of the exact name.
+async fn follow(context: &Context, mut session: Option<String>, mut after: u64) -> Result<()> {
+    loop {
+        let query = EventQuery { session: None, after: Some(after), limit: Some(PAGE), wait: true };
+        for event in next(context, &query).await? {
+            after = event.seq;
+            if session.is_some() && event.renamed_from == session {
+                session.clone_from(&event.session);
+            }
+            if session.is_some() && event.session != session {
+                continue;
+            }
+            print(context, &event)?;
+            if session.is_some() && event.kind == EventKind::SessionDeleted {
+                return Ok(());
+            }
+        }
     }
 }
 

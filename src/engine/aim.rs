@@ -66,8 +66,14 @@ impl Engine {
 
     /// The session, unless it has a run other than the one that the operator saw.
     fn unreplaced(&self, typed: &str, seen: Option<&str>) -> Result<SessionId> {
-        let id = self.find_session(typed)?;
         let seen: Option<RunId> = seen.map(str::parse).transpose()?;
+        // The session may have been renamed since that run was seen.
+        if let Some(run) = seen.and_then(|seen| self.state.runs.get(seen))
+            && run.former_names.iter().any(|name| name.as_str() == typed)
+        {
+            return Ok(run.session);
+        }
+        let id = self.find_session(typed)?;
         match (seen, self.session(id)?.run) {
             (Some(RunId::NONE), Some(current)) => {
                 Err(Error::refused(format!("{typed} has started run {current} since you looked, and was left alone")))

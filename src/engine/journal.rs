@@ -43,6 +43,11 @@ impl Entry {
         self
     }
 
+    pub fn renamed_from(mut self, name: &Name) -> Self {
+        self.event.renamed_from = Some(name.to_string());
+        self
+    }
+
     pub fn slot(mut self, slot: impl Into<Option<Timestamp>>) -> Self {
         self.event.slot = slot.into();
         self

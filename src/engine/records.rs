@@ -153,6 +153,9 @@ pub(crate) struct Run {
     pub stop: Option<Stop>,
     /// Flags that were due by this moment have been raised.
     pub judged_at: Awake,
+    /// The latest names that its session gave up during it, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<Name>,
     #[serde(skip)]
     pub probed_at: Option<Awake>,
     /// Since when this engine has been there to hear a registered run.

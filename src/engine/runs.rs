@@ -34,6 +34,7 @@ impl Engine {
             reason: None,
             stop: None,
             judged_at: Awake(0),
+            former_names: Vec::new(),
             probed_at: None,
             adopted_at: None,
         };

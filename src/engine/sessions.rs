@@ -9,6 +9,8 @@ use crate::model::{
     RunId, SessionId, SessionSpec, Timestamp, text,
 };
 
+const REMEMBERED_NAMES: usize = 8;
+
 impl Engine {
     pub fn find_session(&self, typed: &str) -> Result<SessionId> {
         self.index.sessions.find("session", typed)
@@ -182,9 +184,13 @@ impl Engine {
         self.touch_reminders_of(id);
         if let Some(run) = run {
             self.touch_leases_of(run);
+            self.state.runs.update(run, |run| {
+                run.former_names.insert(0, from.clone());
+                run.former_names.truncate(REMEMBERED_NAMES);
+            });
         }
         let message = format!("renamed {from} to {to}");
-        self.record(entry(EventKind::SessionRenamed, &message).session(id));
+        self.record(entry(EventKind::SessionRenamed, &message).session(id).renamed_from(&from));
         Ok(Done::saying(message))
     }
 
@@ -204,11 +210,11 @@ impl Engine {
         if let Some(watcher) = session.watcher {
             self.retire_watcher(watcher, "its session was deleted");
         }
+        self.record(entry(EventKind::SessionDeleted, &message).session(id));
         self.state.sessions.remove(id);
         self.index.sessions.remove(&session.name);
         self.remove_row(RowKind::Session, &session.name);
         self.remove_watcher_rows(&session.name);
-        self.record(entry(EventKind::SessionDeleted, &message));
         Ok(Done::saying(message))
     }
 

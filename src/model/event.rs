@@ -25,6 +25,9 @@ pub struct Event {
     pub actor: String,
     /// The session's name at the time.
     pub session: Option<String>,
+    /// For `session_renamed`, the name that it had before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
     /// The run concerned; for a skip, the run in the way.
     pub run: Option<String>,
     /// The reminder concerned.

@@ -25,6 +25,7 @@ mod readme;
 mod releases;
 mod reminders;
 mod remote;
+mod renames;
 mod runs;
 mod stale_locks;
 mod storage;

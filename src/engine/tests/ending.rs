@@ -66,6 +66,21 @@ fn an_action_aimed_at_a_replaced_run_is_refused() {
 }
 
 #[test]
+fn an_action_that_names_its_run_follows_a_rename() {
+    let mut bench = Bench::new();
+    let (run, other) = (bench.run("job", ""), bench.run("other", ""));
+    let preview = bench.engine.preview(&kill("job")).unwrap();
+    bench.step(|engine| engine.rename("job", "renamed".parse().unwrap())).unwrap();
+    let namesake = bench.run("job", "");
+    bench.restart();
+    let mistaken = Action::Kill { session: "other".to_owned(), run: Some(run.to_string()) };
+    assert_refused(bench.act(mistaken), "left alone");
+    bench.act(preview.choices[0].action.clone()).unwrap();
+    bench.assert_retired(run, Outcome::Terminated);
+    assert!(bench.is_in_flight(other) && bench.is_in_flight(namesake));
+}
+
+#[test]
 fn retries_back_off_under_one_guard_and_then_stop() {
     let mut bench = Bench::new();
     bench.remind(ReminderSpec { limits: limits("retries=2"), ..reminder("job", "1h") });
