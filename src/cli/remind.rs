@@ -9,8 +9,8 @@ use super::launch::LimitArgs;
 use super::{Context, act, completion, import, list, service};
 use crate::api::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
-    Action, CronLine, Error, Message, Name, NameIndex, Overlap, ReminderPatch, ReminderSpec, Result, Schedule, Span,
-    WhenCold, parse_zone,
+    Action, CronLine, Error, LimitsPatch, Message, Name, NameIndex, Overlap, ReminderPatch, ReminderSpec, Result,
+    Schedule, Span, WhenCold, parse_zone,
 };
 use crate::os;
 use crate::snapshot::Provider;
@@ -39,6 +39,8 @@ pub(super) enum RemindCommand {
         reminder: ReminderName,
         #[command(flatten)]
         settings: Settings,
+        #[command(flatten)]
+        cleared: Cleared,
     },
     /// List reminders, with their skips
     #[command(alias = "ls", after_help = example("unstuck remind list"))]
@@ -104,6 +106,30 @@ pub(super) struct Settings {
     limits: LimitArgs,
 }
 
+#[derive(Args)]
+pub(super) struct Cleared {
+    /// Hold no lock
+    #[arg(long, conflicts_with = "lock")]
+    no_lock: bool,
+    /// Watch no file
+    #[arg(long, conflicts_with = "watch_file")]
+    no_watch_file: bool,
+    /// Read no env file
+    #[arg(long, conflicts_with = "env_file")]
+    no_env_file: bool,
+}
+
+impl Cleared {
+    fn limits(&self) -> LimitsPatch {
+        LimitsPatch {
+            locks: self.no_lock.then(Vec::new),
+            watch_files: self.no_watch_file.then(Vec::new),
+            env_file: self.no_env_file.then(String::new),
+            ..LimitsPatch::default()
+        }
+    }
+}
+
 impl Settings {
     /// A new line keeps the reminder's zone, and a new zone its line.
     async fn keep_the_rest_of_a_cron(&mut self, context: &Context, typed: &str) -> Result<()> {
@@ -138,9 +164,10 @@ impl Settings {
 pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<()> {
     match command {
         RemindCommand::Add { name, session, settings } => add(context, name, session, settings.into_patch()?).await,
-        RemindCommand::Edit { reminder, mut settings } => {
+        RemindCommand::Edit { reminder, mut settings, cleared } => {
             settings.keep_the_rest_of_a_cron(context, &reminder.name).await?;
-            let change = settings.into_patch()?;
+            let mut change = settings.into_patch()?;
+            change.limits = change.limits.over(&cleared.limits());
             if change == ReminderPatch::default() {
                 return Err(Error::invalid("give at least one field to change"));
             }

@@ -172,3 +172,21 @@ fn editing_a_cron_line_keeps_its_zone_and_the_reverse() {
     assert!(world.ok("remind edit job --cron '0 10 * * *'").contains("cron 0 10 * * * Asia/Tokyo"));
     assert!(world.ok("remind edit job --tz Europe/Berlin").contains("cron 0 10 * * * Europe/Berlin"));
 }
+
+#[test]
+fn edit_clears_locks_watch_files_and_the_env_file() {
+    let world = World::new();
+    world.write("keys.env", "KEY=1\n");
+    world.remind("job --every 1d --lock db --watch-file out --env-file keys.env", "true");
+    let lists = || {
+        let limits = &world.json("show job")["limits"];
+        json!([limits["locks"], limits["watch_files"].as_array().unwrap().len(), limits["env_file"].is_string()])
+    };
+    world.fails("remind edit job --no-lock --lock other", 2, "cannot be used with");
+    world.ok("remind edit job --no-lock");
+    assert_eq!(lists(), json!([[], 1, true]));
+    world.ok("remind edit job --no-watch-file --no-env-file");
+    assert_eq!(lists(), json!([[], 0, false]));
+    std::fs::remove_file(world.dir().join("keys.env")).unwrap();
+    world.ok("run job --wait");
+}
