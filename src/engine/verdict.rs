@@ -46,21 +46,44 @@ pub(super) struct Limit {
     /// Where its value counts from.
     pub from: Awake,
     pub allowed: Span,
+    /// How long a flagged run gets on top of that.
+    then_ends_after: Span,
     pub flags_at: Awake,
     pub ends_at: Awake,
 }
 
 impl Limit {
     fn flagging(rule: Rule, from: Awake, allowed: Span, then_ends_after: Span) -> Self {
-        Self { rule, from, allowed, flags_at: from + allowed, ends_at: from + allowed + then_ends_after }
+        Self {
+            rule,
+            from,
+            allowed,
+            then_ends_after,
+            flags_at: from + allowed,
+            ends_at: from + allowed + then_ends_after,
+        }
     }
 
     fn ending(rule: Rule, from: Awake, allowed: Span) -> Self {
-        Self { rule, from, allowed, flags_at: Awake::NEVER, ends_at: from + allowed }
+        Self { rule, from, allowed, then_ends_after: Span::ZERO, flags_at: Awake::NEVER, ends_at: from + allowed }
     }
 
     pub fn value(&self, at: Awake) -> Millis {
         at.since(self.from)
+    }
+
+    /// The value at which it ends a run.
+    pub fn allowed_in_all(&self) -> Span {
+        self.allowed + self.then_ends_after
+    }
+
+    /// Why it ends a run. Only silence has a second limit after its flag.
+    pub fn describe_end(&self, at: Awake) -> String {
+        if self.rule != Rule::Silent || self.then_ends_after == Span::ZERO {
+            return self.describe(at);
+        }
+        let (value, in_all) = (self.value(at), self.allowed_in_all());
+        format!("silent for {value}, limit {in_all} (stall {} + auto-kill {})", self.allowed, self.then_ends_after)
     }
 
     pub fn describe(&self, at: Awake) -> String {

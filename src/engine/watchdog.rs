@@ -86,8 +86,8 @@ impl Engine {
         self.reflag(id);
         let breached = self.limits_of(id).into_iter().find(|limit| limit.ends_at <= at && may_end(limit.rule));
         if let Some(limit) = breached.filter(|_| !self.looking) {
-            let order = Order::new(Outcome::TimedOut, limit.rule.word(), limit.describe(at));
-            self.stop_run(id, order.measured(limit.value(at), limit.allowed));
+            let order = Order::new(Outcome::TimedOut, limit.rule.word(), limit.describe_end(at));
+            self.stop_run(id, order.measured(limit.value(at), limit.allowed_in_all()));
         }
     }
 

@@ -19,7 +19,10 @@ fn a_silent_run_is_flagged_then_ended_with_the_value_and_the_limit() {
     bench.assert_retired(run, Outcome::TimedOut);
     let verdict = bench.events(EventKind::RunStopping)[0];
     assert_eq!((verdict.actor.as_str(), verdict.cause.as_deref()), ("engine", Some("silent")));
-    assert_eq!((verdict.value_ms, verdict.limit_ms), (Some(time("20m")), Some(time("10m"))));
+    assert_eq!((verdict.value_ms, verdict.limit_ms), (Some(time("20m")), Some(time("20m"))));
+    let why = bench.disk.history[&run].why.as_deref();
+    assert_eq!(why, Some("silent for 20m, limit 20m (stall 10m + auto-kill 10m)"));
+    assert_eq!(bench.events(EventKind::RunStuck)[0].limit_ms, Some(time("10m")));
 }
 
 #[test]
