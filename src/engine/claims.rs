@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ending::Order;
 use super::locks::holds;
-use super::records::{Claim, Holder, next};
+use super::records::{Claim, Holder, Run, next};
 use super::verdict::Rule;
 use super::{Engine, Topic};
 use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
@@ -146,14 +146,14 @@ impl Engine {
     }
 
     pub(super) fn claim_for_run(&mut self, id: RunId) {
-        let Some(limits) = self.state.runs.get(id).map(|run| &run.limits) else { return };
+        let Some(run @ Run { limits, .. }) = self.state.runs.get(id) else { return };
         let claim = Claim {
             locks: limits.locks.clone(),
             holder: Holder { run: Some(id), process: None },
             within: Vec::new(),
             max_hold: limits.max_hold,
             max_hold_is_set: limits.max_hold_is_set,
-            until: self.now.awake + limits.max_wait,
+            until: run.queued_until(self.now.awake),
             starts_run: true,
         };
         if self.may_go_ahead(&claim, |lock| self.is_wanted(lock)) {

@@ -82,14 +82,29 @@ impl Engine {
         if let Some(record) = run.and_then(|run| self.state.runs.edit(run)).filter(|run| run.phase != Phase::Stopping) {
             record.limits.adjust(patch);
         }
-        for token in run.map(|run| self.index.leases_of.of(&run)).unwrap_or_default() {
-            if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
-                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
-            }
+        if let Some(run) = run {
+            self.adjust_locks_of(run, patch);
         }
         let (limits, _) = self.settings(id)?;
         let message = format!("changed the limits of {}; a run is {}", self.session(id)?.name, limits.ending());
         self.record(entry(EventKind::SessionChanged, &message).session(id));
         Ok(Done::saying(message))
+    }
+
+    /// Leases and waits have copies of their run's limits. A queued run's new `max_wait` counts from now.
+    fn adjust_locks_of(&mut self, run: RunId, patch: &LimitsPatch) {
+        for token in self.index.leases_of.of(&run) {
+            if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
+                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
+            }
+        }
+        let until = patch.max_wait.and(self.state.runs.get(run)).map(|run| run.queued_until(self.now.awake));
+        for id in self.index.claims_of.of(&run) {
+            self.state.claims.update(id, |claim| {
+                claim.max_hold = patch.max_hold.unwrap_or(claim.max_hold);
+                claim.max_hold_is_set |= patch.max_hold.is_some();
+                claim.until = until.filter(|_| claim.starts_run).unwrap_or(claim.until);
+            });
+        }
     }
 }

@@ -168,6 +168,11 @@ impl Run {
         self.origin.launch.is_none()
     }
 
+    /// When a wait for its locks that begins at `from` runs out.
+    pub(super) fn queued_until(&self, from: Awake) -> Awake {
+        from + self.limits.max_wait + self.extension
+    }
+
     /// Says whether it is the first. A later one can only keep anything from following the run.
     pub(super) fn take_stop(&mut self, stop: Stop) -> bool {
         let is_first = self.stop.is_none();

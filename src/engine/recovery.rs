@@ -5,7 +5,7 @@ use super::fallback::Unstored;
 use super::index::Index;
 use super::records::{LockWaits, Saved};
 use super::{ENGINE, Effect, Engine, Output};
-use crate::model::{Awake, BootId, Evidence, LimitsPatch, Now, Phase, ProcessId, Report, RunId, Span, StuckReason};
+use crate::model::{Awake, BootId, Evidence, LimitsPatch, Now, Phase, ProcessId, Report, RunId, StuckReason};
 
 impl Engine {
     /// An engine that adopts the runs in `saved`. Its first output asks after each of them.
@@ -98,7 +98,7 @@ impl Engine {
         }
         for id in state.claims.ids() {
             let run = state.claims.get(id).and_then(|claim| state.runs.get(claim.holder.run?));
-            let until = now + run.map_or(Span::ZERO, |run| run.limits.max_wait);
+            let until = run.map_or(now, |run| run.queued_until(now));
             state.claims.update(id, |claim| claim.until = until);
         }
         for id in state.reminders.ids_where(|reminder| reminder.guard.is_some()) {

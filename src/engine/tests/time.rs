@@ -1,7 +1,7 @@
 //! Which time counts against a run: extensions, waits, suspends and a wall clock that steps.
 
 use super::bench::*;
-use crate::model::{Action, Outcome, Report, SessionState, Waiting};
+use crate::model::{Action, Outcome, Registration, Report, SessionState, Waiting};
 
 fn extend(by: &str) -> Action {
     Action::Extend { session: "job".to_owned(), run: None, by: span(by) }
@@ -41,6 +41,31 @@ fn a_changed_limit_applies_to_the_run_in_flight() {
     assert_eq!(bench.session("job").state, SessionState::Live);
     bench.pass("55m");
     bench.assert_retired(run, Outcome::TimedOut);
+}
+
+#[test]
+fn a_changed_limit_applies_to_a_run_that_is_queued_for_its_locks() {
+    let mut bench = Bench::new();
+    bench.lock_as(7, "db").unwrap();
+    let run = bench.run("job", "locks=db max_wait=1m max_hold=1m");
+    let relaxed = Box::new(limits("max_wait=1h max_hold=1h"));
+    bench.act(Action::SetLimits { session: "job".to_owned(), limits: relaxed }).unwrap();
+    bench.pass("59m");
+    assert!(bench.is_in_flight(run));
+    bench.report(Report::ProcessDied(process(7)));
+    assert_eq!(bench.lock("db").unwrap().max_hold_ms, Some(time("1h")));
+}
+
+#[test]
+fn extend_during_a_back_off_puts_off_the_end_of_the_wait_that_follows() {
+    let mut bench = Bench::new();
+    let first = bench.run("job", "locks=db max_wait=1m retries=1");
+    bench.lock_as(7, "db").unwrap();
+    bench.exit(first, 1);
+    let second = bench.run_of("job").unwrap();
+    bench.act(extend("1h")).unwrap();
+    bench.pass("1h");
+    assert!(bench.is_in_flight(second));
 }
 
 #[test]
@@ -115,6 +140,20 @@ fn a_clock_that_steps_back_moves_no_timer_and_repeats_no_slot() {
     assert_eq!(bench.tally("job"), (1, 0, 0));
     bench.pass("1m");
     assert_eq!(bench.tally("job"), (2, 0, 0));
+}
+
+#[test]
+fn a_clock_that_steps_back_during_a_grace_moves_neither_its_end_nor_an_age() {
+    let mut bench = Bench::new();
+    let run = bench.step(|engine| engine.register(&Registration::new("job"), None)).unwrap().run.unwrap();
+    bench.act(kill("job")).unwrap();
+    bench.pass("2s");
+    bench.now.wall = bench.now.wall - time("1h");
+    bench.pass("2999ms");
+    assert_eq!(bench.session("job").run.unwrap().age_ms, Some(time("4999ms")));
+    bench.pass("1ms");
+    bench.assert_retired(run, Outcome::Terminated);
+    assert_eq!(bench.disk.history[&run].duration_ms, Some(time("5s")));
 }
 
 #[test]
