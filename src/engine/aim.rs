@@ -131,6 +131,7 @@ impl Engine {
         let again = again?;
         let in_the_way = match again {
             Again::Reminder(id) if self.reminder(id)?.message.is_some() => {
+                self.refuse_full_inbox(session)?;
                 self.session(session)?.run.filter(|run| self.is_stuck(*run))
             }
             Again::Reminder(id) => self.blocker(self.reminder(id)?),

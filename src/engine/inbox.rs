@@ -31,11 +31,17 @@ impl Engine {
         Message::check(&text)?;
         let id = self.find_session(typed)?;
         self.refuse_archived(id)?;
-        if self.session(id)?.inbox_is_full() {
-            return Err(Error::too_large(format!("{MAX_BACKLOG} messages already wait in {typed}")));
-        }
+        self.refuse_full_inbox(id)?;
         self.deliver(id, self.actor.clone(), text);
         Ok((self.session(id)?.sent, self.inbox(id)?))
+    }
+
+    pub(super) fn refuse_full_inbox(&self, id: SessionId) -> Result<()> {
+        let session = self.session(id)?;
+        if session.inbox_is_full() {
+            return Err(Error::too_large(format!("{MAX_BACKLOG} messages already wait in {}", session.name)));
+        }
+        Ok(())
     }
 
     pub(super) fn deliver(&mut self, id: SessionId, from: String, text: String) {
