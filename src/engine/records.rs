@@ -96,6 +96,13 @@ pub(crate) struct Reminder {
     pub tally: Tally,
 }
 
+impl Reminder {
+    /// On every fire, or to wake the session for a message.
+    pub(super) fn runs_its_sessions_command(&self) -> bool {
+        self.schedule.is_some() && self.launch.is_none() && (self.message.is_none() || !self.owns_session)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Guard {
     pub run: RunId,

@@ -165,8 +165,7 @@ impl Engine {
         if let Some(reminder) = self.state.reminders.remove(id) {
             self.index.reminders_of.remove(&reminder.session, id);
             // A command that it lent goes with it, unless another reminder relies on it; then its limits stay too.
-            let is_needed =
-                self.reminders_in(reminder.session).any(|(_, other)| other.launch.is_none() && !other.owns_session);
+            let is_needed = self.reminders_in(reminder.session).any(|(_, other)| other.runs_its_sessions_command());
             self.state.sessions.update(reminder.session, |session| {
                 match session.launch.is_some() && session.launch == reminder.launch {
                     true if is_needed => session.limits = session.limits.over(&reminder.limits),

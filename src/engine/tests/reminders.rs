@@ -125,3 +125,13 @@ fn an_edit_keeps_the_counters_and_the_limits_of_the_run_in_flight() {
     bench.step(|engine| engine.remove_reminder("job")).unwrap();
     assert!(bench.is_in_flight(run));
 }
+
+#[test]
+fn a_command_outlives_its_reminder_while_another_still_runs_it() {
+    let mut bench = Bench::new();
+    bench.remind(ReminderSpec { session: Some("job".to_owned()), ..reminder("lender", "1d") });
+    bench.remind(ReminderSpec { launch: None, ..reminder("job", "1m") });
+    bench.step(|engine| engine.remove_reminder("lender")).unwrap();
+    bench.pass("1m");
+    assert!(bench.run_of("job").is_some());
+}
