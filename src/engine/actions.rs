@@ -104,7 +104,7 @@ impl Engine {
     }
 
     fn unlock(&mut self, token: Token, mode: UnlockMode, order: Order) -> Result<(Done, Option<Awaited>)> {
-        let lease = self.state.leases.get(token).ok_or_else(|| Error::not_found("the lock is free"))?;
+        let lease = self.lease(token)?;
         let (lock, run, holder) = (lease.lock.clone(), lease.holder.run, self.describe_holder(&lease.holder));
         let stopped = Done::saying(format!("stopped {holder} and freed lock {lock}"));
         match (mode, run) {

@@ -39,7 +39,6 @@ impl Engine {
         }
         let replace =
             (reminder.overlap == Overlap::Replace).then(|| format!("replaced by a fire of reminder {}", reminder.name));
-        self.drop_pending(id, "a later slot took its place");
         self.defer(id, slot, Until::SessionIsFree);
         if let Some(why) = replace {
             self.stop_run(blocker, Order::new(Outcome::Terminated, "replace", why).once_stored());

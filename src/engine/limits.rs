@@ -35,15 +35,15 @@ impl Engine {
         let id = self.state.sessions.get(id)?.run?;
         let mut run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active)?.clone();
         run.limits.adjust(patch);
-        let leases = self.index.leases_of.of(&id).into_iter().filter_map(|token| self.state.leases.get(token).cloned());
-        let leases: Vec<_> = leases
+        let leases: Vec<_> = self
+            .leases_of(id)
             .map(|lease| Lease {
                 max_hold: patch.max_hold.unwrap_or(lease.max_hold),
                 max_hold_is_set: lease.max_hold_is_set || patch.max_hold.is_some(),
-                ..lease
+                ..lease.clone()
             })
             .collect();
-        let wanted = leases.iter().map(|lease| (lease, self.index.claims_on.count(&lease.lock) > 0));
+        let wanted = leases.iter().map(|lease| (lease, self.is_wanted(&lease.lock)));
         let earliest = verdict::limits_of(&run, wanted).iter().map(|limit| limit.ends_at).min();
         let left = earliest.filter(|at| *at != Awake::NEVER)?.since(self.now.awake);
         self.ends_in(id, self.now.awake).is_none_or(|before| left < before).then_some((id, left))

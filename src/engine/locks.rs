@@ -13,6 +13,14 @@ pub(super) fn holds(asker: &Holder, within: &[Token], token: Token, lease: &Leas
 }
 
 impl Engine {
+    pub(super) fn lease(&self, token: Token) -> Result<&Lease> {
+        self.state.leases.get(token).ok_or_else(|| Error::not_found("the lock is free"))
+    }
+
+    pub(super) fn leases_of(&self, run: RunId) -> impl Iterator<Item = &Lease> {
+        self.index.leases_of.of(&run).into_iter().filter_map(|token| self.state.leases.get(token))
+    }
+
     pub(super) fn lease_on(&self, lock: &Name) -> Option<(Token, &Lease)> {
         let token = self.index.leases.exact(lock.as_str())?;
         Some((token, self.state.leases.get(token)?))

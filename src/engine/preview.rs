@@ -3,7 +3,7 @@
 use super::Engine;
 use super::aim::Aimed;
 use super::records::Again;
-use crate::model::{Action, Choice, Error, Preview, Result, RunId, SessionId, Token, UnlockMode, text};
+use crate::model::{Action, Choice, Preview, Result, RunId, SessionId, Token, UnlockMode, text};
 
 impl Engine {
     pub fn preview(&self, action: &Action) -> Result<Preview> {
@@ -62,8 +62,7 @@ impl Engine {
         if run.reason.is_none() {
             effects.insert(0, format!("{id} is NOT stuck: it looks healthy"));
         }
-        let leases = self.index.leases_of.of(&id).into_iter().filter_map(|token| self.state.leases.get(token));
-        effects.extend(leases.map(|lease| match self.index.claims_on.count(&lease.lock) {
+        effects.extend(self.leases_of(id).map(|lease| match self.index.claims_on.count(&lease.lock) {
             0 => format!("frees lock {}", lease.lock),
             waiters => format!("frees lock {}, with {}", lease.lock, text::count(waiters, "waiter")),
         }));
@@ -78,7 +77,7 @@ impl Engine {
     }
 
     fn preview_unlock(&self, token: Token) -> Result<Preview> {
-        let lease = self.state.leases.get(token).ok_or_else(|| Error::not_found("the lock is free"))?;
+        let lease = self.lease(token)?;
         let holder = self.describe_holder(&lease.holder);
         let choice = |label: &str, mode, effects| Choice {
             label: label.to_owned(),

@@ -14,8 +14,7 @@ const STOOD_STILL: Millis = Millis::secs(1);
 impl Engine {
     pub(super) fn limits_of(&self, id: RunId) -> Vec<Limit> {
         let Some(run) = self.state.runs.get(id) else { return Vec::new() };
-        let leases = self.index.leases_of.of(&id).into_iter().filter_map(|token| self.state.leases.get(token));
-        let mut limits = verdict::limits_of(run, leases.map(|lease| (lease, self.is_wanted(&lease.lock))));
+        let mut limits = verdict::limits_of(run, self.leases_of(id).map(|lease| (lease, self.is_wanted(&lease.lock))));
         for limit in &mut limits {
             limit.ends_at = limit.ends_at.max(self.no_ends_before);
         }
