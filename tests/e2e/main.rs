@@ -16,6 +16,7 @@ mod five_failures;
 mod import;
 mod inbox;
 mod input;
+mod limits;
 mod locks;
 mod monitoring;
 mod netclaw;
