@@ -35,15 +35,15 @@ impl Engine {
         let id = self.state.sessions.get(id)?.run?;
         let mut run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active)?.clone();
         run.limits.adjust(patch);
-        let leases = self.index.leases_of.of(&id).into_iter().filter_map(|token| self.state.leases.get(token).cloned());
-        let leases: Vec<_> = leases
+        let leases: Vec<_> = self
+            .leases_of(id)
             .map(|lease| Lease {
                 max_hold: patch.max_hold.unwrap_or(lease.max_hold),
                 max_hold_is_set: lease.max_hold_is_set || patch.max_hold.is_some(),
-                ..lease
+                ..lease.clone()
             })
             .collect();
-        let wanted = leases.iter().map(|lease| (lease, self.index.claims_on.count(&lease.lock) > 0));
+        let wanted = leases.iter().map(|lease| (lease, self.is_wanted(&lease.lock)));
         let earliest = verdict::limits_of(&run, wanted).iter().map(|limit| limit.ends_at).min();
         let left = earliest.filter(|at| *at != Awake::NEVER)?.since(self.now.awake);
         self.ends_in(id, self.now.awake).is_none_or(|before| left < before).then_some((id, left))
@@ -82,14 +82,29 @@ impl Engine {
         if let Some(record) = run.and_then(|run| self.state.runs.edit(run)).filter(|run| run.phase != Phase::Stopping) {
             record.limits.adjust(patch);
         }
-        for token in run.map(|run| self.index.leases_of.of(&run)).unwrap_or_default() {
-            if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
-                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
-            }
+        if let Some(run) = run {
+            self.adjust_locks_of(run, patch);
         }
         let (limits, _) = self.settings(id)?;
         let message = format!("changed the limits of {}; a run is {}", self.session(id)?.name, limits.ending());
         self.record(entry(EventKind::SessionChanged, &message).session(id));
         Ok(Done::saying(message))
+    }
+
+    /// Leases and waits have copies of their run's limits. A queued run's new `max_wait` counts from now.
+    fn adjust_locks_of(&mut self, run: RunId, patch: &LimitsPatch) {
+        for token in self.index.leases_of.of(&run) {
+            if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
+                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
+            }
+        }
+        let until = patch.max_wait.and(self.state.runs.get(run)).map(|run| run.queued_until(self.now.awake));
+        for id in self.index.claims_of.of(&run) {
+            self.state.claims.update(id, |claim| {
+                claim.max_hold = patch.max_hold.unwrap_or(claim.max_hold);
+                claim.max_hold_is_set |= patch.max_hold.is_some();
+                claim.until = until.filter(|_| claim.starts_run).unwrap_or(claim.until);
+            });
+        }
     }
 }

@@ -13,6 +13,14 @@ pub(super) fn holds(asker: &Holder, within: &[Token], token: Token, lease: &Leas
 }
 
 impl Engine {
+    pub(super) fn lease(&self, token: Token) -> Result<&Lease> {
+        self.state.leases.get(token).ok_or_else(|| Error::not_found("the lock is free"))
+    }
+
+    pub(super) fn leases_of(&self, run: RunId) -> impl Iterator<Item = &Lease> {
+        self.index.leases_of.of(&run).into_iter().filter_map(|token| self.state.leases.get(token))
+    }
+
     pub(super) fn lease_on(&self, lock: &Name) -> Option<(Token, &Lease)> {
         let token = self.index.leases.exact(lock.as_str())?;
         Some((token, self.state.leases.get(token)?))
@@ -36,8 +44,14 @@ impl Engine {
         Ok(())
     }
 
-    pub fn is_leased(&self, token: Token) -> bool {
-        self.state.leases.get(token).is_some()
+    /// Whether the lease stands, and its holder has not been seen to go.
+    pub fn has_holder(&self, token: Token) -> bool {
+        self.state.leases.get(token).is_some() && !self.unstored.vacated.contains(&token)
+    }
+
+    /// The time between TERM and KILL for a holder outside any run.
+    pub fn holder_grace(&self) -> Span {
+        self.defaults.resolve(false).term_grace
     }
 
     pub(super) fn grant(&mut self, claim: &Claim) {
@@ -63,6 +77,7 @@ impl Engine {
             let message = format!("lock {lock} granted to {} with token {token}", self.describe_holder(holder));
             self.record(entry(EventKind::LockGranted, message).lock(lock).run(holder.run));
         }
+        self.end_deadlocked_waits(holder);
         // As a holder, it may now pass others in its other waits.
         self.index.queue_moved |= holder.run.is_none_or(|run| self.index.claims_of.count(&run) > 0);
         if let Some(run) = holder.run.filter(|_| claim.starts_run) {
@@ -107,6 +122,7 @@ impl Engine {
             |holder: &Holder| holder.run.and_then(|run| self.state.runs.get(run)).is_some_and(|run| run.stop.is_some());
         for token in self.state.leases.ids_where(|lease| is_it(&lease.holder) && !outlives_it(&lease.holder)) {
             self.free_lease(token, EventKind::LockReleased, "its process is gone");
+            self.out.vacated.push(token);
         }
     }
 
@@ -135,7 +151,7 @@ impl Engine {
     }
 
     pub(super) fn stop_holding_process(&mut self, token: Token, rule: &str) {
-        let grace = self.defaults.resolve(false).term_grace;
+        let grace = self.holder_grace();
         let Some(lease) = self.state.leases.edit(token) else { return };
         let Some(process) = lease.holder.process.clone() else { return };
         lease.stopping = true;

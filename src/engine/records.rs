@@ -96,6 +96,13 @@ pub(crate) struct Reminder {
     pub tally: Tally,
 }
 
+impl Reminder {
+    /// On every fire, or to wake the session for a message.
+    pub(super) fn runs_its_sessions_command(&self) -> bool {
+        self.schedule.is_some() && self.launch.is_none() && (self.message.is_none() || !self.owns_session)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Guard {
     pub run: RunId,
@@ -153,6 +160,9 @@ pub(crate) struct Run {
     pub stop: Option<Stop>,
     /// Flags that were due by this moment have been raised.
     pub judged_at: Awake,
+    /// The latest names that its session gave up during it, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<Name>,
     #[serde(skip)]
     pub probed_at: Option<Awake>,
     /// Since when this engine has been there to hear a registered run.
@@ -163,6 +173,11 @@ pub(crate) struct Run {
 impl Run {
     pub(super) fn is_registered(&self) -> bool {
         self.origin.launch.is_none()
+    }
+
+    /// When a wait for its locks that begins at `from` runs out.
+    pub(super) fn queued_until(&self, from: Awake) -> Awake {
+        from + self.limits.max_wait + self.extension
     }
 
     /// Says whether it is the first. A later one can only keep anything from following the run.
