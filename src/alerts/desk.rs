@@ -15,7 +15,7 @@ use super::rows::Rows;
 use super::state::State;
 use crate::config::{AlertSettings, Config};
 use crate::home::Home;
-use crate::model::{Change, Millis, Timestamp, Update};
+use crate::model::{Change, Millis, Timestamp, Update, Zone};
 use crate::os;
 use crate::snapshot::Provider;
 
@@ -30,7 +30,7 @@ const LAZY_SAVE: Millis = Millis::secs(10);
 struct Desk {
     home: Home,
     sender: Sender,
-    zone: chrono_tz::Tz,
+    zone: Zone,
     settings: AlertSettings,
     /// The key of each destination, in the settings' order.
     keys: Vec<String>,

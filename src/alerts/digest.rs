@@ -9,7 +9,7 @@ use super::incidents::Scene;
 use super::notice::{Notice, Stage};
 use crate::config::AlertSettings;
 use crate::model::text::count;
-use crate::model::{Counts, Event, EventKind, Outcome, Schedule, Timestamp};
+use crate::model::{Counts, Event, EventKind, Outcome, Schedule, Timestamp, Zone};
 
 const MAX_LISTED: usize = 20;
 
@@ -56,7 +56,7 @@ impl Tally {
     }
 
     /// When the next digest is due. One that fell in a downtime is due at once.
-    pub fn due(&self, settings: &AlertSettings, local_zone: chrono_tz::Tz) -> Option<Timestamp> {
+    pub fn due(&self, settings: &AlertSettings, local_zone: Zone) -> Option<Timestamp> {
         let time = settings.digest?;
         let line = format!("{} {} {} * * *", time.second(), time.minute(), time.hour()).parse().ok()?;
         Schedule::Cron { line, zone: settings.zone.unwrap_or(local_zone) }.after(self.since)

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::model::{Error, Result, Timestamp, text};
+use crate::model::{Error, Result, Timestamp, Zone, text};
 use crate::os;
 
 /// Writes and flushes.
@@ -41,6 +41,6 @@ pub(super) fn notice(message: impl Display) {
 
 /// In this box's zone.
 pub(super) fn local_time(time: Timestamp) -> String {
-    static ZONE: std::sync::LazyLock<chrono_tz::Tz> = std::sync::LazyLock::new(os::local_zone);
+    static ZONE: std::sync::LazyLock<Zone> = std::sync::LazyLock::new(os::local_zone);
     time.utc().with_timezone(&*ZONE).format("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -1,6 +1,5 @@
 //! `remind` and its subcommands.
 
-use chrono_tz::Tz;
 use clap::{Args, Subcommand};
 use clap_complete::ArgValueCandidates;
 
@@ -10,7 +9,7 @@ use super::{Context, act, completion, import, list, service};
 use crate::api::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
     Action, CronLine, Error, LimitsPatch, Message, Name, NameIndex, Overlap, ReminderPatch, ReminderSpec, Result,
-    Schedule, Span, WhenCold, parse_zone,
+    Schedule, Span, WhenCold, Zone,
 };
 use crate::os;
 use crate::snapshot::Provider;
@@ -82,8 +81,8 @@ pub(super) struct Settings {
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
     /// The zone of --cron or --at [default: the reminder's, else this box's]
-    #[arg(long, value_name = "ZONE", value_parser = parse_zone, conflicts_with = "every")]
-    tz: Option<Tz>,
+    #[arg(long, value_name = "ZONE", conflicts_with = "every")]
+    tz: Option<Zone>,
     /// What a fire does when a run is in its way [default: skip]
     #[arg(long, value_name = "POLICY")]
     overlap: Option<Overlap>,

@@ -4,13 +4,12 @@ use std::fmt;
 use std::path::Path;
 
 use chrono::NaiveTime;
-use chrono_tz::Tz;
 use reqwest::Url;
 use toml::de::DeValue;
 
 use super::table::{Table, positive_span, span, string, strings, time_text};
 use super::{jobs, sections};
-use crate::model::{Error, Launch, Result, Span};
+use crate::model::{Error, Launch, Result, Span, Zone};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct AlertSettings {
@@ -26,7 +25,7 @@ pub(crate) struct AlertSettings {
     /// The time of day of the digest.
     pub digest: Option<NaiveTime>,
     /// The zone of that time; `None` for the box's own.
-    pub zone: Option<Tz>,
+    pub zone: Option<Zone>,
     /// A dead-man's switch.
     pub ping: Option<SecretUrl>,
     pub ping_every: Span,

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use chrono_tz::Tz;
 use clap::ValueEnum;
 use toml::de::DeValue;
 
 use super::table::{Table, expected, flag, number, one_of, path, resolve, span, string, strings, time_text};
 use crate::model::{
     Error, Launch, LimitsPatch, Message, Name, Overlap, ReminderSpec, Result, Schedule, SessionSpec, Span, WhenCold,
-    parse_zone,
+    Zone,
 };
 use crate::os;
 
@@ -22,7 +21,7 @@ pub(super) struct Defaults {
     pub limits: LimitsPatch,
     cwd: Option<PathBuf>,
     env: BTreeMap<String, String>,
-    zone: Option<Tz>,
+    zone: Option<Zone>,
     overlap: Option<Overlap>,
     when_cold: Option<WhenCold>,
     catch_up: Option<Span>,
@@ -116,8 +115,8 @@ fn message(value: &DeValue<'_>) -> Result<String> {
     Message::check(&text).map(|()| text)
 }
 
-pub(super) fn zone(table: &mut Table<'_>) -> Option<Tz> {
-    table.get("tz", |value| parse_zone(&string(value)?))
+pub(super) fn zone(table: &mut Table<'_>) -> Option<Zone> {
+    table.get("tz", |value| string(value)?.parse())
 }
 
 fn schedule(table: &mut Table<'_>, defaults: &Defaults) -> Option<Schedule> {

@@ -7,11 +7,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use chrono_tz::Tz;
 use serde::Serialize;
 
 use self::line::{JobLine, Line};
-use crate::model::{Error, Launch, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, parse_zone};
+use crate::model::{Error, Launch, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, Zone};
 
 /// Gives the text after `%` to the job as its standard input.
 const WITH_INPUT: &str = r#"printf %s "$1" | "$2" -c "$3""#;
@@ -22,7 +21,7 @@ pub(crate) struct Context {
     pub system: bool,
     /// Has `HOME`, `LOGNAME` and `SHELL`.
     pub env: BTreeMap<String, String>,
-    pub zone: Tz,
+    pub zone: Zone,
     pub now: Timestamp,
 }
 
@@ -102,7 +101,7 @@ impl Reader<'_> {
     fn reminder(&mut self, job: &JobLine<'_>) -> Result<ReminderSpec> {
         let zone = match self.variable("CRON_TZ") {
             "" => self.context.zone,
-            name => parse_zone(name).map_err(Error::doing("CRON_TZ"))?,
+            name => name.parse().map_err(Error::doing("CRON_TZ"))?,
         };
         let schedule = Schedule::Cron { line: job.schedule.parse()?, zone };
         schedule.first(self.context.now)?;

@@ -3,12 +3,12 @@
 use std::process::Command;
 
 use super::{Context, Import, parse};
-use crate::model::Span;
+use crate::model::{Span, Zone};
 
 fn context() -> Context {
     let env = [("HOME", "/"), ("LOGNAME", "ops"), ("SHELL", "/bin/sh"), ("PATH", "/usr/bin:/bin")];
     let env = env.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-    Context { system: false, env, zone: chrono_tz::UTC, now: "2026-12-25T00:00:00Z".parse().unwrap() }
+    Context { system: false, env, zone: Zone::UTC, now: "2026-12-25T00:00:00Z".parse().unwrap() }
 }
 
 fn read(text: &str) -> Import {

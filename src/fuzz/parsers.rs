@@ -1,13 +1,11 @@
 //! What users write: names, times, addresses, keys, and files such as configs, crontabs and snapshots.
 
-use chrono_tz::Tz;
-
 use super::{is_inert, mutations_of, texts_like};
 use crate::client::Remote;
 use crate::config::SourceEntry;
 use crate::export::{self, Format};
 use crate::home::Home;
-use crate::model::{Launch, Name, RunId, Schedule, Span, Timestamp, text};
+use crate::model::{Launch, Name, RunId, Schedule, Span, Timestamp, Zone, text};
 use crate::snapshot::SourceFlag;
 use crate::{agent, alerts, config, console, crontab, metrics, runner};
 
@@ -99,10 +97,13 @@ fn a_schedule_that_reads_only_goes_forward() {
             "cron 0 9 * * 1 UTC",
         ],
         |bytes| {
-            let cron = lossy(bytes).parse().map(|line| Schedule::Cron { line, zone: Tz::America__New_York });
+            let cron =
+                lossy(bytes).parse().map(|line| Schedule::Cron { line, zone: "America/New_York".parse().unwrap() });
             let printed = Schedule::cron_in(&lossy(bytes)).map(|(line, zone)| Schedule::Cron { line, zone });
-            for schedule in
-                [cron, Schedule::at(&lossy(bytes), Tz::America__New_York)].into_iter().flatten().chain(printed)
+            for schedule in [cron, Schedule::at(&lossy(bytes), "America/New_York".parse().unwrap())]
+                .into_iter()
+                .flatten()
+                .chain(printed)
             {
                 assert!(schedule.first(now).iter().all(|first| *first > now), "{schedule}");
             }
@@ -131,7 +132,7 @@ fn any_crontab_gives_only_paused_reminders() {
     mutations_of(&[table], |bytes| {
         for system in [false, true] {
             let context =
-                crontab::Context { system, env: config::minimal_env(), zone: Tz::UTC, now: Timestamp::default() };
+                crontab::Context { system, env: config::minimal_env(), zone: Zone::UTC, now: Timestamp::default() };
             assert!(crontab::parse(&lossy(bytes), &context).jobs.iter().all(|job| job.spec.paused));
         }
     });

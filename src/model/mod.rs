@@ -21,6 +21,7 @@ mod states;
 pub(crate) mod text;
 mod time;
 mod update;
+mod zone;
 
 pub use action::{Action, Done, UnlockMode, Verb};
 pub(crate) use action::{Choice, Preview};
@@ -42,7 +43,7 @@ pub(crate) use report::Report;
 pub use request::Registration;
 pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunStatus, Word};
 pub use rows::{LastRun, LockRow, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
-pub(crate) use schedule::{CronLine, Schedule, parse_zone};
+pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
 pub(crate) use snapshot::{LOCAL, SCHEMA};
 pub(crate) use spec::{Declared, ReminderPatch, ReminderSpec, SessionSpec};
@@ -51,5 +52,6 @@ pub(crate) use states::{Overlap, WhenCold};
 pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};
 pub(crate) use update::{Change, RowKind, Update};
+pub(crate) use zone::Zone;
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,12 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use chrono::{NaiveDateTime, TimeZone};
-use chrono_tz::Tz;
 use croner::parser::{CronParser, FixedTimeRule, Seconds};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Millis, Result, Span, Timestamp};
+use super::{Error, Millis, Result, Span, Timestamp, Zone};
 
 const SHORTEST_INTERVAL: Span = Span::millis(100);
 /// Cron slots are counted one by one, so the count of a very long gap stops here.
@@ -46,13 +45,6 @@ impl fmt::Display for CronLine {
 
 super::text::stored_as_text!(CronLine);
 
-pub(crate) fn parse_zone(name: &str) -> Result<Tz> {
-    let known = chrono_tz::TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(name));
-    known.copied().ok_or_else(|| {
-        Error::invalid(format!("{name:?} is not a time zone; write an IANA name such as Europe/Berlin or UTC"))
-    })
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Schedule {
@@ -61,7 +53,7 @@ pub(crate) enum Schedule {
         #[schema(value_type = String, example = "30 9 * * 1-5")]
         line: CronLine,
         #[schema(value_type = String, example = "Europe/Berlin")]
-        zone: Tz,
+        zone: Zone,
     },
     At(Timestamp),
 }
@@ -75,7 +67,7 @@ pub(crate) struct Passed {
 
 impl Schedule {
     /// A one-off from RFC 3339, or from `2026-12-31 09:00` read in `zone`.
-    pub fn at(text: &str, zone: Tz) -> Result<Self> {
+    pub fn at(text: &str, zone: Zone) -> Result<Self> {
         if let Ok(time) = text.parse() {
             return Ok(Self::At(time));
         }
@@ -91,9 +83,9 @@ impl Schedule {
     }
 
     /// The line and the zone of a cron schedule, from the way it prints.
-    pub fn cron_in(printed: &str) -> Option<(CronLine, Tz)> {
+    pub fn cron_in(printed: &str) -> Option<(CronLine, Zone)> {
         let (line, zone) = printed.strip_prefix("cron ")?.rsplit_once(' ')?;
-        Some((line.parse().ok()?, parse_zone(zone).ok()?))
+        Some((line.parse().ok()?, zone.parse().ok()?))
     }
 
     /// The first slot of a schedule made at `now`, or why it would never fire.
@@ -139,7 +131,7 @@ impl Schedule {
     }
 }
 
-fn whole_second(time: Timestamp, zone: Tz) -> chrono::DateTime<Tz> {
+fn whole_second(time: Timestamp, zone: Zone) -> chrono::DateTime<Zone> {
     Timestamp::from_unix_ms(time.unix_ms() / 1000 * 1000).utc().with_timezone(&zone)
 }
 
@@ -158,7 +150,7 @@ mod tests {
     use super::*;
 
     fn new_york(line: &str) -> Schedule {
-        Schedule::Cron { line: line.parse().unwrap(), zone: parse_zone("america/new_york").unwrap() }
+        Schedule::Cron { line: line.parse().unwrap(), zone: "america/new_york".parse().unwrap() }
     }
 
     fn slots(schedule: &Schedule, from: &str, count: usize) -> Vec<String> {
@@ -190,7 +182,7 @@ mod tests {
     #[test]
     fn a_schedule_that_never_fires_is_refused() {
         let now = "2026-12-25T00:00:00Z".parse().unwrap();
-        let past = Schedule::at("2026-01-01 09:00", Tz::UTC).unwrap();
+        let past = Schedule::at("2026-01-01 09:00", Zone::UTC).unwrap();
         for schedule in [new_york("0 0 31 2 *"), Schedule::Every(Span::NEVER), past] {
             assert!(schedule.first(now).unwrap_err().message.contains("never fires"), "{schedule}");
         }

@@ -188,8 +188,8 @@ impl Timestamp {
     }
 }
 
-impl<Zone: chrono::TimeZone> From<DateTime<Zone>> for Timestamp {
-    fn from(time: DateTime<Zone>) -> Self {
+impl<Z: chrono::TimeZone> From<DateTime<Z>> for Timestamp {
+    fn from(time: DateTime<Z>) -> Self {
         Self::from_unix_ms(time.timestamp_millis())
     }
 }

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use chrono_tz::Tz;
-
 use super::native;
-use crate::model::{Now, Timestamp, parse_zone};
+use crate::model::{Now, Timestamp, Zone};
 
 pub(crate) fn wall() -> Timestamp {
     chrono::Utc::now().into()
@@ -30,7 +28,7 @@ pub(crate) fn user() -> String {
 }
 
 /// `TZ`, else the system's zone, else UTC.
-pub(crate) fn local_zone() -> Tz {
-    let from_env = std::env::var("TZ").ok().and_then(|name| parse_zone(name.trim_start_matches(':')).ok());
-    from_env.or_else(|| parse_zone(&iana_time_zone::get_timezone().ok()?).ok()).unwrap_or(Tz::UTC)
+pub(crate) fn local_zone() -> Zone {
+    let from_env = std::env::var("TZ").ok().and_then(|name| name.trim_start_matches(':').parse().ok());
+    from_env.or_else(|| iana_time_zone::get_timezone().ok()?.parse().ok()).unwrap_or(Zone::UTC)
 }

@@ -11,7 +11,7 @@ use crate::alerts::{Severity, findings};
 use crate::config::AlertSettings;
 use crate::model::{
     Change, Event, EventKind, LOCAL, LockRow, LockState, Millis, Outcome, ReminderRow, RowKind, SessionRow, Slot,
-    SlotResult, Snapshot, SourceRow, StuckReason, Timestamp, WatcherRow, WatcherState,
+    SlotResult, Snapshot, SourceRow, StuckReason, Timestamp, WatcherRow, WatcherState, Zone,
 };
 
 struct World {
@@ -237,18 +237,18 @@ fn an_incident_survives_a_rename_and_a_clock_that_steps_back() {
 #[test]
 fn the_digest_comes_daily_with_what_happened() {
     let mut world = World::new();
-    (world.settings.digest, world.settings.zone) = ("09:00".parse().ok(), Some(chrono_tz::Europe::Berlin));
+    (world.settings.digest, world.settings.zone) = ("09:00".parse().ok(), Some("Europe/Berlin".parse().unwrap()));
     world.see([failing(1)]);
     let mut tally = Tally::starting(world.now);
     tally.note_notice(&world.told[0]);
     for outcome in ["succeeded", "failed", "succeeded"] {
         tally.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
     }
-    let now = tally.due(&world.settings, chrono_tz::UTC).unwrap();
+    let now = tally.due(&world.settings, Zone::UTC).unwrap();
     let digest = tally.close(&Scene { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
     let expected = "1 problem now; in the last 8h: 3 runs ended (1 without success), 0 skips, 1 new incident";
     assert!(digest.message.ends_with(expected), "{}", digest.message);
-    assert_eq!(tally.due(&world.settings, chrono_tz::UTC), Some(now + Millis::secs(86_400)));
+    assert_eq!(tally.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));
     assert_eq!(serde_json::from_value::<Notice>(serde_json::to_value(&digest).unwrap()).unwrap(), digest);
 }
 

@@ -9,7 +9,6 @@ mod pointer;
 mod prompt;
 mod withdrawing;
 
-use chrono_tz::Tz;
 use crossterm::event::KeyEvent;
 
 pub(super) use acting::Proposal;
@@ -24,7 +23,7 @@ use super::log::LogView;
 use super::rows::{Key, Listing, RowInContext, Rows, View};
 use super::theme::Theme;
 use super::{Backing, Options, Quit};
-use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, text};
+use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, Zone, text};
 
 /// How long quitting waits for actions and exports that are under way.
 const LAST_WAIT: Millis = Millis::secs(3);
@@ -34,7 +33,7 @@ pub(super) struct App {
     pub options: Options,
     pub theme: Theme,
     pub keymap: Keymap,
-    pub zone: Tz,
+    pub zone: Zone,
     pub now: Now,
     pub rows: Rows,
     pub view: View,
@@ -113,7 +112,7 @@ pub(super) struct Outbox {
 }
 
 impl App {
-    pub fn new(mut options: Options, theme: Theme, zone: Tz, now: Now) -> Result<Self> {
+    pub fn new(mut options: Options, theme: Theme, zone: Zone, now: Now) -> Result<Self> {
         options.read_only |= options.as_of.is_some();
         let lines = std::mem::take(&mut options.notices);
         Ok(Self {

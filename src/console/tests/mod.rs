@@ -7,6 +7,7 @@ mod logs;
 mod recovering;
 mod settings;
 
+use crate::model::Zone;
 use std::sync::{Arc, Mutex};
 
 use crossterm::event::{Event, KeyCode};
@@ -142,7 +143,7 @@ impl Console {
     fn unloaded(options: Options) -> Self {
         let theme = Theme::choose(options.theme.as_deref().or(Some("dark"))).unwrap();
         let now = Now { awake: Awake(1_000_000), wall: incident().taken_at };
-        let app = App::new(options, theme, chrono_tz::UTC, now).unwrap();
+        let app = App::new(options, theme, Zone::UTC, now).unwrap();
         Self { app, provider: Arc::default(), size: (80, 24), folder: tempfile::tempdir().unwrap() }
     }
 

@@ -3,13 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use chrono_tz::Tz;
 use serde::Deserialize;
 
 use super::catalog::Entry;
 use super::daemon::Status;
 use super::log::{Run, Trail};
-use crate::model::{Millis, Result, Schedule, Span, Timestamp, text};
+use crate::model::{Millis, Result, Schedule, Span, Timestamp, Zone, text};
 use crate::sources::files::{self, Cache, unreadable};
 use crate::sources::warnings::Warnings;
 
@@ -50,7 +49,7 @@ impl Timing {
     pub fn schedule(&self) -> Option<Schedule> {
         match (self.interval_ticks, &self.cron_expression) {
             (Some(ticks), _) => Some(Schedule::Every(Span::millis(ticks / TICKS_PER_MILLI))),
-            (None, Some(line)) => Some(Schedule::Cron { line: line.parse().ok()?, zone: Tz::UTC }),
+            (None, Some(line)) => Some(Schedule::Cron { line: line.parse().ok()?, zone: Zone::UTC }),
             (None, None) => Some(Schedule::At(Timestamp::from_unix_ms(self.fire_at_ms?))),
         }
     }

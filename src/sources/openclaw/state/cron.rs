@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Generation, Settings, unix_ms};
-use crate::model::{Outcome, Schedule, Span, Timestamp, parse_zone};
+use crate::model::{Outcome, Schedule, Span, Timestamp};
 use crate::os;
 use crate::sources::openclaw::keys;
 
@@ -115,7 +115,7 @@ impl Job {
             "at" => field("at")?.parse().ok().map(Schedule::At),
             "every" => self.schedule["everyMs"].as_u64().filter(|ms| *ms > 0).map(Span::millis).map(Schedule::Every),
             "cron" => {
-                let zone = field("tz").map_or_else(|| Some(os::local_zone()), |name| parse_zone(name).ok())?;
+                let zone = field("tz").map_or_else(|| Some(os::local_zone()), |name| name.parse().ok())?;
                 Some(Schedule::Cron { line: field("expr")?.parse().ok()?, zone })
             }
             _ => None,
