@@ -127,8 +127,9 @@ mod tests {
     fn a_local_time_is_once_twice_or_never() {
         let berlin: Zone = "Europe/Berlin".parse().unwrap();
         let moments = |year, month, day| {
-            let found = berlin.with_ymd_and_hms(year, month, day, 2, 30, 0).map(|time| time.to_utc().format("%R"));
-            [found.clone().earliest(), found.latest()].map(|time| time.map(|time| time.to_string()).unwrap_or_default())
+            let found =
+                berlin.with_ymd_and_hms(year, month, day, 2, 30, 0).map(|time| time.to_utc().format("%R").to_string());
+            [found.clone().earliest(), found.latest()].map(Option::unwrap_or_default)
         };
         assert_eq!(moments(2026, 3, 29), ["", ""]);
         assert_eq!(moments(2026, 10, 25), ["00:30", "01:30"]);
