@@ -33,12 +33,21 @@ impl Engine {
                 let session = self.unreplaced(session, run.as_deref())?;
                 self.aim_again(session, self.what_a_retry_runs(session))?
             }
-            Action::Fire { reminder } => {
+            Action::Fire { reminder, run: seen } => {
                 let id = self.find_reminder(reminder)?;
                 let reminder = self.reminder(id)?;
                 let again =
                     reminder.schedule.as_ref().map(|_| Again::Reminder(id)).ok_or_else(|| self.kept_elsewhere(id));
-                self.aim_again(reminder.session, again)?
+                let seen: Option<RunId> = seen.as_deref().map(str::parse).transpose()?;
+                match self.aim_again(reminder.session, again)? {
+                    Aimed::Again { ending: Some(run), .. } if seen.is_some_and(|seen| seen != run) => {
+                        return Err(Error::refused(format!(
+                            "run {run} has come in the way of {} since you looked, and was left alone",
+                            reminder.name
+                        )));
+                    }
+                    aimed => aimed,
+                }
             }
             Action::Pause { reminder } => Aimed::Pause(self.find_reminder(reminder)?, true),
             Action::Resume { reminder } => Aimed::Pause(self.find_reminder(reminder)?, false),

@@ -132,6 +132,9 @@ impl Engine {
                 session: name.clone(),
                 run: Some(ending.or(self.session(id)?.run).unwrap_or(RunId::NONE).to_string()),
             },
+            Action::Fire { reminder, .. } => {
+                Action::Fire { reminder: reminder.clone(), run: Some(ending.unwrap_or(RunId::NONE).to_string()) }
+            }
             other => other.clone(),
         };
         Ok(Preview::of(pinned, format!("Retry {name}"), effects))

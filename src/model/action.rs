@@ -29,8 +29,8 @@ pub enum Action {
     Unarchive { session: String },
     /// Run the session now, ending a stuck run first.
     Retry { session: String, run: Option<String> },
-    /// Fire a reminder now.
-    Fire { reminder: String },
+    /// Fire a reminder now, ending a stuck run in its way first.
+    Fire { reminder: String, run: Option<String> },
     /// Stop a reminder from firing.
     Pause { reminder: String },
     /// Let it fire again.

@@ -109,7 +109,7 @@ fn a_launch_is_removed_with_its_last_user() {
     assert_eq!(stored.count("launches"), 1);
     stored.end(second);
     stored.step(|engine| engine.add_reminder(reminder("job", "1m"))).unwrap();
-    stored.step(|engine| engine.act(&Action::Fire { reminder: "job".to_owned() })).unwrap();
+    stored.step(|engine| engine.act(&Action::Fire { reminder: "job".to_owned(), run: None })).unwrap();
     stored.step(|engine| engine.remove_reminder("job")).unwrap();
     assert_eq!(stored.count("launches"), 2, "the run in flight still needs the reminder's");
     stored.end(RunId(second.0 + 1));

@@ -57,9 +57,10 @@ impl Proposal {
 /// The run or the lease that it would end.
 fn target(action: &Action) -> Option<&str> {
     match action {
-        Action::Kill { run, .. } | Action::Archive { run, .. } | Action::Retry { run, .. } => {
-            run.as_deref().filter(|run| run.parse() != Ok(RunId::NONE))
-        }
+        Action::Kill { run, .. }
+        | Action::Archive { run, .. }
+        | Action::Retry { run, .. }
+        | Action::Fire { run, .. } => run.as_deref().filter(|run| run.parse() != Ok(RunId::NONE)),
         Action::Unlock { lease, .. } => lease.as_deref(),
         _ => None,
     }

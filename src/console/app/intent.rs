@@ -66,7 +66,7 @@ pub(super) fn order(deed: Deed, subject: &RowInContext, extra: &Extra) -> Result
             let lock = lock.ok_or_else(|| lacks(subject, "lock"))?;
             Action::Unlock { lock: lock.name.clone(), lease: lock.lease.clone(), mode: UnlockMode::IfDead }
         }
-        (Verb::Fire, _) => Action::Fire { reminder: reminder(subject)? },
+        (Verb::Fire, _) => Action::Fire { reminder: reminder(subject)?, run: present_run(subject) },
         (Verb::Pause, _) => Action::Pause { reminder: reminder(subject)? },
         (Verb::Resume, _) => Action::Resume { reminder: reminder(subject)? },
         _ => on_session(verb, subject, extra)?,
@@ -84,7 +84,7 @@ fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Actio
     let is_past = matches!(subject.focus, Focus::Event(_));
     let is_running = (run.is_some() && !is_past) || matches!(state, Some(SessionState::Live | SessionState::Stuck));
     // Archive and retry are about the session, so they name its present run, whatever the row's was.
-    let present = subject.run().map(|run| run.id.clone()).filter(|id| !id.is_empty());
+    let present = present_run(subject);
     Ok(match (verb, extra) {
         (Verb::Kill | Verb::Extend, _) if !is_running => return Err(Error::refused(format!("{session} has no run"))),
         (Verb::Archive, _) if is_archived => return Err(Error::refused(format!("{session} is archived already"))),
@@ -99,6 +99,10 @@ fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Actio
         // Before the value is typed, only whether it could be done is of interest.
         _ => Action::SetLimits { session, limits: Box::default() },
     })
+}
+
+fn present_run(subject: &RowInContext) -> Option<String> {
+    subject.run().map(|run| run.id.clone()).filter(|id| !id.is_empty())
 }
 
 fn reminder(subject: &RowInContext) -> Result<String> {

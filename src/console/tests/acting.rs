@@ -88,7 +88,7 @@ fn keys_act_on_what_the_row_stands_for() {
         ("lxy", kill("feed-sync", "r812")),
         (":kill\ny", kill("feed-sync", "r812")),
         ("ry", Action::Retry { session: feed(), run: run() }),
-        ("2ry", Action::Fire { reminder: feed() }),
+        ("2ry", Action::Fire { reminder: feed(), run: run() }),
         ("2ay", Action::Archive { session: feed(), run: run() }),
         ("2/inbox\na", Action::Pause { reminder: "inbox-sweep".into() }),
         ("p", Action::Pause { reminder: feed() }),

@@ -66,6 +66,24 @@ fn an_action_aimed_at_a_replaced_run_is_refused() {
 }
 
 #[test]
+fn a_fire_ends_only_the_stuck_run_that_its_preview_showed() {
+    let mut bench = Bench::new();
+    bench.remind(ReminderSpec { limits: limits("stall=1m auto_kill=never"), ..reminder("job", "1d") });
+    let fire = Action::Fire { reminder: "job".to_owned(), run: None };
+    let confirmed = |bench: &Bench| bench.engine.preview(&fire).unwrap().choices.remove(0).action;
+    let of_nothing = confirmed(&bench);
+    bench.act(of_nothing.clone()).unwrap();
+    bench.pass("2m");
+    let (first, of_first) = (bench.run_of("job").unwrap(), confirmed(&bench));
+    assert_refused(bench.act(of_nothing), "left alone");
+    bench.act(of_first.clone()).unwrap();
+    bench.pass("2m");
+    let second = bench.run_of("job").filter(|run| *run != first).unwrap();
+    assert_refused(bench.act(of_first), "left alone");
+    assert!(bench.is_in_flight(second));
+}
+
+#[test]
 fn an_action_that_names_its_run_follows_a_rename() {
     let mut bench = Bench::new();
     let (run, other) = (bench.run("job", ""), bench.run("other", ""));

@@ -55,5 +55,5 @@ fn a_full_inbox_refuses_a_message_and_a_reminder_misses_its_slot() {
     assert_refused(bench.step(|engine| engine.send("lead", "one more".to_owned())), "already wait");
     bench.pass("1m");
     assert_eq!(bench.tally("lead"), (0, 0, 1));
-    assert_refused(bench.act(crate::model::Action::Fire { reminder: "lead".to_owned() }), "already wait");
+    assert_refused(bench.act(crate::model::Action::Fire { reminder: "lead".to_owned(), run: None }), "already wait");
 }

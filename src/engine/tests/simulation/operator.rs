@@ -92,7 +92,7 @@ impl World {
             2 => Action::Archive { session, run },
             3 | 4 => Action::Unarchive { session },
             5 | 6 => Action::Retry { session, run },
-            7 => Action::Fire { reminder },
+            7 => Action::Fire { reminder, run: None },
             8 if self.dice.one_in(2) => Action::Pause { reminder },
             8 => Action::Resume { reminder },
             9 => Action::Extend { session, run, by: EXTENSION },

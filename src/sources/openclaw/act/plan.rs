@@ -44,7 +44,7 @@ impl<'a> Plan<'a> {
                 key => Err(Error::refused(format!("{key} is not archived"))),
             },
             Action::Retry { session, run } => Self::retry(picture, target(picture, &session, run.as_deref())?),
-            Action::Fire { reminder } => Self::fire(picture, picture.job_named(&reminder)?),
+            Action::Fire { reminder, .. } => Self::fire(picture, picture.job_named(&reminder)?),
             other => Err(SYSTEM.refuse(other.verb())),
         }
     }
@@ -89,7 +89,7 @@ impl<'a> Plan<'a> {
             }
             Self::Unarchive { key } => Action::Unarchive { session: key.clone() },
             Self::Fire { stuck: Some(run), .. } => Action::Retry { session: run.session.clone(), run: id(run) },
-            Self::Fire { job, stuck: None } => Action::Fire { reminder: job.id.clone() },
+            Self::Fire { job, stuck: None } => Action::Fire { reminder: job.id.clone(), run: None },
         }
     }
 
