@@ -11,6 +11,12 @@ pub(crate) fn is_agent(argv: &[String]) -> bool {
     argv.iter().take(2).any(|word| matches!(program(word), "claude" | "codex" | "codex.js"))
 }
 
+/// Whether an agent with these arguments waits for another message after each result.
+pub(crate) fn converses(argv: &[String]) -> bool {
+    argv.iter().any(|word| word == "--input-format=stream-json")
+        || argv.windows(2).any(|pair| pair == ["--input-format", "stream-json"])
+}
+
 /// Says why the command will look silent while it works, and what to write instead.
 pub(crate) fn silence_warning(command: &[String]) -> Option<String> {
     let format = silent_format(command, DEEPEST_SCRIPT)?;

@@ -9,7 +9,7 @@ mod stream;
 mod tests;
 mod transcripts;
 
-pub(crate) use flags::{is_agent, silence_warning};
+pub(crate) use flags::{converses, is_agent, silence_warning};
 pub(crate) use stream::{Meaning, Stream};
 pub(crate) use transcripts::Transcripts;
 

@@ -61,6 +61,15 @@ fn an_agent_that_hangs_after_its_result_ends_as_it_reported_and_is_not_retried()
 }
 
 #[test]
+fn an_agent_that_waits_for_its_next_message_has_not_finished() {
+    let world = stand_in(&(prints(&[INIT, RESULT]) + "until [ -e enough ]; do sleep 0.05; done"));
+    let run = start(&world, "--term-grace 200ms", &format!("{CLAUDE} --input-format stream-json"));
+    assert_eq!(outlives(&world, 1500)["state"], "live");
+    world.write("enough", "");
+    assert_eq!(world.await_end("agent", &run)["outcome"], "succeeded");
+}
+
+#[test]
 fn an_error_result_fails_the_run_whether_it_hangs_or_exits_zero() {
     let error = RESULT.replace("false", "true");
     for (command, stream, then) in [(CLAUDE, [INIT, &error], "exit 0"), (CODEX, [THREAD, TURN_FAILED], "sleep 600")] {

@@ -42,6 +42,8 @@ pub(super) struct Observer {
     /// An agent has started, and its processes are yet to be looked for.
     agent_is_new: bool,
     agent_processes: Vec<ProcessId>,
+    /// One of them waits for another message after each result.
+    agent_converses: bool,
     transcripts: Transcripts,
     transcript_growth: Growth,
     watch_files: Vec<PathBuf>,
@@ -65,6 +67,7 @@ impl Observer {
             stream: Stream::default(),
             agent_is_new: false,
             agent_processes: Vec::new(),
+            agent_converses: false,
             transcripts: Transcripts::of(launch),
             transcript_growth: Growth::from_now(&[]),
             watched_growth: Growth::from_now(&watch_files),
@@ -185,17 +188,20 @@ impl Observer {
     pub fn find_agent_below(&mut self, root: &ProcessId) {
         if std::mem::take(&mut self.agent_is_new) {
             let tree = os::trees([root]).into_iter().filter_map(|member| os::inspect(member.id.pid));
-            self.agent_processes = tree.filter(|it| agent::is_agent(&it.argv)).map(|it| it.id).collect();
+            let agents: Vec<_> = tree.filter(|it| agent::is_agent(&it.argv)).collect();
+            self.agent_converses = agents.iter().any(|it| agent::converses(&it.argv));
+            self.agent_processes = agents.into_iter().map(|it| it.id).collect();
         }
     }
 
     /// An agent's result is not the run's once the agent has exited, while the script around it goes on.
+    /// Nor is it while the agent waits for more to do.
     fn result_stands(&self) -> bool {
         let may_be_there = |process| os::liveness(process) != Liveness::Dead;
         self.said_done
             || self.settled
             || self.agent_processes.is_empty()
-            || self.agent_processes.iter().any(may_be_there)
+            || (!self.agent_converses && self.agent_processes.iter().any(may_be_there))
     }
 
     /// Whether the run could make progress that no descriptor announces.
