@@ -9,8 +9,13 @@ use crate::{agent, export};
 
 #[test]
 fn a_keepers_message_is_taken_whatever_came_before_it() {
-    let order =
-        Order { launch: Launch::default(), term_grace: Span::secs(5), watch_files: vec![], descriptor_limit: Some(9) };
+    let order = Order {
+        launch: Launch::default(),
+        program: "/bin/sh".into(),
+        term_grace: Span::secs(5),
+        watch_files: vec![],
+        descriptor_limit: Some(9),
+    };
     let messages = [
         protocol::encode(&order),
         protocol::encode(&Request::Stop { grace: Span::secs(5) }),

@@ -7,7 +7,8 @@ use std::thread::JoinHandle;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::beats::Beats;
-use super::handle::{Handle, Job};
+use super::handle::{Handle, Input};
+use super::starts;
 use super::view::{View, Warnings};
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
@@ -19,7 +20,7 @@ use crate::os;
 use crate::runner::{self, Runner, sleep_until};
 use crate::store::{Answered, Opened, Store, StoreError};
 
-const QUEUED_JOBS: usize = 4096;
+const QUEUED_INPUTS: usize = 4096;
 /// Inputs that share one commit, at most.
 const BATCH: usize = 512;
 /// A subscriber this many commits behind starts again from a snapshot.
@@ -66,8 +67,8 @@ pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<
         .enable_all()
         .build()
         .map_err(Error::doing("can't start the engine"))?;
-    let (jobs, queue) = mpsc::channel(QUEUED_JOBS);
-    let handle = Handle::new(home.clone(), jobs);
+    let (inputs, queue) = mpsc::channel(QUEUED_INPUTS);
+    let handle = Handle::new(home.clone(), inputs);
     let (home, config, beats) = (home.clone(), config.clone(), handle.beats.clone());
     let drive = async move || {
         let (reports, reported) = mpsc::unbounded_channel();
@@ -118,13 +119,13 @@ impl Driver {
         }
     }
 
-    async fn run(mut self, mut queue: mpsc::Receiver<Job>, mut reported: mpsc::UnboundedReceiver<Report>) {
-        let (mut jobs, mut reports, mut beats_due) = (Vec::new(), Vec::new(), None);
+    async fn run(mut self, mut queue: mpsc::Receiver<Input>, mut reported: mpsc::UnboundedReceiver<Report>) {
+        let (mut inputs, mut reports, mut beats_due) = (Vec::new(), Vec::new(), None);
         loop {
             let deadline = self.engine.deadline();
             let wall = deadline.wall.filter(|_| self.rests_until.is_none());
             tokio::select! {
-                received = queue.recv_many(&mut jobs, BATCH) => if received == 0 { return },
+                received = queue.recv_many(&mut inputs, BATCH) => if received == 0 { return },
                 _ = reported.recv_many(&mut reports, BATCH) => {}
                 () = self.beats.arrived.notified(), if beats_due.is_none() => {
                     beats_due = Some(os::awake() + BEATS_GATHER);
@@ -136,7 +137,7 @@ impl Driver {
             }
             // Whatever is waiting is read before any deadline is judged.
             reports.extend(std::iter::from_fn(|| reported.try_recv().ok()));
-            jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_JOBS));
+            inputs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_INPUTS));
             beats_due = None;
             self.take_in_beats(os::now());
             for report in reports.drain(..) {
@@ -148,11 +149,11 @@ impl Driver {
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }
             let (mut reads, mut stop) = (Vec::new(), false);
-            for job in jobs.drain(..) {
-                match job {
-                    Job::Change(change) => change(&mut self),
-                    Job::Read(read) => reads.push(read),
-                    Job::ShutDown => stop = true,
+            for input in inputs.drain(..) {
+                match input {
+                    Input::Change(change) => change(&mut self),
+                    Input::Read(read) => reads.push(read),
+                    Input::ShutDown => stop = true,
                 }
             }
             if !stop && self.rests_until.is_none_or(|until| until <= os::awake()) {
@@ -222,10 +223,7 @@ impl Driver {
                 self.starting.remove(run);
             }
         }
-        self.runner.expect(output.effects.iter().filter_map(|effect| match effect {
-            Effect::Start(start) => Some(start.run),
-            _ => None,
-        }));
+        self.runner.expect(starts::expected(&output, &self.store));
         let answers = std::mem::take(&mut self.answers);
         let committed = if self.is_ahead_of_store {
             Err(StoreError::Other("it could not be read back".to_owned()))
@@ -310,19 +308,14 @@ impl Driver {
         }
     }
 
-    /// Joins the order with its command. A run whose command can't be read ends as not started.
+    /// A run whose command can't be read ends as not started.
     fn job(&self, start: Start) -> Option<runner::Job> {
-        let Start { run, session, launch, env, term_grace, watch_files, env_file } = start;
-        match self.store.launch(launch) {
-            Ok(Some(launch)) => {
-                Some(runner::Job { run, session, launch, extra_env: env, term_grace, watch_files, env_file })
-            }
-            unreadable => {
-                let cause = unreadable.err().map_or_else(|| "it is missing".to_owned(), |cause| cause.to_string());
+        let run = start.run;
+        starts::stored(start, &self.store)
+            .inspect_err(|cause| {
                 let exit = Exit::NotStarted(format!("its command can't be read from the store: {cause}"));
                 let _ = self.reports.send(Report::Gone { run, exit, stopped: false, at: None, evidence: None });
-                None
-            }
-        }
+            })
+            .ok()
     }
 }

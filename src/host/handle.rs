@@ -17,7 +17,7 @@ use crate::store::Answered;
 
 type Work = Box<dyn FnOnce(&mut Driver) + Send>;
 
-pub(super) enum Job {
+pub(super) enum Input {
     /// Runs before the batch's commit.
     Change(Work),
     /// Runs after it, so it sees only what is on disk.
@@ -43,7 +43,7 @@ impl Caller {
 pub(crate) struct Handle {
     pub home: Arc<Home>,
     pub(super) beats: Arc<Beats>,
-    jobs: mpsc::Sender<Job>,
+    inputs: mpsc::Sender<Input>,
 }
 
 fn stopped<E>(_: E) -> Error {
@@ -51,8 +51,8 @@ fn stopped<E>(_: E) -> Error {
 }
 
 impl Handle {
-    pub(super) fn new(home: Home, jobs: mpsc::Sender<Job>) -> Self {
-        Self { home: Arc::new(home), beats: Arc::default(), jobs }
+    pub(super) fn new(home: Home, inputs: mpsc::Sender<Input>) -> Self {
+        Self { home: Arc::new(home), beats: Arc::default(), inputs }
     }
 
     /// Returns once the change is on disk.
@@ -78,7 +78,7 @@ impl Handle {
             let send = move |committed: &Result<()>| drop(reply.send(result.map(|value| (value, committed.clone()))));
             driver.after_commit.push(Box::new(send));
         };
-        self.jobs.send(Job::Change(Box::new(work))).await.map_err(stopped)?;
+        self.inputs.send(Input::Change(Box::new(work))).await.map_err(stopped)?;
         replied.await.map_err(stopped)?
     }
 
@@ -91,7 +91,7 @@ impl Handle {
         work: impl FnOnce(&mut Driver) -> T + Send + 'static,
     ) -> Result<T> {
         let (reply, replied) = oneshot::channel();
-        self.jobs.send(Job::Read(Box::new(move |driver| drop(reply.send(work(driver)))))).await.map_err(stopped)?;
+        self.inputs.send(Input::Read(Box::new(move |driver| drop(reply.send(work(driver)))))).await.map_err(stopped)?;
         replied.await.map_err(stopped)
     }
 
@@ -126,7 +126,7 @@ impl Handle {
     }
 
     pub async fn configure(&self, config: crate::config::Config) -> Result<()> {
-        self.jobs.send(Job::Change(Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
+        self.inputs.send(Input::Change(Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
     }
 
     /// Sets or clears why the TCP port is not open.
@@ -143,12 +143,12 @@ impl Handle {
 
     /// Returns once the engine's task is gone.
     pub async fn closed(&self) {
-        self.jobs.closed().await;
+        self.inputs.closed().await;
     }
 
     /// Commits what has arrived and stops. Runs are left alone.
     pub async fn shut_down(&self) {
-        let _ = self.jobs.send(Job::ShutDown).await;
+        let _ = self.inputs.send(Input::ShutDown).await;
     }
 }
 

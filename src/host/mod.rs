@@ -7,6 +7,7 @@ mod handle;
 mod maintenance;
 mod provider;
 mod requests;
+mod starts;
 mod view;
 
 pub(crate) use driver::start;

@@ -91,7 +91,7 @@ fn segment_starts(folder: &Path) -> io::Result<Vec<u64>> {
 /// The offset after the last byte of output.
 pub(crate) fn log_end(folder: &Path) -> io::Result<u64> {
     let Some(&start) = segment_starts(folder)?.last() else { return Ok(0) };
-    Ok(start + fs::metadata(segment_path(folder, start))?.len())
+    Ok(start.saturating_add(fs::metadata(segment_path(folder, start))?.len()))
 }
 
 /// The output from `offset` on, with at most `most` bytes kept. Kept and dropped pieces alternate.

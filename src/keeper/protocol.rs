@@ -13,6 +13,8 @@ const VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub launch: Launch,
+    /// The file that the command's first word stands for.
+    pub program: String,
     pub term_grace: Span,
     pub watch_files: Vec<String>,
     pub descriptor_limit: Option<u64>,

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
-use std::process::Command;
 
 use super::folder::{Folder, Lock, Record};
 use super::log::Log;
@@ -10,7 +9,7 @@ use super::observer::Observer;
 use super::peers::{Peer, Peers};
 use super::protocol::{self, Ending, Leader, Notice, Order};
 use super::serve::{Keeper, Run};
-use crate::model::{Exit, Launch};
+use crate::model::{Exit, ProcessId};
 use crate::os::{self, PlainListener, PlainStream, Reaper};
 
 struct Claim {
@@ -23,12 +22,14 @@ struct Claim {
 /// `None` if there is nothing to keep: the order never came, the run is another keeper's, or it can't start.
 pub(super) fn start(path: &Path) -> Option<Keeper> {
     let (mut reaper, stream) = Reaper::take_charge().ok()?;
+    // Done while the order may still be on its way.
+    let keeper = os::identify(std::process::id()).ok();
     let (order, received) = read_order(&stream)?;
     let mut engine = Peer::new(stream, received, true);
     let not_started = |cause: String| Ending::unseen(Exit::NotStarted(cause));
     // From inside the folder no path is too long for a socket, and the engine's directory is not held busy.
     let folder = Folder(".".into());
-    let claimed = std::env::set_current_dir(path).and_then(|()| claim(&folder, &order));
+    let claimed = std::env::set_current_dir(path).and_then(|()| claim(&folder, &order, keeper));
     let Claim { lock, listener, mut record, log } = match claimed {
         Ok(claim) => claim?,
         Err(cause) => {
@@ -38,7 +39,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     };
     os::set_descriptor_limit(order.descriptor_limit);
     let mut observer = Observer::new(&order.launch, &order.watch_files);
-    let (process, output) = match command(&order.launch).and_then(|command| reaper.spawn(command)) {
+    let (process, output) = match reaper.spawn(&order.program, &order.launch) {
         Ok(spawned) => spawned,
         Err(cause) => {
             let ending = not_started(format!("can't run {:?}: {cause}", order.launch.command.first()?));
@@ -67,21 +68,14 @@ fn read_order(stream: &PlainStream) -> Option<(Order, Vec<u8>)> {
 }
 
 /// `None` if the run is, or was, another keeper's.
-fn claim(folder: &Folder, order: &Order) -> io::Result<Option<Claim>> {
+fn claim(folder: &Folder, order: &Order, keeper: Option<ProcessId>) -> io::Result<Option<Claim>> {
     let Some(lock) = folder.lock()? else { return Ok(None) };
     if folder.is_used()? {
         return Ok(None);
     }
-    let keeper = os::identify(std::process::id()).map_err(|_| io::Error::other("the keeper can't identify itself"))?;
+    let keeper = keeper.ok_or_else(|| io::Error::other("the keeper can't identify itself"))?;
     let record = Record { keeper, term_grace: order.term_grace, leader: None };
     let listener = os::listen(&folder.socket())?;
     folder.write_record(&record)?;
     Ok(Some(Claim { lock, listener, record, log: Log::create(folder.path())? }))
-}
-
-fn command(launch: &Launch) -> io::Result<Command> {
-    let (program, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
-    Ok(command)
 }

@@ -1,8 +1,9 @@
-//! What a run needs before it can start: its environment, its program and its folder.
+//! What a run needs before it can start: its environment, its program, its folder and a keeper.
 
 use std::path::{Path, PathBuf};
 
 use super::env_file;
+use super::spawn::spawn_keeper;
 use crate::home::Home;
 use crate::keeper::protocol::Order;
 use crate::model::{Error, Launch, Result, RunId, Span};
@@ -34,20 +35,28 @@ pub(super) fn marker(home: &Home, run: RunId) -> [(String, String); 2] {
     [("UNSTUCK_HOME".into(), home.path().to_string_lossy().into_owned()), ("UNSTUCK_RUN".into(), run.to_string())]
 }
 
-/// Makes the run's folder, and the order for its keeper. It blocks.
-pub(super) fn prepare(home: &Home, job: Job) -> Result<Order> {
-    let mut launch = resolve(&job.launch, job.env_file.as_deref())?;
+/// A keeper, which does nothing until it is sent the order.
+pub(super) struct Prepared {
+    pub keeper: os::Stream,
+    pub order: Order,
+}
+
+/// Makes the run's folder, and starts a keeper unless one is `waiting`. It blocks.
+pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Result<Prepared> {
+    let folder = home.run(job.run);
+    let keeper = waiting.map_or_else(|| spawn_keeper(&folder), Ok)?;
+    let (mut launch, program) = resolve(&job.launch, job.env_file.as_deref())?;
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
     launch.env.insert("UNSTUCK_SESSION".into(), job.session);
-    let folder = home.run(job.run);
     os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
     let descriptor_limit = os::original_descriptor_limit();
-    Ok(Order { launch, term_grace: job.term_grace, watch_files: job.watch_files, descriptor_limit })
+    let order = Order { launch, program, term_grace: job.term_grace, watch_files: job.watch_files, descriptor_limit };
+    Ok(Prepared { keeper, order })
 }
 
-/// The launch with its env file read in, once its directory and program are seen to be there.
-fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<Launch> {
+/// The launch with its env file read in, and its program's file, once that and its directory are seen to be there.
+fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> {
     launch.check()?;
     let cwd = Path::new(&launch.cwd);
     match cwd.metadata() {
@@ -61,8 +70,11 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<Launch> {
     }
     let program = launch.command.first().map_or("", String::as_str);
     let search_path = launch.env.iter().find(|(name, _)| os::is_path_variable(name));
-    find_program(program, search_path.map_or(DEFAULT_PATH, |(_, folders)| folders), cwd)?;
-    Ok(launch)
+    let found = find_program(program, search_path.map_or(DEFAULT_PATH, |(_, folders)| folders), cwd)?;
+    // A path stays as it was typed, since a script sees it as `$0`.
+    let file = if program.contains(std::path::is_separator) { program.into() } else { found.to_string_lossy() };
+    let file = file.into_owned();
+    Ok((launch, file))
 }
 
 pub(super) fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {

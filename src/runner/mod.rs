@@ -6,6 +6,7 @@ mod launch;
 mod link;
 mod logs;
 mod peek;
+mod spawn;
 mod standby;
 mod survey;
 mod sweep;
@@ -28,16 +29,13 @@ use crate::keeper::Folder;
 use crate::model::{ProcessId, Report, RunId, Span};
 use crate::os;
 
-/// No more keepers than this could load during one commit.
-const MOST_EXPECTED: usize = 4;
-
 /// Its methods never block, and need a runtime. What comes of them arrives as [`Report`]s.
 /// Dropping it leaves every run alone.
 pub(crate) struct Runner {
     home: Home,
     reports: UnboundedSender<Report>,
     followers: HashMap<RunId, UnboundedSender<Command>>,
-    expected: HashMap<RunId, Standby>,
+    standby: Standby,
     watches: Watches,
 }
 
@@ -49,15 +47,13 @@ impl Runner {
             watches: Watches::new(reports.clone()),
             reports,
             followers: HashMap::new(),
-            expected: HashMap::new(),
+            standby: Standby::default(),
         }
     }
 
-    /// Loads keepers for these runs while their commit waits for the disk. Such a keeper touches nothing until
-    /// its run is started, and those of the previous call that were not needed exit.
-    pub fn expect(&mut self, runs: impl IntoIterator<Item = RunId>) {
-        let standby = |run| (run, Standby::spawn(self.home.run(run)));
-        self.expected = runs.into_iter().take(MOST_EXPECTED).map(standby).collect();
+    /// Gets ready for runs that will be started if their commit succeeds, and drops those of the previous call.
+    pub fn expect(&mut self, jobs: impl IntoIterator<Item = Job>) {
+        self.standby.expect(&self.home, jobs);
     }
 
     /// Reports `Started`, `Evidence` as it changes, and `Gone`. A run starts at most once, whoever asks.
@@ -73,7 +69,7 @@ impl Runner {
         }
         let (commands, inbox) = unbounded_channel();
         let follower = Follower::new(self.home.clone(), run, inbox, self.reports.clone());
-        tokio::spawn(follower.follow(unstarted, self.expected.remove(&run)));
+        tokio::spawn(follower.follow(unstarted, self.standby.claim(run)));
         self.followers.insert(run, commands);
     }
 

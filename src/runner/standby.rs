@@ -1,69 +1,72 @@
-//! A keeper's process before it has its order. Until then it does nothing, and it exits if its connection closes.
+//! Gets runs ready while their commit waits for the disk. A keeper touches nothing until it is sent its order,
+//! and exits if its connection closes first, so one that turns out not to be needed costs only its start.
 
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use tokio::task::JoinHandle;
 
-use super::launch::find_program;
-use crate::model::{Error, Result};
-use crate::{keeper, os};
+use super::launch::{self, Job, Prepared};
+use super::spawn::spawn_keeper;
+use crate::home::Home;
+use crate::model::{Awake, Result, RunId, Span};
+use crate::os;
 
-const KEEPER: &str = "unstuck-keeper";
+/// No more keepers than this could load during one commit.
+const MOST_EXPECTED: usize = 4;
+/// Starts this close together are taken for a burst, and a keeper waits this long for the next of them.
+const BURST: Span = Span::millis(100);
 
-/// A keeper that is on its way, even while the runtime's thread is blocked.
-pub(super) struct Standby(JoinHandle<Result<os::Stream>>);
+pub(super) type Preparing = JoinHandle<Result<Prepared>>;
+type Spare = Arc<Mutex<Option<os::Stream>>>;
+
+/// Its work goes on while the runtime's thread is blocked.
+#[derive(Default)]
+pub(super) struct Standby {
+    expected: HashMap<RunId, Preparing>,
+    /// A keeper for the run that will come next, if the burst goes on.
+    spare: Option<(RunId, Spare)>,
+    burst_ends: Awake,
+}
+
+fn take(spare: &Spare) -> Option<os::Stream> {
+    spare.lock().ok()?.take()
+}
 
 impl Standby {
-    pub fn spawn(folder: PathBuf) -> Self {
-        Self(tokio::task::spawn_blocking(move || spawn_keeper(&folder)))
+    /// Takes the place of what was expected before.
+    pub fn expect(&mut self, home: &Home, jobs: impl IntoIterator<Item = Job>) {
+        self.expected.clear();
+        for job in jobs.into_iter().take(MOST_EXPECTED) {
+            let (home, run) = (home.clone(), job.run);
+            let keeper = self.spare.take_if(|(meant, _)| *meant == run).and_then(|(_, spare)| take(&spare));
+            self.expected.insert(run, tokio::task::spawn_blocking(move || launch::prepare(&home, job, keeper)));
+        }
+        let Some(latest) = self.expected.keys().max() else { return };
+        if std::mem::replace(&mut self.burst_ends, os::awake() + BURST) > os::awake() {
+            let next = RunId(latest.0.saturating_add(1));
+            self.spare = Some((next, spare_for(home, next)));
+        }
     }
 
-    pub async fn ready(self) -> Option<os::Stream> {
-        self.0.await.ok()?.ok()
+    pub fn claim(&mut self, run: RunId) -> Option<Preparing> {
+        self.expected.remove(&run)
     }
 }
 
-/// It blocks.
-pub(super) fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
-    os::can_keep_runs().map_err(Error::doing("can't start a keeper"))?;
-    let mut command = keeper_command()?;
-    let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
-    // The keeper detaches itself, which spares the engine a fork of all its memory.
-    command.arg(folder).env_clear().envs(os::FRUGAL_ALLOCATOR);
-    command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
-    tokio::spawn(async move { keeper.wait().await });
-    Ok(stream)
-}
-
-fn keeper_command() -> Result<tokio::process::Command> {
-    if let Some(program) = keeper_beside_us() {
-        return Ok(tokio::process::Command::new(program));
-    }
-    if keeper::can_stand_in() {
-        let mut command = tokio::process::Command::new(os::own_executable());
-        command.arg(keeper::STAND_IN_ARGUMENT);
-        return Ok(command);
-    }
-    let found = find_program(&keeper_file(), &std::env::var("PATH").unwrap_or_default(), Path::new("/"));
-    let missing = |_| Error::failed(format!("can't find {KEEPER} beside this program or in PATH"));
-    found.map(tokio::process::Command::new).map_err(missing)
-}
-
-fn keeper_file() -> String {
-    format!("{KEEPER}{}", std::env::consts::EXE_SUFFIX)
-}
-
-fn keeper_beside_us() -> Option<PathBuf> {
-    // Only the folder is used, and that is still right after our own file was replaced.
-    let program = std::env::current_exe().ok()?;
-    let folder = program.parent()?;
-    // Cargo puts tests and examples one folder below the programs.
-    let above = folder.parent().filter(|_| folder.ends_with("deps") || folder.ends_with("examples"));
-    [Some(folder), above]
-        .into_iter()
-        .flatten()
-        .map(|folder| folder.join(keeper_file()))
-        .find(|it| os::is_executable(it))
+fn spare_for(home: &Home, run: RunId) -> Spare {
+    let (spare, folder) = (Spare::default(), home.run(run));
+    let (filled, emptied) = (spare.clone(), spare.clone());
+    let spawning = tokio::task::spawn_blocking(move || {
+        let keeper = spawn_keeper(&folder).ok();
+        if let Ok(mut slot) = filled.lock() {
+            *slot = keeper;
+        }
+    });
+    tokio::spawn(async move {
+        let _ = spawning.await;
+        tokio::time::sleep(BURST.into()).await;
+        drop(take(&emptied));
+    });
+    spare
 }

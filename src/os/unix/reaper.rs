@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, setsid, wait};
 
 use super::socket::PlainStream;
-use crate::model::{Exit, ProcessId};
+use crate::model::{Exit, Launch, ProcessId};
 use crate::os::native::{self, Custody};
 
 /// Fails, saying why, on a platform that has no keeper.
@@ -30,6 +30,7 @@ impl Reaper {
     pub fn take_charge() -> io::Result<(Self, PlainStream)> {
         // Even TERM is held back: `pkill unstuck` is aimed at the engine, and must end no run.
         super::signals::block_all();
+        super::signals::catch_all();
         setsid()?;
         close_inherited();
         let parent = PlainStream::from(rustix::stdio::stdin().try_clone_to_owned()?);
@@ -37,13 +38,24 @@ impl Reaper {
         Ok((Self { custody: Custody::take()?, leader: None, exit: None }, parent))
     }
 
-    /// Starts the leader of the tree. Its output and errors share a pipe, so that they stay in order.
-    pub fn spawn(&mut self, mut command: Command) -> io::Result<(ProcessId, Output)> {
+    /// Starts the leader of the tree from the file `program`. Its output and errors share a pipe, so that they stay
+    /// in order.
+    pub fn spawn(&mut self, program: &str, launch: &Launch) -> io::Result<(ProcessId, Output)> {
+        let (name, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let (reader, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&reader, true)?;
-        // A group of its own, so that a script's `kill -9 0` misses us.
-        command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let child = super::spawn::spawn_clean(&mut command, || Ok(()))?;
+        // With nothing to do between fork and exec, the standard library need not copy this process.
+        let start = |command: &mut Command| {
+            command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
+            // A group of its own, so that a script's `kill -9 0` misses us.
+            command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer.try_clone()?);
+            super::signals::with_none_blocked(|| command.spawn())
+        };
+        let child = match start(Command::new(program).arg0(name)) {
+            // A script with no `#!` line, which a shell would run too.
+            Err(cause) if cause.raw_os_error() == Some(libc::ENOEXEC) => start(Command::new("/bin/sh").arg(program)),
+            started => started,
+        }?;
         self.leader = Some(Pid::from_child(&child));
         // It may have exited, but until it is reaped the pid is still its own.
         let unnamed = || ProcessId { pid: child.id(), start: 0, boot: native::boot(), namespace: None };

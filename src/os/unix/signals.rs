@@ -4,6 +4,8 @@ use std::mem::MaybeUninit;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+const LAST_SIGNAL: i32 = 64;
+
 /// Resolves on TERM, INT or HUP.
 pub(crate) async fn shutdown_signal() {
     async fn received(kind: SignalKind) {
@@ -34,10 +36,36 @@ pub(in crate::os) fn block_all() -> libc::sigset_t {
     }
 }
 
+/// Gives every signal that can come from outside a handler that does nothing. Unlike ignoring one, that does not
+/// pass through `exec`.
+#[allow(unsafe_code)]
+pub(super) fn catch_all() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    const FAULTS: [i32; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+    for number in (1..=LAST_SIGNAL).filter(|number| !FAULTS.contains(number)) {
+        // SAFETY: the handler touches nothing. A number that can't be caught gives an error.
+        unsafe { libc::signal(number, nothing as *const () as libc::sighandler_t) };
+    }
+}
+
+/// For starting a program, which would inherit the mask. Call `catch_all` first.
+#[allow(unsafe_code)]
+pub(super) fn with_none_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let (mut none, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigemptyset` initialises the one set before it is read, and this call the other.
+    unsafe {
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, none.as_ptr(), before.as_mut_ptr());
+    }
+    let done = work();
+    // SAFETY: the set was initialised above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    done
+}
+
 /// Undoes what `exec` would pass on: ignored signals and the mask. Safe between fork and exec.
 #[allow(unsafe_code)]
 pub(super) fn reset_all() {
-    const LAST_SIGNAL: i32 = 64;
     let mut none = MaybeUninit::uninit();
     // SAFETY: the default action runs none of our code, and `sigemptyset` initialises the set before it is read.
     unsafe {

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::io::{self, Read, Write};
 use std::marker::PhantomData;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use super::socket::Stream;
-use crate::model::{Awake, Exit, ProcessId};
+use crate::model::{Awake, Exit, Launch, ProcessId};
 
 pub(super) fn unsupported() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "supervised runs are not supported on Windows; run unstuck under WSL")
@@ -33,7 +33,7 @@ impl Reaper {
         Err(unsupported())
     }
 
-    pub fn spawn(&mut self, _: Command) -> io::Result<(ProcessId, Output)> {
+    pub fn spawn(&mut self, _: &str, _: &Launch) -> io::Result<(ProcessId, Output)> {
         match self.0 {}
     }
 

@@ -11,10 +11,10 @@ use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinError;
 
-use super::launch::{self, Job};
+use super::launch::{self, Job, Prepared};
 use super::link::Link;
 use super::sleep_until;
-use super::standby::{Standby, spawn_keeper};
+use super::standby::Preparing;
 use super::survey::{Found, survey};
 use super::sweep::{Sweep, Swept, strays};
 use crate::home::Home;
@@ -49,13 +49,13 @@ impl Follower {
         Self { desk: Desk::new(run, folder.clone(), commands, reports), home, run, folder, met_keeper: false }
     }
 
-    pub async fn follow(mut self, unstarted: Option<Job>, standby: Option<Standby>) {
-        if let Ok(ending) = self.until_ended(unstarted, standby).await {
+    pub async fn follow(mut self, unstarted: Option<Job>, begun: Option<Preparing>) {
+        if let Ok(ending) = self.until_ended(unstarted, begun).await {
             self.desk.close(ending).await;
         }
     }
 
-    async fn until_ended(&mut self, mut job: Option<Job>, mut standby: Option<Standby>) -> Result<Ending, Dismissed> {
+    async fn until_ended(&mut self, mut job: Option<Job>, mut begun: Option<Preparing>) -> Result<Ending, Dismissed> {
         let (mut launches, mut pause) = (0, Millis(1));
         let mut unclaimed = Exit::Lost("no keeper ever recorded it".into());
         loop {
@@ -63,7 +63,7 @@ impl Follower {
                 let why = if self.desk.is_stopping() { "it was stopped first" } else { "its keeper exited at once" };
                 (job, unclaimed) = (None, Exit::NotStarted(why.into()));
             }
-            let standby = standby.take();
+            let begun = begun.take();
             let link = match (survey(&self.folder, job.is_none()), &job) {
                 (Ok(Found::Ended(ending)), _) => return Ok(*ending),
                 (Ok(Found::Abandoned(record)), _) => return self.sweep(record).await,
@@ -72,7 +72,7 @@ impl Follower {
                 (Ok(Found::Unclaimed), None) => return Ok(self.desk.unseen(unclaimed)),
                 (Ok(Found::Unclaimed), Some(unstarted)) => {
                     launches += 1;
-                    self.launch(unstarted.clone(), standby).await?.unwrap_or_else(|cause| {
+                    self.launch(unstarted.clone(), begun).await?.unwrap_or_else(|cause| {
                         (job, unclaimed) = (None, Exit::NotStarted(cause.message));
                         None
                     })
@@ -97,24 +97,19 @@ impl Follower {
     }
 
     /// No link means that the folder has to be looked at again.
-    async fn launch(&mut self, job: Job, standby: Option<Standby>) -> Result<Result<Option<Link>, Error>, Dismissed> {
-        let (home, folder) = (self.home.clone(), self.folder.clone());
+    async fn launch(&mut self, job: Job, begun: Option<Preparing>) -> Result<Result<Option<Link>, Error>, Dismissed> {
+        let home = self.home.clone();
         let mut preparing = pin!(async {
-            let waiting = match standby {
-                Some(standby) => standby.ready().await,
-                None => None,
-            };
-            blocking(move || {
-                let order = launch::prepare(&home, job)?;
-                Ok((waiting.map_or_else(|| spawn_keeper(folder.path()), Ok)?, order))
-            })
-            .await
+            match begun {
+                Some(begun) => begun.await,
+                None => blocking(move || launch::prepare(&home, job, None)).await,
+            }
         });
         // A directory on a dead mount can hold this up for ever, and a stop must not wait for it.
         while !self.desk.is_stopping() {
             match self.desk.step(preparing.as_mut()).await? {
-                Some(Ok(Ok((stream, order)))) => {
-                    return Ok(Ok(self.desk.attend(Link::order(stream, order)).await?.ok()));
+                Some(Ok(Ok(Prepared { keeper, order }))) => {
+                    return Ok(Ok(self.desk.attend(Link::order(keeper, order)).await?.ok()));
                 }
                 Some(Ok(Err(cause))) => return Ok(Err(cause)),
                 Some(Err(cause)) => return Ok(Err(Error::failed(cause))),
