@@ -8,10 +8,10 @@ use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::stream::Updates;
+use super::updates::Updates;
 use super::wire::{self, OnSource};
 use crate::home::Home;
-use crate::model::{Error, ErrorKind, LOCAL, Result, Span};
+use crate::model::{Error, ErrorKind, LOCAL, Result, Span, text};
 use crate::{net, os};
 
 const REACHED: Duration = Duration::from_millis(500);
@@ -108,7 +108,7 @@ impl Connection {
             away_since = away_since.filter(|_| began.elapsed() < REACHED);
             match answer {
                 Ok(bytes) => {
-                    return serde_json::from_slice(&bytes).map_err(Error::doing("can't read the engine's answer"));
+                    return text::from_json(&bytes).map_err(Error::doing("can't read the engine's answer"));
                 }
                 Err(error)
                     if error.kind == ErrorKind::Unavailable

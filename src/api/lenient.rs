@@ -8,7 +8,7 @@ use crate::model::{Change, Error, Result, Snapshot, Update, text};
 
 /// An update of a kind that we don't know changes nothing.
 pub(crate) fn update(json: &[u8]) -> Result<Update> {
-    serde_json::from_slice(json).or_else(|_| {
+    text::from_json(json).or_else(|_| {
         let mut update = parse(json)?;
         match update.get_mut("snapshot") {
             Some(snapshot) => salvage(snapshot).map(|snapshot| Update::Snapshot(Box::new(snapshot))),
@@ -18,7 +18,7 @@ pub(crate) fn update(json: &[u8]) -> Result<Update> {
 }
 
 pub(crate) fn snapshot(json: &[u8]) -> Result<Snapshot> {
-    serde_json::from_slice(json).or_else(|_| salvage(&mut parse(json)?))
+    text::from_json(json).or_else(|_| salvage(&mut parse(json)?))
 }
 
 fn parse(json: &[u8]) -> Result<Value> {

@@ -41,27 +41,43 @@ pub(super) fn next(counter: &mut u64) -> u64 {
     *counter
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Every session is read at start-up, so what most of them lack is not stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Session {
     pub name: Name,
     pub launch: Option<LaunchId>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub limits: LimitsPatch,
     /// The config declares it.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub declared: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub archived: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub unseen: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub wake_budget: Option<u32>,
     /// When it was woken in the last day, kept only under a budget.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub wakes: Vec<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub run: Option<RunId>,
     pub last_run: Option<LastRun>,
     /// The reminder whose command a retry repeats.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub last_reminder: Option<ReminderId>,
     pub active_at: Timestamp,
     /// The `seq` of its newest message.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub sent: u64,
     /// The `seq` of the newest message that was written out.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub cursor: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub watcher: Option<WatcherId>,
 }
 

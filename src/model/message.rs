@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Error, Result, Timestamp};
 
-const MAX_MESSAGE_BYTES: usize = 64 * 1024;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Message {

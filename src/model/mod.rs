@@ -36,7 +36,7 @@ pub use ids::{RunId, Token};
 pub(crate) use launch::Launch;
 pub(crate) use limits::Limits;
 pub use limits::LimitsPatch;
-pub(crate) use message::Message;
+pub(crate) use message::{MAX_MESSAGE_BYTES, Message};
 pub(crate) use name::{Name, NameIndex, slug};
 pub(crate) use process::{BootId, HOLDER_MARK, Liveness, ProcessId};
 pub(crate) use report::Report;

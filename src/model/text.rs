@@ -59,6 +59,11 @@ pub(crate) fn inert_json(json: String) -> String {
     safe
 }
 
+/// Checks the encoding once for the whole, which is much quicker than the parser's check of each string.
+pub(crate) fn from_json<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    str::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str)
+}
+
 /// Cuts to at most `width` columns, between characters, ending in `…` when something was cut.
 pub(crate) fn fit(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
