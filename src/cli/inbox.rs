@@ -10,7 +10,8 @@ use super::{Context, output};
 use crate::api::Connection;
 use crate::api::wire::{self, Delivered, Empty, NewMessage, NewWatcher, OfSession, Sent, Watching};
 use crate::model::{
-    Error, ErrorKind, Inbox, LOCAL, Message, NameIndex, Result, RunStatus, WatcherId, WatcherRow, WatcherState, text,
+    Error, ErrorKind, Inbox, LOCAL, MAX_MESSAGE_BYTES, Message, NameIndex, Result, RunStatus, WatcherId, WatcherRow,
+    WatcherState, text,
 };
 use crate::os;
 use crate::snapshot::Provider;
@@ -37,6 +38,11 @@ pub(super) async fn send(context: &Context, session: String, mut text: String) -
             .take(MOST_READ_BYTES)
             .read_to_end(&mut bytes)
             .map_err(Error::doing("can't read the message"))?;
+        if bytes.len() as u64 == MOST_READ_BYTES {
+            return Err(Error::too_large(format!(
+                "the input has 1 MiB or more, and the limit is {MAX_MESSAGE_BYTES} bytes"
+            )));
+        }
         text = text::decode(&bytes)?.trim_end_matches('\n').to_owned();
     }
     Message::check(&text)?;

@@ -1,6 +1,8 @@
 //! Styles by role, from a built-in theme or a file.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use ratatui::style::{Color, Modifier, Style};
@@ -8,6 +10,7 @@ use ratatui::style::{Color, Modifier, Style};
 use super::unknown_word;
 use crate::model::{Error, Result, text};
 
+const MOST_BYTES: u64 = 1 << 20;
 const BUILT_IN: [(&str, &str); 3] = [
     ("dark", include_str!("../../assets/themes/dark.toml")),
     ("light", include_str!("../../assets/themes/light.toml")),
@@ -70,7 +73,12 @@ impl Theme {
 
     /// A file changes the roles that it names, over the theme that its `base` names.
     fn read(path: &Path) -> Result<Self> {
-        let mut roles = roles(&text::decode(&std::fs::read(path).map_err(Error::invalid)?)?)?;
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(Error::invalid)? as u64 > MOST_BYTES {
+            return Err(Error::too_large("it is over the limit of 1 MiB"));
+        }
+        let mut roles = roles(&text::decode(&bytes)?)?;
         Self::built_in(roles.remove("base").as_deref().unwrap_or("dark"))?.patched(roles)
     }
 
