@@ -62,7 +62,7 @@ impl Host {
         home.create()?;
         let lock = election::win(&home)?;
         let stop = Arc::new(Notify::new());
-        let (running, stopped) = watch::channel(Ok(()));
+        let (running, stopped) = watch::channel(Err(Error::failed("the engine crashed")));
         let (ready, is_ready) = std::sync::mpsc::channel();
         let parts = Parts { home: home.clone(), embedded, sources, listen, stop: stop.clone() };
         let serve = move || {
@@ -81,7 +81,7 @@ impl Host {
 
     /// Returns once a client has stopped it, or it has failed.
     pub(crate) async fn stopped(&mut self) -> Result<()> {
-        self.stopped.changed().await.map_err(|_| Error::failed("the engine crashed"))?;
+        let _ = self.stopped.changed().await;
         self.stopped.borrow().clone()
     }
 
