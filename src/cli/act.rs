@@ -12,6 +12,7 @@ use crate::os;
 use crate::snapshot::Provider;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum ActCommand {
     /// End a session's run: its whole process tree, then its locks and its guard
     #[command(after_help = example("unstuck kill feed-sync --run r812"))]

@@ -1,8 +1,9 @@
 //! Every command and the flags that all of them share. Help, completions and the man page come from here.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 use clap_complete::ArgValueCandidates;
 
 use super::token::TokenCommand;
@@ -26,6 +27,18 @@ pub(super) struct Cli {
     pub globals: Globals,
     #[command(subcommand)]
     pub command: Option<Command>,
+}
+
+impl Cli {
+    /// Parses a line that is right with only the command that it begins with, which is much quicker.
+    /// Any other line, and help, needs the whole parser.
+    pub fn parse_usual(words: &[OsString]) -> Option<Self> {
+        let all = Command::augment_subcommands(clap::Command::new("unstuck"));
+        let typed = all.find_subcommand(words.get(1)?)?.clone();
+        let parser =
+            Globals::augment_args(clap::Command::new("unstuck")).disable_help_subcommand(true).subcommand(typed);
+        Self::from_arg_matches_mut(&mut parser.try_get_matches_from(words).ok()?).ok()
+    }
 }
 
 #[derive(Args)]

@@ -19,7 +19,7 @@ enum Level {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Remark {
     level: Level,
     about: String,
     message: String,
@@ -27,7 +27,7 @@ struct Finding {
 
 #[derive(Default, Serialize)]
 struct Report {
-    findings: Vec<Finding>,
+    findings: Vec<Remark>,
     sources: Vec<SourceRow>,
 }
 
@@ -48,7 +48,7 @@ pub(super) async fn doctor(context: &Context) -> Result<ExitCode> {
 
 impl Report {
     fn add(&mut self, level: Level, about: &str, message: impl ToString) {
-        self.findings.push(Finding { level, about: about.to_owned(), message: message.to_string() });
+        self.findings.push(Remark { level, about: about.to_owned(), message: message.to_string() });
     }
 
     async fn engine(&mut self, context: &Context, snapshot: &Snapshot) {
@@ -136,7 +136,7 @@ impl Report {
     }
 
     fn render(&self) -> String {
-        let row = |finding: &Finding| {
+        let row = |finding: &Remark| {
             [format!("{:?}", finding.level).to_lowercase(), finding.about.clone(), finding.message.clone()]
         };
         super::table::render(["LEVEL", "ABOUT", "FINDING"], self.findings.iter().map(row))

@@ -10,6 +10,7 @@ use crate::keeper;
 use crate::model::{Error, ErrorKind, Result, RunId, Word};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum InsideCommand {
     /// From inside a run: say that it is making progress
     #[command(after_help = example("unstuck beat 'page 3 of 40'"))]

@@ -15,15 +15,16 @@ use crate::os;
 use crate::snapshot::Provider;
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum RemindCommand {
     /// Add a reminder that runs a command, or puts a message in a session's inbox
     #[command(after_help = example(
         "unstuck remind add feed-sync --every 30m --lock feed.db -- ./sync.sh\n\
          unstuck remind add stand-up --cron '0 9 * * 1-5' --tz Europe/Berlin --session lead --message 'post the summary'"
     ))]
-    #[command(mut_group("when", |group| group.required(true)))]
     Add {
         /// The reminder
+        #[arg(requires = "when")]
         name: Name,
         /// The session to fire in [default: one of the reminder's own name]
         #[arg(long, value_name = "NAME", add = ArgValueCandidates::new(completion::sessions))]
@@ -182,7 +183,9 @@ pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<
         RemindCommand::List => list::reminders(context).await,
         RemindCommand::Pause(reminder) => act_on(context, reminder, |reminder| Action::Pause { reminder }).await,
         RemindCommand::Resume(reminder) => act_on(context, reminder, |reminder| Action::Resume { reminder }).await,
-        RemindCommand::Fire(reminder) => act_on(context, reminder, |reminder| Action::Fire { reminder }).await,
+        RemindCommand::Fire(reminder) => {
+            act_on(context, reminder, |reminder| Action::Fire { reminder, run: None }).await
+        }
         RemindCommand::Rm(ReminderName { name }) => {
             context.report(&context.engine().await?.post(wire::REMOVE_REMINDER, &RemoveReminder { name }).await?)
         }

@@ -10,6 +10,7 @@ use crate::service::{self, Scope, Unit};
 use crate::{client, os};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum ServiceCommand {
     /// Write, enable and start the unit
     #[command(after_help = example("unstuck service install"))]

@@ -8,6 +8,7 @@ use crate::api::{Access, Tokens};
 use crate::model::{Done, Result};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum TokenCommand {
     /// Make a token and print it, this once
     #[command(after_help = example("(umask 077; unstuck token add laptop --operator > laptop.token)"))]

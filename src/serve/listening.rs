@@ -15,7 +15,7 @@ use crate::host::Handle;
 /// At boot an address or a certificate may come later than we do.
 const RETRY_EVERY: Duration = Duration::from_secs(3);
 
-/// Each takes the place of its key in `[listen]`.
+// Each takes the place of its key in `[listen]`. A doc comment here would replace the help of `serve`.
 #[derive(Debug, Clone, Default, Args)]
 pub(crate) struct ListenFlags {
     /// Also serve the API on this IP address and port, to those who have a token
