@@ -27,6 +27,6 @@ fn a_kill_that_is_confirmed_after_a_rename_ends_the_run_that_was_shown() {
     let mut screen = Screen::open(&world.command(""), 80, 24);
     screen.shows("1 live").press("x").shows("Terminate run r1");
     world.ok("rename job renamed");
-    screen.press("y").shows("0 live");
+    screen.confirms("y", "0 live");
     world.assert_retired("renamed", &run, "terminated");
 }

@@ -244,3 +244,15 @@ fn a_run_outlives_the_thread_that_started_it() {
     world.ok("kill job");
     world.assert_retired("job", "r1", "terminated");
 }
+
+#[test]
+fn a_run_that_waits_for_a_queued_run_is_not_silent() {
+    let world = World::new();
+    world.start("holder --lock db", "sleep 600");
+    let outer =
+        world.start("outer --stall 3s --auto-kill 0s", "unstuck run inner --lock db --wait -- true 2>/dev/null");
+    let row = world.await_row("sessions", "outer", |row| row["run"]["age_ms"].as_u64().is_none_or(|age| age > 5000));
+    assert_eq!(row["state"], "live", "{row:#}");
+    world.ok("kill holder");
+    assert_eq!(world.await_end("outer", &outer)["outcome"], "succeeded");
+}

@@ -81,7 +81,7 @@ fn an_unlock_that_is_confirmed_after_the_holder_changed_is_refused() {
         screen.shows("Locks").press("3").shows(&format!("pid {}", shown.pid())).press("u").shows("revoke only");
         drop(shown);
         let next = hold(&world, "db");
-        screen.press(key).shows("its token is 2, not 1");
+        screen.confirms(key, "its token is 2, not 1");
         world.fails("unlock db --force --token 1", 1, "new holder");
         assert!(is_alive(next.pid()) && world.row("locks", "db")["token"] == 2);
     }

@@ -131,6 +131,18 @@ impl Screen {
         self.until(text, |screen| screen.contains(text))
     }
 
+    /// Confirms a preview of a healthy row, which takes no answer until the row has been there long enough to read.
+    #[track_caller]
+    pub fn confirms(&mut self, key: &str, outcome: &str) -> &mut Self {
+        self.press(key).until(outcome, |text| text.contains(outcome) || text.contains("confirm again"));
+        if !self.text().contains(outcome) {
+            // The time that the operator takes is the input here.
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            self.press(key);
+        }
+        self.shows(outcome)
+    }
+
     /// Waits for the command to end, and returns its exit code.
     #[track_caller]
     pub fn exit_code(&mut self) -> u32 {
