@@ -8,7 +8,6 @@ use chrono::{DateTime, TimeDelta, Utc};
 use crate::rig::report::{Kib, Times, fact, table, target};
 use crate::rig::usage::{self, Meter};
 use crate::rig::{Engine, SLEEPER, Samples, open_console, timed};
-use crate::support::wait_until;
 
 const SECOND: Duration = Duration::from_secs(1);
 const VERDICT: Duration = Duration::from_millis(100);
@@ -43,8 +42,7 @@ fn processes(count: usize) -> Cost {
     table(&format!("{count} live processes"));
     let mut engine = Engine::start();
     fact("starting them, one `run` after another", timed(|| engine.start_sleepers(count)));
-    let keepers = engine.keepers();
-    assert_eq!(keepers.len(), count);
+    let keepers = engine.await_keepers(count);
     cost(&mut engine, &keepers, &format!("{count} live"))
 }
 
@@ -63,7 +61,7 @@ fn cost(engine: &mut Engine, keepers: &[u32], proof: &str) -> Cost {
     let cost = Cost {
         start_up: start_up.median(),
         first_frame: Samples::take(ROUNDS, |_| open_console(&engine.world, "", proof).1).median(),
-        list: Samples::take(ROUNDS, |_| timed(|| engine.call("ls"))).median(),
+        list: Samples::take(15, |_| timed(|| engine.call("ls"))).median(),
         start: Samples::take(21, |round| timed(|| engine.call(&format!("run new-{round} -- true")))).median(),
         memory: usage::pss(&[&[engine.pid()], keepers].concat()),
     };
@@ -131,8 +129,7 @@ fn flood() {
     let engine = Engine::start();
     let beside = |neighbour: &str| {
         engine.call(&format!("run neighbour -- {neighbour}"));
-        wait_until("the neighbour's keeper to be the only one", || engine.keepers().len() == 1);
-        let (of_engine, of_keeper) = (Meter::start(&[engine.pid()]), Meter::start(&engine.keepers()));
+        let (of_keeper, of_engine) = (Meter::start(&engine.await_keepers(1)), Meter::start(&[engine.pid()]));
         thread::sleep(3 * SECOND);
         let shares = [of_engine.read().share, of_keeper.read().share];
         let short_run = Samples::take(101, |_| timed(|| engine.call("run short --wait -- seq 1000"))).median();

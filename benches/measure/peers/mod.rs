@@ -22,6 +22,7 @@ const US: usize = 0;
 const PM2: usize = 2;
 const PUEUE: usize = 3;
 const JOBS: usize = 200;
+const START_ROUNDS: usize = 5;
 const IDLE: Duration = Duration::from_secs(20);
 
 struct Job {
@@ -78,10 +79,13 @@ fn seconds(job: usize) -> String {
 
 pub fn measure() {
     install::all();
-    let starts: Vec<_> = (0..2).map(|_| start_all(&mut tools())).collect();
+    let mut starts: Vec<_> = (1..START_ROUNDS).map(|_| start_all(&mut tools())).collect();
     let mut tools = tools();
-    let starts = [starts[0], starts[1], start_all(&mut tools)];
-    let start: [_; 4] = std::array::from_fn(|tool| Samples::take(starts.len(), |round| starts[round][tool]).median());
+    starts.push(start_all(&mut tools));
+    let median = |pick: fn(Start) -> Duration| -> [_; 4] {
+        std::array::from_fn(|tool| starts.iter().map(|round| pick(round[tool])).collect::<Samples<_>>().median())
+    };
+    let (start, running) = (median(|start| start.returned), median(|start| start.running));
     sleep(SETTLING);
     let meters = tools.each_ref().map(|tool| Meter::start(&tool.processes()));
     sleep(IDLE);
@@ -96,6 +100,7 @@ pub fn measure() {
     row("200 supervised processes", NAMES);
     row("  list them", list.map(Figure::text));
     row("  start them all", start.map(Figure::text));
+    row("  until all are seen to run", running.map(Figure::text));
     row("  kill command to process gone", kill.map(Figure::text));
     row("  idle CPU in 20 s", idle.map(Figure::text));
     row("  memory (PSS)", memory.map(Figure::text));
@@ -109,14 +114,23 @@ pub fn measure() {
     faults::show();
 }
 
-/// Until the calls have returned. That every job then runs is checked, off the clock.
-fn start_all(tools: &mut Tools) -> [Duration; 4] {
+#[derive(Clone, Copy)]
+struct Start {
+    /// Until the calls have returned.
+    returned: Duration,
+    running: Duration,
+}
+
+fn start_all(tools: &mut Tools) -> [Start; 4] {
+    // The last round's files have just been removed, and ext4 is slow to make new ones for some seconds after that.
+    output(Command::new("sync"));
+    sleep(Duration::from_secs(6));
     let job = |number| Job { name: format!("job-{number}"), command: vec!["sleep".to_owned(), seconds(number)] };
     let jobs: Vec<_> = (0..JOBS).map(job).collect();
     tools.each_mut().map(|tool| {
-        let took = timed(|| tool.start(&jobs));
-        wait_until("every job to run", || sleepers(tool.world()).len() == JOBS);
-        took
+        let returned = timed(|| tool.start(&jobs));
+        let more = timed(|| wait_until("every job to run", || sleepers(tool.world()).len() == JOBS));
+        Start { returned, running: returned + more }
     })
 }
 

@@ -4,7 +4,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use super::{Http, SLEEPER, output, session_name, usage};
-use crate::support::World;
+use crate::support::{World, wait_for};
 
 pub struct Engine {
     pub world: World,
@@ -60,6 +60,11 @@ impl Engine {
     /// Those that this engine started.
     pub fn keepers(&self) -> Vec<u32> {
         usage::children(self.pid())
+    }
+
+    /// A burst of starts leaves a spare one for a moment.
+    pub fn await_keepers(&self, count: usize) -> Vec<u32> {
+        wait_for("a keeper for each run", || Some(self.keepers()).filter(|keepers| keepers.len() == count))
     }
 
     pub fn connect(&self) -> Http {
