@@ -124,6 +124,5 @@ fn sort_sessions(rows: &mut Vec<SessionRow>) {
         order.push(((row.state, row.reason, name), at));
     }
     order.sort_unstable_by(|(a, one), (b, other)| a.cmp(b).then_with(|| rows[*one].source.cmp(&rows[*other].source)));
-    // Copies lie in memory in their new order, so writing and freeing them does not jump about.
-    *rows = order.into_iter().map(|(_, at)| rows[at].clone()).collect();
+    *rows = order.into_iter().map(|(_, at)| std::mem::take(&mut rows[at])).collect();
 }

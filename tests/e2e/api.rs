@@ -183,3 +183,17 @@ fn routine_beats_keep_a_run_alive_show_at_once_and_hear_stop() {
     world.post("/v1/runs/r1/end", &json!({}));
     assert_eq!(world.http("POST /v1/runs/r1/beat", "", "").0, 409);
 }
+
+#[test]
+fn a_snapshot_that_leaves_in_pieces_arrives_whole_and_in_order() {
+    let world = World::new();
+    world.ok("restart");
+    let name = |number: u32| format!("{number:03}{}", "日".repeat(300));
+    for number in 0..600 {
+        world.post("/v1/runs/register", &json!({ "session": name(number * 7 % 600) }));
+    }
+    for snapshot in [world.snapshot(), world.http("GET /v1/snapshot", "", "").1] {
+        let names = snapshot["sessions"].as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap().to_owned());
+        assert!(names.eq((0..600).map(name)));
+    }
+}

@@ -1,5 +1,7 @@
 //! The engine itself.
 
+use std::io::Write;
+
 use axum::Json;
 use axum::http::header;
 use axum::response::IntoResponse;
@@ -43,6 +45,6 @@ pub(super) async fn prune(api: State, caller: Caller, Body(asked): Body<Prune>) 
 /// Prometheus metrics of every source.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String)))]
 pub(super) async fn metrics(api: State) -> Result<impl IntoResponse> {
-    let text = bulk::written(&api.hub, crate::metrics::render).await?;
+    let text = bulk::written(&api.hub, |rows, body| body.write_all(crate::metrics::render(rows).as_bytes())).await?;
     Ok(([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
 }

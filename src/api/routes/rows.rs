@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
+use axum::http::header;
 use axum::response::IntoResponse;
 
 use super::{Answer, Api, State};
@@ -22,7 +23,8 @@ fn chosen(api: &Api, on: &OnSource) -> Result<Arc<Hub>> {
 /// Every row, now.
 #[utoipa::path(get, path = wire::SNAPSHOT, params(OnSource), responses((status = OK, body = Snapshot)))]
 pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
-    bulk::written(&*chosen(&api, &on)?, |rows| Json(rows).into_response()).await
+    let json = bulk::written(&*chosen(&api, &on)?, |rows, body| Ok(serde_json::to_writer(body, rows)?)).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], json))
 }
 
 /// Server-sent events: a snapshot of each source, then numbered changes.
