@@ -18,7 +18,7 @@ impl axum::serve::Listener for Socket {
     async fn accept(&mut self) -> (os::Stream, ()) {
         loop {
             match self.0.accept().await {
-                Ok((stream, _)) => return (stream, ()),
+                Ok(stream) => return (stream, ()),
                 Err(cause) => tracing::warn!("can't accept a connection: {cause}"),
             }
             tokio::time::sleep(ACCEPT_PAUSE).await;

@@ -73,11 +73,8 @@ impl Listener {
         tokio::net::UnixListener::from_std(listen(path)?).map(Self)
     }
 
-    /// The next connection, and the uid of its peer.
-    pub async fn accept(&self) -> io::Result<(Stream, Option<u32>)> {
-        let (stream, _) = self.0.accept().await?;
-        let peer = stream.peer_cred().ok().map(|peer| peer.uid());
-        Ok((stream, peer))
+    pub async fn accept(&self) -> io::Result<Stream> {
+        self.0.accept().await.map(|(stream, _)| stream)
     }
 }
 
@@ -99,7 +96,7 @@ mod tests {
         drop(Listener::bind(&path).unwrap());
         let listener = Listener::bind(&path).unwrap();
         let _client = Stream::connect(&*socket_address(&path).unwrap()).await.unwrap();
-        assert_eq!(listener.accept().await.unwrap().1, Some(crate::os::uid()));
+        listener.accept().await.unwrap();
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
     }
 }

@@ -51,12 +51,11 @@ impl Listener {
         Ok(Self { address, free: Mutex::new(free) })
     }
 
-    /// The next connection. Its peer has no uid.
-    pub async fn accept(&self) -> io::Result<(Stream, Option<u32>)> {
+    pub async fn accept(&self) -> io::Result<Stream> {
         let mut free = self.free.lock().await;
         let (connected, number, _) = select_all(free.iter().map(|pipe| Box::pin(pipe.connect()))).await;
         let pipe = std::mem::replace(&mut free[number], instance(&self.address, false)?);
-        connected.map(|()| (Stream(pipe), None))
+        connected.map(|()| Stream(pipe))
     }
 }
 
