@@ -145,6 +145,7 @@ impl Driver {
                     && let Some(waiter) = self.starting.remove(run)
                 {
                     let _ = waiter.send(());
+                    self.runner.answered(*run);
                 }
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }

@@ -56,6 +56,11 @@ impl Runner {
         self.standby.expect(&self.home, jobs);
     }
 
+    /// A caller has been told that this run started, and may be about to start another.
+    pub fn answered(&mut self, run: RunId) {
+        self.standby.answered(&self.home, run);
+    }
+
     /// Reports `Started`, `Evidence` as it changes, and `Gone`. A run starts at most once, whoever asks.
     pub fn start(&mut self, job: Job) {
         self.adopt(job.run, Some(job));

@@ -42,9 +42,12 @@ impl Standby {
             let keeper = self.spare.take_if(|(meant, _)| *meant == run).and_then(|(_, spare)| take(&spare));
             self.expected.insert(run, tokio::task::spawn_blocking(move || launch::prepare(&home, job, keeper)));
         }
-        let Some(latest) = self.expected.keys().max() else { return };
+    }
+
+    /// In a burst, the next run's keeper loads while the caller prepares its next request.
+    pub fn answered(&mut self, home: &Home, run: RunId) {
         if std::mem::replace(&mut self.burst_ends, os::awake() + BURST) > os::awake() {
-            let next = RunId(latest.0.saturating_add(1));
+            let next = RunId(run.0.saturating_add(1));
             self.spare = Some((next, spare_for(home, next)));
         }
     }

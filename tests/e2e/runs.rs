@@ -256,3 +256,25 @@ fn a_run_that_waits_for_a_queued_run_is_not_silent() {
     world.ok("kill holder");
     assert_eq!(world.await_end("outer", &outer)["outcome"], "succeeded");
 }
+
+#[test]
+fn a_burst_of_runs_starts_each_once_and_leaves_no_spare_keeper() {
+    let world = World::new();
+    world.ok("restart");
+    let launch = |number| {
+        let command = ["/bin/sh", "-c", &format!("echo {number} >> started; exec sleep 600")].map(str::to_owned);
+        let env = serde_json::json!({ "PATH": "/usr/bin:/bin" });
+        serde_json::json!({ "name": format!("job-{number}"), "launch": { "command": command, "cwd": world.dir(), "env": env } })
+    };
+    (0..20).for_each(|number| drop(world.post("/v1/runs", &launch(number))));
+    let engine = world.engine_pid();
+    wait_until("a keeper for each run, and no other", || {
+        let threads = std::fs::read_dir(format!("/proc/{engine}/task")).unwrap().flatten();
+        let children: String =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+        children.split_whitespace().count() == 20 && world.read("started").lines().count() == 20
+    });
+    let mut started: Vec<u32> = world.read("started").lines().map(|number| number.parse().unwrap()).collect();
+    started.sort_unstable();
+    assert_eq!(started, Vec::from_iter(0..20));
+}

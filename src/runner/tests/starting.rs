@@ -124,11 +124,8 @@ fn keepers(rig: &Rig) -> usize {
 #[tokio::test]
 async fn a_run_that_was_expected_and_not_committed_leaves_no_keeper_and_never_starts() {
     let mut rig = Rig::new();
-    // The second is part of a burst, so a spare is started for a third.
-    for run in [RunId(7), RunId(8)] {
-        rig.runner.expect([Job { run, ..rig.job("touch ran") }]);
-    }
-    until(|| rig.home.run(RunId(8)).exists() && keepers(&rig) > 0).await;
+    rig.runner.expect([rig.job("touch ran")]);
+    until(|| rig.home.run(RUN).exists() && keepers(&rig) == 1).await;
     rig.runner.expect([]);
     until(|| keepers(&rig) == 0).await;
     assert!(!rig.path("ran").exists());
