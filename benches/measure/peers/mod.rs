@@ -22,7 +22,7 @@ const US: usize = 0;
 const PM2: usize = 2;
 const PUEUE: usize = 3;
 const JOBS: usize = 200;
-const START_ROUNDS: usize = 5;
+const START_ROUNDS: usize = 3;
 const IDLE: Duration = Duration::from_secs(20);
 
 struct Job {
@@ -122,9 +122,9 @@ struct Start {
 }
 
 fn start_all(tools: &mut Tools) -> [Start; 4] {
-    // The last round's files have just been removed, and ext4 is slow to make new ones for some seconds after that.
+    // The last round's files have just been removed, and ext4 with no journal is slow to make any for a minute after.
     output(Command::new("sync"));
-    sleep(Duration::from_secs(6));
+    sleep(Duration::from_secs(61));
     let job = |number| Job { name: format!("job-{number}"), command: vec!["sleep".to_owned(), seconds(number)] };
     let jobs: Vec<_> = (0..JOBS).map(job).collect();
     tools.each_mut().map(|tool| {
