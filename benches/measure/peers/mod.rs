@@ -22,7 +22,7 @@ const US: usize = 0;
 const PM2: usize = 2;
 const PUEUE: usize = 3;
 const JOBS: usize = 200;
-const START_ROUNDS: usize = 3;
+const START_ROUNDS: usize = 8;
 const IDLE: Duration = Duration::from_secs(20);
 
 struct Job {
@@ -79,9 +79,9 @@ fn seconds(job: usize) -> String {
 
 pub fn measure() {
     install::all();
-    let mut starts: Vec<_> = (1..START_ROUNDS).map(|_| start_all(&mut tools())).collect();
+    let mut starts: Vec<_> = (1..START_ROUNDS).map(|round| start_all(&mut tools(), round)).collect();
     let mut tools = tools();
-    starts.push(start_all(&mut tools));
+    starts.push(start_all(&mut tools, 0));
     let median = |pick: fn(Start) -> Duration| -> [_; 4] {
         std::array::from_fn(|tool| starts.iter().map(|round| pick(round[tool])).collect::<Samples<_>>().median())
     };
@@ -114,24 +114,25 @@ pub fn measure() {
     faults::show();
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Start {
     /// Until the calls have returned.
     returned: Duration,
     running: Duration,
 }
 
-fn start_all(tools: &mut Tools) -> [Start; 4] {
-    // The last round's files have just been removed, and ext4 with no journal is slow to make any for a minute after.
-    output(Command::new("sync"));
-    sleep(Duration::from_secs(61));
+/// Each round another tool goes first, since that one pays for the clearing away of the round before.
+fn start_all(tools: &mut Tools, round: usize) -> [Start; 4] {
     let job = |number| Job { name: format!("job-{number}"), command: vec!["sleep".to_owned(), seconds(number)] };
     let jobs: Vec<_> = (0..JOBS).map(job).collect();
-    tools.each_mut().map(|tool| {
+    let mut starts = [Start::default(); 4];
+    for turn in (round..).take(tools.len()).map(|turn| turn % NAMES.len()) {
+        let tool = &mut tools[turn];
         let returned = timed(|| tool.start(&jobs));
         let more = timed(|| wait_until("every job to run", || sleepers(tool.world()).len() == JOBS));
-        Start { returned, running: returned + more }
-    })
+        starts[turn] = Start { returned, running: returned + more };
+    }
+    starts
 }
 
 /// Each tool's median.
