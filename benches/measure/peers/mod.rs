@@ -79,7 +79,17 @@ fn seconds(job: usize) -> String {
 
 pub fn measure() {
     install::all();
-    let mut starts: Vec<_> = (1..START_ROUNDS).map(|round| start_all(&mut tools(), round)).collect();
+    // With no journal, ext4 is slow to make files for minutes after many were removed, so each round's are kept.
+    let kept = tempfile::tempdir().unwrap();
+    let earlier_round = |round| {
+        let mut tools = tools();
+        let starts = start_all(&mut tools, round);
+        for folder in tools.iter().map(|tool| tool.world().dir()) {
+            std::fs::rename(folder, kept.path().join(folder.file_name().unwrap())).unwrap();
+        }
+        starts
+    };
+    let mut starts: Vec<_> = (1..START_ROUNDS).map(earlier_round).collect();
     let mut tools = tools();
     starts.push(start_all(&mut tools, 0));
     let median = |pick: fn(Start) -> Duration| -> [_; 4] {
