@@ -33,8 +33,11 @@ impl Cli {
     /// Parses a line that is right with only the command that it begins with, which is much quicker.
     /// Any other line, and help, needs the whole parser.
     pub fn parse_usual(words: &[OsString]) -> Option<Self> {
-        let all = Command::augment_subcommands(clap::Command::new("unstuck"));
-        let typed = all.find_subcommand(words.get(1)?)?.clone();
+        let typed = match words.get(1)?.to_str()? {
+            // Scripts call it in loops, so it is spared even the list of the others.
+            "run" => run::RunArgs::augment_args(clap::Command::new("run")),
+            name => Command::augment_subcommands(clap::Command::new("unstuck")).find_subcommand(name)?.clone(),
+        };
         let parser =
             Globals::augment_args(clap::Command::new("unstuck")).disable_help_subcommand(true).subcommand(typed);
         Self::from_arg_matches_mut(&mut parser.try_get_matches_from(words).ok()?).ok()
