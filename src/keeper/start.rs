@@ -42,7 +42,12 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     let (process, output) = match reaper.spawn(&order.program, &order.launch) {
         Ok(spawned) => spawned,
         Err(cause) => {
-            let ending = not_started(format!("can't run {:?}: {cause}", order.launch.command.first()?));
+            // The engine has just seen the file itself.
+            let hint = match cause.kind() {
+                io::ErrorKind::NotFound => "; its #! line may name a missing program, or end in a Windows line ending",
+                _ => "",
+            };
+            let ending = not_started(format!("can't run {:?}: {cause}{hint}", order.launch.command.first()?));
             let _ = folder.write_ending(&ending);
             engine.send(&Notice::Ended(ending));
             return None;

@@ -278,3 +278,11 @@ fn a_burst_of_runs_starts_each_once_and_leaves_no_spare_keeper() {
     started.sort_unstable();
     assert_eq!(started, Vec::from_iter(0..20));
 }
+
+#[test]
+fn a_script_whose_interpreter_is_missing_fails_the_call_and_says_so() {
+    let world = World::new();
+    world.write("script", "#!/bin/sh\r\necho hi\r\n");
+    assert_eq!(Outcome::of(world.program("install").args(["script", "windows.sh"])).code, Some(0));
+    world.fails("run job -- ./windows.sh", 1, "Windows line ending");
+}
