@@ -95,11 +95,8 @@ fn read(file: Option<&Path>) -> Result<String> {
 }
 
 fn read_some(input: impl Read) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if input.take(MAX_CRONTAB_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_CRONTAB_BYTES {
-        return Err(std::io::Error::other("it is over 1 MiB, so it is no crontab"));
-    }
-    Ok(bytes)
+    text::read_at_most(input, MAX_CRONTAB_BYTES)?
+        .ok_or_else(|| std::io::Error::other("it is over 1 MiB, so it is no crontab"))
 }
 
 fn installed_crontab() -> Result<Vec<u8>> {

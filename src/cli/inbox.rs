@@ -1,6 +1,5 @@
 //! `send`, `watch` and `inbox`. A message counts as delivered only after it was written out.
 
-use std::io::Read;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -17,7 +16,7 @@ use crate::os;
 use crate::snapshot::Provider;
 
 /// Enough to tell that a message is too large, without reading an endless stream.
-const MOST_READ_BYTES: u64 = 1 << 20;
+const MOST_READ_BYTES: u64 = (1 << 20) - 1;
 
 #[derive(Args)]
 pub(super) struct WatchArgs {
@@ -33,16 +32,10 @@ pub(super) struct WatchArgs {
 
 pub(super) async fn send(context: &Context, session: String, mut text: String) -> Result<()> {
     if text == "-" {
-        let mut bytes = Vec::new();
-        std::io::stdin()
-            .take(MOST_READ_BYTES)
-            .read_to_end(&mut bytes)
-            .map_err(Error::doing("can't read the message"))?;
-        if bytes.len() as u64 == MOST_READ_BYTES {
-            return Err(Error::too_large(format!(
-                "the input has 1 MiB or more, and the limit is {MAX_MESSAGE_BYTES} bytes"
-            )));
-        }
+        let read = text::read_at_most(std::io::stdin(), MOST_READ_BYTES);
+        let bytes = read.map_err(Error::doing("can't read the message"))?.ok_or_else(|| {
+            Error::too_large(format!("the input has 1 MiB or more, and the limit is {MAX_MESSAGE_BYTES} bytes"))
+        })?;
         text = text::decode(&bytes)?.trim_end_matches('\n').to_owned();
     }
     Message::check(&text)?;

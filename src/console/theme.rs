@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use ratatui::style::{Color, Modifier, Style};
@@ -73,11 +72,8 @@ impl Theme {
 
     /// A file changes the roles that it names, over the theme that its `base` names.
     fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(Error::invalid)? as u64 > MOST_BYTES {
-            return Err(Error::too_large("it is over the limit of 1 MiB"));
-        }
+        let read = File::open(path).and_then(|file| text::read_at_most(file, MOST_BYTES));
+        let bytes = read.map_err(Error::invalid)?.ok_or_else(|| Error::too_large("it is over the limit of 1 MiB"))?;
         let mut roles = roles(&text::decode(&bytes)?)?;
         Self::built_in(roles.remove("base").as_deref().unwrap_or("dark"))?.patched(roles)
     }

@@ -1,7 +1,7 @@
 //! Writes an export to a path, and reads a JSON snapshot back.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -56,15 +56,12 @@ fn read(path: &Path) -> Result<Vec<u8>> {
         return Err(Error::invalid("it is a folder, not a snapshot file"));
     }
     let limit = MAX_MIB << 20;
-    let mut bytes = Vec::new();
+    let too_large = || Error::too_large(format!("it is too large: the limit is {MAX_MIB} MiB"));
+    if found.len() > limit {
+        return Err(too_large());
+    }
     // A pipe or a device has no size to check beforehand.
-    if found.len() <= limit {
-        File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(Error::failed)?;
-    }
-    if found.len().max(bytes.len() as u64) > limit {
-        return Err(Error::too_large(format!("it is too large: the limit is {MAX_MIB} MiB")));
-    }
-    Ok(bytes)
+    File::open(path).and_then(|file| text::read_at_most(file, limit)).map_err(Error::failed)?.ok_or_else(too_large)
 }
 
 fn parse(file: &str) -> Result<Snapshot> {

@@ -1,6 +1,7 @@
 //! Makes outside text safe to show, and reads text files whatever their encoding.
 
 use std::borrow::Cow;
+use std::io::{self, Read};
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -86,6 +87,13 @@ pub(crate) fn count<N: std::fmt::Display>(number: N, noun: &str) -> String {
     let number = number.to_string();
     let ending = if number == "1" { "" } else { "s" };
     format!("{number} {noun}{ending}")
+}
+
+/// All of the input, or `None` as soon as it turns out to have more than `most` bytes.
+pub(crate) fn read_at_most(input: impl Read, most: u64) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    let length = input.take(most + 1).read_to_end(&mut bytes)?;
+    Ok((length as u64 <= most).then_some(bytes))
 }
 
 /// Reads a text file that may have been through Windows or an editor: UTF-8 or UTF-16, with or

@@ -1,6 +1,5 @@
 //! Reads a dotenv file. An error names the line, and never quotes it: it may hold a key.
 
-use std::io::Read;
 use std::path::Path;
 
 use crate::model::{Error, Result, text};
@@ -17,14 +16,8 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     if !path.metadata().map_err(Error::invalid)?.is_file() {
         return Err(Error::invalid("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(Error::invalid)?;
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err(Error::invalid("it is over 1 MiB"));
-    }
-    Ok(bytes)
+    let read = std::fs::File::open(path).and_then(|file| text::read_at_most(file, MOST_BYTES));
+    read.map_err(Error::invalid)?.ok_or_else(|| Error::invalid("it is over 1 MiB"))
 }
 
 fn parse(file: &str) -> Result<Vec<(String, String)>> {
