@@ -39,12 +39,13 @@ mod service;
 mod snapshot;
 mod sources;
 mod store;
+mod verdict;
 
 pub use client::{Client, RunHandle};
 pub use model::{
     Action, Agent, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow, LockState, Millis,
     Outcome, Phase, Registration, ReminderRow, Result, RunId, RunRow, SessionRow, SessionState, Slot, SlotResult,
-    Snapshot, SourceRow, Span, StuckReason, Timestamp, Token, UnlockMode, WatcherRow, WatcherState,
+    Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token, UnlockMode, WatcherRow, WatcherState,
 };
 pub use serve::Host;
 

@@ -92,6 +92,7 @@ impl LimitArgs {
             locks: Some(self.lock).filter(|locks| !locks.is_empty()),
             watch_files: Some(watch_files).filter(|files| !files.is_empty()),
             env_file: self.env_file.map(absolute).transpose()?,
+            ..LimitsPatch::default()
         };
         limits.check()?;
         if command.is_empty() {

@@ -115,8 +115,13 @@ impl Engine {
             self.out.effects.push(Effect::Release(id));
         }
         let mut past = self.past_run(id, &run, &end);
-        let last =
-            LastRun { id: past.id.clone(), outcome: end.outcome, exit_code: past.exit_code, ended_at: past.ended_at };
+        let last = LastRun {
+            id: past.id.clone(),
+            outcome: end.outcome,
+            exit_code: past.exit_code,
+            ended_at: past.ended_at,
+            warning: None,
+        };
         let message = match &end.why {
             Some(why) => format!("{id} {}: {why}", end.outcome),
             None => format!("{id} {}", last.summary()),
@@ -159,6 +164,8 @@ impl Engine {
             why: end.why.clone(),
             agent: run.evidence.agent.clone(),
             next: None,
+            warning: None,
+            processes: Vec::new(),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::Engine;
 use super::records::{Claim, Counters, Lease, Reminder, Run, Session, Stop, Watcher};
 use crate::model::{
-    Change, ClaimId, Event, Launch, LaunchId, Message, PastRun, ProcessId, ReminderId, RunId, SessionId, Span, Token,
-    WatcherId,
+    Change, ClaimId, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId, RunId, SessionId,
+    Span, Token, WatcherId,
 };
 
 #[derive(Debug, Default)]
@@ -78,6 +78,8 @@ pub(crate) struct Start {
     pub term_grace: Span,
     pub watch_files: Vec<String>,
     pub env_file: Option<String>,
+    pub tty: bool,
+    pub leftovers: Leftovers,
 }
 
 /// Something that a request can wait on.

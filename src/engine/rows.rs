@@ -73,6 +73,7 @@ impl Engine {
             note: evidence.waiting.as_ref().map_or(&evidence.note, |waiting| &waiting.note).clone(),
             last_line: evidence.last_line.clone(),
             agent: evidence.agent.clone(),
+            ..RunRow::default()
         }
     }
 

@@ -96,6 +96,8 @@ impl Engine {
             term_grace: run.limits.term_grace,
             watch_files: run.limits.watch_files.clone(),
             env_file: run.limits.env_file.clone(),
+            tty: run.limits.tty,
+            leftovers: run.limits.leftovers,
         })
     }
 

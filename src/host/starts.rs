@@ -6,8 +6,8 @@ use crate::runner::Job;
 use crate::store::Store;
 
 fn job(start: Start, launch: Launch) -> Job {
-    let Start { run, session, launch: _, env, term_grace, watch_files, env_file } = start;
-    Job { run, session, launch, extra_env: env, term_grace, watch_files, env_file }
+    let Start { run, session, launch: _, env, term_grace, watch_files, env_file, tty, leftovers } = start;
+    Job { run, session, launch, extra_env: env, term_grace, watch_files, env_file, tty, leftovers }
 }
 
 pub(super) fn stored(start: Start, store: &Store) -> Result<Job> {

@@ -110,6 +110,7 @@ impl View<'_> {
                 .latest_run(session)
                 .map(|run| runner::tail(self.home, run, OUTPUT_LINES))
                 .unwrap_or_default(),
+            ..Detail::default()
         })
     }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Agent, Limits, Millis, Outcome, RunId, Timestamp};
+use super::{Agent, Limits, Millis, Outcome, ProcessState, RunId, Timestamp};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -16,6 +16,28 @@ pub(crate) struct Detail {
     pub runs: Vec<PastRun>,
     /// The last lines of output, an agent's stream put in words. They may hold control sequences.
     pub output: Vec<String>,
+    /// The process tree of its run in flight. A parent comes before its children.
+    pub processes: Vec<ProcessRow>,
+    /// The median duration of its recent successful runs.
+    pub usual_duration_ms: Option<Millis>,
+    /// The longest time without progress in those runs.
+    pub longest_silence_ms: Option<Millis>,
+}
+
+/// One process of a run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub(crate) struct ProcessRow {
+    pub pid: u32,
+    pub parent: u32,
+    /// Its arguments as one line of text, cut short.
+    pub command: String,
+    pub state: ProcessState,
+    pub memory_bytes: Option<u64>,
+    /// As a percentage of one core.
+    pub cpu_percent: Option<f64>,
+    /// In words: `lock on feed.db, held by pid 4242`.
+    pub waits_for: Option<String>,
 }
 
 /// A run that has ended.
@@ -44,6 +66,11 @@ pub struct PastRun {
     pub agent: Option<Agent>,
     /// The run that was started in its place.
     pub next: Option<RunId>,
+    /// A reason to doubt that it did its job.
+    pub warning: Option<String>,
+    /// Its process tree at the moment when a limit ended it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) processes: Vec<ProcessRow>,
 }
 
 /// A place in one run's output.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Error, Name, Result, Span};
+use super::{ByteSize, Dollars, Error, Leftovers, Name, Result, Span, TokenCount};
 
 const MAX_RETRIES: u32 = 100;
 const MAX_LISTED: usize = 64;
@@ -44,6 +44,24 @@ pub struct LimitsPatch {
     /// A file of `KEY=value` lines, read at each start. Empty for none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub env_file: Option<String>,
+    /// How long a run may stay stuck, whatever the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_stuck: Option<Span>,
+    /// The cap on tokens in and out, over all agents and retries of a run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_tokens: Option<TokenCount>,
+    /// The cap on the cost that its agents report, likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_cost: Option<Dollars>,
+    /// The cap on the memory of a run's process tree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_memory: Option<ByteSize>,
+    /// Gives the command a terminal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tty: Option<bool>,
+    /// What happens to processes that outlive the command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leftovers: Option<Leftovers>,
 }
 
 impl LimitsPatch {
@@ -60,6 +78,12 @@ impl LimitsPatch {
             locks: self.locks.clone().or_else(|| base.locks.clone()),
             watch_files: self.watch_files.clone().or_else(|| base.watch_files.clone()),
             env_file: self.env_file.clone().or_else(|| base.env_file.clone()),
+            max_stuck: self.max_stuck.or(base.max_stuck),
+            max_tokens: self.max_tokens.or(base.max_tokens),
+            max_cost: self.max_cost.or(base.max_cost),
+            max_memory: self.max_memory.or(base.max_memory),
+            tty: self.tty.or(base.tty),
+            leftovers: self.leftovers.or(base.leftovers),
         }
     }
 
@@ -105,6 +129,13 @@ impl LimitsPatch {
             locks,
             watch_files: self.watch_files.clone().unwrap_or_default(),
             env_file: self.env_file.clone().filter(|path| !path.is_empty()),
+            stall_is_default: self.stall.is_none(),
+            max_stuck: self.max_stuck.filter(|limit| *limit != Span::NEVER),
+            max_tokens: self.max_tokens.filter(|limit| *limit != TokenCount::NEVER),
+            max_cost: self.max_cost.filter(|limit| *limit != Dollars::NEVER),
+            max_memory: self.max_memory.filter(|limit| *limit != ByteSize::NEVER),
+            tty: self.tty.unwrap_or_default(),
+            leftovers: self.leftovers.unwrap_or_default(),
         }
     }
 }
@@ -125,6 +156,17 @@ pub(crate) struct Limits {
     pub locks: Vec<Name>,
     pub watch_files: Vec<String>,
     pub env_file: Option<String>,
+    /// Nobody set `stall`, so the session's history may lengthen it.
+    #[serde(default)]
+    pub stall_is_default: bool,
+    pub max_stuck: Option<Span>,
+    pub max_tokens: Option<TokenCount>,
+    pub max_cost: Option<Dollars>,
+    pub max_memory: Option<ByteSize>,
+    #[serde(default)]
+    pub tty: bool,
+    #[serde(default)]
+    pub leftovers: Leftovers,
 }
 
 impl Limits {

@@ -1,6 +1,7 @@
 //! Plain data that every layer shares. Nothing here does I/O or reads a clock.
 
 mod action;
+mod amounts;
 mod detail;
 mod error;
 mod event;
@@ -14,6 +15,7 @@ mod process;
 mod report;
 mod request;
 mod rows;
+mod sample;
 mod schedule;
 mod snapshot;
 mod spec;
@@ -25,12 +27,13 @@ mod zone;
 
 pub use action::{Action, Done, UnlockMode, Verb};
 pub(crate) use action::{Choice, Preview};
+pub(crate) use amounts::{ByteSize, Dollars, TokenCount};
 pub use detail::PastRun;
-pub(crate) use detail::{Detail, LogChunk, LogCursor};
+pub(crate) use detail::{Detail, LogChunk, LogCursor, ProcessRow};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, EventKind};
 pub use evidence::Agent;
-pub(crate) use evidence::{Evidence, Exit, Reported, Waiting};
+pub(crate) use evidence::{CallLoop, Evidence, Exit, GaveUp, Repetition, RepetitionKind, Reported, TimedWait, Waiting};
 pub(crate) use ids::{ClaimId, LaunchId, ReminderId, SessionId, WatcherId};
 pub use ids::{RunId, Token};
 pub(crate) use launch::Launch;
@@ -43,12 +46,13 @@ pub(crate) use report::Report;
 pub use request::Registration;
 pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunStatus, Word};
 pub use rows::{LastRun, LockRow, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
+pub(crate) use sample::{Connection, IoCounters, OpenFile, ProcessDetails, ProcessUsage};
 pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
 pub(crate) use snapshot::{LOCAL, SCHEMA};
 pub(crate) use spec::{Declared, ReminderPatch, ReminderSpec, SessionSpec};
-pub use states::{LockState, Outcome, Phase, SessionState, SlotResult, StuckReason, WatcherState};
-pub(crate) use states::{Overlap, WhenCold};
+pub(crate) use states::{Leftovers, Overlap, ProcessState, WhenCold};
+pub use states::{LockState, Outcome, Phase, SessionState, SlotResult, StuckCause, StuckReason, WatcherState};
 pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};
 pub(crate) use update::{Change, RowKind, Update};

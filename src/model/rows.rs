@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Agent, LockState, Millis, Outcome, Phase, SessionState, SlotResult, StuckReason, Timestamp, WatcherState};
+use super::{
+    Agent, LockState, Millis, Outcome, Phase, SessionState, SlotResult, StuckCause, StuckReason, Timestamp,
+    WatcherState,
+};
 
 /// One session.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -57,8 +60,20 @@ pub struct RunRow {
     pub value_ms: Option<Millis>,
     /// For a stuck run: the limit that `value_ms` has passed.
     pub limit_ms: Option<Millis>,
+    /// For a `silent` or `looping` run: what it does instead of making progress. `None` if that can't be told.
+    pub cause: Option<StuckCause>,
+    /// For a stuck run: the tool, error or peer behind the verdict, in words.
+    pub detail: Option<String>,
     /// Time until it is ended, if nothing changes.
     pub ends_in_ms: Option<Millis>,
+    /// For a stuck run that is left running: what would end it, in words.
+    pub left_running: Option<String>,
+    /// When the sleep, usage limit or back-off that it waits for is over.
+    pub waiting_until: Option<Timestamp>,
+    /// The memory that its process tree holds.
+    pub memory_bytes: Option<u64>,
+    /// The CPU time that its process tree uses, as a percentage of one core.
+    pub cpu_percent: Option<f64>,
     /// What it waits for, in words: `a person`, `lock feed.db`, `retry 2 of 3`.
     pub waiting_for: Option<String>,
     /// It waits for a person.
@@ -83,6 +98,8 @@ pub struct LastRun {
     pub exit_code: Option<i32>,
     /// When it ended.
     pub ended_at: Option<Timestamp>,
+    /// A reason to doubt that it did its job.
+    pub warning: Option<String>,
 }
 
 /// One reminder.

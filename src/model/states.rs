@@ -74,6 +74,59 @@ words! {
 }
 
 words! {
+    /// What a `silent` or `looping` run is doing instead of making progress.
+    pub enum StuckCause {
+        /// Nothing in its process tree moves.
+        Idle = "idle",
+        /// Nothing moves, and a signal has stopped it.
+        Stopped = "stopped",
+        /// Its agent's turn ended in an API error, and the session stays open.
+        GaveUp = "gave_up",
+        /// Its agent makes tool calls that bring nothing new.
+        SameCalls = "same_calls",
+        /// It prints or logs only errors that it has printed before.
+        SameErrors = "same_errors",
+        /// Its agent only retries the model's API.
+        ApiRetries = "api_retries",
+        /// Its agent is inside a tool call or a background task.
+        InTool = "in_tool",
+        /// Its processes compute or move data, so it may be working.
+        Busy = "busy",
+        /// A word from a later version.
+        #[serde(other)]
+        Unknown = "unknown",
+    }
+}
+
+words! {
+    /// What a process is doing at one moment.
+    #[derive(Default)]
+    pub(crate) enum ProcessState {
+        Running = "running",
+        Sleeping = "sleeping",
+        /// In a wait that no signal interrupts, usually for a disk.
+        Blocked = "blocked",
+        /// By a signal or a debugger.
+        Stopped = "stopped",
+        #[default]
+        #[serde(other)]
+        Unknown = "unknown",
+    }
+}
+
+words! {
+    /// What happens to processes that outlive a run's command.
+    #[derive(Default, clap::ValueEnum)]
+    pub(crate) enum Leftovers {
+        /// End them, after a moment to finish if the command exited cleanly
+        #[default]
+        End = "end",
+        /// Leave them running
+        Keep = "keep",
+    }
+}
+
+words! {
     /// How far a run has come.
     #[derive(Default)]
     pub enum Phase {

@@ -6,7 +6,7 @@ use super::env_file;
 use super::spawn::spawn_keeper;
 use crate::home::Home;
 use crate::keeper::protocol::Order;
-use crate::model::{Error, Launch, Result, RunId, Span};
+use crate::model::{Error, Launch, Leftovers, Result, RunId, Span};
 use crate::os;
 
 /// Where the C library looks when there is no `PATH`.
@@ -23,6 +23,8 @@ pub(crate) struct Job {
     /// Relative to the run's directory, as is `env_file`.
     pub watch_files: Vec<String>,
     pub env_file: Option<String>,
+    pub tty: bool,
+    pub leftovers: Leftovers,
 }
 
 /// Fails, naming the cause, if the command could not start now. It blocks.

@@ -14,7 +14,7 @@ fn source(ok: bool) -> SourceRow {
 }
 
 fn cold(name: &str, run: &str, outcome: Outcome) -> SessionRow {
-    let last_run = Some(LastRun { id: run.into(), outcome, exit_code: None, ended_at: None });
+    let last_run = Some(LastRun { id: run.into(), outcome, exit_code: None, ended_at: None, warning: None });
     SessionRow { source: LOCAL.into(), name: name.into(), last_run, ..SessionRow::default() }
 }
 

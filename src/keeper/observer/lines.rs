@@ -1,11 +1,10 @@
 //! Cuts output into lines, in bounded memory however long they are.
 
+use crate::verdict::MOST_TEXT_BYTES;
 use std::borrow::Cow;
 
 use crate::model::text;
 
-/// The rest of a longer line is in the log, but is not looked at.
-pub(super) const MOST_TEXT_BYTES: usize = 2048;
 /// For a line of JSON, after each of its strings has been cut to `MOST_STRING_BYTES`.
 const MOST_JSON_BYTES: usize = 512 << 10;
 const MOST_STRING_BYTES: usize = 1024;

@@ -2,7 +2,6 @@
 
 mod growth;
 mod lines;
-mod repeats;
 #[cfg(test)]
 mod tests;
 
@@ -11,12 +10,12 @@ use std::path::{Path, PathBuf};
 use growth::Growth;
 pub(crate) use lines::displayable;
 use lines::{Lines, without_escapes};
-use repeats::Repeats;
 
 use super::Word;
 use crate::agent::{self, Meaning, Stream, Transcripts};
 use crate::model::{Awake, Evidence, Launch, Liveness, Millis, ProcessId, Reported, Waiting, text};
 use crate::os;
+use crate::verdict::Repeats;
 
 /// Output this soon after `waiting` is the question, not the work that follows its answer.
 const TIME_TO_ASK: Millis = Millis::secs(2);

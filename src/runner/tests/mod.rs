@@ -67,7 +67,17 @@ impl Rig {
         let env = [("PATH".into(), std::env::var("PATH").unwrap()), ("HOME".into(), cwd.clone())].into();
         let launch = Launch { command: vec!["sh".into(), "-c".into(), script], cwd, env };
         let (extra_env, watch_files) = (Vec::new(), Vec::new());
-        Job { run: RUN, session: "日 报".into(), launch, extra_env, term_grace: LONG, watch_files, env_file: None }
+        Job {
+            run: RUN,
+            session: "日 报".into(),
+            launch,
+            extra_env,
+            term_grace: LONG,
+            watch_files,
+            env_file: None,
+            tty: false,
+            leftovers: Default::default(),
+        }
     }
 
     async fn start(&mut self, script: &str) -> ProcessId {

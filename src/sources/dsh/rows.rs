@@ -66,8 +66,13 @@ impl Scene<'_> {
 
     fn session_row(&self, Log { session, .. }: &Log) -> SessionRow {
         let archived = self.archive.contains(&session.id);
-        let ended =
-            |number, outcome, ended_at| LastRun { id: session.run_id(number), outcome, exit_code: None, ended_at };
+        let ended = |number, outcome, ended_at| LastRun {
+            id: session.run_id(number),
+            outcome,
+            exit_code: None,
+            ended_at,
+            warning: None,
+        };
         let mut row = SessionRow {
             source: self.source.to_owned(),
             name: session.id.clone(),

@@ -172,6 +172,8 @@ impl Session {
             why: (turn.outcome != Outcome::Succeeded).then(|| turn.reason.clone()),
             agent: None,
             next: None,
+            warning: None,
+            processes: Vec::new(),
         });
         runs.collect()
     }

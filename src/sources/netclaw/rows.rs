@@ -38,7 +38,8 @@ impl Scene {
             for run in &reminder.history.runs {
                 if let Some(row) = run.session_id.as_ref().and_then(|session| rows.get_mut(session)) {
                     let (id, ended_at) = (row.name.clone(), Some(run.ended_at()));
-                    row.last_run = Some(LastRun { id, outcome: outcome(run), exit_code: None, ended_at });
+                    row.last_run =
+                        Some(LastRun { id, outcome: outcome(run), exit_code: None, ended_at, warning: None });
                     row.title = row.title.take().or_else(|| title(reminder));
                 }
             }
@@ -49,7 +50,8 @@ impl Scene {
             if reminder.guard.is_some() {
                 judge(row, self.run_row(reminder, run), stall);
             } else {
-                row.last_run = Some(LastRun { id, outcome: Outcome::Lost, exit_code: None, ended_at: None });
+                row.last_run =
+                    Some(LastRun { id, outcome: Outcome::Lost, exit_code: None, ended_at: None, warning: None });
                 row.warning = Some("the daemon stopped before this run reported an end".to_owned());
             }
         }
@@ -140,6 +142,8 @@ impl Scene {
             why: run.error_message.as_deref().map(line),
             agent: None,
             next: None,
+            warning: None,
+            processes: Vec::new(),
         });
         past.collect()
     }

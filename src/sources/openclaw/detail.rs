@@ -29,7 +29,8 @@ fn past_runs(picture: &Picture, key: &str) -> Vec<PastRun> {
     let of_jobs =
         jobs.flat_map(|job| state.shared.tasks_of(job).map(move |task| (job, task))).filter_map(|(job, task)| {
             let id = job.run_id(task.started_at?);
-            let last = LastRun { id, outcome: task.outcome()?, exit_code: None, ended_at: task.ended_at };
+            let last =
+                LastRun { id, outcome: task.outcome()?, exit_code: None, ended_at: task.ended_at, warning: None };
             let why = task.error.as_ref().map(|error| state.settings.scrub(error));
             Some(PastRun { reminder: Some(job.id.clone()), why, ..past(last, task.started_at) })
         });
@@ -56,5 +57,7 @@ fn past(last: LastRun, started_at: Option<Timestamp>) -> PastRun {
         why: None,
         agent: None,
         next: None,
+        warning: None,
+        processes: Vec::new(),
     }
 }

@@ -78,7 +78,7 @@ impl Picture {
             Some(Status::Other) => Outcome::Unknown,
         };
         let ended_at = entry.ended_at.filter(|_| outcome != Outcome::Lost);
-        Some(LastRun { id: runs::chat_run_id(entry), outcome, exit_code: None, ended_at })
+        Some(LastRun { id: runs::chat_run_id(entry), outcome, exit_code: None, ended_at, warning: None })
     }
 
     /// A job's own row has no status.
@@ -90,7 +90,7 @@ impl Picture {
             let lost = self.is_abandoned(job).then_some(Outcome::Lost);
             let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
             let ended_at = task.and_then(|task| task.ended_at);
-            return Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at });
+            return Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at, warning: None });
         }
         let start = job.state.last_at?;
         let task = self.state.shared.tasks_of(job).find(|task| task.started_at == Some(start));
@@ -100,7 +100,7 @@ impl Picture {
             _ => None,
         })?;
         let ended_at = job.state.last_duration_ms.map(|took| start + Millis(took));
-        Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at })
+        Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at, warning: None })
     }
 
     fn warning(&self, entry: &Entry, run: Option<&Run>) -> Option<String> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use super::lines::MOST_TEXT_BYTES;
-
+/// A line of text is cut off at this length.
+pub(crate) const MOST_TEXT_BYTES: usize = 2048;
 /// Past this all is forgotten, which at worst makes a repeat look new.
 const MOST_REMEMBERED_BYTES: usize = 64 << 10;
 
@@ -61,7 +61,7 @@ const HEALTHY_WORDS: &[&str] = &["epoch", "ok", "passed", "processed", "succeede
 const NONE_WORDS: &[&str] = &["0", "false", "no", "none", "null", "without"];
 
 #[derive(Default)]
-pub(super) struct Repeats {
+pub(crate) struct Repeats {
     /// Error lines with their digits aside, and the lines that went with them as they were.
     seen: BTreeSet<String>,
     seen_bytes: usize,

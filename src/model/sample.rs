@@ -1,0 +1,75 @@
+//! What the operating system says of a process at one moment. Counters only grow while the process lives.
+
+use std::path::PathBuf;
+
+use super::{Millis, ProcessId, ProcessState};
+
+/// The part that is cheap to read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ProcessUsage {
+    pub id: ProcessId,
+    pub parent: u32,
+    /// The kernel's short name for its program.
+    pub name: String,
+    pub state: ProcessState,
+    /// Resident memory, with pages that it shares counted in full.
+    pub memory_bytes: u64,
+    pub age: Millis,
+    /// Of all its threads.
+    pub cpu: Millis,
+    /// Of the children that it has reaped.
+    pub children_cpu: Millis,
+    /// Page faults of those children. It changes whenever one is reaped, however little CPU time that took.
+    pub children_faults: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ProcessDetails {
+    pub usage: ProcessUsage,
+    pub argv: Vec<String>,
+    pub cwd: Option<PathBuf>,
+    /// `None` where its counters and descriptors are hidden, as for a setuid program.
+    pub io: Option<IoCounters>,
+    /// Regular files that it has open for writing.
+    pub files: Vec<OpenFile>,
+    pub connections: Vec<Connection>,
+    /// It holds an eventfd, with which a runtime wakes itself by writing eight bytes.
+    pub has_event_fd: bool,
+    /// Its standard input is a pipe or a socket.
+    pub has_piped_input: bool,
+    /// In words: `lock on feed.db, held by pid 4242`. `None` while it runs, or if that can't be told.
+    pub waits_for: Option<String>,
+}
+
+/// They include the children that the process has reaped.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct IoCounters {
+    /// Bytes through `read` and its like, from any kind of descriptor.
+    pub read: u64,
+    pub written: u64,
+    pub write_calls: u64,
+    /// Bytes fetched from a disk.
+    pub disk_read: u64,
+    /// Bytes bound for a disk.
+    pub disk_written: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct OpenFile {
+    pub descriptor: u32,
+    /// Its name, as the process sees it.
+    pub path: PathBuf,
+    /// A path by which we can open it, even if it was deleted or lies in another mount namespace.
+    pub handle: PathBuf,
+}
+
+/// A TCP connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Connection {
+    /// Tells it from every other open connection.
+    pub inode: u64,
+    /// An address and port.
+    pub peer: String,
+    /// Payload bytes in both directions. `None` if they can't be read, as in another network namespace.
+    pub bytes: Option<u64>,
+}
