@@ -8,7 +8,23 @@ const DEEPEST_SCRIPT: usize = 4;
 
 /// Whether a process with these arguments is an agent CLI, run directly or by an interpreter.
 pub(crate) fn is_agent(argv: &[String]) -> bool {
-    argv.iter().take(2).any(|word| matches!(program(word), "claude" | "codex" | "codex.js"))
+    argv.iter()
+        .take(2)
+        .any(|word| matches!(program(word), "claude" | "codex" | "codex.js" | "gemini" | "gemini.js" | "opencode"))
+}
+
+/// Says, for `--max-cost`, that the command's agent CLI reports its cost late or never.
+pub(crate) fn cost_warning(command: &[String]) -> Option<String> {
+    command.iter().flat_map(|word| word.split_whitespace()).find_map(|word| match program(word) {
+        "claude" => Some(
+            "claude reports its cost only when a turn ends, so --max-cost can't stop a turn; add --max-tokens"
+                .to_owned(),
+        ),
+        name @ ("codex" | "gemini") => {
+            Some(format!("{name} reports no cost, so --max-cost does not limit it; use --max-tokens"))
+        }
+        _ => None,
+    })
 }
 
 /// Whether an agent with these arguments waits for another message after each result.
