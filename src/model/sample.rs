@@ -28,7 +28,7 @@ pub(crate) struct ProcessDetails {
     pub usage: ProcessUsage,
     pub argv: Vec<String>,
     pub cwd: Option<PathBuf>,
-    /// `None` where its counters and descriptors are hidden, as for a setuid program.
+    /// `None` where its counters and descriptors are hidden, as for a setuid program, or too many to read.
     pub io: Option<IoCounters>,
     /// Regular files that it has open for writing.
     pub files: Vec<OpenFile>,

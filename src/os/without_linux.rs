@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::model::Timestamp;
+use crate::model::{ProcessDetails, ProcessId, ProcessUsage, Timestamp};
 
 /// The allocator has no setting worth making.
 pub(crate) const FRUGAL_ALLOCATOR: [(&str, &str); 0] = [];
@@ -30,4 +30,19 @@ pub(super) async fn alarm(_: Timestamp) -> io::Result<()> {
 /// The path of this program. Once its file is replaced, that runs the new one.
 pub(crate) fn own_executable() -> PathBuf {
     std::env::current_exe().unwrap_or_else(|_| env!("CARGO_PKG_NAME").into())
+}
+
+/// A tree is not sampled here, so what it uses is unknown.
+pub(crate) fn tree_usage(_: &ProcessId) -> Option<Vec<ProcessUsage>> {
+    None
+}
+
+/// Unknown, as for `tree_usage`.
+pub(crate) fn tree_details(_: &ProcessId) -> Option<Vec<ProcessDetails>> {
+    None
+}
+
+/// Unknown, as for `tree_usage`.
+pub(crate) fn proportional_memory(_: &ProcessId) -> Option<u64> {
+    None
 }

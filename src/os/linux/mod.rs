@@ -8,6 +8,7 @@ mod handles;
 mod init;
 mod memory;
 mod process;
+mod sample;
 mod tree;
 mod watch;
 
@@ -20,5 +21,6 @@ pub(crate) use init::init_if_pid_one;
 pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
 pub(super) use process::{Target, argv, exit_of, own_namespace, pids, stat};
 pub(crate) use process::{has_environment, own_executable};
+pub(crate) use sample::{proportional_memory, tree_details, tree_usage};
 pub(crate) use tree::trees;
 pub(super) use watch::Inotify;

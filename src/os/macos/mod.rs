@@ -16,5 +16,8 @@ pub(crate) use handles::{listens_on, open_files};
 pub(crate) use process::has_environment;
 pub(super) use process::{Target, argv, exit_of, pids, stat};
 
-pub(crate) use super::without_linux::{FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, return_free_memory};
+pub(crate) use super::without_linux::{
+    FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details,
+    tree_usage,
+};
 pub(super) use super::without_linux::{alarm, own_namespace};

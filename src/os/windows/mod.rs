@@ -22,7 +22,10 @@ pub(super) use process::{Target, argv, exit_of, is_absent, pids, stat};
 pub(super) use signals::wait_for_hang_up;
 
 pub(crate) use super::tree::scan as trees;
-pub(crate) use super::without_linux::{FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, return_free_memory};
+pub(crate) use super::without_linux::{
+    FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details,
+    tree_usage,
+};
 pub(super) use super::without_linux::{alarm, own_namespace};
 
 pub(super) mod poll {

@@ -1,0 +1,101 @@
+//! What a tree of processes uses, holds and waits for. Every function here blocks.
+
+mod blocking;
+mod descriptors;
+mod lock_holders;
+mod process;
+mod procfs;
+mod sock_diag;
+mod tcp;
+#[cfg(test)]
+mod tests;
+mod timeout;
+mod usage;
+mod waits;
+
+use blocking::Source;
+use descriptors::Kind;
+use process::{Limits, Process};
+use tcp::TcpSockets;
+use waits::Waits;
+
+use crate::model::{Connection, OpenFile, ProcessDetails, ProcessId, ProcessState, ProcessUsage};
+
+/// The root and every living process below it, each parent before its children.
+/// `None` if the root is gone, or if any of them is hidden from us.
+pub(crate) fn tree_usage(root: &ProcessId) -> Option<Vec<ProcessUsage>> {
+    Some(usage::tree(root)?.into_iter().map(|stat| stat.usage).collect())
+}
+
+/// The same processes as `tree_usage`, with what each has open and waits for.
+pub(crate) fn tree_details(root: &ProcessId) -> Option<Vec<ProcessDetails>> {
+    details_from(root, Source::best())
+}
+
+/// Its resident memory in bytes, with each shared page divided among the processes that share it.
+pub(crate) fn proportional_memory(process: &ProcessId) -> Option<u64> {
+    let read = |stat: &usage::Stat| {
+        let text = procfs::read_text(format!("/proc/{}/smaps_rollup", stat.pid()), procfs::PAGE_BYTES)?;
+        let kibibytes: u64 = procfs::field(&text, "Pss")?.strip_suffix(" kB")?.parse().ok()?;
+        stat.is_current().then(|| kibibytes.saturating_mul(1024))
+    };
+    timeout::read_each(&[usage::stat_of(process)?], read).pop().flatten().flatten()
+}
+
+fn details_from(root: &ProcessId, source: Source) -> Option<Vec<ProcessDetails>> {
+    let stats = usage::tree(root)?;
+    let limits = Limits::for_tree(stats.len());
+    let read = timeout::read_each(&stats, move |stat| Process::read(stat, limits, source));
+    // One that timed out stays, with nothing known of it. One that has ended since the walk is left out.
+    let tree: Vec<Process> = stats
+        .into_iter()
+        .zip(read)
+        .filter_map(|(stat, read)| read.unwrap_or_else(|| Some(Process::unread(stat))))
+        .collect();
+    let mut tree = without_orphans(tree, root)?;
+    let sockets = TcpSockets::of(&tree);
+    waits::recheck_running(&mut tree, &sockets, source);
+    let mut waits = Waits::new(&tree, &sockets);
+    Some(tree.iter().map(|process| details(process, &sockets, waits.describe(process))).collect())
+}
+
+/// Gives the root each process whose parent was left out, as the kernel does where the root is a subreaper.
+fn without_orphans(mut tree: Vec<Process>, root: &ProcessId) -> Option<Vec<Process>> {
+    let pids: std::collections::HashSet<u32> = tree.iter().map(Process::pid).collect();
+    let (first, rest) = tree.split_first_mut()?;
+    for process in rest.iter_mut().filter(|process| !pids.contains(&process.stat.usage.parent)) {
+        process.stat.usage.parent = root.pid;
+    }
+    (first.pid() == root.pid).then_some(tree)
+}
+
+fn details(process: &Process, sockets: &TcpSockets, waits_for: Option<String>) -> ProcessDetails {
+    let mut usage = process.stat.usage.clone();
+    // Its threads were read after its state, so they are the later word.
+    if usage.state == ProcessState::Running && waits_for.is_some() {
+        usage.state = ProcessState::Sleeping;
+    }
+    let written = process.descriptors.iter().filter(|open| open.kind == Kind::File && open.writable);
+    let files = written.map(|open| OpenFile {
+        descriptor: open.number,
+        path: open.target.clone(),
+        handle: format!("/proc/{}/fd/{}", process.pid(), open.number).into(),
+    });
+    let connections =
+        sockets.held_by(process).into_iter().filter(|socket| !socket.is_listening()).map(|socket| Connection {
+            inode: socket.inode,
+            peer: socket.peer.to_string(),
+            bytes: socket.traffic.map(|traffic| traffic.sent.saturating_add(traffic.received)),
+        });
+    ProcessDetails {
+        usage,
+        argv: process.argv.clone(),
+        cwd: process.cwd.clone(),
+        io: process.io,
+        files: files.collect(),
+        connections: connections.collect(),
+        has_event_fd: process.descriptors.iter().any(|open| open.kind == Kind::EventFd),
+        has_piped_input: process.descriptor(0).is_some_and(|input| input.is_pipe() || input.is_socket()),
+        waits_for,
+    }
+}
