@@ -1,0 +1,108 @@
+//! Sorts a line into an error, a line that may go with one, or ordinary output. It allocates nothing.
+
+use super::words::{Meaning, Token, is_error_phrase, is_exhausted_phrase, words};
+
+/// As in `AKST`.
+const MAX_ZONE_BYTES: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum LineKind {
+    Error,
+    /// It says nothing by itself: a stack frame, a blank line, a date, `Sleeping 5s`.
+    Companion,
+    Ordinary,
+}
+
+/// The meanings that occur in a line.
+#[derive(Default)]
+struct Meanings(u32);
+
+impl Meanings {
+    fn add(&mut self, meaning: Meaning) {
+        self.0 |= 1 << meaning as u32;
+    }
+
+    fn has(&self, meaning: Meaning) -> bool {
+        self.0 & (1 << meaning as u32) != 0
+    }
+}
+
+pub(super) fn classify(line: &str) -> LineKind {
+    let mut found = Meanings::default();
+    let mut has_clock = false;
+    let mut is_only_a_date = true;
+    let mut previous = Token::default();
+    let mut rest = words(line);
+    let mut word = rest.next().unwrap_or_default();
+    let opens_with_error = ["error", "fatal"].iter().any(|known| known.eq_ignore_ascii_case(word.text));
+    for next in rest {
+        let meaning = meaning_in_context(&previous, &word, &next);
+        found.add(meaning);
+        has_clock |= word.gap == ":" && previous.is_number() && word.is_number();
+        is_only_a_date &= fits_a_date(&word);
+        previous = word;
+        word = next;
+    }
+    let mentions_error = found.has(Meaning::Error)
+        || found.has(Meaning::Retry)
+        || (found.has(Meaning::ErrorStatus) && (found.has(Meaning::Http) || found.has(Meaning::Attempt)))
+        || (found.has(Meaning::Allowance) && found.has(Meaning::Exhausted));
+    let is_healthy = found.has(Meaning::Success);
+    let is_date = has_clock && is_only_a_date;
+    let is_announcement = found.has(Meaning::Announcement)
+        || found.has(Meaning::Attempt)
+        || (found.has(Meaning::Round) && is_heading(line));
+    if (opens_with_error && line.contains(": ")) || (mentions_error && !is_healthy) {
+        LineKind::Error
+    } else if continues_an_error(line) || ((is_date || is_announcement) && !is_healthy) {
+        LineKind::Companion
+    } else {
+        LineKind::Ordinary
+    }
+}
+
+fn fits_a_date(word: &Token<'_>) -> bool {
+    let could_be_zone = word.text.len() <= MAX_ZONE_BYTES && word.text.bytes().all(|byte| byte.is_ascii_uppercase());
+    word.is_number() || word.meaning == Meaning::Date || (could_be_zone && word.meaning == Meaning::Other)
+}
+
+fn meaning_in_context(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> Meaning {
+    let meaning = match word.meaning {
+        _ if is_error_phrase(word.text, next.text) => Meaning::Error,
+        _ if is_exhausted_phrase(word.text, next.text) => Meaning::Exhausted,
+        meaning => meaning,
+    };
+    match meaning {
+        Meaning::Error | Meaning::Retry if is_negated(previous, word, next) || is_tally(previous, word, next) => {
+            Meaning::Other
+        }
+        Meaning::Success if previous.meaning == Meaning::Negation || next.text == "false" => Meaning::Other,
+        meaning => meaning,
+    }
+}
+
+/// As in `no error` or `"error": null`. A comma puts the neighbour in another clause.
+fn is_negated(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> bool {
+    (matches!(previous.meaning, Meaning::Negation | Meaning::Nothing) && word.gap == " ")
+        || (next.meaning == Meaning::Nothing && !next.gap.contains(','))
+}
+
+/// Whether an error word only labels a count, as in `12 sent, 3 timed out` or `failed=3`.
+fn is_tally(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> bool {
+    let starts_a_clause = |token: &Token<'_>| token.gap.contains([',', ';', '(', '|']);
+    let is_count = |token: &Token<'_>| token.is_number() && token.meaning != Meaning::ErrorStatus;
+    let follows_count = is_count(previous) && word.gap == " " && starts_a_clause(previous) && previous.gap != ",";
+    let is_list_label = starts_a_clause(word) || (previous.is_number() && previous.gap.contains([':', '=']));
+    let precedes_count = is_count(next) && (next.gap == "=" || (next.gap.contains(':') && is_list_label));
+    // The number after any other error word is a code or a duration.
+    follows_count || (precedes_count && word.text.eq_ignore_ascii_case("failed"))
+}
+
+fn is_heading(line: &str) -> bool {
+    ["==", "--", "##", "**"].iter().any(|rule| line.starts_with(rule))
+}
+
+/// An indented line, a blank one, a rule or a bracket.
+fn continues_an_error(line: &str) -> bool {
+    line.starts_with([' ', '\t']) || line.chars().all(|c| "-=*^~{}[]() ".contains(c))
+}
