@@ -16,9 +16,19 @@ use crate::snapshot::Provider;
 const BUFFERED_UPDATES: usize = 16;
 pub(crate) const PULSE: Duration = Duration::from_secs(2);
 
-pub(super) fn send(provider: Arc<dyn Provider>, peer: Peer) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+/// `meanwhile` runs for as long as the subscriber stays.
+pub(super) fn send(
+    provider: Arc<dyn Provider>,
+    peer: Peer,
+    meanwhile: impl Future<Output = Infallible> + Send + 'static,
+) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
     let (sender, receiver) = mpsc::channel(BUFFERED_UPDATES);
-    tokio::spawn(async move { provider.follow(sender).await });
+    tokio::spawn(async move {
+        tokio::select! {
+            () = provider.follow(sender) => {}
+            never = meanwhile => match never {},
+        }
+    });
     Sse::new(stream::unfold((receiver, 1_u64), move |(mut receiver, number)| async move {
         let mut update = tokio::select! {
             update = receiver.recv() => update?,

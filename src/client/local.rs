@@ -130,7 +130,7 @@ impl Provider for Local {
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
         let (of, name) = (OfSession::named(session), session.to_owned());
-        Box::pin(async move { self.read(wire::SESSION, &of, move |view| view.detail(&name)).await })
+        Box::pin(async move { self.read(wire::SESSION, &of, move |view| view.detail_with_processes(&name)).await })
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {

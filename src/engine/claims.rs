@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::ending::Order;
 use super::locks::holds;
 use super::records::{Claim, Holder, Run, next};
-use super::verdict::Rule;
 use super::{Engine, Topic};
 use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
+use crate::verdict::Rule;
 
 const MAX_WAITERS: usize = 10_000;
 const MAX_NESTING: usize = 1024;
@@ -227,6 +227,6 @@ impl Engine {
         let Some(Claim { holder: Holder { run: Some(run), .. }, starts_run: true, .. }) = self.dequeue(id) else {
             return;
         };
-        self.stop_run(run, Order::new(Outcome::TimedOut, Rule::WaitLimit.word(), "it waited too long for its locks"));
+        self.stop_run(run, Order::new(Outcome::TimedOut, Rule::MaxWait.word(), "it waited too long for its locks"));
     }
 }

@@ -12,17 +12,23 @@ pub(super) struct Order {
     pub why: String,
     pub measured: Option<(Millis, Span)>,
     needs_commit: bool,
+    interrupts_work: bool,
 }
 
 impl Order {
     /// A kill, which goes ahead even if the store can't record it.
     pub fn new(outcome: Outcome, rule: &'static str, why: impl Into<String>) -> Self {
-        Self { outcome, rule, why: why.into(), measured: None, needs_commit: false }
+        Self { outcome, rule, why: why.into(), measured: None, needs_commit: false, interrupts_work: false }
     }
 
     /// For a stop that only makes way for another change, and so is void if that is not committed.
     pub fn once_stored(self) -> Self {
         Self { needs_commit: true, ..self }
+    }
+
+    /// For a cap, which ends a run in the middle of its work whatever its agent said last.
+    pub fn interrupting(self) -> Self {
+        Self { interrupts_work: true, ..self }
     }
 
     pub fn measured(self, value: Millis, limit: Span) -> Self {
@@ -50,10 +56,21 @@ impl End {
 impl Engine {
     /// Starts to end a run, whoever wants it and why. It has ended only once it is seen to be gone.
     pub(super) fn stop_run(&mut self, id: RunId, order: Order) {
-        let Order { outcome, rule, why, measured, needs_commit } = order;
-        let (now, wanted) = (self.now.awake, outcome == Outcome::Terminated);
-        let stop =
-            Stop { at: now, outcome, rule: rule.to_owned(), why: why.clone(), wanted, survivors: None, then: None };
+        let Order { outcome, rule, why, measured, needs_commit, interrupts_work } = order;
+        let Some(facts) = self.facts_of(id) else { return };
+        let now = self.now.awake;
+        let saved_tree = facts.signs.tree.filter(|_| outcome == Outcome::TimedOut);
+        let stop = Stop {
+            at: now,
+            outcome,
+            rule: rule.to_owned(),
+            why: why.clone(),
+            wanted: outcome == Outcome::Terminated,
+            survivors: None,
+            then: None,
+            interrupts_work: interrupts_work || facts.has_work_pending(),
+            processes: saved_tree.map(|tree| tree.processes.clone()).unwrap_or_default(),
+        };
         let has_process = self.has_process(id);
         if has_process && !needs_commit {
             self.out.kills.push((id, stop.clone()));
@@ -95,7 +112,10 @@ impl Engine {
     ) {
         let Some(run) = self.state.runs.touch(id).filter(|run| run.phase != Phase::Queued) else { return };
         if let Some(evidence) = evidence {
-            run.evidence = evidence;
+            run.take_evidence(evidence);
+        }
+        if let Some(at) = at.filter(|_| run.probed_at.is_none()) {
+            run.note_silence_until(at);
         }
         let (outcome, why) = outcome_of(run, exit, stopped);
         // A stop that left no record may have been an operator's.
@@ -120,15 +140,19 @@ impl Engine {
             outcome: end.outcome,
             exit_code: past.exit_code,
             ended_at: past.ended_at,
-            warning: None,
+            warning: past.warning.clone(),
         };
         let message = match &end.why {
             Some(why) => format!("{id} {}: {why}", end.outcome),
             None => format!("{id} {}", last.summary()),
         };
+        let message = past.warning.iter().fold(message, |message, warning| format!("{message}; warning: {warning}"));
         let error = end.why.unwrap_or_else(|| last.summary());
         if let Some(session) = self.state.sessions.edit(run.session) {
             (session.run, session.last_run, session.active_at) = (None, Some(last), self.now.wall);
+            if let Some(duration) = past.duration_ms.filter(|_| end.outcome == Outcome::Succeeded) {
+                session.history.add(duration, run.longest_silence);
+            }
         }
         let event = entry(EventKind::RunEnded, message).cause(end.outcome.as_str());
         self.record(event.run(id).session(run.session).reminder(run.origin.reminder));
@@ -164,8 +188,8 @@ impl Engine {
             why: end.why.clone(),
             agent: run.evidence.agent.clone(),
             next: None,
-            warning: None,
-            processes: Vec::new(),
+            warning: Some(run.evidence.warnings.join("; ")).filter(|warning| !warning.is_empty()),
+            processes: run.stop.as_ref().map(|stop| stop.processes.clone()).unwrap_or_default(),
         }
     }
 }
@@ -176,7 +200,8 @@ fn outcome_of(run: &Run, exit: &Exit, stopped: bool) -> (Outcome, Option<String>
     let by_report = |ok| if ok { Outcome::Succeeded } else { Outcome::Failed };
     if stopped {
         // A result that it gave only in answer to our TERM is not its own.
-        let own = reported.filter(|reported| run.stop.as_ref().is_none_or(|stop| reported.at <= stop.at));
+        let is_own = |at, stop: &Stop| at <= stop.at && (run.evidence.said_done || !stop.interrupts_work);
+        let own = reported.filter(|reported| run.stop.as_ref().is_none_or(|stop| is_own(reported.at, stop)));
         return match (&run.stop, own) {
             (Some(stop), Some(reported)) => (by_report(reported.ok), Some(stop.why.clone())),
             (Some(stop), None) => (stop.outcome, Some(stop.why.clone())),

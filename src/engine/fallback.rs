@@ -36,7 +36,7 @@ impl Engine {
         }
         let goes_ahead = |effect: &Effect| match effect {
             Effect::Stop { run, .. } => killed.contains(run) && self.has_process(*run),
-            Effect::Probe(run) => self.has_process(*run),
+            Effect::Probe(run) | Effect::Sample(run, _) => self.has_process(*run),
             Effect::StopProcess { .. } => true,
             Effect::Start(_) | Effect::Adopt(..) | Effect::Release(_) | Effect::Watch(_) | Effect::Unwatch(_) => false,
         };

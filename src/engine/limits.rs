@@ -1,11 +1,10 @@
 //! Which limits a run gets, and how an operator changes them.
 
+use super::Engine;
 use super::journal::entry;
 use super::records::{Lease, Reminder, Session};
-use super::{Engine, verdict};
-use crate::model::{
-    Awake, Done, EventKind, Limits, LimitsPatch, Millis, Phase, ReminderId, Result, RunId, SessionId, Span,
-};
+use super::watchdog::{breach_of, expected_end};
+use crate::model::{Done, EventKind, Limits, LimitsPatch, Millis, Phase, ReminderId, Result, RunId, SessionId, Span};
 
 impl Engine {
     /// What is `given` wins over the reminder's limits, then the session's, then the defaults.
@@ -21,7 +20,11 @@ impl Engine {
         if let Some(lender) = self.lender_to(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none())) {
             limits = limits.over(&lender.limits);
         }
-        limits.over(&self.defaults).resolve(reminder.is_some())
+        let mut limits = limits.over(&self.defaults).resolve(reminder.is_some());
+        if let Some(session) = self.state.sessions.get(session) {
+            session.history.loosen(&mut limits);
+        }
+        limits
     }
 
     /// The reminder whose command the session runs as its own.
@@ -44,8 +47,10 @@ impl Engine {
             })
             .collect();
         let wanted = leases.iter().map(|lease| (lease, self.is_wanted(&lease.lock)));
-        let earliest = verdict::limits_of(&run, wanted).iter().map(|limit| limit.ends_at).min();
-        let left = earliest.filter(|at| *at != Awake::NEVER)?.since(self.now.awake);
+        let is_over_cap = breach_of(&run).is_some();
+        let ends_at =
+            if is_over_cap { self.now.awake } else { expected_end(&run.facts(wanted).limits(), run.judged_at)? };
+        let left = ends_at.since(self.now.awake);
         self.ends_in(id, self.now.awake).is_none_or(|before| left < before).then_some((id, left))
     }
 

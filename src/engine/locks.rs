@@ -2,9 +2,9 @@
 
 use super::journal::entry;
 use super::records::{Claim, Holder, Lease, next};
-use super::verdict::Rule;
 use super::{Effect, Engine, Topic};
 use crate::model::{Awake, Error, EventKind, Name, ProcessId, Result, RowKind, RunId, Span, Token};
+use crate::verdict::Rule;
 
 /// Whether the lease is the asker's own, its run's, or one that an ancestor holds for it.
 pub(super) fn holds(asker: &Holder, within: &[Token], token: Token, lease: &Lease) -> bool {

@@ -13,6 +13,7 @@ mod ending;
 mod fallback;
 mod firing;
 mod guard;
+mod history;
 mod inbox;
 mod index;
 mod journal;
@@ -31,7 +32,6 @@ mod sessions;
 mod slots;
 mod table;
 mod tally;
-mod verdict;
 mod watchdog;
 
 #[cfg(test)]
@@ -113,6 +113,8 @@ impl Engine {
         match report {
             Report::Started { run, process, at } => self.run_started(run, process, at),
             Report::Evidence { run, evidence } => self.weigh(run, evidence),
+            Report::Tree { run, tree } => self.apply_tree(run, tree),
+            Report::Usage(usages) => self.apply_usage(usages),
             Report::NoAnswer { run } => self.judge_unanswered(run),
             Report::Unkillable { run, pids } => self.kill_failed(run, pids),
             Report::Gone { run, exit, stopped, at, evidence } => self.run_gone(run, &exit, stopped, at, evidence),

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::Engine;
 use super::records::{Claim, Counters, Lease, Reminder, Run, Session, Stop, Watcher};
 use crate::model::{
-    Change, ClaimId, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId, RunId, SessionId,
-    Span, Token, WatcherId,
+    Change, ClaimId, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId, RunId, SampleContext,
+    SessionId, Span, Token, WatcherId,
 };
 
 #[derive(Debug, Default)]
@@ -55,6 +55,8 @@ pub(crate) enum Effect {
     Adopt(RunId, Option<Start>),
     /// Ask for fresh evidence.
     Probe(RunId),
+    /// Ask for a sample of its process tree.
+    Sample(RunId, SampleContext),
     Stop {
         run: RunId,
         grace: Span,

@@ -4,11 +4,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::history::History;
 use super::table::Table;
 use crate::model::{
     Awake, BootId, ClaimId, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis, Name, Outcome, Overlap, Phase,
-    ProcessId, ReminderId, RunId, Schedule, SessionId, Slot, Span, StuckReason, Timestamp, Token, WatcherId, WhenCold,
+    ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule, SessionId, Slot, Span, StuckCause, StuckReason,
+    Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
 };
+use crate::verdict::{Facts, HeldLock, Signs, Spend};
 
 /// All that survives a restart.
 #[derive(Debug, Clone, Default)]
@@ -79,6 +82,8 @@ pub(crate) struct Session {
     pub cursor: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub watcher: Option<WatcherId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: History,
 }
 
 impl Session {
@@ -165,14 +170,26 @@ pub(crate) struct Run {
     pub started_at: Timestamp,
     /// The end of a retry's back-off.
     pub not_before: Option<Awake>,
+    /// The usage limit's reset that a retry waits for. It outlasts a restart of the machine.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reset_at: Option<Timestamp>,
     /// The command's process, or the program that hosts a registered run.
     pub process: Option<ProcessId>,
     pub evidence: Evidence,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tree: TreeEvidence,
+    #[serde(skip)]
+    pub usage: Option<ResourceUsage>,
+    /// Its longest time without progress so far.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub longest_silence: Millis,
     pub lock_waits: LockWaits,
     /// Added to every deadline that would end it.
     pub extension: Millis,
     pub spared_until: Awake,
     pub reason: Option<StuckReason>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<StuckCause>,
     pub stop: Option<Stop>,
     /// Flags that were due by this moment have been raised.
     pub judged_at: Awake,
@@ -181,6 +198,9 @@ pub(crate) struct Run {
     pub former_names: Vec<Name>,
     #[serde(skip)]
     pub probed_at: Option<Awake>,
+    /// A probe is answered only once the tree has been sampled at this moment or later.
+    #[serde(skip)]
+    pub sample_asked_at: Awake,
     /// Since when this engine has been there to hear a registered run.
     #[serde(skip)]
     pub adopted_at: Option<Awake>,
@@ -189,6 +209,52 @@ pub(crate) struct Run {
 impl Run {
     pub(super) fn is_registered(&self) -> bool {
         self.origin.launch.is_none()
+    }
+
+    pub(super) fn signs(&self) -> Signs<'_> {
+        let tree = (!self.is_registered()).then_some(&self.tree);
+        Signs { evidence: &self.evidence, tree, resumed_at: self.lock_waits.edge }
+    }
+
+    /// `leases` are the run's own, each with whether someone waits for it.
+    pub(super) fn facts<'a>(&self, leases: impl Iterator<Item = (&'a Lease, bool)>) -> Facts<'_> {
+        let held = |(lease, is_wanted): (&Lease, bool)| HeldLock {
+            granted: lease.granted,
+            max_hold: lease.max_hold,
+            may_end_holder: is_wanted && lease.max_hold_is_set,
+        };
+        Facts {
+            signs: self.signs(),
+            limits: &self.limits,
+            at: self.judged_at,
+            started_at: self.since + self.lock_waits.total,
+            waits_for_lock_since: (self.lock_waits.open > 0).then_some(self.lock_waits.edge),
+            locks: leases.map(held).collect(),
+            extension: self.extension,
+            spared_until: self.spared_until,
+            heard_since: self.adopted_at,
+        }
+    }
+
+    /// What it and the attempts before it have spent.
+    pub(super) fn spend(&self) -> Spend {
+        self.origin.spent.plus(self.evidence.agent.as_ref())
+    }
+
+    /// A keeper tells of progress at once, so what comes unasked also shows how long the silence before it was.
+    pub(super) fn take_evidence(&mut self, evidence: Evidence) {
+        if self.probed_at.is_none() {
+            self.note_silence_until(evidence.progress_at);
+        }
+        self.evidence = evidence;
+    }
+
+    /// Notes that it made no progress until `at`. A wait for a person or a lock is no silence.
+    pub(super) fn note_silence_until(&mut self, at: Awake) {
+        if self.evidence.waiting.is_none() && self.lock_waits.open == 0 {
+            let silence = at.since(self.signs().quiet_since().max(self.since));
+            self.longest_silence = self.longest_silence.max(silence);
+        }
     }
 
     /// When a wait for its locks that begins at `from` runs out.
@@ -222,6 +288,9 @@ pub(crate) struct Origin {
     pub retry: u32,
     /// How many of those in a row went silent, and after which line.
     pub stalls: Option<(u32, Option<String>)>,
+    /// What those attempts spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Spend,
 }
 
 /// Time that a run spends waiting for locks after it has started.
@@ -248,7 +317,7 @@ impl LockWaits {
 }
 
 /// The decision to end a run. The first one stands.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stop {
     pub at: Awake,
     pub outcome: Outcome,
@@ -258,6 +327,12 @@ pub(crate) struct Stop {
     pub wanted: bool,
     pub survivors: Option<Vec<u32>>,
     pub then: Option<Again>,
+    /// It cuts work short, so no result of an agent makes the run a success.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interrupts_work: bool,
+    /// The run's processes, if a limit ended it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub processes: Vec<ProcessRow>,
 }
 
 /// What an operator's retry runs.

@@ -5,7 +5,9 @@ use super::fallback::Unstored;
 use super::index::Index;
 use super::records::{LockWaits, Saved};
 use super::{ENGINE, Effect, Engine, Output};
-use crate::model::{Awake, BootId, Evidence, LimitsPatch, Now, Phase, ProcessId, Report, RunId, StuckReason};
+use crate::model::{
+    Awake, BootId, Evidence, LimitsPatch, Millis, Now, Phase, ProcessId, Report, RunId, StuckReason, TreeEvidence,
+};
 
 impl Engine {
     /// An engine that adopts the runs in `saved`. Its first output asks after each of them.
@@ -77,11 +79,13 @@ impl Engine {
         if std::mem::replace(&mut self.state.counters.boot, boot) == self.state.counters.boot {
             return false;
         }
-        let (state, now) = (&mut self.state, self.now.awake);
+        let state = &mut self.state;
+        let Now { awake: now, wall } = self.now;
         for id in state.runs.ids() {
             let Some(run) = state.runs.edit(id) else { continue };
             (run.since, run.judged_at, run.spared_until, run.lock_waits) = (now, now, now, LockWaits::default());
-            run.not_before = run.not_before.map(|_| now);
+            run.not_before = run.not_before.map(|_| now + run.reset_at.map_or(Millis(0), |at| at.since(wall)));
+            run.tree = TreeEvidence::default();
             if let Some(stop) = &mut run.stop {
                 stop.at = now;
             }
@@ -140,6 +144,10 @@ impl Engine {
         let now = self.now.awake;
         let Some(run) = self.state.runs.touch(id).filter(|run| run.phase != Phase::Queued) else { return };
         if !run.is_registered() {
+            // Release 0.1.0 stored no samples. Its verdict stands until there is one.
+            if run.reason.is_some() && run.tree == TreeEvidence::default() {
+                run.tree.as_of = run.judged_at;
+            }
             return self.pursue(id);
         }
         // Its beats are not stored, and it could reach nobody while no engine ran.

@@ -96,6 +96,7 @@ impl Engine {
         let Some(run) = run.filter(|run| run.phase == Phase::Active) else {
             return Ok(self.registered(id)?.stop.is_some());
         };
+        run.note_silence_until(now);
         let evidence = &mut run.evidence;
         (evidence.as_of, evidence.alive_at, evidence.progress_at) = (now, now, now);
         let waiting_since = evidence.waiting.take().map(|waiting| waiting.since);

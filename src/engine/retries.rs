@@ -3,8 +3,9 @@
 use super::Engine;
 use super::journal::entry;
 use super::records::{Origin, Run};
-use super::verdict::Rule;
+use super::runs::BackOff;
 use crate::model::{EventKind, Millis, Outcome, RunId};
+use crate::verdict::Rule;
 
 const FIRST_BACK_OFF: Millis = Millis::secs(1);
 const LONGEST_BACK_OFF: Millis = Millis::secs(600);
@@ -19,18 +20,32 @@ impl Engine {
         if !failed || wanted_over || run.is_registered() || run.origin.retry >= run.limits.retries || self.looking {
             return None;
         }
-        let went_silent = run.stop.as_ref().is_some_and(|stop| stop.rule == Rule::Silent.word());
+        let went_silent = run.stop.as_ref().is_some_and(|stop| stop.rule == Rule::Stall.word());
         let line = &run.evidence.last_line;
         let before = run.origin.stalls.as_ref().filter(|(_, earlier)| earlier == line).map_or(0, |(times, _)| *times);
-        if went_silent && before + 1 >= MAX_SAME_STALLS {
-            let message =
-                format!("{id} is not retried: {MAX_SAME_STALLS} attempts in a row went silent at the same step");
+        let usage_limit = run.evidence.timed_wait.as_ref().filter(|wait| wait.is_usage_limit);
+        let reset_at = usage_limit.map(|wait| wait.until_wall).filter(|at| *at > self.now.wall);
+        let until_reset = reset_at.map_or(Millis(0), |at| at.since(self.now.wall));
+        let obstacle = if went_silent && before + 1 >= MAX_SAME_STALLS {
+            Some(format!("{MAX_SAME_STALLS} attempts in a row went silent at the same step"))
+        } else if run.limits.max_wait.finite().is_some_and(|max_wait| until_reset > max_wait) {
+            Some(format!("its usage limit resets in {until_reset}, max-wait {}", run.limits.max_wait))
+        } else {
+            run.spend().breach(&run.limits).map(|breach| format!("its attempts have {}", breach.why))
+        };
+        if let Some(obstacle) = obstacle {
+            let message = format!("{id} is not retried: {obstacle}");
             self.record(entry(EventKind::RetriesStopped, message).run(id).session(run.session));
             return None;
         }
         let stalls = went_silent.then(|| (before + 1, line.clone()));
         let back_off = Millis(FIRST_BACK_OFF.0 << run.origin.retry.min(16)).min(LONGEST_BACK_OFF);
-        let origin = Origin { retry: run.origin.retry + 1, stalls, ..run.origin.clone() };
-        Some(self.begin_run(run.session, origin, run.limits.clone(), Some(back_off)))
+        let origin = Origin { retry: run.origin.retry + 1, stalls, spent: run.spend(), ..run.origin.clone() };
+        Some(self.begin_run(
+            run.session,
+            origin,
+            run.limits.clone(),
+            Some(BackOff { length: back_off.max(until_reset), reset_at }),
+        ))
     }
 }

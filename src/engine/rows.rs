@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::history::History;
 use super::records::{Again, Run, Session};
-use super::{Engine, Write, verdict};
+use super::watchdog::expected_end;
+use super::{Engine, Write};
 use crate::model::{
     Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, PastRun, Phase, ReminderId,
-    ReminderRow, Result, RunId, RunRow, RunStatus, SessionId, SessionRow, SessionState, Snapshot, StuckReason, Token,
-    WatcherRow, WatcherState,
+    ReminderRow, Result, RunId, RunRow, RunStatus, SessionId, SessionRow, SessionState, Snapshot, Span, TimedWait,
+    Token, WatcherRow, WatcherState,
 };
+use crate::verdict::{self, Limit, Rule};
 
 /// A slot that has not been handled after this long shows as overdue.
 const OVERDUE_AFTER: Millis = Millis::secs(2);
@@ -55,7 +58,7 @@ impl Engine {
 
     fn run_row(&self, id: RunId, run: &Run, now: Awake) -> RunRow {
         let (evidence, limits) = (&run.evidence, self.limits_of(id));
-        let flagged = verdict::flagged(&limits, run.judged_at).filter(|limit| limit.rule.reason() == run.reason);
+        let flagged = verdict::flagged(&limits, run.judged_at).filter(|limit| limit.reason() == run.reason);
         let has_begun = matches!(run.phase, Phase::Active | Phase::Stopping) && evidence.as_of >= run.since;
         RunRow {
             id: id.to_string(),
@@ -64,26 +67,29 @@ impl Engine {
             registered: run.is_registered(),
             reminder: run.origin.reminder.and_then(|id| Some(self.state.reminders.get(id)?.name.to_string())),
             age_ms: Some(now.since(run.since)),
-            quiet_ms: has_begun.then(|| now.since(evidence.alive_at)),
+            quiet_ms: has_begun.then(|| now.since(evidence.alive_at.max(run.tree.progress_at))),
             value_ms: flagged.map(|limit| limit.value(now)),
-            limit_ms: flagged.and_then(|limit| limit.allowed.finite()),
+            limit_ms: flagged.and_then(|limit| limit.allowed.finite()).filter(|limit| limit.0 > 0),
+            cause: run.cause,
+            detail: flagged.and_then(|limit| limit.detail.clone()),
+            left_running: flagged
+                .filter(|_| run.phase == Phase::Active)
+                .and_then(|limit| left_running(limit, &run.limits)),
+            waiting_until: timed_wait(run).map(|wait| wait.until_wall).or(run.reset_at),
+            memory_bytes: run.usage.map(|usage| usage.memory.0),
+            cpu_percent: run.usage.map(|usage| usage.cpu_percent),
             ends_in_ms: self.ends_in(id, now),
             waiting_for: self.waiting_for(id),
             needs_person: evidence.waiting.is_some(),
             note: evidence.waiting.as_ref().map_or(&evidence.note, |waiting| &waiting.note).clone(),
             last_line: evidence.last_line.clone(),
             agent: evidence.agent.clone(),
-            ..RunRow::default()
         }
     }
 
     pub(super) fn ends_in(&self, id: RunId, now: Awake) -> Option<Millis> {
         let run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active && !self.looking)?;
-        // A looping run keeps putting off its silence, so that is not what will end it.
-        let applies =
-            |limit: &verdict::Limit| limit.rule != verdict::Rule::Silent || run.reason != Some(StuckReason::Looping);
-        let earliest = self.limits_of(id).into_iter().filter(applies).map(|limit| limit.ends_at).min();
-        earliest.filter(|at| *at != Awake::NEVER).map(|at| at.since(now))
+        expected_end(&self.limits_of(id), run.judged_at).map(|at| at.since(now))
     }
 
     pub(super) fn waiting_for(&self, id: RunId) -> Option<String> {
@@ -91,6 +97,10 @@ impl Engine {
         let claim = self.index.claims_of.of(&id).first().and_then(|claim| self.state.claims.get(*claim));
         if run.evidence.waiting.is_some() {
             Some("a person".to_owned())
+        } else if let Some(wait) = timed_wait(run) {
+            Some(wait.what.clone())
+        } else if run.reset_at.is_some() {
+            Some(format!("the usage limit's reset, for retry {} of {}", run.origin.retry, run.limits.retries))
         } else if run.not_before.is_some() {
             Some(format!("retry {} of {}", run.origin.retry, run.limits.retries))
         } else {
@@ -201,6 +211,10 @@ impl Engine {
         })
     }
 
+    pub fn history(&self, id: SessionId) -> Result<&History> {
+        Ok(&self.session(id)?.history)
+    }
+
     /// The session's run in flight, else its last.
     pub fn latest_run(&self, id: SessionId) -> Option<RunId> {
         let session = self.state.sessions.get(id)?;
@@ -220,4 +234,22 @@ impl Engine {
         let launch = reminder.and_then(|id| self.state.reminders.get(id)?.launch).or(session.launch);
         Ok((self.limits_for(id, reminder, &LimitsPatch::default()), launch))
     }
+}
+
+/// The wait with a known end that the run is in.
+fn timed_wait(run: &Run) -> Option<&TimedWait> {
+    run.evidence.timed_wait.as_ref().filter(|wait| wait.until > run.judged_at && run.stop.is_none())
+}
+
+/// What would end a run that `flagged` itself will not end.
+fn left_running(flagged: &Limit, limits: &Limits) -> Option<String> {
+    let is_left = flagged.spares_the_run() || flagged.ends_at == Awake::NEVER;
+    if !is_left || flagged.rule == Rule::LockOverdue {
+        return None;
+    }
+    Some(match limits.max_stuck {
+        Some(max_stuck) => format!("left running until --max-stuck {max_stuck}"),
+        None if limits.timeout != Span::NEVER => format!("left running until --timeout {}", limits.timeout),
+        None => "left running; --max-stuck or --timeout would end it".to_owned(),
+    })
 }

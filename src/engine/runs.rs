@@ -3,7 +3,17 @@
 use super::journal::entry;
 use super::records::{LockWaits, Origin, Run, next};
 use super::{Effect, Engine, Start, Topic};
-use crate::model::{Awake, EventKind, Evidence, Limits, Millis, Phase, ProcessId, RunId, SessionId};
+use crate::model::{
+    Awake, EventKind, Evidence, Limits, Millis, Phase, ProcessId, RunId, SessionId, Timestamp, TreeEvidence,
+};
+
+/// The wait before a retry.
+#[derive(Clone, Copy)]
+pub(super) struct BackOff {
+    pub length: Millis,
+    /// Set if it lasts until a usage limit's reset.
+    pub reset_at: Option<Timestamp>,
+}
 
 impl Engine {
     /// Gives a session that has no run a new one. It starts as soon as it has its locks.
@@ -12,7 +22,7 @@ impl Engine {
         session: SessionId,
         origin: Origin,
         limits: Limits,
-        back_off: Option<Millis>,
+        back_off: Option<BackOff>,
     ) -> RunId {
         let (id, now) = (RunId(next(&mut self.state.counters.run)), self.now);
         if origin.catch_up {
@@ -25,17 +35,23 @@ impl Engine {
             phase: Phase::Queued,
             since: now.awake,
             started_at: now.wall,
-            not_before: back_off.map(|wait| now.awake + wait),
+            not_before: back_off.map(|wait| now.awake + wait.length),
+            reset_at: back_off.and_then(|wait| wait.reset_at),
             process: None,
             evidence: Evidence::default(),
+            tree: TreeEvidence::default(),
+            usage: None,
+            longest_silence: Millis(0),
             lock_waits: LockWaits::default(),
             extension: Millis(0),
             spared_until: Awake(0),
             reason: None,
+            cause: None,
             stop: None,
             judged_at: Awake(0),
             former_names: Vec::new(),
             probed_at: None,
+            sample_asked_at: Awake(0),
             adopted_at: None,
         };
         self.state.runs.insert(id, run);
@@ -55,6 +71,7 @@ impl Engine {
     pub(super) fn leave_back_off(&mut self, id: RunId) {
         let Some(run) = self.state.runs.edit(id) else { return };
         run.not_before = None;
+        run.reset_at = None;
         if run.limits.locks.is_empty() {
             self.launch_run(id);
         } else {

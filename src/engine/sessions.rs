@@ -1,6 +1,7 @@
 //! Sessions: finding, creating, running, archiving, renaming and deleting them.
 
 use super::ending::Order;
+use super::history::History;
 use super::journal::entry;
 use super::records::{Origin, Run, Session, next};
 use super::{Engine, Write};
@@ -61,6 +62,7 @@ impl Engine {
             sent: 0,
             cursor: 0,
             watcher: None,
+            history: History::default(),
         };
         self.state.sessions.insert(id, session);
         self.index.sessions.insert(name, id);

@@ -301,6 +301,7 @@ impl Driver {
                 self.runner.adopt(run, job);
             }
             Effect::Probe(run) => self.runner.probe(run),
+            Effect::Sample(run, context) => self.runner.sample(run, context),
             Effect::Stop { run, grace } => self.runner.stop(run, grace),
             Effect::Release(run) => self.runner.release(run),
             Effect::Watch(process) => self.runner.watch(process),

@@ -5,6 +5,7 @@ mod beats;
 mod driver;
 mod handle;
 mod maintenance;
+mod processes;
 mod provider;
 mod requests;
 mod starts;

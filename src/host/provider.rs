@@ -16,6 +16,7 @@ impl Provider for Handle {
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
+            self.refresh_usage().await;
             self.read(|view| Ok(view.snapshot())).await.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error))
         })
     }
@@ -48,8 +49,7 @@ impl Provider for Handle {
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        let session = session.to_owned();
-        Box::pin(self.read(move |view| view.detail(&session)))
+        Box::pin(self.detail_with_processes(session.to_owned()))
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {

@@ -37,10 +37,8 @@ impl Handle {
         os::can_keep_runs().map_err(|cause| Error::refused(cause.to_string()))?;
         launch.check()?;
         let env_file = limits.env_file.clone().filter(|path| !path.is_empty());
-        let check = move || {
-            runner::check(&launch, env_file.as_deref())
-                .map(|()| Vec::from_iter(agent::silence_warning(&launch.command)))
-        };
+        let warning = limits.max_cost.and_then(|_| agent::cost_warning(&launch.command));
+        let check = move || runner::check(&launch, env_file.as_deref()).map(|()| Vec::from_iter(warning));
         tokio::task::spawn_blocking(check).await.map_err(Error::doing("can't check the command"))?
     }
 

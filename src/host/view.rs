@@ -100,6 +100,7 @@ impl View<'_> {
         let (limits, launch) = self.engine.settings(session)?;
         let launch = launch.map(|id| self.stored(|store| store.launch(id))).transpose()?.flatten();
         let (command, cwd) = launch.map(|launch| (launch.command, launch.cwd)).unzip();
+        let history = self.engine.history(session)?;
         Ok(Detail {
             command,
             cwd,
@@ -110,8 +111,22 @@ impl View<'_> {
                 .latest_run(session)
                 .map(|run| runner::tail(self.home, run, OUTPUT_LINES))
                 .unwrap_or_default(),
-            ..Detail::default()
+            processes: Vec::new(),
+            usual_duration_ms: history.usual_duration(),
+            longest_silence_ms: history.longest_silence(),
         })
+    }
+
+    /// The session's run, if it has processes. Reading those blocks, so it is left to the caller.
+    pub fn run_with_processes(&self, name: &str) -> Option<RunId> {
+        let latest = self.engine.latest_run(self.engine.find_session(name).ok()?);
+        latest.filter(|run| self.engine.has_process(*run))
+    }
+
+    /// `detail` with the processes. It blocks.
+    pub fn detail_with_processes(&self, name: &str) -> Result<Detail> {
+        let processes = self.run_with_processes(name).map(|run| runner::processes(self.home, run));
+        Ok(Detail { processes: processes.unwrap_or_default(), ..self.detail(name)? })
     }
 
     pub fn log(&self, name: &str, from: Option<&LogCursor>) -> Result<LogChunk> {

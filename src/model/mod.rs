@@ -22,6 +22,7 @@ mod spec;
 mod states;
 pub(crate) mod text;
 mod time;
+mod tree;
 mod update;
 mod zone;
 
@@ -55,6 +56,7 @@ pub(crate) use states::{Leftovers, Overlap, ProcessState, WhenCold};
 pub use states::{LockState, Outcome, Phase, SessionState, SlotResult, StuckCause, StuckReason, WatcherState};
 pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};
+pub(crate) use tree::{Activity, ResourceUsage, SampleContext, TreeEvidence};
 pub(crate) use update::{Change, RowKind, Update};
 pub(crate) use zone::Zone;
 

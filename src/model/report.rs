@@ -1,6 +1,6 @@
 //! What the world tells the engine about the processes that it follows.
 
-use super::{Awake, Evidence, Exit, ProcessId, RunId};
+use super::{Awake, Evidence, Exit, ProcessId, ResourceUsage, RunId, TreeEvidence};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Report {
@@ -8,6 +8,10 @@ pub(crate) enum Report {
     Started { run: RunId, process: ProcessId, at: Awake },
     /// Sent when something changes, and in answer to every probe.
     Evidence { run: RunId, evidence: Evidence },
+    /// Answers a request for a sample of the run's processes.
+    Tree { run: RunId, tree: TreeEvidence },
+    /// What runs use, for their rows.
+    Usage(Vec<(RunId, ResourceUsage)>),
     /// A probe got no answer, so nothing new is known of the run.
     NoAnswer { run: RunId },
     /// These were sent KILL and are still there. `Gone` follows if they ever go.

@@ -6,6 +6,7 @@ mod launch;
 mod link;
 mod logs;
 mod peek;
+mod sampling;
 mod spawn;
 mod standby;
 mod survey;
@@ -20,13 +21,15 @@ use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};
 pub(crate) use peek::peek;
+use sampling::Sampling;
+pub(crate) use sampling::processes;
 use standby::Standby;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use watches::Watches;
 
 use crate::home::Home;
 use crate::keeper::Folder;
-use crate::model::{ProcessId, Report, RunId, Span};
+use crate::model::{ProcessId, Report, RunId, SampleContext, Span};
 use crate::os;
 
 /// Its methods never block, and need a runtime. What comes of them arrives as [`Report`]s.
@@ -35,6 +38,7 @@ pub(crate) struct Runner {
     home: Home,
     reports: UnboundedSender<Report>,
     followers: HashMap<RunId, UnboundedSender<Command>>,
+    sampling: Sampling,
     standby: Standby,
     watches: Watches,
 }
@@ -43,6 +47,7 @@ impl Runner {
     pub fn new(home: Home, reports: UnboundedSender<Report>) -> Self {
         os::raise_descriptor_limit();
         Self {
+            sampling: Sampling::new(home.clone(), reports.clone()),
             home,
             watches: Watches::new(reports.clone()),
             reports,
@@ -83,6 +88,16 @@ impl Runner {
         self.send(run, Command::Probe { asked: os::awake() });
     }
 
+    /// Answered by `Tree` as of now or later.
+    pub fn sample(&mut self, run: RunId, context: SampleContext) {
+        self.sampling.sample(run, context);
+    }
+
+    /// Reports `Usage`, unless that was done a moment ago. The task ends once the report is sent.
+    pub fn measure(&self, runs: impl FnOnce() -> Vec<RunId>) -> Option<tokio::task::JoinHandle<()>> {
+        self.sampling.measure(runs)
+    }
+
     /// TERM, the grace, then KILL. `Gone` follows once that is seen, and `Unkillable` before it if it takes long.
     pub fn stop(&mut self, run: RunId, grace: Span) {
         self.send(run, Command::Stop { grace });
@@ -99,6 +114,7 @@ impl Runner {
     /// The run's end is committed, so only its log is still needed.
     pub fn release(&mut self, run: RunId) {
         self.followers.remove(&run);
+        self.sampling.forget(run);
         let folder = Folder(self.home.run(run));
         tokio::task::spawn_blocking(move || folder.release());
     }

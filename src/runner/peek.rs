@@ -13,7 +13,9 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
     let folder = Folder(home.run(run));
-    ask(&folder, run).unwrap_or_else(|_| {
+    // The tree comes first, so that the keeper's evidence is not judged without it.
+    let mut reports = Vec::from(super::sampling::look_once(home, run));
+    reports.extend(ask(&folder, run).unwrap_or_else(|_| {
         let is_dead = |process| os::liveness(process) == Liveness::Dead;
         let record = folder.record().ok().flatten();
         let vanished = record.as_ref().is_some_and(|record| {
@@ -21,7 +23,8 @@ pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
         });
         let lost = || vanished.then(|| Ending::unseen(Exit::Lost("its keeper is gone".to_owned())));
         vec![folder.ending().ok().flatten().or_else(lost).map_or(Report::NoAnswer { run }, |ending| ending.report(run))]
-    })
+    }));
+    reports
 }
 
 fn ask(folder: &Folder, run: RunId) -> io::Result<Vec<Report>> {

@@ -32,3 +32,4 @@ mod stale_locks;
 mod storage;
 mod support;
 mod unkillable;
+mod verdicts;

@@ -32,7 +32,8 @@ pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Result<i
 /// A subscriber that falls behind gets a new snapshot. Ages are as of the moment that they arrive.
 #[utoipa::path(get, path = wire::UPDATES, params(OnSource), responses((status = OK, body = Update, content_type = "text/event-stream")))]
 pub(super) async fn updates(api: State, peer: Peer, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
-    Ok(stream::send(chosen(&api, &on)?, peer))
+    let host = api.host.clone();
+    Ok(stream::send(chosen(&api, &on)?, peer, async move { host.keep_usage_fresh().await }))
 }
 
 /// The engine's events, oldest first.

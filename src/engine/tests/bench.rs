@@ -7,8 +7,9 @@ use super::disk::Disk;
 use super::subscriber::Subscriber;
 use crate::engine::{Acted, Claimed, ENGINE, Effect, Engine, Write};
 use crate::model::{
-    Action, Awake, BootId, Event, EventKind, Evidence, Exit, Launch, LimitsPatch, LockRequest, LockRow, Millis, Now,
-    Outcome, ProcessId, ReminderRow, ReminderSpec, Report, Result, RunId, Schedule, SessionRow, SessionSpec, Span,
+    Action, Activity, Awake, BootId, Event, EventKind, Evidence, Exit, Launch, LimitsPatch, LockRequest, LockRow,
+    Millis, Now, Outcome, ProcessId, ReminderRow, ReminderSpec, Report, Result, RunId, SampleContext, Schedule,
+    SessionRow, SessionSpec, Span, TreeEvidence,
 };
 
 /// More than this many turns in one stretch of time is a livelock.
@@ -99,7 +100,30 @@ pub struct Keeper {
     pub survives_stops: bool,
     pub is_frozen: bool,
     pub was_stopped: bool,
+    pub tree: TreeEvidence,
+    pub writes_files: bool,
+    pub computes: bool,
+    pub is_unreadable: bool,
     ending: Option<Report>,
+}
+
+impl Keeper {
+    fn sample(&mut self, now: Awake, context: SampleContext) -> TreeEvidence {
+        if self.is_unreadable {
+            return TreeEvidence::unreadable(now);
+        }
+        let tree = &mut self.tree;
+        tree.as_of = now;
+        if tree.observed_since.is_none_or(|since| since < context.progress_at) {
+            tree.observed_since = Some(now);
+        } else if self.computes {
+            tree.activity = Some(Activity { at: now, what: "99% CPU".to_owned() });
+        }
+        if self.writes_files {
+            tree.progress_at = now;
+        }
+        tree.clone()
+    }
 }
 
 pub struct Bench {
@@ -163,6 +187,10 @@ impl Bench {
             Effect::Start(start) => (start.run, true),
             Effect::Adopt(run, start) => (*run, start.is_some()),
             Effect::Probe(run) | Effect::Stop { run, .. } => (*run, false),
+            Effect::Sample(run, context) => {
+                let tree = self.keepers.get_mut(run).map(|keeper| keeper.sample(now, *context));
+                return Vec::from_iter(tree.map(|tree| Report::Tree { run: *run, tree }));
+            }
             _ => return Vec::new(),
         };
         if may_start && !self.keepers.contains_key(&run) {
@@ -237,6 +265,7 @@ impl Bench {
     }
 
     pub fn restart(&mut self) {
+        self.keepers.values_mut().for_each(|keeper| keeper.tree.observed_since = None);
         self.engine = Engine::recover(self.disk.load(), LimitsPatch::default(), self.boot.clone(), self.now);
         self.subscriber = Subscriber::of(self.engine.rows(self.now));
         self.step(|_| ());

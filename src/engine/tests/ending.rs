@@ -2,7 +2,7 @@
 
 use super::bench::*;
 use crate::engine::{ENGINE, Engine};
-use crate::model::{Action, EventKind, Exit, Outcome, Phase, ReminderSpec, Report, Reported, RunId};
+use crate::model::{Action, EventKind, Exit, Outcome, Phase, ReminderSpec, Report, Reported, RunId, TreeEvidence};
 
 #[test]
 fn the_exit_decides_the_outcome_unless_a_failure_was_reported() {
@@ -29,9 +29,12 @@ fn the_exit_decides_the_outcome_unless_a_failure_was_reported() {
 fn an_exit_that_races_the_verdict_wins() {
     let mut bench = Bench::new();
     let run = bench.run("job", "stall=1s auto_kill=0s retries=1");
-    bench.skip("1s");
+    bench.pass("999ms");
+    bench.skip("1ms");
     bench.engine.step(bench.now, ENGINE, Engine::tick);
     bench.end_unseen(run, Exit::Code(0));
+    let tree = TreeEvidence { as_of: bench.now.awake, ..bench.keeper(run).tree.clone() };
+    bench.engine.step(bench.now, ENGINE, |engine| engine.report(Report::Tree { run, tree }));
     let mut evidence = bench.keeper(run).evidence.clone();
     evidence.as_of = bench.now.awake;
     bench.report(Report::Evidence { run, evidence });

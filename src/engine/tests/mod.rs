@@ -1,6 +1,8 @@
 //! The engine on a made-up clock: a file for each concept, and a simulation of them all under faults.
 
 pub(crate) mod bench;
+mod caps;
+mod causes;
 mod declare;
 mod disk;
 mod ending;

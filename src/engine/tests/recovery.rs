@@ -19,6 +19,8 @@ fn the_next_engine_reads_the_evidence_before_it_judges_and_records_a_missed_exit
     bench.end_unseen(exits, Exit::Code(7));
     bench.skip("5h");
     bench.restart();
+    assert!(bench.is_in_flight(hangs), "it may have been writing to a file");
+    bench.pass("8m");
     assert!(bench.is_in_flight(works));
     bench.assert_retired(hangs, Outcome::TimedOut);
     bench.assert_retired(exits, Outcome::Failed);

@@ -7,6 +7,7 @@ use crate::model::{EventKind, Exit, Outcome, ReminderSpec, Report, Reported, Ses
 fn a_silent_run_is_flagged_then_ended_with_the_value_and_the_limit() {
     let mut bench = Bench::new();
     let run = bench.run("job", "");
+    bench.observe(run, |evidence, _| evidence.last_line = Some("starting".to_owned()));
     bench.pass("9m59s");
     assert_eq!(bench.session("job").state, SessionState::Live);
     bench.pass("1s");
@@ -49,11 +50,17 @@ fn a_silent_run_that_makes_progress_is_live_again() {
 fn auto_kill_never_leaves_a_silent_run_to_the_operator() {
     let mut bench = Bench::new();
     let run = bench.run("job", "auto_kill=never");
-    bench.pass("30d");
+    bench.pass("1d");
     assert_eq!(bench.session("job").reason, Some(StuckReason::Silent));
-    assert_eq!(bench.engine.deadline().awake, None, "an idle engine has no reason to wake");
     bench.act(kill("job")).unwrap();
     bench.assert_retired(run, Outcome::Terminated);
+}
+
+#[test]
+fn an_engine_with_no_verdict_to_give_never_wakes() {
+    let mut bench = Bench::new();
+    bench.run("job", "stall=never");
+    assert_eq!(bench.engine.deadline().awake, None);
 }
 
 #[test]

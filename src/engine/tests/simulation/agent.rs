@@ -1,14 +1,26 @@
 //! What an agent really does, as a function of time.
 
 use super::dice::Dice;
-use crate::model::{Awake, Evidence, Millis, Reported, Waiting};
+use crate::model::{Activity, Awake, Evidence, Millis, Reported, TimedWait, Timestamp, TreeEvidence, Waiting};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lull {
     Silent,
     Looping,
     WaitsForPerson,
+    /// It said until when.
+    Sleeps,
+    WritesFiles,
+    Computes,
+    InTool,
+    /// It works in silence, and its processes can't be read.
+    Hidden,
 }
+
+const LULLS: [Lull; 10] = {
+    use Lull::*;
+    [Silent, Silent, Silent, Looping, WaitsForPerson, Sleeps, WritesFiles, Computes, InTool, Hidden]
+};
 
 /// It works from `began` until `finishes`, but for one lull.
 #[derive(Debug, Clone, Copy)]
@@ -21,13 +33,24 @@ pub struct Agent {
     pub succeeds: bool,
     /// When it finishes, it reports its result and stays.
     pub lingers: bool,
+    /// It computes until then, after that result.
+    pub rests_from: Awake,
 }
 
 impl Agent {
     pub fn healthy(began: Awake, works_for: Millis) -> Self {
         let finishes = began + works_for;
         let (lull_from, lull_until) = (finishes, finishes);
-        Self { began, lull: Lull::Silent, lull_from, lull_until, finishes, succeeds: true, lingers: false }
+        Self {
+            began,
+            lull: Lull::Silent,
+            lull_from,
+            lull_until,
+            finishes,
+            succeeds: true,
+            lingers: false,
+            rests_from: finishes,
+        }
     }
 
     pub fn any(began: Awake, dice: &mut Dice) -> Self {
@@ -35,11 +58,12 @@ impl Agent {
         let mut agent = Self::healthy(began, dice.up_to(longest));
         (agent.succeeds, agent.lingers) = (!dice.one_in(3), dice.one_in(6));
         if dice.one_in(2) {
-            agent.lull = dice.of(&[Lull::Silent, Lull::Silent, Lull::Looping, Lull::WaitsForPerson]);
+            agent.lull = dice.of(&LULLS);
             agent.lull_from = began + dice.up_to(10);
             agent.lull_until = if dice.one_in(3) { Awake::NEVER } else { agent.lull_from + dice.up_to(30) };
             agent.finishes = agent.lull_until + dice.up_to(longest);
         }
+        agent.rests_from = agent.finishes + if dice.one_in(2) { dice.up_to(20) } else { Millis(0) };
         agent
     }
 
@@ -67,7 +91,33 @@ impl Agent {
             waited: if lull.is_none() { self.time_in(Lull::WaitsForPerson, now) } else { Millis(0) },
             reported: (self.lingers && self.finishes <= now)
                 .then_some(Reported { at: self.finishes, ok: self.succeeds }),
+            inside: (lull == Some(Lull::InTool)).then(|| "make".to_owned()),
+            timed_wait: (self.lull == Lull::Sleeps && self.lull_from <= now).then(|| TimedWait {
+                since: self.lull_from,
+                until: self.lull_until,
+                until_wall: Timestamp::default(),
+                what: "a wake-up".to_owned(),
+                is_usage_limit: false,
+            }),
             ..Evidence::default()
+        }
+    }
+
+    /// What a sample at `now` shows. Movement is seen only against an earlier one, taken at `baseline`.
+    pub fn sample(&self, observed_since: Awake, baseline: Option<Awake>, now: Awake) -> TreeEvidence {
+        let lull = self.lull_at(now);
+        if lull == Some(Lull::Hidden) {
+            return TreeEvidence::unreadable(now);
+        }
+        let overlaps = |from: Awake, until: Awake| baseline.is_some_and(|since| since.max(from) < now.min(until));
+        let computed = (self.lull == Lull::Computes && overlaps(self.lull_from, self.lull_until))
+            || overlaps(self.finishes, self.rests_from);
+        TreeEvidence {
+            as_of: now,
+            observed_since: Some(observed_since),
+            progress_at: if lull == Some(Lull::WritesFiles) { now } else { Awake(0) },
+            activity: computed.then(|| Activity { at: now, what: "99% CPU".to_owned() }),
+            ..TreeEvidence::default()
         }
     }
 }

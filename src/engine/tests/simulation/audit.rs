@@ -8,7 +8,7 @@ use super::{AUTO_KILL, EXTENSION, GRACE, MAX_HOLD, MAX_WAIT, STALL, TIMEOUT};
 use crate::engine::records::Lease;
 use crate::engine::{Finished, Holder, Write};
 use crate::model::{
-    Awake, Event, EventKind, Name, Outcome, ProcessId, RunId, SessionId, Span, Timestamp, Token, WatcherId,
+    Awake, Event, EventKind, Millis, Name, Outcome, ProcessId, RunId, SessionId, Span, Timestamp, Token, WatcherId,
 };
 
 #[derive(Default)]
@@ -57,7 +57,8 @@ impl World {
         let Some(agent) = agent.filter(|_| self.machine.runs(run)) else { return true };
         // What it said while nobody could hear may be missed.
         let was_heard = tree.is_some_and(|tree| tree.mute_until == Awake(0));
-        let waited = Span::millis(agent.time_in(Lull::WaitsForPerson, now).0);
+        let slept = if guest.is_none() { agent.time_in(Lull::Sleeps, now) } else { Millis(0) };
+        let waited = Span::millis((agent.time_in(Lull::WaitsForPerson, now) + slept).0);
         let is_spared = self.audit.spared_until.get(&run).is_some_and(|until| now < *until);
         let waits_for_lock = self.disk.claims.values().any(|claim| claim.holder.run == Some(run));
         !is_spared
@@ -65,7 +66,10 @@ impl World {
                 ("silent", Some(guest)) => guest.spoke_at + STALL <= now,
                 ("silent", None) => Span::millis(agent.time_in(Lull::Silent, now).0) >= STALL + AUTO_KILL,
                 ("timeout", _) => agent.began + TIMEOUT + if was_heard { waited } else { Span::ZERO } <= now,
-                ("finished", _) => agent.lingers && agent.finishes + GRACE <= now,
+                ("finished", _) => {
+                    let rests = guest.is_some() || agent.rests_from < now;
+                    agent.lingers && rests && agent.finishes + GRACE <= now
+                }
                 ("max_wait", None) => waited >= MAX_WAIT || waits_for_lock,
                 ("max_wait", Some(_)) => agent.lull_from + MAX_WAIT <= now || waits_for_lock,
                 _ => self.disk.leases.values().any(|lease| lease.holder.run == Some(run) && self.overstays(lease)),
@@ -122,6 +126,9 @@ impl World {
     fn audit_event(&mut self, session: Option<SessionId>, run: Option<RunId>, event: &Event) {
         let (audit, now) = (&mut self.audit, self.machine.now.awake);
         let what = format!("{} {}", event.kind, event.cause.as_deref().unwrap_or_default());
+        if let Some(cause) = run.and_then(|run| self.disk.runs.get(&run)?.cause) {
+            *audit.seen.entry(format!("cause {cause}")).or_default() += 1;
+        }
         *audit.seen.entry(what.trim_end().to_owned()).or_default() += 1;
         match event.kind {
             EventKind::RunStopping => audit.doomed.extend(run),

@@ -6,7 +6,7 @@ use super::agent::Agent;
 use super::machine::Tree;
 use super::world::World;
 use crate::engine::Effect;
-use crate::model::{Awake, Exit, Millis, ProcessId, Report, RunId, Span};
+use crate::model::{Awake, Exit, Millis, ProcessId, Report, RunId, SampleContext, Span, TreeEvidence};
 
 #[allow(clippy::large_enum_variant, reason = "there are only a few at a time")]
 enum Follower {
@@ -20,6 +20,8 @@ enum Follower {
 pub struct Runner {
     followers: BTreeMap<RunId, Follower>,
     watched: BTreeSet<ProcessId>,
+    /// Since when each tree has been observed, and when it was last sampled.
+    sampled: BTreeMap<RunId, (Awake, Awake)>,
     /// In order, each with the moment at which it arrives.
     pub mail: VecDeque<(Awake, Report)>,
 }
@@ -31,6 +33,7 @@ impl World {
             Effect::Start(start) => self.adopt(start.run, true),
             Effect::Adopt(run, start) => self.adopt(run, start.is_some()),
             Effect::Probe(run) => self.probe(run),
+            Effect::Sample(run, context) => self.sample(run, context),
             Effect::Stop { run, grace } => self.stop(run, grace),
             Effect::Release(run) => drop(self.runner.followers.remove(&run)),
             Effect::Watch(process) => drop(self.runner.watched.insert(process)),
@@ -66,6 +69,18 @@ impl World {
             self.adopt(run, false);
         }
         self.answer(run, Some(Report::NoAnswer { run }));
+    }
+
+    fn sample(&mut self, run: RunId, context: SampleContext) {
+        let now = self.machine.now.awake;
+        let earlier = self.runner.sampled.get(&run).copied().filter(|(_, at)| *at >= context.progress_at);
+        let observed_since = earlier.map_or(now, |(since, _)| since);
+        self.runner.sampled.insert(run, (observed_since, now));
+        let tree = match self.machine.trees.get(&run).filter(|tree| now < tree.gone_at) {
+            Some(tree) => tree.agent.sample(observed_since, earlier.map(|(_, at)| at), now),
+            None => TreeEvidence::unreadable(now),
+        };
+        self.post(Report::Tree { run, tree });
     }
 
     /// Sends the run's evidence or its ending, or `if_mute` if its keeper says nothing.

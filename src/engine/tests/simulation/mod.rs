@@ -38,7 +38,11 @@ const MOST_FAILURES: usize = 5;
 const MOVES_IN_A_SEED: usize = 80;
 
 /// A simulation that stopped reaching one of these would pass without showing anything.
-const MUST_BE_REACHED: [&str; 16] = [
+const MUST_BE_REACHED: [&str; 20] = [
+    "cause idle",
+    "cause busy",
+    "cause in_tool",
+    "cause same_errors",
     "run_stopping silent",
     "run_stopping timeout",
     "run_stopping finished",

@@ -1,0 +1,80 @@
+//! What samples of a run's process tree show.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Awake, ByteSize, Millis, ProcessRow, Repetition};
+
+/// What the samples up to `as_of` have shown. The engine takes them, so a keeper of any release will do.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TreeEvidence {
+    pub as_of: Awake,
+    /// Since when any movement would have been seen. `None` if the tree can't be read.
+    pub observed_since: Option<Awake>,
+    /// When it last wrote something new to a file, or printed inside a tool call.
+    pub progress_at: Awake,
+    pub activity: Option<Activity>,
+    /// The latest write to a file that brought nothing new.
+    pub repetition: Option<Repetition>,
+    /// The command of a tool that an agent is running.
+    pub tool: Option<String>,
+    /// A signal has stopped the processes that would do the work.
+    pub is_stopped: bool,
+    /// The most telling of its processes' waits, in words.
+    pub waits_for: Option<String>,
+    pub memory: Option<ByteSize>,
+    #[serde(skip)]
+    pub processes: Vec<ProcessRow>,
+}
+
+/// The latest movement of a tree.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Activity {
+    pub at: Awake,
+    /// In words: `98% CPU`.
+    pub what: String,
+}
+
+impl TreeEvidence {
+    pub fn unreadable(as_of: Awake) -> Self {
+        Self { as_of, ..Self::default() }
+    }
+
+    pub fn active_at(&self) -> Awake {
+        self.activity.as_ref().map_or(Awake(0), |activity| activity.at)
+    }
+
+    /// Takes in another sample. Progress and movement that either one saw are kept, whichever is the later.
+    pub fn merge(&mut self, mut other: Self) {
+        if other.as_of >= self.as_of {
+            std::mem::swap(self, &mut other);
+        }
+        self.progress_at = self.progress_at.max(other.progress_at);
+        if other.active_at() > self.active_at() {
+            self.activity = other.activity;
+        }
+        self.repetition = self.repetition.take().or(other.repetition);
+    }
+}
+
+/// What the engine knows that helps to read the next sample.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct SampleContext {
+    /// The latest progress that the keeper saw. Movement that went with it says nothing of the time since.
+    pub progress_at: Awake,
+    /// The shortest time over which a rate is worked out.
+    pub window: Millis,
+    /// An agent's stream shows an open tool call.
+    pub is_in_tool: bool,
+    /// The latest output brought nothing new.
+    pub is_repeating: bool,
+    pub max_memory: Option<ByteSize>,
+}
+
+/// What a tree uses, for display.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct ResourceUsage {
+    pub memory: ByteSize,
+    /// As a percentage of one core.
+    pub cpu_percent: f64,
+}

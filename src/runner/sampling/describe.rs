@@ -1,0 +1,69 @@
+//! Puts a sample into words. Commands and file names are the run's own text, so they are sanitized here.
+
+use std::collections::HashSet;
+
+use super::roles::script_of;
+use crate::model::{Millis, ProcessDetails, ProcessRow, ProcessState, text};
+use crate::verdict::{Role, Sample};
+
+const MAX_COLUMNS: usize = 300;
+
+pub(super) fn one_line(words: &str) -> String {
+    let bounded = &words[..words.floor_char_boundary(MAX_COLUMNS * 8)];
+    text::fit(&text::inert(bounded), MAX_COLUMNS).into_owned()
+}
+
+fn command(process: &ProcessDetails) -> String {
+    one_line(&if process.argv.is_empty() { process.usage.name.clone() } else { process.argv.join(" ") })
+}
+
+/// The share of one core, to a tenth of a percent.
+pub(super) fn cpu_percent(used: Millis, elapsed: Millis) -> f64 {
+    (used.0 as f64 * 1000.0 / elapsed.0.max(1) as f64).round() / 10.0
+}
+
+pub(super) fn rows(sample: &Sample, earlier: Option<&Sample>) -> Vec<ProcessRow> {
+    let nothing = Sample::default();
+    let changes = sample.changes_since(earlier.unwrap_or(&nothing));
+    let rows = changes.iter().map(|change| {
+        let usage = &change.process.usage;
+        ProcessRow {
+            pid: usage.id.pid,
+            parent: usage.parent,
+            command: command(change.process),
+            state: usage.state,
+            memory_bytes: Some(usage.memory_bytes),
+            cpu_percent: earlier.map(|earlier| cpu_percent(change.cpu(), sample.at.since(earlier.at))),
+            waits_for: change.process.waits_for.as_deref().map(one_line),
+        }
+    });
+    rows.collect()
+}
+
+/// The command of the tool that an agent is running.
+pub(super) fn tool(sample: &Sample) -> Option<String> {
+    let (process, _) = sample.processes.iter().find(|(_, role)| *role == Role::Tool)?;
+    Some(script_of(process).map_or_else(|| command(process), one_line))
+}
+
+/// The processes that hold the run up: those that don't merely wait for a child, and no agent's servers.
+fn foremost(sample: &Sample) -> Vec<&ProcessDetails> {
+    let working = || sample.processes.iter().filter(|(_, role)| *role != Role::Server).map(|(process, _)| process);
+    let parents: HashSet<u32> = working().map(|process| process.usage.parent).collect();
+    working().filter(|process| !parents.contains(&process.usage.id.pid)).collect()
+}
+
+/// What the run waits for. A connection says most, and a pipe least, since its other end is in the tree too.
+pub(super) fn waits_for(sample: &Sample) -> Option<String> {
+    let foremost = foremost(sample).into_iter().filter(|process| process.waits_for.is_some());
+    let most_telling = foremost.min_by_key(|process| (process.connections.is_empty(), process.has_piped_input))?;
+    most_telling.waits_for.as_deref().map(one_line)
+}
+
+/// Whether a signal has stopped the command itself, or every process that it waits for.
+pub(super) fn is_stopped(sample: &Sample) -> bool {
+    let is_stopped = |process: &ProcessDetails| process.usage.state == ProcessState::Stopped;
+    let foremost = foremost(sample);
+    let leader = sample.processes.first().map(|(process, _)| process);
+    leader.is_some_and(is_stopped) || (!foremost.is_empty() && foremost.into_iter().all(is_stopped))
+}

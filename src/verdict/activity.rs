@@ -1,0 +1,207 @@
+//! Compares two samples of a process tree, to tell work from the timers of an idle runtime.
+
+use std::collections::HashMap;
+
+use crate::model::{Awake, IoCounters, Millis, ProcessDetails, ProcessId, ProcessState};
+
+/// An idle interpreter or virtual machine uses well under 1% of a core.
+const BUSY_CPU_PERCENT: u64 = 3;
+/// An agent CLI that only waits for its model uses several percent.
+const BUSY_AGENT_CPU_PERCENT: u64 = 25;
+/// A shell that starts `sleep` in a loop pays for every start.
+const BUSY_CHILDREN_CPU_PERCENT: u64 = 10;
+/// The kernel counts CPU time in ticks of 10 ms, so less than this may be rounding.
+const MIN_CPU: Millis = Millis(30);
+const BUSY_READ_BYTES_PER_SECOND: u64 = 4 << 10;
+/// Starting any program reads its libraries.
+const BUSY_READ_BYTES_PER_SECOND_WITH_CHILDREN: u64 = 1 << 20;
+const EVENT_FD_WRITE_BYTES: u64 = 8;
+
+/// What a process is to the run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It has no agent above it.
+    Job,
+    /// An agent CLI, whose own reads and writes are bookkeeping.
+    Agent,
+    /// A command that an agent runs, or a process below one.
+    Tool,
+    /// Another process below an agent, such as an MCP server.
+    Server,
+}
+
+/// A process tree at one moment. A parent comes before its children.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Sample {
+    pub at: Awake,
+    pub processes: Vec<(ProcessDetails, Role)>,
+}
+
+/// What one process did between two samples.
+pub(crate) struct Change<'a> {
+    pub process: &'a ProcessDetails,
+    pub role: Role,
+    before: Option<&'a ProcessDetails>,
+}
+
+impl Sample {
+    pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> Vec<Change<'a>> {
+        let before: HashMap<&ProcessId, _> = earlier.processes.iter().map(|(it, _)| (&it.usage.id, it)).collect();
+        let change = |(process, role): &'a (ProcessDetails, Role)| Change {
+            process,
+            role: *role,
+            before: before.get(&process.usage.id).copied(),
+        };
+        self.processes.iter().map(change).collect()
+    }
+
+    /// How the tree has moved since `earlier`, in words. A rate is taken over `window` at least.
+    pub fn activity_since(&self, earlier: &Self, window: Millis) -> Option<String> {
+        let elapsed = self.at.since(earlier.at).max(Millis(1));
+        let period = elapsed.max(window);
+        let changes = self.changes_since(earlier);
+        let used = |agents: bool| -> u64 {
+            changes.iter().filter(|it| (it.role == Role::Agent) == agents).map(|it| it.cpu().0).sum()
+        };
+        let by_children: u64 = changes.iter().map(|it| it.children_cpu().0).sum();
+        let uses = [
+            (used(false), BUSY_CPU_PERCENT),
+            (used(true), BUSY_AGENT_CPU_PERCENT),
+            (by_children, BUSY_CHILDREN_CPU_PERCENT),
+        ];
+        if uses.iter().any(|&(cpu, percent)| cpu >= MIN_CPU.0 && cpu * 100 >= period.0.saturating_mul(percent)) {
+            let in_all: u64 = uses.iter().map(|(cpu, _)| cpu).sum();
+            return Some(format!("{}% CPU", in_all * 100 / elapsed.0));
+        }
+        changes.iter().find_map(|change| change.activity(period))
+    }
+}
+
+impl Change<'_> {
+    pub fn cpu(&self) -> Millis {
+        self.process.usage.cpu - self.before.map_or(Millis(0), |before| before.usage.cpu)
+    }
+
+    fn children_cpu(&self) -> Millis {
+        self.process.usage.children_cpu - self.before.map_or(Millis(0), |before| before.usage.children_cpu)
+    }
+
+    fn growth(&self, counter: impl Fn(&IoCounters) -> u64) -> u64 {
+        let before = self.before.and_then(|before| before.io.as_ref()).map_or(0, &counter);
+        self.process.io.as_ref().map_or(0, counter).saturating_sub(before)
+    }
+
+    /// Whether it wrote to anything but the descriptor with which its runtime wakes itself.
+    pub fn wrote(&self) -> bool {
+        let own_wake_ups = if self.process.has_event_fd { self.growth(|io| io.write_calls) } else { 0 };
+        let written = self.growth(|io| io.written);
+        (written > 0 && written != own_wake_ups.saturating_mul(EVENT_FD_WRITE_BYTES)) || self.wrote_to_disk()
+    }
+
+    pub fn wrote_to_disk(&self) -> bool {
+        self.growth(|io| io.disk_written) > 0
+    }
+
+    fn activity(&self, period: Millis) -> Option<String> {
+        let usage = &self.process.usage;
+        if let Some(peer) = self.peer_with_traffic() {
+            return Some(format!("traffic with {peer}"));
+        }
+        if self.role == Role::Agent {
+            return None;
+        }
+        // A busy machine can keep a process that wants the CPU below any threshold.
+        let is_running = |process: &ProcessDetails| process.usage.state == ProcessState::Running;
+        let reaped = usage.children_faults != self.before.map_or(0, |before| before.usage.children_faults);
+        let read_rate = if reaped { BUSY_READ_BYTES_PER_SECOND_WITH_CHILDREN } else { BUSY_READ_BYTES_PER_SECOND };
+        let is_much = |bytes: u64| bytes.saturating_mul(1000) > read_rate.saturating_mul(period.0);
+        let doing = if is_running(self.process) && self.before.is_some_and(is_running) {
+            "is waiting for the CPU"
+        } else if self.process.io.is_none() {
+            "can't be looked into"
+        } else if self.wrote() {
+            "is writing"
+        } else if is_much(self.growth(|io| io.read)) || is_much(self.growth(|io| io.disk_read)) {
+            "is reading"
+        } else {
+            return None;
+        };
+        Some(format!("{} {doing}", usage.name))
+    }
+
+    /// A connection whose bytes can't be counted may be carrying some.
+    fn peer_with_traffic(&self) -> Option<&str> {
+        let before = self.before.map_or(&[][..], |before| &before.connections);
+        let bytes_before = |inode| before.iter().find(|it| it.inode == inode).map_or(Some(0), |it| it.bytes);
+        let moved = self.process.connections.iter().find(|it| it.bytes.is_none() || it.bytes != bytes_before(it.inode));
+        moved.map(|connection| connection.peer.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{BootId, Connection, ProcessUsage};
+
+    const WINDOW: Millis = Millis::secs(10);
+
+    fn idle_process() -> ProcessDetails {
+        let usage = ProcessUsage {
+            id: ProcessId { pid: 7, start: 1, boot: BootId::default(), namespace: None },
+            parent: 1,
+            name: "job".to_owned(),
+            state: ProcessState::Sleeping,
+            memory_bytes: 0,
+            age: Millis(0),
+            cpu: Millis::secs(500),
+            children_cpu: Millis(0),
+            children_faults: 0,
+        };
+        ProcessDetails {
+            usage,
+            argv: Vec::new(),
+            cwd: None,
+            io: Some(IoCounters::default()),
+            files: Vec::new(),
+            connections: vec![Connection { inode: 3, peer: "10.0.0.1:443".to_owned(), bytes: Some(900) }],
+            has_event_fd: true,
+            has_piped_input: false,
+            waits_for: None,
+        }
+    }
+
+    fn activity(role: Role, change: impl FnOnce(&mut ProcessDetails)) -> Option<String> {
+        let earlier = Sample { at: Awake(0), processes: vec![(idle_process(), role)] };
+        let mut process = idle_process();
+        change(&mut process);
+        Sample { at: Awake(0) + WINDOW, processes: vec![(process, role)] }.activity_since(&earlier, WINDOW)
+    }
+
+    #[test]
+    fn an_idle_runtimes_timers_are_no_activity() {
+        let timers = |process: &mut ProcessDetails| {
+            process.usage.cpu = process.usage.cpu + Millis(50);
+            process.io = Some(IoCounters { read: 800, written: 800, write_calls: 100, ..IoCounters::default() });
+        };
+        assert_eq!(activity(Role::Job, timers), None);
+    }
+
+    #[test]
+    fn an_agent_may_use_more_cpu_than_a_job_and_still_be_idle() {
+        let tenth = |process: &mut ProcessDetails| process.usage.cpu = process.usage.cpu + Millis::secs(1);
+        assert_eq!(activity(Role::Job, tenth).as_deref(), Some("10% CPU"));
+        assert_eq!(activity(Role::Agent, tenth), None);
+    }
+
+    #[test]
+    fn one_byte_on_a_connection_is_activity() {
+        let byte = |process: &mut ProcessDetails| process.connections[0].bytes = Some(901);
+        assert_eq!(activity(Role::Agent, byte).as_deref(), Some("traffic with 10.0.0.1:443"));
+    }
+
+    #[test]
+    fn what_is_hidden_may_be_working() {
+        assert_eq!(activity(Role::Job, |process| process.io = None).as_deref(), Some("job can't be looked into"));
+        assert!(activity(Role::Job, |process| process.connections[0].bytes = None).is_some());
+    }
+}
