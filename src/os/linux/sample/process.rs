@@ -24,7 +24,7 @@ impl Limits {
     pub fn for_tree(processes: usize) -> Self {
         /// Up to this many processes, each gets the full limits.
         const FULL_SHARES: usize = 64;
-        let share = |least: usize, most: usize| (most * FULL_SHARES / processes.max(1)).clamp(least, most);
+        let share = |min: usize, max: usize| (max * FULL_SHARES / processes.max(1)).clamp(min, max);
         Self {
             descriptors: share(64, MAX_DESCRIPTORS),
             threads: share(1, MAX_THREADS),
@@ -50,7 +50,8 @@ impl Process {
         let pid = stat.pid();
         let descriptors = descriptors::read(pid, limits.descriptors);
         // With descriptors unseen it may be working through them, so its counters must not pass for the whole story.
-        let is_complete = descriptors.as_ref().is_some_and(|list| list.is_complete);
+        // The kernel lists none for a process whose first thread has ended.
+        let is_complete = stat.letter != 'Z' && descriptors.as_ref().is_some_and(|list| list.is_complete);
         let process = Self {
             stat: stat.clone(),
             argv: argv(pid, limits.argv_bytes).unwrap_or_default(),

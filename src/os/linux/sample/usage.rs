@@ -1,6 +1,7 @@
 //! Walking a tree, with one read of `stat` for each process.
 
 use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -105,15 +106,21 @@ pub(super) fn scanned_tree(root: &ProcessId) -> Option<Vec<Stat>> {
     for member in all_members() {
         children.entry(member.parent).or_default().push(member.id.pid);
     }
-    walk(root, |parent| children.get(&parent.pid()).cloned().unwrap_or_default())
+    walk(root, |parent| Some(children.get(&parent.pid()).cloned().unwrap_or_default()))
 }
 
-fn walk(root: &ProcessId, children: impl Fn(&Stat) -> Vec<u32>) -> Option<Vec<Stat>> {
+pub(super) fn walk(root: &ProcessId, children: impl Fn(&Stat) -> Option<Vec<u32>>) -> Option<Vec<Stat>> {
     let mut found = vec![stat_of(root)?];
     let mut seen = HashSet::from([root.pid]);
     let mut next = 0;
     while let Some(parent) = found.get(next) {
-        for pid in children(parent) {
+        let listed = match children(parent) {
+            Some(listed) => listed,
+            None if is_absent(parent.pid()) => Vec::new(),
+            // A list that can't be read, as when we are out of descriptors, must not pass for an empty one.
+            None => children(parent)?,
+        };
+        for pid in listed {
             let child = match Stat::read(pid) {
                 Some(child) => child,
                 None if is_absent(pid) => continue,
@@ -131,17 +138,24 @@ fn walk(root: &ProcessId, children: impl Fn(&Stat) -> Vec<u32>) -> Option<Vec<St
 }
 
 /// The kernel keeps a list for each thread.
-fn listed_children(parent: &Stat) -> Vec<u32> {
+fn listed_children(parent: &Stat) -> Option<Vec<u32>> {
     let pid = parent.pid();
     if parent.threads == 1 {
-        return pids_in(procfs::open(format!("/proc/{pid}/task/{pid}/children")));
+        return pids_in(procfs::open(format!("/proc/{pid}/task/{pid}/children"))?);
     }
-    let Some(folder) = procfs::open(format!("/proc/{pid}/task")) else { return Vec::new() };
-    let threads = procfs::numbers_in(&folder, usize::MAX).unwrap_or_default();
-    threads.iter().flat_map(|thread| pids_in(procfs::open_at(&folder, &format!("{thread}/children")))).collect()
+    let folder = procfs::open(format!("/proc/{pid}/task"))?;
+    let mut children = Vec::new();
+    for thread in procfs::numbers_in(&folder, usize::MAX)? {
+        match procfs::open_at(&folder, &format!("{thread}/children")).and_then(pids_in) {
+            Some(listed) => children.extend(listed),
+            None if is_absent(thread) => {}
+            None => return None,
+        }
+    }
+    Some(children)
 }
 
-fn pids_in(list: Option<std::os::fd::OwnedFd>) -> Vec<u32> {
-    let bytes = list.and_then(|list| procfs::read(list, procfs::MAX_TABLE_BYTES)).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+fn pids_in(list: OwnedFd) -> Option<Vec<u32>> {
+    let bytes = procfs::read(list, procfs::MAX_TABLE_BYTES)?;
+    Some(String::from_utf8_lossy(&bytes).split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect())
 }

@@ -1,6 +1,8 @@
 //! Samples of real processes.
 
 mod connections;
+mod hidden;
+mod runtimes;
 mod trees;
 mod waits;
 

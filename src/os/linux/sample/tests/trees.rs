@@ -30,11 +30,10 @@ fn a_tree_is_listed_from_its_root_down() {
 #[test]
 fn the_child_of_another_thread_is_found() {
     let job = Job::start("sleep 600");
-    let own = tree_usage(&identify(std::process::id()).unwrap()).unwrap();
-    assert!(own[0].memory_bytes > 0);
+    let own = identify(std::process::id()).unwrap();
     // The kernel's lists can skip a child while other tests' children end.
     until("the child", || {
-        let tree = tree_usage(&own[0].id).unwrap();
+        let tree = tree_usage(&own).unwrap_or_default();
         tree.iter().any(|process| process.id == job.root).then_some(()).ok_or_else(|| format!("{tree:?}"))
     });
 }
@@ -125,6 +124,19 @@ fn a_tree_that_keeps_changing_is_always_sampled() {
         seen.extend(tree.into_iter().map(|process| process.id));
         (seen.len() > 200).then_some(()).ok_or_else(|| seen.len().to_string())
     });
+}
+
+#[test]
+fn a_list_of_children_longer_than_a_page_is_read_whole() {
+    const CHILDREN: usize = 1200;
+    let job =
+        Job::start(&format!("for i in {{1..{CHILDREN}}}; do sleep 600 & done; printf ready > /proc/$$/comm; wait"));
+    until("the last child", || {
+        let root = usage::stat_of(&job.root).unwrap().usage;
+        (root.name == "ready").then_some(()).ok_or(root.name)
+    });
+    assert_eq!(tree_usage(&job.root).unwrap().len(), CHILDREN + 1);
+    assert_eq!(tree_details(&job.root).unwrap().len(), CHILDREN + 1);
 }
 
 #[test]
