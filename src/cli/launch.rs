@@ -113,6 +113,7 @@ pub(super) fn as_the_caller_would(command: Vec<String>, env_file: Option<&str>) 
             _ => output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it")),
         }
     }
+    runner::remove_agent_marks(&mut launch.env);
     launch.check()?;
     runner::check(&launch, env_file)?;
     Ok(launch)

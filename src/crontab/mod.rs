@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use self::line::{JobLine, Line};
-use crate::model::{Error, Launch, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, Zone};
+use crate::model::{Error, Launch, Leftovers, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, Zone};
 
 /// Gives the text after `%` to the job as its standard input.
 const WITH_INPUT: &str = r#"printf %s "$1" | "$2" -c "$3""#;
@@ -124,7 +124,13 @@ impl Reader<'_> {
             session: None,
             launch: Some(launch),
             message: None,
-            limits: LimitsPatch { auto_kill: never, timeout: never, max_wait: never, ..LimitsPatch::default() },
+            limits: LimitsPatch {
+                auto_kill: never,
+                timeout: never,
+                max_wait: never,
+                leftovers: Some(Leftovers::Keep),
+                ..LimitsPatch::default()
+            },
             overlap: None,
             when_cold: None,
             catch_up: None,

@@ -4,7 +4,7 @@ use super::{is_inert, mutations_of, rounds, texts_like};
 use crate::api::{Updates, lenient};
 use crate::console::Styled;
 use crate::keeper::protocol::{self, Ending, Notice, Order, Request, Word};
-use crate::model::{Change, Evidence, Exit, Launch, Span, Update};
+use crate::model::{Change, Evidence, Exit, Launch, Leftovers, Span, Update};
 use crate::{agent, export};
 
 #[test]
@@ -15,6 +15,8 @@ fn a_keepers_message_is_taken_whatever_came_before_it() {
         term_grace: Span::secs(5),
         watch_files: vec![],
         descriptor_limit: Some(9),
+        tty: true,
+        leftovers: Leftovers::Keep,
     };
     let messages = [
         protocol::encode(&order),

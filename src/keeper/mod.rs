@@ -2,6 +2,7 @@
 //! and records the exit. None of that needs the engine.
 
 mod folder;
+mod leftovers;
 mod log;
 mod observer;
 mod peers;

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::model::Word;
-use crate::model::{Awake, BootId, Evidence, Exit, Launch, ProcessId, Report, RunId, Span};
+use crate::model::{Awake, BootId, Evidence, Exit, Launch, Leftovers, ProcessId, Report, RunId, Span};
 
 const VERSION: u32 = 1;
 
@@ -18,6 +18,10 @@ pub(crate) struct Order {
     pub term_grace: Span,
     pub watch_files: Vec<String>,
     pub descriptor_limit: Option<u64>,
+    #[serde(default)]
+    pub tty: bool,
+    #[serde(default)]
+    pub leftovers: Leftovers,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,7 +56,7 @@ pub(crate) struct Leader {
     pub at: Awake,
 }
 
-/// How a run ended. Its whole tree is gone.
+/// How a run ended. Its whole tree is gone, unless its leftovers were to be kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ending {
     pub exit: Exit,
@@ -124,6 +128,16 @@ mod tests {
         for (request, body) in requests {
             assert_eq!(String::from_utf8(encode(&request)).unwrap(), format!("{{\"version\":1,\"body\":{body}}}\n"));
         }
+    }
+
+    #[test]
+    fn an_order_from_the_first_release_gets_a_pipe_and_ends_its_leftovers() {
+        let launch = r#"{"command":["true"],"cwd":"/","env":{}}"#;
+        let rest = r#""program":"/bin/true","term_grace":"5s","watch_files":[],"descriptor_limit":null"#;
+        let order: Order =
+            decode(format!(r#"{{"version":1,"body":{{"launch":{launch},{rest}}}}}"#).as_bytes()).unwrap();
+        assert!(!order.tty);
+        assert_eq!(order.leftovers, Leftovers::End);
     }
 
     #[test]

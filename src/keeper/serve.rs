@@ -1,12 +1,12 @@
 //! The keeper's loop. Each round reads all that is waiting, acts, and sleeps until there is more.
 
-use super::Termination;
 use super::folder::{Folder, Lock};
 use super::log::Log;
 use super::observer::Observer;
 use super::peers::Peers;
 use super::protocol::{Ending, Leader, Notice, Request, Word};
-use crate::model::{Awake, Exit, Millis, ProcessId, Span};
+use super::{Termination, leftovers};
+use crate::model::{Awake, Exit, Leftovers, Millis, ProcessId, Span};
 use crate::os::{self, Output, Poll, Reaper};
 
 const BETWEEN_PUSHES: Millis = Millis(250);
@@ -18,6 +18,7 @@ pub(super) struct Run {
     pub keeper: ProcessId,
     pub leader: Leader,
     pub term_grace: Span,
+    pub leftovers: Leftovers,
     pub reaper: Reaper,
     /// `None` once every writer has closed it, which says nothing of whether they have exited.
     pub output: Option<Output>,
@@ -35,6 +36,10 @@ pub(super) struct Keeper {
     survivors: Option<Vec<u32>>,
     stopped: bool,
     exited_at: Option<Awake>,
+    /// When processes that outlived the command are ended, if they have not finished.
+    end_leftovers_at: Option<Awake>,
+    /// Names those that had to be ended.
+    leftovers_warning: Option<String>,
     /// A probe came, to be answered by a round that began after it.
     probed: bool,
     /// The progress that a probe found nothing to add to. Until there is more, files are looked at unasked.
@@ -55,6 +60,8 @@ impl Keeper {
             survivors: None,
             stopped: false,
             exited_at: None,
+            end_leftovers_at: None,
+            leftovers_warning: None,
             probed: false,
             stalled_at: None,
             changed: false,
@@ -66,17 +73,27 @@ impl Keeper {
         while self.round() {
             self.sleep();
         }
+        let mut evidence = self.observer.evidence(os::awake());
+        evidence.warnings.extend(self.leftovers_warning.take());
         let ending = Ending {
             exit: self.run.reaper.exit().cloned().unwrap_or_else(|| Exit::Lost("its exit was not seen".into())),
             stopped: self.stopped,
             boot: os::boot(),
             at: self.exited_at,
-            evidence: Some(self.observer.evidence(os::awake())),
+            evidence: Some(evidence),
         };
         self.record(ending);
+        if let Run { leftovers: Leftovers::Keep, reaper, output: Some(output), .. } = self.into_run() {
+            leftovers::drain(reaper, output);
+        }
     }
 
-    /// Returns whether any of the tree is left.
+    /// Lets go of the lock, the socket and all else that says that the run is kept.
+    fn into_run(self) -> Run {
+        self.run
+    }
+
+    /// Returns whether the run goes on.
     fn round(&mut self) -> bool {
         let began = os::awake();
         let owes_answer = std::mem::take(&mut self.probed);
@@ -87,16 +104,34 @@ impl Keeper {
         for (peer, request) in requests {
             self.obey(peer, request);
         }
-        if self.exited_at.is_none() && self.run.reaper.exit().is_some() {
-            self.exited_at = Some(os::awake());
-            self.terminate(self.run.term_grace);
-        }
-        if inhabited {
+        self.handle_exit();
+        let goes_on = inhabited && !self.keeps_leftovers();
+        if goes_on {
+            if self.end_leftovers_at.is_some_and(|at| at <= os::awake()) {
+                self.terminate(self.run.term_grace);
+            }
             self.press();
             self.push_evidence(began, owes_answer);
         }
         self.peers.tidy();
-        inhabited
+        goes_on
+    }
+
+    /// Acts once, when the command is first seen to have exited.
+    fn handle_exit(&mut self) {
+        let Some(exit) = self.run.reaper.exit().filter(|_| self.exited_at.is_none()) else { return };
+        let now = os::awake();
+        self.exited_at = Some(now);
+        self.end_leftovers_at = Some(now + leftovers::time_to_finish(exit, self.run.term_grace));
+        self.observer.settle_result(false);
+        if self.termination.is_some() {
+            self.terminate(self.run.term_grace);
+        }
+    }
+
+    /// Whether the command has exited by itself, and what it left is to go on. A stop ends the whole tree.
+    fn keeps_leftovers(&self) -> bool {
+        self.run.leftovers == Leftovers::Keep && self.exited_at.is_some() && self.termination.is_none()
     }
 
     fn push_evidence(&mut self, as_of: Awake, owed: bool) {
@@ -157,7 +192,12 @@ impl Keeper {
     }
 
     fn terminate(&mut self, grace: Span) {
-        self.observer.settle_result(self.run.reaper.exit().is_none());
+        let has_exited = self.run.reaper.exit().is_some();
+        self.observer.settle_result(!has_exited);
+        self.end_leftovers_at = None;
+        if has_exited && self.termination.is_none() {
+            self.leftovers_warning = leftovers::warning(&os::trees([&self.run.keeper]));
+        }
         self.termination.get_or_insert_with(Termination::new).kill_by(os::awake() + grace);
     }
 
@@ -180,6 +220,7 @@ impl Keeper {
             self.probed.then_some(Awake(0)),
             self.changed.then_some(self.next_push),
             self.stalled_at.map(|_| os::awake() + BETWEEN_LOOKS_AT_FILES),
+            self.end_leftovers_at,
             self.termination.as_ref().map(Termination::next_look),
         ];
         let deadline = deadlines.into_iter().flatten().min();
@@ -190,7 +231,7 @@ impl Keeper {
     }
 
     /// While the disk refuses the ending, the keeper stays to tell it, until an engine has released the run.
-    fn record(mut self, ending: Ending) {
+    fn record(&mut self, ending: Ending) {
         let mut written = self.folder.write_ending(&ending);
         let notice = Notice::Ended(ending.clone());
         self.peers.announce(&notice);
@@ -198,6 +239,8 @@ impl Keeper {
             let mut poll = Poll::default();
             self.peers.register(&mut poll);
             poll.wait(os::awake() + BETWEEN_TRIES_TO_RECORD);
+            // Leftovers that are kept must not be held up by a full pipe.
+            self.run.output.as_mut().and_then(Output::take);
             for (peer, _) in self.peers.receive() {
                 self.peers.answer(peer, &notice);
             }

@@ -39,7 +39,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     };
     os::set_descriptor_limit(order.descriptor_limit);
     let mut observer = Observer::new(&order.launch, &order.watch_files);
-    let (process, output) = match reaper.spawn(&order.program, &order.launch) {
+    let (process, output) = match reaper.spawn(&order.program, &order.launch, order.tty) {
         Ok(spawned) => spawned,
         Err(cause) => {
             // The engine has just seen the file itself.
@@ -53,6 +53,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
             return None;
         }
     };
+    let leftovers = order.leftovers;
     // The environment goes before anything that lasts is allocated among it.
     drop(order);
     let leader = Leader { process, at: os::awake() };
@@ -61,7 +62,15 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     // Without this line a sweep still finds the leader, by its session and its marker.
     let _ = folder.write_record(&record);
     engine.send(&Notice::Started(leader.clone()));
-    let run = Run { keeper: record.keeper, leader, term_grace: record.term_grace, reaper, output: Some(output), log };
+    let run = Run {
+        keeper: record.keeper,
+        leader,
+        term_grace: record.term_grace,
+        leftovers,
+        reaper,
+        output: Some(output),
+        log,
+    };
     Some(Keeper::new(folder, lock, Peers::new(listener, engine), run, observer))
 }
 

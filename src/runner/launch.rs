@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::env_file;
 use super::spawn::spawn_keeper;
+use super::{env_file, environment};
 use crate::home::Home;
 use crate::keeper::protocol::Order;
 use crate::model::{Error, Launch, Leftovers, Result, RunId, Span};
@@ -48,12 +48,21 @@ pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Res
     let folder = home.run(job.run);
     let keeper = waiting.map_or_else(|| spawn_keeper(&folder), Ok)?;
     let (mut launch, program) = resolve(&job.launch, job.env_file.as_deref())?;
+    environment::prevent_held_output(&mut launch.env, job.tty);
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
     launch.env.insert("UNSTUCK_SESSION".into(), job.session);
     os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
     let descriptor_limit = os::original_descriptor_limit();
-    let order = Order { launch, program, term_grace: job.term_grace, watch_files: job.watch_files, descriptor_limit };
+    let order = Order {
+        launch,
+        program,
+        term_grace: job.term_grace,
+        watch_files: job.watch_files,
+        descriptor_limit,
+        tty: job.tty,
+        leftovers: job.leftovers,
+    };
     Ok(Prepared { keeper, order })
 }
 
@@ -67,6 +76,8 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> 
         Err(cause) => return Err(Error::invalid(format!("can't use the directory {cwd:?}: {cause}"))),
     }
     let mut launch = launch.clone();
+    // An earlier release stored them, and so may a client of the API.
+    environment::remove_agent_marks(&mut launch.env);
     if let Some(file) = env_file {
         launch.env.extend(env_file::read(&cwd.join(file))?);
     }

@@ -1,6 +1,7 @@
 //! The engine's side of the keepers: starts them, follows them, and reports what becomes of each run.
 
 mod env_file;
+mod environment;
 mod follower;
 mod launch;
 mod link;
@@ -17,6 +18,7 @@ mod watches;
 
 use std::collections::HashMap;
 
+pub(crate) use environment::remove_agent_marks;
 use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};

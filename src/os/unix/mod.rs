@@ -8,6 +8,7 @@ pub(super) mod reaper;
 pub(super) mod signals;
 pub(super) mod socket;
 pub(super) mod spawn;
+mod terminal;
 pub(super) mod tether;
 pub(super) mod users;
 

@@ -1,7 +1,7 @@
 //! Being the parent of last resort for a whole tree of processes.
 
 use std::io::{self, PipeReader};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -9,8 +9,13 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, setsid, wait};
 
 use super::socket::PlainStream;
+use super::terminal::{Terminal, start_in_foreground};
 use crate::model::{Exit, Launch, ProcessId};
 use crate::os::native::{self, Custody};
+
+/// More than a terminal can hold, so that one call takes all that was waiting.
+const MAX_TERMINAL_BYTES: usize = 128 << 10;
+const TERMINAL_READ_BYTES: usize = 4096;
 
 /// Fails, saying why, on a platform that has no keeper.
 pub(crate) fn can_keep_runs() -> io::Result<()> {
@@ -38,17 +43,20 @@ impl Reaper {
         Ok((Self { custody: Custody::take()?, leader: None, exit: None }, parent))
     }
 
-    /// Starts the leader of the tree from the file `program`. Its output and errors share a pipe, so that they stay
-    /// in order.
-    pub fn spawn(&mut self, program: &str, launch: &Launch) -> io::Result<(ProcessId, Output)> {
+    /// Starts the leader of the tree from the file `program`. Its output and errors share a pipe, or with `tty` a
+    /// terminal, so that they stay in order.
+    pub fn spawn(&mut self, program: &str, launch: &Launch, tty: bool) -> io::Result<(ProcessId, Output)> {
         let (name, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let (reader, writer) = io::pipe()?;
-        rustix::io::ioctl_fionbio(&reader, true)?;
-        // With nothing to do between fork and exec, the standard library need not copy this process.
+        let (output, writer) = if tty { Output::terminal()? } else { Output::pipe()? };
+        rustix::io::ioctl_fionbio(&output, true)?;
+        // With nothing to do between fork and exec, as for a pipe, the standard library need not copy this process.
         let start = |command: &mut Command| {
             command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
             // A group of its own, so that a script's `kill -9 0` misses us.
             command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer.try_clone()?);
+            if tty {
+                start_in_foreground(command.stdin(writer.try_clone()?));
+            }
             super::signals::with_none_blocked(|| command.spawn())
         };
         let child = match start(Command::new(program).arg0(name)) {
@@ -60,7 +68,7 @@ impl Reaper {
         // It may have exited, but until it is reaped the pid is still its own.
         let unnamed = || ProcessId { pid: child.id(), start: 0, boot: native::boot(), namespace: None };
         let leader = native::stat(child.id()).map_or_else(unnamed, |stat| stat.identity(child.id()));
-        Ok((leader, Output(reader)))
+        Ok((leader, output))
     }
 
     /// Reaps every child that has ended, and returns whether any of the tree is left.
@@ -104,23 +112,76 @@ fn close_inherited() {
 }
 
 /// What the tree prints.
-pub(crate) struct Output(PipeReader);
+pub(crate) struct Output(Channel);
+
+enum Channel {
+    Pipe(PipeReader),
+    /// While we hold the slave too, a process that has closed it can still open `/dev/tty`.
+    Terminal {
+        master: Terminal,
+        slave: Option<OwnedFd>,
+    },
+}
 
 impl Output {
-    /// Takes all that is waiting now, and no more, so that a flood can't keep the caller here.
+    /// Also returns the end to write to.
+    fn pipe() -> io::Result<(Self, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        Ok((Self(Channel::Pipe(reader)), writer.into()))
+    }
+
+    /// Also returns the end to write to.
+    fn terminal() -> io::Result<(Self, OwnedFd)> {
+        // The kind is dropped, since "not found" would be taken to mean the program.
+        let (master, slave) =
+            Terminal::open().map_err(|cause| io::Error::other(format!("can't open a terminal for --tty: {cause}")))?;
+        let writer = slave.try_clone()?;
+        Ok((Self(Channel::Terminal { master, slave: Some(slave) }), writer))
+    }
+
+    /// From now on a terminal ends as a pipe does, when the last of the tree closes it.
+    pub fn expect_end(&mut self) {
+        if let Channel::Terminal { slave, .. } = &mut self.0 {
+            *slave = None;
+        }
+    }
+
+    /// Takes all that is waiting now, and little more, so that a flood can't keep the caller here.
     /// `None` once no writer is left.
     pub fn take(&mut self) -> Option<Vec<u8>> {
-        let waiting = rustix::io::ioctl_fionread(&self.0).ok().and_then(|bytes| usize::try_from(bytes).ok());
-        let mut bytes = Vec::with_capacity(waiting.unwrap_or(0).max(1));
-        match rustix::io::read(&self.0, rustix::buffer::spare_capacity(&mut bytes)) {
-            Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => Some(bytes),
-            Ok(0) | Err(_) => None,
-        }
+        let mut bytes = Vec::new();
+        let is_open = match &self.0 {
+            Channel::Pipe(reader) => {
+                let waiting = rustix::io::ioctl_fionread(reader).ok().and_then(|bytes| usize::try_from(bytes).ok());
+                read_more(reader, &mut bytes, waiting.unwrap_or(0).max(1)).is_some()
+            }
+            // A terminal gives a few kilobytes a read, and can't say how much more it holds.
+            Channel::Terminal { master, .. } => loop {
+                match read_more(master, &mut bytes, TERMINAL_READ_BYTES) {
+                    Some(1..) if bytes.len() < MAX_TERMINAL_BYTES => {}
+                    read => break read.is_some(),
+                }
+            },
+        };
+        (is_open || !bytes.is_empty()).then_some(bytes)
+    }
+}
+
+/// Appends to `bytes`, and returns how many came. `None` at the end, which a terminal reports as EIO.
+fn read_more(source: impl AsFd, bytes: &mut Vec<u8>, room: usize) -> Option<usize> {
+    bytes.reserve(room);
+    match rustix::io::read(source, rustix::buffer::spare_capacity(bytes)) {
+        Ok(count @ 1..) => Some(count),
+        Err(Errno::AGAIN | Errno::INTR) => Some(0),
+        Ok(0) | Err(_) => None,
     }
 }
 
 impl AsFd for Output {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        match &self.0 {
+            Channel::Pipe(reader) => reader.as_fd(),
+            Channel::Terminal { master, .. } => master.as_fd(),
+        }
     }
 }

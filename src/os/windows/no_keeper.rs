@@ -33,7 +33,7 @@ impl Reaper {
         Err(unsupported())
     }
 
-    pub fn spawn(&mut self, _: &str, _: &Launch) -> io::Result<(ProcessId, Output)> {
+    pub fn spawn(&mut self, _: &str, _: &Launch, _: bool) -> io::Result<(ProcessId, Output)> {
         match self.0 {}
     }
 
@@ -49,6 +49,10 @@ impl Reaper {
 pub(crate) struct Output(Infallible);
 
 impl Output {
+    pub fn expect_end(&mut self) {
+        match self.0 {}
+    }
+
     pub fn take(&mut self) -> Option<Vec<u8>> {
         match self.0 {}
     }

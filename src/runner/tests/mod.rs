@@ -4,10 +4,12 @@
 
 mod evidence;
 mod holders;
+mod leftovers;
 mod output;
 mod recovery;
 mod starting;
 mod stopping;
+mod terminal;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

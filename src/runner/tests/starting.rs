@@ -36,6 +36,18 @@ async fn a_run_gets_its_own_environment_and_no_value_is_left_lying_about() {
 }
 
 #[tokio::test]
+async fn stored_marks_of_an_agent_are_dropped_and_an_env_file_can_set_one() {
+    let mut rig = Rig::new();
+    std::fs::write(rig.path("keys"), "CLAUDE_CODE_ENTRYPOINT=chosen").unwrap();
+    let mut job = rig.job("echo ${CLAUDECODE-unset} $CLAUDE_CODE_ENTRYPOINT");
+    job.launch.env.insert("CLAUDECODE".into(), "1".into());
+    job.env_file = Some("keys".into());
+    rig.runner.start(job);
+    rig.gone().await;
+    assert_eq!(rig.log(), "unset chosen\n");
+}
+
+#[tokio::test]
 async fn a_run_inherits_no_descriptor_and_no_signal_setting() {
     let mut rig = Rig::new();
     let mut job = rig.job("");

@@ -1,0 +1,104 @@
+//! What is taken from a run's environment, and what is added to it, so that it starts clean and its output is seen.
+
+use std::collections::BTreeMap;
+
+type Environment = BTreeMap<String, String>;
+
+/// What an agent CLI sets for its own children. An agent that finds these takes itself for part of a session that may
+/// be long over, or refuses to start. A user's settings and keys share their prefixes, so each is named in full.
+const AGENT_MARKS: &[&str] = &[
+    "AI_AGENT",
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_NOTES_DIR",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_EXECPATH",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_PERSONS_COREDUMP_FILTER",
+    "CLAUDE_CODE_SESSION_ATTENDED",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SESSION_KIND",
+    "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
+    "CLAUDE_PID",
+    "CODEX_CI",
+    "CODEX_MANAGED_BY_BUN",
+    "CODEX_MANAGED_BY_NPM",
+    "CODEX_MANAGED_BY_PNPM",
+    "CODEX_MANAGED_PACKAGE_ROOT",
+    "CODEX_SANDBOX",
+    "CODEX_SANDBOX_NETWORK_DISABLED",
+    "CODEX_SESSION_ID",
+    "CODEX_THREAD_ID",
+    "CODEX_TOOL_CALL_ID",
+    "GEMINI_CLI",
+    "GEMINI_CLI_IN_SHELL",
+    "OPENCODE",
+    "OPENCODE_PID",
+];
+
+/// Names that a user may have set too. Each is an agent's only beside the mark that is paired with it here.
+const AMBIGUOUS_MARKS: &[(&str, &str)] = &[
+    ("AGENT", "OPENCODE"),
+    ("CLAUDE_EFFORT", "CLAUDECODE"),
+    ("CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS", "CODEX_THREAD_ID"),
+    ("CODEX_VERSION", "CODEX_THREAD_ID"),
+    ("GEMINI_CLI_NO_RELAUNCH", "GEMINI_CLI"),
+];
+
+/// At a terminal a pager waits for a key, and nobody is there to press one.
+const WITHOUT_PAGING: &[(&str, &str)] = &[
+    ("PAGER", "cat"),
+    ("AWS_PAGER", "cat"),
+    ("BAT_PAGER", "cat"),
+    ("GH_PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("PSQL_PAGER", "cat"),
+    ("SYSTEMD_PAGER", "cat"),
+    // For a script that names its pager: scroll through all of the text, and exit at its end.
+    ("LESS", "-dERX +g9999999j"),
+    ("MORE", "-e -32767"),
+];
+
+pub(crate) fn remove_agent_marks(env: &mut Environment) {
+    for (name, mark) in AMBIGUOUS_MARKS {
+        if env.contains_key(*mark) {
+            env.remove(*name);
+        }
+    }
+    env.retain(|name, _| !AGENT_MARKS.contains(&name.as_str()));
+}
+
+/// Keeps programs from holding their output back: in a buffer if it goes to a pipe, or in a pager if to a terminal.
+pub(super) fn prevent_held_output(env: &mut Environment, tty: bool) {
+    if tty {
+        env.extend(WITHOUT_PAGING.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+        env.entry("TERM".to_owned()).or_insert_with(|| "xterm".to_owned());
+    } else {
+        env.entry("PYTHONUNBUFFERED".to_owned()).or_insert_with(|| "1".to_owned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names_left(names: &[&str]) -> Vec<String> {
+        let mut env = names.iter().map(|&name| (name.to_owned(), "1".to_owned())).collect();
+        remove_agent_marks(&mut env);
+        env.into_keys().collect()
+    }
+
+    #[test]
+    fn settings_and_keys_are_not_marks() {
+        let own = ["CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_API_KEY", "OPENCODE_CONFIG"];
+        assert_eq!(names_left(&[&own, AGENT_MARKS].concat()), own);
+    }
+
+    #[test]
+    fn a_common_name_is_a_mark_only_beside_its_agent() {
+        assert_eq!(names_left(&["AGENT", "CLAUDECODE"]), ["AGENT"]);
+        assert!(names_left(&["AGENT", "OPENCODE"]).is_empty());
+    }
+}
