@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::output;
-use crate::model::{Error, HOLDER_MARK, Launch, LimitsPatch, Result, Span};
+use crate::model::{ByteSize, Dollars, Error, HOLDER_MARK, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount};
 use crate::runner;
 
 /// These describe the run or the lock that the caller is in, not the new one.
@@ -25,12 +25,24 @@ pub(super) struct LimitArgs {
     /// Flag the run as stuck after this long with no progress [default: 10m]
     #[arg(long, value_name = "D")]
     stall: Option<Span>,
-    /// End a silent run after this much more; never leaves it to you [default: 10m]
+    /// End a silent run in which nothing moves after this much more; never leaves it to you [default: 10m]
     #[arg(long, value_name = "D")]
     auto_kill: Option<Span>,
     /// End the run at this age [default: 1h for a reminder's run, else never]
     #[arg(long, value_name = "D")]
     timeout: Option<Span>,
+    /// End a run that has been stuck this long, even one that is busy or looping [default: never]
+    #[arg(long, value_name = "D")]
+    max_stuck: Option<Span>,
+    /// End a run whose agents have used more tokens, retries included: 500k, 2M [default: never]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_tokens: Option<TokenCount>,
+    /// End a run whose agents report a higher cost, retries included: 5, 0.25 [default: never]
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    max_cost: Option<Dollars>,
+    /// End a run whose processes hold more memory: 512MB, 2GiB [default: never]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    max_memory: Option<ByteSize>,
     /// Wait this long between TERM and KILL [default: 5s]
     #[arg(long, value_name = "D")]
     term_grace: Option<Span>,
@@ -43,7 +55,7 @@ pub(super) struct LimitArgs {
     /// Flag a lock held this long; if set, end the run once another waits for it [default: 15m]
     #[arg(long, value_name = "D")]
     max_hold: Option<Span>,
-    /// End a run that has waited this long for a person or a lock [default: 24h]
+    /// End a run that has waited this long for a person, a lock or a set time [default: 24h]
     #[arg(long, value_name = "D")]
     max_wait: Option<Span>,
     /// Count growth of this file as progress; can be repeated
@@ -52,6 +64,15 @@ pub(super) struct LimitArgs {
     /// Add the KEY=value lines of this file to the environment, read at each start
     #[arg(long, value_name = "FILE")]
     env_file: Option<PathBuf>,
+    /// Give the command a terminal, for a program that buffers its output or needs one
+    #[arg(long)]
+    tty: bool,
+    /// Undo an earlier --tty, or one from the config
+    #[arg(long, conflicts_with = "tty")]
+    no_tty: bool,
+    /// What happens to processes that outlive the command [default: end]
+    #[arg(long, value_name = "POLICY")]
+    leftovers: Option<Leftovers>,
 }
 
 fn absolute(path: PathBuf) -> Result<String> {
@@ -92,7 +113,12 @@ impl LimitArgs {
             locks: Some(self.lock).filter(|locks| !locks.is_empty()),
             watch_files: Some(watch_files).filter(|files| !files.is_empty()),
             env_file: self.env_file.map(absolute).transpose()?,
-            ..LimitsPatch::default()
+            max_stuck: self.max_stuck,
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+            max_memory: self.max_memory,
+            tty: (self.tty || self.no_tty).then_some(self.tty),
+            leftovers: self.leftovers,
         };
         limits.check()?;
         if command.is_empty() {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::ValueEnum;
 use toml::de::DeValue;
 
-use super::table::{Table, expected, flag, number, one_of, path, resolve, span, string, strings, time_text};
+use super::table::{Table, amount, expected, flag, number, one_of, path, resolve, span, string, strings, time_text};
 use crate::model::{
-    Error, Launch, LimitsPatch, Message, Name, Overlap, ReminderSpec, Result, Schedule, SessionSpec, Span, WhenCold,
-    Zone,
+    Error, Launch, Leftovers, LimitsPatch, Message, Name, Overlap, ReminderSpec, Result, Schedule, SessionSpec, Span,
+    WhenCold, Zone,
 };
 use crate::os;
 
@@ -197,6 +197,14 @@ fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
     read("term_grace", &|one, value| span(value).map(|span| one.term_grace = Some(span)));
     read("max_hold", &|one, value| span(value).map(|span| one.max_hold = Some(span)));
     read("max_wait", &|one, value| span(value).map(|span| one.max_wait = Some(span)));
+    read("max_stuck", &|one, value| span(value).map(|span| one.max_stuck = Some(span)));
+    read("max_tokens", &|one, value| amount(value).map(|count| one.max_tokens = Some(count)));
+    read("max_cost", &|one, value| amount(value).map(|cost| one.max_cost = Some(cost)));
+    read("max_memory", &|one, value| amount(value).map(|size| one.max_memory = Some(size)));
+    read("tty", &|one, value| flag(value).map(|tty| one.tty = Some(tty)));
+    read("leftovers", &|one, value| {
+        one_of(value, Leftovers::value_variants()).map(|policy| one.leftovers = Some(policy))
+    });
     read("retries", &|one, value| number(value).map(|count| one.retries = Some(count)));
     read("locks", &|one, value| strings(value).map(|locks| one.locks = Some(locks)));
     read("watch_files", &|one, value| {

@@ -5,9 +5,11 @@ use std::path::Path;
 
 use toml::de::DeValue;
 
-use super::table::{Table, expected, flag, number, one_of, path, positive_span, resolve, span, string, strings};
+use super::table::{
+    Table, amount, expected, flag, number, one_of, path, positive_span, resolve, span, string, strings,
+};
 use super::{ConsoleSettings, Listen, Retention, SourceEntry};
-use crate::model::{Error, LOCAL, Name, Result};
+use crate::model::{ByteSize, Error, LOCAL, Name, Result};
 
 const SOURCE_KINDS: [&str; 5] = ["openclaw", "netclaw", "dsh", "agmsg", "remote"];
 
@@ -32,16 +34,10 @@ pub(super) fn at_least_one<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
 
 /// A number of bytes, or a text such as `500MB` or `2 GiB`.
 fn size(value: &DeValue<'_>) -> Result<u64> {
-    let Some(text) = value.as_str() else { return at_least_one(value) };
-    let wrong =
-        || Error::invalid(format!("{text:?} is not a size; write a whole number with a unit, such as 500MB or 2GiB"));
-    let unit = text.trim().trim_start_matches(|c: char| c.is_ascii_digit());
-    let count: u64 = text.trim().strip_suffix(unit).and_then(|digits| digits.parse().ok()).ok_or_else(wrong)?;
-    let unit = unit.trim().to_ascii_lowercase();
-    let (prefix, step) =
-        unit.strip_suffix("ib").map_or((unit.trim_end_matches('b'), 1000_u64), |prefix| (prefix, 1024));
-    let power = ["", "k", "m", "g", "t"].into_iter().zip(0..).find(|(known, _)| *known == prefix).ok_or_else(wrong)?.1;
-    count.checked_mul(step.pow(power)).filter(|bytes| *bytes > 0).ok_or_else(wrong)
+    match amount(value)? {
+        ByteSize(0) => Err(Error::invalid("it must be at least 1")),
+        ByteSize(bytes) => Ok(bytes),
+    }
 }
 
 pub(super) fn console(table: &mut Table<'_>, folder: &Path) -> ConsoleSettings {

@@ -4,6 +4,7 @@
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -186,6 +187,16 @@ pub(super) fn number<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
     wide.ok()
         .and_then(|wide| wide.try_into().ok())
         .ok_or_else(|| Error::invalid("it is out of range, or no whole number"))
+}
+
+/// Tokens, dollars or bytes: a number, or text that may have a unit.
+pub(super) fn amount<T: FromStr<Err = Error>>(value: &DeValue<'_>) -> Result<T> {
+    match value {
+        DeValue::String(text) => text.parse(),
+        DeValue::Integer(_) => number::<u64>(value)?.to_string().parse(),
+        DeValue::Float(float) => float.as_str().parse(),
+        other => Err(expected("a number, or an amount in quotes", other)),
+    }
 }
 
 pub(super) fn span(value: &DeValue<'_>) -> Result<Span> {

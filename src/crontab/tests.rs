@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::{Context, Import, parse};
-use crate::model::{Span, Zone};
+use crate::model::{Leftovers, Span, Zone};
 
 fn context() -> Context {
     let env = [("HOME", "/"), ("LOGNAME", "ops"), ("SHELL", "/bin/sh"), ("PATH", "/usr/bin:/bin")];
@@ -29,6 +29,7 @@ fn a_job_is_paused_and_no_limit_ends_it() {
     assert_eq!((job.line, &*job.text, job.spec.paused), (3, "30 2 * * *\t/usr/bin/backup.sh --all", true));
     let limits = job.spec.limits.resolve(true);
     assert_eq!([limits.auto_kill, limits.timeout, limits.max_wait], [Span::NEVER; 3]);
+    assert_eq!(limits.leftovers, Leftovers::Keep);
 }
 
 #[test]

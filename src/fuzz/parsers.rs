@@ -5,7 +5,7 @@ use crate::client::Remote;
 use crate::config::SourceEntry;
 use crate::export::{self, Format};
 use crate::home::Home;
-use crate::model::{Launch, Name, RunId, Schedule, Span, Timestamp, Zone, text};
+use crate::model::{ByteSize, Dollars, Launch, Name, RunId, Schedule, Span, Timestamp, TokenCount, Zone, text};
 use crate::snapshot::SourceFlag;
 use crate::{agent, alerts, config, console, crontab, metrics, runner};
 
@@ -19,6 +19,20 @@ fn a_duration_that_reads_prints_as_one_that_reads_the_same() {
         if let Ok(span) = lossy(bytes).parse::<Span>() {
             assert_eq!(span.to_string().parse(), Ok(span));
         }
+    });
+}
+
+#[test]
+fn an_amount_that_reads_prints_as_one_that_reads_the_same() {
+    fn check<T: std::str::FromStr + ToString + PartialEq>(typed: &str) {
+        if let Ok(amount) = typed.parse::<T>() {
+            assert!(amount.to_string().parse().ok() == Some(amount), "{typed}");
+        }
+    }
+    texts_like(&["1,500.25k", "$0.000150", "16777215.999TiB", "never"], |typed| {
+        check::<TokenCount>(typed);
+        check::<Dollars>(typed);
+        check::<ByteSize>(typed);
     });
 }
 
@@ -78,10 +92,17 @@ fn any_key_or_theme_is_taken_or_refused() {
 
 #[test]
 fn any_filter_can_be_applied_and_any_limits_that_read_are_sound() {
-    texts_like(&["!state:stuck source: İ日", "stall 20m, --auto-kill=never retries 3"], |typed| {
-        console::Filter::new(typed).matches(typed);
-        assert!(console::parse_limits(typed).iter().all(|limits| limits.check().is_ok()));
-    });
+    texts_like(
+        &[
+            "!state:stuck source: İ日",
+            "stall 20m, --auto-kill=never retries 3",
+            "max-cost $1.50 max-memory 2GiB tty on",
+        ],
+        |typed| {
+            console::Filter::new(typed).matches(typed);
+            assert!(console::parse_limits(typed).iter().all(|limits| limits.check().is_ok()));
+        },
+    );
 }
 
 #[test]

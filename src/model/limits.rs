@@ -7,6 +7,8 @@ use super::{ByteSize, Dollars, Error, Leftovers, Name, Result, Span, TokenCount}
 
 const MAX_RETRIES: u32 = 100;
 const MAX_LISTED: usize = 64;
+/// No process fits in less, so a smaller cap is a number whose unit was left out.
+const MIN_MEMORY: ByteSize = ByteSize(1_000_000);
 
 /// The limits that someone set. `None` leaves a limit as it was, or at its default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -89,14 +91,23 @@ impl LimitsPatch {
 
     /// Refuses values that would end every run at once, or make one impossible to end.
     pub(crate) fn check(&self) -> Result<()> {
-        let spans = [
-            ("stall", self.stall),
-            ("timeout", self.timeout),
-            ("max-hold", self.max_hold),
-            ("max-wait", self.max_wait),
+        let zeros = [
+            ("stall", self.stall == Some(Span::ZERO)),
+            ("timeout", self.timeout == Some(Span::ZERO)),
+            ("max-hold", self.max_hold == Some(Span::ZERO)),
+            ("max-wait", self.max_wait == Some(Span::ZERO)),
+            ("max-stuck", self.max_stuck == Some(Span::ZERO)),
+            ("max-tokens", self.max_tokens == Some(TokenCount(0))),
+            ("max-cost", self.max_cost == Some(Dollars(0))),
+            ("max-memory", self.max_memory == Some(ByteSize(0))),
         ];
-        if let Some((limit, _)) = spans.iter().find(|(_, span)| *span == Some(Span::ZERO)) {
+        if let Some((limit, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
             return Err(Error::invalid(format!("{limit} must be more than 0; write never for no limit")));
+        }
+        if let Some(size) = self.max_memory.filter(|size| *size < MIN_MEMORY) {
+            return Err(Error::invalid(format!(
+                "max-memory {size} would end every run; write at least {MIN_MEMORY}, with its unit, such as 512MB"
+            )));
         }
         if self.term_grace == Some(Span::NEVER) {
             return Err(Error::invalid("term-grace can't be never: a run that ignores TERM could not be ended"));
@@ -180,6 +191,11 @@ impl Limits {
         self.max_hold_is_set |= patch.max_hold.is_some();
         self.max_wait = patch.max_wait.unwrap_or(self.max_wait);
         self.retries = patch.retries.unwrap_or(self.retries);
+        self.stall_is_default &= patch.stall.is_none();
+        self.max_stuck = patch.max_stuck.or(self.max_stuck).filter(|limit| *limit != Span::NEVER);
+        self.max_tokens = patch.max_tokens.or(self.max_tokens).filter(|limit| *limit != TokenCount::NEVER);
+        self.max_cost = patch.max_cost.or(self.max_cost).filter(|limit| *limit != Dollars::NEVER);
+        self.max_memory = patch.max_memory.or(self.max_memory).filter(|limit| *limit != ByteSize::NEVER);
     }
 
     /// One line that says when a run would be ended without anyone asking.
@@ -194,6 +210,10 @@ impl Limits {
         if self.max_hold_is_set && self.max_hold.finite().is_some() && self.auto_kill.finite().is_some() {
             causes.push(format!("when it holds a lock past {} that another waits for", self.max_hold));
         }
+        causes.extend(self.max_stuck.map(|limit| format!("once stuck for {limit}")));
+        causes.extend(self.max_tokens.map(|limit| format!("above {limit} tokens")));
+        causes.extend(self.max_cost.map(|limit| format!("above a cost of {limit}")));
+        causes.extend(self.max_memory.map(|limit| format!("above {limit} of memory")));
         let ended = if causes.is_empty() {
             "never ended automatically".to_owned()
         } else {
@@ -203,5 +223,37 @@ impl Limits {
             Some(_) => format!("flagged after {} of silence; {ended}", self.stall),
             None => ended,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn patch(json: Value) -> LimitsPatch {
+        from_value(json).unwrap()
+    }
+
+    #[test]
+    fn a_cap_that_would_end_every_run_is_refused() {
+        for (limits, cause) in [
+            (json!({ "max_stuck": "0s" }), "max-stuck must be more than 0"),
+            (json!({ "max_tokens": 0 }), "max-tokens must be more than 0"),
+            (json!({ "max_cost": "$0" }), "max-cost must be more than 0"),
+            (json!({ "max_memory": 512 }), "max-memory 512B would end every run"),
+        ] {
+            assert!(patch(limits).check().unwrap_err().message.starts_with(cause), "{cause}");
+        }
+    }
+
+    #[test]
+    fn caps_are_set_kept_and_lifted_in_flight() {
+        let mut limits = patch(json!({ "max_cost": 5, "max_memory": "1GiB" })).resolve(false);
+        limits.adjust(&patch(json!({ "stall": "1m", "max_stuck": "1h", "max_tokens": "2M", "max_cost": "never" })));
+        assert!(!limits.stall_is_default);
+        let ended = "ended after 11m of silence, or once stuck for 1h, or above 2M tokens, or above 1GiB of memory";
+        assert_eq!(limits.ending(), format!("flagged after 1m of silence; {ended}"));
     }
 }

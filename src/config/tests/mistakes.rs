@@ -18,6 +18,8 @@ fn a_bad_reminder_sets_aside_only_itself() {
             format!("{job}\nevery = \"1h\"\nstall = \"0s\""),
             "line 9: reminder \"bad\" is set aside: stall: stall must be",
         ),
+        (format!("{job}\nevery = \"1h\"\nmax_memory = 512"), "with its unit"),
+        (format!("{job}\nevery = \"1h\"\nmax_cost = -1.5"), "max_cost: \"-1.5\" is not an amount in US dollars"),
         (format!("{job}\nevery = \"1h\"\noverlap = \"skp\""), "did you mean \"skip\"?"),
         (format!("{job}\nevery = \"1h\"\nat = \"2030-01-01 09:00\""), "only one of"),
         (format!("{job}\nevery = \"1h\"\nmessage = \"hi\""), "not both"),

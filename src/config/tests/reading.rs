@@ -27,6 +27,12 @@ env = { PORT = 8080 }
 auto-kill = "never"
 lock = "feed.db"
 env_file = "keys.env"
+max_stuck = "2h"
+max_tokens = 1_500_000
+max_cost = 1.5
+max_memory = "2GiB"
+tty = true
+leftovers = "keep"
 
 [[reminder]]
 name = "long ago"
@@ -78,6 +84,17 @@ fn jobs_get_the_defaults_and_a_minimal_environment() {
     assert_eq!((report.overlap, report.limits.auto_kill), (Some(Overlap::Queue), Some(Span::NEVER)));
     assert_eq!(report.limits.locks, Some(vec!["feed.db".into()]));
     assert_eq!(report.limits.env_file.as_deref(), user_home().join("work/keys.env").to_str());
+    let limits = serde_json::to_value(&report.limits).unwrap();
+    for (key, value) in [
+        ("max_stuck", "2h"),
+        ("max_tokens", "1.5M"),
+        ("max_cost", "$1.50"),
+        ("max_memory", "2GiB"),
+        ("leftovers", "keep"),
+    ] {
+        assert_eq!(limits[key], value);
+    }
+    assert_eq!(report.limits.tty, Some(true));
     assert_eq!(past.schedule.to_string(), "at 2020-01-01T08:00:00Z");
 }
 

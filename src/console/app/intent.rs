@@ -1,19 +1,35 @@
 //! Which action a key means on a row, or why it means none.
 
+use clap::ValueEnum;
+
 use super::App;
 use crate::console::calls::ActionOrder;
 use crate::console::commands::Deed;
 use crate::console::rows::{Focus, RowInContext};
 use crate::console::unknown_word;
-use crate::model::{Action, Error, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
+use crate::model::{Action, Error, Leftovers, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
 
-const LIMITS: [&str; 7] = ["stall", "auto-kill", "timeout", "term-grace", "max-hold", "max-wait", "retries"];
+const LIMITS: [&str; 13] = [
+    "stall",
+    "auto-kill",
+    "timeout",
+    "term-grace",
+    "max-hold",
+    "max-wait",
+    "max-stuck",
+    "max-tokens",
+    "max-cost",
+    "max-memory",
+    "retries",
+    "tty",
+    "leftovers",
+];
 
 /// What the operator typed for a deed that takes a value.
 pub(super) enum Extra {
     None,
     Time(Span),
-    Limits(LimitsPatch),
+    Limits(Box<LimitsPatch>),
 }
 
 impl App {
@@ -95,7 +111,7 @@ fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Actio
         (Verb::Unarchive, _) => Action::Unarchive { session },
         (Verb::Delete, _) => Action::Delete { session },
         (Verb::Extend, Extra::Time(by)) => Action::Extend { session, run, by: *by },
-        (_, Extra::Limits(limits)) => Action::SetLimits { session, limits: Box::new(limits.clone()) },
+        (_, Extra::Limits(limits)) => Action::SetLimits { session, limits: limits.clone() },
         // Before the value is typed, only whether it could be done is of interest.
         _ => Action::SetLimits { session, limits: Box::default() },
     })
@@ -138,6 +154,12 @@ pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
             "term-grace" => limits.term_grace = Some(value.parse()?),
             "max-hold" => limits.max_hold = Some(value.parse()?),
             "max-wait" => limits.max_wait = Some(value.parse()?),
+            "max-stuck" => limits.max_stuck = Some(value.parse()?),
+            "max-tokens" => limits.max_tokens = Some(value.parse()?),
+            "max-cost" => limits.max_cost = Some(value.parse()?),
+            "max-memory" => limits.max_memory = Some(value.parse()?),
+            "tty" => limits.tty = Some(parse_tty(value)?),
+            "leftovers" => limits.leftovers = Some(parse_leftovers(value)?),
             _ => limits.retries = Some(value.parse().map_err(|_| Error::invalid(format!("{value:?} is not a count")))?),
         }
     }
@@ -145,4 +167,16 @@ pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
         return Err(Error::invalid(format!("name a limit and its value: {}", LIMITS.join(", "))));
     }
     limits.check().map(|()| limits)
+}
+
+fn parse_tty(typed: &str) -> Result<bool> {
+    match typed.to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" => Ok(true),
+        "off" | "false" | "no" => Ok(false),
+        _ => Err(Error::invalid(format!("tty is on or off, not {typed:?}"))),
+    }
+}
+
+fn parse_leftovers(typed: &str) -> Result<Leftovers> {
+    Leftovers::from_str(typed, true).map_err(|_| Error::invalid(format!("leftovers is end or keep, not {typed:?}")))
 }

@@ -92,7 +92,7 @@ impl App {
             Purpose::Value { deed, subjects } => {
                 let extra = match deed {
                     Deed::Extend => typed.parse().map(Extra::Time),
-                    _ => parse_limits(typed).map(Extra::Limits),
+                    _ => parse_limits(typed).map(|limits| Extra::Limits(limits.into())),
                 };
                 match extra {
                     Ok(extra) => self.propose(*deed, subjects, &extra),

@@ -11,7 +11,7 @@ use super::ink::{clock, hanging, padded, plain, put, rule, span};
 use super::pictures::{badge, bar, look};
 use crate::console::app::App;
 use crate::console::rows::{Focus, RowInContext};
-use crate::model::{Agent, Detail, Limits, PastRun};
+use crate::model::{Agent, Detail, Leftovers, Limits, PastRun};
 
 const EVENTS: usize = 12;
 const OUTPUT_LINES: usize = 8;
@@ -111,7 +111,13 @@ pub(super) fn limits_in_words(limits: &Limits) -> Option<String> {
         Some(format!("auto-kill {}", limits.auto_kill)),
         Some(format!("timeout {}", limits.timeout)),
         Some(format!("max-hold {}", limits.max_hold)),
+        limits.max_stuck.map(|limit| format!("max-stuck {limit}")),
+        limits.max_tokens.map(|limit| format!("max-tokens {limit}")),
+        limits.max_cost.map(|limit| format!("max-cost {limit}")),
+        limits.max_memory.map(|limit| format!("max-memory {limit}")),
         (limits.retries > 0).then(|| format!("retries {}", limits.retries)),
+        limits.tty.then(|| "tty on".to_owned()),
+        (limits.leftovers == Leftovers::Keep).then(|| "leftovers keep".to_owned()),
     ])
 }
 
