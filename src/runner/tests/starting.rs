@@ -102,7 +102,8 @@ async fn a_script_with_no_interpreter_line_is_run_by_the_shell() {
     let mut job = rig.job("");
     job.launch.command = vec!["./bare".into(), "two words".into()];
     rig.runner.start(job);
-    rig.printed("./bare two words").await;
+    rig.gone().await;
+    assert_eq!(rig.log(), "./bare two words\n");
 }
 
 #[tokio::test]
