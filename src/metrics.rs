@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::model::{LockRow, LockState, Millis, ReminderRow, SessionState, Snapshot, StuckReason, WatcherState, text};
+use crate::model::{
+    LockRow, LockState, Millis, ReminderRow, RunRow, SessionState, Snapshot, StuckCause, StuckReason, WatcherState,
+    text,
+};
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -19,6 +22,16 @@ const REASONS: [StuckReason; 5] = [
     StuckReason::Looping,
     StuckReason::LockOverdue,
 ];
+const CAUSES: [StuckCause; 8] = [
+    StuckCause::Idle,
+    StuckCause::Stopped,
+    StuckCause::GaveUp,
+    StuckCause::SameCalls,
+    StuckCause::SameErrors,
+    StuckCause::ApiRetries,
+    StuckCause::InTool,
+    StuckCause::Busy,
+];
 const LOCK_STATES: [LockState; 4] = [LockState::Held, LockState::Overdue, LockState::Orphaned, LockState::Unreadable];
 const WATCHER_STATES: [WatcherState; 5] =
     [WatcherState::Armed, WatcherState::Duplicate, WatcherState::Orphan, WatcherState::Stale, WatcherState::Missing];
@@ -27,6 +40,7 @@ pub(crate) fn render(snapshot: &Snapshot) -> String {
     let mut page = Page { snapshot, text: String::new(), omitted: 0 };
     page.sources();
     page.sessions();
+    page.runs();
     page.reminders();
     page.locks();
     page.watchers();
@@ -69,6 +83,33 @@ impl<'s> Page<'s> {
             Some((vec![("source", &*row.source), ("session", &*row.name), ("reason", row.reason?.as_str())], 1.0))
         });
         self.family("session_stuck", "1 for each session that is stuck.", stuck);
+        let causes = rows.iter().filter_map(|row| Some((&*row.source, row.run.as_ref()?.cause?.as_str())));
+        let help = "Silent and looping runs by cause.";
+        self.census("stuck_runs", help, "cause", &CAUSES.map(StuckCause::as_str), causes);
+        let warned = rows.iter().filter(|row| row.last_run.as_ref().is_some_and(|last| last.warning.is_some()));
+        let warned = warned.map(|row| (vec![("source", &*row.source), ("session", &*row.name)], 1.0));
+        self.family("last_run_warning", "1 for each session whose last run has a warning.", warned);
+    }
+
+    fn runs(&mut self) {
+        let rows = &self.snapshot.sessions;
+        let mut each = |name, help, value: fn(&RunRow) -> Option<f64>| {
+            let mut series: Vec<_> = rows
+                .iter()
+                .filter_map(|row| {
+                    Some((vec![("source", &*row.source), ("session", &*row.name)], value(row.run.as_ref()?)?))
+                })
+                .collect();
+            series.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+            self.family(name, help, series);
+        };
+        each("run_memory_bytes", "The memory that the run's processes hold.", |run| Some(run.memory_bytes? as f64));
+        each("run_cpu_cores", "How many cores the run's processes keep busy.", |run| {
+            Some((run.cpu_percent? * 10.0).round() / 1000.0)
+        });
+        each("run_waiting_until_seconds", "When the run's timed wait is over, as a Unix time.", |run| {
+            Some(run.waiting_until?.unix_ms() as f64 / 1000.0)
+        });
     }
 
     fn reminders(&mut self) {
@@ -171,7 +212,7 @@ fn seconds(time: Millis) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::SourceRow;
+    use crate::model::{SessionRow, SourceRow};
 
     fn snapshot() -> Snapshot {
         let source = SourceRow { name: "local".into(), kind: "local".into(), ok: true, ..SourceRow::default() };
@@ -186,6 +227,27 @@ mod tests {
         assert!(page.contains(r#"unstuck_lock_age_seconds{source="local",lock="a\"} 1 \\"} 1.5"#), "{page}");
         assert!(page.contains("unstuck_sessions{source=\"local\",state=\"stuck\"} 0\n"));
         assert!(!page.contains("unstuck_lock_waiters{"));
+    }
+
+    #[test]
+    fn a_run_gives_its_cause_and_what_it_uses() {
+        let run = RunRow {
+            cause: Some(StuckCause::Busy),
+            memory_bytes: Some(4096),
+            cpu_percent: Some(150.0),
+            ..RunRow::default()
+        };
+        let row =
+            SessionRow { source: "local".into(), name: "job".into(), run: Some(run.into()), ..SessionRow::default() };
+        let page = render(&Snapshot { sessions: vec![row], ..snapshot() });
+        for series in [
+            r#"unstuck_stuck_runs{source="local",cause="busy"} 1"#,
+            r#"unstuck_stuck_runs{source="local",cause="idle"} 0"#,
+            r#"unstuck_run_memory_bytes{source="local",session="job"} 4096"#,
+            r#"unstuck_run_cpu_cores{source="local",session="job"} 1.5"#,
+        ] {
+            assert!(page.lines().any(|line| line == series), "{series}");
+        }
     }
 
     #[test]

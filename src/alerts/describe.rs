@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use super::conditions::{Kind, Sighting, Subject, is_lost_one_off};
 use super::rows::{Rows, SourceRows};
 use crate::model::text::{count, fit, inert};
-use crate::model::{LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckReason, Timestamp, Verb};
+use crate::model::{
+    LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckCause, StuckReason, Timestamp, Verb,
+};
 
 const MAX_ERROR_COLUMNS: usize = 300;
 
@@ -14,6 +16,7 @@ pub(super) struct Description {
     /// One line, fit for a terminal.
     pub message: String,
     pub reason: Option<StuckReason>,
+    pub cause: Option<StuckCause>,
     /// When the run concerned is ended, if nothing changes.
     pub ends_at: Option<Timestamp>,
     /// By verb.
@@ -46,6 +49,7 @@ impl Rows {
         }
         Description {
             message: self.sentence(subject, &predicate),
+            cause: session.as_ref().and_then(|row| row.run.as_ref()?.cause),
             reason: session.and_then(|row| row.reason),
             ends_at: ends_in.map(|left| now + left),
             commands: commands.by_verb,

@@ -201,12 +201,13 @@ impl Incident {
     }
 
     fn notice(&self, subject: &Subject, stage: Stage, description: Description, scene: &Scene<'_>) -> Notice {
-        let Description { message, reason, ends_at, commands } = description;
+        let Description { message, reason, cause, ends_at, commands } = description;
         let incident = About {
             subject: subject.clone(),
             session: self.last.session.clone(),
             run: self.last.run.clone(),
             reason,
+            cause,
             since: self.since,
             count: self.count,
             ends_at,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::conditions::{Kind, Subject};
 use super::digest::Digest;
-use crate::model::{StuckReason, Timestamp};
+use crate::model::{StuckCause, StuckReason, Timestamp};
 
 /// Fields may be added without raising this.
 const SCHEMA: u32 = 1;
@@ -46,6 +46,7 @@ pub(super) struct About {
     pub session: Option<String>,
     pub run: Option<String>,
     pub reason: Option<StuckReason>,
+    pub cause: Option<StuckCause>,
     pub since: Timestamp,
     pub count: u64,
     pub ends_at: Option<Timestamp>,

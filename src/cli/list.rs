@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::table::{self, cell};
 use super::{Context, output};
-use crate::model::{Error, LOCAL, LockRow, ReminderRow, Result, SessionRow, Snapshot, Timestamp};
+use crate::model::{Error, LOCAL, LockRow, ReminderRow, Result, RunRow, SessionRow, Snapshot, Timestamp};
 
 /// Other systems may be unreadable while the rest shows, but a list without our own rows has failed.
 pub(super) fn require_local(snapshot: &Snapshot) -> Result<()> {
@@ -35,7 +35,11 @@ fn sessions_table(snapshot: &Snapshot) -> String {
     }
     let row = |session: &SessionRow| {
         let (run, key) = (session.run.as_deref(), (&session.source, Some(&session.name)));
-        let why = [session.unseen.then(|| "unseen".to_owned()), session.why()];
+        let why = [
+            session.unseen.then(|| "unseen".to_owned()),
+            session.why_in(output::local_zone(), snapshot.taken_at),
+            run.and_then(RunRow::usage),
+        ];
         [
             session.state.to_string(),
             session.name.clone(),

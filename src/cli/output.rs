@@ -40,7 +40,17 @@ pub(super) fn notice(message: impl Display) {
 }
 
 /// In this box's zone.
-pub(super) fn local_time(time: Timestamp) -> String {
+pub(super) fn local_zone() -> Zone {
     static ZONE: std::sync::LazyLock<Zone> = std::sync::LazyLock::new(os::local_zone);
-    time.utc().with_timezone(&*ZONE).format("%Y-%m-%d %H:%M:%S").to_string()
+    *ZONE
+}
+
+/// The terminal's width, if the output goes to one.
+pub(super) fn columns() -> Option<usize> {
+    let size = std::io::IsTerminal::is_terminal(&std::io::stdout()).then(crossterm::terminal::size)?;
+    size.ok().map(|(columns, _)| columns.into()).filter(|columns| *columns > 0)
+}
+
+pub(super) fn local_time(time: Timestamp) -> String {
+    time.utc().with_timezone(&local_zone()).format("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -88,6 +88,9 @@ async fn wait(context: &Context, session: &str, mut run: RunId) -> Result<ExitCo
         if let Some(why) = &past.why {
             output::notice(format!("run {run} {}: {why}", past.outcome));
         }
+        if let Some(warning) = &past.warning {
+            output::notice(format!("run {run} has a warning: {warning}"));
+        }
         match past.next {
             Some(next) => run = next,
             None if context.flags.json => {

@@ -5,14 +5,17 @@ use serde::Serialize;
 use super::table::{self, cell};
 use super::{Context, list, output};
 use crate::model::{
-    Action, Agent, Detail, Error, LockRow, NameIndex, PastRun, ReminderRow, Result, RunRow, SessionRow, Timestamp,
-    WatcherRow, text,
+    Action, Agent, Detail, Error, Leftovers, LockRow, NameIndex, PastRun, ProcessRow, ReminderRow, Result, RunRow,
+    SessionRow, Timestamp, WatcherRow, text,
 };
 use crate::snapshot::Provider;
 use crate::{export, os};
 
 const RUNS_SHOWN: usize = 10;
 const LINES_SHOWN: usize = 10;
+const PROCESSES_SHOWN: usize = 200;
+/// The width of a process tree in a pipe or a file.
+const DEFAULT_COLUMNS: usize = 160;
 
 #[derive(Serialize)]
 struct Shown {
@@ -67,7 +70,7 @@ impl Shown {
             ("session", Some(format!("{} ({})", session.name, session.source))),
             ("title", session.title.clone()),
             ("state", Some(format!("{}{}", session.state, if session.unseen { ", woken unseen" } else { "" }))),
-            ("why", session.why()),
+            ("why", session.why_in(output::local_zone(), now)),
             ("chain", export::chain(session, &Vec::from_iter(reminders), &Vec::from_iter(locks))),
             ("run", run.map(describe_run)),
             (
@@ -83,6 +86,22 @@ impl Shown {
             ("locks", listed(detail.limits.iter().flat_map(|limits| &limits.locks))),
             ("watches", listed(detail.limits.iter().flat_map(|limits| &limits.watch_files))),
             ("env file", detail.limits.as_ref().and_then(|limits| limits.env_file.clone())),
+            (
+                "options",
+                listed(
+                    detail
+                        .limits
+                        .iter()
+                        .flat_map(|limits| {
+                            [
+                                limits.tty.then_some("--tty"),
+                                (limits.leftovers == Leftovers::Keep).then_some("--leftovers keep"),
+                            ]
+                        })
+                        .flatten(),
+                ),
+            ),
+            ("history", detail.history()),
         ];
         let watchers = watchers
             .iter()
@@ -94,9 +113,13 @@ impl Shown {
         let tail = detail.output.iter().skip(detail.output.len().saturating_sub(LINES_SHOWN));
         let sections = [
             Some(lines.collect()),
+            (!detail.processes.is_empty()).then(|| process_tree(&detail.processes)),
             (!reminders.is_empty()).then(|| list::reminders_table(reminders, now)),
             (!locks.is_empty()).then(|| list::locks_table(locks)),
             (!detail.runs.is_empty()).then(|| runs_table(&detail.runs)),
+            detail.run_with_saved_tree().map(|run| {
+                format!("processes of {} when it was ended\n{}", text::inert(&run.id), process_tree(&run.processes))
+            }),
             Some(tail.map(|line| format!("| {}\n", crate::keeper::displayable(line))).collect::<String>())
                 .filter(|tail| !tail.is_empty()),
         ];
@@ -114,21 +137,28 @@ fn describe_run(run: &RunRow) -> String {
         run.pid.map(|pid| format!("{} {pid}", if run.registered { "registered by pid" } else { "pid" })),
         run.age_ms.map(|age| format!("age {age}")),
         run.quiet_ms.map(|quiet| format!("quiet {quiet}")),
-        run.ends_in_ms.map(|left| format!("ended in {left} if nothing changes")),
+        run.usage(),
+        run.countdown().map(|left| format!("ended in {left} if nothing changes")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn process_tree(processes: &[ProcessRow]) -> String {
+    let lines = export::process_lines(processes, output::columns().unwrap_or(DEFAULT_COLUMNS), PROCESSES_SHOWN);
+    lines.iter().map(|line| format!("{line}\n")).collect()
 }
 
 fn runs_table(runs: &[PastRun]) -> String {
     let row = |run: &PastRun| {
         let ended = cell(run.ended_at.map(output::local_time));
+        let warning = run.warning.as_ref().map(|warning| format!("warning: {warning}"));
         [
             run.id.clone(),
             run.outcome.to_string(),
             cell(run.exit_code),
             ended,
             cell(run.duration_ms),
-            cell(run.why.as_ref()),
+            run.why.iter().cloned().chain(warning).collect::<Vec<_>>().join("; "),
         ]
     };
     table::render(["RUN", "OUTCOME", "EXIT", "ENDED", "TOOK", "WHY"], runs.iter().take(RUNS_SHOWN).map(row))

@@ -2,6 +2,7 @@
 
 mod chain;
 mod file;
+mod processes;
 mod report;
 mod sheet;
 #[cfg(test)]
@@ -9,6 +10,7 @@ pub(crate) mod tests;
 
 pub(crate) use chain::chain;
 pub(crate) use file::{open, save};
+pub(crate) use processes::{ProcessLine, process_lines};
 
 use crate::model::{Snapshot, text};
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::chain;
-use crate::model::{Counts, LockRow, ReminderRow, SessionRow, SessionState, Snapshot, text};
+use crate::model::{Counts, LockRow, ReminderRow, RunRow, SessionRow, SessionState, Snapshot, text};
 
 /// How every such file starts.
 pub(super) const OPENING: &str = "# Incident report";
@@ -49,6 +49,7 @@ fn incident(session: &SessionRow, chain: Option<String>) -> String {
         ("Why", session.why()),
         ("Blocking chain", chain),
         ("Run", run.map(|run| run.pid.map_or_else(|| run.id.clone(), |pid| format!("{}, pid {pid}", run.id)))),
+        ("Uses", run.and_then(RunRow::usage)),
         ("Last output", run.and_then(|run| run.last_line.clone())),
     ];
     let lines = facts.into_iter().filter_map(|(label, fact)| Some(format!("- {label}: {}\n", escape(&fact?))));

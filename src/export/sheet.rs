@@ -8,7 +8,8 @@ use crate::model::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow,
 pub(super) const OPENING: &str = "kind,source,name,";
 
 const COLUMNS: &str = "kind,source,name,state,reason,session,run,pid,age_ms,quiet_ms,max_hold_ms,token,waiters,\
-                       fired,skipped_duplicates,skip_streak,missed,next_at,backlog,at,note";
+                       fired,skipped_duplicates,skip_streak,missed,next_at,backlog,at,note,\
+                       cause,memory_bytes,cpu_percent,waiting_until,warning";
 
 /// The cells that a line has, by column.
 type NamedCells = Vec<(&'static str, Option<String>)>;
@@ -60,6 +61,11 @@ fn session(row: &SessionRow) -> NamedCells {
         ("age_ms", run.and_then(|run| cell(run.age_ms?.0))),
         ("quiet_ms", run.and_then(|run| cell(run.quiet_ms?.0))),
         ("note", row.why()),
+        ("cause", run.and_then(|run| cell(run.cause?))),
+        ("memory_bytes", run.and_then(|run| cell(run.memory_bytes?))),
+        ("cpu_percent", run.and_then(|run| cell(run.cpu_percent?))),
+        ("waiting_until", run.and_then(|run| cell(run.waiting_until?))),
+        ("warning", row.last_warning().and_then(cell)),
     ];
     line("session", &row.source, &row.name, rest)
 }

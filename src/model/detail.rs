@@ -24,6 +24,20 @@ pub(crate) struct Detail {
     pub longest_silence_ms: Option<Millis>,
 }
 
+impl Detail {
+    /// How its recent successful runs went: `usually takes 4m; longest silence 40s`.
+    pub fn history(&self) -> Option<String> {
+        let duration = self.usual_duration_ms.map(|duration| format!("usually takes {duration}"));
+        let silence = self.longest_silence_ms.map(|silence| format!("longest silence {silence}"));
+        duration.into_iter().chain(silence).reduce(|duration, silence| format!("{duration}; {silence}"))
+    }
+
+    /// The latest run whose process tree was saved as a limit ended it.
+    pub fn run_with_saved_tree(&self) -> Option<&PastRun> {
+        self.runs.iter().find(|run| !run.processes.is_empty())
+    }
+}
+
 /// One process of a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

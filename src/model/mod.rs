@@ -24,6 +24,7 @@ pub(crate) mod text;
 mod time;
 mod tree;
 mod update;
+mod why;
 mod zone;
 
 pub use action::{Action, Done, UnlockMode, Verb};
@@ -58,6 +59,7 @@ pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};
 pub(crate) use tree::{Activity, ResourceUsage, SampleContext, TreeEvidence};
 pub(crate) use update::{Change, RowKind, Update};
+pub(crate) use why::Certainty;
 pub(crate) use zone::Zone;
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

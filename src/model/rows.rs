@@ -258,47 +258,6 @@ impl SessionRow {
             run.ends_in_ms = run.ends_in_ms.map(|left| left - by);
         }
     }
-
-    /// Its condition in one phrase, with the value and the limit behind a verdict.
-    pub(crate) fn why(&self) -> Option<String> {
-        let Some(run) = &self.run else {
-            let unsuccessful = self.last_run.as_ref().filter(|last| last.outcome != Outcome::Succeeded);
-            return self.warning.clone().or_else(|| unsuccessful.map(|last| format!("last run {}", last.summary())));
-        };
-        match (self.reason, &run.waiting_for) {
-            (Some(reason), _) => Some(run.verdict(reason)),
-            _ if run.phase == Phase::Stopping => Some("terminating".to_owned()),
-            (None, Some(what)) => Some(match &run.note {
-                Some(note) if run.needs_person => format!("waiting for {what}: {note}"),
-                _ => format!("waiting for {what}"),
-            }),
-            (None, None) => {
-                let activity = run.agent.as_ref().and_then(|agent| agent.activity.as_ref());
-                self.warning.as_ref().or(activity).or(run.note.as_ref()).cloned()
-            }
-        }
-    }
-}
-
-impl RunRow {
-    fn verdict(&self, reason: StuckReason) -> String {
-        let mut text = match reason {
-            StuckReason::Unkillable => return "kill failed: still there after KILL".to_owned(),
-            StuckReason::LockOverdue => "lock held".to_owned(),
-            other => other.to_string(),
-        };
-        if let Some(value) = self.value_ms {
-            text += &format!(" {value}");
-        }
-        if let Some(limit) = self.limit_ms {
-            text += &format!(", limit {}", super::Span::millis(limit.0));
-        }
-        match self.ends_in_ms {
-            _ if self.phase == Phase::Stopping => text + ", terminating",
-            Some(left) => format!("{text}, ends in {left}"),
-            None => text,
-        }
-    }
 }
 
 impl LastRun {

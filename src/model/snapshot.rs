@@ -113,7 +113,7 @@ impl Snapshot {
 
 /// Compares copies of the names that lie side by side, since a long list's own don't fit in the processor's cache.
 fn sort_sessions(rows: &mut Vec<SessionRow>) {
-    if rows.iter().map(|row| (row.state, row.reason, &row.name, &row.source)).is_sorted() {
+    if rows.iter().map(|row| (row.state, row.certainty(), row.reason, &row.name, &row.source)).is_sorted() {
         return;
     }
     let names: String = rows.iter().map(|row| row.name.as_str()).collect();
@@ -121,7 +121,7 @@ fn sort_sessions(rows: &mut Vec<SessionRow>) {
     for (at, row) in rows.iter().enumerate() {
         let name;
         (name, rest) = rest.split_at(row.name.len());
-        order.push(((row.state, row.reason, name), at));
+        order.push(((row.state, row.certainty(), row.reason, name), at));
     }
     order.sort_unstable_by(|(a, one), (b, other)| a.cmp(b).then_with(|| rows[*one].source.cmp(&rows[*other].source)));
     *rows = order.into_iter().map(|(_, at)| std::mem::take(&mut rows[at])).collect();

@@ -89,6 +89,11 @@ pub(crate) fn count<N: std::fmt::Display>(number: N, noun: &str) -> String {
     format!("{number} {noun}{ending}")
 }
 
+/// `98%`.
+pub(crate) fn percent(percent: f64) -> String {
+    format!("{}%", percent.round() as u32)
+}
+
 /// All of the input, or `None` as soon as it turns out to have more than `most` bytes.
 pub(crate) fn read_at_most(input: impl Read, most: u64) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();

@@ -13,6 +13,7 @@ mod crashes;
 mod dsh;
 mod engine;
 mod five_failures;
+mod flags;
 mod import;
 mod inbox;
 mod input;

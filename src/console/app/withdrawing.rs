@@ -21,7 +21,10 @@ impl App {
     pub(super) fn sessions_in_preview(&mut self) -> impl Iterator<Item = &mut Key> {
         let on_screen = if let Some(Modal::Confirm(proposal)) = &mut self.modal { Some(proposal) } else { None };
         let grounds = on_screen.into_iter().chain(&mut self.proposals).flat_map(|proposal| &mut proposal.grounds);
-        grounds.filter_map(|trouble| if let Trouble::StuckSession(key) = trouble { Some(key) } else { None })
+        grounds.filter_map(|trouble| match trouble {
+            Trouble::StuckSession(key) | Trouble::HungSession(key) => Some(key),
+            Trouble::BadLock(_) | Trouble::BadWatcher(_) => None,
+        })
     }
 
     pub(super) fn withdraw_from_the_recovered(&mut self) {

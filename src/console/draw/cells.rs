@@ -11,7 +11,7 @@ use crate::console::app::App;
 use crate::console::rows::{Focus, RowInContext};
 use crate::console::theme::Theme;
 use crate::model::{
-    Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow,
+    ByteSize, Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow, text,
 };
 
 type Cell = Line<'static>;
@@ -86,7 +86,7 @@ impl Cells<'_> {
         let overdue = self.subject.reminders.iter().any(|row| row.overdue && !row.paused);
         let why = [
             row.unseen.then(|| "unseen".to_owned()),
-            row.why(),
+            row.why_in(self.app.zone, self.app.wall()),
             overdue.then(|| "reminder overdue".to_owned()),
             next.filter(|_| !overdue).map(|at| format!("next in {}", at.since(self.app.wall()))),
         ];
@@ -94,6 +94,7 @@ impl Cells<'_> {
         let style = match row.state {
             SessionState::Stuck => theme.bad,
             _ if overdue || row.warning.is_some() || run.is_some_and(|run| run.needs_person) => theme.warn,
+            SessionState::Cold if row.last_warning().is_some() => theme.warn,
             SessionState::Live => Style::new(),
             _ => theme.dim,
         };
@@ -106,6 +107,8 @@ impl Cells<'_> {
             known(run.and_then(|run| run.quiet_ms)),
             lock.unwrap_or_default().into(),
             self.skips(&self.subject.reminders),
+            known(run.and_then(|run| run.memory_bytes).map(|bytes| ByteSize(bytes).rounded())),
+            known(run.and_then(|run| run.cpu_percent).map(text::percent)),
             self.why((!why.is_empty()).then(|| why.join("; ")), style),
         ]
     }

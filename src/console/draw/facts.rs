@@ -93,7 +93,9 @@ impl Facts<'_> {
     pub fn session(&mut self, row: &SessionRow) {
         let theme = &self.app.theme;
         let style = if row.state == SessionState::Stuck { theme.bad } else { Style::new() };
-        let why = row.why().filter(|why| row.run.is_some() && Some(why) != row.warning.as_ref());
+        let why = row
+            .why_in(self.app.zone, self.app.wall())
+            .filter(|why| row.run.is_some() && Some(why) != row.warning.as_ref());
         self.say(row.state.as_str(), why, style);
         self.say("warning", row.warning.as_ref(), theme.warn);
         if let Some(run) = &row.run {
@@ -102,6 +104,7 @@ impl Facts<'_> {
                 run.pid.map(|pid| format!("pid {pid}")),
                 run.age_ms.map(|age| format!("started {age} ago")),
                 run.quiet_ms.map(|quiet| format!("quiet {quiet}")),
+                run.usage(),
                 run.ends_in_ms.filter(|_| row.reason.is_none()).map(|left| format!("ends in {left}")),
                 run.registered.then(|| "registered".to_owned()),
             ];
@@ -114,6 +117,7 @@ impl Facts<'_> {
         } else if let Some(last) = &row.last_run {
             let parts = [Some(last.id.clone()), Some(last.summary()), last.ended_at.map(|at| ago(self.app, at))];
             self.note("last run", listed(parts));
+            self.say("warning", last.warning.as_ref(), theme.warn);
         } else {
             self.say(row.state.as_str(), Some("no run"), theme.dim);
         }

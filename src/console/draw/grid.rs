@@ -57,8 +57,9 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
     let wanted = |(at, column): (usize, &Column)| {
         let title = column.title.len() + usize::from(at == sorted);
         let content = rows.iter().filter_map(|row| row.cells.get(at)).map(Line::width).max().unwrap_or(0);
-        let is_idle = content == 0 && column.spare > 0 && at != sorted && gap == 1;
-        if is_idle { 0 } else { content.min(WIDEST).max(title).max(column.least) }
+        let is_narrow = gap == 1;
+        let is_idle = if column.is_extra { content == 0 || is_narrow } else { content == 0 && is_narrow };
+        if is_idle && column.spare > 0 && at != sorted { 0 } else { content.min(WIDEST).max(title).max(column.least) }
     };
     let wanted: Vec<_> = columns.iter().enumerate().map(wanted).collect();
     // The columns come in by their use, each if there is still room for it.

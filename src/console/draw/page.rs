@@ -11,10 +11,12 @@ use super::ink::{clock, hanging, padded, plain, put, rule, span};
 use super::pictures::{badge, bar, look};
 use crate::console::app::App;
 use crate::console::rows::{Focus, RowInContext};
-use crate::model::{Agent, Detail, Leftovers, Limits, PastRun};
+use crate::export::{ProcessLine, process_lines};
+use crate::model::{Agent, Detail, Leftovers, Limits, PastRun, ProcessRow};
 
 const EVENTS: usize = 12;
 const OUTPUT_LINES: usize = 8;
+const PROCESSES: usize = 40;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&RowInContext>) {
     let Some(subject) = subject else {
@@ -68,7 +70,18 @@ impl Facts<'_> {
             Some(Err(cause)) => self.say("detail", Some(&cause.message), app.theme.dim),
             None => {}
         }
-        self.section("Output", output.split_off(output.len().saturating_sub(OUTPUT_LINES)));
+        let detail = app.detail(subject).and_then(|detail| detail.as_ref().ok());
+        let mut sections = [
+            ("Output", output.split_off(output.len().saturating_sub(OUTPUT_LINES))),
+            ("Processes", detail.map(|detail| process_tree(app, &detail.processes, self.width)).unwrap_or_default()),
+        ];
+        // What its processes wait for is the first thing to know of a stuck run.
+        if session.reason.is_some() {
+            sections.reverse();
+        }
+        for (title, lines) in sections {
+            self.section(title, lines);
+        }
         for row in subject.reminders.iter().filter(|&row| !matches!(&subject.focus, Focus::Reminder(own) if own == row))
         {
             self.part("Reminder", row.title.as_ref().unwrap_or(&row.name), row.state());
@@ -82,8 +95,13 @@ impl Facts<'_> {
             self.heading(vec![span("Inbox", app.theme.accent)]);
             self.watcher(row);
         }
-        let detail = app.detail(subject).and_then(|detail| detail.as_ref().ok());
         self.section("Past runs", detail.map(|detail| past_runs(app, &detail.runs)).unwrap_or_default());
+        if let Some(run) = detail.and_then(|detail| detail.run_with_saved_tree()) {
+            self.section(
+                &format!("Processes of {} when it was ended", run.id),
+                process_tree(app, &run.processes, self.width),
+            );
+        }
         let events = app.rows.events_of(&key).into_iter().take(EVENTS).map(|event| {
             let time = span(format!("  {}  ", clock(event.at, app)), app.theme.dim);
             Line::from(vec![time, span(&event.message, event_style(event, &app.theme))])
@@ -102,7 +120,23 @@ impl Facts<'_> {
     fn limits(&mut self, detail: &Detail) {
         self.note("limits", detail.limits.as_ref().and_then(limits_in_words));
         self.say("", detail.limits.as_ref().map(Limits::ending), self.app.theme.dim);
+        self.note("history", detail.history());
     }
+}
+
+pub(super) fn process_tree(app: &App, processes: &[ProcessRow], width: usize) -> Vec<Line<'static>> {
+    if processes.is_empty() {
+        return Vec::new();
+    }
+    let theme = &app.theme;
+    let draw = |ProcessLine { branches, command, wait, figures }| {
+        let branches = span(format!("  {branches}"), theme.border);
+        if figures.is_empty() {
+            return hanging(branches, &wait, theme.accent, width - 1);
+        }
+        vec![Line::from(vec![branches, plain(command), span(wait, theme.accent), span(figures, theme.dim)])]
+    };
+    process_lines(processes, width.saturating_sub(3), PROCESSES).into_iter().flat_map(draw).collect()
 }
 
 pub(super) fn limits_in_words(limits: &Limits) -> Option<String> {
@@ -139,6 +173,7 @@ fn past_runs(app: &App, runs: &[PastRun]) -> Vec<Line<'static>> {
         let notes = [
             run.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}")),
             run.why.clone(),
+            run.warning.as_ref().map(|warning| format!("warning: {warning}")),
             run.agent.as_ref().map(Agent::in_words),
         ];
         line.extend(listed(notes).map(|notes| span(notes, Style::new())));

@@ -2,11 +2,12 @@
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::text::Line;
 
 use super::ink::{put, rule, span};
 use super::{facts, page};
 use crate::console::app::App;
-use crate::console::rows::RowInContext;
+use crate::console::rows::{Focus, RowInContext};
 
 /// From this width on, the output stands beside the facts.
 const SIDE_BY_SIDE: u16 = 140;
@@ -36,8 +37,23 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: &RowInCont
     }
     let mut said = facts::of(app, subject, area.width.into());
     // The last line of output is often the cause, so the facts leave room for it.
-    said.truncate(room.saturating_sub(output.len().min(room / 3)));
+    let room_for_facts = room.saturating_sub(output.len().min(room / 3));
+    let tree = stuck_tree(app, subject, area.width.into());
+    if said.len() + tree.len() <= room_for_facts {
+        said.extend(tree);
+    }
+    said.truncate(room_for_facts);
     let older = output.len().saturating_sub(room - said.len());
     let title = facts::title(app, subject, area.width.into());
     put(frame, area, [title].into_iter().chain(said).chain(output.into_iter().skip(older)));
+}
+
+/// The process tree of the row's run, if that is stuck.
+fn stuck_tree(app: &App, subject: &RowInContext, width: usize) -> Vec<Line<'static>> {
+    match (&subject.focus, app.detail(subject)) {
+        (Focus::Session(row), Some(Ok(detail))) if row.reason.is_some() => {
+            page::process_tree(app, &detail.processes, width)
+        }
+        _ => Vec::new(),
+    }
 }

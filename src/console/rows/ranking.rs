@@ -73,13 +73,15 @@ fn place_among(word: &str, words: &[&str]) -> u8 {
 impl LinkedSession {
     fn urgency(&self, arrived: Awake) -> Rank {
         let (row, run) = (&self.row, self.row.run.as_deref());
-        let failed = row.last_run.as_ref().is_some_and(|last| last.outcome != Outcome::Succeeded);
+        let failed =
+            row.last_run.as_ref().is_some_and(|last| last.outcome != Outcome::Succeeded || last.warning.is_some());
         let class = match row.state {
             SessionState::Stuck => {
                 // One that is already being ended makes way for the next.
                 let ending = run.is_some_and(|run| run.phase == Phase::Stopping);
                 let reason = row.reason.map_or(u8::MAX, |reason| reason as u8);
-                let classes = [0, ending.into(), (!self.links.blocks).into(), reason];
+                let certainty = row.certainty().map_or(u8::MAX, |certainty| certainty as u8);
+                let classes = [0, ending.into(), certainty, (!self.links.blocks).into(), reason];
                 return classed(classes, oldest(run.and_then(|run| run.value_ms), arrived));
             }
             _ if run.is_some_and(|run| run.needs_person) => 1,
@@ -91,7 +93,7 @@ impl LinkedSession {
             SessionState::Cold => 6,
             SessionState::Archived | SessionState::Unknown => 7,
         };
-        classed([class, 0, 0, 0], 0)
+        classed([class, 0, 0, 0, 0], 0)
     }
 }
 
@@ -112,6 +114,7 @@ impl Listed for LinkedSession {
             (Field::State, row.unseen.then_some("unseen")),
             (Field::State, run.and_then(|run| run.waiting_for.as_ref()).map(|_| "waiting")),
             (Field::Reason, row.reason.map(|reason| reason.as_str())),
+            (Field::Reason, run.and_then(|run| run.cause).map(|cause| cause.as_str())),
             (Field::Other, run.map(|run| run.id.as_str())),
             (Field::Other, why.as_deref()),
         ];
@@ -128,6 +131,8 @@ impl Listed for LinkedSession {
             oldest(run.and_then(|run| run.quiet_ms), arrived),
             self.links.oldest_lock.unwrap_or(Rank::MAX),
             most(self.links.skips),
+            most(run.and_then(|run| run.memory_bytes)),
+            most(run.and_then(|run| run.cpu_percent).map(|percent| percent.round() as u64)),
             alphabetical(self.row.why().as_deref()),
         ]
     }

@@ -2,10 +2,12 @@
 
 use super::ranking::Listed;
 use super::{Focus, Key, RowInContext, Rows};
-use crate::model::{Action, LockState, SessionState, WatcherState};
+use crate::model::{Action, Certainty, LockState, SessionState, WatcherState};
 
 pub(in crate::console) enum Trouble {
     StuckSession(Key),
+    /// Nothing in its run moved.
+    HungSession(Key),
     BadLock(Key),
     BadWatcher(Key),
 }
@@ -24,8 +26,10 @@ impl RowInContext {
         };
         let is_stuck = self.session.as_ref().is_some_and(|row| row.state == SessionState::Stuck);
         let session = self.session_key().filter(|_| is_stuck).map(Trouble::StuckSession);
+        let is_hung = self.session.as_ref().is_some_and(|row| row.certainty() == Some(Certainty::Hung));
+        let hang = self.session_key().filter(|_| is_hung).map(Trouble::HungSession);
         let lock = lock.filter(|row| row.needs_attention()).map(|row| Trouble::BadLock(row.key()));
-        session.into_iter().chain(lock).collect()
+        session.into_iter().chain(hang).chain(lock).collect()
     }
 }
 
@@ -36,6 +40,10 @@ impl Rows {
             Trouble::StuckSession(key) => {
                 let row = &self.sessions.get(key)?.0.row;
                 (row.state == SessionState::Live).then(|| format!("{} is live again", row.name))
+            }
+            Trouble::HungSession(key) => {
+                let row = &self.sessions.get(key)?.0.row;
+                (row.certainty() >= Some(Certainty::InTool)).then(|| format!("{} may be working after all", row.name))
             }
             Trouble::BadLock(key) => {
                 let (row, _) = self.locks.get(key)?;

@@ -20,10 +20,16 @@ pub(in crate::console) struct Column {
     pub cut_to: usize,
     /// On a narrow screen the highest of these is left out first. 0 never is.
     pub spare: u8,
+    /// Unless it is sorted by, it shows only on a wide screen, and only if a row has something in it.
+    pub is_extra: bool,
 }
 
 const fn column(title: &'static str, least: usize, cut_to: usize, spare: u8) -> Column {
-    Column { title, least, cut_to, spare }
+    Column { title, least, cut_to, spare, is_extra: false }
+}
+
+const fn extra(title: &'static str, width: usize, spare: u8) -> Column {
+    Column { is_extra: true, ..column(title, width, width, spare) }
 }
 
 const SOURCE: Column = column("SOURCE", 0, 10, 9);
@@ -36,6 +42,8 @@ const SESSIONS: &[Column] = &[
     column("QUIET", 6, 7, 4),
     column("LOCK / MAXHOLD", 0, 14, 1),
     column("SKIPS", 7, 8, 2),
+    extra("MEMORY", 7, 10),
+    extra("CPU", 4, 11),
     column("WHY", 20, 20, 0),
 ];
 const REMINDERS: &[Column] = &[

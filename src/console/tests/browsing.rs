@@ -25,6 +25,7 @@ fn the_cursor_stays_on_top_until_it_is_moved_and_then_follows_its_row() {
 #[test]
 fn the_stuck_run_that_blocks_something_comes_first() {
     let mut snapshot = incident();
+    snapshot.sessions[0].run.as_mut().unwrap().cause = Some(StuckCause::Idle);
     snapshot.sessions[1].reason = Some(StuckReason::Finished);
     let mut console = Console::new();
     assert_eq!(console.load(snapshot).names()[..2], ["feed-sync", "triage"]);

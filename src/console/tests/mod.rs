@@ -2,6 +2,7 @@
 
 mod acting;
 mod browsing;
+mod causes;
 mod frames;
 mod logs;
 mod recovering;
@@ -32,6 +33,8 @@ struct Recorder {
     /// The run that previews name, where it is not the one that they were asked about.
     replaced_by: Mutex<Option<String>>,
     refusal: Mutex<Option<Error>>,
+    /// Given for every session, in place of the usual ones.
+    detail: Mutex<Option<Detail>>,
     /// The latest run, its output, and whether it has ended.
     output: Mutex<(String, String, bool)>,
 }
@@ -103,6 +106,9 @@ impl Provider for Recorder {
                 { "id": "r809", "outcome": "failed", "exit_code": 7, "started_at": "2026-03-02T11:58:30Z", "duration_ms": 4000 },
             ],
         });
+        if let Some(detail) = self.detail.lock().unwrap().clone() {
+            return ready(Ok(detail)).boxed();
+        }
         ready(Ok(if session == "feed-sync" { serde_json::from_value(detail).unwrap() } else { Detail::default() }))
             .boxed()
     }
