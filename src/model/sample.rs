@@ -33,6 +33,8 @@ pub(crate) struct ProcessDetails {
     /// Regular files that it has open for writing.
     pub files: Vec<OpenFile>,
     pub connections: Vec<Connection>,
+    /// How often it has woken, if it holds a Unix or UDP socket. The kernel counts no bytes for those.
+    pub socket_wake_ups: Option<u64>,
     /// It holds an eventfd, with which a runtime wakes itself by writing eight bytes.
     pub has_event_fd: bool,
     /// Its standard input is a pipe or a socket.

@@ -1,6 +1,7 @@
 //! Compares two samples of a process tree, to tell work from the timers of an idle runtime.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use crate::model::{Awake, IoCounters, Millis, ProcessDetails, ProcessId, ProcessState};
 
@@ -13,8 +14,6 @@ const BUSY_CHILDREN_CPU_PERCENT: u64 = 10;
 /// The kernel counts CPU time in ticks of 10 ms, so less than this may be rounding.
 const MIN_CPU: Millis = Millis(30);
 const BUSY_READ_BYTES_PER_SECOND: u64 = 4 << 10;
-/// Starting any program reads its libraries.
-const BUSY_READ_BYTES_PER_SECOND_WITH_CHILDREN: u64 = 1 << 20;
 const EVENT_FD_WRITE_BYTES: u64 = 8;
 
 /// What a process is to the run.
@@ -73,8 +72,29 @@ impl Sample {
             let in_all: u64 = uses.iter().map(|(cpu, _)| cpu).sum();
             return Some(format!("{}% CPU", in_all * 100 / elapsed.0));
         }
-        changes.iter().find_map(|change| change.activity(period))
+        let mut sleeps = HashMap::<u32, u64>::new();
+        for (parent, bytes) in earlier.sleeps(elapsed).chain(self.sleeps(elapsed)) {
+            sleeps.entry(parent).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+        }
+        changes.iter().find_map(|change| change.activity(period, sleeps.get(&change.process.usage.id.pid).copied()))
     }
+
+    /// For each parent of a `sleep`, the most that its children would read in `elapsed` if it started nothing else.
+    /// Starting a program reads its libraries, and that is the only trace of a child that lived between two samples.
+    fn sleeps(&self, elapsed: Millis) -> impl Iterator<Item = (u32, u64)> {
+        self.processes.iter().filter_map(move |(process, _)| {
+            let starts = elapsed.0 / sleep_length(process)?.0.max(1) + 1;
+            Some((process.usage.parent, process.io?.read.saturating_mul(starts)))
+        })
+    }
+}
+
+/// How long a `sleep` command sleeps.
+fn sleep_length(process: &ProcessDetails) -> Option<Millis> {
+    let length = process.argv.get(1).filter(|_| process.usage.name == "sleep")?;
+    let in_seconds = length.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let length = in_seconds.or_else(|| humantime::parse_duration(length).ok()).unwrap_or(Duration::MAX);
+    Some(Millis(u64::try_from(length.as_millis()).unwrap_or(u64::MAX)))
 }
 
 impl Change<'_> {
@@ -102,26 +122,33 @@ impl Change<'_> {
         self.growth(|io| io.disk_written) > 0
     }
 
-    fn activity(&self, period: Millis) -> Option<String> {
+    /// `read_by_sleeps` is what it would have read by only starting `sleep` over and over.
+    fn activity(&self, period: Millis, read_by_sleeps: Option<u64>) -> Option<String> {
         let usage = &self.process.usage;
         if let Some(peer) = self.peer_with_traffic() {
             return Some(format!("traffic with {peer}"));
         }
-        if self.role == Role::Agent {
+        if self.role == Role::Agent || sleep_length(self.process).is_some() {
             return None;
         }
         // A busy machine can keep a process that wants the CPU below any threshold.
         let is_running = |process: &ProcessDetails| process.usage.state == ProcessState::Running;
         let reaped = usage.children_faults != self.before.map_or(0, |before| before.usage.children_faults);
-        let read_rate = if reaped { BUSY_READ_BYTES_PER_SECOND_WITH_CHILDREN } else { BUSY_READ_BYTES_PER_SECOND };
-        let is_much = |bytes: u64| bytes.saturating_mul(1000) > read_rate.saturating_mul(period.0);
+        let read = self.growth(|io| io.read).saturating_sub(read_by_sleeps.filter(|_| reaped).unwrap_or(0));
+        let is_much = |bytes: u64| bytes.saturating_mul(1000) > BUSY_READ_BYTES_PER_SECOND.saturating_mul(period.0);
+        let wake_ups = self.process.socket_wake_ups;
+        let woke = wake_ups != self.before.and_then(|before| before.socket_wake_ups);
         let doing = if is_running(self.process) && self.before.is_some_and(is_running) {
             "is waiting for the CPU"
         } else if self.process.io.is_none() {
             "can't be looked into"
         } else if self.wrote() {
             "is writing"
-        } else if is_much(self.growth(|io| io.read)) || is_much(self.growth(|io| io.disk_read)) {
+        } else if reaped && read > 0 {
+            "is running commands"
+        } else if wake_ups.is_some() && (woke || read > 0) {
+            "may be using a local or UDP socket"
+        } else if is_much(read) || is_much(self.growth(|io| io.disk_read)) {
             "is reading"
         } else {
             return None;
@@ -164,6 +191,7 @@ mod tests {
             io: Some(IoCounters::default()),
             files: Vec::new(),
             connections: vec![Connection { inode: 3, peer: "10.0.0.1:443".to_owned(), bytes: Some(900) }],
+            socket_wake_ups: None,
             has_event_fd: true,
             has_piped_input: false,
             waits_for: None,
@@ -197,6 +225,27 @@ mod tests {
     fn one_byte_on_a_connection_is_activity() {
         let byte = |process: &mut ProcessDetails| process.connections[0].bytes = Some(901);
         assert_eq!(activity(Role::Agent, byte).as_deref(), Some("traffic with 10.0.0.1:443"));
+    }
+
+    #[test]
+    fn a_shell_that_only_starts_sleep_is_idle_and_one_that_starts_more_is_not() {
+        let shell_at = |seconds: u64, read: u64| {
+            let mut shell = idle_process();
+            shell.usage.children_faults = seconds;
+            shell.io = Some(IoCounters { read, ..IoCounters::default() });
+            let mut sleep = idle_process();
+            sleep.usage.id.pid = 100 + seconds as u32;
+            sleep.usage.parent = shell.usage.id.pid;
+            sleep.usage.name = "sleep".to_owned();
+            sleep.usage.cpu = Millis(0);
+            sleep.argv = vec!["sleep".to_owned(), "2".to_owned()];
+            sleep.connections.clear();
+            sleep.io = Some(IoCounters { read: 4000, ..IoCounters::default() });
+            Sample { at: Awake(seconds * 1000), processes: vec![(shell, Role::Job), (sleep, Role::Job)] }
+        };
+        assert_eq!(shell_at(10, 5 * 4000).activity_since(&shell_at(0, 0), WINDOW), None);
+        let with_commands = shell_at(10, 10 * 4000).activity_since(&shell_at(0, 0), WINDOW);
+        assert_eq!(with_commands.as_deref(), Some("job is running commands"));
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Verdicts from a run's process tree: jobs that work in silence are spared, and real hangs are ended with their cause.
 
+use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
 
 use serde_json::Value;
 
@@ -46,6 +48,30 @@ fn a_job_that_computes_in_silence_is_flagged_and_left_running() {
     assert!(row["run"]["left_running"].as_str().unwrap().contains("max-stuck"), "{row}");
     world.write("stop", "");
     assert_eq!(world.await_end("build", &run)["outcome"], "succeeded");
+}
+
+#[test]
+fn a_quiet_download_from_a_unix_socket_is_left_running() {
+    let world = World::new();
+    let server = UnixListener::bind(world.dir().join("api.sock")).unwrap();
+    let run = world.start(&format!("pull {SHORT}"), "reply=$(curl -s --unix-socket api.sock http://localhost/)");
+    let (mut client, _) = server.accept().unwrap();
+    let mut request = [0; 4096];
+    assert!(client.read(&mut request).unwrap() > 0);
+    client.write_all(b"HTTP/1.0 200 OK\r\n\r\n").unwrap();
+    std::thread::scope(|scope| {
+        let limits = scope.spawn(|| outlast_the_limits(&world));
+        wait_until("the limits to pass", || client.write_all(b"x").is_err() || limits.is_finished());
+    });
+    drop(client);
+    assert_eq!(world.await_end("pull", &run)["outcome"], "succeeded");
+}
+
+#[test]
+fn a_shell_that_only_sleeps_in_a_loop_is_ended() {
+    let world = World::new();
+    let run = world.start(&format!("wait {SHORT}"), "until test -e never; do sleep 0.5; done");
+    assert_eq!(world.await_end("wait", &run)["outcome"], "timed_out");
 }
 
 #[test]

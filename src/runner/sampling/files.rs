@@ -107,7 +107,7 @@ impl Files {
         }
         let judged = if length_before.is_some() { kinds.len() } else { LINES_AT_FIRST_SIGHT };
         let repeated: Vec<_> = kinds.into_iter().rev().take(judged).collect::<Option<_>>()?;
-        let (kind, line) = repeated.into_iter().max_by_key(|(_, line)| line.len())?;
+        let (kind, line) = repeated.into_iter().max_by_key(|(_, line)| (Repeats::is_error(line), line.len()))?;
         Some((kind, one_line(&agent::in_words(line).unwrap_or_else(|| line.to_owned()))))
     }
 }

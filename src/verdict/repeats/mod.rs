@@ -40,6 +40,11 @@ struct ErrorStreak {
 }
 
 impl Repeats {
+    /// Whether the line states an error, and does not merely go with one.
+    pub fn is_error(line: &str) -> bool {
+        matches!(classify(line), LineKind::Error)
+    }
+
     pub fn is_repeat(&mut self, line: &str) -> bool {
         // A line that was cut off may differ in the part that is missing.
         let kind = if line.len() >= MOST_TEXT_BYTES { LineKind::Ordinary } else { classify(line) };

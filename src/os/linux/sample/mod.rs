@@ -13,6 +13,8 @@ mod timeout;
 mod usage;
 mod waits;
 
+use std::collections::{BTreeSet, HashSet};
+
 use blocking::Source;
 use descriptors::Kind;
 use process::{Limits, Process};
@@ -56,12 +58,13 @@ fn details_from(root: &ProcessId, source: Source) -> Option<Vec<ProcessDetails>>
     let sockets = TcpSockets::of(&tree);
     waits::recheck_running(&mut tree, &sockets, source);
     let mut waits = Waits::new(&tree, &sockets);
-    Some(tree.iter().map(|process| details(process, &sockets, waits.describe(process))).collect())
+    let unpaired = unpaired_sockets(&tree);
+    Some(tree.iter().map(|process| details(process, &sockets, &unpaired, waits.describe(process))).collect())
 }
 
 /// Gives the root each process whose parent was left out, as the kernel does where the root is a subreaper.
 fn without_orphans(mut tree: Vec<Process>, root: &ProcessId) -> Option<Vec<Process>> {
-    let pids: std::collections::HashSet<u32> = tree.iter().map(Process::pid).collect();
+    let pids: HashSet<u32> = tree.iter().map(Process::pid).collect();
     let (first, rest) = tree.split_first_mut()?;
     for process in rest.iter_mut().filter(|process| !pids.contains(&process.stat.usage.parent)) {
         process.stat.usage.parent = root.pid;
@@ -69,7 +72,29 @@ fn without_orphans(mut tree: Vec<Process>, root: &ProcessId) -> Option<Vec<Proce
     (first.pid() == root.pid).then_some(tree)
 }
 
-fn details(process: &Process, sockets: &TcpSockets, waits_for: Option<String>) -> ProcessDetails {
+/// The Unix sockets whose other end may be outside the tree. Runtimes also keep socket pairs, to wake themselves and to
+/// reach their children. The ends of a pair are numbered one after the other, so an even run of numbers is taken for pairs.
+fn unpaired_sockets(tree: &[Process]) -> HashSet<u64> {
+    let descriptors = tree.iter().flat_map(|process| &process.descriptors);
+    let inodes: BTreeSet<u64> =
+        descriptors.filter(|open| open.kind == Kind::UnixSocket).filter_map(|open| open.inode).collect();
+    let inodes = Vec::from_iter(inodes);
+    inodes.chunk_by(|a, b| b - a == 1).filter(|run| run.len() % 2 == 1).flatten().copied().collect()
+}
+
+fn has_uncounted_socket(process: &Process, unpaired: &HashSet<u64>) -> bool {
+    process.descriptors.iter().any(|open| match open.kind {
+        Kind::UnixSocket => open.inode.is_none_or(|inode| unpaired.contains(&inode)),
+        kind => kind == Kind::OtherSocket,
+    })
+}
+
+fn details(
+    process: &Process,
+    sockets: &TcpSockets,
+    unpaired: &HashSet<u64>,
+    waits_for: Option<String>,
+) -> ProcessDetails {
     let mut usage = process.stat.usage.clone();
     // Its threads were read after its state, so they are the later word.
     if usage.state == ProcessState::Running && waits_for.is_some() {
@@ -94,6 +119,7 @@ fn details(process: &Process, sockets: &TcpSockets, waits_for: Option<String>) -
         io: process.io,
         files: files.collect(),
         connections: connections.collect(),
+        socket_wake_ups: has_uncounted_socket(process, unpaired).then(|| process.wake_ups()).flatten(),
         has_event_fd: process.descriptors.iter().any(|open| open.kind == Kind::EventFd),
         has_piped_input: process.descriptor(0).is_some_and(|input| input.is_pipe() || input.is_socket()),
         waits_for,

@@ -71,6 +71,12 @@ impl Process {
         self.stat.pid()
     }
 
+    /// How often its main thread has slept and been woken.
+    pub fn wake_ups(&self) -> Option<u64> {
+        let status = procfs::read_text(format!("/proc/{}/status", self.pid()), 4 * PAGE_BYTES)?;
+        procfs::field(&status, "voluntary_ctxt_switches")?.parse().ok()
+    }
+
     pub fn descriptor(&self, number: u32) -> Option<&Descriptor> {
         self.descriptors.iter().find(|open| open.number == number)
     }
