@@ -9,7 +9,7 @@ use super::jobs::{self, Defaults};
 use super::table::{self, Mistake, Table};
 use super::{AlertSettings, Config, Kept, Listen, Retention, alerts, sections};
 use crate::agent;
-use crate::model::{Declared, Launch, text};
+use crate::model::{Declared, Launch, LimitsPatch, text};
 
 /// Fails only for a text that is not TOML. `sound` gives an earlier text whose settings had no mistake.
 pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<String>) -> Result<Config, String> {
@@ -132,12 +132,12 @@ impl Reader<'_> {
         let mut warnings = Vec::new();
         let (sessions, _) = self.entries("session", sessions, |table| {
             let session = jobs::session(table, defaults, folder)?;
-            warnings.extend(silence_warning(table, session.launch.as_ref()));
+            warnings.extend(cost_warning(table, session.launch.as_ref(), &session.limits));
             Some((session.name.to_string(), session))
         });
         let (reminders, set_aside) = self.entries("reminder", reminders, |table| {
             let reminder = jobs::reminder(table, defaults, folder, &sessions)?;
-            warnings.extend(silence_warning(table, reminder.launch.as_ref()));
+            warnings.extend(cost_warning(table, reminder.launch.as_ref(), &reminder.limits));
             Some((reminder.name.to_string(), reminder))
         });
         self.mistakes.append(&mut warnings);
@@ -188,8 +188,9 @@ fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
     entries.filter_map(|entry| entry.get_ref().get("name")?.get_ref().as_str().map(str::to_owned)).collect()
 }
 
-fn silence_warning(table: &Table<'_>, launch: Option<&Launch>) -> Option<Mistake> {
-    let warning = agent::silence_warning(&launch?.command)?;
+fn cost_warning(table: &Table<'_>, launch: Option<&Launch>, limits: &LimitsPatch) -> Option<Mistake> {
+    limits.max_cost.filter(|_| limits.max_tokens.is_none())?;
+    let warning = agent::cost_warning(&launch?.command)?;
     Some(Mistake { at: table.position("command"), what: format!("{}{warning}", super::WARNING) })
 }
 

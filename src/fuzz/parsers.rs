@@ -187,11 +187,11 @@ fn a_snapshot_that_opens_can_be_shown_in_every_format() {
 }
 
 #[test]
-fn any_command_can_be_checked_for_silent_flags() {
+fn any_command_can_be_searched_for_an_agent() {
     mutations_of(
         &["cd 'a b' && FOO=1 claude -p \"x\" --output-format json | tee out; codex exec --json $(cat p)"],
         |bytes| {
-            let warning = agent::silence_warning(&["sh".to_owned(), "-c".to_owned(), lossy(bytes)]);
+            let warning = agent::cost_warning(&["sh".to_owned(), "-c".to_owned(), lossy(bytes)]);
             assert!(warning.is_none_or(|warning| !warning.is_empty()));
         },
     );

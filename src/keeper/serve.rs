@@ -42,8 +42,9 @@ pub(super) struct Keeper {
     leftovers_warning: Option<String>,
     /// A probe came, to be answered by a round that began after it.
     probed: bool,
-    /// The progress that a probe found nothing to add to. Until there is more, files are looked at unasked.
+    /// The progress that a probe found nothing to add to. Until there is more, watched files are looked at unasked.
     stalled_at: Option<Awake>,
+    was_looping: bool,
     changed: bool,
     next_push: Awake,
 }
@@ -64,6 +65,7 @@ impl Keeper {
             leftovers_warning: None,
             probed: false,
             stalled_at: None,
+            was_looping: false,
             changed: false,
             next_push: Awake(0),
         }
@@ -73,6 +75,7 @@ impl Keeper {
         while self.round() {
             self.sleep();
         }
+        self.observer.look_at_agents(os::awake());
         let mut evidence = self.observer.evidence(os::awake());
         evidence.warnings.extend(self.leftovers_warning.take());
         let ending = Ending {
@@ -136,17 +139,29 @@ impl Keeper {
 
     fn push_evidence(&mut self, as_of: Awake, owed: bool) {
         if let Some(stalled_at) = self.stalled_at {
-            self.observer.look_at_files(as_of);
+            self.observer.look_at_watch_files();
             if self.observer.progress_at() > stalled_at {
-                (self.stalled_at, self.changed) = (None, true);
+                self.stalled_at = None;
+                self.changed = true;
             }
+        }
+        if owed {
+            self.observer.look_at_agents(as_of);
+        } else if self.observer.next_look().is_some_and(|at| at <= as_of) {
+            self.changed |= self.observer.look_unasked(as_of);
+        }
+        // A loop costs money with every call, so its start and its end are not held back.
+        if std::mem::replace(&mut self.was_looping, self.observer.is_looping()) != self.was_looping {
+            self.changed = true;
+            self.next_push = Awake(0);
         }
         self.changed |= self.peers.someone_has_caught_up();
         if owed || (self.changed && as_of >= self.next_push) {
             let before = self.observer.progress_at();
             self.peers.announce(&Notice::Evidence(self.observer.evidence(as_of)));
-            (self.changed, self.next_push) = (false, as_of + BETWEEN_PUSHES);
-            if owed && self.observer.has_files() && self.observer.progress_at() == before {
+            self.changed = false;
+            self.next_push = as_of + BETWEEN_PUSHES;
+            if owed && self.observer.has_watch_files() && self.observer.progress_at() == before {
                 self.stalled_at = Some(before);
             }
         }
@@ -158,7 +173,6 @@ impl Keeper {
             Some(bytes) => {
                 self.run.log.append(&bytes);
                 self.observer.output(&bytes, os::awake());
-                self.observer.find_agent_below(&self.run.keeper);
                 self.changed = true;
             }
             None => self.run.output = None,
@@ -220,6 +234,7 @@ impl Keeper {
             self.probed.then_some(Awake(0)),
             self.changed.then_some(self.next_push),
             self.stalled_at.map(|_| os::awake() + BETWEEN_LOOKS_AT_FILES),
+            self.observer.next_look(),
             self.end_leftovers_at,
             self.termination.as_ref().map(Termination::next_look),
         ];

@@ -57,7 +57,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     // The environment goes before anything that lasts is allocated among it.
     drop(order);
     let leader = Leader { process, at: os::awake() };
-    observer.begin(leader.at);
+    observer.begin(record.keeper.clone(), leader.process.clone(), leader.at);
     record.leader = Some(leader.clone());
     // Without this line a sweep still finds the leader, by its session and its marker.
     let _ = folder.write_record(&record);

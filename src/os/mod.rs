@@ -51,7 +51,7 @@ pub(crate) use family::tether::Tether;
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use native::{
     FRUGAL_ALLOCATOR, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, own_executable,
-    proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees,
+    proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,
 };
 pub(crate) use output::output_closed;
 pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};

@@ -46,3 +46,8 @@ pub(crate) fn tree_details(_: &ProcessId) -> Option<Vec<ProcessDetails>> {
 pub(crate) fn proportional_memory(_: &ProcessId) -> Option<u64> {
     None
 }
+
+/// Unknown, as for `tree_usage`.
+pub(crate) fn working_directory(_: u32) -> Option<PathBuf> {
+    None
+}

@@ -1,4 +1,4 @@
-//! The known hangs of Claude Code and Codex. Neither is run: a stand-in of that name prints the documented stream.
+//! Agents under a real engine. No CLI is run: a stand-in of its name prints and records what the real one does.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -7,31 +7,49 @@ use serde_json::Value;
 use crate::support::{World, wait_until};
 
 const INIT: &str = r#"{"type":"system","subtype":"init","session_id":"s-1","model":"opus"}"#;
-const CALL: &str = r#"{"type":"assistant","session_id":"s-1","message":{"id":"m1","content":[{"type":"tool_use","name":"Bash","input":{"command":"cargo test"}}]}}"#;
-const TOOL_BEAT: &str = r#"{"type":"tool_progress","session_id":"s-1","tool_name":"Bash","elapsed_time_seconds":30}"#;
-const RETRY: &str = r#"{"type":"system","subtype":"api_retry","session_id":"s-1","attempt":1,"max_retries":10,"error_status":429,"error":"rate_limit"}"#;
+const CALL: &str = r#"{"type":"assistant","session_id":"s-1","message":{"id":"m1","content":[{"type":"tool_use","id":"t1","name":"Bash","input":{"command":"cargo test"}}]}}"#;
+const CALL_FAILED: &str = r#"{"type":"user","session_id":"s-1","message":{"content":[{"type":"tool_result","tool_use_id":"t1","content":"no such command","is_error":true}]}}"#;
+const TOOL_BEAT: &str = r#"{"type":"tool_progress","session_id":"s-1","tool_name":"Bash","parent_tool_use_id":"t1","elapsed_time_seconds":30}"#;
+const RETRY: &str = r#"{"type":"system","subtype":"api_retry","session_id":"s-1","attempt":1,"max_retries":10,"retry_delay_ms":100,"error_status":429,"error":"rate_limit"}"#;
+const TASK_STARTED: &str = r#"{"type":"system","subtype":"task_started","session_id":"s-1","task_id":"b1","description":"Build","is_backgrounded":true,"task_type":"local_bash"}"#;
+const TASK_ENDED: &str =
+    r#"{"type":"system","subtype":"task_notification","session_id":"s-1","task_id":"b1","status":"completed"}"#;
 const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":false,"session_id":"s-1","result":"All green","total_cost_usd":0.25,"usage":{"input_tokens":300,"output_tokens":40}}"#;
 const THREAD: &str = r#"{"type":"thread.started","thread_id":"t-1"}"#;
 const TURN: &str = r#"{"type":"turn.started"}"#;
 const TURN_COMPLETED: &str = r#"{"type":"turn.completed","usage":{"input_tokens":300,"output_tokens":40}}"#;
 const TURN_FAILED: &str = r#"{"type":"turn.failed","error":{"message":"quota exceeded"}}"#;
+const GEMINI_INIT: &str = r#"{"type":"init","timestamp":"2026-01-02T03:04:05Z","session_id":"g-1","model":"pro"}"#;
+const GEMINI_RESULT: &str = r#"{"type":"result","timestamp":"2026-01-02T03:04:06Z","status":"success","stats":{"total_tokens":340,"input_tokens":300,"output_tokens":40}}"#;
+const STEP: &str = r#"{"type":"step_start","timestamp":1,"sessionID":"ses_1","part":{"type":"step-start"}}"#;
+const LAST_STEP: &str = r#"{"type":"step_finish","timestamp":2,"sessionID":"ses_1","part":{"id":"p1","reason":"stop","tokens":{"input":300,"output":40},"cost":0.25}}"#;
 
 const CLAUDE: &str = "./claude -p work --output-format stream-json --verbose";
 const CODEX: &str = "./codex exec --json work";
+const GEMINI: &str = "./gemini -p work -o stream-json";
+const OPENCODE: &str = "./opencode run --format json work";
+
+/// Waits, as an idle process, until the test calls `release`.
+const HOLD: &str = "read -r word < gate\n";
 
 fn prints(lines: &[&str]) -> String {
     lines.iter().map(|line| format!("printf '%s\\n' '{line}'\n")).collect()
 }
 
-/// Both programs, doing the same.
+/// All four programs, doing the same.
 fn stand_in(script: &str) -> World {
     let world = World::new();
     world.write("script", script);
-    for name in ["claude", "codex"] {
+    for name in ["claude", "codex", "gemini", "opencode"] {
         world.write(name, "#!/bin/sh\n. ./script\n");
         std::fs::set_permissions(world.dir().join(name), PermissionsExt::from_mode(0o755)).unwrap();
     }
+    assert!(world.program("mkfifo").arg("gate").status().unwrap().success());
     world
+}
+
+fn release(world: &World) {
+    world.write("gate", "go\n");
 }
 
 #[track_caller]
@@ -50,7 +68,12 @@ fn outlives(world: &World, age_ms: u64) -> Value {
 
 #[test]
 fn an_agent_that_hangs_after_its_result_ends_as_it_reported_and_is_not_retried() {
-    for (command, stream) in [(CLAUDE, [INIT, CALL, RESULT]), (CODEX, [THREAD, TURN, TURN_COMPLETED])] {
+    for (command, stream) in [
+        (CLAUDE, [INIT, RESULT]),
+        (CODEX, [THREAD, TURN_COMPLETED]),
+        (GEMINI, [GEMINI_INIT, GEMINI_RESULT]),
+        (OPENCODE, [STEP, LAST_STEP]),
+    ] {
         let world = stand_in(&(prints(&stream) + "sleep 600"));
         let run = start(&world, "--term-grace 300ms --retries 2", command);
         let agent = &world.await_end("agent", &run)["agent"];
@@ -81,8 +104,8 @@ fn an_error_result_fails_the_run_whether_it_hangs_or_exits_zero() {
 
 #[test]
 fn an_agent_that_goes_silent_in_a_turn_is_ended() {
-    for (command, stream) in [(CLAUDE, [INIT, CALL]), (CODEX, [THREAD, TURN])] {
-        let world = stand_in(&(prints(&stream) + "sleep 600"));
+    for (command, first) in [(CLAUDE, INIT), (CODEX, THREAD), (GEMINI, GEMINI_INIT), (OPENCODE, STEP)] {
+        let world = stand_in(&(prints(&[first]) + "sleep 600"));
         let run = start(&world, "--stall 500ms --auto-kill 500ms", command);
         world.await_end("agent", &run);
         assert_eq!(world.events("run_stuck")[0]["cause"], "silent");
@@ -100,19 +123,53 @@ fn an_agent_that_reads_its_input_is_not_left_waiting() {
 }
 
 #[test]
-fn an_agent_whose_output_stops_lives_while_its_transcript_grows() {
-    for (command, first, file) in [
-        (CLAUDE, INIT, ".claude/projects/-srv-app/s-1.jsonl"),
-        (CODEX, THREAD, ".codex/sessions/2026/01/02/rollout-2026-01-02T03-04-05-t-1.jsonl"),
+fn an_agent_lives_while_its_transcript_shows_work_with_or_without_a_stream() {
+    let claude_file = ".claude/projects/-srv-app/s-1.jsonl";
+    let claude_line = r#"{"type":"assistant","message":{"content":[{"type":"text","text":"Next"}]}}"#;
+    let codex_file = ".codex/sessions/2026/01/02/rollout-2026-01-02T03-04-05-t-1.jsonl";
+    let codex_line = r#"{"type":"response_item","payload":{"type":"reasoning"}}"#;
+    let claims_session = r#"mkdir .claude/sessions; echo '{"sessionId":"s-1"}' > .claude/sessions/$$.json"#;
+    for (command, first, file, line) in [
+        (CLAUDE, prints(&[INIT]), claude_file, claude_line),
+        ("sh -c './claude -p work; true'", claims_session.to_owned(), claude_file, claude_line),
+        ("./codex exec work", format!("exec 3>> {codex_file}"), codex_file, codex_line),
     ] {
-        let work = format!("until [ -e hang ]; do echo '{{}}' >> {file}; sleep 0.1; done; sleep 600");
-        let world = stand_in(&(prints(&[first]) + &work));
+        let work = format!("until [ -e hang ]; do echo '{line}' >> {file}; sleep 0.1; done; sleep 600");
+        let world = stand_in(&format!("{first}\n{work}"));
         world.write(file, "");
         let run = start(&world, "--stall 1s --auto-kill 2s", command);
         outlives(&world, 4000);
+        assert_eq!(world.events("run_stuck"), [] as [Value; 0], "{command}");
         world.write("hang", "");
         world.assert_retired("agent", &run, "timed_out");
     }
+}
+
+#[test]
+fn an_agent_with_a_background_task_is_left_to_take_its_next_turn() {
+    let world = stand_in(&(prints(&[INIT, TASK_STARTED, RESULT]) + HOLD + &prints(&[TASK_ENDED, INIT, RESULT])));
+    let run = start(&world, "--term-grace 200ms --stall 500ms --auto-kill 500ms", CLAUDE);
+    world.await_row("sessions", "agent", |row| row["run"]["cause"] == "in_tool");
+    outlives(&world, 2500);
+    release(&world);
+    assert_eq!(world.await_end("agent", &run)["exit_code"], 0);
+}
+
+#[test]
+fn a_script_that_calls_its_agent_twice_is_left_to_finish() {
+    let world = stand_in(&(format!("[ $2 = first ] || {HOLD}") + &prints(&[RESULT])));
+    let run = world.start("agent --term-grace 200ms", "for task in first second; do ./claude -p $task; done");
+    outlives(&world, 2000);
+    release(&world);
+    assert_eq!(world.await_end("agent", &run)["exit_code"], 0);
+}
+
+#[test]
+fn a_call_that_fails_over_and_over_is_named() {
+    let world = stand_in(&(prints(&[INIT]) + &prints(&[CALL, CALL_FAILED]).repeat(30) + HOLD));
+    start(&world, "", CLAUDE);
+    let row = world.await_row("sessions", "agent", |row| row["run"]["cause"] == "same_calls");
+    assert!(row.to_string().contains("Bash: cargo test"), "{row:#}");
 }
 
 #[test]
@@ -124,27 +181,15 @@ fn a_leftover_that_holds_the_output_open_does_not_hold_the_run() {
 }
 
 #[test]
-fn flags_that_keep_an_agent_silent_are_warned_of_wherever_a_command_is_given() {
-    let world = stand_in(&prints(&[RESULT]));
-    let warns = |line: &str| {
-        let outcome = world.run(line);
-        assert_eq!(outcome.code, Some(0), "{outcome:#?}");
-        outcome.stderr.contains("--output-format stream-json")
-    };
-    assert!(warns("run a -- ./claude -p work --output-format json"));
-    assert!(warns("remind add b --every 1h -- sh -c './claude -p work > out'"));
-    assert!(warns("remind edit b -- ./claude -p other"));
-    assert!(!warns(&format!("run c -- {CLAUDE}")));
-}
-
-#[test]
 fn retries_and_a_long_tool_call_are_flagged_in_words_but_never_ended_as_silent() {
-    for (line, words) in [(RETRY, "retrying: 429 rate_limit"), (TOOL_BEAT, "in Bash for 30s")] {
+    for (line, cause, words) in
+        [(RETRY, "api_retries", "retrying: 429 rate_limit"), (TOOL_BEAT, "in_tool", "in Bash for 30s")]
+    {
         let repeat = format!("until [ -e go ]; do {} sleep 0.1; done\n", prints(&[line]));
         let world = stand_in(&(prints(&[INIT, CALL]) + &repeat + &prints(&[RESULT])));
         let run = start(&world, "--stall 1s --auto-kill 2s", CLAUDE);
         outlives(&world, 4000);
-        world.await_row("sessions", "agent", |row| row["reason"] == "looping");
+        world.await_row("sessions", "agent", |row| row["run"]["cause"] == cause);
         let shown = world.ok("show agent");
         assert!(shown.contains(words) && !shown.contains("\"type\""), "{shown}");
         world.write("go", "");

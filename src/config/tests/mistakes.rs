@@ -107,8 +107,8 @@ fn no_problem_repeats_a_secret() {
 }
 
 #[test]
-fn a_command_that_stays_silent_is_warned_of_and_kept() {
-    let config = Scratch::new().with(reminder("a").replace("true", "claude -p hello"));
+fn a_cost_cap_that_cannot_work_is_warned_of_and_kept() {
+    let config = Scratch::new().with(reminder("a").replace("true", "codex exec hello") + "max_cost = 5\n");
     assert!(matches!(&config.problems[..], [one] if one.contains("line 4: warning: ")), "{:?}", config.problems);
     assert_eq!(names(&config), ["a"]);
 }

@@ -38,7 +38,7 @@ fn state(file: &Path) -> Option<(u64, SystemTime)> {
 
 /// The awake time of a write between two looks, never earlier than it was. Its stamp is believed only if it
 /// lies between them and the two clocks kept pace: no suspend, no step.
-fn moment_of(modified: SystemTime, before: Now, now: Now) -> Awake {
+pub(super) fn moment_of(modified: SystemTime, before: Now, now: Now) -> Awake {
     let since_epoch = modified.duration_since(UNIX_EPOCH).unwrap_or_default();
     let lag = if since_epoch.subsec_nanos() == 0 { COARSE_STAMP_LAG } else { STAMP_LAG };
     let written = Timestamp::default() + Millis::from(since_epoch) + lag;

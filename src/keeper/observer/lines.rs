@@ -1,18 +1,23 @@
 //! Cuts output into lines, in bounded memory however long they are.
 
-use crate::verdict::MOST_TEXT_BYTES;
 use std::borrow::Cow;
 
 use crate::model::text;
+use crate::verdict::MOST_TEXT_BYTES;
 
-/// For a line of JSON, after each of its strings has been cut to `MOST_STRING_BYTES`.
-const MOST_JSON_BYTES: usize = 512 << 10;
-const MOST_STRING_BYTES: usize = 1024;
+/// A longer line of JSON has each of its strings cut to `MAX_STRING_BYTES`, and is then cut off at this length.
+const MAX_JSON_BYTES: usize = 512 << 10;
+const MAX_STRING_BYTES: usize = 1024;
+const SHOWN_COLUMNS: usize = 300;
+/// Marks that take no column could make a short line any length.
+const MAX_SHOWN_BYTES: usize = SHOWN_COLUMNS * 8;
 
 #[derive(Default)]
 pub(super) struct Lines {
     line: Vec<u8>,
-    /// Where we are in a string of a JSON line.
+    /// The line is JSON and has grown too long, so its strings are being cut.
+    is_cutting: bool,
+    /// Where we are in a string of such a line.
     string: Option<JsonString>,
     /// The last line is already over, so a line feed that comes next belongs to it.
     owed_line_feed: bool,
@@ -23,77 +28,131 @@ struct JsonString {
     kept: usize,
     after_backslash: bool,
     hex_digits_left: u8,
-    cut: bool,
+    /// A hash of what has been cut off, so that two strings that differ only there still differ.
+    cut: Option<u64>,
 }
 
 impl Lines {
     /// A carriage return ends a line too, since a progress bar prints nothing else.
     pub fn feed(&mut self, bytes: &[u8], mut each: impl FnMut(&str)) {
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n' || byte == b'\r') {
-            match (std::mem::take(&mut self.owed_line_feed), piece) {
-                (true, b"\n") => {}
-                (_, [body @ .., end @ (b'\n' | b'\r')]) => {
-                    self.extend(body);
-                    each(&self.unfinished());
-                    self.take_as_finished();
-                    self.owed_line_feed = *end == b'\r';
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+            let body = &bytes[std::mem::replace(&mut start, end + 1)..end];
+            if self.line.is_empty() && body.len() <= max_length(body) {
+                if !(self.owed_line_feed && body.is_empty() && bytes[end] == b'\n') {
+                    each(&decode(body));
                 }
-                _ => self.extend(piece),
+            } else {
+                self.extend(body);
+                each(&self.unfinished());
+                self.take_as_finished();
             }
+            self.owed_line_feed = bytes[end] == b'\r';
         }
+        self.extend(&bytes[start..]);
     }
 
     pub fn unfinished(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.line)
+        decode(&self.line)
+    }
+
+    /// As much of the unfinished line as a line of text can have.
+    pub fn unfinished_start(&self) -> Cow<'_, str> {
+        decode(&self.line[..self.line.len().min(MOST_TEXT_BYTES)])
     }
 
     pub fn is_json(&self) -> bool {
         self.line.first() == Some(&b'{')
     }
 
+    pub fn may_be_whole_json(&self) -> bool {
+        self.is_json() && self.line.last() == Some(&b'}') && self.line.len() < MAX_JSON_BYTES
+    }
+
     pub fn take_as_finished(&mut self) {
         self.line.clear();
         self.line.shrink_to(MOST_TEXT_BYTES);
-        (self.string, self.owed_line_feed) = (None, true);
+        self.is_cutting = false;
+        self.string = None;
+        self.owed_line_feed = true;
     }
 
     fn extend(&mut self, bytes: &[u8]) {
-        if self.line.first().or(bytes.first()) == Some(&b'{') {
-            bytes.iter().for_each(|&byte| self.push_json(byte));
-        } else {
-            self.line.extend_from_slice(&bytes[..bytes.len().min(MOST_TEXT_BYTES - self.line.len())]);
+        let room = max_length(if self.line.is_empty() { bytes } else { &self.line }).saturating_sub(self.line.len());
+        self.line.extend_from_slice(if self.is_cutting { &[] } else { &bytes[..bytes.len().min(room)] });
+        if self.is_cutting {
+            self.cut_strings(bytes);
+        } else if bytes.len() > room && self.is_json() {
+            self.is_cutting = true;
+            let whole = std::mem::take(&mut self.line);
+            self.cut_strings(&whole);
+            self.cut_strings(&bytes[room..]);
         }
     }
 
     /// An agent's line can hold whole files. With its strings cut short it is small, and still valid.
-    fn push_json(&mut self, byte: u8) {
-        match &mut self.string {
-            None => self.string = (byte == b'"').then(JsonString::default),
-            Some(string) if byte == b'"' && !string.after_backslash => self.string = None,
-            Some(string) => {
-                if !string.keeps(byte, &self.line) {
-                    return;
+    fn cut_strings(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            if self.line.len() >= MAX_JSON_BYTES {
+                return;
+            }
+            match &mut self.string {
+                None => self.string = (byte == b'"').then(JsonString::default),
+                Some(string) if byte == b'"' && !string.after_backslash => {
+                    self.line.extend(string.cut.map(in_letters).into_iter().flatten());
+                    self.string = None;
+                }
+                Some(string) => {
+                    if !string.keeps(byte, &self.line) {
+                        continue;
+                    }
                 }
             }
-        }
-        if self.line.len() < MOST_JSON_BYTES {
             self.line.push(byte);
         }
     }
 }
 
+fn max_length(line: &[u8]) -> usize {
+    if line.first() == Some(&b'{') { MAX_JSON_BYTES } else { MOST_TEXT_BYTES }
+}
+
+/// The strict check is much the faster one.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
+/// Digits would be ignored where texts are compared.
+fn in_letters(hash: u64) -> [u8; 8] {
+    hash.to_le_bytes().map(|byte| b'a' + byte % 26)
+}
+
 impl JsonString {
     /// The cut falls neither inside an escape nor between the halves of a surrogate pair.
     fn keeps(&mut self, byte: u8, line: &[u8]) -> bool {
-        let in_escape = self.after_backslash || self.hex_digits_left > 0;
+        let is_escaped = self.after_backslash;
+        self.after_backslash = byte == b'\\' && !is_escaped;
+        if let Some(hash) = &mut self.cut {
+            *hash = hash.wrapping_mul(33) ^ u64::from(byte);
+            return false;
+        }
+        let in_escape = is_escaped || self.hex_digits_left > 0;
         let in_pair = matches!(line, [.., b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _]);
-        self.cut |= self.kept >= MOST_STRING_BYTES && !in_escape && !in_pair;
-        self.hex_digits_left =
-            if self.after_backslash && byte == b'u' { 4 } else { self.hex_digits_left.saturating_sub(1) };
-        self.after_backslash = byte == b'\\' && !self.after_backslash;
-        self.kept += usize::from(!self.cut);
-        !self.cut
+        self.cut = (self.kept >= MAX_STRING_BYTES && !in_escape && !in_pair).then_some(byte.into());
+        self.hex_digits_left = if is_escaped && byte == b'u' { 4 } else { self.hex_digits_left.saturating_sub(1) };
+        self.kept += 1;
+        self.cut.is_none()
     }
+}
+
+/// As much of a text as could be shown.
+pub(super) fn bounded(line: &str) -> &str {
+    &line[..line.floor_char_boundary(MAX_SHOWN_BYTES)]
+}
+
+/// One short, inert line.
+pub(crate) fn shorten(line: &str) -> String {
+    text::fit(&displayable(bounded(line)), SHOWN_COLUMNS).into_owned()
 }
 
 /// Drops colours and cursor movements.
@@ -137,8 +196,8 @@ mod tests {
         for start in ["x", "{", "{\""] {
             let mut lines = Lines::default();
             lines.feed(start.as_bytes(), |_| {});
-            lines.feed(&vec![b'y'; 2 * MOST_JSON_BYTES], |_| {});
-            assert!(lines.line.len() <= MOST_JSON_BYTES);
+            lines.feed(&vec![b'y'; 2 * MAX_JSON_BYTES], |_| {});
+            assert!(lines.line.len() <= MAX_JSON_BYTES);
         }
     }
 
@@ -147,17 +206,24 @@ mod tests {
         assert_eq!(displayable("\x1b[1;31mError\x1b[0m:\tx\x1b]0;t\x07 \x1b[?25h"), "Error: x\u{fffd}]0;t\u{fffd}");
     }
 
+    #[test]
+    fn lines_that_differ_only_in_what_is_cut_off_still_differ() {
+        let line = |end| format!("{{\"a\":\"{}{end}\"}}\n", "x".repeat(MAX_JSON_BYTES));
+        assert_ne!(lines_of(line("passed").as_bytes(), 4096), lines_of(line("failed").as_bytes(), 4096));
+    }
+
     proptest! {
+        #![proptest_config(ProptestConfig::with_cases(64))]
         #[test]
         fn json_stays_valid_when_its_strings_are_cut(
             lead in 1000..1030_usize,
             units in prop::collection::vec(
                 prop::sample::select(vec!["a", "日", r"\\", r#"\""#, r"\n", r"\u00e9", r"\ud83d\ude00", "u"]), 0..40),
-            chunk in 1..50_usize,
+            chunk in 500..70_000_usize,
         ) {
-            let line = format!("{{\"a\":\"{}{}\",\"z\":7}}\n", "x".repeat(lead), units.concat().repeat(3));
-            let found = lines_of(line.as_bytes(), chunk);
-            prop_assert!(found[0].len() < MOST_STRING_BYTES + 40);
+            let text = "x".repeat(lead) + &units.concat().repeat(3) + &"y".repeat(MAX_JSON_BYTES);
+            let found = lines_of(format!("{{\"a\":\"{text}\",\"z\":7}}\n").as_bytes(), chunk);
+            prop_assert!(found[0].len() < MAX_STRING_BYTES + 40);
             prop_assert_eq!(&serde_json::from_str::<serde_json::Value>(&found[0]).unwrap()["z"], 7);
         }
     }

@@ -1,5 +1,6 @@
 //! Turns a run's output, words and files into evidence. It passes no verdict.
 
+mod agents;
 mod growth;
 mod lines;
 #[cfg(test)]
@@ -7,13 +8,14 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use agents::{Agents, Meaning};
 use growth::Growth;
 pub(crate) use lines::displayable;
-use lines::{Lines, without_escapes};
+pub(super) use lines::shorten;
+use lines::{Lines, bounded, without_escapes};
 
 use super::Word;
-use crate::agent::{self, Meaning, Stream, Transcripts};
-use crate::model::{Awake, Evidence, Launch, Liveness, Millis, ProcessId, Reported, Waiting, text};
+use crate::model::{Awake, Evidence, Launch, Millis, Now, ProcessId, Repetition, RepetitionKind, Reported, Waiting};
 use crate::os;
 use crate::verdict::Repeats;
 
@@ -21,37 +23,32 @@ use crate::verdict::Repeats;
 const TIME_TO_ASK: Millis = Millis::secs(2);
 /// A watched file that grows this soon after the result is taking a copy of that result.
 const TIME_TO_COPY: Millis = Millis::secs(1);
-/// Finding a transcript can take a search, which a run that has just made progress is spared.
-const FRESH_PROGRESS: Millis = Millis(300);
-const SHOWN_COLUMNS: usize = 300;
-
-/// One short, inert line.
-pub(super) fn shorten(line: &str) -> String {
-    // Marks that take no column could otherwise make it any length.
-    let bounded = &line[..line.floor_char_boundary(SHOWN_COLUMNS * 8)];
-    text::fit(&displayable(bounded), SHOWN_COLUMNS).into_owned()
-}
+/// An agent's processes and files are looked at less often the longer the run has been quiet.
+const MIN_LOOK_INTERVAL: Millis = Millis::secs(1);
+const MAX_LOOK_INTERVAL: Millis = Millis::secs(30);
+const LOOKS_PER_SILENCE: u64 = 4;
+/// A flood of agents that start and end is looked into no more often than this.
+const MIN_PROCESS_INTERVAL: Millis = Millis(20);
 
 pub(super) struct Observer {
     evidence: Evidence,
     lines: Lines,
     repeats: Repeats,
     last_line: String,
-    stream: Stream,
-    /// An agent has started, and its processes are yet to be looked for.
-    agent_is_new: bool,
-    agent_processes: Vec<ProcessId>,
-    /// One of them waits for another message after each result.
-    agent_converses: bool,
-    transcripts: Transcripts,
-    transcript_growth: Growth,
+    agents: Agents,
+    agents_looked_at: Awake,
+    processes_looked_at: Awake,
+    /// A result has come since the transcripts were read, and its cost depends on them.
+    has_unchecked_result: bool,
+    /// The evidence after the latest unasked look, to tell whether the next one finds anything.
+    after_last_look: Option<Box<Evidence>>,
     watch_files: Vec<PathBuf>,
     watched_growth: Growth,
     asking_until: Awake,
-    /// The run said `done`, which its output can't take back.
-    said_done: bool,
     /// The run is being ended, so what it prints now is no sign of more work.
     settled: bool,
+    /// It was stopped, so a result that it gives now is not its own.
+    was_cut_short: bool,
 }
 
 impl Observer {
@@ -63,83 +60,107 @@ impl Observer {
             lines: Lines::default(),
             repeats: Repeats::default(),
             last_line: String::new(),
-            stream: Stream::default(),
-            agent_is_new: false,
-            agent_processes: Vec::new(),
-            agent_converses: false,
-            transcripts: Transcripts::of(launch),
-            transcript_growth: Growth::from_now(&[]),
+            agents: Agents::new(launch),
+            agents_looked_at: Awake(0),
+            processes_looked_at: Awake(0),
+            has_unchecked_result: false,
+            after_last_look: None,
             watched_growth: Growth::from_now(&watch_files),
             watch_files,
             asking_until: Awake(0),
-            said_done: false,
             settled: false,
+            was_cut_short: false,
         }
     }
 
-    pub fn begin(&mut self, at: Awake) {
+    /// The run's processes are those below `keeper`.
+    pub fn begin(&mut self, keeper: ProcessId, command: ProcessId, at: Awake) {
         self.evidence = Evidence::starting_at(at);
+        self.agents_looked_at = at;
+        self.agents.begin(keeper, command);
     }
 
     pub fn output(&mut self, bytes: &[u8], at: Awake) {
         self.alive(at);
+        let now = Now { awake: at, wall: os::wall() };
         let mut lines = std::mem::take(&mut self.lines);
-        lines.feed(bytes, |line| self.line(line, at));
+        lines.feed(bytes, |line| self.line(line, now));
+        if lines.is_json() {
+            self.unfinished_json(&mut lines, now);
+        } else if !lines.unfinished().is_empty() {
+            self.unfinished_text(&lines.unfinished(), at);
+        }
         self.lines = lines;
-        let unfinished = self.lines.unfinished().into_owned();
-        if !unfinished.is_empty() {
-            self.unfinished_line(&unfinished, at);
+        if self.agents.needs_processes() {
+            self.has_unchecked_result |= self.agents.result().is_some();
+            if at >= self.processes_looked_at + MIN_PROCESS_INTERVAL {
+                self.look_at_processes(now);
+            }
         }
     }
 
-    fn line(&mut self, line: &str, at: Awake) {
-        if self.stream_line(line, at) {
+    fn line(&mut self, line: &str, now: Now) {
+        if self.stream_line(line, now) {
             return;
         }
         let line = without_escapes(line);
-        if !self.repeats.is_repeat(&line) {
-            self.plain_progress(&line, at);
+        let is_repeat = self.repeats.is_repeat(&line);
+        match self.agents.read_text(&line, now) {
+            Some(meaning) => self.count(meaning, now.awake),
+            None if is_repeat => self.repeat(RepetitionKind::SameErrors, &line, now.awake),
+            None => self.plain_progress(&line, now.awake),
         }
         self.show(&line);
     }
 
+    /// The last line of a stream may have no line ending.
+    fn unfinished_json(&mut self, lines: &mut Lines, now: Now) {
+        if lines.may_be_whole_json() && self.stream_line(&lines.unfinished(), now) {
+            lines.take_as_finished();
+        } else if !self.agents.is_streaming() && !self.repeats.could_become_repeat(&lines.unfinished_start()) {
+            self.progress(now.awake);
+        }
+    }
+
     /// A prompt, a row of dots, or a line that arrives in pieces.
-    fn unfinished_line(&mut self, start: &str, at: Awake) {
-        if self.lines.is_json() && start.ends_with('}') && self.stream_line(start, at) {
-            return self.lines.take_as_finished();
-        }
+    fn unfinished_text(&mut self, start: &str, at: Awake) {
         let start = without_escapes(start);
-        if self.repeats.could_become_repeat(&start) {
-            return;
-        }
-        if self.lines.is_json() {
-            self.progress(at);
-        } else {
+        if !self.repeats.could_become_repeat(&start) {
             self.plain_progress(&start, at);
             self.show(&start);
         }
     }
 
     /// Returns whether the line is part of an agent's stream.
-    fn stream_line(&mut self, line: &str, at: Awake) -> bool {
-        let Some((meaning, words)) = self.stream.read(line) else { return false };
-        self.show(&words);
-        match meaning {
-            Meaning::Alive => {}
-            Meaning::Progress => self.progress(at),
-            Meaning::Work => self.work(at),
-            Meaning::Start => {
-                self.agent_is_new = true;
-                self.work(at);
-            }
-            Meaning::Result { ok } => {
-                self.progress(at);
-                if !(self.said_done || self.settled && self.evidence.reported.is_some()) {
-                    self.evidence.reported = Some(Reported { at, ok });
-                }
-            }
+    fn stream_line(&mut self, line: &str, now: Now) -> bool {
+        let Some(meaning) = self.agents.read_stream(line, now) else { return false };
+        if let Some(words) = self.agents.take_words() {
+            self.show(&words);
         }
+        self.count(meaning, now.awake);
         true
+    }
+
+    /// Counts a line of an agent's stream or transcript.
+    fn count(&mut self, meaning: Meaning, at: Awake) {
+        match meaning {
+            Meaning::Bookkeeping => {}
+            Meaning::Life => self.alive(at),
+            Meaning::Heartbeat => self.repeat(RepetitionKind::Heartbeats, "", at),
+            Meaning::FailedAgain => self.repeat(RepetitionKind::SameErrors, &self.agents.last_error(), at),
+            Meaning::Progress | Meaning::Work => self.progress(at),
+        }
+    }
+
+    /// Of an error that takes several lines, the first says most. A heartbeat says less than any error.
+    fn repeat(&mut self, kind: RepetitionKind, what: &str, at: Awake) {
+        self.alive(at);
+        let says_more = |earlier: &Repetition| {
+            earlier.kind == RepetitionKind::SameErrors && (kind == RepetitionKind::Heartbeats || earlier.at == at)
+        };
+        if !self.evidence.repetition.as_ref().is_some_and(says_more) {
+            self.evidence.repetition = Some(Repetition { kind, at, next_at: at, what: bounded(what).to_owned() });
+        }
     }
 
     fn plain_progress(&mut self, line: &str, at: Awake) {
@@ -148,7 +169,7 @@ impl Observer {
 
     fn show(&mut self, line: &str) {
         if !line.trim().is_empty() {
-            line.clone_into(&mut self.last_line);
+            bounded(line).clone_into(&mut self.last_line);
         }
     }
 
@@ -169,67 +190,82 @@ impl Observer {
                 self.end_wait(at);
                 self.progress(at);
                 // Saying it again does not put off the end.
-                let at = self.evidence.reported.filter(|_| self.said_done).map_or(at, |earlier| earlier.at);
-                (self.evidence.reported, self.said_done) = (Some(Reported { at, ok }), true);
+                let earlier = self.evidence.reported.filter(|_| self.evidence.said_done);
+                self.evidence.reported = Some(Reported { at: earlier.map_or(at, |earlier| earlier.at), ok });
+                self.evidence.said_done = true;
             }
         }
     }
 
     /// The run is being ended: by a stop if `cut_short`, else by the exit of its command.
     pub fn settle_result(&mut self, cut_short: bool) {
-        if cut_short && !self.result_stands() {
-            self.evidence.reported = None;
-        }
-        self.settled = true;
-    }
-
-    /// Call it after `output`, with the root of the run's tree.
-    pub fn find_agent_below(&mut self, root: &ProcessId) {
-        if std::mem::take(&mut self.agent_is_new) {
-            let tree = os::trees([root]).into_iter().filter_map(|member| os::inspect(member.id.pid));
-            let agents: Vec<_> = tree.filter(|it| agent::is_agent(&it.argv)).collect();
-            self.agent_converses = agents.iter().any(|it| agent::converses(&it.argv));
-            self.agent_processes = agents.into_iter().map(|it| it.id).collect();
+        if !std::mem::replace(&mut self.settled, true) && !self.evidence.said_done {
+            self.was_cut_short = cut_short;
+            self.evidence.reported = if cut_short { self.agents.standing_result() } else { self.agents.last_result() };
         }
     }
 
-    /// An agent's result is not the run's once the agent has exited, while the script around it goes on.
-    /// Nor is it while the agent waits for more to do.
-    fn result_stands(&self) -> bool {
-        let may_be_there = |process| os::liveness(process) != Liveness::Dead;
-        self.said_done
-            || self.settled
-            || self.agent_processes.is_empty()
-            || (!self.agent_converses && self.agent_processes.iter().any(may_be_there))
+    /// An agent's result is the run's only while that agent is there, or if the run ends with nothing more to say.
+    fn reported(&self) -> Option<Reported> {
+        match self.evidence.reported {
+            Some(reported) => Some(reported),
+            None if self.was_cut_short => None,
+            None if self.settled => self.agents.last_result(),
+            None => self.agents.standing_result(),
+        }
     }
 
-    /// Whether the run could make progress that no descriptor announces.
-    pub fn has_files(&self) -> bool {
-        !self.watch_files.is_empty() || self.stream.names_a_session()
+    pub fn has_watch_files(&self) -> bool {
+        !self.watch_files.is_empty()
     }
 
     pub fn progress_at(&self) -> Awake {
         self.evidence.progress_at
     }
 
-    pub fn look_at_files(&mut self, now: Awake) {
-        self.look_at_watch_files();
-        if now.since(self.evidence.progress_at) > FRESH_PROGRESS {
-            self.look_at_transcripts();
+    pub fn is_looping(&self) -> bool {
+        self.agents.call_loop().is_some()
+    }
+
+    /// When to call `look_unasked`. A run with no agent is left alone.
+    pub fn next_look(&self) -> Option<Awake> {
+        let quiet = self.agents_looked_at.since(self.evidence.alive_at);
+        let interval = Millis(quiet.0 / LOOKS_PER_SILENCE).clamp(MIN_LOOK_INTERVAL, MAX_LOOK_INTERVAL);
+        let for_processes = self.agents.needs_processes().then(|| self.processes_looked_at + MIN_PROCESS_INTERVAL);
+        for_processes.or(self.agents.is_expected().then(|| self.agents_looked_at + interval))
+    }
+
+    /// Returns whether the evidence has changed since the last such look.
+    pub fn look_unasked(&mut self, at: Awake) -> bool {
+        if self.agents.needs_processes() {
+            self.look_at_processes(Now { awake: at, wall: os::wall() });
+        } else {
+            self.look_at_agents(at);
+        }
+        let evidence = Evidence { as_of: Awake(0), ..self.gathered(at) };
+        self.after_last_look.replace(Box::new(evidence)) != self.after_last_look
+    }
+
+    /// Finds the agents among the run's processes, and reads what is new in their transcripts.
+    pub fn look_at_agents(&mut self, at: Awake) {
+        let now = os::now();
+        self.look_at_processes(Now { awake: at, ..now });
+        self.agents_looked_at = at;
+        self.has_unchecked_result = false;
+        for (meaning, at) in self.agents.look_at_transcripts(now) {
+            self.count(meaning, at);
         }
     }
 
-    fn look_at_transcripts(&mut self) {
-        match self.transcript_growth.since_last_look(&self.transcripts.files(&self.stream)) {
-            // An agent notes its retries there too.
-            Some(at) if self.stream.is_retrying() => self.alive(at),
-            Some(at) => self.progress(at),
-            None => {}
+    fn look_at_processes(&mut self, now: Now) {
+        self.processes_looked_at = now.awake;
+        if self.agents.look_at_processes(now) {
+            self.progress(now.awake);
         }
     }
 
-    fn look_at_watch_files(&mut self) {
-        match (self.watched_growth.since_last_look(&self.watch_files), self.evidence.reported) {
+    pub fn look_at_watch_files(&mut self) {
+        match (self.watched_growth.since_last_look(&self.watch_files), self.agents.result()) {
             (Some(at), Some(result)) if at <= result.at + TIME_TO_COPY => self.progress(at),
             (Some(at), _) => self.work(at),
             (None, _) => {}
@@ -238,12 +274,21 @@ impl Observer {
 
     /// The caller has passed on all output and words that were waiting at `as_of`.
     pub fn evidence(&mut self, as_of: Awake) -> Evidence {
-        self.look_at_files(as_of);
-        let mut evidence = self.evidence.clone();
-        // The result is held back and not dropped: it still counts if the script ends with nothing more to say.
-        evidence.reported.take_if(|_| !self.result_stands());
+        self.look_at_watch_files();
+        if self.has_unchecked_result {
+            self.look_at_agents(as_of);
+        }
+        self.gathered(as_of)
+    }
+
+    fn gathered(&self, as_of: Awake) -> Evidence {
         let last_line = Some(shorten(&self.last_line)).filter(|line| !line.is_empty());
-        Evidence { as_of, last_line, agent: self.stream.agent(), ..evidence }
+        let mut evidence = Evidence { as_of, last_line, reported: self.reported(), ..self.evidence.clone() };
+        if let Some(repetition) = &mut evidence.repetition {
+            repetition.what = shorten(&repetition.what);
+        }
+        self.agents.add_to(&mut evidence);
+        evidence
     }
 
     fn alive(&mut self, at: Awake) {
@@ -253,6 +298,7 @@ impl Observer {
     fn progress(&mut self, at: Awake) {
         self.alive(at);
         self.evidence.progress_at = self.evidence.progress_at.max(at);
+        self.evidence.repetition.take_if(|repetition| repetition.at <= at);
         if at > self.asking_until {
             self.end_wait(at);
         }
@@ -261,8 +307,8 @@ impl Observer {
     /// Progress that shows an agent's result was not the end of the run, as in a script that goes on after it.
     fn work(&mut self, at: Awake) {
         self.progress(at);
-        if !self.said_done && !self.settled {
-            self.evidence.reported = None;
+        if !self.settled {
+            self.agents.forget_result();
         }
     }
 

@@ -8,6 +8,10 @@ pub(crate) fn open_files(pid: u32) -> Vec<PathBuf> {
     descriptors.filter_map(|descriptor| std::fs::read_link(descriptor.path()).ok()).collect()
 }
 
+pub(crate) fn working_directory(pid: u32) -> Option<PathBuf> {
+    std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
 /// Whether it is seen to listen on this TCP port.
 pub(crate) fn listens_on(pid: u32, port: u16) -> bool {
     const LISTENING: &str = "0A";

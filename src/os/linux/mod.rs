@@ -16,7 +16,7 @@ pub(super) use alarm::alarm;
 pub(crate) use clock::{awake, boot, started_at};
 pub(super) use custody::Custody;
 pub(super) use descriptors::{Shortcut, close_above_standard, wait_for_hang_up, withhold_above_standard};
-pub(crate) use handles::{listens_on, open_files};
+pub(crate) use handles::{listens_on, open_files, working_directory};
 pub(crate) use init::init_if_pid_one;
 pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
 pub(super) use process::{Target, argv, exit_of, own_namespace, pids, stat};

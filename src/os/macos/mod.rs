@@ -18,6 +18,6 @@ pub(super) use process::{Target, argv, exit_of, pids, stat};
 
 pub(crate) use super::without_linux::{
     FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details,
-    tree_usage,
+    tree_usage, working_directory,
 };
 pub(super) use super::without_linux::{alarm, own_namespace};

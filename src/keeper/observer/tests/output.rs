@@ -1,26 +1,9 @@
-//! The observer on made-up output and times.
+//! Plain output, a run's own words, and results.
 
 use super::*;
+use crate::model::text;
 
 const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":false,"result":"fine"}"#;
-
-struct Watched(Observer);
-
-impl Watched {
-    fn new() -> Self {
-        Self(Observer::new(&Launch::default(), &[]))
-    }
-
-    fn prints(&mut self, at: u64, output: &str) -> Evidence {
-        output.as_bytes().chunks(65_536).for_each(|chunk| self.0.output(chunk, Awake(at)));
-        self.0.evidence(Awake(at))
-    }
-
-    fn says(&mut self, at: u64, word: Word) -> Evidence {
-        self.0.hear(word, Awake(at));
-        self.0.evidence(Awake(at))
-    }
-}
 
 #[test]
 fn a_repeated_error_is_life_but_not_progress_even_in_pieces() {
@@ -30,6 +13,7 @@ fn a_repeated_error_is_life_but_not_progress_even_in_pieces() {
     let evidence = run.prints(3, "empt 10\r\n");
     assert_eq!((evidence.alive_at, evidence.progress_at), (Awake(3), Awake(1)));
     assert_eq!(evidence.last_line.as_deref(), Some("429, attempt 10"));
+    assert_eq!(evidence.repetition.map(|it| (it.kind, it.at)), Some((RepetitionKind::SameErrors, Awake(3))));
     assert_eq!(run.prints(4, "Error: another\n").progress_at, Awake(4));
     assert_eq!(run.prints(5, ".").progress_at, Awake(5));
     assert_eq!(run.says(6, Word::Beat(Some("row\x077".into()))).note.as_deref(), Some("row\u{fffd}7"));
@@ -51,7 +35,7 @@ fn a_wait_outlasts_its_question_and_ends_with_progress_or_a_beat() {
 
 #[test]
 fn a_result_stands_until_more_work_follows() {
-    let mut run = Watched::new();
+    let mut run = Watched::with_agent("claude");
     let reported = Some(Reported { at: Awake(1), ok: true });
     assert_eq!(run.prints(1, RESULT).reported, reported, "with no line ending");
     let asides = "\n\n\x1b[?25h\n{\"type\":\"system\",\"subtype\":\"hook_response\",\"session_id\":\"s\"}\n";
@@ -60,23 +44,46 @@ fn a_result_stands_until_more_work_follows() {
 }
 
 #[test]
+fn a_result_with_no_agent_behind_it_counts_only_once_the_command_has_exited() {
+    let mut run = Watched::new();
+    assert_eq!(run.prints(1, RESULT).reported, None);
+    assert_eq!(run.exits(2).reported, Some(Reported { at: Awake(1), ok: true }));
+
+    let mut run = Watched::with_agent("claude");
+    assert!(run.prints(1, RESULT).reported.is_some());
+    run.end_agent();
+    assert_eq!(run.looks(2).reported, None);
+}
+
+#[test]
 fn done_and_a_result_from_before_the_stop_are_final() {
     let mut run = Watched::new();
     run.says(1, Word::Done { ok: false });
-    assert_eq!(run.prints(2, &format!("bye\n{RESULT}\n")).reported, Some(Reported { at: Awake(1), ok: false }));
+    let evidence = run.prints(2, &format!("bye\n{RESULT}\n"));
+    assert_eq!((evidence.reported, evidence.said_done), (Some(Reported { at: Awake(1), ok: false }), true));
 
-    let mut run = Watched::new();
+    let mut run = Watched::with_agent("claude");
     run.prints(1, RESULT);
-    run.0.settle_result(true);
+    run.observer.settle_result(true);
     let after_term = format!("\nTerminated\n{}\n", RESULT.replace("false", "true"));
     assert_eq!(run.prints(2, &after_term).reported, Some(Reported { at: Awake(1), ok: true }));
+}
+
+#[test]
+fn a_result_that_a_stop_flushes_out_is_not_the_runs() {
+    let mut run = Watched::with_agent("claude");
+    run.observer.settle_result(true);
+    run.prints(1, RESULT);
+    assert_eq!(run.exits(2).reported, None);
 }
 
 #[test]
 fn a_result_of_megabytes_is_read_to_its_last_field() {
     let line =
         format!(r#"{{"type":"result","result":"{}","subtype":"success","is_error":true}}"#, "日\\\"".repeat(600_000));
-    let evidence = Watched::new().prints(1, &(line + "\n"));
+    let mut run = Watched::new();
+    run.prints(1, &(line + "\n"));
+    let evidence = run.exits(2);
     assert_eq!(evidence.reported.map(|reported| reported.ok), Some(false));
     assert!(evidence.last_line.unwrap().starts_with("failed: 日\"日"));
     assert!(evidence.agent.unwrap().result.unwrap().len() < 1000);
@@ -108,6 +115,6 @@ fn any_output_in_any_pieces_gives_short_inert_evidence() {
         let (output, mut observer) = (dice.mutate(stream.as_bytes()).repeat(2), Observer::new(&Launch::default(), &[]));
         output.chunks(1 + dice.below(300)).for_each(|piece| observer.output(piece, Awake(1)));
         let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
-        assert!(line.len() <= SHOWN_COLUMNS * 9 && !line.chars().any(text::is_active), "{line:?}");
+        assert!(line.len() <= 2700 && !line.chars().any(text::is_active), "{line:?}");
     });
 }

@@ -1,0 +1,81 @@
+//! Claude Code.
+
+mod messages;
+mod stream;
+mod transcript;
+
+use std::path::{Path, PathBuf};
+
+use crate::agent::cli::{AgentProcess, Cli, Sessions};
+use crate::agent::event::Line;
+use crate::agent::files;
+use crate::agent::json::Json;
+
+/// Below a session's own folder, where subagents write.
+const SUBAGENT_DEPTH: usize = 4;
+const MAX_PROCESS_FILE_BYTES: u64 = 64 << 10;
+
+pub(super) struct Claude;
+
+impl Cli for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["claude", "claude.exe", "claude-code", "claude-code/cli.js", "claude-agent-sdk/cli.js"]
+    }
+
+    fn own_paths(&self) -> &'static [&'static str] {
+        &["/.claude/", "/.claude.json"]
+    }
+
+    fn cost_warning(&self) -> Option<&'static str> {
+        Some("claude reports its cost only when a turn ends, so --max-cost can't stop a turn; add --max-tokens")
+    }
+
+    fn converses(&self, argv: &[String]) -> bool {
+        argv.iter().any(|word| word == "--input-format=stream-json")
+            || argv.windows(2).any(|pair| pair == ["--input-format", "stream-json"])
+    }
+
+    fn read_stream<'a>(&self, json: &'a Json, is_known: bool) -> Option<Line<'a>> {
+        stream::read(json, is_known)
+    }
+
+    fn root(&self, folder: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
+        folder("CLAUDE_CONFIG_DIR").or_else(|| Some(folder("HOME")?.join(".claude")))
+    }
+
+    fn sessions(&self, root: &Path, process: &AgentProcess) -> Sessions {
+        if let Some(session) = session_in_process_file(root, process) {
+            return Sessions::Certain(vec![session]);
+        }
+        let project = process.cwd.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let transcripts = files::transcripts_in(&root.join("projects").join(project), 1);
+        let recent = transcripts.iter().filter(|file| files::is_written_since(file, process.started_at));
+        Sessions::Likely(recent.filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect())
+    }
+
+    fn find_transcript(&self, root: &Path, session: &str) -> Option<PathBuf> {
+        files::entries(&root.join("projects"))
+            .map(|project| project.join(format!("{session}.jsonl")))
+            .find(|file| file.exists() || file.with_extension("").exists())
+    }
+
+    fn subagent_transcripts(&self, transcript: &Path, _session: &str) -> Vec<PathBuf> {
+        files::transcripts_in(&transcript.with_extension(""), SUBAGENT_DEPTH)
+    }
+
+    fn read_transcript<'a>(&self, _line: &'a str, json: &'a Json, _session: &str) -> Line<'a> {
+        transcript::read(json)
+    }
+}
+
+/// A killed process leaves its file behind, so an older file is that of another process with the same pid.
+fn session_in_process_file(root: &Path, process: &AgentProcess) -> Option<String> {
+    let file = root.join(format!("sessions/{}.json", process.pid));
+    let text = files::head(&file, MAX_PROCESS_FILE_BYTES)?;
+    let json = Json::object(&text).filter(|_| files::is_written_since(&file, process.started_at))?;
+    json["sessionId"].text().map(str::to_owned)
+}

@@ -1,0 +1,61 @@
+//! The lines of `projects/DIRECTORY/SESSION.jsonl`, and of the subagents' files.
+
+use super::messages;
+use crate::agent::event::{Event, Line};
+use crate::agent::json::Json;
+
+pub(super) fn read<'a>(json: &'a Json) -> Line<'a> {
+    let events = match json["type"].text() {
+        Some("assistant") => assistant(json),
+        Some("user") => user(json),
+        Some("queue-operation") => Vec::from_iter(ended_task(json["content"].text_or_empty())),
+        Some("api-request") if json["tail"].is_list() => request(json),
+        Some("cost-state") => Vec::from_iter(json["totalCostUSD"].amount().map(Event::SessionCost)),
+        Some("progress") => vec![Event::Step],
+        Some(_) => Vec::new(),
+        // A format that we don't know may well record work.
+        None => vec![Event::Step],
+    };
+    let written_at = json["timestamp"].text().and_then(|at| at.parse().ok());
+    Line { session: None, subagent: json["agentId"].text(), written_at, events }
+}
+
+fn assistant<'a>(json: &'a Json) -> Vec<Event<'a>> {
+    let mut events = messages::assistant(json);
+    if json["error"].text().is_some() {
+        let text = Some(messages::text_of(&json["message"]["content"]));
+        events.push(Event::Result { ok: false, text, cost_usd: None });
+    } else if json["message"]["stop_reason"].is("end_turn") {
+        events.push(Event::Result { ok: true, text: None, cost_usd: None });
+    }
+    events
+}
+
+fn user<'a>(json: &'a Json) -> Vec<Event<'a>> {
+    let details = &json["toolUseResult"];
+    let mut events = messages::user(json, details);
+    let started = [
+        details["backgroundTaskId"].text().zip(Some("a shell")),
+        details["taskId"].text().zip(details["persistent"].flag().map(|_| "a monitor")),
+        details["agentId"].text().zip(details["isAsync"].is_true().then(|| details["description"].text_or_empty())),
+    ];
+    events.extend(started.into_iter().flatten().map(|(id, what)| Event::TaskStarted { id, what }));
+    // This is the answer to a call that stops a task.
+    events.extend(details["task_id"].text().map(|id| Event::TaskEnded { id }));
+    if let (Some(Event::CallEnded { id, .. }), true) = (events.first(), json["toolDenialKind"].text().is_some()) {
+        events.insert(0, Event::Denied { id, tool: "" });
+    }
+    events
+}
+
+/// A request that adds nothing to the one before it is that one, sent again.
+fn request(json: &Json) -> Vec<Event<'static>> {
+    let is_resent = !json["base"].is_null() && json["tail"].items().is_empty();
+    if is_resent { vec![Event::resent()] } else { Vec::new() }
+}
+
+/// A monitor also reports while it goes on, and then gives no status.
+fn ended_task(notification: &str) -> Option<Event<'_>> {
+    let (id, rest) = notification.strip_prefix("<task-notification>")?.split_once("<task-id>")?.1.split_once('<')?;
+    rest.contains("<status>").then_some(Event::TaskEnded { id })
+}

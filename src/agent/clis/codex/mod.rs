@@ -1,0 +1,77 @@
+//! Codex.
+
+mod rollout;
+mod stream;
+
+use std::path::{Path, PathBuf};
+
+use crate::agent::cli::{AgentProcess, Cli, Sessions};
+use crate::agent::event::{Event, Line};
+use crate::agent::files;
+use crate::agent::json::Json;
+
+/// Below `sessions`: year, month, day, file.
+const ROLLOUT_DEPTH: usize = 4;
+/// A rollout's name starts with this much, before the id of its thread.
+const ROLLOUT_PREFIX_BYTES: usize = "rollout-2026-01-02T03-04-05-".len();
+
+pub(super) struct Codex;
+
+impl Cli for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["codex", "codex.js"]
+    }
+
+    fn own_paths(&self) -> &'static [&'static str] {
+        &["/.codex/"]
+    }
+
+    fn cost_warning(&self) -> Option<&'static str> {
+        Some("codex reports no cost, so --max-cost does not limit it; use --max-tokens")
+    }
+
+    fn read_stream<'a>(&self, json: &'a Json, is_known: bool) -> Option<Line<'a>> {
+        stream::read(json, is_known)
+    }
+
+    fn read_text<'a>(&self, line: &'a str) -> Option<Event<'a>> {
+        let error = line.strip_prefix("ERROR: ").unwrap_or(line);
+        error.starts_with(stream::RECONNECTING).then(|| stream::retry(error))
+    }
+
+    fn root(&self, folder: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
+        folder("CODEX_HOME").or_else(|| Some(folder("HOME")?.join(".codex")))
+    }
+
+    /// It holds the rollout of each of its threads open.
+    fn sessions(&self, _root: &Path, process: &AgentProcess) -> Sessions {
+        let thread = |file: &PathBuf| {
+            let name = file.file_name()?.to_str().filter(|name| name.starts_with("rollout-"))?;
+            Some(name.strip_suffix(".jsonl")?.get(ROLLOUT_PREFIX_BYTES..)?.to_owned())
+        };
+        Sessions::Certain(process.open_files.iter().filter_map(thread).collect())
+    }
+
+    fn find_transcript(&self, root: &Path, session: &str) -> Option<PathBuf> {
+        newest_ending_in(&root.join("sessions"), &format!("-{session}.jsonl"), ROLLOUT_DEPTH)
+    }
+
+    fn read_transcript<'a>(&self, _line: &'a str, json: &'a Json, session: &str) -> Line<'a> {
+        rollout::read(json, session)
+    }
+}
+
+/// Folders are named by date, so the last name is the newest.
+fn newest_ending_in(folder: &Path, ending: &str, depth: usize) -> Option<PathBuf> {
+    let mut paths: Vec<PathBuf> = files::entries(folder).collect();
+    paths.sort_unstable();
+    paths.into_iter().rev().find_map(|path| match depth {
+        _ if path.to_string_lossy().ends_with(ending) => Some(path),
+        ..=1 => None,
+        _ => newest_ending_in(&path, ending, depth - 1),
+    })
+}

@@ -1,0 +1,168 @@
+//! Gemini CLI: the stream of `gemini -o stream-json`, and the files in `tmp/PROJECT/chats`.
+
+use std::path::{Path, PathBuf};
+
+use crate::agent::cli::{AgentProcess, Cli, Sessions};
+use crate::agent::event::{Call, Delay, Event, Line, Outcome, Tokens};
+use crate::agent::files;
+use crate::agent::json::Json;
+use crate::model::Millis;
+
+/// It drops an answer that has been silent for five minutes and asks again, without a word.
+const ANSWER_TIMEOUT: Millis = Millis::secs(299);
+/// The longest that it waits between two tries, unless it names a time.
+const MAX_BACK_OFF: Millis = Millis::secs(40);
+/// Without leave to use these tools it hides them from the model, and a call of one finds no such tool.
+const GUARDED_TOOLS: [&str; 4] = ["run_shell_command", "write_file", "replace", "web_fetch"];
+/// A transcript's name ends in this much of its session's id.
+const SHORT_ID_BYTES: usize = 8;
+const MAX_HEADER_BYTES: u64 = 4096;
+
+pub(super) struct Gemini;
+
+impl Cli for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["gemini", "gemini.js", "gemini-cli"]
+    }
+
+    fn own_paths(&self) -> &'static [&'static str] {
+        &["/.gemini/", "/gemini-client-error-"]
+    }
+
+    fn cost_warning(&self) -> Option<&'static str> {
+        Some("gemini reports no cost, so --max-cost does not limit it; use --max-tokens")
+    }
+
+    fn read_stream<'a>(&self, json: &'a Json, is_known: bool) -> Option<Line<'a>> {
+        json["timestamp"].text()?;
+        let session = json["session_id"].text();
+        let id = json["tool_id"].text();
+        let text = json["content"].text();
+        let events = match json["type"].text()? {
+            "init" if session.is_some() => vec![Event::Started { model: Some(json["model"].text()?) }],
+            "message" if json["role"].is("assistant") && (is_known || json["delta"].is_true()) => {
+                vec![Event::Saying { text: text?, timeout: ANSWER_TIMEOUT }]
+            }
+            "message" if is_known && json["role"].is("user") => vec![Event::Prompted],
+            "tool_use" => {
+                vec![Event::CallStarted { id: id?, call: Call::new(&json["tool_name"], &json["parameters"]) }]
+            }
+            "tool_result" => tool_result(id?, json),
+            "error" if is_known || json["message"].text()?.starts_with("Loop detected") => vec![problem(json)?],
+            "result" if json["status"].text().is_some() && json["stats"]["total_tokens"].count().is_some() => {
+                result(json)
+            }
+            "result" if is_known && json["status"].is("error") => result(json),
+            _ => return None,
+        };
+        Some(Line { session, events, ..Line::default() })
+    }
+
+    /// As in `Attempt 2 failed with status 429. Retrying with backoff...`.
+    fn read_text<'a>(&self, line: &'a str) -> Option<Event<'a>> {
+        let (failure, plan) = line.starts_with("Attempt ").then(|| line.split_once(". Retrying"))??;
+        let named = plan.strip_prefix(" after ").and_then(|rest| rest.split_once("ms")?.0.parse::<f64>().ok());
+        let delay = Delay::Of(named.map_or(MAX_BACK_OFF, |delay| Millis(delay as u64)));
+        Some(Event::Retry { why: failure.replacen('A', "a", 1), delay })
+    }
+
+    fn root(&self, folder: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
+        Some(folder("GEMINI_CLI_HOME").or_else(|| folder("HOME"))?.join(".gemini"))
+    }
+
+    fn sessions(&self, root: &Path, process: &AgentProcess) -> Sessions {
+        let is_here = |project: &PathBuf| {
+            let directory = files::head(&project.join(".project_root"), MAX_HEADER_BYTES);
+            directory.is_some_and(|directory| Path::new(directory.trim_end()) == process.cwd)
+        };
+        let chats = files::entries(&root.join("tmp")).filter(is_here).flat_map(|project| chats_of(&project));
+        let recent = chats.filter(|chat| files::is_written_since(chat, process.started_at));
+        Sessions::Likely(recent.filter_map(|chat| session_of(&chat)).collect())
+    }
+
+    fn find_transcript(&self, root: &Path, session: &str) -> Option<PathBuf> {
+        let ending = format!("-{}.jsonl", session.get(..SHORT_ID_BYTES).unwrap_or(session));
+        let chats = files::entries(&root.join("tmp")).flat_map(|project| chats_of(&project));
+        // A resumed session goes on in its first file, and can leave a newer one that stays empty.
+        chats.filter(|chat| chat.to_string_lossy().ends_with(&ending)).min()
+    }
+
+    fn subagent_transcripts(&self, transcript: &Path, session: &str) -> Vec<PathBuf> {
+        files::transcripts_in(&transcript.with_file_name(session), 1)
+    }
+
+    fn read_transcript<'a>(&self, _line: &'a str, json: &'a Json, _session: &str) -> Line<'a> {
+        let events = match json["type"].text() {
+            Some("gemini") => answer(json),
+            Some("user") => vec![Event::Prompted],
+            Some(_) => Vec::new(),
+            None if !json["$set"].is_null() || !json["sessionId"].is_null() => Vec::new(),
+            // A format that we don't know may well record work.
+            None => vec![Event::Step],
+        };
+        Line { written_at: json["timestamp"].text().and_then(|at| at.parse().ok()), events, ..Line::default() }
+    }
+}
+
+fn chats_of(project: &Path) -> Vec<PathBuf> {
+    files::transcripts_in(&project.join("chats"), 1)
+}
+
+fn session_of(chat: &Path) -> Option<String> {
+    let header = files::head(chat, MAX_HEADER_BYTES)?;
+    Json::object(header.lines().next()?)?["sessionId"].text().map(str::to_owned)
+}
+
+fn tool_result<'a>(id: &'a str, json: &'a Json) -> Vec<Event<'a>> {
+    let error = &json["error"];
+    let is_hidden = error["type"].is("tool_not_registered") && GUARDED_TOOLS.iter().any(|tool| id.starts_with(tool));
+    let denied = (is_hidden || error["type"].is("policy_violation")).then_some(Event::Denied { id, tool: "" });
+    let text = json["output"].text().or_else(|| error["message"].text()).unwrap_or_default();
+    let outcome = Outcome { text: text.into(), is_error: json["status"].is("error") };
+    denied.into_iter().chain([Event::CallEnded { id, call: None, outcome }]).collect()
+}
+
+/// After either it still reports success.
+fn problem<'a>(json: &'a Json) -> Option<Event<'a>> {
+    let message = json["message"].text()?;
+    let is_loop = message.starts_with("Loop detected");
+    json["severity"].text().map(|_| Event::Warning(if is_loop { "the agent stopped its own loop" } else { message }))
+}
+
+fn result<'a>(json: &'a Json) -> Vec<Event<'a>> {
+    let text = json["error"]["message"].text();
+    let mut events = Vec::from_iter(tokens(&json["stats"]).map(Event::TurnUsage));
+    events.extend(text.filter(|text| text.contains("API Error")).map(|_| Event::ApiError));
+    events.push(Event::Result { ok: json["status"].is("success"), text: text.map(Into::into), cost_usd: None });
+    events
+}
+
+/// Thoughts are in the total, and not in the output.
+fn tokens(stats: &Json) -> Option<Tokens> {
+    let Tokens { input, output } = Tokens::of(stats, &["input_tokens"], &["output_tokens"])?;
+    Some(Tokens { input, output: stats["total_tokens"].count().unwrap_or(0).saturating_sub(input).max(output) })
+}
+
+/// A message is written again in full each time that one of its calls moves on.
+fn answer<'a>(json: &'a Json) -> Vec<Event<'a>> {
+    let text = json["content"].text().filter(|text| !text.trim().is_empty());
+    let mut events = vec![text.map_or(Event::Thinking, |text| Event::Said(text.into()))];
+    for call in json["toolCalls"].items() {
+        let id = call["id"].text_or_empty();
+        events.push(match call["status"].text_or_empty() {
+            status @ ("success" | "error" | "cancelled") => {
+                let outcome = Outcome { text: call["resultDisplay"].to_text(), is_error: status != "success" };
+                Event::CallEnded { id, call: None, outcome }
+            }
+            _ => Event::CallStarted { id, call: Call::new(&call["name"], &call["args"]) },
+        });
+    }
+    let id = json["id"].text_or_empty();
+    let tokens = Tokens::of(&json["tokens"], &["input"], &["output", "thoughts", "tool"]);
+    events.extend(tokens.map(|tokens| Event::MessageUsage { id, tokens, cost_usd: None }));
+    events
+}

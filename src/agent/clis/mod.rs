@@ -1,0 +1,23 @@
+//! The list of agent CLIs.
+
+mod claude;
+mod codex;
+mod gemini;
+mod opencode;
+
+use super::cli::Cli;
+use super::event::Line;
+use super::json::Json;
+
+pub(crate) const CLIS: [&dyn Cli; 4] = [&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::Opencode];
+
+/// Reads a line of any CLI's stream. `known` is the CLI that last named a session in the same output.
+pub(crate) fn read_stream<'a>(json: &'a Json, known: Option<&dyn Cli>) -> Option<(&'static dyn Cli, Line<'a>)> {
+    let is_known = |cli: &dyn Cli| known.is_some_and(|known| known.name() == cli.name());
+    let strictly = |cli: &'static dyn Cli| Some((cli, cli.read_stream(json, false)?));
+    // A script may run several CLIs, so the known one's looser reading comes last.
+    CLIS.into_iter().find_map(strictly).or_else(|| {
+        let cli = CLIS.into_iter().find(|cli| is_known(*cli))?;
+        Some((cli, cli.read_stream(json, true)?))
+    })
+}

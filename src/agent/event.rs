@@ -1,0 +1,241 @@
+//! What a line of a stream or a transcript says, whichever CLI wrote it.
+
+use std::borrow::Cow;
+
+use super::json::Json;
+use crate::model::{Millis, Timestamp, text};
+
+const DETAIL_COLUMNS: usize = 200;
+/// No more of a text than this is measured to cut it short.
+const MAX_DETAIL_BYTES: usize = 4 * DETAIL_COLUMNS;
+/// The arguments that best say what a call of a tool is about.
+const TELLING_ARGUMENTS: [&str; 9] =
+    ["command", "file_path", "filePath", "pattern", "url", "query", "description", "path", "dir_path"];
+
+#[derive(Debug, Default)]
+pub(crate) struct Line<'a> {
+    /// `None` where the CLI names its session only at the start.
+    pub session: Option<&'a str>,
+    /// The subagent that it is from, where subagents share their parent's session.
+    pub subagent: Option<&'a str>,
+    /// When a line of a transcript was written.
+    pub written_at: Option<Timestamp>,
+    /// Empty for bookkeeping.
+    pub events: Vec<Event<'a>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Event<'a> {
+    Started {
+        model: Option<&'a str>,
+    },
+    /// It was given a message, or has begun a turn. An agent that is about to fail does this too.
+    Prompted,
+    /// It asked the model. A second request with no answer in between is the same one, sent again.
+    Request,
+    Thinking,
+    Said(Cow<'a, str>),
+    /// A piece of an answer. After a pause of `timeout` or more, it starts a new try at that answer.
+    Saying {
+        text: &'a str,
+        timeout: Millis,
+    },
+    /// Work that has no words of its own.
+    Step,
+    /// Housekeeping, which can also come after the result.
+    Aside,
+    /// It shows that the process is there, and no more.
+    Ping,
+    CallStarted {
+        id: &'a str,
+        call: Call<'a>,
+    },
+    ToolBeat {
+        tool: &'a str,
+        seconds: Option<u64>,
+    },
+    /// `call` is given by a CLI that may not have announced it.
+    CallEnded {
+        id: &'a str,
+        call: Option<Call<'a>>,
+        outcome: Outcome<'a>,
+    },
+    /// A call that the stream never shows has begun. Its result is not comparable, so it counts toward no loop.
+    Entered {
+        id: &'a str,
+        call: Call<'a>,
+    },
+    Left {
+        id: &'a str,
+    },
+    Denied {
+        id: &'a str,
+        tool: &'a str,
+    },
+    /// A background shell, monitor or subagent, which the agent waits for even after its result.
+    TaskStarted {
+        id: &'a str,
+        what: &'a str,
+    },
+    TaskEnded {
+        id: &'a str,
+    },
+    /// The ids and descriptions of all the tasks that are pending.
+    Tasks(Vec<(&'a str, &'a str)>),
+    /// Another session belongs to the run, such as that of a subagent.
+    OtherSession(&'a str),
+    Retry {
+        why: String,
+        delay: Delay,
+    },
+    /// `id` is that of the call which asked for it.
+    Wait {
+        kind: WaitKind,
+        id: &'a str,
+        end: WaitEnd,
+    },
+    WakeUpCancelled,
+    /// A reason to doubt its success.
+    Warning(&'a str),
+    /// What one answer of the model took. A later figure for the same message replaces an earlier one.
+    MessageUsage {
+        id: &'a str,
+        tokens: Tokens,
+        cost_usd: Option<f64>,
+    },
+    /// What all the answers since the last such figure took.
+    TurnUsage(Tokens),
+    /// A running total, which includes the time before the session was resumed.
+    SessionUsage(Tokens),
+    /// A running total, as `SessionUsage` is.
+    SessionCost(f64),
+    /// The turn is over.
+    Result {
+        ok: bool,
+        text: Option<Cow<'a, str>>,
+        cost_usd: Option<f64>,
+    },
+    /// The turn that ends next was ended by an error of the model's API.
+    ApiError,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Call<'a> {
+    pub tool: Cow<'a, str>,
+    /// The argument that says most.
+    pub detail: Cow<'a, str>,
+    pub arguments: Cow<'a, str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Outcome<'a> {
+    pub text: Cow<'a, str>,
+    pub is_error: bool,
+}
+
+/// The time until the next try.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delay {
+    Of(Millis),
+    /// It is not announced, and may be hours.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WaitKind {
+    Sleep,
+    WakeUp,
+    UsageLimit,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WaitEnd {
+    At(Timestamp),
+    After(Millis),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Tokens {
+    /// With those that were read from a cache or written to it.
+    pub input: u64,
+    pub output: u64,
+}
+
+impl Tokens {
+    /// Adds up the named fields. `None` if none of the inputs is there.
+    pub(super) fn of(usage: &Json, inputs: &[&str], outputs: &[&str]) -> Option<Self> {
+        let sum = |names: &[&str]| names.iter().filter_map(|&name| usage[name].count()).reduce(u64::saturating_add);
+        Some(Self { input: sum(inputs)?, output: sum(outputs).unwrap_or(0) })
+    }
+}
+
+impl std::ops::Add for Tokens {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { input: self.input.saturating_add(other.input), output: self.output.saturating_add(other.output) }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(tool: &'a Json, arguments: &'a Json) -> Self {
+        let detail = TELLING_ARGUMENTS.iter().find_map(|&name| arguments[name].text()).unwrap_or_default();
+        // A model words its description of the same command anew each time.
+        let is_command = arguments["command"].text().is_some();
+        let arguments = if is_command { arguments.to_text_without("description").into() } else { arguments.to_text() };
+        Self { tool: tool.text().unwrap_or("a tool").into(), detail: detail.into(), arguments }
+    }
+
+    /// A call whose one argument is also its detail.
+    pub(super) fn with_text(tool: impl Into<Cow<'a, str>>, argument: impl Into<Cow<'a, str>>) -> Self {
+        let detail = argument.into();
+        Self { tool: tool.into(), arguments: detail.clone(), detail }
+    }
+
+    /// As in `Bash: make test`. It is not inert.
+    pub fn words(&self) -> String {
+        labelled(&self.tool, &cut(&self.detail))
+    }
+}
+
+impl Event<'_> {
+    /// The reason of a retry for which the CLI gives none.
+    pub const RESENT: &'static str = "the request was sent again";
+
+    pub fn resent() -> Self {
+        Self::Retry { why: Self::RESENT.to_owned(), delay: Delay::Of(Millis(0)) }
+    }
+
+    /// `None` if there is nothing worth showing. They are not inert.
+    pub fn words(&self) -> Option<String> {
+        Some(match self {
+            Self::Started { model: Some(model) } => format!("started with {model}"),
+            Self::Started { model: None } => "started".to_owned(),
+            Self::Said(text) => text.trim().to_owned(),
+            Self::Saying { text, .. } | Self::Warning(text) => text.trim().to_owned(),
+            Self::CallStarted { call, .. } | Self::Entered { call, .. } => call.words(),
+            Self::CallEnded { outcome, .. } if outcome.is_error => labelled("tool failed", &cut(&outcome.text)),
+            Self::Retry { why, .. } => labelled("retrying", why),
+            Self::Result { ok, text, cost_usd } => {
+                let verb = if *ok { "finished" } else { "failed" };
+                let cost = cost_usd.map(|cost| format!(" (${cost:.2})")).unwrap_or_default();
+                labelled(&format!("{verb}{cost}"), text.as_deref().unwrap_or_default())
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn labelled(label: &str, detail: &str) -> String {
+    match detail.trim() {
+        "" => label.to_owned(),
+        detail => [label, detail].join(": "),
+    }
+}
+
+fn cut(detail: &str) -> Cow<'_, str> {
+    match detail.len() {
+        ..=DETAIL_COLUMNS => Cow::Borrowed(detail),
+        _ if detail.as_bytes()[..DETAIL_COLUMNS].is_ascii() => format!("{}…", &detail[..DETAIL_COLUMNS - 1]).into(),
+        _ => text::fit(&detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)], DETAIL_COLUMNS),
+    }
+}

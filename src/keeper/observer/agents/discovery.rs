@@ -1,0 +1,46 @@
+//! Where a run's agents are to be looked for.
+
+use std::path::{Path, PathBuf};
+
+use super::processes::Processes;
+use crate::agent::{self, CLIS, Cli};
+use crate::model::{Launch, Now, ProcessId, Timestamp};
+use crate::os;
+
+pub(super) struct Discovery {
+    pub is_agent_named: bool,
+    pub is_command_an_agent: bool,
+    pub directory: PathBuf,
+    pub run_started_at: Timestamp,
+    /// The keeper and the command's process, once the command has started.
+    pub roots: Option<(ProcessId, ProcessId)>,
+    pub processes: Processes,
+    /// When the transcripts were last read.
+    pub looked_at: Now,
+    /// Each CLI's folder, by its name.
+    folders: Vec<(&'static str, PathBuf)>,
+}
+
+impl Discovery {
+    /// It looks where the run's environment says, and not ours.
+    pub fn new(launch: &Launch) -> Self {
+        let directory = PathBuf::from(&launch.cwd);
+        let folder = |key: &str| launch.env.get(key).filter(|path| !path.is_empty()).map(|path| directory.join(path));
+        let folders = CLIS.iter().filter_map(|cli| Some((cli.name(), cli.root(&folder)?))).collect();
+        let now = os::now();
+        Self {
+            is_agent_named: agent::names_an_agent(launch),
+            is_command_an_agent: agent::is_agent(&launch.command),
+            directory,
+            run_started_at: now.wall,
+            roots: None,
+            processes: Processes::default(),
+            looked_at: now,
+            folders,
+        }
+    }
+
+    pub fn root(&self, cli: &dyn Cli) -> Option<&Path> {
+        self.folders.iter().find(|(name, _)| *name == cli.name()).map(|(_, folder)| folder.as_path())
+    }
+}
