@@ -5,20 +5,24 @@ mod console;
 mod engine;
 mod peers;
 mod rig;
+mod sampling;
 mod scale;
 mod soak;
+mod streams;
 #[allow(dead_code, unused_imports, reason = "the end-to-end tests use the rest")]
 #[path = "../../tests/e2e/support/mod.rs"]
 mod support;
 
 use std::process::ExitCode;
 
-const MEASURES: [(&str, fn()); 5] = [
+const MEASURES: [(&str, fn()); 7] = [
     ("console", console::measure),
     ("engine", engine::measure),
     ("peers", peers::measure),
+    ("sampling", sampling::measure),
     ("scale", scale::measure),
     ("soak", soak::measure),
+    ("streams", streams::measure),
 ];
 
 fn main() -> ExitCode {

@@ -24,6 +24,7 @@ mod netclaw;
 mod openclaw;
 mod picture;
 mod readme;
+mod real_agents;
 mod releases;
 mod reminders;
 mod remote;

@@ -30,6 +30,19 @@ pub fn descriptors(pid: u32) -> u64 {
     std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64
 }
 
+/// How many `read` calls it has made.
+pub fn reads(pid: u32) -> u64 {
+    field(format!("/proc/{pid}/io"), "syscr:").expect("a process is gone")
+}
+
+/// All its CPU time so far, to a clock tick. Unlike a `Meter`, it counts threads that have ended.
+pub fn cpu(pid: u32) -> Duration {
+    let stat = read_to_string(format!("/proc/{pid}/stat")).expect("a process is gone");
+    let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    let ticks: u64 = user_and_system.map(|count| count.parse::<u64>().unwrap()).sum();
+    Duration::from_secs(ticks).div_f64(rustix::param::clock_ticks_per_second() as f64)
+}
+
 fn threads(pid: u32) -> impl Iterator<Item = PathBuf> {
     std::fs::read_dir(format!("/proc/{pid}/task")).expect("a process is gone").flatten().map(|entry| entry.path())
 }
