@@ -16,7 +16,8 @@ const JOB: &str = "echo $UNSTUCK_RUN >> starts; (setsid sleep 600 &); sleep 0.05
 fn submit(world: &World, lane: usize, stop: &AtomicBool) -> Vec<String> {
     let mut acknowledged = Vec::new();
     for number in (0..).take_while(|_| !stop.load(Ordering::Relaxed)) {
-        let lock = if number % 8 == 0 { "--lock shared" } else { "" };
+        // The descendant holds the lock for the whole grace, and the runs that want it take turns.
+        let lock = if number % 8 == 0 { "--lock shared --term-grace 100ms" } else { "" };
         let outcome = world.run(&format!("--json run job-{lane}-{number} {lock} -- sh -c '{JOB}'"));
         if outcome.code == Some(0) {
             acknowledged

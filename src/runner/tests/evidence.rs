@@ -83,9 +83,15 @@ async fn growth_of_a_transcript_is_progress() {
 async fn an_agents_result_is_not_the_result_of_a_script_that_goes_on() {
     for ends_by_itself in [true, false] {
         let mut rig = Rig::new();
-        let claude = format!("echo $$ > agent; echo '{INIT}'; echo '{RESULT}'; until [ -e go ]; do sleep 0.02; done");
+        let upon = "upon() { until [ -e $1 ]; do sleep 0.02; done; }";
+        let claude = format!("{upon}; echo $$ > agent; echo '{INIT}'; upon answer; echo '{RESULT}'; upon go");
         std::fs::write(rig.path("claude"), claude).unwrap();
         rig.start("sh ./claude; upon end").await;
+        // A process that is first seen after the result could be the script's next agent.
+        rig.printed("started").await;
+        let seen_at = rig.probe().await.as_of;
+        until(|| os::awake() > seen_at).await;
+        rig.touch("answer");
         rig.evidence(|evidence| evidence.reported.is_some()).await;
         let agent = rig.process("agent").await;
         rig.touch("go");
