@@ -14,49 +14,37 @@
 //! ```
 
 mod agent;
-mod alerts;
-mod api;
-mod cli;
 mod client;
 mod config;
-mod console;
-mod crontab;
-mod demo;
+mod daemon;
 mod engine;
 mod export;
 #[cfg(test)]
 mod fuzz;
-mod home;
-mod host;
-mod keeper;
-mod metrics;
 mod model;
-mod net;
 mod os;
-mod runner;
-mod serve;
-mod service;
-mod snapshot;
 mod sources;
 mod store;
+mod supervisor;
+mod ui;
 mod verdict;
 
 pub use client::{Client, RunHandle};
+pub use daemon::Host;
 pub use model::{
     Action, Agent, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow, LockState, Millis,
     Outcome, Phase, Registration, ReminderRow, Result, RunId, RunRow, SessionRow, SessionState, Slot, SlotResult,
     Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token, UnlockMode, WatcherRow, WatcherState,
 };
-pub use serve::Host;
 
 /// The whole of the `unstuck-keeper` program.
 #[doc(hidden)]
 pub fn keeper_main() -> std::process::ExitCode {
-    keeper::main()
+    supervisor::keeper::main()
 }
 
 /// The whole of the `unstuck` program.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
-    cli::main()
+    ui::cli::main()
 }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
 
-use crate::api::{Connection, wire};
-use crate::home::Home;
+use super::{Connection, wire};
 use crate::model::{EngineInfo, Error, ErrorKind, HOLDER_MARK, Result};
 use crate::os;
+use crate::os::Home;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);

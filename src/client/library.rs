@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use super::Connection;
+use super::wire::{self, NewMessage, Sent};
 use super::{RESTART_PATIENCE, RunHandle};
-use crate::api::Connection;
-use crate::api::wire::{self, NewMessage, Sent};
-use crate::home::Home;
 use crate::model::{Action, Admission, Done, Error, Registration, Result, Snapshot};
+use crate::os::Home;
 
 /// Talks to the engine of one home. It needs a tokio runtime, and is cheap to clone.
 ///

@@ -8,15 +8,16 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
+use super::Connection;
+use super::wire::{self, OfSession, OnSource};
 use super::{RESTART_PATIENCE, ensure_engine};
-use crate::api::Connection;
-use crate::api::wire::{self, OfSession, OnSource};
-use crate::home::Home;
-use crate::host::{self, View};
 use crate::model::{
     Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
 };
-use crate::snapshot::{Provider, unreadable};
+use crate::os::Home;
+use crate::sources;
+use crate::sources::View;
+use crate::sources::{Provider, unreadable};
 
 const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 /// With no engine: how often to look for one, and after how many looks to read the store again.
@@ -43,7 +44,7 @@ impl Local {
 
     async fn look<T: Send + 'static>(&self, read: impl FnOnce(&View) -> Result<T> + Send + 'static) -> Result<T> {
         let home = self.home.clone();
-        tokio::task::spawn_blocking(move || host::look(&home, read))
+        tokio::task::spawn_blocking(move || sources::look(&home, read))
             .await
             .map_err(Error::doing("can't read the store"))?
     }

@@ -1,9 +1,9 @@
 //! A registered run, from the side of the program that hosts it.
 
 use super::Client;
-use crate::api::wire::{self, Empty, Grant, Heard, Note, RunResult};
-use crate::home::Home;
+use super::wire::{self, Empty, Grant, Heard, Note, RunResult};
 use crate::model::{LockRequest, Result, RunId, RunStatus, Span, Token};
+use crate::os::Home;
 
 /// How long a dropped handle goes on trying to reach the engine.
 const ENDING_PATIENCE: Span = Span::secs(3600);

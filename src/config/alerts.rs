@@ -72,7 +72,7 @@ impl SecretUrl {
     }
 
     pub fn is_loopback(&self) -> bool {
-        crate::net::is_loopback(&self.0)
+        crate::os::net::is_loopback(&self.0)
     }
 
     pub fn expose(&self) -> &Url {

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Config, Kept, load_from};
-use crate::home::Home;
+use crate::os::Home;
 use crate::os::{PathWatch, Touch};
 
 /// The steps of one save follow each other within this.

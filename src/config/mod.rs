@@ -1,6 +1,7 @@
 //! `config.toml`: finding it, reading it, following it, and keeping the last good one in force.
 
 mod alerts;
+pub(crate) mod crontab;
 mod follow;
 mod jobs;
 mod kept;
@@ -20,8 +21,8 @@ use kept::Kept;
 pub(crate) use kept::remember;
 pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntry};
 
-use crate::home::Home;
 use crate::model::{Error, Result, text};
+use crate::os::Home;
 
 /// Marks a problem that sets nothing aside.
 pub(crate) const WARNING: &str = "warning: ";

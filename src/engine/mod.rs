@@ -5,48 +5,25 @@
 //! If the commit fails, it hands the output to [`Engine::fall_back`]. A request that is refused changes nothing.
 
 mod actions;
-mod agenda;
-mod aim;
-mod claims;
-mod declare;
-mod ending;
-mod fallback;
-mod firing;
-mod guard;
-mod history;
-mod inbox;
-mod index;
-mod journal;
-mod limits;
 mod locks;
-mod output;
-mod preview;
-mod records;
-mod recovery;
-mod registered;
 mod reminders;
-mod retries;
-mod rows;
 mod runs;
 mod sessions;
-mod slots;
-mod table;
-mod tally;
-mod watchdog;
+mod state;
 
 #[cfg(test)]
 pub(crate) mod tests;
 
 pub(crate) use actions::{Acted, Awaited};
-pub(crate) use claims::Claimed;
-pub(crate) use inbox::Subscription;
-pub(crate) use output::{Effect, Finished, Output, Start, Topic, Write};
-pub(crate) use records::{Holder, Saved};
+pub(crate) use locks::claims::Claimed;
+pub(crate) use sessions::inbox::Subscription;
+pub(crate) use state::output::{Effect, Finished, Output, Start, Topic, Write};
+pub(crate) use state::records::{Holder, Saved};
 
 use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, ReminderId, Report, Span, Timestamp};
-use agenda::{Agenda, Timer};
-use fallback::Unstored;
-use index::Index;
+use state::fallback::Unstored;
+use state::index::Index;
+use state::timers::{Agenda, Timer};
 
 /// The actor of whatever nobody asked for.
 pub(crate) const ENGINE: &str = "engine";

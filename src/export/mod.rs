@@ -2,6 +2,7 @@
 
 mod chain;
 mod file;
+pub(crate) mod metrics;
 mod processes;
 mod report;
 mod sheet;

@@ -5,11 +5,13 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::{is_inert, mutations_of, rounds};
-use crate::api::Tokens;
-use crate::home::Home;
-use crate::keeper::Folder;
+use crate::config;
+use crate::daemon::alerts;
+use crate::daemon::api::Tokens;
 use crate::model::RunId;
-use crate::{alerts, config, runner};
+use crate::os::Home;
+use crate::supervisor::keeper::Folder;
+use crate::supervisor::runner;
 
 fn scratch() -> (TempDir, Home) {
     let folder = tempfile::tempdir().unwrap();

@@ -3,11 +3,16 @@
 use super::{is_inert, mutations_of, texts_like};
 use crate::client::Remote;
 use crate::config::SourceEntry;
+use crate::config::crontab;
+use crate::daemon::alerts;
+use crate::export::metrics;
 use crate::export::{self, Format};
-use crate::home::Home;
 use crate::model::{ByteSize, Dollars, Launch, Name, RunId, Schedule, Span, Timestamp, TokenCount, Zone, text};
-use crate::snapshot::SourceFlag;
-use crate::{agent, alerts, config, console, crontab, metrics, runner};
+use crate::os::Home;
+use crate::sources::SourceFlag;
+use crate::supervisor::runner;
+use crate::ui::console;
+use crate::{agent, config};
 
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()

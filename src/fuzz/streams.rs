@@ -1,10 +1,10 @@
 //! What other processes send: keepers, engines, and the agents whose output is shown.
 
 use super::{is_inert, mutations_of, rounds, texts_like};
-use crate::api::{Updates, lenient};
-use crate::console::Styled;
-use crate::keeper::protocol::{self, Ending, Notice, Order, Request, Word};
+use crate::client::{Updates, lenient};
 use crate::model::{Change, Evidence, Exit, Launch, Leftovers, Span, Update};
+use crate::supervisor::keeper::protocol::{self, Ending, Notice, Order, Request, Word};
+use crate::ui::console::Styled;
 use crate::{agent, export};
 
 #[test]
@@ -54,7 +54,7 @@ fn any_event_stream_gives_updates_and_then_an_error() {
 fn rows_from_another_engine_can_be_shown_if_they_are_read() {
     mutations_of(&[&serde_json::to_string(&export::tests::incident()).unwrap()], |bytes| {
         let Ok(snapshot) = lenient::snapshot(bytes) else { return };
-        assert!(crate::alerts::findings(&snapshot).iter().all(|finding| is_inert(&finding.message)));
+        assert!(crate::daemon::alerts::findings(&snapshot).iter().all(|finding| is_inert(&finding.message)));
     });
 }
 

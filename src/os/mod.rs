@@ -4,6 +4,8 @@
 //! everywhere, and build on `native`, which is one system, and on `family`, which is what its kind shares.
 
 mod clock;
+mod home;
+pub(crate) mod net;
 mod output;
 mod process;
 mod replace;
@@ -34,8 +36,9 @@ use unix as family;
 use {windows as family, windows as native};
 
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
-pub(crate) use family::errand::run_errand;
+pub(crate) use family::bounded::run_errand;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
+pub(crate) use family::piped_child::Tether;
 pub(crate) use family::poll::Poll;
 pub(crate) use family::reaper::{Output, Reaper, can_keep_runs};
 pub(crate) use family::signals::shutdown_signal;
@@ -47,8 +50,8 @@ pub(crate) use family::spawn::{
     exec, is_executable, is_path_variable, original_descriptor_limit, raise_descriptor_limit, set_descriptor_limit,
     spawn_detached,
 };
-pub(crate) use family::tether::Tether;
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
+pub(crate) use home::Home;
 pub(crate) use native::{
     FRUGAL_ALLOCATOR, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, own_executable,
     proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,

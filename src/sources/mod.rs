@@ -1,25 +1,30 @@
-//! Adapters that turn other agent systems into our rows. Their files are read, never edited.
+//! Where rows come from. Each other agent system has an adapter here, which reads its files and never edits them.
+//! The `hub` merges their rows with those of our own engine.
 
-mod acting;
 mod agmsg;
+mod diff;
+mod discovery;
 mod dsh;
-mod files;
-mod http;
-mod loose_json;
+mod frozen;
+mod hub;
 mod netclaw;
 mod openclaw;
-mod silence;
+mod polled;
+mod provider;
+mod replica;
 mod source;
-mod sqlite;
-mod system;
-mod tail;
+mod support;
 #[cfg(test)]
 mod testing;
-mod warnings;
-mod websocket;
-mod words;
+mod view;
 
+pub(crate) use discovery::{REMOTE, SourceFlag, other_sources};
+pub(crate) use frozen::Frozen;
+pub(crate) use hub::Hub;
+pub(crate) use provider::{Provider, unreadable};
+pub(crate) use replica::{Held, Replica, SourceRows};
 pub(crate) use source::{Source, SourceSpec};
+pub(crate) use view::{View, Warnings, look};
 
 /// Reads one variable of the environment.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -7,9 +7,9 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::{Result, Store, StoreError};
 use crate::engine::Saved;
-use crate::home::Home;
 use crate::model::{self, Error};
 use crate::os;
+use crate::os::Home;
 
 /// Step N takes a store from version N to N + 1. A step that has been released never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];

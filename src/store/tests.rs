@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use super::{Answered, Store, Sweep, back_up, verify};
 use crate::engine::Engine;
 use crate::engine::tests::bench::{BEGINNING, limits, lock_request, process, reminder, session, time};
-use crate::home::Home;
 use crate::model::{Action, BootId, Exit, Now, ReminderSpec, Report, RunId, SessionId, SessionSpec};
+use crate::os::Home;
 
 struct Stored {
     engine: Engine,

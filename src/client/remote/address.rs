@@ -31,7 +31,7 @@ pub(super) fn url(address: &str, insecure: bool) -> Result<Url> {
             "its URL can't hold a user or a query; a token goes in token_file or UNSTUCK_TOKEN",
         ));
     }
-    if url.scheme() == "http" && !crate::net::is_loopback(&url) && !insecure {
+    if url.scheme() == "http" && !crate::os::net::is_loopback(&url) && !insecure {
         return Err(Error::refused(
             "no token is sent over plain http off loopback; use https or ssh, or set insecure = true for this source",
         ));

@@ -12,11 +12,12 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use super::protocol::{self, Ask, BridgeReply, Json, Question, json};
-use crate::api::{Connection, PULSE, wire};
+use crate::client::wire::PULSE;
+use crate::client::{Connection, wire};
 use crate::client::{RESTART_PATIENCE, ensure_engine};
-use crate::home::Home;
 use crate::model::{Error, ErrorKind, Result, Update, VERSION};
-use crate::snapshot::{Hub, Provider};
+use crate::os::Home;
+use crate::sources::{Hub, Provider};
 
 const BUFFERED_LINES: usize = 16;
 const LOOK_EVERY: Duration = Duration::from_millis(250);

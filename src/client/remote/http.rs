@@ -7,10 +7,10 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{ClientBuilder, Url, redirect};
 
-use crate::api::Connection;
+use crate::client::Connection;
 use crate::config::SourceEntry;
 use crate::model::{Error, Result, text};
-use crate::net;
+use crate::os::net;
 
 pub(super) const TOKEN_VARIABLE: &str = "UNSTUCK_TOKEN";
 /// Less than the time for which an engine keeps an idle connection.

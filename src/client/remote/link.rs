@@ -4,7 +4,7 @@ use super::address;
 use super::http::HttpLink;
 use super::protocol::{Ask, Json};
 use super::ssh::{Replies, SshLink};
-use crate::api::{Updates, lenient};
+use crate::client::{Updates, lenient};
 use crate::config::SourceEntry;
 use crate::model::{Result, Update};
 

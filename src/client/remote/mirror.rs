@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::model::{Change, Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, Timestamp, Update};
 use crate::os;
-use crate::snapshot::Replica;
+use crate::sources::Replica;
 
 const EVENTS_KEPT: usize = 1000;
 

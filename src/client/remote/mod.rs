@@ -20,13 +20,13 @@ use tokio::time::{sleep, timeout};
 
 pub(crate) use bridge::Bridge;
 
-use crate::api::lenient;
+use super::lenient;
 use crate::config::SourceEntry;
 use crate::model::{
     Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
 };
 use crate::os;
-use crate::snapshot::Provider;
+use crate::sources::Provider;
 use follow::BoxFollower;
 use link::BoxLink;
 use mirror::Mirror;

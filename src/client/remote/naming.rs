@@ -2,7 +2,7 @@
 
 use crate::model::{Change, LOCAL, Snapshot, SourceRow, Update};
 use crate::os;
-use crate::snapshot::{REMOTE, unreadable};
+use crate::sources::{REMOTE, unreadable};
 
 pub(super) struct Naming {
     pub name: String,

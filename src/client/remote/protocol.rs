@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::api::Connection;
-use crate::api::wire::{self, OfSession, OnSource};
+use crate::client::Connection;
+use crate::client::wire::{self, OfSession, OnSource};
 use crate::model::{Action, Error, LogCursor, Result};
 
 pub(super) type Json = Box<RawValue>;

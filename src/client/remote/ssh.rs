@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use super::protocol::{self, Ask, BridgeReply, Json, Question};
-use crate::api::MAX_UPDATE_BYTES;
+use crate::client::MAX_UPDATE_BYTES;
 use crate::model::{Error, Result, text};
 use crate::os::Tether;
 

@@ -7,7 +7,7 @@ mod reloading;
 use std::path::PathBuf;
 
 use super::{Config, Kept, load_from};
-use crate::home::Home;
+use crate::os::Home;
 
 struct Scratch {
     folder: tempfile::TempDir,

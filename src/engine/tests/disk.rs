@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::records::{Claim, Counters, Lease, Reminder, Run, Session, Watcher};
-use crate::engine::table::Table;
+use crate::engine::state::records::{Claim, Counters, Lease, Reminder, Run, Session, Watcher};
+use crate::engine::state::table::Table;
 use crate::engine::{Saved, Write};
 use crate::model::{ClaimId, Message, PastRun, ReminderId, RunId, SessionId, Token, WatcherId};
 

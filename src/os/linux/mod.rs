@@ -2,11 +2,11 @@
 
 mod alarm;
 mod clock;
-mod custody;
 mod descriptors;
 mod handles;
 mod init;
 mod memory;
+mod orphans;
 mod process;
 mod sample;
 mod tree;
@@ -14,11 +14,11 @@ mod watch;
 
 pub(super) use alarm::alarm;
 pub(crate) use clock::{awake, boot, started_at};
-pub(super) use custody::Custody;
 pub(super) use descriptors::{Shortcut, close_above_standard, wait_for_hang_up, withhold_above_standard};
 pub(crate) use handles::{listens_on, open_files, working_directory};
 pub(crate) use init::init_if_pid_one;
 pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
+pub(super) use orphans::Custody;
 pub(super) use process::{Target, argv, exit_of, own_namespace, pids, stat};
 pub(crate) use process::{has_environment, own_executable};
 pub(crate) use sample::{proportional_memory, tree_details, tree_usage};

@@ -1,18 +1,18 @@
 //! macOS: libproc, sysctl and kqueue.
 
 mod clock;
-mod custody;
 mod descriptors;
 mod handles;
 mod kernel;
+mod orphans;
 mod process;
 mod queue;
 
 pub(crate) use clock::{awake, boot, started_at};
-pub(super) use custody::Custody;
-pub(crate) use custody::trees;
 pub(super) use descriptors::{Shortcut, close_above_standard, wait_for_hang_up, withhold_above_standard};
 pub(crate) use handles::{listens_on, open_files};
+pub(super) use orphans::Custody;
+pub(crate) use orphans::trees;
 pub(crate) use process::has_environment;
 pub(super) use process::{Target, argv, exit_of, pids, stat};
 

@@ -1,7 +1,8 @@
 //! What Linux and macOS share.
 
-pub(super) mod errand;
+pub(super) mod bounded;
 pub(super) mod files;
+pub(super) mod piped_child;
 pub(super) mod poll;
 mod process;
 pub(super) mod reaper;
@@ -9,7 +10,6 @@ pub(super) mod signals;
 pub(super) mod socket;
 pub(super) mod spawn;
 mod terminal;
-pub(super) mod tether;
 pub(super) mod users;
 
 pub(super) use poll::until_readable;

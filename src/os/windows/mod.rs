@@ -1,18 +1,18 @@
 //! Windows: process handles, job objects, named pipes and access lists. It has no keeper.
 #![allow(unsafe_code)]
 
+pub(super) mod bounded;
 mod clock;
-pub(super) mod errand;
 pub(super) mod files;
 mod handles;
 mod job;
 mod no_keeper;
+pub(super) mod piped_child;
 mod process;
 mod security;
 pub(super) mod signals;
 pub(super) mod socket;
 pub(super) mod spawn;
-pub(super) mod tether;
 pub(super) mod users;
 mod win32;
 

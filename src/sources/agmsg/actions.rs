@@ -8,8 +8,8 @@ use super::locks::RoleLock;
 use super::watchers::Watcher;
 use super::{Agmsg, Scene};
 use crate::model::{Action, Done, Error, Liveness, Preview, Result, UnlockMode, WatcherState};
-use crate::sources::acting::await_effect;
-use crate::sources::warnings::Warnings;
+use crate::sources::support::acting::await_effect;
+use crate::sources::support::warnings::Warnings;
 
 /// A watcher that has just been launched looks like an extra one until it has written its pid file.
 const LAUNCH_TIME: Duration = Duration::from_secs(1);

@@ -8,9 +8,9 @@ use rusqlite::Connection;
 
 use super::roster::{Role, Roster};
 use crate::model::Result;
-use crate::sources::files::Cache;
-use crate::sources::sqlite;
-use crate::sources::warnings::Warnings;
+use crate::sources::support::files::Cache;
+use crate::sources::support::sqlite;
+use crate::sources::support::warnings::Warnings;
 
 const UNREAD: &str = "SELECT team, to_agent, id FROM messages WHERE read_at IS NULL";
 const PAST_THE_CURSOR: &str = "
@@ -57,7 +57,7 @@ impl Stores {
     fn store(&mut self, folder: &Path) -> Result<Arc<Store>> {
         let (path, lines) = (folder.join("messages.db"), folder.join("events.jsonl"));
         if lines.exists() {
-            return Err(crate::sources::files::unreadable(&lines, "only agmsg's SQLite store gives backlogs"));
+            return Err(crate::sources::support::files::unreadable(&lines, "only agmsg's SQLite store gives backlogs"));
         }
         match sqlite::Stamp::of(&path)? {
             Some(stamp) => self.0.get_at(&path, stamp, |path| sqlite::read(path, select)),

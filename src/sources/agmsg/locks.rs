@@ -6,8 +6,8 @@ use super::processes::Processes;
 use super::roster::{Role, Roster};
 use super::run_folder::{Entry, Instance, RunFolder};
 use crate::model::{Liveness, LockRow, LockState, Result, Timestamp};
-use crate::sources::files::Stamp;
-use crate::sources::words::digest;
+use crate::sources::support::files::Stamp;
+use crate::sources::support::words::digest;
 
 pub(super) struct RoleLock {
     pub role: Role,

@@ -19,10 +19,10 @@ use self::processes::{Kernel, Processes};
 use self::roster::{Roster, Teams};
 use self::run_folder::RunFolder;
 use self::watchers::Watcher;
-use super::files::{self, Cache};
-use super::system::{About, System, user_home};
-use super::warnings::Warnings;
-use super::words::line;
+use super::support::files::{self, Cache};
+use super::support::system::{About, System, user_home};
+use super::support::warnings::Warnings;
+use super::support::words::line;
 use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 
-use crate::sources::files::{self, Cache};
-use crate::sources::warnings::Warnings;
+use crate::sources::support::files::{self, Cache};
+use crate::sources::support::warnings::Warnings;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');

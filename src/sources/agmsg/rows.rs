@@ -7,7 +7,7 @@ use super::roster::{Member, Role};
 use super::run_folder::Instance;
 use super::watchers::Watcher;
 use crate::model::{Liveness, WatcherRow, WatcherState};
-use crate::sources::words::line;
+use crate::sources::support::words::line;
 
 impl Scene {
     pub fn watcher_rows(&self, source: &str) -> Vec<WatcherRow> {

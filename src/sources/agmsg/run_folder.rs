@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::processes::Processes;
 use super::short_text;
 use crate::model::{Liveness, Result};
-use crate::sources::files::{self, Cache, Stamp};
-use crate::sources::warnings::Warnings;
+use crate::sources::support::files::{self, Cache, Stamp};
+use crate::sources::support::warnings::Warnings;
 
 /// One agent's session: `<session id>.<agent pid>`, or the bare session id if the pid was not known.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

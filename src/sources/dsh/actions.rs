@@ -7,7 +7,7 @@ use super::rows::Scene;
 use super::session::Session;
 use super::{DSH, Dsh, no_session};
 use crate::model::{Action, Done, Error, Preview, Result, text};
-use crate::sources::acting::{NO_RUN, await_effect};
+use crate::sources::support::acting::{NO_RUN, await_effect};
 
 /// An action that the present state allows, with what it would touch.
 pub(super) struct Plan {

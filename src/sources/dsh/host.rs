@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::logs::Logs;
 use crate::model::{Error, ErrorKind, Millis, Result, Timestamp};
-use crate::sources::http::{self, Address, Http};
-use crate::sources::websocket::WebSocket;
-use crate::sources::words::line;
+use crate::sources::support::http::{self, Address, Http};
+use crate::sources::support::websocket::WebSocket;
+use crate::sources::support::words::line;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3080";
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::session::{NEWEST_FORMAT, Session};
 use crate::model::{Error, Millis, Result, Timestamp, text};
-use crate::sources::files::{self, Cache, Stamp, unreadable};
-use crate::sources::tail::Tail;
-use crate::sources::warnings::Warnings;
+use crate::sources::support::files::{self, Cache, Stamp, unreadable};
+use crate::sources::support::tail::Tail;
+use crate::sources::support::warnings::Warnings;
 
 /// A log that ends in mid-frame may be in mid-write for this long.
 const WRITE_TIME: Millis = Millis::secs(2);

@@ -8,7 +8,7 @@ use super::schedule::{Pending, Task};
 use super::session::Session;
 use super::storage::Archive;
 use crate::model::{LastRun, Millis, Outcome, ReminderRow, RunRow, SessionRow, SessionState, Span, Timestamp};
-use crate::sources::silence::judge;
+use crate::sources::support::silence::judge;
 
 /// A fire is given this long to reach the log before it is called overdue.
 const LATENESS: Millis = Millis::secs(2);

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::{Schedule, Slot, SlotResult, Span, Timestamp};
-use crate::sources::words::line;
+use crate::sources::support::words::line;
 
 const RECENT_SLOTS: usize = 24;
 

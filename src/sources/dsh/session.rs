@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::schedule::Reminders;
 use super::transcript;
 use crate::model::{Outcome, PastRun, Timestamp};
-use crate::sources::words::line;
+use crate::sources::support::words::line;
 
 /// Only version 0 was run. Up to this one, the events read here are taken to be the same.
 pub(super) const NEWEST_FORMAT: u32 = 4;

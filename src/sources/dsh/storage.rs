@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::schedule::Task;
 use crate::model::Result;
-use crate::sources::files::{self, Cache, unreadable};
+use crate::sources::support::files::{self, Cache, unreadable};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Both files have reached this version.

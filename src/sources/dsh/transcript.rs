@@ -6,9 +6,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::session::Event;
-use crate::sources::files::Stamp;
-use crate::sources::tail::Tail;
-use crate::sources::words::line;
+use crate::sources::support::files::Stamp;
+use crate::sources::support::tail::Tail;
+use crate::sources::support::words::line;
 
 const KEPT_LINES: usize = 200;
 

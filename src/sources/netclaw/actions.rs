@@ -3,7 +3,7 @@
 use super::reminders::Reminder;
 use super::{Netclaw, rows};
 use crate::model::{Action, Done, Error, Preview, Result, text};
-use crate::sources::acting::await_effect;
+use crate::sources::support::acting::await_effect;
 
 impl Netclaw {
     fn find(&mut self, id: &str) -> Result<Reminder> {

@@ -7,10 +7,10 @@ use rusqlite::Connection;
 
 use super::log::{self, Run};
 use crate::model::{Result, Timestamp};
-use crate::sources::files::{self, Cache, Stamp};
-use crate::sources::sqlite;
-use crate::sources::warnings::Warnings;
-use crate::sources::words::{digest, line};
+use crate::sources::support::files::{self, Cache, Stamp};
+use crate::sources::support::sqlite;
+use crate::sources::support::warnings::Warnings;
+use crate::sources::support::words::{digest, line};
 
 const LOG_TAIL_BYTES: u64 = 32 << 10;
 

@@ -12,11 +12,12 @@ use super::log::Trail;
 use super::reminders::Reminder;
 use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp};
 use crate::os;
-use crate::sources::files::{self, Cache, unreadable};
-use crate::sources::http::{Address, Http};
-use crate::sources::warnings::Warnings;
-use crate::sources::words::line;
-use crate::sources::{SourceSpec, loose_json};
+use crate::sources::SourceSpec;
+use crate::sources::support::files::{self, Cache, unreadable};
+use crate::sources::support::http::{Address, Http};
+use crate::sources::support::loose_json;
+use crate::sources::support::warnings::Warnings;
+use crate::sources::support::words::line;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use chrono::{NaiveDate, NaiveTime};
 
 use crate::model::{Slot, SlotResult, Timestamp};
-use crate::sources::files::{self, Stamp};
-use crate::sources::tail::Tail;
-use crate::sources::warnings::Warnings;
-use crate::sources::words::line;
+use crate::sources::support::files::{self, Stamp};
+use crate::sources::support::tail::Tail;
+use crate::sources::support::warnings::Warnings;
+use crate::sources::support::words::line;
 
 /// Days before the newest are read only while they fit in this.
 const FIRST_READ_BYTES: u64 = 128 << 20;

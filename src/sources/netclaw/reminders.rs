@@ -9,8 +9,8 @@ use super::catalog::Entry;
 use super::daemon::Status;
 use super::log::{Run, Trail};
 use crate::model::{Millis, Result, Schedule, Span, Timestamp, Zone, text};
-use crate::sources::files::{self, Cache, unreadable};
-use crate::sources::warnings::Warnings;
+use crate::sources::support::files::{self, Cache, unreadable};
+use crate::sources::support::warnings::Warnings;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const TICKS_PER_MILLI: u64 = 10_000;

@@ -7,8 +7,8 @@ use super::log::Run;
 use super::reminders::{self, Finished, Reminder};
 use crate::model::{LastRun, Millis, Outcome, PastRun, ReminderRow, RunRow, Schedule, SessionRow, Slot, SlotResult};
 use crate::model::{Span, Timestamp};
-use crate::sources::silence::judge;
-use crate::sources::words::line;
+use crate::sources::support::silence::judge;
+use crate::sources::support::words::line;
 
 const RECENT_SLOTS: usize = 24;
 const PAST_RUNS: usize = 20;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::SYSTEM;
-use crate::sources::system::{expand, user_home};
-use crate::sources::{Env, files};
+use crate::sources::Env;
+use crate::sources::support::files;
+use crate::sources::support::system::{expand, user_home};
 
 const CONFIG_NAMES: [&str; 2] = ["openclaw.json", "clawdbot.json"];
 

@@ -13,7 +13,7 @@ mod tests;
 
 pub(super) use discover::discover;
 
-use super::system::System;
+use super::support::system::System;
 use super::{Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp, Verb};
 use crate::os;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::agent::Lull;
 use super::world::World;
 use super::{AUTO_KILL, EXTENSION, GRACE, MAX_HOLD, MAX_WAIT, STALL, TIMEOUT};
-use crate::engine::records::Lease;
+use crate::engine::state::records::Lease;
 use crate::engine::{Finished, Holder, Write};
 use crate::model::{
     Awake, Event, EventKind, Millis, Name, Outcome, ProcessId, RunId, SessionId, Span, Timestamp, Token, WatcherId,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::world::World;
-use crate::engine::records::Reminder;
+use crate::engine::state::records::Reminder;
 use crate::model::{Awake, Millis, Schedule, WhenCold};
 
 #[derive(Debug, Clone, Copy)]

@@ -92,7 +92,7 @@ fn an_extra_watcher_that_has_become_the_only_one_is_left_running() {
     let [extra, armed] = [(); 2].map(|()| install.watcher(alice, "alice"));
     let pinned = source.preview(stop("alice", None)).unwrap().choices.remove(0).action;
     install.kill(armed);
-    crate::sources::acting::await_effect("its subshell is left", || {
+    crate::sources::support::acting::await_effect("its subshell is left", || {
         (source.read(os::wall()).watchers.len() == 3).then_some(())
     })
     .unwrap();

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 
 use crate::model::{Error, ErrorKind, Liveness, Result};
 use crate::os;
-use crate::sources::http::Address;
+use crate::sources::SourceSpec;
 use crate::sources::openclaw::state::{Credential, Settings, State};
-use crate::sources::websocket::WebSocket;
-use crate::sources::words::digest;
-use crate::sources::{SourceSpec, files};
+use crate::sources::support::files;
+use crate::sources::support::http::Address;
+use crate::sources::support::websocket::WebSocket;
+use crate::sources::support::words::digest;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const PROTOCOL: u32 = 4;

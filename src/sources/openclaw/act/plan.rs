@@ -1,10 +1,10 @@
 //! What an action on a session or a job comes to, or why it is refused.
 
 use crate::model::{Action, Error, Preview, Result};
-use crate::sources::acting::NO_RUN;
 use crate::sources::openclaw::judge::{Picture, Run, Stop};
 use crate::sources::openclaw::state::Job;
 use crate::sources::openclaw::{SYSTEM, keys};
+use crate::sources::support::acting::NO_RUN;
 
 pub(super) enum Plan<'a> {
     Kill(&'a Run),

@@ -9,8 +9,8 @@ use crate::model::{
 use crate::sources::SourceSpec;
 use crate::sources::openclaw::SYSTEM;
 use crate::sources::openclaw::state::{Entry, Generation, Status};
-use crate::sources::silence::judge;
-use crate::sources::system::About;
+use crate::sources::support::silence::judge;
+use crate::sources::support::system::About;
 
 /// The releases that were run against this adapter.
 const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("2026.9.6", Generation::Sqlite)];

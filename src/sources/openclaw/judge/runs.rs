@@ -2,9 +2,9 @@
 
 use super::{Ties, batch};
 use crate::model::{Liveness, Millis, Timestamp};
-use crate::sources::files::Stamp;
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Agent, Entry, Generation, Job, State};
+use crate::sources::support::files::Stamp;
 
 /// A job and its session are in two databases, which disagree for a moment as a run starts and ends.
 const STORES_AGREE_IN: Millis = Millis::secs(30);

@@ -8,8 +8,8 @@ use super::shared::Lease;
 use super::{Lock, Settings};
 use crate::model::{Liveness, ProcessId, Timestamp};
 use crate::os;
-use crate::sources::files;
 use crate::sources::openclaw::discover::{Install, same_place};
+use crate::sources::support::files;
 
 const MAX_PID_FILE_BYTES: u64 = 64 << 10;
 

@@ -9,7 +9,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Entry, Generation, Registry};
 use crate::model::Result;
-use crate::sources::files::{self, unreadable};
+use crate::sources::support::files::{self, unreadable};
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 const MAX_ENTRY_BYTES: usize = 64 << 20;

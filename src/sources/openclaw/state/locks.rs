@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{gateway, transcript};
 use crate::model::{Error, Liveness, Millis, Result, Timestamp};
 use crate::os;
-use crate::sources::files::{self, Cache, Stamp};
+use crate::sources::support::files::{self, Cache, Stamp};
 
 const MAX_BYTES: u64 = 64 << 10;
 /// A change within the same tick of the file system's clock leaves a folder's stamp as it was.

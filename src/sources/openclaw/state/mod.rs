@@ -25,10 +25,10 @@ pub(super) use transcript::tail;
 use super::SYSTEM;
 use super::discover::Install;
 use crate::model::{Error, Result, Timestamp};
-use crate::sources::files::{self, Cache};
-use crate::sources::sqlite;
-use crate::sources::system::expand;
-use crate::sources::warnings::Warnings;
+use crate::sources::support::files::{self, Cache};
+use crate::sources::support::sqlite;
+use crate::sources::support::system::expand;
+use crate::sources::support::warnings::Warnings;
 
 /// The newest schemas that were checked against the real system.
 const NEWEST_AGENT_SCHEMA: u32 = 23;

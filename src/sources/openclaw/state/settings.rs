@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::model::{Result, Span};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
-use crate::sources::words::line;
-use crate::sources::{files, loose_json};
+use crate::sources::support::words::line;
+use crate::sources::support::{files, loose_json};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// A shorter value is a placeholder, and hiding it would garble other text.

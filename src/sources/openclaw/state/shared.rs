@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::{Job, Task, schema_of, time_in};
 use crate::model::{Result, Timestamp, text};
-use crate::sources::files::{self, Cache, Stamp, unreadable};
 use crate::sources::openclaw::discover::Install;
-use crate::sources::sqlite;
+use crate::sources::support::files::{self, Cache, Stamp, unreadable};
+use crate::sources::support::sqlite;
 
 const MAX_JOBS_BYTES: u64 = 64 << 20;
 /// The runs in flight, and enough ended ones for a short history. Newest first.

@@ -13,7 +13,7 @@ use serde::de::value::{Error as WordError, StrDeserializer};
 
 use super::{Entry, Generation, NEWEST_AGENT_SCHEMA, Registry, Status, schema_of, time_in};
 use crate::model::Result;
-use crate::sources::{files, sqlite};
+use crate::sources::support::{files, sqlite};
 
 type Entries = HashMap<i64, Entry>;
 

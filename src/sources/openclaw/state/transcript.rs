@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Agent, Generation};
 use crate::model::{ErrorKind, Result};
-use crate::sources::{files, sqlite};
+use crate::sources::support::{files, sqlite};
 
 const READ_BYTES: u64 = 256 << 10;
 const TAIL_EVENTS: u32 = 60;

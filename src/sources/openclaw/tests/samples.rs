@@ -10,7 +10,8 @@ use crate::model::{LockState, Millis, Outcome, SessionRow, SessionState, Snapsho
 use crate::os;
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::Job;
-use crate::sources::{Source, files, testing};
+use crate::sources::support::files;
+use crate::sources::{Source, testing};
 
 const JSON: &str = "2026.6.11";
 const SQLITE: &str = "2026.9.6";

@@ -1,0 +1,93 @@
+//! One try at handing a notice to a webhook or a command.
+
+use std::time::Duration;
+
+use base64::Engine;
+use reqwest::{Client, RequestBuilder, StatusCode, header, redirect};
+use sha2::{Digest, Sha256};
+
+use super::notice::Notice;
+use crate::config::{Destination, SecretUrl};
+use crate::model::{Launch, Millis};
+use crate::os;
+use crate::os::net;
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    /// Names no secret.
+    pub cause: String,
+    /// The destination is there, and turned this notice down.
+    pub rejected: bool,
+    pub retry_after: Millis,
+}
+
+impl Failure {
+    pub fn new(cause: String) -> Self {
+        Self { cause, rejected: false, retry_after: Millis(0) }
+    }
+}
+
+/// Names a destination on disk without giving it away.
+pub(super) fn key(destination: &Destination) -> String {
+    let identity = match destination {
+        Destination::Webhook(url) => format!("webhook {}", url.expose()),
+        Destination::Slack(url) => format!("slack {}", url.expose()),
+        Destination::Command(launch) => format!("command {}", launch.command.join("\0")),
+    };
+    base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(identity))
+}
+
+pub(super) async fn deliver(destination: &Destination, notice: &Notice, limit: Duration) -> Result<(), Failure> {
+    match destination {
+        Destination::Webhook(url) => call(url, limit, |client| client.post(url.expose().clone()).json(notice)).await,
+        Destination::Slack(url) => {
+            call(url, limit, |client| client.post(url.expose().clone()).json(&notice.for_slack())).await
+        }
+        Destination::Command(launch) => feed(launch, notice, limit).await,
+    }
+}
+
+pub(super) async fn call(
+    url: &SecretUrl,
+    limit: Duration,
+    request: impl FnOnce(Client) -> RequestBuilder,
+) -> Result<(), Failure> {
+    let failed = |cause: String| Failure::new(format!("{url}: {cause}"));
+    // A redirect would turn the POST into a GET, which succeeds and delivers nothing.
+    let builder = net::client(url.expose().scheme() == "https").redirect(redirect::Policy::none()).timeout(limit);
+    let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
+    // Building reads the system's certificates, and this thread is the engine's.
+    let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|cause| failed(cause.to_string()))?;
+    let client = built.map_err(|cause| failed(net::cause(cause)))?;
+    let reply = request(client).send().await.map_err(|cause| failed(net::cause(cause)))?;
+    let status = reply.status();
+    if status.is_success() {
+        return Ok(());
+    }
+    let retry_after = reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Err(Failure {
+        rejected: matches!(
+            status,
+            StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE | StatusCode::UNPROCESSABLE_ENTITY
+        ),
+        retry_after: Millis::secs(retry_after.unwrap_or(0)),
+        ..failed(format!("it answered {status}"))
+    })
+}
+
+async fn feed(launch: &Launch, notice: &Notice, limit: Duration) -> Result<(), Failure> {
+    let failed = |cause: String| Failure::new(format!("the alert command {cause}"));
+    let mut line = serde_json::to_vec(notice).map_err(|cause| failed(format!("has no input: {cause}")))?;
+    line.push(b'\n');
+    let (program, arguments) = launch.command.split_first().ok_or_else(|| failed("is empty".to_owned()))?;
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
+    // A command that fails may still have sent its mail, so it is not tried for ever.
+    let rejected = |cause| Err(Failure { rejected: true, ..failed(cause) });
+    match tokio::time::timeout(limit, os::run_errand(&mut command, &line)).await {
+        Ok(Ok(status)) if status.success() => Ok(()),
+        Ok(Ok(status)) => rejected(format!("ended with {status}")),
+        Ok(Err(cause)) => Err(failed(format!("can't start: {cause}"))),
+        Err(_) => rejected("did not end in time, and was killed".to_owned()),
+    }
+}

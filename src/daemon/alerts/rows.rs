@@ -1,0 +1,150 @@
+//! A copy of every source's rows, which knows the few that may be in trouble.
+
+use std::collections::BTreeSet;
+
+use super::conditions::{Kind, Subject};
+use crate::model::{
+    Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
+};
+pub(super) use crate::sources::SourceRows;
+use crate::sources::{Held, Replica};
+
+#[derive(Default)]
+pub(super) struct Rows {
+    replica: Replica,
+    /// A step looks at these alone, so its cost does not grow with the healthy rows.
+    suspects: BTreeSet<Subject>,
+}
+
+impl Held<SessionRow> {
+    pub(super) fn at(&self, now: Timestamp) -> SessionRow {
+        self.aged(now, SessionRow::advance)
+    }
+}
+
+impl SourceRows {
+    pub(super) fn session(&self, name: &str) -> Option<&SessionRow> {
+        self.sessions.get(name).map(|held| &held.row)
+    }
+
+    /// Our own engine's rows are current even while its store is failing, which is no time to fall silent.
+    pub(super) fn is_current(&self) -> bool {
+        let is_ours = |about: &SourceRow| about.name == LOCAL && about.running == Some(true);
+        self.about.as_ref().is_some_and(|about| (about.ok || is_ours(about)) && !about.stale)
+    }
+
+    pub(super) fn warnings(&self) -> usize {
+        self.about.as_ref().map_or(0, |about| about.warnings.len())
+    }
+
+    pub(super) fn is_archived(&self, session: &str) -> bool {
+        self.session(session).is_some_and(|row| row.state == SessionState::Archived)
+    }
+
+    /// Whether the reminder is meant to fire.
+    pub(super) fn is_active(&self, reminder: &ReminderRow) -> bool {
+        !reminder.paused && !reminder.session.as_ref().is_some_and(|session| self.is_archived(session))
+    }
+}
+
+impl Rows {
+    pub fn source(&self, name: &str) -> Option<&SourceRows> {
+        self.replica.source(name)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &SourceRows> {
+        self.replica.sources()
+    }
+
+    pub fn suspects(&self) -> &BTreeSet<Subject> {
+        &self.suspects
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.sources().flat_map(|rows| rows.sessions.values()).map(|held| held.row.state).collect()
+    }
+
+    pub fn replace(&mut self, snapshot: Snapshot, now: Timestamp) {
+        snapshot.sources.iter().for_each(|source| self.replica.forget(&source.name));
+        self.suspects.retain(|subject| self.replica.source(&subject.source).is_some());
+        for change in snapshot.into_changes() {
+            self.apply(change, now);
+        }
+    }
+
+    /// Returns whether the change brought a new suspect that may be gone again by the next step.
+    pub fn apply(&mut self, change: Change, since: Timestamp) -> bool {
+        let is_news = self.examine(&change);
+        self.replica.apply(change, since);
+        is_news
+    }
+
+    fn examine(&mut self, change: &Change) -> bool {
+        match change {
+            Change::Session(row) => return self.suspect(&row.source, &row.name, &session_signs(Some(row))),
+            Change::Reminder(row) => return self.suspect(&row.source, &row.name, &reminder_signs(Some(row))),
+            Change::Lock(row) => {
+                return self.suspect(&row.source, &row.name, &[(Kind::LockOverdue, row.needs_attention())]);
+            }
+            Change::Watchers { source, session, rows } => {
+                let has_backlog = rows.iter().any(|row| row.backlog > Some(0));
+                self.suspect(source, session, &[(Kind::UnwatchedBacklog, has_backlog)]);
+            }
+            Change::Renamed { source, from, to } => {
+                let signs = session_signs(self.source(source).and_then(|rows| rows.session(from)));
+                self.suspect(source, from, &session_signs(None));
+                self.suspect(source, to, &signs);
+            }
+            Change::Removed { kind, source, name } => {
+                match kind {
+                    RowKind::Session => self.suspect(source, name, &session_signs(None)),
+                    RowKind::Reminder => self.suspect(source, name, &reminder_signs(None)),
+                    RowKind::Lock => self.suspect(source, name, &[(Kind::LockOverdue, false)]),
+                };
+            }
+            Change::Source(_) | Change::Event(_) => {}
+        }
+        false
+    }
+
+    fn suspect(&mut self, source: &str, name: &str, signs: &[(Kind, bool)]) -> bool {
+        let mut new = false;
+        for &(kind, shows) in signs {
+            let subject = Subject { kind, source: source.to_owned(), name: name.to_owned() };
+            if shows {
+                new |= self.suspects.insert(subject);
+            } else {
+                self.suspects.remove(&subject);
+            }
+        }
+        new
+    }
+}
+
+fn session_signs(row: Option<&SessionRow>) -> [(Kind, bool); 2] {
+    let is_stuck = row.is_some_and(|row| row.state == SessionState::Stuck || row.reason.is_some());
+    [(Kind::Stuck, is_stuck), (Kind::KillFailed, is_stuck)]
+}
+
+fn reminder_signs(row: Option<&ReminderRow>) -> [(Kind, bool); 3] {
+    [
+        (Kind::SkipStreak, row.is_some_and(|row| row.skip_streak > Some(0))),
+        (Kind::ReminderFailing, row.is_some_and(|row| row.failure_streak > Some(0))),
+        (Kind::ReminderOverdue, row.is_some_and(|row| row.overdue)),
+    ]
+}
+
+impl Subject {
+    /// The kind of row that it names.
+    pub fn row_kind(&self) -> RowKind {
+        match self.kind {
+            Kind::KillFailed | Kind::Stuck | Kind::UnwatchedBacklog => RowKind::Session,
+            Kind::SkipStreak | Kind::ReminderFailing | Kind::ReminderOverdue => RowKind::Reminder,
+            Kind::LockOverdue => RowKind::Lock,
+        }
+    }
+
+    pub fn is_about(&self, kind: RowKind, source: &str, name: &str) -> bool {
+        self.row_kind() == kind && self.source == source && self.name == name
+    }
+}

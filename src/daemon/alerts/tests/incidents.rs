@@ -1,0 +1,267 @@
+//! What is told, and when.
+
+use super::{cold, failing, live, reminder, source, stuck};
+use crate::config::AlertSettings;
+use crate::daemon::alerts::conditions::Kind;
+use crate::daemon::alerts::digest::Tally;
+use crate::daemon::alerts::incidents::{Incidents, Scene};
+use crate::daemon::alerts::notice::Stage::{Opened, Recovered, Repeated};
+use crate::daemon::alerts::notice::{About, Notice, Sender, Stage};
+use crate::daemon::alerts::rows::Rows;
+use crate::daemon::alerts::{Severity, findings};
+use crate::model::{
+    Change, Event, EventKind, LOCAL, LockRow, LockState, Millis, Outcome, ReminderRow, RowKind, SessionRow, Slot,
+    SlotResult, Snapshot, SourceRow, StuckReason, Timestamp, WatcherRow, WatcherState, Zone,
+};
+
+struct World {
+    rows: Rows,
+    incidents: Incidents,
+    settings: AlertSettings,
+    sender: Sender,
+    now: Timestamp,
+    next: Option<Timestamp>,
+    told: Vec<Notice>,
+}
+
+impl World {
+    fn new() -> Self {
+        let mut world = Self {
+            rows: Rows::default(),
+            incidents: Incidents::default(),
+            settings: AlertSettings::default(),
+            sender: Sender { host: "ops-1".into(), home: None },
+            now: "2026-12-25T00:00:00Z".parse().unwrap(),
+            next: None,
+            told: Vec::new(),
+        };
+        world.see([Change::Source(source(true))]);
+        world
+    }
+
+    fn see(&mut self, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            self.rows.apply(change, self.now);
+        }
+        let scene = Scene { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: self.now };
+        let step = self.incidents.step(&scene);
+        self.next = step.next;
+        self.told.extend(step.notices);
+    }
+
+    /// Steps only when asked to, as the real driver does.
+    fn pass(&mut self, seconds: u64) {
+        let end = self.now + Millis::secs(seconds);
+        while let Some(next) = self.next.filter(|next| *next <= end) {
+            assert!(next > self.now);
+            self.now = next;
+            self.see([]);
+        }
+        self.now = end;
+    }
+
+    fn restart(&mut self) {
+        self.incidents = serde_json::from_str(&serde_json::to_string(&self.incidents).unwrap()).unwrap();
+        self.rows = Rows::default();
+        self.see([]);
+    }
+
+    fn stages(&self) -> Vec<Stage> {
+        self.told.iter().map(|notice| notice.event).collect()
+    }
+
+    fn latest(&self) -> &About {
+        self.told.last().unwrap().incident.as_ref().unwrap()
+    }
+}
+
+fn overdue_lock() -> LockRow {
+    LockRow { source: LOCAL.into(), name: "feed.db".into(), state: LockState::Overdue, ..LockRow::default() }
+}
+
+fn watcher(state: WatcherState) -> Change {
+    let row = WatcherRow { source: LOCAL.into(), session: "job".into(), state, backlog: Some(2), ..Default::default() };
+    Change::Watchers { source: LOCAL.into(), session: "job".into(), rows: vec![row] }
+}
+
+#[test]
+fn every_kind_opens_repeats_and_recovers() {
+    let unkillable = SessionRow { reason: Some(StuckReason::Unkillable), ..stuck("job", "r1") };
+    let ended = || Change::Session(cold("job", "r1", Outcome::Terminated));
+    let (skipping, healthy) = (ReminderRow { skip_streak: Some(3), ..reminder("job") }, || failing(0));
+    let freed = Change::Removed { kind: RowKind::Lock, source: LOCAL.into(), name: "feed.db".into() };
+    for (kind, wrong, right) in [
+        (Kind::Stuck, Change::Session(stuck("job", "r1")), ended()),
+        (Kind::KillFailed, Change::Session(unkillable), ended()),
+        (Kind::SkipStreak, Change::Reminder(skipping), healthy()),
+        (Kind::ReminderFailing, failing(1), healthy()),
+        (Kind::ReminderOverdue, Change::Reminder(ReminderRow { overdue: true, ..reminder("job") }), healthy()),
+        (Kind::LockOverdue, Change::Lock(overdue_lock()), freed),
+        (Kind::UnwatchedBacklog, watcher(WatcherState::Missing), watcher(WatcherState::Armed)),
+    ] {
+        let mut world = World::new();
+        world.see([wrong]);
+        world.pass(8 * 3600);
+        world.see([right]);
+        world.pass(86_400);
+        assert_eq!(world.stages(), [Opened, Repeated, Repeated, Repeated, Recovered], "{kind:?}");
+        assert_eq!(world.latest().subject.kind, kind);
+        assert_eq!(world.told[3].at.since(world.told[0].at), Millis::secs(7 * 3600));
+    }
+}
+
+#[test]
+fn what_is_brief_or_under_its_threshold_is_not_told() {
+    let mut world = World::new();
+    world.see([
+        watcher(WatcherState::Missing),
+        Change::Reminder(ReminderRow { skip_streak: Some(2), ..reminder("job") }),
+    ]);
+    world.pass(299);
+    world.see([watcher(WatcherState::Armed)]);
+    world.pass(86_400);
+    assert_eq!(world.stages(), []);
+}
+
+#[test]
+fn a_one_off_that_was_skipped_is_told_of_and_counts_for_a_day() {
+    let mut world = World::new();
+    let recent = vec![Slot { at: world.now, result: SlotResult::Skipped, count: 1 }];
+    let schedule = Some(crate::model::Schedule::At(world.now).to_string());
+    world.see([Change::Reminder(ReminderRow { schedule, skip_streak: Some(1), recent, ..reminder("renew") })]);
+    assert_eq!(world.stages(), [Opened]);
+    world.pass(86_399);
+    assert!(world.rows.findings(world.now)[0].message.contains("renew skipped its only fire"));
+    world.pass(1);
+    assert_eq!(world.rows.findings(world.now), []);
+    world.pass(7 * 86_400);
+    assert_eq!(world.stages(), [Opened, Repeated, Repeated, Repeated, Repeated, Recovered]);
+}
+
+#[test]
+fn a_notice_says_when_the_run_ends_and_how_to_end_or_spare_it() {
+    let mut world = World::new();
+    world.see([Change::Session(stuck("<!here> it's $(x)", "r812"))]);
+    let about = world.latest();
+    assert_eq!((about.run.as_deref(), about.ends_at), (Some("r812"), Some(world.now + Millis::secs(600))));
+    let words = |verb: &str| shlex::split(&about.commands[verb]).unwrap();
+    assert_eq!(words("kill"), ["unstuck", "kill", "<!here> it's $(x)", "--run", "r812"]);
+    assert_eq!(words("extend"), ["unstuck", "extend", "<!here> it's $(x)", "30m"]);
+    let slack = world.told[0].for_slack()["text"].as_str().unwrap().to_owned();
+    assert!(slack.starts_with("ALERT on ops-1: session &lt;!here&gt; it's") && !slack.contains('<'), "{slack}");
+    assert!(slack.contains("ended at 2026-12-25 00:10:00 UTC"), "{slack}");
+}
+
+#[test]
+fn commands_name_another_source_and_leave_out_what_it_cannot_do() {
+    let mut world = World::new();
+    let far = SourceRow { name: "far".into(), cannot: [("extend".into(), "no".into())].into(), ..source(true) };
+    world.see([Change::Source(far), Change::Session(SessionRow { source: "far".into(), ..stuck("-x", "r1") })]);
+    assert_eq!(world.latest().commands.values().collect::<Vec<_>>(), ["unstuck kill --run r1 --on far -- -x"]);
+}
+
+#[test]
+fn a_hundred_failures_across_a_restart_are_one_incident() {
+    let mut world = World::new();
+    for streak in 1..=100 {
+        if streak == 50 {
+            world.restart();
+        }
+        world.see([Change::Source(source(true)), failing(streak)]);
+        world.pass(1);
+    }
+    world.see([failing(0)]);
+    assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 100));
+}
+
+#[test]
+fn a_job_that_is_stuck_killed_and_stuck_again_is_one_incident() {
+    let mut world = World::new();
+    world.settings.repeat = crate::model::Span::NEVER;
+    for run in ["r1", "r2", "r3"] {
+        world.see([Change::Session(live("job", run))]);
+        world.pass(600);
+        world.see([Change::Session(stuck("job", run))]);
+        world.pass(600);
+        let next = ReminderRow { next_at: Some(world.now + Millis::secs(60)), ..reminder("job") };
+        world.see([Change::Session(cold("job", run, Outcome::TimedOut)), Change::Reminder(next)]);
+        world.pass(60);
+    }
+    world.see([Change::Session(live("job", "r4"))]);
+    world.pass(1199);
+    assert_eq!(world.stages(), [Opened]);
+    world.pass(1);
+    assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 3));
+}
+
+#[test]
+fn a_job_that_flaps_is_told_of_twice_and_no_more() {
+    let mut world = World::new();
+    for streak in [1, 0].repeat(100) {
+        world.see([failing(streak)]);
+        world.pass(10);
+    }
+    world.pass(60);
+    assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered, Opened, Recovered], 99));
+}
+
+#[test]
+fn a_source_that_cannot_be_read_recovers_nothing() {
+    let well = || SourceRow { name: "far".into(), ..source(true) };
+    let far = |row| Change::Session(SessionRow { source: "far".into(), ..row });
+    let partly = SourceRow { warnings: vec!["can't read its sessions".into()], ..well() };
+    for about in [SourceRow { ok: false, ..well() }, SourceRow { stale: true, ..well() }, partly] {
+        let mut world = World::new();
+        world.see([Change::Source(well()), far(stuck("job", "r1"))]);
+        world.rows.replace(Snapshot { sources: vec![about], ..Snapshot::default() }, world.now);
+        world.see([]);
+        world.pass(600);
+        world.see([Change::Source(well()), far(stuck("job", "r1"))]);
+        assert_eq!(world.stages(), [Opened]);
+        world.see([far(live("job", "r1"))]);
+        assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 1));
+    }
+}
+
+#[test]
+fn an_incident_survives_a_rename_and_a_clock_that_steps_back() {
+    let mut world = World::new();
+    world.see([Change::Session(stuck("old", "r1"))]);
+    world.now = world.now - Millis::secs(86_400);
+    world.incidents.rename(LOCAL, "old", "new");
+    world.see([Change::Renamed { source: LOCAL.into(), from: "old".into(), to: "new".into() }]);
+    world.pass(3600);
+    assert_eq!((world.stages(), &*world.latest().subject.name), (vec![Opened, Repeated], "new"));
+}
+
+#[test]
+fn the_digest_comes_daily_with_what_happened() {
+    let mut world = World::new();
+    (world.settings.digest, world.settings.zone) = ("09:00".parse().ok(), Some("Europe/Berlin".parse().unwrap()));
+    world.see([failing(1)]);
+    let mut tally = Tally::starting(world.now);
+    tally.note_notice(&world.told[0]);
+    for outcome in ["succeeded", "failed", "succeeded"] {
+        tally.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
+    }
+    let now = tally.due(&world.settings, Zone::UTC).unwrap();
+    let digest = tally.close(&Scene { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
+    let expected = "1 problem now; in the last 8h: 3 runs ended (1 without success), 0 skips, 1 new incident";
+    assert!(digest.message.ends_with(expected), "{}", digest.message);
+    assert_eq!(tally.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));
+    assert_eq!(serde_json::from_value::<Notice>(serde_json::to_value(&digest).unwrap()).unwrap(), digest);
+}
+
+#[test]
+fn only_a_stuck_run_is_critical() {
+    let (sessions, locks, sources) =
+        (vec![stuck("job", "r1"), live("ok", "r2")], vec![overdue_lock()], vec![source(false)]);
+    let found = findings(&Snapshot { sessions, locks, sources, ..Snapshot::default() });
+    let found: Vec<_> = found.iter().map(|finding| (finding.severity, &*finding.message)).collect();
+    let expected = [
+        (Severity::Critical, "session job is stuck in run r1: silent 10m, limit 10m, ends in 10m"),
+        (Severity::Unknown, "source local is failing"),
+        (Severity::Warning, "lock feed.db is past its maxHold"),
+    ];
+    assert_eq!(found, expected);
+}

@@ -1,0 +1,194 @@
+//! The task that feeds row updates to the incidents, saves what they decide, and then sends it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::deliver::{self, Failure};
+use super::digest::Tally;
+use super::incidents::Scene;
+use super::notice::{Notice, Sender};
+use super::rows::Rows;
+use super::state::State;
+use crate::config::{AlertSettings, Config};
+use crate::model::{Change, Millis, Timestamp, Update, Zone};
+use crate::os;
+use crate::os::Home;
+use crate::sources::Provider;
+
+const UPDATES_BUFFERED: usize = 1024;
+/// Changes that come this close together share one step.
+const BATCH: Duration = Duration::from_millis(100);
+/// Timers stand still in a suspend and deadlines are on the wall clock, so no wait is longer.
+const LONGEST_SLEEP: Millis = Millis::secs(300);
+/// Counts that have only grown are saved this late, so that a busy job does not mean a busy disk.
+const LAZY_SAVE: Millis = Millis::secs(10);
+
+struct Desk {
+    home: Home,
+    sender: Sender,
+    zone: Zone,
+    settings: AlertSettings,
+    /// The key of each destination, in the settings' order.
+    keys: Vec<String>,
+    rows: Rows,
+    state: State,
+    saved: State,
+    saved_at: Timestamp,
+    deliveries: JoinSet<(String, Notice, Result<(), Failure>)>,
+    busy: BTreeSet<String>,
+    /// When to step next.
+    wake: Option<Instant>,
+}
+
+/// Returns once the config has no destination left.
+pub(super) async fn serve(home: &Home, rows: &dyn Provider, config: &mut watch::Receiver<Config>) {
+    let (feed, updates) = mpsc::channel(UPDATES_BUFFERED);
+    let following = async {
+        rows.follow(feed).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = following => {}
+        () = Desk::open(home).work(updates, config) => {}
+    }
+}
+
+impl Desk {
+    fn open(home: &Home) -> Self {
+        let state = State::load(home);
+        let path = (!home.is_default()).then(|| home.path().display().to_string());
+        Self {
+            home: home.clone(),
+            sender: Sender { host: os::hostname(), home: path },
+            zone: os::local_zone(),
+            settings: AlertSettings::default(),
+            keys: Vec::new(),
+            rows: Rows::default(),
+            saved: state.clone(),
+            state,
+            saved_at: Timestamp::default(),
+            deliveries: JoinSet::new(),
+            busy: BTreeSet::new(),
+            wake: None,
+        }
+    }
+
+    async fn work(mut self, mut updates: mpsc::Receiver<Update>, config: &mut watch::Receiver<Config>) {
+        self.configure(config);
+        while self.settings.has_destination() {
+            tokio::select! {
+                Some(update) = updates.recv() => self.take(update),
+                Some(Ok((key, notice, result))) = self.deliveries.join_next() => self.settle(&key, &notice, result),
+                () = super::changed(config) => self.configure(config),
+                () = sleep_until(self.wake.unwrap_or_else(Instant::now)), if self.wake.is_some() => {
+                    self.wake = None;
+                    self.decide();
+                    self.save().await;
+                    self.dispatch();
+                }
+            }
+        }
+    }
+
+    fn configure(&mut self, config: &mut watch::Receiver<Config>) {
+        self.settings = config.borrow_and_update().alerts.clone();
+        self.keys = self.settings.destinations.iter().map(deliver::key).collect();
+        self.state.outbox.address(&self.keys);
+        let tally = self.state.tally.take().unwrap_or_else(|| Tally::starting(os::wall()));
+        self.state.tally = self.settings.digest.map(|_| tally);
+        self.wake_in(Duration::ZERO);
+    }
+
+    fn take(&mut self, update: Update) {
+        let (now, mut is_news) = (os::wall(), false);
+        match update {
+            Update::Snapshot(snapshot) => self.rows.replace(*snapshot, now),
+            Update::Changes(changes) => {
+                for change in changes {
+                    match (&change, &mut self.state.tally) {
+                        (Change::Event(event), Some(tally)) => tally.note_event(event),
+                        (Change::Renamed { source, from, to }, _) => self.state.incidents.rename(source, from, to),
+                        _ => {}
+                    }
+                    is_news |= self.rows.apply(change, now);
+                }
+            }
+        }
+        // A run can be flagged and ended within one batch, and must not go untold.
+        if is_news {
+            self.decide();
+        }
+        self.wake_in(BATCH);
+    }
+
+    fn settle(&mut self, key: &str, notice: &Notice, result: Result<(), Failure>) {
+        if let Err(failure) = &result {
+            tracing::warn!("can't deliver alert {}: {}", notice.id, failure.cause);
+        }
+        self.busy.remove(key);
+        self.state.outbox.settle(key, notice, result, os::wall());
+        self.wake_in(Duration::ZERO);
+    }
+
+    fn decide(&mut self) {
+        let scene = Scene { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: os::wall() };
+        let mut step = self.state.incidents.step(&scene);
+        let mut next_digest = None;
+        if let Some(tally) = self.state.tally.as_mut().filter(|_| self.rows.sources().next().is_some()) {
+            step.notices.iter().for_each(|notice| tally.note_notice(notice));
+            if tally.due(&self.settings, self.zone).is_some_and(|due| due <= scene.now) {
+                step.notices.push(tally.close(&scene));
+            }
+            next_digest = tally.due(&self.settings, self.zone);
+        }
+        step.notices.into_iter().for_each(|notice| self.state.outbox.post(notice));
+        step.next.into_iter().chain(next_digest).for_each(|time| self.wake_at(time));
+    }
+
+    /// A failure is logged and the notices still go out: a full disk is when they are needed.
+    async fn save(&mut self) {
+        if self.state == self.saved {
+            return;
+        }
+        let now = os::wall();
+        if self.state.outbox == self.saved.outbox && (self.saved_at..self.saved_at + LAZY_SAVE).contains(&now) {
+            return self.wake_at(self.saved_at + LAZY_SAVE);
+        }
+        (self.saved, self.saved_at) = (self.state.clone(), now);
+        let (state, home) = (self.state.clone(), self.home.clone());
+        if let Ok(Err(cause)) = tokio::task::spawn_blocking(move || state.save(&home)).await {
+            tracing::warn!("can't save the state of alerts: {cause}");
+        }
+    }
+
+    fn dispatch(&mut self) {
+        let now = os::wall();
+        for (key, destination) in self.keys.clone().into_iter().zip(self.settings.destinations.clone()) {
+            match self.state.outbox.next(&key, now).filter(|_| !self.busy.contains(&key)) {
+                Some((_, not_before)) if not_before > now => self.wake_at(not_before),
+                Some((notice, _)) => {
+                    let limit = self.settings.timeout.into();
+                    self.busy.insert(key.clone());
+                    self.deliveries.spawn(async move {
+                        let result = deliver::deliver(&destination, &notice, limit).await;
+                        (key, notice, result)
+                    });
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn wake_at(&mut self, time: Timestamp) {
+        self.wake_in(time.since(os::wall()).min(LONGEST_SLEEP).into());
+    }
+
+    fn wake_in(&mut self, wait: Duration) {
+        let time = Instant::now() + wait;
+        self.wake = Some(self.wake.map_or(time, |earlier| earlier.min(time)));
+    }
+}

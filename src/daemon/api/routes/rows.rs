@@ -1,0 +1,56 @@
+//! Looking: the snapshot, its changes, events, and one session's details.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::http::header;
+use axum::response::IntoResponse;
+
+use super::{Answer, Api, State};
+use crate::client::wire::{self, OfSession, OnSource};
+use crate::daemon::api::extract::{Peer, Query};
+use crate::daemon::api::{bulk, stream};
+use crate::model::{Detail, Event, EventQuery, LOCAL, LogChunk, LogCursor, Result, Snapshot, Update};
+use crate::sources::{Hub, Provider};
+
+fn chosen(api: &Api, on: &OnSource) -> Result<Arc<Hub>> {
+    Ok(match &on.source {
+        Some(source) => Arc::new(Hub::new(vec![api.hub.member(source)?])),
+        None => api.hub.clone(),
+    })
+}
+
+/// Every row, now.
+#[utoipa::path(get, path = wire::SNAPSHOT, params(OnSource), responses((status = OK, body = Snapshot)))]
+pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
+    let json = bulk::written(&*chosen(&api, &on)?, |rows, body| Ok(serde_json::to_writer(body, rows)?)).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], json))
+}
+
+/// Server-sent events: a snapshot of each source, then numbered changes.
+///
+/// A subscriber that falls behind gets a new snapshot. Ages are as of the moment that they arrive.
+#[utoipa::path(get, path = wire::UPDATES, params(OnSource), responses((status = OK, body = Update, content_type = "text/event-stream")))]
+pub(super) async fn updates(api: State, peer: Peer, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
+    let host = api.host.clone();
+    Ok(stream::send(chosen(&api, &on)?, peer, async move { host.keep_usage_fresh().await }))
+}
+
+/// The engine's events, oldest first.
+#[utoipa::path(get, path = wire::EVENTS, params(EventQuery), responses((status = OK, body = Vec<Event>)))]
+pub(super) async fn events(api: State, Query(query): Query<EventQuery>) -> Answer<Vec<Event>> {
+    api.host.events(query).await.map(Json)
+}
+
+/// A session's command, limits, past runs and last output.
+#[utoipa::path(get, path = wire::SESSION, params(OfSession), responses((status = OK, body = Detail)))]
+pub(super) async fn session(api: State, Query(of): Query<OfSession>) -> Answer<Detail> {
+    api.hub.detail(of.source.as_deref().unwrap_or(LOCAL), &of.session).await.map(Json)
+}
+
+/// A piece of a run's output.
+#[utoipa::path(get, path = wire::LOG, params(OfSession), responses((status = OK, body = LogChunk)))]
+pub(super) async fn log(api: State, Query(of): Query<OfSession>) -> Answer<LogChunk> {
+    let from = of.run.map(|run| LogCursor { run, offset: of.offset.unwrap_or(0) });
+    api.hub.log(of.source.as_deref().unwrap_or(LOCAL), &of.session, from).await.map(Json)
+}

@@ -1,0 +1,85 @@
+//! Starting supervised runs, and the life of a registered one.
+
+use axum::Json;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::{Answer, State};
+use crate::client::wire::{self, Empty, Heard, Note, RunResult};
+use crate::daemon::api::extract::{Body, Id, Peer, Query};
+use crate::daemon::driver::{Caller, Until};
+use crate::model::{Admission, Done, Registration, RunId, RunStatus, SessionSpec, Word};
+
+/// Create or update a session, and start a supervised run in it.
+#[utoipa::path(post, path = wire::RUNS, request_body = SessionSpec, responses((status = OK, body = Done)))]
+pub(super) async fn start(api: State, caller: Caller, Body(spec): Body<SessionSpec>) -> Answer<Done> {
+    api.host.start_run(&caller, spec).await.map(Json)
+}
+
+/// Register a run that lives in your program. The answer comes once it has its locks.
+#[utoipa::path(post, path = wire::REGISTER, request_body = Registration, responses((status = OK, body = Admission)))]
+pub(super) async fn register(
+    api: State,
+    peer: Peer,
+    caller: Caller,
+    Body(asked): Body<Registration>,
+) -> Answer<Admission> {
+    peer.check_pid(asked.pid)?;
+    api.host.register(&caller, asked).await.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Wait {
+    /// Answer only once the run has come this far.
+    until: Option<Until>,
+}
+
+/// Where a run stands.
+#[utoipa::path(get, path = "/v1/runs/{id}", params(("id" = String, Path), Wait), responses((status = OK, body = RunStatus)))]
+pub(super) async fn status(api: State, Id(run): Id<RunId>, Query(wait): Query<Wait>) -> Answer<RunStatus> {
+    match wait.until {
+        Some(until) => api.host.await_run(run, until).await.map(Json),
+        None => api.host.read(move |view| view.run(run)).await.map(Json),
+    }
+}
+
+async fn hear(api: State, caller: Caller, run: RunId, word: Word) -> Answer<Heard> {
+    Ok(Json(Heard { stop: api.host.hear(&Caller::named(&caller.actor), run, word).await? }))
+}
+
+/// The run is making progress. Refused once the run has ended or was revoked.
+#[utoipa::path(post, path = "/v1/runs/{id}/beat", params(("id" = String, Path)), request_body = Note, responses((status = OK, body = Heard)))]
+pub(super) async fn beat(api: State, caller: Caller, Id(run): Id<RunId>, Body(body): Body<Note>) -> Answer<Heard> {
+    hear(api, caller, run, Word::Beat(body.note)).await
+}
+
+/// The run waits for a person, until its next beat.
+#[utoipa::path(post, path = "/v1/runs/{id}/waiting", params(("id" = String, Path)), request_body = Note, responses((status = OK, body = Heard)))]
+pub(super) async fn waiting(api: State, caller: Caller, Id(run): Id<RunId>, Body(body): Body<Note>) -> Answer<Heard> {
+    hear(api, caller, run, Word::Waiting(body.note)).await
+}
+
+/// The run has its result. If it has not ended after its grace, it is ended with that result.
+#[utoipa::path(post, path = "/v1/runs/{id}/done", params(("id" = String, Path)), request_body = RunResult, responses((status = OK, body = Heard)))]
+pub(super) async fn done(
+    api: State,
+    caller: Caller,
+    Id(run): Id<RunId>,
+    Body(result): Body<RunResult>,
+) -> Answer<Heard> {
+    hear(api, caller, run, Word::Done { ok: !result.failed }).await
+}
+
+/// A registered run is over. Its locks and its guard are freed.
+#[utoipa::path(post, path = "/v1/runs/{id}/end", params(("id" = String, Path)), request_body = RunResult, responses((status = OK, body = Empty)))]
+pub(super) async fn end(
+    api: State,
+    caller: Caller,
+    Id(run): Id<RunId>,
+    Body(result): Body<RunResult>,
+) -> Answer<Empty> {
+    api.host.change(&caller, move |engine| engine.end_registered(run, !result.failed, result.why)).await?;
+    Ok(Json(Empty {}))
+}

@@ -1,0 +1,179 @@
+//! How other tasks reach the engine: change it, read it, or wait for something in it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{broadcast, mpsc, oneshot};
+
+use super::beats::Beats;
+use super::task::Driver;
+use crate::engine::{Engine, Topic};
+use crate::model::{Change, Error, Result, Snapshot};
+use crate::os;
+use crate::os::Home;
+use crate::sources::View;
+use crate::store::Answered;
+
+type Work = Box<dyn FnOnce(&mut Driver) + Send>;
+
+pub(super) enum Input {
+    /// Runs before the batch's commit.
+    Change(Work),
+    /// Runs after it, so it sees only what is on disk.
+    Read(Work),
+    ShutDown,
+}
+
+/// Who asks.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Caller {
+    pub actor: String,
+    /// A request that is repeated with the same id gets the first one's answer.
+    pub request: Option<String>,
+}
+
+impl Caller {
+    pub fn named(actor: &str) -> Self {
+        Self { actor: actor.to_owned(), request: None }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub home: Arc<Home>,
+    pub(super) beats: Arc<Beats>,
+    inputs: mpsc::Sender<Input>,
+}
+
+fn stopped<E>(_: E) -> Error {
+    Error::unavailable("the engine is stopping")
+}
+
+impl Handle {
+    pub(super) fn new(home: Home, inputs: mpsc::Sender<Input>) -> Self {
+        Self { home: Arc::new(home), beats: Arc::default(), inputs }
+    }
+
+    /// Returns once the change is on disk.
+    pub async fn change<T, F>(&self, caller: &Caller, change: F) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+        F: FnOnce(&mut Engine) -> Result<T> + Send + 'static,
+    {
+        let (value, committed) = self.attempt(caller, change).await?;
+        committed.map(|()| value)
+    }
+
+    /// Like `change`, for what goes ahead even if the commit fails. Returns how that went too.
+    pub(super) async fn attempt<T, F>(&self, caller: &Caller, change: F) -> Result<(T, Result<()>)>
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+        F: FnOnce(&mut Engine) -> Result<T> + Send + 'static,
+    {
+        let (reply, replied) = oneshot::channel();
+        let caller = caller.clone();
+        let work = move |driver: &mut Driver| {
+            let result = driver.once(&caller, change);
+            let send = move |committed: &Result<()>| drop(reply.send(result.map(|value| (value, committed.clone()))));
+            driver.after_commit.push(Box::new(send));
+        };
+        self.inputs.send(Input::Change(Box::new(work))).await.map_err(stopped)?;
+        replied.await.map_err(stopped)?
+    }
+
+    pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&View) -> Result<T> + Send + 'static) -> Result<T> {
+        self.with_driver(move |driver| read(&driver.view())).await?
+    }
+
+    pub(super) async fn with_driver<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Driver) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, replied) = oneshot::channel();
+        self.inputs.send(Input::Read(Box::new(move |driver| drop(reply.send(work(driver)))))).await.map_err(stopped)?;
+        replied.await.map_err(stopped)
+    }
+
+    /// Asks `check` now and whenever `topic` changes, until it has an answer.
+    pub(super) async fn until<T, F>(&self, topic: Topic, check: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Fn(&View) -> Result<Option<T>> + Clone + Send + 'static,
+    {
+        loop {
+            let (check, (waiter, woken)) = (check.clone(), oneshot::channel());
+            let look = move |driver: &mut Driver| {
+                let answer = check(&driver.view());
+                if let Ok(None) = answer {
+                    let waiters = driver.waiters.entry(topic).or_default();
+                    waiters.retain(|waiter| !waiter.is_closed());
+                    waiters.push(waiter);
+                }
+                answer
+            };
+            match self.with_driver(look).await?? {
+                Some(answer) => return Ok(answer),
+                // The driver wakes a waiter by dropping it.
+                None => drop(woken.await),
+            }
+        }
+    }
+
+    /// The rows, and every change after them.
+    pub(super) async fn subscribe(&self) -> Result<(Snapshot, broadcast::Receiver<Arc<Vec<Change>>>)> {
+        self.with_driver(|driver| (driver.view().snapshot(), driver.changes.subscribe())).await
+    }
+
+    pub async fn configure(&self, config: crate::config::Config) -> Result<()> {
+        self.inputs.send(Input::Change(Box::new(|driver| driver.configure(config)))).await.map_err(stopped)
+    }
+
+    /// Sets or clears why the TCP port is not open.
+    pub async fn warn_of_port(&self, problem: Option<String>) -> Result<()> {
+        self.with_driver(move |driver| {
+            if driver.warnings.port != problem {
+                problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+                driver.warnings.port = problem;
+                driver.publish_source();
+            }
+        })
+        .await
+    }
+
+    /// Returns once the engine's task is gone.
+    pub async fn closed(&self) {
+        self.inputs.closed().await;
+    }
+
+    /// Commits what has arrived and stops. Runs are left alone.
+    pub async fn shut_down(&self) {
+        let _ = self.inputs.send(Input::ShutDown).await;
+    }
+}
+
+impl Driver {
+    /// Makes the change, unless the same request has made it before.
+    fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        caller: &Caller,
+        change: impl FnOnce(&mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(request) = &caller.request {
+            let in_this_batch = self.answers.iter().find(|answered| answered.request == *request);
+            // A store that can't be read must not stand in the way of a kill.
+            if let Some(answer) =
+                in_this_batch.map(|answered| answered.answer.clone()).or_else(|| self.store.answer(request).ok()?)
+            {
+                return serde_json::from_str(&answer)
+                    .map_err(|_| Error::invalid(format!("the request id {request:?} was used for something else")));
+            }
+        }
+        let now = os::now();
+        let value = self.engine.step(now, &caller.actor, change)?;
+        if let (Some(request), Ok(answer)) = (caller.request.clone(), serde_json::to_string(&value)) {
+            self.answers.push(Answered { request, at: now.wall, answer });
+        }
+        Ok(value)
+    }
+}

@@ -1,0 +1,133 @@
+//! Retention: `prune` on request, and the limits that apply by themselves.
+
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::{Caller, Handle};
+use crate::config::{Config, Retention};
+use crate::model::{Error, EventKind, Millis, Pruned, Result, RunId, Span, Timestamp};
+use crate::os;
+use crate::sources::View;
+use crate::store::Sweep;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+/// How long a request can be repeated and still act only once.
+const ANSWERS_KEPT: Millis = Millis::secs(86_400);
+
+fn ago(span: Span) -> Timestamp {
+    span.finite().map_or_else(Timestamp::default, |age| os::wall() - age)
+}
+
+/// Applies the limits at the start, whenever the config changes, and every hour.
+pub(crate) async fn maintain(host: Handle, mut config: watch::Receiver<Config>) {
+    loop {
+        // The defaults that stand in for a broken file may keep less than its owner asked for.
+        let retention = Some(config.borrow_and_update()).filter(|config| !config.broken).map(|config| config.retention);
+        if let Some(retention) = retention
+            && let Err(error) = host.apply_limits(retention).await
+        {
+            tracing::warn!("retention: {error}");
+        }
+        tokio::select! {
+            () = tokio::time::sleep(SWEEP_EVERY) => {}
+            Ok(()) = config.changed() => {}
+        }
+    }
+}
+
+impl View<'_> {
+    /// What `prune` would remove.
+    pub fn prunable(&self, older_than: Span) -> Result<Pruned> {
+        let (before, count) = (ago(older_than), |sweep| self.stored(|store| store.count(sweep)));
+        Ok(Pruned {
+            applied: false,
+            runs: count(Sweep::RunsBefore(before))?,
+            events: count(Sweep::EventsBefore(before))?,
+            messages: count(Sweep::DeliveredBefore(before))?,
+            sessions: self.engine.idle_sessions(before).into_iter().map(|(_, name)| name).collect(),
+        })
+    }
+}
+
+impl Handle {
+    pub async fn prune(&self, caller: &Caller, older_than: Span) -> Result<Pruned> {
+        let before = ago(older_than);
+        let runs = self.sweep(Sweep::RunsBefore(before)).await?;
+        let events = self.sweep(Sweep::EventsBefore(before)).await?;
+        let messages = self.sweep(Sweep::DeliveredBefore(before)).await?;
+        self.change(caller, move |engine| {
+            let pruned = Pruned { applied: true, runs, events, messages, sessions: engine.prune_sessions(before) };
+            engine.note(EventKind::Pruned, format!("pruned what was older than {older_than}: {pruned}"));
+            Ok(pruned)
+        })
+        .await
+    }
+
+    async fn apply_limits(&self, retention: Retention) -> Result<()> {
+        let sweeps = [
+            Sweep::RunsBefore(ago(retention.history)),
+            Sweep::EventsBefore(ago(retention.history)),
+            Sweep::EventsBeyond(retention.events),
+            Sweep::DeliveredBefore(ago(retention.delivered_messages)),
+            Sweep::AnswersBefore(os::wall() - ANSWERS_KEPT),
+        ];
+        for sweep in sweeps {
+            self.sweep(sweep).await?;
+        }
+        self.cap_logs(retention.log_bytes).await
+    }
+
+    /// Removes the rows a chunk at a time, between the engine's other work.
+    async fn sweep(&self, sweep: Sweep) -> Result<u64> {
+        let mut removed = 0;
+        loop {
+            let chunk = self.with_driver(move |driver| {
+                let ids = driver.store.sweep(sweep)?;
+                if matches!(sweep, Sweep::RunsBefore(_)) && !ids.is_empty() {
+                    driver.runner.discard(ids.iter().copied().map(RunId).collect());
+                }
+                Ok::<_, Error>(ids.len() as u64)
+            });
+            match chunk.await?? {
+                0 => return Ok(removed),
+                more => removed += more,
+            }
+        }
+    }
+
+    /// Removes the oldest logs until the rest fit. The runs stay in the history.
+    async fn cap_logs(&self, most_bytes: u64) -> Result<()> {
+        let home = self.home.clone();
+        let size = |folder| {
+            std::fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|file| file.metadata().ok())
+                .map(|file| file.len())
+                .sum()
+        };
+        let measure =
+            move || home.run_folders().map(|(run, folder)| (run, size(folder))).collect::<Vec<(RunId, u64)>>();
+        let mut logs = tokio::task::spawn_blocking(measure).await.map_err(Error::doing("can't measure the logs"))?;
+        logs.sort_unstable();
+        let mut total: u64 = logs.iter().map(|(_, bytes)| bytes).sum();
+        for (run, bytes) in logs {
+            if total <= most_bytes {
+                break;
+            }
+            let discard = self.with_driver(move |driver| {
+                let may_go = !driver.store.is_protected(run)?;
+                if may_go {
+                    driver.runner.discard(vec![run]);
+                }
+                Ok::<_, Error>(may_go)
+            });
+            if discard.await?? {
+                total -= bytes;
+            }
+        }
+        Ok(())
+    }
+}

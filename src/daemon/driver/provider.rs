@@ -1,0 +1,59 @@
+//! The engine as a source of rows, for the parts of its own process: alerts and the API.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+
+use super::{Caller, Handle};
+use crate::model::{Action, Detail, Done, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+use crate::sources::{Provider, unreadable};
+
+impl Provider for Handle {
+    fn owns(&self, source: &str) -> bool {
+        source == LOCAL
+    }
+
+    fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
+        Box::pin(async {
+            self.refresh_usage().await;
+            self.read(|view| Ok(view.snapshot())).await.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error))
+        })
+    }
+
+    fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let relay = async {
+                while let Ok((snapshot, mut changes)) = self.subscribe().await {
+                    updates.send(Update::Snapshot(Box::new(snapshot))).await.ok()?;
+                    // A subscriber that has fallen behind gets an error here, and starts again.
+                    while let Ok(changes) = changes.recv().await {
+                        updates.send(Update::Changes(Arc::unwrap_or_clone(changes))).await.ok()?;
+                    }
+                }
+                Some(())
+            };
+            tokio::select! {
+                _ = relay => {}
+                () = updates.closed() => {}
+            }
+        })
+    }
+
+    fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        Box::pin(self.read(move |view| view.engine.preview(&action)))
+    }
+
+    fn act<'a>(&'a self, _: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async move { Handle::act(self, &Caller::named(actor), action).await })
+    }
+
+    fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
+        Box::pin(self.detail_with_processes(session.to_owned()))
+    }
+
+    fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
+        let session = session.to_owned();
+        Box::pin(self.read(move |view| view.log(&session, from.as_ref())))
+    }
+}

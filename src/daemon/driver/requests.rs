@@ -1,0 +1,171 @@
+//! Requests that take more than one step: those that look at the world first, or wait.
+
+use serde::Deserialize;
+use tokio::sync::oneshot;
+use utoipa::ToSchema;
+
+use super::{Caller, Handle};
+use crate::engine::{Claimed, Holder, Topic};
+use crate::model::{
+    Admission, Done, Error, Event, EventQuery, Inbox, Launch, LimitsPatch, Liveness, LockRequest, Phase, ProcessId,
+    Registration, Result, RunId, RunStatus, SessionSpec, Token, WatcherId, Word,
+};
+use crate::supervisor::{keeper, runner};
+use crate::{agent, os};
+
+/// How far a run must have come for a wait to return. A failed kill ends any wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Until {
+    /// It has a process, or is queued for a lock.
+    Accepted,
+    Started,
+    Stopping,
+    Ended,
+}
+
+fn process(pid: u32) -> Result<ProcessId> {
+    os::identify(pid).map_err(|liveness| match liveness {
+        Liveness::Dead => Error::invalid(format!("there is no process {pid}")),
+        _ => Error::invalid(format!("the engine can't see process {pid}")),
+    })
+}
+
+impl Handle {
+    /// Refuses a command that could not start, and returns what its owner should be warned of.
+    pub async fn vet(&self, launch: Option<&Launch>, limits: &LimitsPatch) -> Result<Vec<String>> {
+        let Some(launch) = launch.cloned() else { return Ok(Vec::new()) };
+        os::can_keep_runs().map_err(|cause| Error::refused(cause.to_string()))?;
+        launch.check()?;
+        let env_file = limits.env_file.clone().filter(|path| !path.is_empty());
+        let warning = limits.max_cost.and_then(|_| agent::cost_warning(&launch.command));
+        let check = move || runner::check(&launch, env_file.as_deref()).map(|()| Vec::from_iter(warning));
+        tokio::task::spawn_blocking(check).await.map_err(Error::doing("can't check the command"))?
+    }
+
+    pub async fn start_run(&self, caller: &Caller, spec: SessionSpec) -> Result<Done> {
+        let warnings = self.vet(spec.launch.as_ref(), &spec.limits).await?;
+        let name = spec.name.clone();
+        let (run, limits) = self.change(caller, |engine| engine.start_run(spec)).await?;
+        let message = match self.accepted(run).await? {
+            Some(what) => format!("queued run {run} of {name}, which waits for {what}; it is {}", limits.ending()),
+            None => format!("started run {run} of {name}; it is {}", limits.ending()),
+        };
+        Ok(Done { message, run: Some(run.to_string()), warnings })
+    }
+
+    /// Returns what the run waits for, if it is queued. Fails if its command could not be started.
+    pub(super) async fn accepted(&self, run: RunId) -> Result<Option<String>> {
+        let status = tokio::select! {
+            biased;
+            true = self.keeper_started(run) => return Ok(None),
+            status = self.await_run(run, Until::Accepted) => status?,
+        };
+        match status.ended.as_ref().filter(|past| past.started_at.is_none()) {
+            Some(past) => Err(Error::failed(format!(
+                "run {run} did not start: {}",
+                past.why.as_deref().unwrap_or(past.outcome.as_str())
+            ))),
+            None => Ok(status.waiting_for),
+        }
+    }
+
+    /// True as soon as a run that is starting has its process. The run is on disk and its keeper has recorded
+    /// the start, so nobody need wait for our own record of that.
+    async fn keeper_started(&self, run: RunId) -> bool {
+        let (tell, told) = oneshot::channel();
+        let listen = self.with_driver(move |driver| {
+            if driver.engine.run_status(run).is_some_and(|status| status.phase == Phase::Starting) {
+                driver.starting.insert(run, tell);
+            }
+        });
+        listen.await.is_ok() && told.await.is_ok()
+    }
+
+    pub async fn await_run(&self, run: RunId, until: Until) -> Result<RunStatus> {
+        self.until(Topic::Run(run), move |view| {
+            let status = view.run(run)?;
+            let reached = match until {
+                Until::Accepted => status.phase != Phase::Starting,
+                Until::Started => status.phase >= Phase::Active,
+                Until::Stopping => status.stop,
+                Until::Ended => status.phase == Phase::Ended,
+            };
+            Ok((reached || !status.survivors.is_empty()).then_some(status))
+        })
+        .await
+    }
+
+    /// Returns once the run has its locks.
+    pub async fn register(&self, caller: &Caller, asked: Registration) -> Result<Admission> {
+        let host = asked.pid.map(process).transpose()?;
+        let admission = self.change(caller, move |engine| engine.register(&asked, host)).await?;
+        if let Some(run) = admission.run
+            && let Some(past) = self.await_run(run, Until::Started).await?.ended
+        {
+            return Err(Error::refused(format!("run {run} ended before it began: {}", past.why.unwrap_or_default())));
+        }
+        Ok(admission)
+    }
+
+    /// Passes a run's word to whoever keeps its evidence. Returns whether the run should stop.
+    pub async fn hear(&self, caller: &Caller, run: RunId, word: Word) -> Result<bool> {
+        if matches!(&word, Word::Beat(note) if self.beats.offer(run, note.as_deref())) {
+            return Ok(false);
+        }
+        let (heard, is_beat, beats) = (word.clone(), matches!(word, Word::Beat(_)), self.beats.clone());
+        let hear = move |engine: &mut crate::engine::Engine| {
+            if engine.has_keeper(run) {
+                return Ok(None);
+            }
+            let stop = engine.hear(run, heard)?;
+            beats.set_routine(run, is_beat && !stop);
+            Ok(Some(stop))
+        };
+        match self.attempt(caller, hear).await? {
+            (Some(stop), committed) => {
+                committed.or_else(|error| if is_beat { Ok(()) } else { Err(error) }).map(|()| stop)
+            }
+            (None, _) => {
+                let home = self.home.clone();
+                let told = tokio::task::spawn_blocking(move || keeper::tell(&home, run, word)).await;
+                told.map_err(Error::doing("can't reach the run's keeper"))?.map(|()| false)
+            }
+        }
+    }
+
+    /// Returns once the lock is granted.
+    pub async fn acquire(&self, actor: &str, asked: LockRequest) -> Result<Token> {
+        let holder = Holder { run: asked.run, process: asked.pid.map(process).transpose()? };
+        let (lock, process) = (asked.lock.clone(), holder.process.clone());
+        // Asking again is harmless in itself, and a stored answer could name a token that is spent.
+        match self.change(&Caller::named(actor), move |engine| engine.acquire(&asked, process)).await? {
+            Claimed::Granted(token) => Ok(token),
+            Claimed::Queued(claim) => {
+                self.until(Topic::Claim(claim), move |view| view.engine.claim_result(claim, &lock, &holder).transpose())
+                    .await
+            }
+        }
+    }
+
+    pub async fn watch(&self, caller: &Caller, session: String, pid: u32, owner: Option<u32>) -> Result<WatcherId> {
+        let (watcher, owner) = (process(pid)?, owner.map(process).transpose()?);
+        self.change(caller, move |engine| engine.watch(&session, watcher, owner)).await
+    }
+
+    /// Returns once a message waits, or fails once the watcher is retired.
+    pub async fn await_messages(&self, watcher: WatcherId) -> Result<Inbox> {
+        self.until(Topic::Watcher(watcher), move |view| {
+            let inbox = view.waiting(view.engine.subscription(watcher)?)?;
+            Ok((!inbox.messages.is_empty()).then_some(inbox))
+        })
+        .await
+    }
+
+    pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
+        self.until(Topic::Events, move |view| {
+            Ok(Some(view.events(&query)?).filter(|events| !query.wait || !events.is_empty()))
+        })
+        .await
+    }
+}

@@ -1,0 +1,36 @@
+//! One home has one engine: whoever holds a kernel lock, which dies with its process.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use crate::model::{Error, Result};
+use crate::os;
+use crate::os::Home;
+
+/// Someone who only asks whether the lock is taken holds it for an instant, far shorter than this.
+const CONTEST: Duration = Duration::from_millis(200);
+
+pub(super) struct Elected(File);
+
+impl Drop for Elected {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being started still shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+pub(super) fn win(home: &Home) -> Result<Elected> {
+    let cannot = || Error::doing(format!("can't write the home {}", home.path().display()));
+    let file = os::private_file().open(home.engine_lock()).map_err(cannot())?;
+    let began = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(Elected(file)),
+            Err(TryLockError::WouldBlock) if began.elapsed() < CONTEST => std::thread::sleep(CONTEST / 40),
+            Err(TryLockError::WouldBlock) => {
+                return Err(Error::refused(format!("an engine is already running in {}", home.path().display())));
+            }
+            Err(TryLockError::Error(cause)) => return Err(cannot()(cause)),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Keeps the TCP port as the config and the flags want it. A port that can't be had stops nothing.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use axum::Router;
+use clap::Args;
+use tokio::sync::watch;
+
+use crate::config::{Config, Listen};
+use crate::daemon::api::{Port, Tokens};
+use crate::daemon::driver::Handle;
+
+/// At boot an address or a certificate may come later than we do.
+const RETRY_EVERY: Duration = Duration::from_secs(3);
+
+// Each takes the place of its key in `[listen]`. A doc comment here would replace the help of `serve`.
+#[derive(Debug, Clone, Default, Args)]
+pub(crate) struct ListenFlags {
+    /// Also serve the API on this IP address and port, to those who have a token
+    #[arg(long, value_name = "ADDR", value_parser = Listen::parse_address)]
+    listen: Option<SocketAddr>,
+    /// The certificate chain for that port, in PEM form
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Allow plain HTTP off loopback, where anyone on the way can read tokens
+    #[arg(long, requires = "listen")]
+    insecure: bool,
+}
+
+impl ListenFlags {
+    fn over(&self, config: &Config) -> Option<Listen> {
+        let configured = config.listen.as_ref();
+        let address = self.listen.or(configured.map(|listen| listen.address))?;
+        Some(Listen {
+            address,
+            tls_cert: self.tls_cert.clone().or_else(|| configured?.tls_cert.clone()),
+            tls_key: self.tls_key.clone().or_else(|| configured?.tls_key.clone()),
+            // The opt-out was given for one address.
+            insecure: self.insecure || configured.is_some_and(|listen| listen.insecure && listen.address == address),
+        })
+    }
+}
+
+pub(super) struct Listening {
+    pub host: Handle,
+    pub router: Router,
+    pub flags: ListenFlags,
+    /// Where the port is, while it is open.
+    pub url: watch::Sender<Option<String>>,
+}
+
+impl Listening {
+    /// Calls `ready` once the first attempt's result can be seen. Returns when the engine is stopping.
+    pub async fn run(self, mut config: watch::Receiver<Config>, ready: impl FnOnce()) {
+        let mut ready = Some(ready);
+        loop {
+            let wanted = self.flags.over(&config.borrow_and_update());
+            let (port, problem) = match &wanted {
+                Some(wanted) => {
+                    Port::open(wanted).await.map_or_else(|error| (None, Some(error.message)), |port| (Some(port), None))
+                }
+                None => (None, None),
+            };
+            self.url.send_replace(port.as_ref().map(|port| port.url.clone()));
+            if self.host.warn_of_port(problem.clone()).await.is_err() {
+                return;
+            }
+            ready.take().into_iter().for_each(|ready| ready());
+            let serve = async {
+                match (port, problem) {
+                    (Some(port), _) => port.serve(Tokens::of(&self.host.home), self.router.clone()).await,
+                    (_, Some(_)) => tokio::time::sleep(RETRY_EVERY).await,
+                    _ => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                () = serve => {}
+                true = async { config.wait_for(|config| self.flags.over(config) != wanted).await.is_ok() } => {}
+            }
+        }
+    }
+}

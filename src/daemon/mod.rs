@@ -1,0 +1,187 @@
+//! A whole engine in this process: the host, the API, alerts, retention and the config.
+
+pub(crate) mod alerts;
+pub(crate) mod api;
+pub(crate) mod driver;
+mod election;
+mod listening;
+mod logging;
+mod socket;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use tokio::sync::{Notify, watch};
+
+pub(crate) use listening::ListenFlags;
+pub(crate) use logging::start_logging;
+
+use crate::client::Client;
+use crate::config::{self, Config};
+use crate::model::{EngineInfo, Error, Result, VERSION};
+use crate::os;
+use crate::os::Home;
+use crate::sources::{Hub, Provider, SourceFlag, other_sources};
+use driver::Handle;
+use listening::Listening;
+
+/// An engine that runs inside this program, on threads of its own. Dropping it stops the engine
+/// and leaves supervised runs alone, for the next engine to adopt.
+///
+/// Supervised runs need the `unstuck-keeper` program, beside this one or on `PATH`.
+pub struct Host {
+    home: Home,
+    stop: Arc<Notify>,
+    /// Closed once the engine has stopped, holding why if nobody asked for that.
+    stopped: watch::Receiver<Result<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Host {
+    /// Becomes the engine of `home`, which is created if need be. Returns once it answers.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Refused`](crate::ErrorKind::Refused) if the home has an engine already.
+    pub fn start(home: impl AsRef<Path>) -> Result<Self> {
+        Self::start_in(Home::locate(Some(home.as_ref()))?, true, Vec::new())
+    }
+
+    /// A client of this engine.
+    pub fn client(&self) -> Result<Client> {
+        Client::connect(self.home.path())
+    }
+
+    pub(crate) fn start_in(home: Home, embedded: bool, sources: Vec<SourceFlag>) -> Result<Self> {
+        Self::start_listening(home, embedded, sources, ListenFlags::default())
+    }
+
+    pub(crate) fn start_listening(
+        home: Home,
+        embedded: bool,
+        sources: Vec<SourceFlag>,
+        listen: ListenFlags,
+    ) -> Result<Self> {
+        home.create()?;
+        let lock = election::win(&home)?;
+        let stop = Arc::new(Notify::new());
+        let (running, stopped) = watch::channel(Err(Error::failed("the engine crashed")));
+        let (ready, is_ready) = std::sync::mpsc::channel();
+        let parts = Parts { home: home.clone(), embedded, sources, listen, stop: stop.clone() };
+        let serve = move || {
+            let served = parts.serve(|| drop(ready.send(Ok(()))));
+            drop(lock);
+            let _ = ready.send(served.clone());
+            running.send_replace(served).ok();
+        };
+        let thread = std::thread::Builder::new()
+            .name("api".to_owned())
+            .spawn(serve)
+            .map_err(Error::doing("can't start the engine"))?;
+        is_ready.recv().map_err(Error::doing("the engine did not start"))??;
+        Ok(Self { home, stop, stopped, thread: Some(thread) })
+    }
+
+    /// Returns once a client has stopped it, or it has failed.
+    pub(crate) async fn stopped(&mut self) -> Result<()> {
+        let _ = self.stopped.changed().await;
+        self.stopped.borrow().clone()
+    }
+
+    /// Whether a client has told it to stop.
+    pub(crate) fn was_dismissed(&self) -> bool {
+        self.stopped.has_changed().is_err() && self.stopped.borrow().is_ok()
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.stop.notify_one();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Parts {
+    home: Home,
+    embedded: bool,
+    sources: Vec<SourceFlag>,
+    listen: ListenFlags,
+    stop: Arc<Notify>,
+}
+
+impl Parts {
+    fn serve(self, ready: impl FnOnce()) -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Error::doing("can't start the engine"))?;
+        let config = runtime.block_on(async { config::follow(self.home.clone()) });
+        let first = config.borrow().clone();
+        let (handle, engine) = driver::start(&self.home, &first)?;
+        config::remember(&self.home, &first);
+        let served = runtime.block_on(async {
+            let served = self.offer(handle.clone(), config, ready).await;
+            let _ = std::fs::remove_file(self.home.socket());
+            handle.shut_down().await;
+            served
+        });
+        let _ = engine.join();
+        runtime.shutdown_background();
+        tracing::info!("the engine stopped");
+        served
+    }
+
+    async fn offer(&self, host: Handle, config: watch::Receiver<Config>, ready: impl FnOnce()) -> Result<()> {
+        let path = self.home.socket();
+        let listener = socket::bind(&path)?;
+        let hub = Arc::new(Hub::new(self.members(&host, &config.borrow())));
+        let info = EngineInfo {
+            version: VERSION.to_owned(),
+            pid: std::process::id(),
+            embedded: self.embedded,
+            started_at: os::wall(),
+            listening: None,
+            warnings: Vec::new(),
+        };
+        let (url, listening) = watch::channel(None);
+        let router = api::router(api::Api {
+            host: host.clone(),
+            hub: hub.clone(),
+            config: config.clone(),
+            info,
+            listening,
+            stop: self.stop.clone(),
+        });
+        tokio::spawn(alerts::run(self.home.clone(), hub.clone(), config.clone()));
+        tokio::spawn(driver::maintain(host.clone(), config.clone()));
+        let port = Listening { host: host.clone(), router: router.clone(), flags: self.listen.clone(), url };
+        tokio::select! {
+            () = port.run(config.clone(), ready) => Err(Error::failed("the engine crashed")),
+            () = self.stop.notified() => Ok(()),
+            error = socket::serve(&path, listener, router) => Err(error),
+            () = host.closed() => Err(Error::failed("the engine crashed")),
+            Err(error) = self.reload(&host, &hub, config) => Err(error),
+        }
+    }
+
+    async fn reload(&self, host: &Handle, hub: &Hub, mut config: watch::Receiver<Config>) -> Result<()> {
+        let mut old = config.borrow().clone();
+        while config.changed().await.is_ok() {
+            let new = config.borrow_and_update().clone();
+            config::remember(&self.home, &new);
+            if (&new.sources, new.discover) != (&old.sources, old.discover) {
+                hub.replace(self.members(host, &new));
+            }
+            host.configure(new.clone()).await?;
+            old = new;
+        }
+        Ok(())
+    }
+
+    /// Other boxes are left out: each alerts for itself, and two that name each other would loop.
+    fn members(&self, host: &Handle, config: &Config) -> Vec<Arc<dyn Provider>> {
+        let mut members = other_sources(&self.home, config, &self.sources, |_| None);
+        members.insert(0, Arc::new(host.clone()));
+        members
+    }
+}

@@ -1,0 +1,161 @@
+//! Finds and checks the target of an operator's action. Nothing here changes anything.
+
+use crate::engine::Engine;
+use crate::engine::state::records::Again;
+use crate::model::{
+    Action, Error, LimitsPatch, ReminderId, Result, RunId, SessionId, Span, Token, UnlockMode, WatcherId,
+};
+
+/// An action with its target found and checked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(in crate::engine) enum Aimed {
+    Kill(RunId),
+    Unlock(Token, UnlockMode),
+    Archive(SessionId),
+    Unarchive(SessionId),
+    Again { session: SessionId, again: Again, ending: Option<RunId> },
+    Pause(ReminderId, bool),
+    Extend(RunId, Span),
+    SetLimits(SessionId, Box<LimitsPatch>),
+    MarkSeen(SessionId),
+    StopWatcher(WatcherId),
+    Delete(SessionId),
+}
+
+impl Engine {
+    pub(super) fn aim(&self, action: &Action) -> Result<Aimed> {
+        Ok(match action {
+            Action::Kill { session, run } => Aimed::Kill(self.current_run(session, run.as_deref())?),
+            Action::Unlock { lock, lease, mode } => Aimed::Unlock(self.current_lease(lock, lease.as_deref())?, *mode),
+            Action::Archive { session, run } => Aimed::Archive(self.unreplaced(session, run.as_deref())?),
+            Action::Unarchive { session } => Aimed::Unarchive(self.find_session(session)?),
+            Action::Retry { session, run } => {
+                let session = self.unreplaced(session, run.as_deref())?;
+                self.aim_again(session, self.what_a_retry_runs(session))?
+            }
+            Action::Fire { reminder, run: seen } => {
+                let id = self.find_reminder(reminder)?;
+                let reminder = self.reminder(id)?;
+                let again =
+                    reminder.schedule.as_ref().map(|_| Again::Reminder(id)).ok_or_else(|| self.kept_elsewhere(id));
+                let seen: Option<RunId> = seen.as_deref().map(str::parse).transpose()?;
+                match self.aim_again(reminder.session, again)? {
+                    Aimed::Again { ending: Some(run), .. } if seen.is_some_and(|seen| seen != run) => {
+                        return Err(Error::refused(format!(
+                            "run {run} has come in the way of {} since you looked, and was left alone",
+                            reminder.name
+                        )));
+                    }
+                    aimed => aimed,
+                }
+            }
+            Action::Pause { reminder } => Aimed::Pause(self.find_reminder(reminder)?, true),
+            Action::Resume { reminder } => Aimed::Pause(self.find_reminder(reminder)?, false),
+            Action::Extend { session, run, by } => {
+                let id = self.current_run(session, run.as_deref())?;
+                if self.run(id)?.stop.is_some() {
+                    return Err(Error::refused(format!("run {id} is already being ended")));
+                }
+                Aimed::Extend(id, *by)
+            }
+            Action::SetLimits { session, limits } => {
+                limits.check()?;
+                Aimed::SetLimits(self.find_session(session)?, limits.clone())
+            }
+            Action::MarkSeen { session } => Aimed::MarkSeen(self.find_session(session)?),
+            Action::StopWatcher { session, pid } => Aimed::StopWatcher(self.current_watcher(session, *pid)?),
+            Action::Delete { session } => {
+                let id = self.find_session(session)?;
+                self.refuse_busy(id)?;
+                self.refuse_declared(id)?;
+                Aimed::Delete(id)
+            }
+        })
+    }
+
+    /// The session, unless it has a run other than the one that the operator saw.
+    fn unreplaced(&self, typed: &str, seen: Option<&str>) -> Result<SessionId> {
+        let seen: Option<RunId> = seen.map(str::parse).transpose()?;
+        // The session may have been renamed since that run was seen.
+        if let Some(run) = seen.and_then(|seen| self.state.runs.get(seen))
+            && run.former_names.iter().any(|name| name.as_str() == typed)
+        {
+            return Ok(run.session);
+        }
+        let id = self.find_session(typed)?;
+        match (seen, self.session(id)?.run) {
+            (Some(RunId::NONE), Some(current)) => {
+                Err(Error::refused(format!("{typed} has started run {current} since you looked, and was left alone")))
+            }
+            (Some(seen), Some(current)) if seen != current => Err(Error::refused(format!(
+                "run {seen} is not the current run of {typed}; {current} is, and was left alone"
+            ))),
+            _ => Ok(id),
+        }
+    }
+
+    fn current_run(&self, typed: &str, seen: Option<&str>) -> Result<RunId> {
+        let session = self.session(self.unreplaced(typed, seen)?)?;
+        session.run.ok_or_else(|| match seen {
+            Some(seen) => Error::refused(format!("session {} has no run: {seen} has ended", session.name)),
+            None => Error::refused(format!("session {} has no run", session.name)),
+        })
+    }
+
+    fn current_lease(&self, typed: &str, seen: Option<&str>) -> Result<Token> {
+        let token = self.index.leases.find("held lock", typed)?;
+        match seen {
+            Some(seen) if seen != token.to_string() => {
+                Err(Error::refused(format!("lock {typed} has a new holder: its token is {token}, not {seen}")))
+            }
+            _ => Ok(token),
+        }
+    }
+
+    fn current_watcher(&self, typed: &str, seen: Option<u32>) -> Result<WatcherId> {
+        let id = self.session(self.find_session(typed)?)?.watcher;
+        match id.and_then(|id| Some((id, self.state.watchers.get(id)?.process.pid))) {
+            Some((id, pid)) if seen.is_none_or(|seen| seen == pid) => Ok(id),
+            Some((_, pid)) => Err(Error::refused(format!("the watcher of {typed} has been replaced by pid {pid}"))),
+            None => Err(Error::refused(format!("session {typed} has no watcher"))),
+        }
+    }
+
+    /// A reminder that is held, else whatever ran last.
+    pub(in crate::engine) fn what_a_retry_runs(&self, id: SessionId) -> Result<Again> {
+        let session = self.session(id)?;
+        let held = self
+            .reminders_in(id)
+            .filter_map(|(id, reminder)| Some((reminder.pending.filter(|held| held.until.is_held())?.slot, id)));
+        let last =
+            session.last_reminder.filter(|last| self.state.reminders.get(*last).is_some_and(|last| last.session == id));
+        match held.min().map(|(_, id)| id).or(last) {
+            Some(reminder) => Ok(Again::Reminder(reminder)),
+            None => self.command_of(id).map(|_| Again::Command),
+        }
+    }
+
+    fn aim_again(&self, session: SessionId, again: Result<Again>) -> Result<Aimed> {
+        self.refuse_archived(session)?;
+        let again = again?;
+        let in_the_way = match again {
+            Again::Reminder(id) if self.reminder(id)?.message.is_some() => {
+                self.refuse_full_inbox(session)?;
+                self.session(session)?.run.filter(|run| self.is_stuck(*run))
+            }
+            Again::Reminder(id) => self.blocker(self.reminder(id)?),
+            Again::Command => self.session(session)?.run,
+        };
+        match in_the_way {
+            Some(run) if !self.is_stuck(run) => {
+                let name = &self.session(session)?.name;
+                Err(Error::refused(format!("session {name} is live, with run {run}; kill it first to start again")))
+            }
+            ending => Ok(Aimed::Again { session, again, ending }),
+        }
+    }
+
+    fn is_stuck(&self, run: RunId) -> bool {
+        self.state.runs.get(run).is_some_and(|run| run.reason.is_some())
+    }
+}

@@ -1,0 +1,232 @@
+//! The queue for locks: who waits, in which order they are served, and which waits are refused.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::holds;
+use crate::engine::runs::ending::Order;
+use crate::engine::state::records::{Claim, Holder, Run, next};
+use crate::engine::{Engine, Topic};
+use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
+use crate::verdict::Rule;
+
+const MAX_WAITERS: usize = 10_000;
+const MAX_NESTING: usize = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Claimed {
+    Granted(Token),
+    Queued(ClaimId),
+}
+
+impl Engine {
+    pub fn acquire(&mut self, asked: &LockRequest, process: Option<ProcessId>) -> Result<Claimed> {
+        let holder = Holder { run: asked.run, process };
+        let limits = match holder.run {
+            Some(id) if self.run(id)?.phase == Phase::Queued || self.run(id)?.stop.is_some() => {
+                return Err(Error::refused(format!("run {id} is not running, so it gets no lock")));
+            }
+            Some(id) => self.run(id)?.limits.clone(),
+            None if holder.process.is_some() => self.defaults.resolve(false),
+            None => return Err(Error::invalid("a lock needs a holder: give a run, a pid or both")),
+        };
+        if asked.max_hold == Some(Span::ZERO) {
+            return Err(Error::invalid("max-hold must be more than 0; write never for no limit"));
+        }
+        if asked.within.len() > MAX_NESTING {
+            return Err(Error::too_large(format!("locks can be nested at most {MAX_NESTING} deep")));
+        }
+        if let Some(token) = self.held_by(&asked.lock, &holder, &asked.within) {
+            return Ok(Claimed::Granted(token));
+        }
+        // A client that asks again after losing its connection keeps its place.
+        let own = |id: &ClaimId| self.state.claims.get(*id).is_some_and(|claim| claim.holder == holder);
+        if let Some(id) = self.index.claims_on.of(&asked.lock).into_iter().find(own) {
+            return Ok(Claimed::Queued(id));
+        }
+        if self.index.claims_on.count(&asked.lock) >= MAX_WAITERS {
+            return Err(Error::too_large(format!("{MAX_WAITERS} already wait for lock {}", asked.lock)));
+        }
+        let claim = Claim {
+            locks: vec![asked.lock.clone()],
+            holder,
+            within: asked.within.clone(),
+            max_hold: asked.max_hold.unwrap_or(limits.max_hold),
+            max_hold_is_set: asked.max_hold.is_some() || limits.max_hold_is_set,
+            until: self.now.awake + asked.wait_for.unwrap_or(limits.max_wait),
+            starts_run: false,
+        };
+        if self.holds_any(&claim) {
+            self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within)?;
+        }
+        if self.may_go_ahead(&claim, |lock| self.is_wanted(lock)) {
+            self.grant(&claim);
+            Ok(Claimed::Granted(Token(self.state.counters.token)))
+        } else if claim.until <= self.now.awake {
+            Err(self.still_held(&asked.lock))
+        } else {
+            Ok(Claimed::Queued(self.enqueue(claim)))
+        }
+    }
+
+    /// How a wait came out, or `None` while it goes on.
+    pub fn claim_result(&self, id: ClaimId, lock: &Name, holder: &Holder) -> Option<Result<Token>> {
+        if self.state.claims.get(id).is_some() {
+            return None;
+        }
+        Some(self.held_by(lock, holder, &[]).ok_or_else(|| {
+            let ended = holder.run.and_then(|run| self.run(run).err());
+            let deadlock = || self.refuse_deadlock(std::slice::from_ref(lock), holder, &[]).err();
+            ended.or_else(deadlock).unwrap_or_else(|| self.still_held(lock))
+        }))
+    }
+
+    fn still_held(&self, lock: &Name) -> Error {
+        match self.lease_on(lock) {
+            Some((_, lease)) => Error::refused(format!(
+                "gave up waiting: lock {lock} is held by {}",
+                self.describe_holder(&lease.holder)
+            )),
+            None => Error::refused(format!("gave up waiting for lock {lock}, which others asked for first")),
+        }
+    }
+
+    /// Follows who waits for whom, from the wanted lock. Reaching one of the asker's own is a cycle.
+    fn refuse_deadlock(&self, locks: &[Name], asker: &Holder, within: &[Token]) -> Result<()> {
+        let (mut wanted, mut seen) = (locks.to_vec(), BTreeSet::new());
+        while let Some(lock) = wanted.pop() {
+            let Some((token, lease)) = self.lease_on(&lock).filter(|(token, _)| seen.insert(*token)) else { continue };
+            if holds(asker, within, token, lease) {
+                return Err(Error::refused(format!(
+                    "that wait would deadlock: the holder waits for lock {lock}, which you hold"
+                )));
+            }
+            let its_waits =
+                self.state.claims.iter().filter(|(_, claim)| holds(&claim.holder, &claim.within, token, lease));
+            wanted.extend(its_waits.flat_map(|(_, claim)| claim.locks.clone()));
+        }
+        Ok(())
+    }
+
+    /// A grant can close a cycle too, if its holder has other waits open. Each one that does is ended.
+    pub(super) fn end_deadlocked_waits(&mut self, granted_to: &Holder) {
+        let its_waits = match granted_to.run {
+            Some(run) => self.index.claims_of.of(&run),
+            None => self.state.claims.ids_where(|claim| claim.holder == *granted_to),
+        };
+        for id in its_waits {
+            let closes_cycle =
+                |claim: &Claim| self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within).is_err();
+            if self.state.claims.get(id).is_some_and(closes_cycle) {
+                self.dequeue(id);
+            }
+        }
+    }
+
+    fn holds_any(&self, claim: &Claim) -> bool {
+        let own = |token: Token| {
+            self.state.leases.get(token).is_some_and(|lease| holds(&claim.holder, &claim.within, token, lease))
+        };
+        match claim.holder.run {
+            Some(run) => self.index.leases_of.of(&run).into_iter().chain(claim.within.iter().copied()).any(own),
+            None => self.state.leases.iter().any(|(token, _)| own(token)),
+        }
+    }
+
+    pub(in crate::engine) fn is_wanted(&self, lock: &Name) -> bool {
+        self.index.claims_on.count(lock) > 0
+    }
+
+    /// Only a waiter that holds a lock may pass one that came first and is blocked elsewhere,
+    /// since that one may be waiting for the very lock that it holds.
+    fn may_go_ahead(&self, claim: &Claim, is_reserved: impl Fn(&Name) -> bool) -> bool {
+        let all_are_free = claim.locks.iter().all(|lock| self.lease_on(lock).is_none());
+        all_are_free && (!claim.locks.iter().any(is_reserved) || self.holds_any(claim))
+    }
+
+    pub(in crate::engine) fn claim_for_run(&mut self, id: RunId) {
+        let Some(run @ Run { limits, .. }) = self.state.runs.get(id) else { return };
+        let claim = Claim {
+            locks: limits.locks.clone(),
+            holder: Holder { run: Some(id), process: None },
+            within: Vec::new(),
+            max_hold: limits.max_hold,
+            max_hold_is_set: limits.max_hold_is_set,
+            until: run.queued_until(self.now.awake),
+            starts_run: true,
+        };
+        if self.may_go_ahead(&claim, |lock| self.is_wanted(lock)) {
+            self.grant(&claim);
+        } else {
+            self.enqueue(claim);
+        }
+    }
+
+    fn enqueue(&mut self, claim: Claim) -> ClaimId {
+        let id = ClaimId(next(&mut self.state.counters.other));
+        self.follow(claim.holder.process.as_ref());
+        self.index.add_claim(id, &claim);
+        self.queue_changed(&claim, 1);
+        self.state.claims.insert(id, claim);
+        id
+    }
+
+    pub(super) fn dequeue(&mut self, id: ClaimId) -> Option<Claim> {
+        let claim = self.state.claims.remove(id)?;
+        self.unfollow(claim.holder.process.as_ref());
+        self.index.remove_claim(id, &claim);
+        self.index.queue_moved = true;
+        self.queue_changed(&claim, -1);
+        self.out.topics.insert(Topic::Claim(id));
+        Some(claim)
+    }
+
+    /// A wait stops its run's clocks, and may bring the end of an overdue holder nearer.
+    fn queue_changed(&mut self, claim: &Claim, by: i32) {
+        for token in claim.locks.iter().filter_map(|lock| self.index.leases.exact(lock.as_str())) {
+            if let Some(holder) = self.state.leases.touch(token).and_then(|lease| lease.holder.run) {
+                self.state.runs.touch(holder);
+            }
+        }
+        if let Some(run) = claim.holder.run.and_then(|run| self.state.runs.edit(run))
+            && !claim.starts_run
+        {
+            run.lock_waits.count(by, self.now.awake);
+        }
+    }
+
+    /// Grants in order, until nobody can go ahead.
+    pub(in crate::engine) fn serve_claims(&mut self) {
+        while std::mem::take(&mut self.index.queue_moved) {
+            let (mut reserved, mut taken, mut served) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+            for (id, claim) in self.state.claims.iter() {
+                let is_too_late = claim.locks.iter().any(|lock| taken.contains(lock));
+                if !is_too_late && self.may_go_ahead(claim, |lock| reserved.contains(lock)) {
+                    taken.extend(&claim.locks);
+                    served.push(id);
+                } else {
+                    reserved.extend(&claim.locks);
+                }
+            }
+            for id in served {
+                if let Some(claim) = self.dequeue(id) {
+                    self.grant(&claim);
+                }
+            }
+        }
+    }
+
+    pub(in crate::engine) fn drop_claims_of(&mut self, run: RunId) {
+        for claim in self.index.claims_of.of(&run) {
+            self.dequeue(claim);
+        }
+    }
+
+    pub(in crate::engine) fn give_up_claim(&mut self, id: ClaimId) {
+        let Some(Claim { holder: Holder { run: Some(run), .. }, starts_run: true, .. }) = self.dequeue(id) else {
+            return;
+        };
+        self.stop_run(run, Order::new(Outcome::TimedOut, Rule::MaxWait.word(), "it waited too long for its locks"));
+    }
+}

@@ -1,0 +1,175 @@
+//! Named leases: granting and freeing them, and holders that overstay. There are never two holders.
+
+pub(super) mod claims;
+
+use super::state::journal::entry;
+use super::state::records::{Claim, Holder, Lease, next};
+use super::{Effect, Engine, Topic};
+use crate::model::{Awake, Error, EventKind, Name, ProcessId, Result, RowKind, RunId, Span, Token};
+use crate::verdict::Rule;
+
+/// Whether the lease is the asker's own, its run's, or one that an ancestor holds for it.
+pub(super) fn holds(asker: &Holder, within: &[Token], token: Token, lease: &Lease) -> bool {
+    let by_its_run = lease.holder.process.is_none() && lease.holder.run == asker.run;
+    lease.holder == *asker || by_its_run || within.contains(&token)
+}
+
+impl Engine {
+    pub(super) fn lease(&self, token: Token) -> Result<&Lease> {
+        self.state.leases.get(token).ok_or_else(|| Error::not_found("the lock is free"))
+    }
+
+    pub(super) fn leases_of(&self, run: RunId) -> impl Iterator<Item = &Lease> {
+        self.index.leases_of.of(&run).into_iter().filter_map(|token| self.state.leases.get(token))
+    }
+
+    pub(super) fn lease_on(&self, lock: &Name) -> Option<(Token, &Lease)> {
+        let token = self.index.leases.exact(lock.as_str())?;
+        Some((token, self.state.leases.get(token)?))
+    }
+
+    pub(super) fn held_by(&self, lock: &Name, asker: &Holder, within: &[Token]) -> Option<Token> {
+        self.lease_on(lock).filter(|(token, lease)| holds(asker, within, *token, lease)).map(|(token, _)| token)
+    }
+
+    /// Succeeds only for the lock's current token.
+    pub fn check_token(&self, lock: &Name, token: Token) -> Result<()> {
+        match self.lease_on(lock) {
+            Some((current, _)) if current == token => Ok(()),
+            _ => Err(Error::refused(format!("token {token} does not hold lock {lock}: it was released or revoked"))),
+        }
+    }
+
+    pub fn release(&mut self, lock: &Name, token: Token) -> Result<()> {
+        self.check_token(lock, token)?;
+        self.free_lease(token, EventKind::LockReleased, "its holder released it");
+        Ok(())
+    }
+
+    /// Whether the lease stands, and its holder has not been seen to go.
+    pub fn has_holder(&self, token: Token) -> bool {
+        self.state.leases.get(token).is_some() && !self.unstored.vacated.contains(&token)
+    }
+
+    /// The time between TERM and KILL for a holder outside any run.
+    pub fn holder_grace(&self) -> Span {
+        self.defaults.resolve(false).term_grace
+    }
+
+    pub(super) fn grant(&mut self, claim: &Claim) {
+        let Claim { holder, max_hold, max_hold_is_set, .. } = claim;
+        for lock in &claim.locks {
+            let token = Token(next(&mut self.state.counters.token));
+            let lease = Lease {
+                lock: lock.clone(),
+                holder: holder.clone(),
+                granted: self.now.awake,
+                max_hold: *max_hold,
+                max_hold_is_set: *max_hold_is_set,
+                overdue: false,
+                stopping: false,
+            };
+            self.state.leases.insert(token, lease);
+            self.index.leases.insert(lock, token);
+            self.follow(holder.process.as_ref());
+            if let Some(run) = holder.run {
+                self.index.leases_of.add(run, token);
+                self.state.runs.touch(run);
+            }
+            let message = format!("lock {lock} granted to {} with token {token}", self.describe_holder(holder));
+            self.record(entry(EventKind::LockGranted, message).lock(lock).run(holder.run));
+        }
+        self.end_deadlocked_waits(holder);
+        // As a holder, it may now pass others in its other waits.
+        self.index.queue_moved |= holder.run.is_none_or(|run| self.index.claims_of.count(&run) > 0);
+        if let Some(run) = holder.run.filter(|_| claim.starts_run) {
+            self.launch_run(run);
+        }
+    }
+
+    pub(super) fn free_lease(&mut self, token: Token, kind: EventKind, why: &str) {
+        let Some(Lease { lock, holder, .. }) = self.state.leases.remove(token) else { return };
+        self.index.leases.remove(&lock);
+        self.index.queue_moved |= self.is_wanted(&lock);
+        self.unfollow(holder.process.as_ref());
+        if let Some(run) = holder.run {
+            self.index.leases_of.remove(&run, token);
+            self.state.runs.touch(run);
+        }
+        self.remove_row(RowKind::Lock, &lock);
+        self.out.topics.insert(Topic::Lease(token));
+        self.record(entry(kind, format!("lock {lock} is free: {why}")).lock(&lock).run(holder.run));
+    }
+
+    /// A lock's row shows its run's pid and session.
+    pub(super) fn touch_leases_of(&mut self, run: RunId) {
+        for token in self.index.leases_of.of(&run) {
+            self.state.leases.touch(token);
+        }
+    }
+
+    pub(super) fn free_locks_of_run(&mut self, run: RunId) {
+        for token in self.index.leases_of.of(&run) {
+            self.free_lease(token, EventKind::LockReleased, "its run ended");
+        }
+    }
+
+    pub(super) fn free_locks_of_process(&mut self, process: &ProcessId) {
+        let is_it = |holder: &Holder| holder.process.as_ref() == Some(process);
+        for claim in self.state.claims.ids_where(|claim| is_it(&claim.holder)) {
+            self.dequeue(claim);
+        }
+        // In a run that is being stopped, the process's children may still be at work.
+        let outlives_it =
+            |holder: &Holder| holder.run.and_then(|run| self.state.runs.get(run)).is_some_and(|run| run.stop.is_some());
+        for token in self.state.leases.ids_where(|lease| is_it(&lease.holder) && !outlives_it(&lease.holder)) {
+            self.free_lease(token, EventKind::LockReleased, "its process is gone");
+            self.out.vacated.push(token);
+        }
+    }
+
+    /// A holder inside a run is ended by that run's watchdog, which reads its evidence first.
+    pub(super) fn lease_deadline(&self, token: Token) -> Option<Awake> {
+        let lease = self.state.leases.get(token)?;
+        let due = lease.granted + lease.max_hold;
+        if !lease.overdue {
+            return Some(due);
+        }
+        let may_stop =
+            lease.holder.run.is_none() && lease.max_hold_is_set && self.defaults.auto_kill != Some(Span::NEVER);
+        (self.is_wanted(&lease.lock) && may_stop && !lease.stopping).then_some(due.max(self.no_ends_before))
+    }
+
+    pub(super) fn lease_timer(&mut self, token: Token) {
+        let is_due = self.lease_deadline(token).is_some_and(|due| due <= self.now.awake);
+        let Some(lease) = self.state.leases.edit(token).filter(|_| is_due) else { return };
+        let (lock, run, age, max_hold) =
+            (lease.lock.clone(), lease.holder.run, self.now.awake.since(lease.granted), lease.max_hold);
+        if std::mem::replace(&mut lease.overdue, true) {
+            return self.stop_holding_process(token, Rule::LockOverdue.word());
+        }
+        let message = format!("lock {lock} is held past its maxHold of {max_hold}");
+        self.record(entry(EventKind::LockOverdue, message).lock(&lock).run(run).measured(age, max_hold));
+    }
+
+    pub(super) fn stop_holding_process(&mut self, token: Token, rule: &str) {
+        let grace = self.holder_grace();
+        let Some(lease) = self.state.leases.edit(token) else { return };
+        let Some(process) = lease.holder.process.clone() else { return };
+        lease.stopping = true;
+        let event =
+            entry(EventKind::RunStopping, format!("ending pid {}, which holds lock {}", process.pid, lease.lock));
+        let event = event.lock(&lease.lock).cause(rule).measured(self.now.awake.since(lease.granted), lease.max_hold);
+        self.record(event);
+        self.out.effects.push(Effect::StopProcess { process, grace });
+    }
+
+    pub(super) fn describe_holder(&self, holder: &Holder) -> String {
+        let session = holder.run.and_then(|run| self.state.sessions.get(self.state.runs.get(run)?.session));
+        match (holder.run.zip(session), &holder.process) {
+            (Some((run, session)), _) => format!("run {run} of {}", session.name),
+            (None, Some(process)) => format!("pid {}", process.pid),
+            (None, None) => "nobody".to_owned(),
+        }
+    }
+}

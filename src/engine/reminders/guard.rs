@@ -1,0 +1,69 @@
+//! The duplicate guard, and what a fire does when a run is in its way.
+
+use std::collections::BTreeSet;
+
+use super::firing::Occasion;
+use crate::engine::Engine;
+use crate::engine::runs::ending::Order;
+use crate::engine::state::records::{Guard, Reminder, Run, Until};
+use crate::model::{Outcome, Overlap, ReminderId, RunId, Timestamp};
+
+impl Engine {
+    /// The run that holds the reminder's guard, or else that keeps its session busy.
+    pub(in crate::engine) fn blocker(&self, reminder: &Reminder) -> Option<RunId> {
+        reminder.guard.map(|guard| guard.run).or_else(|| self.state.sessions.get(reminder.session)?.run)
+    }
+
+    pub(in crate::engine) fn take_guard(&mut self, id: ReminderId, run: RunId) {
+        let Some(reminder) = self.state.reminders.edit(id) else { return };
+        reminder.guard = Some(Guard { run, taken: self.now.awake });
+        if reminder.message.is_none() && reminder.schedule.is_some() {
+            self.state.sessions.update(reminder.session, |session| session.last_reminder = Some(id));
+        }
+    }
+
+    /// A run has ended: its guard passes to its retry, or is freed.
+    pub(in crate::engine) fn hand_on_guard(
+        &mut self,
+        run: &Run,
+        retry: Option<RunId>,
+        outcome: Outcome,
+        error: String,
+    ) {
+        let Some(reminder) = run.origin.reminder.and_then(|id| self.state.reminders.edit(id)) else { return };
+        reminder.guard = reminder.guard.zip(retry).map(|(guard, run)| Guard { run, ..guard });
+        if retry.is_none() {
+            reminder.tally.count_end(outcome, error);
+        }
+    }
+
+    pub(in crate::engine) fn overlap(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
+        let Some(reminder) = self.state.reminders.get(id) else { return };
+        let already_queued = reminder.pending.is_some_and(|pending| pending.until == Until::SessionIsFree);
+        if reminder.overlap == Overlap::Skip || already_queued {
+            return self.count_skip(id, slot, blocker);
+        }
+        let replace =
+            (reminder.overlap == Overlap::Replace).then(|| format!("replaced by a fire of reminder {}", reminder.name));
+        self.defer(id, slot, Until::SessionIsFree);
+        if let Some(why) = replace {
+            self.stop_run(blocker, Order::new(Outcome::Terminated, "replace", why).once_stored());
+        }
+    }
+
+    /// A run is out of the way: of the fires that were behind it, the one that has waited longest goes.
+    pub(in crate::engine) fn fire_queued(&mut self, ended: &Run) {
+        // The config may have moved the run's own reminder to another session.
+        let concerned = self.index.reminders_of.of(&ended.session).into_iter().chain(ended.origin.reminder);
+        let queued_slot = |id| {
+            let pending = self.state.reminders.get(id)?.pending?;
+            (pending.until == Until::SessionIsFree).then_some((pending.slot, id))
+        };
+        for (slot, id) in concerned.filter_map(queued_slot).collect::<BTreeSet<_>>() {
+            if self.state.reminders.get(id).is_some_and(|reminder| self.blocker(reminder).is_none()) {
+                self.take_pending(id);
+                self.fire(id, slot, Occasion::OnTime);
+            }
+        }
+    }
+}

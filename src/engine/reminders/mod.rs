@@ -1,0 +1,264 @@
+//! Adding, changing, pausing and removing reminders.
+
+pub(super) mod firing;
+pub(super) mod guard;
+pub(super) mod slots;
+pub(super) mod stats;
+
+use super::Engine;
+use super::state::journal::entry;
+use super::state::records::{Reminder, Tally, next};
+use crate::model::{
+    Done, Error, ErrorKind, EventKind, Launch, LimitsPatch, Message, Name, Overlap, ReminderId, ReminderPatch,
+    ReminderSpec, Result, RowKind, Schedule, SessionId, Span, Timestamp, WhenCold,
+};
+
+pub(super) const DEFAULT_CATCH_UP: Span = Span::secs(3600);
+
+impl Engine {
+    pub(super) fn find_reminder(&self, typed: &str) -> Result<ReminderId> {
+        self.index.reminders.find("reminder", typed)
+    }
+
+    pub(super) fn reminder(&self, id: ReminderId) -> Result<&Reminder> {
+        self.state.reminders.get(id).ok_or_else(|| Error::not_found("the reminder has been removed"))
+    }
+
+    pub(super) fn reminders_in(&self, session: SessionId) -> impl Iterator<Item = (ReminderId, &Reminder)> {
+        self.index.reminders_of.of(&session).into_iter().filter_map(|id| Some((id, self.state.reminders.get(id)?)))
+    }
+
+    pub fn add_reminder(&mut self, spec: ReminderSpec) -> Result<Done> {
+        if self.index.reminders.exact(spec.name.as_str()).is_some() {
+            return Err(Error::refused(format!("a reminder named {} already exists; edit or remove it", spec.name)));
+        }
+        let first = spec.schedule.first(self.now.wall)?;
+        let target = self.target_of(&spec)?;
+        if let Some(session) = self.index.sessions.exact(target.as_str()) {
+            self.refuse_archived(session)?;
+        }
+        let session = self.ensure_session(&target);
+        let id = self.insert_reminder(spec.name.clone(), session);
+        let paused = spec.paused;
+        self.apply_spec(id, spec, Some(first));
+        if let Some(reminder) = self.state.reminders.edit(id) {
+            reminder.paused = paused;
+        }
+        self.announce(id, EventKind::ReminderAdded, "added")
+    }
+
+    /// Checks a spec, and names the session that it fires in, which may not exist yet.
+    pub(super) fn target_of(&self, spec: &ReminderSpec) -> Result<Name> {
+        check_payload(spec.launch.as_ref(), spec.message.as_deref(), &spec.limits)?;
+        let known = match &spec.session {
+            None => self.index.sessions.exact(spec.name.as_str()),
+            Some(typed) => match self.find_session(typed) {
+                Err(error) if error.kind == ErrorKind::NotFound && spec.launch.is_some() => {
+                    return typed.parse();
+                }
+                found => Some(found?),
+            },
+        };
+        if spec.launch.is_none() && spec.message.is_none() && known.is_none_or(|id| self.command_of(id).is_err()) {
+            return Err(Error::invalid(format!("reminder {} needs a command or a message", spec.name)));
+        }
+        known.map_or_else(|| Ok(spec.name.clone()), |id| Ok(self.session(id)?.name.clone()))
+    }
+
+    pub(super) fn insert_reminder(&mut self, name: Name, session: SessionId) -> ReminderId {
+        let id = ReminderId(next(&mut self.state.counters.other));
+        self.index.reminders.insert(&name, id);
+        self.index.reminders_of.add(session, id);
+        let reminder = Reminder {
+            name,
+            session,
+            owns_session: true,
+            schedule: None,
+            launch: None,
+            message: None,
+            limits: LimitsPatch::default(),
+            overlap: Overlap::default(),
+            when_cold: WhenCold::default(),
+            catch_up: DEFAULT_CATCH_UP,
+            paused: false,
+            declared_paused: None,
+            next_at: None,
+            last_slot: None,
+            guard: None,
+            pending: None,
+            tally: Tally::default(),
+        };
+        self.state.reminders.insert(id, reminder);
+        id
+    }
+
+    /// Sets every field that a spec has, but `paused`. `first` counts only if the schedule is new.
+    pub(super) fn apply_spec(&mut self, id: ReminderId, spec: ReminderSpec, first: Option<Timestamp>) {
+        let Some(reminder) = self.state.reminders.edit(id) else { return };
+        reminder.owns_session = spec.session.is_none();
+        reminder.limits = spec.limits;
+        reminder.overlap = spec.overlap.unwrap_or_default();
+        reminder.when_cold = spec.when_cold.unwrap_or_default();
+        reminder.catch_up = spec.catch_up.unwrap_or(DEFAULT_CATCH_UP);
+        reschedule(reminder, spec.schedule, first);
+        self.set_payload(id, spec.launch, spec.message);
+        self.set_wake_budget(id, spec.wake_budget);
+    }
+
+    pub fn edit_reminder(&mut self, typed: &str, patch: ReminderPatch) -> Result<Done> {
+        let id = self.find_reminder(typed)?;
+        self.refuse_declared_reminder(id)?;
+        if self.reminder(id)?.schedule.is_none() {
+            return Err(self.kept_elsewhere(id));
+        }
+        check_payload(patch.launch.as_ref(), patch.message.as_deref(), &patch.limits)?;
+        let first = patch.schedule.as_ref().map(|schedule| schedule.first(self.now.wall)).transpose()?;
+        if let Some(reminder) = self.state.reminders.edit(id) {
+            reminder.limits = patch.limits.over(&reminder.limits);
+            reminder.overlap = patch.overlap.unwrap_or(reminder.overlap);
+            reminder.when_cold = patch.when_cold.unwrap_or(reminder.when_cold);
+            reminder.catch_up = patch.catch_up.unwrap_or(reminder.catch_up);
+            if let Some(schedule) = patch.schedule {
+                reschedule(reminder, schedule, first);
+            }
+        }
+        if patch.launch.is_some() || patch.message.is_some() {
+            self.set_payload(id, patch.launch, patch.message);
+        }
+        self.set_wake_budget(id, patch.wake_budget);
+        self.announce(id, EventKind::ReminderChanged, "changed")
+    }
+
+    /// A session that has no command of its own, or shared the reminder's, gets the new one.
+    fn set_payload(&mut self, id: ReminderId, launch: Option<Launch>, message: Option<String>) {
+        let launch = launch.map(|launch| self.keep_launch(launch));
+        let Some(reminder) = self.state.reminders.edit(id) else { return };
+        let old = std::mem::replace(&mut reminder.launch, launch);
+        reminder.message = message;
+        let Some(session) = self.state.sessions.edit(reminder.session).filter(|_| launch.is_some()) else { return };
+        let is_lent = session.launch.is_none() || session.launch == old;
+        if is_lent {
+            session.launch = launch;
+        }
+        if is_lent || (reminder.owns_session && old.is_none()) {
+            session.last_reminder = Some(id);
+        }
+    }
+
+    fn set_wake_budget(&mut self, id: ReminderId, budget: Option<u32>) {
+        let session = self.state.reminders.get(id).and_then(|reminder| self.state.sessions.edit(reminder.session));
+        if let Some(session) = session {
+            session.wake_budget = budget.or(session.wake_budget);
+        }
+    }
+
+    pub fn remove_reminder(&mut self, typed: &str) -> Result<Done> {
+        let id = self.find_reminder(typed)?;
+        self.refuse_declared_reminder(id)?;
+        let reminder = self.reminder(id)?;
+        let message = match reminder.guard {
+            Some(guard) => format!("removed reminder {}; its run {} goes on", reminder.name, guard.run),
+            None => format!("removed reminder {}", reminder.name),
+        };
+        self.drop_reminder(id);
+        Ok(Done::saying(message))
+    }
+
+    pub(super) fn drop_reminder(&mut self, id: ReminderId) {
+        let Some(name) = self.state.reminders.get(id).map(|reminder| reminder.name.clone()) else { return };
+        self.record(entry(EventKind::ReminderRemoved, format!("reminder {name} removed")).reminder(id));
+        if let Some(reminder) = self.state.reminders.remove(id) {
+            self.index.reminders_of.remove(&reminder.session, id);
+            // A command that it lent goes with it, unless another reminder relies on it; then its limits stay too.
+            let is_needed = self.reminders_in(reminder.session).any(|(_, other)| other.runs_its_sessions_command());
+            self.state.sessions.update(reminder.session, |session| {
+                match session.launch.is_some() && session.launch == reminder.launch {
+                    true if is_needed => session.limits = session.limits.over(&reminder.limits),
+                    true => session.launch = None,
+                    false => {}
+                }
+            });
+            // The row of its run names it.
+            if let Some(guard) = reminder.guard {
+                self.state.runs.touch(guard.run);
+            }
+        }
+        self.index.reminders.remove(&name);
+        self.index.awaiting_catch_up.remove(&id);
+        self.remove_row(RowKind::Reminder, &name);
+    }
+
+    pub(super) fn set_paused(&mut self, id: ReminderId, paused: bool) -> Result<Done> {
+        let (reminder, verb) = (self.reminder(id)?, if paused { "paused" } else { "resumed" });
+        if reminder.paused == paused {
+            return Ok(Done::saying(format!(
+                "reminder {} is already {}",
+                reminder.name,
+                if paused { "paused" } else { "active" }
+            )));
+        }
+        let message = format!("{verb} reminder {}", reminder.name);
+        if let Some(reminder) = self.state.reminders.edit(id) {
+            reminder.paused = paused;
+        }
+        if paused {
+            self.drop_pending(id, "it was paused");
+        } else {
+            self.pass_over_dormant_slots(id);
+        }
+        self.record(entry(EventKind::ReminderChanged, &message).reminder(id));
+        Ok(Done::saying(message))
+    }
+
+    /// Records the change, and says when the reminder fires and when its runs would be ended.
+    pub(super) fn announce(&mut self, id: ReminderId, kind: EventKind, verb: &str) -> Result<Done> {
+        let reminder = self.reminder(id)?;
+        let schedule = reminder.schedule.as_ref().map(ToString::to_string).unwrap_or_default();
+        let mut message = format!("{verb} reminder {}: {schedule}", reminder.name);
+        match self.next_slot(id) {
+            Some(slot) => message += &format!(", next in {}", slot.since(self.now.wall)),
+            None if reminder.paused => message += ", paused",
+            None => {}
+        }
+        if reminder.message.is_none() || self.wakes_with_message(reminder) {
+            let limits = self.limits_for(reminder.session, Some(id), &LimitsPatch::default());
+            message += &format!("; a run is {}", limits.ending());
+        }
+        self.record(entry(kind, &message).reminder(id));
+        Ok(Done::saying(message))
+    }
+
+    fn refuse_declared_reminder(&self, id: ReminderId) -> Result<()> {
+        match self.reminder(id)? {
+            Reminder { declared_paused: Some(_), name, .. } => {
+                Err(Error::refused(format!("config.toml declares reminder {name}; change it there")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn kept_elsewhere(&self, id: ReminderId) -> Error {
+        let name = self.state.reminders.get(id).map(|reminder| reminder.name.to_string()).unwrap_or_default();
+        Error::refused(format!("another program schedules and runs reminder {name}; only its guard is kept here"))
+    }
+}
+
+fn check_payload(launch: Option<&Launch>, message: Option<&str>, limits: &LimitsPatch) -> Result<()> {
+    if launch.is_some() && message.is_some() {
+        return Err(Error::invalid("a reminder has a command or a message, not both"));
+    }
+    launch.map(Launch::check).transpose()?;
+    message.map(Message::check).transpose()?;
+    limits.check()
+}
+
+fn reschedule(reminder: &mut Reminder, schedule: Schedule, first: Option<Timestamp>) {
+    if reminder.schedule.as_ref() != Some(&schedule) {
+        // If the clock has stepped back, the new schedule may begin among slots that are spent.
+        reminder.next_at = match (first, reminder.last_slot) {
+            (Some(first), Some(last)) if first <= last => schedule.after(last),
+            _ => first,
+        };
+        reminder.schedule = Some(schedule);
+    }
+}

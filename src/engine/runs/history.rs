@@ -1,0 +1,40 @@
+//! What a session's recent successful runs were like. It can only loosen a limit.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Limits, Millis, Span};
+
+const RUNS_KEPT: usize = 10;
+const MINUTE_MS: u64 = 60_000;
+
+/// The duration and the longest silence of each run, oldest first.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct History(Vec<(Millis, Millis)>);
+
+impl History {
+    pub(in crate::engine) fn add(&mut self, duration: Millis, longest_silence: Millis) {
+        if self.0.len() >= RUNS_KEPT {
+            self.0.remove(0);
+        }
+        self.0.push((duration, longest_silence));
+    }
+
+    /// The median.
+    pub fn usual_duration(&self) -> Option<Millis> {
+        let mut durations: Vec<Millis> = self.0.iter().map(|(duration, _)| *duration).collect();
+        durations.sort();
+        durations.get(durations.len() / 2).copied()
+    }
+
+    pub fn longest_silence(&self) -> Option<Millis> {
+        self.0.iter().map(|(_, silence)| *silence).max()
+    }
+
+    /// Lengthens a stall that nobody chose to twice the longest silence, in whole minutes.
+    pub(super) fn loosen(&self, limits: &mut Limits) {
+        if let Some(silence) = self.longest_silence().filter(|_| limits.stall_is_default) {
+            let minutes = silence.0.saturating_mul(2).div_ceil(MINUTE_MS);
+            limits.stall = limits.stall.max(Span::millis(minutes.saturating_mul(MINUTE_MS)));
+        }
+    }
+}

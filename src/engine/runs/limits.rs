@@ -1,0 +1,120 @@
+//! Which limits a run gets, and how an operator changes them.
+
+use super::watchdog::{breach_of, expected_end};
+use crate::engine::Engine;
+use crate::engine::state::journal::entry;
+use crate::engine::state::records::{Lease, Reminder, Session};
+use crate::model::{Done, EventKind, Limits, LimitsPatch, Millis, Phase, ReminderId, Result, RunId, SessionId, Span};
+
+impl Engine {
+    /// What is `given` wins over the reminder's limits, then the session's, then the defaults.
+    pub(in crate::engine) fn limits_for(
+        &self,
+        session: SessionId,
+        reminder: Option<ReminderId>,
+        given: &LimitsPatch,
+    ) -> Limits {
+        let reminder = reminder.and_then(|id| self.state.reminders.get(id));
+        let mut limits = reminder.map_or_else(|| given.clone(), |reminder| given.over(&reminder.limits));
+        // A one-off `run` in a reminder's own session must not change how the reminder's runs end.
+        let inherits = |session: &&Session| session.declared || reminder.is_none_or(|reminder| !reminder.owns_session);
+        if let Some(session) = self.state.sessions.get(session).filter(inherits) {
+            limits = limits.over(&session.limits);
+        }
+        // A command that the session has from a reminder keeps that reminder's locks and limits, whoever starts it.
+        if let Some(lender) = self.lender_to(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none())) {
+            limits = limits.over(&lender.limits);
+        }
+        let mut limits = limits.over(&self.defaults).resolve(reminder.is_some());
+        if let Some(session) = self.state.sessions.get(session) {
+            session.history.loosen(&mut limits);
+        }
+        limits
+    }
+
+    /// The reminder whose command the session runs as its own.
+    pub(super) fn lender_to(&self, session: SessionId) -> Option<&Reminder> {
+        let launch = self.state.sessions.get(session)?.launch?;
+        self.reminders_in(session).map(|(_, reminder)| reminder).find(|reminder| reminder.launch == Some(launch))
+    }
+
+    /// How soon the session's run would be ended under the new limits, if that is sooner than now.
+    pub(in crate::engine) fn hastened_end(&self, id: SessionId, patch: &LimitsPatch) -> Option<(RunId, Millis)> {
+        let id = self.state.sessions.get(id)?.run?;
+        let mut run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active)?.clone();
+        run.limits.adjust(patch);
+        let leases: Vec<_> = self
+            .leases_of(id)
+            .map(|lease| Lease {
+                max_hold: patch.max_hold.unwrap_or(lease.max_hold),
+                max_hold_is_set: lease.max_hold_is_set || patch.max_hold.is_some(),
+                ..lease.clone()
+            })
+            .collect();
+        let wanted = leases.iter().map(|lease| (lease, self.is_wanted(&lease.lock)));
+        let is_over_cap = breach_of(&run).is_some();
+        let ends_at =
+            if is_over_cap { self.now.awake } else { expected_end(&run.facts(wanted).limits(), run.judged_at)? };
+        let left = ends_at.since(self.now.awake);
+        self.ends_in(id, self.now.awake).is_none_or(|before| left < before).then_some((id, left))
+    }
+
+    pub(in crate::engine) fn extend(&mut self, id: RunId, by: Span) -> Result<Done> {
+        let now = self.now.awake;
+        if let Some(run) = self.state.runs.edit(id) {
+            run.extension += by.finite().unwrap_or(Millis(u64::MAX));
+            run.spared_until = run.spared_until.max(now) + by;
+        }
+        for claim in self.index.claims_of.of(&id) {
+            self.state.claims.update(claim, |claim| claim.until = claim.until + by);
+        }
+        let message = match (by.finite(), self.ends_in(id, now)) {
+            (Some(_), Some(left)) => {
+                format!("gave {} {by} more; if nothing changes it is ended in {left}", self.describe_run(id)?)
+            }
+            (Some(_), None) => format!("gave {} {by} more", self.describe_run(id)?),
+            (None, _) => format!("{} will not be ended automatically", self.describe_run(id)?),
+        };
+        self.record(entry(EventKind::RunExtended, &message).run(id));
+        Ok(Done::saying(message))
+    }
+
+    /// Changes the session's limits, those of the reminder that it exists for, and its run's.
+    pub(in crate::engine) fn set_limits(&mut self, id: SessionId, patch: &LimitsPatch) -> Result<Done> {
+        let run = self.session(id)?.run;
+        let running_for = run.and_then(|run| self.state.runs.get(run)?.origin.reminder);
+        let concerned =
+            self.reminders_in(id).filter(|(id, reminder)| reminder.owns_session || Some(*id) == running_for);
+        for id in concerned.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.state.reminders.update(id, |reminder| reminder.limits = patch.over(&reminder.limits));
+        }
+        self.state.sessions.update(id, |session| session.limits = patch.over(&session.limits));
+        if let Some(record) = run.and_then(|run| self.state.runs.edit(run)).filter(|run| run.phase != Phase::Stopping) {
+            record.limits.adjust(patch);
+        }
+        if let Some(run) = run {
+            self.adjust_locks_of(run, patch);
+        }
+        let (limits, _) = self.settings(id)?;
+        let message = format!("changed the limits of {}; a run is {}", self.session(id)?.name, limits.ending());
+        self.record(entry(EventKind::SessionChanged, &message).session(id));
+        Ok(Done::saying(message))
+    }
+
+    /// Leases and waits have copies of their run's limits. A queued run's new `max_wait` counts from now.
+    fn adjust_locks_of(&mut self, run: RunId, patch: &LimitsPatch) {
+        for token in self.index.leases_of.of(&run) {
+            if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
+                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
+            }
+        }
+        let until = patch.max_wait.and(self.state.runs.get(run)).map(|run| run.queued_until(self.now.awake));
+        for id in self.index.claims_of.of(&run) {
+            self.state.claims.update(id, |claim| {
+                claim.max_hold = patch.max_hold.unwrap_or(claim.max_hold);
+                claim.max_hold_is_set |= patch.max_hold.is_some();
+                claim.until = until.filter(|_| claim.starts_run).unwrap_or(claim.until);
+            });
+        }
+    }
+}

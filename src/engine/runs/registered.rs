@@ -1,0 +1,169 @@
+//! Runs that live inside another program. That program is never signalled.
+
+use super::ending::End;
+use crate::engine::Engine;
+use crate::engine::reminders::firing::Occasion;
+use crate::engine::state::journal::entry;
+use crate::engine::state::records::{Origin, Reminder, Run};
+use crate::model::{
+    Admission, Error, EventKind, Name, Outcome, Phase, ProcessId, Registration, ReminderId, Reported, Result, RunId,
+    SessionId, Timestamp, Waiting, Word, text,
+};
+
+const MAX_NOTE_COLUMNS: usize = 500;
+
+fn brief(note: String) -> String {
+    text::fit(&text::inert(&note), MAX_NOTE_COLUMNS).into_owned()
+}
+
+impl Engine {
+    pub fn register(&mut self, asked: &Registration, host: Option<ProcessId>) -> Result<Admission> {
+        let name: Name = asked.session.parse()?;
+        let reminder_name: Option<Name> = asked.reminder.as_deref().map(str::parse).transpose()?;
+        asked.limits.check()?;
+        let known = self.index.sessions.exact(name.as_str());
+        if let Some(session) = known {
+            self.refuse_archived(session)?;
+            if reminder_name.is_none() {
+                self.refuse_busy(session)?;
+            }
+        }
+        let known_reminder = reminder_name.as_ref().and_then(|name| self.index.reminders.exact(name.as_str()));
+        if let Some(reminder) = known_reminder {
+            self.check_outside_fire(reminder, asked.slot)?;
+        }
+
+        let session = self.ensure_session(&name);
+        let reminder = known_reminder.or_else(|| Some(self.add_outside_reminder(reminder_name?, session)));
+        let slot = asked.slot.unwrap_or(self.now.wall);
+        if let Some(blocker) = reminder.and_then(|reminder| self.ask_guard(reminder, session, asked.slot)) {
+            return Ok(Admission { run: None, blocked_by: Some(blocker) });
+        }
+        let limits = self.limits_for(session, reminder, &asked.limits);
+        let origin = Origin { reminder, slot: reminder.map(|_| slot), ..Origin::default() };
+        let run = self.begin_run(session, origin, limits, None);
+        self.follow(host.as_ref());
+        self.state.runs.update(run, |run| run.process = host);
+        if let Some(reminder) = reminder {
+            self.take_guard(reminder, run);
+            self.count_fire(reminder, slot, Some(run), Occasion::OnTime);
+        }
+        Ok(Admission { run: Some(run), blocked_by: None })
+    }
+
+    fn add_outside_reminder(&mut self, name: Name, session: SessionId) -> ReminderId {
+        let message = format!("another program began to ask the guard of reminder {name}");
+        let id = self.insert_reminder(name, session);
+        self.record(entry(EventKind::ReminderAdded, message).reminder(id));
+        id
+    }
+
+    fn check_outside_fire(&self, id: ReminderId, slot: Option<Timestamp>) -> Result<()> {
+        let Reminder { name, schedule, paused, last_slot, session, .. } = self.reminder(id)?;
+        self.refuse_archived(*session)?;
+        match slot {
+            _ if schedule.is_some() => {
+                Err(Error::refused(format!("reminder {name} is scheduled by the engine; use another name")))
+            }
+            _ if *paused => Err(Error::refused(format!("reminder {name} is paused"))),
+            Some(slot) if Some(slot) <= *last_slot => {
+                Err(Error::refused(format!("slot {slot} of reminder {name} has already come")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Spends a slot of a reminder that another program fires. Returns the run in its way, if any.
+    fn ask_guard(&mut self, id: ReminderId, session: SessionId, slot: Option<Timestamp>) -> Option<RunId> {
+        let reminder = self.state.reminders.edit(id)?;
+        reminder.last_slot = reminder.last_slot.max(slot);
+        let blocker = reminder.guard.map(|guard| guard.run).or(self.state.sessions.get(session)?.run)?;
+        self.count_skip(id, slot.unwrap_or(self.now.wall), blocker);
+        Some(blocker)
+    }
+
+    /// Whether the run is supervised, so that what it says belongs to its keeper.
+    pub fn has_keeper(&self, id: RunId) -> bool {
+        self.state.runs.get(id).is_some_and(|run| !run.is_registered())
+    }
+
+    /// Takes a registered run's word. Returns whether it should stop.
+    pub fn hear(&mut self, id: RunId, word: Word) -> Result<bool> {
+        let now = self.now.awake;
+        let was_waiting = self.registered(id)?.evidence.waiting.is_some();
+        let routine = matches!(word, Word::Beat(_)) && !was_waiting;
+        let run = if routine { self.state.runs.touch(id) } else { self.state.runs.edit(id) };
+        let Some(run) = run.filter(|run| run.phase == Phase::Active) else {
+            return Ok(self.registered(id)?.stop.is_some());
+        };
+        run.note_silence_until(now);
+        let evidence = &mut run.evidence;
+        (evidence.as_of, evidence.alive_at, evidence.progress_at) = (now, now, now);
+        let waiting_since = evidence.waiting.take().map(|waiting| waiting.since);
+        match word {
+            Word::Waiting(note) => {
+                evidence.waiting = Some(Waiting { since: waiting_since.unwrap_or(now), note: note.map(brief) })
+            }
+            Word::Beat(note) => evidence.note = note.map(brief).or(evidence.note.take()),
+            Word::Done { ok } => evidence.reported = Some(Reported { at: now, ok }),
+        }
+        if let (Some(since), None) = (waiting_since, &evidence.waiting) {
+            evidence.waited += now.since(since);
+        }
+        run.probed_at = None;
+        self.judge(id, now, |_| false);
+        Ok(false)
+    }
+
+    /// The program says that the run is over. Saying so twice is no error.
+    pub fn end_registered(&mut self, id: RunId, ok: bool, why: Option<String>) -> Result<()> {
+        if self.has_ended(id) {
+            return Ok(());
+        }
+        let run = self.registered(id)?;
+        let reported_failure = run.evidence.reported.is_some_and(|reported| !reported.ok);
+        let (outcome, why) = match run.stop {
+            Some(_) => self.outcome_of_stop(id),
+            None if ok && !reported_failure => (Outcome::Succeeded, why.map(brief)),
+            None => (Outcome::Failed, why.map(brief)),
+        };
+        self.end_run(id, End::at(self.now.awake, outcome, why));
+        Ok(())
+    }
+
+    /// The program did not end the run within its grace, so the run and its tokens are revoked.
+    pub(super) fn revoke_registered(&mut self, id: RunId) {
+        let (outcome, why) = self.outcome_of_stop(id);
+        let why = why.map(|why| format!("{why}; revoked, since its program did not confirm"));
+        self.end_run(id, End::at(self.now.awake, outcome, why));
+    }
+
+    pub(in crate::engine) fn lose_runs_hosted_by(&mut self, process: &ProcessId) {
+        for id in self.state.runs.ids_where(|run| run.is_registered() && run.process.as_ref() == Some(process)) {
+            self.lose_registered(id, format!("its program, pid {}, died", process.pid));
+        }
+    }
+
+    pub(in crate::engine) fn lose_registered(&mut self, id: RunId, why: String) {
+        self.end_run(id, End::at(self.now.awake, Outcome::Lost, Some(why)));
+    }
+
+    fn outcome_of_stop(&self, id: RunId) -> (Outcome, Option<String>) {
+        let run = self.state.runs.get(id);
+        let stop = run.and_then(|run| run.stop.as_ref());
+        let outcome = match run.and_then(|run| run.evidence.reported) {
+            Some(Reported { ok: true, .. }) => Outcome::Succeeded,
+            Some(Reported { ok: false, .. }) => Outcome::Failed,
+            None => stop.map_or(Outcome::Terminated, |stop| stop.outcome),
+        };
+        (outcome, stop.map(|stop| stop.why.clone()))
+    }
+
+    fn registered(&self, id: RunId) -> Result<&Run> {
+        let run = self.run(id)?;
+        if !run.is_registered() {
+            return Err(Error::refused(format!("{id} is a supervised run; it ends when its command does")));
+        }
+        Ok(run)
+    }
+}

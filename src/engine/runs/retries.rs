@@ -1,0 +1,51 @@
+//! Whether a run that has ended gets another attempt, and how soon.
+
+use super::BackOff;
+use crate::engine::Engine;
+use crate::engine::state::journal::entry;
+use crate::engine::state::records::{Origin, Run};
+use crate::model::{EventKind, Millis, Outcome, RunId};
+use crate::verdict::Rule;
+
+const FIRST_BACK_OFF: Millis = Millis::secs(1);
+const LONGEST_BACK_OFF: Millis = Millis::secs(600);
+/// A run that goes silent after the same line this many times in a row is not tried again.
+const MAX_SAME_STALLS: u32 = 3;
+
+impl Engine {
+    /// Queues the next attempt, if the run has earned one.
+    pub(in crate::engine) fn retry(&mut self, id: RunId, run: &Run, outcome: Outcome) -> Option<RunId> {
+        let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
+        let wanted_over = run.stop.as_ref().is_some_and(|stop| stop.wanted);
+        if !failed || wanted_over || run.is_registered() || run.origin.retry >= run.limits.retries || self.looking {
+            return None;
+        }
+        let went_silent = run.stop.as_ref().is_some_and(|stop| stop.rule == Rule::Stall.word());
+        let line = &run.evidence.last_line;
+        let before = run.origin.stalls.as_ref().filter(|(_, earlier)| earlier == line).map_or(0, |(times, _)| *times);
+        let usage_limit = run.evidence.timed_wait.as_ref().filter(|wait| wait.is_usage_limit);
+        let reset_at = usage_limit.map(|wait| wait.until_wall).filter(|at| *at > self.now.wall);
+        let until_reset = reset_at.map_or(Millis(0), |at| at.since(self.now.wall));
+        let obstacle = if went_silent && before + 1 >= MAX_SAME_STALLS {
+            Some(format!("{MAX_SAME_STALLS} attempts in a row went silent at the same step"))
+        } else if run.limits.max_wait.finite().is_some_and(|max_wait| until_reset > max_wait) {
+            Some(format!("its usage limit resets in {until_reset}, max-wait {}", run.limits.max_wait))
+        } else {
+            run.spend().breach(&run.limits).map(|breach| format!("its attempts have {}", breach.why))
+        };
+        if let Some(obstacle) = obstacle {
+            let message = format!("{id} is not retried: {obstacle}");
+            self.record(entry(EventKind::RetriesStopped, message).run(id).session(run.session));
+            return None;
+        }
+        let stalls = went_silent.then(|| (before + 1, line.clone()));
+        let back_off = Millis(FIRST_BACK_OFF.0 << run.origin.retry.min(16)).min(LONGEST_BACK_OFF);
+        let origin = Origin { retry: run.origin.retry + 1, stalls, spent: run.spend(), ..run.origin.clone() };
+        Some(self.begin_run(
+            run.session,
+            origin,
+            run.limits.clone(),
+            Some(BackOff { length: back_off.max(until_reset), reset_at }),
+        ))
+    }
+}

@@ -1,0 +1,383 @@
+//! The facts that the engine keeps. States, flags and deadlines are derived from them.
+//!
+//! The store holds these as JSON, so a field that is added needs a default.
+
+use serde::{Deserialize, Serialize};
+
+use super::table::Table;
+use crate::engine::runs::history::History;
+use crate::model::{
+    Awake, BootId, ClaimId, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis, Name, Outcome, Overlap, Phase,
+    ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule, SessionId, Slot, Span, StuckCause, StuckReason,
+    Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
+};
+use crate::verdict::{Facts, HeldLock, Signs, Spend};
+
+/// All that survives a restart.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Saved {
+    pub counters: Counters,
+    pub sessions: Table<SessionId, Session>,
+    pub reminders: Table<ReminderId, Reminder>,
+    /// Only those in flight.
+    pub runs: Table<RunId, Run>,
+    pub leases: Table<Token, Lease>,
+    /// In the order in which they are served.
+    pub claims: Table<ClaimId, Claim>,
+    pub watchers: Table<WatcherId, Watcher>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counters {
+    /// The boot that every stored `Awake` belongs to.
+    pub boot: BootId,
+    pub run: u64,
+    pub token: u64,
+    pub event: u64,
+    /// Shared by the ids that no user sees.
+    pub other: u64,
+}
+
+/// Counts up and returns the new value.
+pub(in crate::engine) fn next(counter: &mut u64) -> u64 {
+    *counter += 1;
+    *counter
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Every session is read at start-up, so what most of them lack is not stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Session {
+    pub name: Name,
+    pub launch: Option<LaunchId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: LimitsPatch,
+    /// The config declares it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub declared: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archived: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unseen: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wake_budget: Option<u32>,
+    /// When it was woken in the last day, kept only under a budget.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wakes: Vec<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<RunId>,
+    pub last_run: Option<LastRun>,
+    /// The reminder whose command a retry repeats.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_reminder: Option<ReminderId>,
+    pub active_at: Timestamp,
+    /// The `seq` of its newest message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent: u64,
+    /// The `seq` of the newest message that was written out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cursor: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub watcher: Option<WatcherId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: History,
+}
+
+impl Session {
+    pub(in crate::engine) fn backlog(&self) -> u64 {
+        self.sent.saturating_sub(self.cursor)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reminder {
+    pub name: Name,
+    pub session: SessionId,
+    /// Its session exists for it, so being cold is that session's normal state.
+    pub owns_session: bool,
+    /// `None` where another program keeps the schedule and asks the guard.
+    pub schedule: Option<Schedule>,
+    pub launch: Option<LaunchId>,
+    pub message: Option<String>,
+    pub limits: LimitsPatch,
+    pub overlap: Overlap,
+    pub when_cold: WhenCold,
+    pub catch_up: Span,
+    pub paused: bool,
+    /// Set if the config declares it: whether the config has it paused.
+    pub declared_paused: Option<bool>,
+    pub next_at: Option<Timestamp>,
+    /// No slot up to this one fires again.
+    pub last_slot: Option<Timestamp>,
+    pub guard: Option<Guard>,
+    pub pending: Option<Pending>,
+    pub tally: Tally,
+}
+
+impl Reminder {
+    /// On every fire, or to wake the session for a message.
+    pub(in crate::engine) fn runs_its_sessions_command(&self) -> bool {
+        self.schedule.is_some() && self.launch.is_none() && (self.message.is_none() || !self.owns_session)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Guard {
+    pub run: RunId,
+    pub taken: Awake,
+}
+
+/// A slot that has come and has not fired yet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    pub slot: Timestamp,
+    pub until: Until,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Until {
+    SessionIsFree,
+    CatchUpHasRoom,
+    /// Its session is cold and it may not wake it.
+    Retried,
+    /// Its session has used its wake budget.
+    BudgetOrRetry,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub fired: u64,
+    pub skipped: u64,
+    pub skip_streak: u64,
+    pub missed: u64,
+    pub failure_streak: u64,
+    pub last_error: Option<String>,
+    pub recent: Vec<Slot>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Run {
+    pub session: SessionId,
+    pub origin: Origin,
+    pub limits: Limits,
+    pub phase: Phase,
+    /// Where its age counts from: its start, or while it is queued, its creation.
+    pub since: Awake,
+    pub started_at: Timestamp,
+    /// The end of a retry's back-off.
+    pub not_before: Option<Awake>,
+    /// The usage limit's reset that a retry waits for. It outlasts a restart of the machine.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reset_at: Option<Timestamp>,
+    /// The command's process, or the program that hosts a registered run.
+    pub process: Option<ProcessId>,
+    pub evidence: Evidence,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tree: TreeEvidence,
+    #[serde(skip)]
+    pub usage: Option<ResourceUsage>,
+    /// Its longest time without progress so far.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub longest_silence: Millis,
+    pub lock_waits: LockWaits,
+    /// Added to every deadline that would end it.
+    pub extension: Millis,
+    pub spared_until: Awake,
+    pub reason: Option<StuckReason>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Option<StuckCause>,
+    pub stop: Option<Stop>,
+    /// Flags that were due by this moment have been raised.
+    pub judged_at: Awake,
+    /// The latest names that its session gave up during it, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<Name>,
+    #[serde(skip)]
+    pub probed_at: Option<Awake>,
+    /// A probe is answered only once the tree has been sampled at this moment or later.
+    #[serde(skip)]
+    pub sample_asked_at: Awake,
+    /// Since when this engine has been there to hear a registered run.
+    #[serde(skip)]
+    pub adopted_at: Option<Awake>,
+}
+
+impl Run {
+    pub(in crate::engine) fn is_registered(&self) -> bool {
+        self.origin.launch.is_none()
+    }
+
+    pub(in crate::engine) fn signs(&self) -> Signs<'_> {
+        let tree = (!self.is_registered()).then_some(&self.tree);
+        Signs { evidence: &self.evidence, tree, resumed_at: self.lock_waits.edge }
+    }
+
+    /// `leases` are the run's own, each with whether someone waits for it.
+    pub(in crate::engine) fn facts<'a>(&self, leases: impl Iterator<Item = (&'a Lease, bool)>) -> Facts<'_> {
+        let held = |(lease, is_wanted): (&Lease, bool)| HeldLock {
+            granted: lease.granted,
+            max_hold: lease.max_hold,
+            may_end_holder: is_wanted && lease.max_hold_is_set,
+        };
+        Facts {
+            signs: self.signs(),
+            limits: &self.limits,
+            at: self.judged_at,
+            started_at: self.since + self.lock_waits.total,
+            waits_for_lock_since: (self.lock_waits.open > 0).then_some(self.lock_waits.edge),
+            locks: leases.map(held).collect(),
+            extension: self.extension,
+            spared_until: self.spared_until,
+            heard_since: self.adopted_at,
+        }
+    }
+
+    /// What it and the attempts before it have spent.
+    pub(in crate::engine) fn spend(&self) -> Spend {
+        self.origin.spent.plus(self.evidence.agent.as_ref())
+    }
+
+    /// A keeper tells of progress at once, so what comes unasked also shows how long the silence before it was.
+    pub(in crate::engine) fn take_evidence(&mut self, evidence: Evidence) {
+        if self.probed_at.is_none() {
+            self.note_silence_until(evidence.progress_at);
+        }
+        self.evidence = evidence;
+    }
+
+    /// Notes that it made no progress until `at`. A wait for a person or a lock is no silence.
+    pub(in crate::engine) fn note_silence_until(&mut self, at: Awake) {
+        if self.evidence.waiting.is_none() && self.lock_waits.open == 0 {
+            let silence = at.since(self.signs().quiet_since().max(self.since));
+            self.longest_silence = self.longest_silence.max(silence);
+        }
+    }
+
+    /// When a wait for its locks that begins at `from` runs out.
+    pub(in crate::engine) fn queued_until(&self, from: Awake) -> Awake {
+        from + self.limits.max_wait + self.extension
+    }
+
+    /// Says whether it is the first. A later one can only keep anything from following the run.
+    pub(in crate::engine) fn take_stop(&mut self, stop: Stop) -> bool {
+        let is_first = self.stop.is_none();
+        match &mut self.stop {
+            Some(first) if stop.wanted => (first.wanted, first.then) = (true, None),
+            Some(_) => {}
+            None => (self.stop, self.phase) = (Some(stop), Phase::Stopping),
+        }
+        is_first
+    }
+}
+
+/// Why a run exists. A retry inherits it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// `None` for a registered run.
+    pub launch: Option<LaunchId>,
+    pub reminder: Option<ReminderId>,
+    pub slot: Option<Timestamp>,
+    /// It woke a cold session.
+    pub woke: bool,
+    pub catch_up: bool,
+    /// How many attempts came before it.
+    pub retry: u32,
+    /// How many of those in a row went silent, and after which line.
+    pub stalls: Option<(u32, Option<String>)>,
+    /// What those attempts spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spent: Spend,
+}
+
+/// Time that a run spends waiting for locks after it has started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LockWaits {
+    pub open: u32,
+    /// When the waits that are open began, or with none, when the last ended.
+    pub edge: Awake,
+    pub total: Millis,
+}
+
+impl LockWaits {
+    /// A wait began, or with `by` below zero, ended.
+    pub(in crate::engine) fn count(&mut self, by: i32, now: Awake) {
+        let was_open = self.open > 0;
+        self.open = self.open.saturating_add_signed(by);
+        if was_open && self.open == 0 {
+            self.total += now.since(self.edge);
+        }
+        if was_open != (self.open > 0) {
+            self.edge = now;
+        }
+    }
+}
+
+/// The decision to end a run. The first one stands.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stop {
+    pub at: Awake,
+    pub outcome: Outcome,
+    pub rule: String,
+    pub why: String,
+    /// Someone wanted it over, so it is not retried.
+    pub wanted: bool,
+    pub survivors: Option<Vec<u32>>,
+    pub then: Option<Again>,
+    /// It cuts work short, so no result of an agent makes the run a success.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interrupts_work: bool,
+    /// The run's processes, if a limit ended it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub processes: Vec<ProcessRow>,
+}
+
+/// What an operator's retry runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Again {
+    /// The session's own command.
+    Command,
+    Reminder(ReminderId),
+}
+
+/// A run, a process, or a process inside a run. A lock ends with either.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holder {
+    pub run: Option<RunId>,
+    pub process: Option<ProcessId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lease {
+    pub lock: Name,
+    pub holder: Holder,
+    pub granted: Awake,
+    pub max_hold: Span,
+    pub max_hold_is_set: bool,
+    pub overdue: bool,
+    /// Its holder, a process outside any run, is being stopped.
+    pub stopping: bool,
+}
+
+/// A wait for one lock, or for all of a queued run's locks at once.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub locks: Vec<Name>,
+    pub holder: Holder,
+    pub within: Vec<Token>,
+    pub max_hold: Span,
+    pub max_hold_is_set: bool,
+    pub until: Awake,
+    pub starts_run: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Watcher {
+    pub session: SessionId,
+    pub process: ProcessId,
+    pub owner: Option<ProcessId>,
+}

@@ -1,0 +1,162 @@
+//! Takes up what an earlier engine left in the store.
+
+use super::fallback::Unstored;
+use super::index::Index;
+use super::records::{LockWaits, Saved};
+use super::timers::Agenda;
+use crate::engine::{ENGINE, Effect, Engine, Output};
+use crate::model::{
+    Awake, BootId, Evidence, LimitsPatch, Millis, Now, Phase, ProcessId, Report, RunId, StuckReason, TreeEvidence,
+};
+
+impl Engine {
+    /// An engine that adopts the runs in `saved`. Its first output asks after each of them.
+    pub fn recover(saved: Saved, defaults: LimitsPatch, boot: BootId, now: Now) -> Self {
+        let mut engine = Self::holding(saved, defaults, now);
+        engine.step(now, ENGINE, |engine| engine.take_over(boot));
+        engine
+    }
+
+    /// A copy for a reader when no engine runs. `ask` says what can be seen of a run or a process.
+    pub fn look(
+        saved: Saved,
+        boot: BootId,
+        now: Now,
+        ask_run: impl Fn(RunId) -> Vec<Report>,
+        is_dead: impl Fn(&ProcessId) -> bool,
+    ) -> Self {
+        let mut engine = Self { looking: true, ..Self::holding(saved, LimitsPatch::default(), now) };
+        engine.step(now, ENGINE, |engine| {
+            let rebooted = engine.enter_boot(boot);
+            engine.follow_everything();
+            if rebooted {
+                engine.lose_every_registered_run();
+            }
+            let supervised = engine.state.runs.ids_where(|run| !run.is_registered() && run.phase != Phase::Queued);
+            let dead: Vec<_> = engine.index.followed.keys().filter(|process| is_dead(process)).cloned().collect();
+            for report in supervised.into_iter().flat_map(ask_run).chain(dead.into_iter().map(Report::ProcessDied)) {
+                engine.report(report);
+            }
+        });
+        engine
+    }
+
+    pub(super) fn holding(saved: Saved, defaults: LimitsPatch, now: Now) -> Self {
+        Self {
+            index: Index::of(&saved),
+            state: saved,
+            timers: Agenda::new(),
+            slots: Agenda::new(),
+            out: Output::default(),
+            defaults,
+            now,
+            actor: ENGINE.to_owned(),
+            began_at: now.wall,
+            no_ends_before: Awake(0),
+            unstored: Unstored::default(),
+            looking: false,
+        }
+    }
+
+    pub(super) fn take_over(&mut self, boot: BootId) {
+        let rebooted = self.enter_boot(boot);
+        self.follow_everything();
+        for id in self.state.runs.ids() {
+            self.adopt(id);
+        }
+        for id in self.state.reminders.ids() {
+            self.slots.set(id, self.next_slot(id));
+        }
+        // Last, since what follows these ends is new, and must not be adopted before it is stored.
+        if rebooted {
+            self.lose_every_registered_run();
+        }
+        self.index.queue_moved = true;
+    }
+
+    /// Moments of another boot mean nothing in this one, so each becomes now. Says whether it is another.
+    fn enter_boot(&mut self, boot: BootId) -> bool {
+        if std::mem::replace(&mut self.state.counters.boot, boot) == self.state.counters.boot {
+            return false;
+        }
+        let state = &mut self.state;
+        let Now { awake: now, wall } = self.now;
+        for id in state.runs.ids() {
+            let Some(run) = state.runs.edit(id) else { continue };
+            (run.since, run.judged_at, run.spared_until, run.lock_waits) = (now, now, now, LockWaits::default());
+            run.not_before = run.not_before.map(|_| now + run.reset_at.map_or(Millis(0), |at| at.since(wall)));
+            run.tree = TreeEvidence::default();
+            if let Some(stop) = &mut run.stop {
+                stop.at = now;
+            }
+            // It may have begun, though the power cut took the record of that, so it is never started again.
+            if run.phase == Phase::Starting {
+                run.phase = Phase::Active;
+            }
+            if run.phase != Phase::Queued {
+                run.evidence = Evidence::starting_at(now);
+            }
+        }
+        for token in state.leases.ids() {
+            state.leases.update(token, |lease| lease.granted = now);
+        }
+        for id in state.claims.ids() {
+            let run = state.claims.get(id).and_then(|claim| state.runs.get(claim.holder.run?));
+            let until = run.map_or(now, |run| run.queued_until(now));
+            state.claims.update(id, |claim| claim.until = until);
+        }
+        for id in state.reminders.ids_where(|reminder| reminder.guard.is_some()) {
+            if let Some(guard) = state.reminders.edit(id).and_then(|reminder| reminder.guard.as_mut()) {
+                guard.taken = now;
+            }
+        }
+        true
+    }
+
+    fn lose_every_registered_run(&mut self) {
+        for id in self.state.runs.ids_where(|run| run.is_registered()) {
+            self.lose_registered(id, "the machine restarted".to_owned());
+        }
+    }
+
+    fn follow_everything(&mut self) {
+        let state = &mut self.state;
+        let hosts = state.runs.iter().filter(|(_, run)| run.is_registered()).map(|(_, run)| run.process.clone());
+        let holders = state.leases.iter().map(|(_, lease)| lease.holder.process.clone());
+        let waiters = state.claims.iter().map(|(_, claim)| claim.holder.process.clone());
+        let watchers =
+            state.watchers.iter().flat_map(|(_, watcher)| [Some(watcher.process.clone()), watcher.owner.clone()]);
+        let processes: Vec<_> = hosts.chain(holders).chain(waiters).chain(watchers).flatten().collect();
+        processes.iter().for_each(|process| self.follow(Some(process)));
+
+        for claim in self.state.claims.ids() {
+            self.state.claims.touch(claim);
+        }
+        let grace = self.holder_grace();
+        for token in self.state.leases.ids() {
+            let stopping = self.state.leases.touch(token).filter(|lease| lease.stopping);
+            let process = stopping.and_then(|lease| lease.holder.process.clone());
+            self.out.effects.extend(process.map(|process| Effect::StopProcess { process, grace }));
+        }
+    }
+
+    fn adopt(&mut self, id: RunId) {
+        let now = self.now.awake;
+        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase != Phase::Queued) else { return };
+        if !run.is_registered() {
+            // Release 0.1.0 stored no samples. Its verdict stands until there is one.
+            if run.reason.is_some() && run.tree == TreeEvidence::default() {
+                run.tree.as_of = run.judged_at;
+            }
+            return self.pursue(id);
+        }
+        // Its beats are not stored, and it could reach nobody while no engine ran.
+        if run.reason != Some(StuckReason::Silent) {
+            (run.evidence.alive_at, run.evidence.progress_at) = (now, now);
+        }
+        (run.probed_at, run.adopted_at) = (Some(now), Some(now));
+        if let Some(stop) = &mut run.stop {
+            stop.at = now;
+        }
+    }
+}

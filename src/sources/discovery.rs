@@ -1,0 +1,101 @@
+//! Decides which other systems to attach to: those named by flags, by the config, and found.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::Provider;
+use super::polled::Polled;
+use crate::config::{Config, SourceEntry};
+use crate::model::{Error, LOCAL, Result, slug};
+use crate::os::Home;
+use crate::sources::{self, SourceSpec};
+
+pub(crate) const REMOTE: &str = "remote";
+
+/// `KIND=PATH_OR_URL`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SourceFlag {
+    kind: String,
+    place: String,
+}
+
+impl FromStr for SourceFlag {
+    type Err = Error;
+    fn from_str(text: &str) -> Result<Self> {
+        let kinds: Vec<_> = sources::SYSTEMS.iter().map(|system| system.kind).chain([REMOTE]).collect();
+        match text.split_once('=') {
+            Some((kind, place)) if kinds.contains(&kind) && !place.is_empty() => {
+                Ok(Self { kind: kind.to_owned(), place: place.to_owned() })
+            }
+            _ => Err(Error::invalid(format!("write KIND=PATH_OR_URL, where KIND is one of {}", kinds.join(", ")))),
+        }
+    }
+}
+
+/// Every source but `local`. `remote` makes the provider for another box, if one is wanted.
+pub(crate) fn other_sources(
+    home: &Home,
+    config: &Config,
+    flags: &[SourceFlag],
+    remote: impl Fn(SourceEntry) -> Option<Arc<dyn Provider>>,
+) -> Vec<Arc<dyn Provider>> {
+    let provider = |entry: SourceEntry| match sources::SYSTEMS.iter().find(|system| system.kind == entry.kind) {
+        None => remote(entry),
+        Some(system) => {
+            let spec = SourceSpec {
+                keep_in: home.path().join("sources").join(slug(&entry.name)),
+                name: entry.name.clone(),
+                path: entry.path.unwrap_or_default(),
+                url: entry.url,
+                stall: entry.stall,
+            };
+            Some(Arc::new(Polled::new(entry.name, entry.kind, move || (system.open)(spec))) as Arc<dyn Provider>)
+        }
+    };
+    entries(config, flags, &|key| std::env::var(key).ok()).into_iter().filter_map(provider).collect()
+}
+
+fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<String>) -> Vec<SourceEntry> {
+    let entry =
+        |name: String, kind: &str| SourceEntry { name, kind: kind.to_owned(), enabled: true, ..SourceEntry::default() };
+    let mut entries: Vec<SourceEntry> = Vec::new();
+    for SourceFlag { kind, place } in flags {
+        let is_url = kind == REMOTE || place.contains("://");
+        // A folder and an address of one kind describe the same installation.
+        let lacks_it = |other: &SourceEntry| {
+            other.kind == *kind && if is_url { other.url.is_none() } else { other.path.is_none() }
+        };
+        if !entries.iter().any(lacks_it) {
+            let taken = entries.iter().filter(|other| other.kind == *kind).count();
+            entries.push(entry(if taken == 0 { kind.clone() } else { format!("{kind}-{}", taken + 1) }, kind));
+        }
+        match entries.iter_mut().find(|other| lacks_it(other)) {
+            Some(other) if is_url => other.url = Some(place.clone()),
+            Some(other) => other.path = Some(std::path::absolute(place).unwrap_or_else(|_| PathBuf::from(place))),
+            None => {}
+        }
+    }
+    let found = sources::SYSTEMS.iter().flat_map(|system| {
+        (system.discover)(env).into_iter().map(|(name, path)| SourceEntry {
+            path: Some(path),
+            enabled: config.discover,
+            ..entry(name, system.kind)
+        })
+    });
+    for later in config.sources.iter().cloned().chain(found) {
+        let real = |entry: &SourceEntry| entry.path.as_ref().and_then(|path| path.canonicalize().ok());
+        let is_same = |earlier: &&mut SourceEntry| {
+            earlier.name == later.name || (real(earlier).is_some() && real(earlier) == real(&later))
+        };
+        match entries.iter_mut().find(is_same) {
+            // What was named with no folder takes the one that is found.
+            Some(earlier) => {
+                (earlier.path, earlier.stall) = (earlier.path.take().or(later.path), earlier.stall.or(later.stall))
+            }
+            None => entries.push(later),
+        }
+    }
+    entries.retain(|entry| entry.enabled && entry.name != LOCAL);
+    entries
+}

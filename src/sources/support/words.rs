@@ -1,0 +1,18 @@
+//! Another system's text, made fit for a row.
+
+use sha2::{Digest, Sha256};
+
+use crate::model::text;
+
+const MAX_TEXT_COLUMNS: usize = 300;
+
+/// One short, inert line.
+pub fn line(outside: &str) -> String {
+    let start = &outside[..outside.floor_char_boundary(4 * MAX_TEXT_COLUMNS)];
+    text::fit(text::inert(start).trim(), MAX_TEXT_COLUMNS).into_owned()
+}
+
+/// The first `bytes` of its SHA-256, in hexadecimal.
+pub fn digest(data: impl AsRef<[u8]>, bytes: usize) -> String {
+    Sha256::digest(data).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
+}

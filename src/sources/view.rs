@@ -1,0 +1,183 @@
+//! Every question that can be asked of the engine and its store, with or without a running host.
+
+use std::collections::BTreeMap;
+
+use crate::engine::{Engine, Saved, Subscription};
+use crate::model::{
+    Detail, Error, Event, EventQuery, Inbox, LOCAL, Liveness, LogChunk, LogCursor, PastRun, Phase, Result, RunId,
+    RunStatus, Snapshot, SourceRow, VERSION,
+};
+use crate::os;
+use crate::os::Home;
+use crate::store::Store;
+use crate::supervisor::runner;
+
+const EVENTS_IN_A_SNAPSHOT: u32 = 200;
+const DEFAULT_EVENTS: u32 = 100;
+const MAX_EVENTS: u32 = 1000;
+const PAST_RUNS_SHOWN: u32 = 50;
+const OUTPUT_LINES: usize = 40;
+
+/// What is wrong with the engine itself.
+#[derive(Debug, Default)]
+pub(crate) struct Warnings {
+    pub store: Option<String>,
+    pub set_aside: Option<String>,
+    pub config: Vec<String>,
+    pub port: Option<String>,
+}
+
+pub(crate) struct View<'a> {
+    pub engine: &'a Engine,
+    /// `None` in a home that has never had an engine.
+    pub store: Option<&'a Store>,
+    pub unrecorded: &'a BTreeMap<RunId, PastRun>,
+    /// `None` when no engine is running.
+    pub warnings: Option<&'a Warnings>,
+    pub home: &'a Home,
+}
+
+/// Answers from the store and the keepers, for when no engine runs. It changes nothing.
+pub(crate) fn look<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+    let unreadable = |cause| Error::failed(format!("can't read the store {}: {cause}", home.store().display()));
+    let store = Store::open_to_read(&home.store()).map_err(unreadable)?;
+    let saved = store.as_ref().map_or_else(|| Ok(Saved::default()), Store::load).map_err(unreadable)?;
+    let is_dead = |process: &_| os::liveness(process) == Liveness::Dead;
+    let engine = Engine::look(saved, os::boot(), os::now(), |run| runner::peek(home, run), is_dead);
+    read(&View { engine: &engine, store: store.as_ref(), unrecorded: &engine.seen_to_end(), warnings: None, home })
+}
+
+impl View<'_> {
+    /// In no order, and not counted.
+    pub fn snapshot(&self) -> Snapshot {
+        let events = self.events(&EventQuery { limit: Some(EVENTS_IN_A_SNAPSHOT), ..EventQuery::default() });
+        let mut source = self.source_row();
+        source.warnings.extend(events.as_ref().err().map(Error::to_string));
+        Snapshot {
+            host: os::hostname(),
+            sources: vec![source],
+            events: events.unwrap_or_default(),
+            ..self.engine.rows(os::now())
+        }
+    }
+
+    pub fn source_row(&self) -> SourceRow {
+        let error = self.warnings.and_then(|warnings| warnings.store.clone());
+        let warnings = match self.warnings {
+            Some(warnings) => {
+                warnings.set_aside.iter().chain(&warnings.config).chain(&warnings.port).cloned().collect()
+            }
+            None if self.engine.has_work() => {
+                vec!["no engine is running: nothing fires, and no limit is enforced".to_owned()]
+            }
+            None => Vec::new(),
+        };
+        SourceRow {
+            name: LOCAL.to_owned(),
+            kind: LOCAL.to_owned(),
+            ok: error.is_none(),
+            error,
+            location: Some(self.home.path().display().to_string()),
+            version: Some(VERSION.to_owned()),
+            verified: Some(true),
+            running: Some(self.warnings.is_some()),
+            read_at: Some(os::wall()),
+            warnings,
+            ..SourceRow::default()
+        }
+    }
+
+    pub fn stored<T: Default, E: Into<Error>>(&self, read: impl FnOnce(&Store) -> Result<T, E>) -> Result<T> {
+        self.store.map_or_else(|| Ok(T::default()), |store| read(store).map_err(Into::into))
+    }
+
+    pub fn events(&self, query: &EventQuery) -> Result<Vec<Event>> {
+        let session = query.session.as_deref().map(|name| self.engine.find_session(name)).transpose()?;
+        self.stored(|store| store.events(session, query.after, query.limit.unwrap_or(DEFAULT_EVENTS).min(MAX_EVENTS)))
+    }
+
+    pub fn detail(&self, name: &str) -> Result<Detail> {
+        let session = self.engine.find_session(name)?;
+        let (limits, launch) = self.engine.settings(session)?;
+        let launch = launch.map(|id| self.stored(|store| store.launch(id))).transpose()?.flatten();
+        let (command, cwd) = launch.map(|launch| (launch.command, launch.cwd)).unzip();
+        let history = self.engine.history(session)?;
+        Ok(Detail {
+            command,
+            cwd,
+            limits: Some(limits),
+            runs: self.stored(|store| store.past_runs(session, PAST_RUNS_SHOWN))?,
+            output: self
+                .engine
+                .latest_run(session)
+                .map(|run| runner::tail(self.home, run, OUTPUT_LINES))
+                .unwrap_or_default(),
+            processes: Vec::new(),
+            usual_duration_ms: history.usual_duration(),
+            longest_silence_ms: history.longest_silence(),
+        })
+    }
+
+    /// The session's run, if it has processes. Reading those blocks, so it is left to the caller.
+    pub fn run_with_processes(&self, name: &str) -> Option<RunId> {
+        let latest = self.engine.latest_run(self.engine.find_session(name).ok()?);
+        latest.filter(|run| self.engine.has_process(*run))
+    }
+
+    /// `detail` with the processes. It blocks.
+    pub fn detail_with_processes(&self, name: &str) -> Result<Detail> {
+        let processes = self.run_with_processes(name).map(|run| runner::processes(self.home, run));
+        Ok(Detail { processes: processes.unwrap_or_default(), ..self.detail(name)? })
+    }
+
+    pub fn log(&self, name: &str, from: Option<&LogCursor>) -> Result<LogChunk> {
+        let (run, offset) = match from {
+            Some(cursor) => (cursor.run.parse()?, cursor.offset),
+            None => {
+                let latest = self.engine.latest_run(self.engine.find_session(name)?);
+                (latest.ok_or_else(|| Error::not_found(format!("session {name} has not run yet")))?, 0)
+            }
+        };
+        // Only at the start: the session may be renamed while its output is followed.
+        if let (0, Ok(session)) = (offset, self.engine.find_session(name))
+            && self.engine.latest_run(session) != Some(run)
+            && self.stored(|store| store.session_of(run))?.is_some_and(|owner| owner != session)
+        {
+            return Err(Error::not_found(format!("{run} is not a run of {name}")));
+        }
+        let has_ended = self.run(run).map_or_else(
+            |gone| if from.is_some() && offset == 0 { Err(gone) } else { Ok(true) },
+            |run| Ok(run.ended.is_some()),
+        )?;
+        let (text, offset) = runner::read_log(self.home, run, offset)?;
+        Ok(LogChunk { ended: has_ended && text.is_empty(), text, next: LogCursor { run: run.to_string(), offset } })
+    }
+
+    pub fn run(&self, id: RunId) -> Result<RunStatus> {
+        let past = match (self.unrecorded.get(&id), self.engine.run_status(id)) {
+            (Some(past), _) => Some(past.clone()),
+            (None, Some(status)) => return Ok(status),
+            (None, None) => self.stored(|store| store.past_run(id))?,
+        };
+        let past = past.ok_or_else(|| Error::not_found(format!("there is no run {id}, or it has been pruned")))?;
+        Ok(RunStatus {
+            id,
+            session: None,
+            phase: Phase::Ended,
+            stop: true,
+            survivors: Vec::new(),
+            waiting_for: None,
+            pid: None,
+            ended: Some(past),
+        })
+    }
+
+    pub fn inbox(&self, name: &str) -> Result<Inbox> {
+        self.waiting(self.engine.inbox(self.engine.find_session(name)?)?)
+    }
+
+    pub fn waiting(&self, at: Subscription) -> Result<Inbox> {
+        let messages = self.stored(|store| store.messages(at.session, at.cursor))?;
+        Ok(Inbox { messages, backlog: at.backlog, watched: at.watched })
+    }
+}

@@ -1,0 +1,204 @@
+//! The follower's dealings with the engine, which go on whatever else it is waiting for.
+
+use std::collections::VecDeque;
+use std::pin::{Pin, pin};
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+
+use super::stop::Stop;
+use crate::model::{Awake, Evidence, Exit, Millis, Report, RunId, Span};
+use crate::os;
+use crate::supervisor::keeper::Folder;
+use crate::supervisor::keeper::protocol::{Ending, Leader, Notice, Request};
+use crate::supervisor::runner::link::Requests;
+use crate::supervisor::runner::sleep_until;
+
+const PROBE_PATIENCE: Millis = Millis::secs(2);
+
+#[derive(Debug)]
+pub(in crate::supervisor::runner) enum Command {
+    /// Say again where the run stands.
+    Repeat,
+    Probe {
+        asked: Awake,
+    },
+    Stop {
+        grace: Span,
+    },
+}
+
+/// The runner has let go of the run.
+pub(super) struct Dismissed;
+
+pub(super) struct Desk {
+    run: RunId,
+    folder: Folder,
+    commands: UnboundedReceiver<Command>,
+    reports: UnboundedSender<Report>,
+    keeper: Option<Requests>,
+    /// When each unanswered probe was asked, oldest first.
+    probes: VecDeque<Awake>,
+    stop: Option<Stop>,
+    leader: Option<Leader>,
+    evidence: Option<Evidence>,
+    survivors: Option<Vec<u32>>,
+}
+
+impl Desk {
+    pub fn new(
+        run: RunId,
+        folder: Folder,
+        commands: UnboundedReceiver<Command>,
+        reports: UnboundedSender<Report>,
+    ) -> Self {
+        Self {
+            run,
+            folder,
+            commands,
+            reports,
+            keeper: None,
+            probes: VecDeque::new(),
+            stop: None,
+            leader: None,
+            evidence: None,
+            survivors: None,
+        }
+    }
+
+    /// Awaits `work`, serving the engine meanwhile.
+    pub async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Dismissed> {
+        let mut work = pin!(work);
+        loop {
+            if let Some(done) = self.step(work.as_mut()).await? {
+                return Ok(done);
+            }
+        }
+    }
+
+    /// Awaits `work`, or serves the engine once, whichever comes first.
+    pub async fn step<T>(&mut self, work: Pin<&mut impl Future<Output = T>>) -> Result<Option<T>, Dismissed> {
+        let probe_due = self.probes.front().map(|&asked| asked + PROBE_PATIENCE);
+        let due = probe_due.into_iter().chain(self.stop.as_ref().map(Stop::next_look)).min();
+        // An answer that is waiting is read before its deadline is looked at.
+        tokio::select! {
+            biased;
+            command = self.commands.recv() => self.obey(command.ok_or(Dismissed)?),
+            done = work => return Ok(Some(done)),
+            () = sleep_until(due.unwrap_or(Awake::NEVER)) => self.meet_deadlines(),
+        }
+        Ok(None)
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Repeat => {
+                self.report_started();
+                if let Some(pids) = self.survivors.clone() {
+                    self.unkillable(pids);
+                }
+                self.ask(&Request::Probe);
+            }
+            Command::Probe { asked } => {
+                self.probes.push_back(asked);
+                self.ask(&Request::Probe);
+            }
+            Command::Stop { grace } => {
+                self.stop.get_or_insert_with(Stop::new).kill_by(os::awake() + grace);
+                self.ask_to_stop();
+            }
+        }
+    }
+
+    fn meet_deadlines(&mut self) {
+        let now = os::awake();
+        while self.probes.pop_front_if(|asked| *asked + PROBE_PATIENCE <= now).is_some() {
+            self.report(Report::NoAnswer { run: self.run });
+        }
+        if let Some(stop) = self.stop.as_mut().filter(|stop| stop.next_look() <= now) {
+            if let Some(pids) = stop.insist(&self.folder) {
+                self.unkillable(pids);
+            }
+            self.ask_to_stop();
+        }
+    }
+
+    /// A keeper that is newly reached is asked for all that is still open.
+    pub fn connect(&mut self, keeper: Option<Requests>) {
+        self.keeper = keeper;
+        if !self.probes.is_empty() {
+            self.ask(&Request::Probe);
+        }
+        self.ask_to_stop();
+    }
+
+    fn ask(&self, request: &Request) {
+        if let Some(keeper) = &self.keeper {
+            keeper.send(request);
+        }
+    }
+
+    fn ask_to_stop(&self) {
+        if let Some(stop) = &self.stop {
+            self.ask(&Request::Stop { grace: stop.grace_left() });
+        }
+    }
+
+    /// Passes a notice on, unless it is the ending, which is returned.
+    pub fn hear(&mut self, notice: Notice) -> Option<Ending> {
+        match notice {
+            Notice::Started(leader) => {
+                self.leader = Some(leader);
+                self.report_started();
+            }
+            Notice::Evidence(evidence) => {
+                self.probes.retain(|&asked| asked > evidence.as_of);
+                self.evidence = Some(evidence.clone());
+                self.report(Report::Evidence { run: self.run, evidence });
+            }
+            Notice::Stopping => self.stop.iter_mut().for_each(Stop::acknowledge),
+            Notice::Unkillable(pids) => self.unkillable(pids),
+            Notice::Ended(ending) => return Some(ending),
+            Notice::Heard => {}
+        }
+        None
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_some()
+    }
+
+    pub fn kill_at(&self) -> Awake {
+        self.stop.as_ref().map_or(Awake::NEVER, Stop::kill_at)
+    }
+
+    pub fn unkillable(&mut self, pids: Vec<u32>) {
+        self.survivors = Some(pids.clone());
+        self.report(Report::Unkillable { run: self.run, pids });
+    }
+
+    /// An ending that no keeper gave, with what was last known.
+    pub fn unseen(&self, exit: Exit) -> Ending {
+        Ending { stopped: self.is_stopping(), evidence: self.evidence.clone(), ..Ending::unseen(exit) }
+    }
+
+    /// Reports the end, and again in answer to any command, until the runner lets go.
+    pub async fn close(mut self, ending: Ending) {
+        let stopped = ending.stopped || self.stop.as_ref().is_some_and(Stop::took_over);
+        let gone = Ending { stopped, ..ending }.report(self.run);
+        self.report(gone.clone());
+        while self.commands.recv().await.is_some() {
+            self.report(gone.clone());
+        }
+    }
+
+    fn report_started(&self) {
+        if let Some(Leader { process, at }) = self.leader.clone() {
+            self.report(Report::Started { run: self.run, process, at });
+        }
+    }
+
+    fn report(&self, report: Report) {
+        // With no engine to hear it, the next one learns the same from the keeper.
+        let _ = self.reports.send(report);
+    }
+}

@@ -1,0 +1,166 @@
+//! One task for each run, which finds its keeper, or starts one, and follows it to the end.
+
+mod keeper_link;
+mod stop;
+
+use std::pin::pin;
+
+pub(super) use keeper_link::Command;
+use keeper_link::{Desk, Dismissed};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinError;
+
+use super::launch::{self, Job, Prepared};
+use super::link::Link;
+use super::sleep_until;
+use super::standby::Preparing;
+use super::survey::{Found, survey};
+use super::sweep::{Sweep, Swept, strays};
+use crate::model::{Error, Exit, Millis, Report, RunId};
+use crate::os;
+use crate::os::Home;
+use crate::supervisor::keeper::protocol::Ending;
+use crate::supervisor::keeper::{Folder, Record};
+
+/// A keeper backs out if it finds the folder locked, if only for a moment.
+const MOST_LAUNCHES: u32 = 3;
+const LONGEST_PAUSE: Millis = Millis::secs(1);
+
+/// Runs `work` off the runtime's thread. A thousand starts at once take turns, and not a thread each.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
+    static TURNS: Semaphore = Semaphore::const_new(16);
+    let _turn = TURNS.acquire().await;
+    tokio::task::spawn_blocking(work).await
+}
+
+pub(super) struct Follower {
+    home: Home,
+    run: RunId,
+    folder: Folder,
+    desk: Desk,
+    /// The keeper was heard from by this task.
+    met_keeper: bool,
+}
+
+impl Follower {
+    pub fn new(home: Home, run: RunId, commands: UnboundedReceiver<Command>, reports: UnboundedSender<Report>) -> Self {
+        let folder = Folder(home.run(run));
+        Self { desk: Desk::new(run, folder.clone(), commands, reports), home, run, folder, met_keeper: false }
+    }
+
+    pub async fn follow(mut self, unstarted: Option<Job>, begun: Option<Preparing>) {
+        if let Ok(ending) = self.until_ended(unstarted, begun).await {
+            self.desk.close(ending).await;
+        }
+    }
+
+    async fn until_ended(&mut self, mut job: Option<Job>, mut begun: Option<Preparing>) -> Result<Ending, Dismissed> {
+        let (mut launches, mut pause) = (0, Millis(1));
+        let mut unclaimed = Exit::Lost("no keeper ever recorded it".into());
+        loop {
+            if job.is_some() && (self.desk.is_stopping() || launches == MOST_LAUNCHES) {
+                let why = if self.desk.is_stopping() { "it was stopped first" } else { "its keeper exited at once" };
+                (job, unclaimed) = (None, Exit::NotStarted(why.into()));
+            }
+            let begun = begun.take();
+            let link = match (survey(&self.folder, job.is_none()), &job) {
+                (Ok(Found::Ended(ending)), _) => return Ok(*ending),
+                (Ok(Found::Abandoned(record)), _) => return self.sweep(record).await,
+                (Ok(Found::Kept), _) => self.desk.attend(Link::connect(self.folder.clone())).await?.ok(),
+                (Ok(Found::Unclaimed), _) if self.met_keeper => return self.sweep(None).await,
+                (Ok(Found::Unclaimed), None) => return Ok(self.desk.unseen(unclaimed)),
+                (Ok(Found::Unclaimed), Some(unstarted)) => {
+                    launches += 1;
+                    self.launch(unstarted.clone(), begun).await?.unwrap_or_else(|cause| {
+                        (job, unclaimed) = (None, Exit::NotStarted(cause.message));
+                        None
+                    })
+                }
+                (Err(cause), Some(_)) if !self.folder.path().exists() => {
+                    return Ok(self.desk.unseen(Exit::NotStarted(format!("can't use the run's folder: {cause}"))));
+                }
+                // What can't be read is no evidence that the run is over.
+                (Err(cause), _) => {
+                    tracing::warn!(run = %self.run, %cause, "can't read the run's folder");
+                    None
+                }
+            };
+            if let Some(link) = link
+                && let Some(ending) = self.listen(link, &mut job).await?
+            {
+                return Ok(ending);
+            }
+            self.desk.attend(sleep_until(os::awake() + pause)).await?;
+            pause = (pause + pause).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// No link means that the folder has to be looked at again.
+    async fn launch(&mut self, job: Job, begun: Option<Preparing>) -> Result<Result<Option<Link>, Error>, Dismissed> {
+        let home = self.home.clone();
+        let mut preparing = pin!(async {
+            match begun {
+                Some(begun) => begun.await,
+                None => blocking(move || launch::prepare(&home, job, None)).await,
+            }
+        });
+        // A directory on a dead mount can hold this up for ever, and a stop must not wait for it.
+        while !self.desk.is_stopping() {
+            match self.desk.step(preparing.as_mut()).await? {
+                Some(Ok(Ok(Prepared { keeper, order }))) => {
+                    return Ok(Ok(self.desk.attend(Link::order(keeper, order)).await?.ok()));
+                }
+                Some(Ok(Err(cause))) => return Ok(Err(cause)),
+                Some(Err(cause)) => return Ok(Err(Error::failed(cause))),
+                None => {}
+            }
+        }
+        Ok(Ok(None))
+    }
+
+    /// `None` if the connection ends before the run does.
+    async fn listen(&mut self, mut link: Link, job: &mut Option<Job>) -> Result<Option<Ending>, Dismissed> {
+        self.desk.connect(Some(link.requests()));
+        let mut ending = None;
+        while ending.is_none()
+            && let Some(notice) = self.desk.attend(link.next()).await?
+        {
+            // The run is taken on, so its environment need not stay in memory.
+            (*job, self.met_keeper) = (None, true);
+            ending = self.desk.hear(notice);
+        }
+        self.desk.connect(None);
+        Ok(ending)
+    }
+
+    /// Ends what a dead keeper left behind.
+    async fn sweep(&mut self, record: Option<Record>) -> Result<Ending, Dismissed> {
+        let Some(record) = record else {
+            return Ok(self.desk.unseen(Exit::Lost("its keeper's record is gone or damaged".into())));
+        };
+        if record.keeper.boot != os::boot() {
+            return Ok(Ending::unseen(Exit::Lost("the machine restarted".into())));
+        }
+        let ending = self.desk.unseen(Exit::Lost("its keeper died".into()));
+        let mut sweep = Sweep::new(os::awake() + record.term_grace);
+        let marker = launch::marker(&self.home, self.run).map(|(key, value)| format!("{key}={value}"));
+        loop {
+            let (record, marker, just_died) = (record.clone(), marker.clone(), self.met_keeper);
+            match self.desk.attend(blocking(move || strays(&record, &marker, just_died))).await? {
+                Ok(found) if found.is_empty() => return Ok(ending),
+                Ok(found) => sweep.add(found),
+                Err(_) => return Err(Dismissed),
+            }
+            loop {
+                sweep.termination.kill_by(self.desk.kill_at());
+                match sweep.press() {
+                    Swept::Gone => break,
+                    Swept::Unkillable(pids) => self.desk.unkillable(pids),
+                    Swept::NotYet => {}
+                }
+                self.desk.step(pin!(sleep_until(sweep.termination.next_look()))).await?;
+            }
+        }
+    }
+}

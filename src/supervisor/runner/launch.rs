@@ -1,0 +1,113 @@
+//! What a run needs before it can start: its environment, its program, its folder and a keeper.
+
+use std::path::{Path, PathBuf};
+
+use super::spawn::spawn_keeper;
+use super::{env_file, environment};
+use crate::model::{Error, Launch, Leftovers, Result, RunId, Span};
+use crate::os;
+use crate::os::Home;
+use crate::supervisor::keeper::protocol::Order;
+
+/// Where the C library looks when there is no `PATH`.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
+/// A run to start. It has no `Debug`, since it holds environment values.
+#[derive(Clone)]
+pub(crate) struct Job {
+    pub run: RunId,
+    pub session: String,
+    pub launch: Launch,
+    pub extra_env: Vec<(String, String)>,
+    pub term_grace: Span,
+    /// Relative to the run's directory, as is `env_file`.
+    pub watch_files: Vec<String>,
+    pub env_file: Option<String>,
+    pub tty: bool,
+    pub leftovers: Leftovers,
+}
+
+/// Fails, naming the cause, if the command could not start now. It blocks.
+pub(crate) fn check(launch: &Launch, env_file: Option<&str>) -> Result<()> {
+    resolve(launch, env_file).map(drop)
+}
+
+/// The variables that mark every process of a run.
+pub(super) fn marker(home: &Home, run: RunId) -> [(String, String); 2] {
+    [("UNSTUCK_HOME".into(), home.path().to_string_lossy().into_owned()), ("UNSTUCK_RUN".into(), run.to_string())]
+}
+
+/// A keeper, which does nothing until it is sent the order.
+pub(super) struct Prepared {
+    pub keeper: os::Stream,
+    pub order: Order,
+}
+
+/// Makes the run's folder, and starts a keeper unless one is `waiting`. It blocks.
+pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Result<Prepared> {
+    let folder = home.run(job.run);
+    let keeper = waiting.map_or_else(|| spawn_keeper(&folder), Ok)?;
+    let (mut launch, program) = resolve(&job.launch, job.env_file.as_deref())?;
+    environment::prevent_held_output(&mut launch.env, job.tty);
+    launch.env.extend(job.extra_env);
+    launch.env.extend(marker(home, job.run));
+    launch.env.insert("UNSTUCK_SESSION".into(), job.session);
+    os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
+    let descriptor_limit = os::original_descriptor_limit();
+    let order = Order {
+        launch,
+        program,
+        term_grace: job.term_grace,
+        watch_files: job.watch_files,
+        descriptor_limit,
+        tty: job.tty,
+        leftovers: job.leftovers,
+    };
+    Ok(Prepared { keeper, order })
+}
+
+/// The launch with its env file read in, and its program's file, once that and its directory are seen to be there.
+fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> {
+    launch.check()?;
+    let cwd = Path::new(&launch.cwd);
+    match cwd.metadata() {
+        Ok(found) if found.is_dir() => {}
+        Ok(_) => return Err(Error::invalid(format!("{cwd:?} is not a directory"))),
+        Err(cause) => return Err(Error::invalid(format!("can't use the directory {cwd:?}: {cause}"))),
+    }
+    let mut launch = launch.clone();
+    // An earlier release stored them, and so may a client of the API.
+    environment::remove_agent_marks(&mut launch.env);
+    if let Some(file) = env_file {
+        launch.env.extend(env_file::read(&cwd.join(file))?);
+    }
+    let program = launch.command.first().map_or("", String::as_str);
+    let search_path = launch.env.iter().find(|(name, _)| os::is_path_variable(name));
+    let found = find_program(program, search_path.map_or(DEFAULT_PATH, |(_, folders)| folders), cwd)?;
+    // A path stays as it was typed, since a script sees it as `$0`.
+    let file = if program.contains(std::path::is_separator) { program.into() } else { found.to_string_lossy() };
+    let file = file.into_owned();
+    Ok((launch, file))
+}
+
+pub(super) fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {
+    let is_path = name.contains(std::path::is_separator);
+    let candidates: Vec<PathBuf> = if is_path {
+        vec![cwd.join(name)]
+    } else {
+        std::env::split_paths(search_path).map(|folder| cwd.join(folder).join(name)).collect()
+    };
+    if let Some(program) = candidates.iter().find(|path| os::is_executable(path)) {
+        return Ok(program.clone());
+    }
+    let why = if candidates.iter().any(|path| path.exists()) {
+        "it is not an executable file"
+    } else if name.contains(' ') {
+        "command not found; no shell reads it, so give its arguments apart or use sh -c"
+    } else if is_path {
+        "file not found"
+    } else {
+        "command not found in the run's PATH"
+    };
+    Err(Error::invalid(format!("can't run {name:?}: {why}")))
+}

@@ -1,0 +1,69 @@
+//! A connection to one keeper.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::io::AsyncWriteExt;
+
+use crate::os;
+use crate::supervisor::keeper::Folder;
+use crate::supervisor::keeper::protocol::{self, Notice, Order, Request};
+
+/// Far above any notice that a keeper sends.
+const MOST_BUFFERED_BYTES: usize = 4 << 20;
+
+pub(super) struct Link {
+    stream: Arc<os::Stream>,
+    received: Vec<u8>,
+}
+
+/// The sending side of a link.
+pub(super) struct Requests(Arc<os::Stream>);
+
+impl Link {
+    /// To a keeper that was just started.
+    pub async fn order(mut stream: os::Stream, order: Order) -> io::Result<Self> {
+        stream.write_all(&protocol::encode(&order)).await?;
+        Self::over(stream).await
+    }
+
+    /// To a keeper that is already there.
+    pub async fn connect(folder: Folder) -> io::Result<Self> {
+        let mut stream = os::Stream::connect(&*os::socket_address(&folder.socket())?).await?;
+        stream.write_all(&protocol::encode(&Request::Follow)).await?;
+        Self::over(stream).await
+    }
+
+    async fn over(stream: os::Stream) -> io::Result<Self> {
+        stream.writable().await?;
+        Ok(Self { stream: Arc::new(stream), received: Vec::new() })
+    }
+
+    pub fn requests(&self) -> Requests {
+        Requests(Arc::clone(&self.stream))
+    }
+
+    /// `None` once the connection is over. Nothing is lost if this is cancelled.
+    pub async fn next(&mut self) -> Option<Notice> {
+        while self.received.len() < MOST_BUFFERED_BYTES {
+            if let Some(notice) = protocol::take(&mut self.received) {
+                return Some(notice);
+            }
+            self.stream.readable().await.ok()?;
+            self.received.reserve(512);
+            match self.stream.try_read_buf(&mut self.received) {
+                Ok(1..) => {}
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => break,
+            }
+        }
+        None
+    }
+}
+
+impl Requests {
+    /// A keeper that has long stopped reading misses the request. Whoever needs an answer has a deadline for it.
+    pub fn send(&self, request: &Request) {
+        let _ = self.0.try_write(&protocol::encode(request));
+    }
+}

@@ -1,0 +1,73 @@
+//! A run's output, as text for people. These functions block.
+
+use crate::agent;
+use crate::model::{Error, Result, RunId, text};
+use crate::os::Home;
+use crate::supervisor::keeper::{Piece, displayable, log_end, read_pieces};
+
+const CHUNK_BYTES: u64 = 256 << 10;
+/// How far back `tail` looks, in turn, until it has enough lines.
+const TAIL_WINDOWS: [u64; 3] = [32 << 10, 512 << 10, 4 << 20];
+const TAIL_COLUMNS: usize = 2000;
+
+/// The next stretch of output from `offset`, as it was printed, and the offset to go on from.
+pub(crate) fn read_log(home: &Home, run: RunId, offset: u64) -> Result<(String, u64)> {
+    read(home, run, offset, CHUNK_BYTES).map_err(Error::doing(format!("can't read the output of run {run}")))
+}
+
+fn read(home: &Home, run: RunId, mut offset: u64, most: u64) -> std::io::Result<(String, u64)> {
+    let mut pieces = read_pieces(&home.run(run), offset, most)?;
+    if let Some(Piece::Kept(bytes)) = pieces.last_mut() {
+        bytes.truncate(bytes.len() - unfinished_character(bytes));
+    }
+    let mut text = String::new();
+    for piece in pieces {
+        match piece {
+            Piece::Kept(bytes) => {
+                text += &String::from_utf8_lossy(&bytes);
+                offset += bytes.len() as u64;
+            }
+            Piece::Dropped(count) => {
+                let line_break = if text.ends_with('\n') { "" } else { "\n" };
+                text += &format!("{line_break}[{count} bytes dropped]\n");
+                offset += count;
+            }
+        }
+    }
+    Ok((text, offset))
+}
+
+/// How many bytes at the end begin a character whose rest is still to come.
+fn unfinished_character(bytes: &[u8]) -> usize {
+    let end = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    if str::from_utf8(end).is_err_and(|cause| cause.error_len().is_none()) { end.len() } else { 0 }
+}
+
+/// The last lines of output, oldest first: inert, and in words where they are an agent's stream.
+pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
+    let end = log_end(&home.run(run)).unwrap_or(0);
+    let mut found = Vec::new();
+    for window in TAIL_WINDOWS {
+        let start = end.saturating_sub(window);
+        let (text, _) = read(home, run, start, window).unwrap_or_default();
+        // The window may open inside a line, which is shown only if there is nothing else.
+        let whole = text.split_once('\n').filter(|(_, rest)| start > 0 && !rest.is_empty()).map_or(&*text, |it| it.1);
+        found = whole.lines().rev().filter_map(shown).take(lines).collect();
+        if found.len() == lines || start == 0 {
+            break;
+        }
+    }
+    found.reverse();
+    found
+}
+
+fn shown(line: &str) -> Option<String> {
+    let line = match agent::in_words(line) {
+        Some(words) if words.is_empty() => return None,
+        Some(words) => words,
+        // A progress bar draws over itself, and only its last state stays on a screen.
+        None => line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default().to_owned(),
+    };
+    let bounded = &line[..line.floor_char_boundary(TAIL_COLUMNS * 8)];
+    Some(text::fit(&displayable(bounded), TAIL_COLUMNS).into_owned())
+}

@@ -1,0 +1,163 @@
+//! The engine's side of the keepers: starts them, follows them, and reports what becomes of each run.
+
+mod env_file;
+mod environment;
+mod follower;
+mod launch;
+mod link;
+mod logs;
+mod peek;
+mod sampling;
+mod spawn;
+mod standby;
+mod survey;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod watches;
+
+use std::collections::HashMap;
+
+pub(crate) use environment::remove_agent_marks;
+use follower::{Command, Follower};
+pub(crate) use launch::{Job, check};
+pub(crate) use logs::{read_log, tail};
+pub(crate) use peek::peek;
+use sampling::Sampling;
+pub(crate) use sampling::processes;
+use standby::Standby;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use watches::Watches;
+
+use crate::model::{ProcessId, Report, RunId, SampleContext, Span};
+use crate::os;
+use crate::os::Home;
+use crate::supervisor::keeper::Folder;
+
+/// Its methods never block, and need a runtime. What comes of them arrives as [`Report`]s.
+/// Dropping it leaves every run alone.
+pub(crate) struct Runner {
+    home: Home,
+    reports: UnboundedSender<Report>,
+    followers: HashMap<RunId, UnboundedSender<Command>>,
+    sampling: Sampling,
+    standby: Standby,
+    watches: Watches,
+}
+
+impl Runner {
+    pub fn new(home: Home, reports: UnboundedSender<Report>) -> Self {
+        os::raise_descriptor_limit();
+        Self {
+            sampling: Sampling::new(home.clone(), reports.clone()),
+            home,
+            watches: Watches::new(reports.clone()),
+            reports,
+            followers: HashMap::new(),
+            standby: Standby::default(),
+        }
+    }
+
+    /// Gets ready for runs that will be started if their commit succeeds, and drops those of the previous call.
+    pub fn expect(&mut self, jobs: impl IntoIterator<Item = Job>) {
+        self.standby.expect(&self.home, jobs);
+    }
+
+    /// A caller has been told that this run started, and may be about to start another.
+    pub fn answered(&mut self, run: RunId) {
+        self.standby.answered(&self.home, run);
+    }
+
+    /// Reports `Started`, `Evidence` as it changes, and `Gone`. A run starts at most once, whoever asks.
+    pub fn start(&mut self, job: Job) {
+        self.adopt(job.run, Some(job));
+    }
+
+    /// Reports where the run stands: `Started` and fresh `Evidence`, or `Gone`. If no keeper ever took it on,
+    /// `unstarted` is started, and without that the run is lost.
+    pub fn adopt(&mut self, run: RunId, unstarted: Option<Job>) {
+        if self.followers.contains_key(&run) {
+            return self.send(run, Command::Repeat);
+        }
+        let (commands, inbox) = unbounded_channel();
+        let follower = Follower::new(self.home.clone(), run, inbox, self.reports.clone());
+        tokio::spawn(follower.follow(unstarted, self.standby.claim(run)));
+        self.followers.insert(run, commands);
+    }
+
+    /// Answered by `Evidence` as of now or later, by `NoAnswer`, or by `Gone`.
+    pub fn probe(&mut self, run: RunId) {
+        self.send(run, Command::Probe { asked: os::awake() });
+    }
+
+    /// Answered by `Tree` as of now or later.
+    pub fn sample(&mut self, run: RunId, context: SampleContext) {
+        self.sampling.sample(run, context);
+    }
+
+    /// Reports `Usage`, unless that was done a moment ago. The task ends once the report is sent.
+    pub fn measure(&self, runs: impl FnOnce() -> Vec<RunId>) -> Option<tokio::task::JoinHandle<()>> {
+        self.sampling.measure(runs)
+    }
+
+    /// TERM, the grace, then KILL. `Gone` follows once that is seen, and `Unkillable` before it if it takes long.
+    pub fn stop(&mut self, run: RunId, grace: Span) {
+        self.send(run, Command::Stop { grace });
+    }
+
+    fn send(&mut self, run: RunId, command: Command) {
+        if !self.followers.contains_key(&run) {
+            self.adopt(run, None);
+        }
+        // A follower lives for as long as this sender does.
+        let _ = self.followers.get(&run).map(|follower| follower.send(command));
+    }
+
+    /// The run's end is committed, so only its log is still needed.
+    pub fn release(&mut self, run: RunId) {
+        self.followers.remove(&run);
+        self.sampling.forget(run);
+        let folder = Folder(self.home.run(run));
+        tokio::task::spawn_blocking(move || folder.release());
+    }
+
+    /// Removes all that is left of runs that have ended.
+    pub fn discard(&mut self, runs: Vec<RunId>) {
+        for run in &runs {
+            self.followers.remove(run);
+        }
+        let home = self.home.clone();
+        tokio::task::spawn_blocking(move || {
+            for run in runs {
+                match std::fs::remove_dir_all(home.run(run)) {
+                    Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+                        tracing::warn!(%run, %cause, "can't remove the run's folder");
+                    }
+                    _ => {}
+                }
+            }
+        });
+    }
+
+    /// Reports `ProcessDied` once the process is known to be dead.
+    pub fn watch(&mut self, process: ProcessId) {
+        self.watches.watch(process);
+    }
+
+    pub fn unwatch(&mut self, process: &ProcessId) {
+        self.watches.unwatch(process);
+    }
+
+    /// Ends a process that is not a run, and its descendants. Its `ProcessDied` waits until they are gone too.
+    pub fn stop_process(&mut self, process: ProcessId, grace: Span) {
+        self.watches.stop(process, grace);
+    }
+}
+
+/// `Awake::NEVER` never comes.
+pub(crate) async fn sleep_until(deadline: crate::model::Awake) {
+    if deadline == crate::model::Awake::NEVER {
+        return std::future::pending().await;
+    }
+    tokio::time::sleep(deadline.since(os::awake()).into()).await;
+}

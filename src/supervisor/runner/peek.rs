@@ -1,0 +1,48 @@
+//! What can be seen of a run with no engine. It takes no lock, signals nothing and writes nothing.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::time::Duration;
+
+use crate::model::{Exit, Liveness, Report, RunId};
+use crate::os::Home;
+use crate::os::{self, PlainStream};
+use crate::supervisor::keeper::Folder;
+use crate::supervisor::keeper::protocol::{self, Ending, Leader, Notice, Request};
+
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
+    let folder = Folder(home.run(run));
+    // The tree comes first, so that the keeper's evidence is not judged without it.
+    let mut reports = Vec::from(super::sampling::look_once(home, run));
+    reports.extend(ask(&folder, run).unwrap_or_else(|_| {
+        let is_dead = |process| os::liveness(process) == Liveness::Dead;
+        let record = folder.record().ok().flatten();
+        let vanished = record.as_ref().is_some_and(|record| {
+            is_dead(&record.keeper) && record.leader.iter().all(|leader| is_dead(&leader.process))
+        });
+        let lost = || vanished.then(|| Ending::unseen(Exit::Lost("its keeper is gone".to_owned())));
+        vec![folder.ending().ok().flatten().or_else(lost).map_or(Report::NoAnswer { run }, |ending| ending.report(run))]
+    }));
+    reports
+}
+
+fn ask(folder: &Folder, run: RunId) -> io::Result<Vec<Report>> {
+    let asked = os::awake();
+    let mut stream = PlainStream::connect(&*os::socket_address(&folder.socket())?)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(&[protocol::encode(&Request::Follow), protocol::encode(&Request::Probe)].concat())?;
+    let mut reports = Vec::new();
+    for line in BufReader::new(stream).split(b'\n') {
+        match protocol::decode(&line?) {
+            Some(Notice::Started(Leader { process, at })) => reports.push(Report::Started { run, process, at }),
+            Some(Notice::Ended(ending)) => return Ok(vec![ending.report(run)]),
+            Some(Notice::Evidence(evidence)) if evidence.as_of >= asked => {
+                reports.push(Report::Evidence { run, evidence });
+                return Ok(reports);
+            }
+            _ => {}
+        }
+    }
+    Err(io::ErrorKind::UnexpectedEof.into())
+}

@@ -1,0 +1,55 @@
+//! Finds the keeper's program, and starts it.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use super::launch::find_program;
+use crate::model::{Error, Result};
+use crate::os;
+use crate::supervisor::keeper;
+
+const KEEPER: &str = "unstuck-keeper";
+
+/// It blocks.
+pub(super) fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
+    os::can_keep_runs().map_err(Error::doing("can't start a keeper"))?;
+    let mut command = keeper_command()?;
+    let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
+    // The keeper detaches itself, which spares the engine a fork of all its memory.
+    command.arg(folder).env_clear().envs(os::FRUGAL_ALLOCATOR);
+    command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
+    tokio::spawn(async move { keeper.wait().await });
+    Ok(stream)
+}
+
+fn keeper_command() -> Result<tokio::process::Command> {
+    if let Some(program) = keeper_beside_us() {
+        return Ok(tokio::process::Command::new(program));
+    }
+    if keeper::can_stand_in() {
+        let mut command = tokio::process::Command::new(os::own_executable());
+        command.arg(keeper::STAND_IN_ARGUMENT);
+        return Ok(command);
+    }
+    let found = find_program(&keeper_file(), &std::env::var("PATH").unwrap_or_default(), Path::new("/"));
+    let missing = |_| Error::failed(format!("can't find {KEEPER} beside this program or in PATH"));
+    found.map(tokio::process::Command::new).map_err(missing)
+}
+
+fn keeper_file() -> String {
+    format!("{KEEPER}{}", std::env::consts::EXE_SUFFIX)
+}
+
+fn keeper_beside_us() -> Option<PathBuf> {
+    // Only the folder is used, and that is still right after our own file was replaced.
+    let program = std::env::current_exe().ok()?;
+    let folder = program.parent()?;
+    // Cargo puts tests and examples one folder below the programs.
+    let above = folder.parent().filter(|_| folder.ends_with("deps") || folder.ends_with("examples"));
+    [Some(folder), above]
+        .into_iter()
+        .flatten()
+        .map(|folder| folder.join(keeper_file()))
+        .find(|it| os::is_executable(it))
+}

@@ -1,0 +1,66 @@
+//! Ending processes without a keeper's help.
+
+use std::collections::BTreeSet;
+
+use crate::model::{Awake, ProcessId};
+use crate::os;
+use crate::supervisor::keeper::{Record, Termination};
+
+/// Ends some processes and their descendants. With no subreaper above them, an orphan is still
+/// known only because it was seen before.
+pub(super) struct Sweep {
+    known: BTreeSet<ProcessId>,
+    pub termination: Termination,
+}
+
+pub(super) enum Swept {
+    Gone,
+    NotYet,
+    /// Said once; the sweep goes on.
+    Unkillable(Vec<u32>),
+}
+
+impl Sweep {
+    pub fn new(kill_at: Awake) -> Self {
+        let mut termination = Termination::new();
+        termination.kill_by(kill_at);
+        Self { known: BTreeSet::new(), termination }
+    }
+
+    pub fn add(&mut self, processes: impl IntoIterator<Item = ProcessId>) {
+        self.known.extend(processes);
+    }
+
+    /// Call it at each `next_look` of the termination.
+    pub fn press(&mut self) -> Swept {
+        let mut tree = os::trees(&self.known);
+        // Parents first, so that a shell does not go on to its next command.
+        tree.sort_by_key(|member| member.id.start);
+        self.known = tree.iter().map(|member| member.id.clone()).collect();
+        match self.termination.press(&tree) {
+            _ if tree.is_empty() => Swept::Gone,
+            Some(pids) => Swept::Unkillable(pids),
+            None => Swept::NotYet,
+        }
+    }
+}
+
+/// Searches all processes for those of a run whose keeper is dead. It blocks.
+///
+/// The keeper's pid names their process session, but it may since have come to name a stranger's. So the
+/// session counts only if the keeper `just_died`, or if it holds a process that is surely the run's.
+pub(super) fn strays(record: &Record, marker: &[String], just_died: bool) -> Vec<ProcessId> {
+    let mut candidates = os::all_members();
+    candidates.retain(|member| member.id.start >= record.keeper.start && member.id.pid != std::process::id());
+    candidates.retain(|member| member.id != record.keeper);
+    let leader = record.leader.as_ref().map(|leader| &leader.process);
+    let (mut found, others): (Vec<_>, Vec<_>) = candidates
+        .into_iter()
+        .partition(|member| Some(&member.id) == leader || os::has_environment(member.id.pid, marker));
+    let in_session = |member: &os::Member| member.session == record.keeper.pid;
+    let pid_is_reused = others.iter().any(|member| member.id.pid == record.keeper.pid);
+    if !pid_is_reused && (just_died || found.iter().any(in_session)) {
+        found.extend(others.into_iter().filter(in_session));
+    }
+    found.into_iter().map(|member| member.id).collect()
+}

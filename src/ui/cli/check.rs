@@ -1,0 +1,79 @@
+//! `check`: one line and an exit code, as a monitoring plugin gives them.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::Context;
+use crate::daemon::alerts::{self, Finding, Severity};
+use crate::model::{Counts, LOCAL, Result, Snapshot, SourceRow, text};
+use crate::sources::Provider;
+
+const MAX_LISTED: usize = 50;
+
+#[derive(Serialize)]
+struct Verdict {
+    status: &'static str,
+    exit_code: u8,
+    counts: Counts,
+    /// The worst first.
+    findings: Vec<Finding>,
+}
+
+pub(super) async fn check(context: &Context) -> Result<ExitCode> {
+    let snapshot = context.hub()?.snapshot().await;
+    let mut findings = Vec::new();
+    for local in snapshot.sources.iter().filter(|source| source.name == LOCAL) {
+        findings.extend(of_engine(context, local, &snapshot));
+    }
+    findings.extend(alerts::findings(&snapshot));
+    findings.sort_by_key(|finding| finding.severity);
+    let (status, exit_code) = match findings.first().map(|worst| worst.severity) {
+        None => ("ok", 0),
+        Some(Severity::Warning) => ("warning", 1),
+        Some(Severity::Critical) => ("critical", 2),
+        Some(Severity::Unknown) => ("unknown", 3),
+    };
+    let verdict = Verdict { status, exit_code, counts: snapshot.counts, findings };
+    context.print(&verdict, || verdict.render())?;
+    Ok(exit_code.into())
+}
+
+/// What is wrong with our own engine and its config, which no row shows.
+fn of_engine(context: &Context, local: &SourceRow, snapshot: &Snapshot) -> Vec<Finding> {
+    let config = context.config();
+    let mut warnings: Vec<_> = config.problems.iter().chain(&local.warnings).cloned().collect();
+    warnings.sort();
+    warnings.dedup();
+    warnings.extend(alerts::delivery_problems(&context.home).into_iter().filter(|_| config.alerts.has_destination()));
+    let mut findings: Vec<_> = warnings.iter().map(|warning| Finding::new(Severity::Warning, warning)).collect();
+
+    if local.running == Some(false) {
+        let stored = || snapshot.reminders.iter().filter(|row| row.source == LOCAL);
+        let armed = stored().filter(|row| !row.paused && (row.next_at.is_some() || row.overdue)).count();
+        let unread = config.declared.reminders.iter().filter(|spec| {
+            !spec.paused
+                && spec.schedule.first(snapshot.taken_at).is_ok()
+                && !stored().any(|row| row.name == spec.name.as_str())
+        });
+        if let waiting @ 1.. = armed + unread.count() {
+            let message = format!("no engine is running, so {} can't fire", text::count(waiting, "reminder"));
+            findings.push(Finding::new(Severity::Critical, &message));
+        }
+    }
+    findings
+}
+
+impl Verdict {
+    fn render(&self) -> String {
+        // What follows a bar is read as performance data.
+        let mut lines = self.findings.iter().map(|finding| finding.message.replace('|', "/"));
+        let worst = lines.next().unwrap_or_else(|| "nothing is stuck".to_owned());
+        let more = if lines.len() > 0 { format!(" (and {} more)", lines.len()) } else { String::new() };
+        let Counts { live, stuck, cold, archived } = self.counts;
+        let status = self.status.to_uppercase();
+        let first =
+            format!("UNSTUCK {status} - {worst}{more} | live={live} stuck={stuck} cold={cold} archived={archived}\n");
+        lines.take(MAX_LISTED).fold(first, |text, line| text + &line + "\n")
+    }
+}

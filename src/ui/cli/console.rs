@@ -1,0 +1,80 @@
+//! Opens the console: on this box, on the demo, or on a saved snapshot.
+
+use std::future::pending;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Context, output};
+use crate::daemon::{self, Host};
+use crate::model::{ErrorKind, Result};
+use crate::sources;
+use crate::sources::Frozen;
+use crate::ui::console::{self, Backing, Options, Quit};
+use crate::ui::demo;
+use crate::{client, export, os};
+
+fn options(context: &Context) -> Result<Options> {
+    let settings = context.config().console.clone();
+    let options = Options {
+        user: os::user(),
+        host: os::hostname(),
+        read_only: context.flags.read_only,
+        theme: settings.theme,
+        ascii: settings.ascii,
+        mouse: settings.mouse,
+        bell: settings.bell,
+        keys: settings.keys,
+        ..Options::default()
+    };
+    console::check(&options).map(|()| options)
+}
+
+pub(super) async fn open_box(context: &Context) -> Result<()> {
+    let (mut options, hub) = (options(context)?, Arc::new(context.hub()?));
+    let home = &context.home;
+    let mut embedded = None;
+    // An engine fires reminders and ends runs, which a read-only console must not bring about.
+    if !home.has_engine() && !options.read_only {
+        match client::check_can_start(home) {
+            Ok(()) => embedded = embed(context)?,
+            Err(error) => options.notices.push(error.message),
+        }
+    }
+    let Some((mut engine, _log)) = embedded else { return console::run(hub, options, pending()).await.map(drop) };
+    let quit = console::run(hub, Options { backing: Backing::Embedded, ..options }, engine.stopped()).await;
+    let was_dismissed = engine.was_dismissed();
+    drop(engine);
+    if !was_dismissed && quit != Ok(Quit::StopEngine) && sources::look(home, |view| Ok(view.engine.has_work()))? {
+        let (_, successor, _) = client::ensure_engine(home).await?;
+        output::notice(format!("a background engine (pid {}) has taken over; `unstuck stop` stops it", successor.pid));
+    }
+    quit.map(drop)
+}
+
+/// `None` if another engine was quicker.
+fn embed(context: &Context) -> Result<Option<(Host, Option<impl Drop + use<>>)>> {
+    context.home.create()?;
+    let log = daemon::start_logging(&context.home);
+    match Host::start_in(context.home.clone(), true, context.flags.source.clone()) {
+        Ok(engine) => Ok(Some((engine, log))),
+        Err(error) if error.kind == ErrorKind::Refused => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) async fn open_demo(context: &Context) -> Result<()> {
+    let options = Options { backing: Backing::Other("demo".to_owned()), ..options(context)? };
+    demo::show(async |rows| console::run(rows, options, pending()).await.map(drop)).await
+}
+
+pub(super) async fn open_file(context: &Context, file: &Path) -> Result<()> {
+    let snapshot = export::open(file)?;
+    let options = Options {
+        host: snapshot.host.clone(),
+        backing: Backing::Other(format!("snapshot of {}", output::local_time(snapshot.taken_at))),
+        read_only: true,
+        as_of: Some(snapshot.taken_at),
+        ..options(context)?
+    };
+    console::run(Arc::new(Frozen(snapshot)), options, pending()).await.map(drop)
+}

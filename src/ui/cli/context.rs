@@ -1,0 +1,192 @@
+//! What every command starts from: the home, the global flags, the engine and the sources.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::commands::Globals;
+use super::output;
+use crate::client::Connection;
+use crate::client::{self, Local, RESTART_PATIENCE, Remote, Started};
+use crate::config::{self, Config};
+use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, Snapshot, Span};
+use crate::os::Home;
+use crate::sources::{Hub, Provider, REMOTE, other_sources};
+
+pub(super) struct Context {
+    pub home: Home,
+    pub flags: Globals,
+    pub local: Arc<Local>,
+    config: OnceCell<Config>,
+    others: OnceCell<Vec<Arc<dyn Provider>>>,
+}
+
+/// A row that a typed name stands for.
+pub(super) struct Target {
+    pub source: String,
+    pub name: String,
+    /// The rows in which it was found. `None` if it was left to our own engine to find.
+    pub seen: Option<Snapshot>,
+}
+
+impl Context {
+    pub fn new(flags: Globals) -> Result<Self> {
+        let home = Home::locate(flags.home.as_deref())?;
+        Ok(Self {
+            local: Arc::new(Local { home: home.clone() }),
+            home,
+            flags,
+            config: OnceCell::new(),
+            others: OnceCell::new(),
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        self.config.get_or_init(|| config::load(&self.home))
+    }
+
+    fn others(&self) -> &[Arc<dyn Provider>] {
+        let remote = |entry| Some(Arc::new(Remote::new(entry)) as Arc<dyn Provider>);
+        self.others.get_or_init(|| other_sources(&self.home, self.config(), &self.flags.source, remote))
+    }
+
+    /// Every source, or the one that `--on` names.
+    pub fn hub(&self) -> Result<Hub> {
+        let all = Hub::new(
+            [self.local.clone() as Arc<dyn Provider>].into_iter().chain(self.others().iter().cloned()).collect(),
+        );
+        match &self.flags.on {
+            Some(source) => Ok(Hub::new(vec![all.member(source)?])),
+            None => Ok(all),
+        }
+    }
+
+    /// A box brings all of its rows, though `--on BOX/SOURCE` means one source of it.
+    async fn rows(&self) -> Result<Snapshot> {
+        let mut rows = self.hub()?.snapshot().await;
+        if let Some(source) = self.flags.on.as_deref().filter(|source| source.contains('/')) {
+            rows.narrow_to(source, |other| other.kind == REMOTE && !other.ok);
+            if rows.sources.is_empty() {
+                return Err(Error::not_found(format!("no source is named {source:?}")));
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The rows, having said on standard error what is wrong with any source.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        let snapshot = self.rows().await?;
+        for source in &snapshot.sources {
+            if source.name == LOCAL && source.running == Some(false) && source.warnings.is_empty() {
+                output::notice("no engine is running");
+            }
+            for problem in source.error.iter().chain(&source.warnings) {
+                output::notice(if source.name == LOCAL {
+                    problem.clone()
+                } else {
+                    format!("{}: {problem}", source.name)
+                });
+            }
+        }
+        Ok(snapshot)
+    }
+
+    pub fn say_if_no_engine(&self) {
+        if !self.home.has_engine() {
+            output::notice("no engine is running");
+        }
+    }
+
+    /// Finds the source of a name. `names` lists the (source, name) pairs of the kind that is meant.
+    pub async fn find(
+        &self,
+        noun: &str,
+        typed: &str,
+        names: fn(&Snapshot) -> Vec<(&String, &String)>,
+    ) -> Result<Target> {
+        if self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL) {
+            return Ok(Target { source: LOCAL.to_owned(), name: typed.to_owned(), seen: None });
+        }
+        let snapshot = self.rows().await?;
+        let mut rows = names(&snapshot);
+        // `--on BOX` means that box's own engine, as long as it has rows of this kind.
+        if rows.iter().any(|(source, _)| Some(*source) == self.flags.on.as_ref()) {
+            rows.retain(|(source, _)| Some(*source) == self.flags.on.as_ref());
+        }
+        let index: NameIndex<_> = rows.iter().map(|&(_, name)| (name.clone(), name)).collect();
+        let name =
+            index.find(noun, typed).map_err(|error| match snapshot.sources.iter().find(|source| !source.ok) {
+                Some(source) => {
+                    Error::new(error.kind, format!("{error}; {} could not be read: {}", source.name, source.problems()))
+                }
+                None => error,
+            })?;
+        let mut sources: Vec<_> =
+            rows.iter().filter(|(_, other)| *other == name).map(|(source, _)| source.as_str()).collect();
+        sources.dedup();
+        let [source] = sources[..] else {
+            return Err(Error::refused(format!("{name:?} is in {}; say which with --on", sources.join(" and "))));
+        };
+        let (source, name) = (source.to_owned(), name.clone());
+        Ok(Target { source, name, seen: Some(snapshot) })
+    }
+
+    pub async fn find_session(&self, typed: &str) -> Result<Target> {
+        self.find("session", typed, |rows| rows.sessions.iter().map(|row| (&row.source, &row.name)).collect()).await
+    }
+
+    pub fn refuse_if_read_only(&self) -> Result<()> {
+        if self.flags.read_only { Err(Error::forbidden("--read-only is set, so nothing was changed")) } else { Ok(()) }
+    }
+
+    pub fn refuse_other_source(&self) -> Result<()> {
+        match self.flags.on.as_ref().filter(|source| *source != LOCAL) {
+            Some(source) => {
+                Err(Error::refused(format!("this command works on this box's own engine, not on {source}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The engine, for a command that changes something in it. One is started if there is none.
+    pub async fn engine(&self) -> Result<Connection> {
+        self.refuse_if_read_only()?;
+        self.refuse_other_source()?;
+        let (connection, info, started) = client::ensure_engine(&self.home).await?;
+        if started == Started::Now {
+            output::notice(format!("started a background engine (pid {}); `unstuck stop` stops it", info.pid));
+            info.warnings.iter().for_each(output::notice);
+        }
+        client::version_notice(&info.version).into_iter().for_each(output::notice);
+        Ok(connection.patient(RESTART_PATIENCE))
+    }
+
+    /// For a command that waits. Inside a run, where it may start no engine, it waits for one too.
+    pub async fn engine_to_wait_on(&self) -> Result<Connection> {
+        let engine = match self.engine().await {
+            Err(error) if error.kind == ErrorKind::Unavailable && self.own_run().is_some() => {
+                output::notice("no engine is running; waiting for one");
+                Connection::local(&self.home)
+            }
+            engine => engine,
+        };
+        Ok(engine?.patient(Span::NEVER))
+    }
+
+    /// The run that this command is a part of, if it belongs to this home.
+    pub fn own_run(&self) -> Option<RunId> {
+        let is_ours = Home::locate(None).ok()?.path().canonicalize().ok()? == self.home.path().canonicalize().ok()?;
+        std::env::var("UNSTUCK_RUN").ok().filter(|_| is_ours)?.parse().ok()
+    }
+
+    /// Prints the value as JSON if that was asked for, else the text.
+    pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.flags.json { output::json(value) } else { output::write(&text()) }
+    }
+
+    pub fn report(&self, done: &Done) -> Result<()> {
+        done.warnings.iter().for_each(output::notice);
+        if self.flags.json { output::json(done) } else { output::line(&done.message) }
+    }
+}

@@ -1,0 +1,146 @@
+//! `doctor`: what was found, and what is wrong. It exits 1 for a problem, and 0 for mere warnings.
+
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::Context;
+use super::systemd;
+use crate::daemon::alerts;
+use crate::model::{LOCAL, Result, Snapshot, SourceRow, text};
+use crate::sources::Provider;
+use crate::{client, config, store};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Level {
+    Ok,
+    Note,
+    Warning,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Remark {
+    level: Level,
+    about: String,
+    message: String,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    findings: Vec<Remark>,
+    sources: Vec<SourceRow>,
+}
+
+pub(super) async fn doctor(context: &Context) -> Result<ExitCode> {
+    let snapshot = context.hub()?.snapshot().await;
+    let mut report = Report::default();
+    report.engine(context, &snapshot).await;
+    report.settings(context, &snapshot);
+    snapshot.sources.iter().filter(|source| source.name != LOCAL).for_each(|source| report.source(source, &snapshot));
+    report.sources = snapshot.sources;
+    context.print(&report, || report.render())?;
+    Ok(if report.findings.iter().any(|finding| finding.level == Level::Problem) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+impl Report {
+    fn add(&mut self, level: Level, about: &str, message: impl ToString) {
+        self.findings.push(Remark { level, about: about.to_owned(), message: message.to_string() });
+    }
+
+    async fn engine(&mut self, context: &Context, snapshot: &Snapshot) {
+        self.add(Level::Ok, "home", context.home.path().display());
+        match store::verify(&context.home) {
+            Ok(true) => self.add(Level::Ok, "store", "every page and record reads"),
+            Ok(false) => self.add(Level::Ok, "store", "none yet"),
+            Err(error) => self.add(Level::Problem, "store", error),
+        }
+        match client::running_engine(&context.home).await {
+            Ok(Some((_, info))) => {
+                self.add(Level::Ok, "engine", format!("{} is running as pid {}", info.version, info.pid))
+            }
+            Ok(None) => self.add(Level::Note, "engine", "none is running"),
+            Err(error) => self.add(Level::Problem, "engine", error),
+        }
+        for local in snapshot.sources.iter().filter(|source| source.name == LOCAL) {
+            local.error.iter().for_each(|error| self.add(Level::Problem, "engine", error));
+            let of_engine = local.warnings.iter().filter(|warning| !context.config().problems.contains(warning));
+            of_engine.for_each(|warning| self.add(Level::Warning, "engine", warning));
+        }
+    }
+
+    fn settings(&mut self, context: &Context, snapshot: &Snapshot) {
+        let config = context.config();
+        self.add(
+            Level::Ok,
+            "config",
+            config
+                .path
+                .as_ref()
+                .map_or_else(|| "none, and none is needed".to_owned(), |path| path.display().to_string()),
+        );
+        for problem in &config.problems {
+            self.add(
+                if problem.contains(config::WARNING) { Level::Warning } else { Level::Problem },
+                "config",
+                problem,
+            );
+        }
+        if !config.alerts.has_destination() {
+            self.add(
+                Level::Warning,
+                "alerts",
+                "they have nowhere to go; add a webhook or a command under [alerts] in config.toml",
+            );
+        }
+        alerts::delivery_problems(&context.home)
+            .into_iter()
+            .for_each(|problem| self.add(Level::Warning, "alerts", problem));
+        if systemd::is_installed(&context.home) {
+            self.add(Level::Ok, "service", "installed");
+        } else {
+            let has_reminders = snapshot.reminders.iter().any(|reminder| reminder.source == LOCAL);
+            let level = if has_reminders { Level::Warning } else { Level::Note };
+            self.add(level, "service", "not installed, so a reboot stops the reminders; run `unstuck service install`");
+        }
+    }
+
+    fn source(&mut self, source: &SourceRow, snapshot: &Snapshot) {
+        let sessions = snapshot.sessions.iter().filter(|row| row.source == source.name).count();
+        let facts = [
+            Some(format!("{} {}", source.kind, source.version.as_deref().unwrap_or("of unknown version"))),
+            source.location.clone(),
+            source.running.map(|running| if running { "running" } else { "not running" }.to_owned()),
+            Some(text::count(sessions, "session")),
+            source.read_at.map(|at| format!("read {} ago", snapshot.taken_at.since(at))),
+        ];
+        match &source.error {
+            Some(error) => self.add(Level::Problem, &source.name, error),
+            None => self.add(Level::Ok, &source.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", ")),
+        }
+        if source.verified == Some(false) {
+            self.add(
+                Level::Note,
+                &source.name,
+                "this format is unverified: it has not been checked against the real system",
+            );
+        }
+        source.warnings.iter().for_each(|warning| self.add(Level::Warning, &source.name, warning));
+        source
+            .cannot
+            .iter()
+            .for_each(|(action, why)| self.add(Level::Note, &source.name, format!("can't {action}: {why}")));
+    }
+
+    fn render(&self) -> String {
+        let row = |finding: &Remark| {
+            [format!("{:?}", finding.level).to_lowercase(), finding.about.clone(), finding.message.clone()]
+        };
+        super::table::render(["LEVEL", "ABOUT", "FINDING"], self.findings.iter().map(row))
+    }
+}

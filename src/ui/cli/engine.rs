@@ -1,0 +1,74 @@
+//! `serve`, `stop` and `restart`. None of them touches a run.
+
+use clap::Args;
+
+use super::systemd;
+use super::{Context, output};
+use crate::daemon::{self, Host, ListenFlags};
+use crate::model::{Done, Result};
+use crate::{client, os};
+
+#[derive(Args)]
+pub(super) struct ServeArgs {
+    /// First stop the engine that is running, if there is one
+    #[arg(long)]
+    take_over: bool,
+    /// Print nothing but errors
+    #[arg(long)]
+    quiet: bool,
+    #[command(flatten)]
+    listen: ListenFlags,
+}
+
+pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
+    context.refuse_if_read_only()?;
+    context.home.create()?;
+    // Polled once now, so that a signal from here on stops the engine in good order.
+    let mut signalled = std::pin::pin!(os::shutdown_signal());
+    if futures_util::FutureExt::now_or_never(&mut signalled).is_some() {
+        return Ok(());
+    }
+    if args.take_over {
+        client::stop_engine(&context.home).await?;
+    }
+    let _log = daemon::start_logging(&context.home);
+    let mut host = Host::start_listening(context.home.clone(), false, context.flags.source.clone(), args.listen)?;
+    if !args.quiet {
+        output::notice(format!("serving {} as pid {}", context.home.path().display(), std::process::id()));
+        if let Ok(Some((_, engine))) = client::running_engine(&context.home).await {
+            engine.listening.iter().for_each(|url| output::notice(format!("listening on {url}")));
+            engine.warnings.iter().for_each(output::notice);
+        }
+    }
+    tokio::select! {
+        () = signalled => Ok(()),
+        stopped = host.stopped() => stopped,
+    }
+}
+
+pub(super) async fn stop(context: &Context) -> Result<()> {
+    context.refuse_if_read_only()?;
+    context.report(&Done::saying(match client::stop_engine(&context.home).await? {
+        Some(engine) => {
+            format!("stopped the engine (pid {}); runs go on, but nothing fires and no limit is enforced", engine.pid)
+        }
+        None => "no engine was running".to_owned(),
+    }))
+}
+
+pub(super) async fn restart(context: &Context) -> Result<()> {
+    context.refuse_if_read_only()?;
+    client::check_can_start(&context.home)?;
+    client::stop_engine(&context.home).await?;
+    let engine = match systemd::restart(&context.home) {
+        Some(Ok(())) => client::await_engine(&context.home).await?,
+        refused => {
+            if let Some(Err(error)) = refused {
+                output::notice(format!("{error}; starting an engine outside the service"));
+            }
+            client::ensure_engine(&context.home).await?.1
+        }
+    };
+    engine.warnings.iter().for_each(output::notice);
+    context.report(&Done::saying(format!("engine {} is running as pid {}", engine.version, engine.pid)))
+}

@@ -1,0 +1,146 @@
+//! The flags that `run` and `remind` share, and the command as the caller would run it.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output;
+use crate::model::{ByteSize, Dollars, Error, HOLDER_MARK, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount};
+use crate::supervisor::runner;
+
+/// These describe the run or the lock that the caller is in, not the new one.
+const NOT_INHERITED: [&str; 7] = [
+    "UNSTUCK_RUN",
+    "UNSTUCK_SESSION",
+    "UNSTUCK_REMINDER",
+    "UNSTUCK_WOKEN_BY",
+    "UNSTUCK_MESSAGE",
+    "UNSTUCK_LOCK_TOKEN",
+    "UNSTUCK_LOCKS_HELD",
+];
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits (500ms, 90s, 17m, 1h30m or never)")]
+pub(super) struct LimitArgs {
+    /// Flag the run as stuck after this long with no progress [default: 10m]
+    #[arg(long, value_name = "D")]
+    stall: Option<Span>,
+    /// End a silent run in which nothing moves after this much more; never leaves it to you [default: 10m]
+    #[arg(long, value_name = "D")]
+    auto_kill: Option<Span>,
+    /// End the run at this age [default: 1h for a reminder's run, else never]
+    #[arg(long, value_name = "D")]
+    timeout: Option<Span>,
+    /// End a run that has been stuck this long, even one that is busy or looping [default: never]
+    #[arg(long, value_name = "D")]
+    max_stuck: Option<Span>,
+    /// End a run whose agents have used more tokens, retries included: 500k, 2M [default: never]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_tokens: Option<TokenCount>,
+    /// End a run whose agents report a higher cost, retries included: 5, 0.25 [default: never]
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    max_cost: Option<Dollars>,
+    /// End a run whose processes hold more memory: 512MB, 2GiB [default: never]
+    #[arg(long, value_name = "SIZE", allow_negative_numbers = true)]
+    max_memory: Option<ByteSize>,
+    /// Wait this long between TERM and KILL [default: 5s]
+    #[arg(long, value_name = "D")]
+    term_grace: Option<Span>,
+    /// Repeat a run that failed or timed out this many times, with back-off [default: 0]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Hold this lock for the whole run; can be repeated
+    #[arg(long, value_name = "NAME")]
+    lock: Vec<String>,
+    /// Flag a lock held this long; if set, end the run once another waits for it [default: 15m]
+    #[arg(long, value_name = "D")]
+    max_hold: Option<Span>,
+    /// End a run that has waited this long for a person, a lock or a set time [default: 24h]
+    #[arg(long, value_name = "D")]
+    max_wait: Option<Span>,
+    /// Count growth of this file as progress; can be repeated
+    #[arg(long, value_name = "FILE")]
+    watch_file: Vec<PathBuf>,
+    /// Add the KEY=value lines of this file to the environment, read at each start
+    #[arg(long, value_name = "FILE")]
+    env_file: Option<PathBuf>,
+    /// Give the command a terminal, for a program that buffers its output or needs one
+    #[arg(long)]
+    tty: bool,
+    /// Undo an earlier --tty, or one from the config
+    #[arg(long, conflicts_with = "tty")]
+    no_tty: bool,
+    /// What happens to processes that outlive the command [default: end]
+    #[arg(long, value_name = "POLICY")]
+    leftovers: Option<Leftovers>,
+}
+
+fn absolute(path: PathBuf) -> Result<String> {
+    let path = std::path::absolute(&path).map_err(Error::doing(format!("can't use the path {path:?}")))?;
+    path.into_os_string().into_string().map_err(|path| Error::invalid(format!("the path {path:?} is not UTF-8")))
+}
+
+/// A file that can never grow would get a healthy run ended as silent.
+fn watchable(path: PathBuf) -> Result<String> {
+    if path.is_dir() {
+        return Err(Error::invalid(format!(
+            "--watch-file {} is a folder; name a file that the run writes",
+            path.display()
+        )));
+    }
+    let (is_pattern, path) = (path.to_string_lossy().contains(['*', '?']), absolute(path)?);
+    let file = std::path::Path::new(&path);
+    if !file.exists() && (is_pattern || !file.parent().is_some_and(std::path::Path::exists)) {
+        output::notice(format!(
+            "--watch-file {path} is taken as written, with no ~ or pattern, and does not exist yet"
+        ));
+    }
+    Ok(path)
+}
+
+impl LimitArgs {
+    /// Checks all that can be checked without the engine, so that a mistake starts none.
+    pub fn with_command(self, command: Vec<String>) -> Result<(Option<Launch>, LimitsPatch)> {
+        let watch_files: Vec<_> = self.watch_file.into_iter().map(watchable).collect::<Result<_>>()?;
+        let limits = LimitsPatch {
+            stall: self.stall,
+            auto_kill: self.auto_kill,
+            timeout: self.timeout,
+            term_grace: self.term_grace,
+            max_hold: self.max_hold,
+            max_wait: self.max_wait,
+            retries: self.retries,
+            locks: Some(self.lock).filter(|locks| !locks.is_empty()),
+            watch_files: Some(watch_files).filter(|files| !files.is_empty()),
+            env_file: self.env_file.map(absolute).transpose()?,
+            max_stuck: self.max_stuck,
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+            max_memory: self.max_memory,
+            tty: (self.tty || self.no_tty).then_some(self.tty),
+            leftovers: self.leftovers,
+        };
+        limits.check()?;
+        if command.is_empty() {
+            return Ok((None, limits));
+        }
+        Ok((Some(as_the_caller_would(command, limits.env_file.as_deref())?), limits))
+    }
+}
+
+/// With this directory and environment. Fails if it could not start.
+pub(super) fn as_the_caller_would(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
+    let cwd = absolute(std::env::current_dir().map_err(Error::doing("can't tell the current directory"))?)?;
+    let mut launch = Launch { command, cwd, ..Launch::default() };
+    for (key, value) in std::env::vars_os() {
+        match (key.to_str(), value.into_string()) {
+            (Some(key), _) if NOT_INHERITED.contains(&key) || key.starts_with(HOLDER_MARK) => {}
+            (Some(key), Ok(value)) => drop(launch.env.insert(key.to_owned(), value)),
+            _ => output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it")),
+        }
+    }
+    runner::remove_agent_marks(&mut launch.env);
+    launch.check()?;
+    runner::check(&launch, env_file)?;
+    Ok(launch)
+}

@@ -1,0 +1,94 @@
+//! `lock`. This process asks for the lock and then becomes the command, so the holder is the command.
+
+use std::process::Command;
+
+use clap::Args;
+
+use super::waiting::{WaitFor, patiently};
+use super::{Context, launch, output};
+use crate::client::wire::{self, Grant};
+use crate::model::{Error, LockRequest, Name, Result, Span, Token};
+use crate::{client, os};
+
+/// `TOKEN TOKEN@HOME`: the locks that are held for this process, so that asking again does not wait for itself.
+const HELD: &str = "UNSTUCK_LOCKS_HELD";
+/// The engine ends a wait. This much later, one that is away can't keep it going.
+const SLACK: Span = Span::secs(5);
+
+#[derive(Args)]
+pub(super) struct LockArgs {
+    /// The lock
+    name: Name,
+    /// Flag the lock when held this long; if set, end the holder once another waits [default: 15m]
+    #[arg(long, value_name = "D")]
+    max_hold: Option<Span>,
+    /// Give up after waiting this long; 0s does not wait [default: 24h]
+    #[arg(long, value_name = "D")]
+    wait_for: Option<Span>,
+    /// The command, which gets the token in UNSTUCK_LOCK_TOKEN
+    #[arg(last = true, required = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+pub(super) fn held_for_us(context: &Context) -> Vec<Token> {
+    let inherited = std::env::var(HELD).unwrap_or_default();
+    let ours = inherited.split_once('@').filter(|(_, home)| std::path::Path::new(home) == context.home.path());
+    ours.into_iter()
+        .flat_map(|(tokens, _)| tokens.split(' '))
+        .filter_map(|token| token.parse().ok())
+        .map(Token)
+        .collect()
+}
+
+pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
+    let words = launch::as_the_caller_would(args.command, None)?.command;
+    let asked = LockRequest {
+        lock: args.name,
+        run: context.own_run(),
+        pid: Some(std::process::id()),
+        max_hold: args.max_hold,
+        wait_for: args.wait_for,
+        within: held_for_us(context),
+    };
+    start_engine_apart(context)?;
+    let engine = context.engine_to_wait_on().await?;
+    let granted = tokio::time::timeout(
+        (args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(),
+        patiently(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &asked)),
+    )
+    .await;
+    let Grant { token, .. } = granted.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
+
+    let (program, arguments) = words.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
+    let tokens: Vec<_> = asked.within.iter().chain([&token]).map(Token::to_string).collect();
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .env("UNSTUCK_LOCK_TOKEN", token.to_string())
+        .env(HELD, format!("{}@{}", tokens.join(" "), context.home.path().display()));
+    command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_mark(), "1")));
+    Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
+}
+
+/// An engine started from here would become the command's child, and a command that waits for all its
+/// children would never end. So a process in between starts it, and exits.
+fn start_engine_apart(context: &Context) -> Result<()> {
+    context.refuse_if_read_only().and(context.refuse_other_source())?;
+    if context.home.has_engine() || client::check_can_start(&context.home).is_err() {
+        return Ok(());
+    }
+    let mut between = Command::new(os::own_executable());
+    let said = between
+        .arg("--home")
+        .arg(context.home.path())
+        .arg("start-engine")
+        .output()
+        .map_err(Error::doing("can't start the engine"))?;
+    // If it failed, the next step fails in the same way, and says why.
+    if said.status.success() {
+        String::from_utf8_lossy(&said.stderr)
+            .lines()
+            .for_each(|line| output::notice(line.trim_start_matches("unstuck: ")));
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! `logs`, and the streaming that `run --wait` shares.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::commands::SessionName;
+use super::{Context, output};
+use crate::model::{LOCAL, LogCursor, Result, text};
+use crate::sources::Provider;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub(super) struct LogsArgs {
+    #[command(flatten)]
+    session: SessionName,
+    /// Keep printing until the run ends
+    #[arg(short, long)]
+    follow: bool,
+    /// An earlier run of the session
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+}
+
+pub(super) async fn logs(context: &Context, args: LogsArgs) -> Result<()> {
+    let target = context.find_session(&args.session.name).await?;
+    if target.source == LOCAL {
+        context.say_if_no_engine();
+    }
+    let follow = if args.follow { Follow::WhileRead } else { Follow::No };
+    stream(context, &target.source, &target.name, args.run.map(|run| LogCursor { run, offset: 0 }), follow).await
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Follow {
+    No,
+    WhileRead,
+    /// Even if nobody reads any more, since the run's exit code is still wanted.
+    ToTheEnd,
+}
+
+/// A pipe gets the output with its control sequences. A terminal gets its colours and no other control sequence.
+pub(super) async fn stream(
+    context: &Context,
+    source: &str,
+    session: &str,
+    mut from: Option<LogCursor>,
+    follow: Follow,
+) -> Result<()> {
+    let (hub, on_terminal, mut pause) = (context.hub()?, std::io::stdout().is_terminal(), FIRST_PAUSE);
+    loop {
+        let chunk = hub.log(source, session, from).await?;
+        if chunk.text.is_empty() {
+            if chunk.ended || follow == Follow::No {
+                return Ok(());
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        } else {
+            pause = FIRST_PAUSE;
+            let piece = match (context.flags.json, on_terminal) {
+                (true, _) => output::json_line(&serde_json::json!({ "run": chunk.next.run, "text": chunk.text }))?,
+                (false, true) => only_colours(&chunk.text),
+                (false, false) => chunk.text,
+            };
+            match follow {
+                Follow::ToTheEnd => drop(output::try_write(piece.as_bytes())),
+                _ => output::write(&piece)?,
+            }
+        }
+        from = Some(chunk.next);
+    }
+}
+
+fn only_colours(output: &str) -> String {
+    let defuse = |plain: &str| {
+        let keep = |c: char| if text::is_active(c) && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c };
+        plain.replace("\r\n", "\n").replace('\r', "\n").chars().map(keep).collect::<String>()
+    };
+    let mut pieces = output.split("\x1b[");
+    let (mut shown, mut is_coloured) = (defuse(pieces.next().unwrap_or_default()), false);
+    for piece in pieces {
+        let sets_colour = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').starts_with('m');
+        shown += if sets_colour { "\x1b[" } else { "\u{fffd}[" };
+        shown += &defuse(piece);
+        is_coloured |= sets_colour;
+    }
+    if is_coloured { shown + "\x1b[0m" } else { shown }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_terminal_gets_colours_and_nothing_else() {
+        let shown = super::only_colours("\x1b[1;31mred\x1b[2J\x1b]0;title\x07\r\n");
+        assert_eq!(shown, "\x1b[1;31mred\u{fffd}[2J\u{fffd}]0;title\u{fffd}\n\x1b[0m");
+    }
+}

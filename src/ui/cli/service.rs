@@ -1,0 +1,55 @@
+//! `service install` and `service print`.
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::commands::example;
+use super::systemd::{self, Scope, Unit};
+use super::{Context, output};
+use crate::model::{Done, Error, Result};
+use crate::{client, os};
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(super) enum ServiceCommand {
+    /// Write, enable and start the unit
+    #[command(after_help = example("unstuck service install"))]
+    Install(UnitArgs),
+    /// Print the unit, and change nothing
+    #[command(after_help = example("unstuck service print"))]
+    Print(UnitArgs),
+}
+
+#[derive(Args)]
+pub(super) struct UnitArgs {
+    /// A user unit even for root, who otherwise gets a system unit
+    #[arg(long)]
+    user: bool,
+}
+
+pub(super) fn service(context: &Context, command: ServiceCommand) -> Result<()> {
+    let (ServiceCommand::Install(args) | ServiceCommand::Print(args)) = &command;
+    let scope = if os::uid() == 0 && !args.user { Scope::System } else { Scope::User };
+    let program = std::env::current_exe().map_err(Error::doing("can't tell where this program is"))?;
+    let unit = Unit::new(&context.home, &program, scope)?;
+    if let ServiceCommand::Print(_) = command {
+        return context.print(&json!({ "name": unit.name, "unit": unit.text }), || unit.text.clone());
+    }
+    context.refuse_if_read_only()?;
+    client::check_can_start(&context.home)?;
+    let installed = unit.install()?;
+    let (file, systemctl) = (installed.file.display(), scope.systemctl().join(" "));
+    match installed.linger_problem {
+        None => context.report(&Done::saying(format!("installed {file}; `{systemctl} status {}` shows it", unit.name))),
+        Some(cause) => Err(Error::failed(format!(
+            "installed {file}, but it runs only while you are logged in: {cause}; run `sudo loginctl enable-linger {}`",
+            os::user()
+        ))),
+    }
+}
+
+pub(super) fn warn_of_reboot(context: &Context) {
+    if !systemd::is_installed(&context.home) {
+        output::notice("a reboot stops the reminders, until you run `unstuck service install`");
+    }
+}

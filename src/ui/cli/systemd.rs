@@ -1,0 +1,196 @@
+//! The systemd unit that starts the engine at boot and keeps it through a logout.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use etcetera::BaseStrategy;
+use sha2::{Digest, Sha256};
+
+use crate::model::{Error, Result, text};
+use crate::os;
+use crate::os::Home;
+
+/// What decides which config the engine reads, which zone it keeps and which `ssh` it finds.
+const CARRIED: [&str; 4] = ["HOME", "PATH", "TZ", "XDG_CONFIG_HOME"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    User,
+    /// For root.
+    System,
+}
+
+pub(crate) struct Unit {
+    pub name: String,
+    pub text: String,
+    scope: Scope,
+}
+
+pub(crate) struct Installed {
+    pub file: PathBuf,
+    /// Why the user's services will not run while they are logged out, if so.
+    pub linger_problem: Option<String>,
+}
+
+pub(crate) fn is_installed(home: &Home) -> bool {
+    installed_in(home).is_some()
+}
+
+fn installed_in(home: &Home) -> Option<Scope> {
+    let flag = format!("--home {} ", argument(home.path()).ok()?);
+    let unit = |scope: Scope| std::fs::read_to_string(scope.folder().ok()?.join(unit_name(home))).ok();
+    [Scope::User, Scope::System].into_iter().find(|scope| unit(*scope).is_some_and(|unit| unit.contains(&flag)))
+}
+
+/// Has systemd start the engine again. `None` if the home has no unit.
+pub(crate) fn restart(home: &Home) -> Option<Result<()>> {
+    Some(call(&[installed_in(home)?.systemctl(), &["restart", &unit_name(home)]].concat()))
+}
+
+impl Scope {
+    fn folder(self) -> Result<PathBuf> {
+        match self {
+            Self::System => Ok("/etc/systemd/system".into()),
+            Self::User => etcetera::choose_base_strategy()
+                .map(|base| base.config_dir().join("systemd/user"))
+                .map_err(Error::doing("can't find the folder for user units")),
+        }
+    }
+
+    /// The command that controls its units.
+    pub fn systemctl(self) -> &'static [&'static str] {
+        match self {
+            Self::User => &["systemctl", "--user"],
+            Self::System => &["systemctl"],
+        }
+    }
+}
+
+impl Unit {
+    pub fn new(home: &Home, program: &Path, scope: Scope) -> Result<Self> {
+        let (program, folder) = (executable(program)?, argument(home.path())?);
+        let (user, target) = match scope {
+            Scope::User => ("", "default.target"),
+            Scope::System => ("User=root\n", "multi-user.target"),
+        };
+        let variables = CARRIED.iter().filter_map(|key| Some(format!("{key}={}", std::env::var(key).ok()?)));
+        let environment: String = variables.map(|variable| format!("Environment={}\n", quote(&variable))).collect();
+        let text = format!(
+            "[Unit]\n\
+             Description=unstuck engine\n\
+             StartLimitIntervalSec=0\n\
+             \n\
+             [Service]\n\
+             ExecStart={program} --home {folder} serve --take-over\n\
+             {user}{environment}\
+             Restart=on-failure\n\
+             RestartSec=2\n\
+             # Runs outlive the engine, and the next engine adopts them.\n\
+             KillMode=process\n\
+             # A run that exhausts memory must not take the engine with it.\n\
+             OOMPolicy=continue\n\
+             TasksMax=infinity\n\
+             \n\
+             [Install]\n\
+             WantedBy={target}\n"
+        );
+        Ok(Self { name: unit_name(home), text, scope })
+    }
+
+    /// Writes, enables and starts it. If systemd will not enable it, the folder is left as it was.
+    pub fn install(&self) -> Result<Installed> {
+        let folder = self.scope.folder()?;
+        let file = folder.join(&self.name);
+        let earlier = std::fs::read(&file).ok();
+        let written = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&file, &self.text));
+        written.map_err(Error::doing(format!("can't write {}", file.display())))?;
+
+        let systemctl = |words: &[&str]| call(&[self.scope.systemctl(), words].concat());
+        if let Err(cause) = systemctl(&["daemon-reload"]).and_then(|()| systemctl(&["enable", &self.name])) {
+            let _ = earlier.map_or_else(|| std::fs::remove_file(&file), |text| std::fs::write(&file, text));
+            return Err(Error::failed(format!(
+                "{cause}; nothing is installed. `unstuck service print` shows the unit"
+            )));
+        }
+        let linger =
+            (self.scope == Scope::User).then(|| call(&["loginctl", "--no-ask-password", "enable-linger", &os::user()]));
+        systemctl(&["restart", &self.name])
+            .map_err(Error::doing(format!("{} is enabled, but did not start", self.name)))?;
+        Ok(Installed { file, linger_problem: linger.and_then(Result::err).map(|cause| cause.message) })
+    }
+}
+
+/// Each home has a unit of its own.
+fn unit_name(home: &Home) -> String {
+    if home.is_default() {
+        return "unstuck.service".to_owned();
+    }
+    let digest = Sha256::digest(plain(home.path()).as_os_str().as_encoded_bytes());
+    format!("unstuck-{}.service", digest.iter().take(4).map(|byte| format!("{byte:02x}")).collect::<String>())
+}
+
+/// Without a trailing slash or a `.`, so that two spellings are one home.
+fn plain(path: &Path) -> PathBuf {
+    path.components().collect()
+}
+
+fn call(words: &[&str]) -> Result<()> {
+    let (program, arguments) = words.split_first().unwrap_or((&"", &[]));
+    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
+    let output = output.map_err(Error::doing(format!("can't run {program}")))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    Err(Error::failed(format!("`{}` failed: {}", words.join(" "), text::inert(said.trim()))))
+}
+
+fn executable(path: &Path) -> Result<String> {
+    let usable = path.to_str().filter(|path| !path.contains(|c: char| c.is_control() || "\"'\\".contains(c)));
+    usable.map(quote).ok_or_else(|| {
+        Error::invalid(format!("systemd can't run {path:?}: move it to a path with no quote or backslash"))
+    })
+}
+
+/// In a command's arguments, and only there, systemd also expands `$`.
+fn argument(path: &Path) -> Result<String> {
+    let word = plain(path).to_str().map(|path| quote(&path.replace('$', "$$")));
+    word.ok_or_else(|| Error::invalid(format!("a unit can't name {path:?}, which is not UTF-8")))
+}
+
+fn quote(word: &str) -> String {
+    if word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=:".contains(c)) {
+        return word.to_owned();
+    }
+    let escaped = word.chars().map(|c| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '%' => "%%".to_owned(),
+        _ if c.is_ascii_control() => format!("\\x{:02x}", u32::from(c)),
+        _ => c.to_string(),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn home(path: &str) -> Home {
+        Home::locate(Some(Path::new(path))).unwrap()
+    }
+
+    #[test]
+    fn odd_paths_stay_one_word_with_nothing_expanded() {
+        let unit =
+            Unit::new(&home("/srv/50% $off \"a\"\n\\"), Path::new("/opt/my tools/unstuck"), Scope::User).unwrap();
+        let expected = r#"ExecStart="/opt/my tools/unstuck" --home "/srv/50%% $$off \"a\"\x0a\\" serve --take-over"#;
+        assert!(unit.text.lines().any(|line| line == expected), "{}", unit.text);
+        assert!(Unit::new(&home("/srv/a"), Path::new("/it's/unstuck"), Scope::User).is_err());
+    }
+
+    #[test]
+    fn each_home_has_one_name() {
+        assert_eq!(unit_name(&home("/srv/a")), unit_name(&home("/srv/a/")));
+        assert_ne!(unit_name(&home("/srv/a")), unit_name(&home("/srv/b")));
+    }
+}

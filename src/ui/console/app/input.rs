@@ -1,0 +1,212 @@
+//! Turns keys into commands, and carries out those that change only the console.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+
+use super::{App, Modal, Purpose, RowPage, Tone};
+use crate::model::{Millis, text};
+use crate::ui::console::calls::ProviderCall;
+use crate::ui::console::commands::{Command, Motion};
+use crate::ui::console::keymap::Chord;
+use crate::ui::console::rows::{Filter, View};
+use crate::ui::console::{Backing, Quit};
+
+/// How long keys typed at the very start wait for a stuck row, since sources arrive one by one.
+const TYPE_AHEAD: Millis = Millis::secs(2);
+const MAX_MARKS: usize = 1000;
+
+impl App {
+    pub fn on_event(&mut self, event: Event) {
+        self.settle();
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.on_key(key),
+            Event::Paste(pasted) => self.paste(&pasted),
+            Event::Mouse(mouse) => self.on_mouse(mouse),
+            _ => {}
+        }
+        self.under_cursor = self.look_under_cursor();
+    }
+
+    fn on_key(&mut self, key: KeyEvent) {
+        let command = self.keymap.command(key.into(), false);
+        if Chord::from(key) == Chord::INTERRUPT {
+            return self.leave(Quit::Leave);
+        }
+        // A terminal sends Esc and a quick next key just as it sends Alt and that key.
+        if command.is_none() && key.modifiers.contains(KeyModifiers::ALT) {
+            self.on_key(KeyCode::Esc.into());
+            return self.on_key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
+        }
+        let is_quit = matches!(command, Some(Command::Quit | Command::QuitAndStop));
+        if self.is_hidden || self.leaving.is_some() {
+            return command.into_iter().filter(|_| is_quit).for_each(|quit| self.run(quit));
+        }
+        if !self.type_ahead(key, command, is_quit) {
+            self.dispatch(key, command);
+        }
+    }
+
+    fn dispatch(&mut self, key: KeyEvent, command: Option<Command>) {
+        self.message.take_if(|message| message.tone != Tone::Busy);
+        match (self.modal.take(), command) {
+            (Some(Modal::Confirm(proposal)), _) => self.answer(proposal, self.keymap.command(key.into(), true)),
+            (Some(Modal::Withdrawn { why, .. }), _) => self.say(Tone::Note, why),
+            (Some(Modal::Prompt(prompt)), _) => self.edit(prompt, key),
+            (Some(Modal::Help { scroll }), Some(Command::Move(motion))) => {
+                self.modal = Some(Modal::Help { scroll: motion.from(scroll, self.page_height, usize::MAX) });
+            }
+            (Some(Modal::Help { .. }), Some(show @ Command::Show(_))) => self.run(show),
+            (None, Some(command)) => self.run(command),
+            (Some(Modal::Help { .. }), _) | (None, None) => {}
+        }
+    }
+
+    /// Keeps a key that needs a row, and those after it, until there are rows. Returns whether it kept this one.
+    fn type_ahead(&mut self, key: KeyEvent, command: Option<Command>, is_quit: bool) -> bool {
+        let needs_row = matches!(command, Some(Command::Act(_))) && self.modal.is_none();
+        if is_quit || command == Some(Command::Back) {
+            self.typed_ahead.clear();
+        } else if !self.typed_ahead.is_empty() || (needs_row && self.listing().total() == 0 && !self.has_its_rows()) {
+            self.typed_ahead.push(key);
+        }
+        !self.typed_ahead.is_empty()
+    }
+
+    fn has_its_rows(&self) -> bool {
+        self.rows.loaded && (self.rows.totals.sessions.stuck > 0 || self.now.awake.since(self.opened_at) >= TYPE_AHEAD)
+    }
+
+    pub(super) fn replay_typed_ahead(&mut self) {
+        if self.typed_ahead.is_empty() {
+            return;
+        }
+        self.settle();
+        if self.has_its_rows() {
+            // The operator has seen none of these rows.
+            self.shifted_at = Some(self.now.awake);
+            std::mem::take(&mut self.typed_ahead).into_iter().for_each(|key| self.on_event(Event::Key(key)));
+        }
+    }
+
+    pub(super) fn run(&mut self, command: Command) {
+        match command {
+            Command::Act(deed) => self.begin(deed),
+            Command::Move(motion) => self.travel(motion),
+            Command::Show(view) => self.show(view),
+            Command::NextView => self.show(self.view.next()),
+            Command::PreviousView => self.show(self.view.previous()),
+            Command::Export(format) => {
+                self.under_way += 1;
+                self.outbox.calls.push(ProviderCall::Export(format));
+                self.say(Tone::Busy, "exporting…");
+            }
+            Command::Open if self.page.is_some() => self.open_log(),
+            Command::Open => self.open_page(),
+            Command::Log => self.open_log(),
+            Command::Back => self.back(),
+            Command::Filter if self.log.is_some() => self.prompt(Purpose::Search),
+            Command::Filter => {
+                self.page = None;
+                self.prompt(Purpose::Filter);
+            }
+            Command::Sort | Command::Reverse | Command::Mark | Command::MarkAll => self.arrange(command),
+            Command::CopyId => {
+                self.copy(self.subject().map(|row| row.run_id().unwrap_or_else(|| row.name().to_owned())))
+            }
+            Command::CopyReason => self.copy(self.subject().and_then(|row| {
+                let parts: Vec<_> = row.why().into_iter().chain(row.chain()).collect();
+                (!parts.is_empty()).then(|| format!("{}: {}", row.name(), parts.join("; ")))
+            })),
+            Command::NextMatch | Command::PreviousMatch | Command::Wrap | Command::Left | Command::Right => {
+                self.log.iter_mut().for_each(|log| log.run(command));
+            }
+            Command::Theme => match self.theme.next() {
+                Ok(theme) => {
+                    self.say(Tone::Done, format!("theme {}", theme.name));
+                    self.theme = theme;
+                }
+                Err(cause) => self.say(Tone::Failed, cause),
+            },
+            Command::Palette => self.prompt(Purpose::Palette { selected: 0 }),
+            Command::Help => self.modal = Some(Modal::Help { scroll: 0 }),
+            Command::Quit => self.leave(Quit::Leave),
+            Command::QuitAndStop if self.options.backing == Backing::Embedded => self.leave(Quit::StopEngine),
+            Command::QuitAndStop => {
+                self.say(Tone::Note, "this console has no engine of its own; `unstuck stop` stops one")
+            }
+            Command::Choose(_) => {}
+        }
+    }
+
+    pub(super) fn show(&mut self, view: View) {
+        (self.view, self.page, self.log) = (view, None, None);
+    }
+
+    pub(super) fn travel(&mut self, motion: Motion) {
+        let height = self.page_height;
+        match (&mut self.log, &mut self.page) {
+            (Some(log), _) => log.travel(motion),
+            // Drawing brings it back to the page's end.
+            (None, Some(page)) => page.scroll = motion.from(page.scroll, height, usize::MAX),
+            (None, None) => {
+                let listing = self.listing_mut();
+                listing.select(motion.from(listing.cursor(), height, usize::MAX));
+            }
+        }
+    }
+
+    pub(super) fn open_page(&mut self) {
+        let Some(key) = self.listing().selected().cloned().filter(|_| self.log.is_none()) else { return };
+        let listing = self.listing_mut();
+        listing.select(listing.cursor());
+        self.page = Some(RowPage { key, scroll: 0 });
+        self.mark_seen();
+    }
+
+    fn back(&mut self) {
+        if !self.proposals.is_empty() {
+            self.proposals.clear();
+            return self.say(Tone::Note, "cancelled");
+        }
+        if self.log.take().is_some() || self.page.take().is_some() {
+            return;
+        }
+        let listing = self.listing_mut();
+        if std::mem::take(&mut listing.marks).is_empty() {
+            listing.set_filter(Filter::default());
+        }
+    }
+
+    fn arrange(&mut self, command: Command) {
+        if !self.shows_table() {
+            return;
+        }
+        let columns = self.view.columns().len();
+        let listing = self.listing_mut();
+        let (column, reversed) = listing.order();
+        match (command, listing.selected().cloned()) {
+            (Command::Sort, _) => listing.set_order((column + 1) % columns, false),
+            (Command::Reverse, _) => listing.set_order(column, !reversed),
+            (Command::Mark, Some(key)) => {
+                if !listing.marks.remove(&key) {
+                    listing.marks.insert(key);
+                }
+                listing.select(listing.cursor() + 1);
+            }
+            (Command::MarkAll, _) if listing.shown().len() > MAX_MARKS => {
+                self.say(Tone::Note, format!("at most {MAX_MARKS} rows can be marked at once; narrow the filter"));
+            }
+            (Command::MarkAll, _) => {
+                let shown = listing.shown().cloned().collect();
+                listing.marks = if listing.marks == shown { Default::default() } else { shown };
+            }
+            _ => {}
+        }
+    }
+
+    fn copy(&mut self, wanted: Option<String>) {
+        let Some(wanted) = wanted else { return self.say(Tone::Note, "this row has nothing to copy") };
+        let wanted = text::inert(&wanted).into_owned();
+        self.say(Tone::Done, format!("copied {wanted}"));
+        self.outbox.clipboard = Some(wanted);
+    }
+}

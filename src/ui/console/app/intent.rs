@@ -1,0 +1,182 @@
+//! Which action a key means on a row, or why it means none.
+
+use clap::ValueEnum;
+
+use super::App;
+use crate::model::{Action, Error, Leftovers, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
+use crate::ui::console::calls::ActionOrder;
+use crate::ui::console::commands::Deed;
+use crate::ui::console::rows::{Focus, RowInContext};
+use crate::ui::console::unknown_word;
+
+const LIMITS: [&str; 13] = [
+    "stall",
+    "auto-kill",
+    "timeout",
+    "term-grace",
+    "max-hold",
+    "max-wait",
+    "max-stuck",
+    "max-tokens",
+    "max-cost",
+    "max-memory",
+    "retries",
+    "tty",
+    "leftovers",
+];
+
+/// What the operator typed for a deed that takes a value.
+pub(super) enum Extra {
+    None,
+    Time(Span),
+    Limits(Box<LimitsPatch>),
+}
+
+impl App {
+    /// The word for what the key would do to the row, and whether it can.
+    pub fn hint(&self, deed: Deed, subject: Option<&RowInContext>) -> (Option<&'static str>, bool) {
+        let Some(subject) = subject else { return (None, false) };
+        let word = match verb(deed, subject) {
+            Verb::StopWatcher => Some("stop"),
+            word @ (Verb::Fire | Verb::Pause | Verb::Resume) => Some(word.as_str()),
+            _ => None,
+        };
+        let can_undo = deed == Deed::Unarchive && !self.undo.is_empty();
+        (word, !self.options.read_only && (can_undo || order(deed, subject, &Extra::None).is_ok()))
+    }
+}
+
+fn verb(deed: Deed, subject: &RowInContext) -> Verb {
+    let pause_or_resume = |paused| if paused { Verb::Resume } else { Verb::Pause };
+    match (deed, &subject.focus) {
+        (Deed::Terminate, Focus::Watcher(_)) => Verb::StopWatcher,
+        (Deed::Terminate, _) => Verb::Kill,
+        (Deed::Unlock, _) => Verb::Unlock,
+        (Deed::Archive, Focus::Reminder(_)) if subject.is_foreign() => Verb::Pause,
+        (Deed::Archive, _) => Verb::Archive,
+        (Deed::Retry, Focus::Reminder(_)) => Verb::Fire,
+        (Deed::Retry, _) => Verb::Retry,
+        (Deed::Extend, _) => Verb::Extend,
+        (Deed::Limit, _) => Verb::SetLimits,
+        (Deed::Pause, Focus::Reminder(row)) => pause_or_resume(row.paused),
+        (Deed::Pause, _) => pause_or_resume(subject.reminders.first().is_some_and(|row| row.paused)),
+        (Deed::Unarchive, _) => Verb::Unarchive,
+        (Deed::Delete, _) => Verb::Delete,
+    }
+}
+
+/// It names the run or the lease that the row shows, so that it can reach no other.
+pub(super) fn order(deed: Deed, subject: &RowInContext, extra: &Extra) -> Result<ActionOrder> {
+    let verb = verb(deed, subject);
+    if let Some(why) = subject.source.cannot.get(verb.as_str()) {
+        return Err(Error::refused(format!("{}: {why}", subject.source.name)));
+    }
+    let action = match (verb, &subject.focus) {
+        (_, Focus::Source(_)) => return Err(Error::refused("select a session, a reminder, a lock or a watcher")),
+        (_, Focus::Watcher(row)) if verb == Verb::StopWatcher => {
+            let pid = row.pid.ok_or_else(|| lacks(subject, "watcher to stop"))?;
+            Action::StopWatcher { session: row.session.clone(), pid: Some(pid) }
+        }
+        (Verb::Unlock, focus) => {
+            let lock = if let Focus::Lock(row) = focus { Some(row) } else { subject.locks.first() };
+            let lock = lock.ok_or_else(|| lacks(subject, "lock"))?;
+            Action::Unlock { lock: lock.name.clone(), lease: lock.lease.clone(), mode: UnlockMode::IfDead }
+        }
+        (Verb::Fire, _) => Action::Fire { reminder: reminder(subject)?, run: present_run(subject) },
+        (Verb::Pause, _) => Action::Pause { reminder: reminder(subject)? },
+        (Verb::Resume, _) => Action::Resume { reminder: reminder(subject)? },
+        _ => on_session(verb, subject, extra)?,
+    };
+    Ok(ActionOrder { source: subject.source.name.clone(), action })
+}
+
+fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Action> {
+    // A reminder of another system can name a session that has no row.
+    let unlisted = if let Focus::Reminder(row) = &subject.focus { row.session.as_ref() } else { None };
+    let session = subject.session.as_ref().map(|row| &row.name).or(unlisted);
+    let session = session.ok_or_else(|| lacks(subject, "session"))?.clone();
+    let state = subject.session.as_ref().map(|row| row.state);
+    let (run, is_archived) = (subject.run_id(), state == Some(SessionState::Archived));
+    let is_past = matches!(subject.focus, Focus::Event(_));
+    let is_running = (run.is_some() && !is_past) || matches!(state, Some(SessionState::Live | SessionState::Stuck));
+    // Archive and retry are about the session, so they name its present run, whatever the row's was.
+    let present = present_run(subject);
+    Ok(match (verb, extra) {
+        (Verb::Kill | Verb::Extend, _) if !is_running => return Err(Error::refused(format!("{session} has no run"))),
+        (Verb::Archive, _) if is_archived => return Err(Error::refused(format!("{session} is archived already"))),
+        (Verb::Unarchive, _) if !is_archived => return Err(Error::refused(format!("{session} is not archived"))),
+        (Verb::Kill, _) => Action::Kill { session, run },
+        (Verb::Archive, _) => Action::Archive { session, run: present },
+        (Verb::Retry, _) => Action::Retry { session, run: present },
+        (Verb::Unarchive, _) => Action::Unarchive { session },
+        (Verb::Delete, _) => Action::Delete { session },
+        (Verb::Extend, Extra::Time(by)) => Action::Extend { session, run, by: *by },
+        (_, Extra::Limits(limits)) => Action::SetLimits { session, limits: limits.clone() },
+        // Before the value is typed, only whether it could be done is of interest.
+        _ => Action::SetLimits { session, limits: Box::default() },
+    })
+}
+
+fn present_run(subject: &RowInContext) -> Option<String> {
+    subject.run().map(|run| run.id.clone()).filter(|id| !id.is_empty())
+}
+
+fn reminder(subject: &RowInContext) -> Result<String> {
+    match (&subject.focus, subject.reminders.as_slice()) {
+        (Focus::Reminder(row), _) | (_, [row]) => Ok(row.name.clone()),
+        (_, []) => Err(lacks(subject, "reminder")),
+        (_, all) => Err(Error::refused(format!(
+            "{} has {} reminders; pick one in the Reminders view",
+            subject.name(),
+            all.len()
+        ))),
+    }
+}
+
+fn lacks(subject: &RowInContext, what: &str) -> Error {
+    Error::refused(format!("{} has no {what}", subject.name()))
+}
+
+/// Reads `stall 20m auto-kill=never`.
+pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
+    let mut limits = LimitsPatch::default();
+    let mut words = typed.split([' ', '=', ',']).filter(|word| !word.is_empty());
+    while let Some(word) = words.next() {
+        let name = word.trim_start_matches('-').replace('_', "-");
+        if !LIMITS.contains(&name.as_str()) {
+            return Err(unknown_word("limit", word, LIMITS));
+        }
+        let value = words.next().ok_or_else(|| Error::invalid(format!("{name} needs a value")))?;
+        match name.as_str() {
+            "stall" => limits.stall = Some(value.parse()?),
+            "auto-kill" => limits.auto_kill = Some(value.parse()?),
+            "timeout" => limits.timeout = Some(value.parse()?),
+            "term-grace" => limits.term_grace = Some(value.parse()?),
+            "max-hold" => limits.max_hold = Some(value.parse()?),
+            "max-wait" => limits.max_wait = Some(value.parse()?),
+            "max-stuck" => limits.max_stuck = Some(value.parse()?),
+            "max-tokens" => limits.max_tokens = Some(value.parse()?),
+            "max-cost" => limits.max_cost = Some(value.parse()?),
+            "max-memory" => limits.max_memory = Some(value.parse()?),
+            "tty" => limits.tty = Some(parse_tty(value)?),
+            "leftovers" => limits.leftovers = Some(parse_leftovers(value)?),
+            _ => limits.retries = Some(value.parse().map_err(|_| Error::invalid(format!("{value:?} is not a count")))?),
+        }
+    }
+    if limits == LimitsPatch::default() {
+        return Err(Error::invalid(format!("name a limit and its value: {}", LIMITS.join(", "))));
+    }
+    limits.check().map(|()| limits)
+}
+
+fn parse_tty(typed: &str) -> Result<bool> {
+    match typed.to_ascii_lowercase().as_str() {
+        "on" | "true" | "yes" => Ok(true),
+        "off" | "false" | "no" => Ok(false),
+        _ => Err(Error::invalid(format!("tty is on or off, not {typed:?}"))),
+    }
+}
+
+fn parse_leftovers(typed: &str) -> Result<Leftovers> {
+    Leftovers::from_str(typed, true).map_err(|_| Error::invalid(format!("leftovers is end or keep, not {typed:?}")))
+}

@@ -1,0 +1,188 @@
+//! What each column of each view shows for a row.
+
+use std::fmt::Display;
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::pictures::{badge, lock_bar, look, sparkline, timeline};
+use super::text::{clock, plain, span};
+use crate::model::{
+    ByteSize, Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow, text,
+};
+use crate::ui::console::app::App;
+use crate::ui::console::rows::{Focus, RowInContext};
+use crate::ui::console::theme::Theme;
+
+type Cell = Line<'static>;
+
+/// In the order of the view's columns.
+pub(super) fn of(app: &App, subject: &RowInContext, wide: bool) -> Vec<Cell> {
+    let cells = Cells { app, theme: &app.theme, subject, wide };
+    match &subject.focus {
+        Focus::Session(row) => cells.session(row),
+        Focus::Reminder(row) => cells.reminder(row),
+        Focus::Lock(row) => cells.lock(row),
+        Focus::Watcher(row) => cells.watcher(row),
+        Focus::Event(row) => cells.event(row),
+        Focus::Source(row) => cells.source(row),
+    }
+}
+
+/// How long ago the source last answered, if it has stopped.
+pub(super) fn staleness(app: &App, source: &SourceRow) -> Option<String> {
+    let age = source.read_at.map(|at| format!("as of {} ago", app.wall().since(at)));
+    source.stale.then(|| age.unwrap_or_else(|| "out of date".to_owned()))
+}
+
+pub(super) fn event_style(event: &Event, theme: &Theme) -> Style {
+    use EventKind::*;
+    match event.kind {
+        RunStuck | KillFailed | LockOverdue | RetriesStopped => theme.bad,
+        ReminderSkipped | ReminderMissed | ReminderHeld | RunStopping | LockRevoked => theme.warn,
+        RunRecovered => theme.good,
+        RunEnded => event.cause.as_deref().map_or(Style::new(), |outcome| look(outcome, theme).1),
+        _ => Style::new(),
+    }
+}
+
+fn known(value: Option<impl Display>) -> Cell {
+    value.map(|value| plain(value.to_string()).into()).unwrap_or_default()
+}
+
+struct Cells<'a> {
+    app: &'a App,
+    theme: &'a Theme,
+    subject: &'a RowInContext,
+    wide: bool,
+}
+
+impl Cells<'_> {
+    fn source_name(&self) -> Cell {
+        let is_worth_room = self.wide || self.app.rows.sources().nth(1).is_some();
+        span(if is_worth_room { &self.subject.source.name } else { "" }, self.theme.dim).into()
+    }
+
+    fn why(&self, text: Option<String>, style: Style) -> Cell {
+        let parts: Vec<_> = staleness(self.app, &self.subject.source).into_iter().chain(text).collect();
+        span(parts.join(": "), style).into()
+    }
+
+    fn skips(&self, reminders: &[ReminderRow]) -> Cell {
+        let total = reminders.iter().filter_map(|row| row.skipped_duplicates).reduce(u64::saturating_add);
+        let (Some(total), Some(worst)) = (total, reminders.first()) else { return Cell::default() };
+        let about = if reminders.iter().any(|row| row.skips_derived) { "~" } else { "" };
+        let style = if worst.skip_streak > Some(0) { self.theme.warn } else { self.theme.dim };
+        let spark = sparkline(&worst.recent, if self.wide { 8 } else { 4 });
+        span(format!("{about}{total} {spark}").trim_end(), style).into()
+    }
+
+    fn session(&self, row: &SessionRow) -> Vec<Cell> {
+        let (theme, run) = (self.theme, row.run.as_deref());
+        let mut name = Line::from(plain(row.title.as_ref().unwrap_or(&row.name)));
+        name.extend(row.unseen.then(|| span(" ◆", theme.accent)));
+        let next = self.subject.reminders.iter().filter(|row| !row.paused).filter_map(|row| row.next_at).min();
+        let next = next.filter(|_| row.state == SessionState::Cold);
+        let overdue = self.subject.reminders.iter().any(|row| row.overdue && !row.paused);
+        let why = [
+            row.unseen.then(|| "unseen".to_owned()),
+            row.why_in(self.app.zone, self.app.wall()),
+            overdue.then(|| "reminder overdue".to_owned()),
+            next.filter(|_| !overdue).map(|at| format!("next in {}", at.since(self.app.wall()))),
+        ];
+        let why: Vec<_> = why.into_iter().flatten().collect();
+        let style = match row.state {
+            SessionState::Stuck => theme.bad,
+            _ if overdue || row.warning.is_some() || run.is_some_and(|run| run.needs_person) => theme.warn,
+            SessionState::Cold if row.last_warning().is_some() => theme.warn,
+            SessionState::Live => Style::new(),
+            _ => theme.dim,
+        };
+        let lock = self.subject.locks.first().map(|lock| lock_bar(lock, if self.wide { 10 } else { 4 }, theme));
+        vec![
+            badge(row.state.as_str(), theme).into(),
+            name,
+            self.source_name(),
+            known(run.and_then(|run| run.age_ms)),
+            known(run.and_then(|run| run.quiet_ms)),
+            lock.unwrap_or_default().into(),
+            self.skips(&self.subject.reminders),
+            known(run.and_then(|run| run.memory_bytes).map(|bytes| ByteSize(bytes).rounded())),
+            known(run.and_then(|run| run.cpu_percent).map(text::percent)),
+            self.why((!why.is_empty()).then(|| why.join("; ")), style),
+        ]
+    }
+
+    fn reminder(&self, row: &ReminderRow) -> Vec<Cell> {
+        let (glyph, style) = look(row.state(), self.theme);
+        vec![
+            badge(row.state(), self.theme).into(),
+            known(row.title.as_ref().or(Some(&row.name))),
+            self.source_name(),
+            known(row.schedule.as_ref()),
+            known(row.next_at.filter(|_| !row.paused).map(|at| at.since(self.app.wall()))),
+            known(row.fired),
+            self.skips(std::slice::from_ref(row)),
+            timeline(&row.recent, if self.wide { 28 } else { 14 }, self.theme).into(),
+            self.why(self.subject.why(), if glyph == "▲" { style } else { self.theme.dim }),
+        ]
+    }
+
+    fn lock(&self, row: &LockRow) -> Vec<Cell> {
+        vec![
+            badge(row.state.as_str(), self.theme).into(),
+            plain(&row.name).into(),
+            self.source_name(),
+            known(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
+            lock_bar(row, if self.wide { 20 } else { 4 }, self.theme).into(),
+            known(row.token),
+            known(row.waiters),
+            self.why(self.subject.why(), if row.needs_attention() { self.theme.bad } else { self.theme.dim }),
+        ]
+    }
+
+    fn watcher(&self, row: &WatcherRow) -> Vec<Cell> {
+        let backlog_style = if row.backlog > Some(0) { self.theme.warn } else { self.theme.dim };
+        vec![
+            badge(row.state.as_str(), self.theme).into(),
+            plain(&row.session).into(),
+            self.source_name(),
+            known(row.pid),
+            row.backlog.map(|count| span(count.to_string(), backlog_style).into()).unwrap_or_default(),
+            self.why(self.subject.why(), Style::new()),
+        ]
+    }
+
+    fn event(&self, row: &Event) -> Vec<Cell> {
+        vec![
+            span(clock(row.at, self.app), self.theme.dim).into(),
+            span(row.kind.as_str(), event_style(row, self.theme)).into(),
+            known(row.session.as_ref()),
+            self.source_name(),
+            span(&row.actor, self.theme.dim).into(),
+            plain(&row.message).into(),
+        ]
+    }
+
+    fn source(&self, row: &SourceRow) -> Vec<Cell> {
+        // An engine sends each change as it happens, where another system is read from time to time.
+        let is_streamed = row.ok && !row.stale && !self.subject.is_foreign();
+        let unverified = (row.verified == Some(false)).then(|| span("unverified", self.theme.warn));
+        let version: Vec<Span> =
+            row.version.iter().map(|version| plain(format!("{version} "))).chain(unverified).collect();
+        vec![
+            badge(row.state(), self.theme).into(),
+            plain(&row.name).into(),
+            plain(&row.kind).into(),
+            version.into(),
+            known(row.running.map(|running| if running { "yes" } else { "no" })),
+            known(row.read_at.map(|at| if is_streamed { "current".to_owned() } else { ago(self.app, at) })),
+            known(row.location.as_ref()),
+            span(row.problems(), look(row.state(), self.theme).1).into(),
+        ]
+    }
+}
+
+pub(super) fn ago(app: &App, time: Timestamp) -> String {
+    format!("{} ago", app.wall().since(time))
+}

@@ -1,0 +1,136 @@
+//! The foot of the screen: the latest message, then the keys or the line that is being typed.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::facts::listed;
+use super::page::limits_in_words;
+use super::text::{hanging, plain, put, span, spread};
+use crate::export::Format;
+use crate::model::text;
+use crate::ui::console::app::{App, Modal, Prompt, Purpose, Tone};
+use crate::ui::console::commands::{Command, Deed, Motion};
+use crate::ui::console::rows::RowInContext;
+
+const MESSAGE_LINES: usize = 5;
+
+/// At least one line: the message, or else advice on what is being typed, or else the state of the table.
+pub(super) fn status(app: &App, width: usize) -> Vec<Line<'static>> {
+    let theme = &app.theme;
+    let Some(message) = &app.message else {
+        let advice = if let Some(Modal::Prompt(prompt)) = &app.modal { advice(app, prompt) } else { None };
+        return vec![spread(span(format!(" {}", advice.unwrap_or_default()), theme.dim).into(), position(app), width)];
+    };
+    let (glyph, style) = match message.tone {
+        Tone::Busy => (" … ", theme.accent),
+        Tone::Done => (" ✓ ", theme.good),
+        Tone::Note => (" ▲ ", theme.warn),
+        Tone::Failed => (" ✗ ", theme.bad),
+    };
+    let wrap = |line: &String| hanging(span(glyph, style), line, style, width - 1);
+    let mut lines: Vec<_> = message.lines.iter().flat_map(wrap).collect();
+    if lines.len() > MESSAGE_LINES {
+        let more = lines.split_off(MESSAGE_LINES - 1).len();
+        lines.push(span(format!("   and {}", text::count(more, "more line")), theme.dim).into());
+    }
+    lines
+}
+
+fn advice(app: &App, prompt: &Prompt) -> Option<String> {
+    match &prompt.purpose {
+        Purpose::Filter => Some("words, state:stuck, source:local, !word".to_owned()),
+        Purpose::Value { deed: Deed::Extend, .. } => Some("a duration, such as 30m or 1h30m".to_owned()),
+        Purpose::Value { subjects, .. } => {
+            let detail = subjects.first().filter(|_| subjects.len() == 1).and_then(|subject| app.detail(subject));
+            let present = detail.and_then(|detail| limits_in_words(detail.as_ref().ok()?.limits.as_ref()?));
+            Some(present.unwrap_or_else(|| "such as: stall 20m auto-kill never".to_owned()))
+        }
+        Purpose::Search | Purpose::Palette { .. } => None,
+    }
+}
+
+fn position(app: &App) -> Vec<Span<'static>> {
+    let listing = app.listing();
+    let (shown, filter) = (listing.shown().len(), &listing.filter().typed);
+    let choices = listed([
+        (!listing.marks.is_empty()).then(|| format!("{} marked", listing.marks.len())),
+        (!filter.is_empty()).then(|| format!("/{} {shown} of {}", text::fit(filter, 30), listing.total())),
+    ]);
+    let place = (shown > app.page_height).then(|| span(format!("  {}/{shown}", listing.cursor() + 1), app.theme.dim));
+    let all = choices.map(|text| span(text, app.theme.accent)).into_iter().chain(place).chain([plain(" ")]);
+    all.filter(|_| app.shows_table()).collect()
+}
+
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: Option<&RowInContext>) {
+    match &app.modal {
+        Some(Modal::Prompt(prompt)) => typing(frame, area, app, prompt),
+        Some(Modal::Confirm(_) | Modal::Withdrawn { .. }) => {}
+        Some(Modal::Help { .. }) => {
+            let keys = [Motion::Down, Motion::Up].map(|motion| app.keymap.way_to(Command::Move(motion))).join(" ");
+            put(frame, area, [span(format!(" {keys} scroll; any other key closes"), app.theme.dim).into()]);
+        }
+        None => put(frame, area, [hints(app, subject, area.width.into())]),
+    }
+}
+
+fn typing(frame: &mut Frame, area: Rect, app: &App, prompt: &Prompt) {
+    let label = match &prompt.purpose {
+        Purpose::Filter | Purpose::Search => " /".to_owned(),
+        Purpose::Palette { .. } => " :".to_owned(),
+        Purpose::Value { deed, subjects } => {
+            let rows = match subjects.as_slice() {
+                [one] => text::fit(one.name(), 20).into_owned(),
+                all => text::count(all.len(), "row"),
+            };
+            if *deed == Deed::Extend { format!(" extend {rows} by: ") } else { format!(" new limit for {rows}: ") }
+        }
+    };
+    let label = span(label, app.theme.accent.bold());
+    let taken = (label.width() as u16).min(area.width.saturating_sub(2));
+    let field = Rect { x: area.x + taken, width: area.width - taken, ..area };
+    let scroll = prompt.input.visual_scroll(usize::from(field.width).saturating_sub(1));
+    put(frame, Rect { width: taken, ..area }, [label.into()]);
+    frame.render_widget(Paragraph::new(plain(prompt.input.value())).scroll((0, scroll as u16)), field);
+    frame.set_cursor_position((field.x + prompt.input.visual_cursor().saturating_sub(scroll) as u16, field.y));
+}
+
+/// As many as fit, the most useful first. Help and quit are always there.
+fn hints(app: &App, subject: Option<&RowInContext>, width: usize) -> Line<'static> {
+    use Command::{Act, Back, Export, Filter, Help, Log, Mark, NextMatch, Open, Palette, Quit, Sort, Wrap};
+    let four = [Deed::Terminate, Deed::Unlock, Deed::Archive, Deed::Retry].map(Act);
+    let more = [Deed::Unarchive, Deed::Extend, Deed::Pause].map(Act).into_iter();
+    let more: Vec<_> = more.filter(|command| matches!(command, Act(deed) if app.hint(*deed, subject).1)).collect();
+    let wanted = match (&app.log, &app.page) {
+        (Some(_), _) => vec![Back, Filter, NextMatch, Wrap, Command::Move(Motion::Bottom), four[0]],
+        (None, Some(_)) => [&[Back, Log][..], &four, &more, &[Act(Deed::Limit)]].concat(),
+        (None, None) => [&four[..], &[Export(Format::Json), Filter, Open, Log], &more, &[Sort, Mark, Palette]].concat(),
+    };
+    let hint = |command: Command| {
+        let (word, possible) = match command {
+            Act(deed) => app.hint(deed, subject),
+            Filter if app.log.is_some() => (Some("search"), true),
+            NextMatch => (Some("next"), true),
+            Command::Move(_) => (Some("follow"), true),
+            _ => (None, true),
+        };
+        let styles =
+            if possible { (app.theme.accent.bold(), Style::new()) } else { (app.theme.border, app.theme.border) };
+        let spans = |key| {
+            vec![span(format!(" {key}"), styles.0), span(format!(" {} ", word.unwrap_or(command.name())), styles.1)]
+        };
+        Line::from(app.keymap.key(command).map(spans).unwrap_or_default())
+    };
+    let always = Line::from([hint(Help).spans, hint(Quit).spans].concat());
+    let mut line = Line::default();
+    for hint in wanted.into_iter().map(hint) {
+        if line.width() + hint.width() + always.width() > width {
+            break;
+        }
+        line.extend(hint.spans);
+    }
+    line.extend(always.spans);
+    line
+}

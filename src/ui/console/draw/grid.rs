@@ -1,0 +1,151 @@
+//! The table: which columns fit, the rows on screen, and what to say when there are none.
+
+use ratatui::Frame;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+
+use super::cells;
+use super::text::{cut, plain, put, span, wrapped};
+use crate::ui::console::app::{App, ClickTarget, Hotspot};
+use crate::ui::console::commands::Command;
+use crate::ui::console::rows::{Column, Focus, View};
+
+/// Room for the cursor and a mark.
+const GUTTER: usize = 3;
+const WIDEST: usize = 40;
+
+struct Row {
+    cells: Vec<Line<'static>>,
+    is_marked: bool,
+    is_stale: bool,
+}
+
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
+    let (height, wide) = (usize::from(area.height.saturating_sub(1)), area.width >= super::WIDE);
+    let first = app.rows.listing_mut(app.view).scroll(height);
+    app.page_height = height;
+    let listing = app.listing();
+    let row = |key| {
+        let subject = app.subject_of(app.view, key)?;
+        let is_stale = subject.source.stale && !matches!(subject.focus, Focus::Source(_));
+        Some(Row { cells: cells::of(app, &subject, wide), is_marked: listing.marks.contains(key), is_stale })
+    };
+    let rows: Vec<_> = listing.window(first, height).filter_map(row).collect();
+    if listing.shown().len() == 0 {
+        let area = area.inner(Margin::new(3, 1));
+        return put(frame, area, nothing_to_show(app, area.width.into()));
+    }
+    let (columns, gap) = (app.view.columns(), if wide { 2 } else { 1 });
+    let widths = widths(columns, &rows, listing.order().0, usize::from(area.width).saturating_sub(GUTTER), gap);
+    let selected = listing.cursor() - first.min(listing.cursor());
+    let lines = rows.into_iter().enumerate().map(|(at, row)| paint(app, row, at == selected, &widths, gap));
+    let lines: Vec<_> = [titles(app, &widths, gap)].into_iter().chain(lines).collect();
+    let mut x = area.x + GUTTER as u16;
+    for (column, width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
+        let width = (width + gap) as u16;
+        app.hotspots.push(Hotspot(Rect { x, width, height: 1, ..area }, ClickTarget::Column(column)));
+        x += width;
+    }
+    let row_areas = area.rows().take(lines.len()).skip(1);
+    app.hotspots.extend(row_areas.zip(first..).map(|(area, place)| Hotspot(area, ClickTarget::Row(place))));
+    put(frame, area, lines);
+}
+
+/// The width of each column; 0 leaves it out. The one that is sorted by always stays.
+fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usize) -> Vec<usize> {
+    let wanted = |(at, column): (usize, &Column)| {
+        let title = column.title.len() + usize::from(at == sorted);
+        let content = rows.iter().filter_map(|row| row.cells.get(at)).map(Line::width).max().unwrap_or(0);
+        let is_narrow = gap == 1;
+        let is_idle = if column.is_extra { content == 0 || is_narrow } else { content == 0 && is_narrow };
+        if is_idle && column.spare > 0 && at != sorted { 0 } else { content.min(WIDEST).max(title).max(column.least) }
+    };
+    let wanted: Vec<_> = columns.iter().enumerate().map(wanted).collect();
+    // The columns come in by their use, each if there is still room for it.
+    let mut by_use: Vec<_> = columns.iter().enumerate().filter(|(at, _)| wanted[*at] > 0).collect();
+    by_use.sort_by_key(|&(at, column)| if at == sorted { 0 } else { column.spare });
+    let (mut widths, mut left) = (vec![0; columns.len()], room + gap);
+    for (at, column) in by_use {
+        let width = wanted[at].min(column.cut_to + usize::from(at == sorted && at > 0));
+        if width + gap <= left || column.spare == 0 || at == sorted {
+            (widths[at], left) = (width, left.saturating_sub(width + gap));
+        }
+    }
+    // What is left goes round, a column at a time, so that no one text takes it all.
+    for _ in 0..WIDEST {
+        for (width, wanted) in widths.iter_mut().zip(&wanted) {
+            if left > 0 && *width > 0 && *width < *wanted {
+                (*width, left) = (*width + 1, left - 1);
+            }
+        }
+    }
+    if let Some(last) = widths.last_mut() {
+        *last += left;
+    }
+    widths
+}
+
+fn joined(mut line: Line<'static>, cells: Vec<Line<'static>>, widths: &[usize], gap: usize) -> Line<'static> {
+    let mut owed = 0;
+    for (cell, &width) in cells.into_iter().zip(widths).filter(|(_, width)| **width > 0) {
+        let cell = cut(cell, width);
+        line.push_span(plain(" ".repeat(owed)));
+        owed = width + gap - cell.width();
+        line.extend(cell.spans);
+    }
+    line
+}
+
+fn titles(app: &App, widths: &[usize], gap: usize) -> Line<'static> {
+    let (sorted, reversed) = app.listing().order();
+    let title = |(at, column): (usize, &Column)| match (at == sorted, reversed) {
+        (true, _) if at > 0 || reversed => {
+            span(format!("{}{}", column.title, if reversed { "↑" } else { "↓" }), app.theme.accent.bold()).into()
+        }
+        _ => span(column.title, app.theme.dim).into(),
+    };
+    joined(plain(" ".repeat(GUTTER)).into(), app.view.columns().iter().enumerate().map(title).collect(), widths, gap)
+}
+
+fn paint(app: &App, row: Row, is_selected: bool, widths: &[usize], gap: usize) -> Line<'static> {
+    let theme = &app.theme;
+    let gutter = format!("{}{} ", if row.is_marked { "*" } else { " " }, if is_selected { "▸" } else { " " });
+    let mut line = joined(span(gutter, theme.accent.bold()).into(), row.cells, widths, gap);
+    if row.is_stale {
+        line.spans.iter_mut().skip(1).for_each(|part| part.style = theme.dim);
+    }
+    line.style(if is_selected { theme.selected } else { Style::new() })
+}
+
+fn nothing_to_show(app: &App, width: usize) -> Vec<Line<'static>> {
+    let (theme, listing) = (&app.theme, app.listing());
+    let things = app.view.title().to_lowercase();
+    if !app.rows.loaded {
+        return wrapped("Reading…", theme.dim, width);
+    }
+    if listing.total() > 0 {
+        let (filter, back) = (&listing.filter().typed, app.keymap.way_to(Command::Back));
+        return wrapped(&format!("No {things} match {filter:?}. {back} clears the filter."), theme.dim, width);
+    }
+    let ways: &[(&str, &str)] = match app.view {
+        _ if app.options.as_of.is_some() => &[],
+        View::Sessions => &[
+            ("Start one, from another terminal:", "unstuck run hello -- sleep 600"),
+            ("Or run a command on a schedule:", "unstuck remind add tick --every 1m -- date"),
+            ("Or watch real processes misbehave, in a scratch home:", "unstuck demo"),
+        ],
+        View::Reminders => &[("Run a command on a schedule:", "unstuck remind add tick --every 1m -- date")],
+        View::Locks => &[("A lock has a row only while it is held:", "unstuck lock build -- sleep 60")],
+        View::Watchers => &[("A watcher streams a session's inbox to its agent:", "unstuck watch NAME")],
+        View::Events | View::Sources => &[],
+    };
+    let mut lines =
+        wrapped(&format!("No {things}{}.", if ways.is_empty() { "" } else { " yet" }), Style::new().bold(), width);
+    for (about, command) in ways {
+        lines.push(Line::default());
+        lines.extend(wrapped(about, theme.dim, width));
+        lines.push(span(format!("  {command}"), theme.accent).into());
+    }
+    lines
+}

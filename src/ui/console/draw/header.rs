@@ -1,0 +1,114 @@
+//! The top of the screen: who and where, the counts, what needs attention, and the tabs.
+
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::pictures::look;
+use super::text::{plain, put, span, spread};
+use crate::model::{Counts, LOCAL, text};
+use crate::ui::console::Backing;
+use crate::ui::console::app::{App, ClickTarget, Hotspot};
+use crate::ui::console::commands::Command;
+use crate::ui::console::rows::View;
+
+/// From this width on, the header is one line. It never depends on the news, or the rows would jump.
+const ONE_LINE: usize = 150;
+
+pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
+    let (theme, options) = (&app.theme, &app.options);
+    let (counts, mode) = (counts(app), mode(app));
+    let mut first = Line::from(span(" unstuck ", theme.brand));
+    let room = width.saturating_sub(first.width() + Line::from(counts.clone()).width() + 2);
+    let who = if options.as_of.is_some() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
+    first.push_span(plain(format!(" {}", text::fit(&text::inert(&who), room))));
+    first.extend(counts);
+    let mut lines = Vec::new();
+    if width < ONE_LINE {
+        lines.push(std::mem::take(&mut first));
+    } else {
+        first.push_span(plain("  "));
+    }
+    let room = width.saturating_sub(first.width() + Line::from(mode.clone()).width() + 1);
+    first.extend(as_many_as_fit(alerts(app), room, theme.warn).spans);
+    lines.push(spread(first, mode, width));
+    lines
+}
+
+fn as_many_as_fit(alerts: Vec<Span<'static>>, room: usize, style: Style) -> Line<'static> {
+    let first = |count: usize| {
+        let more = (count < alerts.len()).then(|| span(format!(" +{}", alerts.len() - count), style));
+        alerts.iter().take(count).cloned().chain(more).collect::<Line>()
+    };
+    (1..=alerts.len()).rev().map(first).find(|line| line.width() <= room).unwrap_or_else(|| first(1))
+}
+
+fn counts(app: &App) -> Vec<Span<'static>> {
+    let Counts { live, stuck, cold, archived } = app.rows.totals.sessions;
+    let count = |(count, word): (usize, &str)| {
+        let (glyph, style) = look(word, &app.theme);
+        span(format!("  {glyph} {count} {word}"), if count == 0 { app.theme.dim } else { style })
+    };
+    let all = [(live, "live"), (stuck, "stuck"), (cold, "cold"), (archived, "archived")];
+    all.into_iter().filter(|_| app.rows.loaded).map(count).collect()
+}
+
+fn alerts(app: &App) -> Vec<Span<'static>> {
+    let (theme, totals) = (&app.theme, &app.rows.totals);
+    let mut alerts: Vec<(String, Style)> = Vec::new();
+    let mut add = |count: usize, text: String, style| alerts.extend((count > 0).then_some((text, style)));
+    for (state, count) in totals.bad_locks {
+        add(count, format!("{} {state}", text::count(count, "lock")), theme.bad);
+    }
+    let skips = if totals.skipping > 0 { theme.warn } else { theme.dim };
+    add(totals.skipped.min(1) as usize, format!("{} skipped", totals.skipped), skips);
+    // A source that can't be read makes every count doubtful, so it comes before the lesser news.
+    for source in app.rows.sources().filter(|source| !source.ok || source.stale) {
+        add(1, format!("{} {}", source.name, source.state()), theme.bad);
+    }
+    add(totals.waiting, format!("{} waiting", totals.waiting), theme.warn);
+    add(totals.overdue_reminders, format!("{} overdue", text::count(totals.overdue_reminders, "reminder")), theme.warn);
+    for source in app.rows.sources().filter(|source| source.state() == "warning") {
+        add(1, format!("{}: {}", source.name, text::count(source.warnings.len(), "warning")), theme.warn);
+    }
+    add(totals.bad_watchers, text::count(totals.bad_watchers, "watcher problem"), theme.warn);
+    add(totals.unseen, format!("{} unseen", totals.unseen), theme.accent);
+    alerts.into_iter().map(|(text, style)| span(format!(" {text} "), style)).collect()
+}
+
+fn mode(app: &App) -> Vec<Span<'static>> {
+    let is_down = app.rows.sources().any(|source| source.name == LOCAL && source.running == Some(false));
+    let label = match &app.options.backing {
+        _ if is_down && app.options.as_of.is_none() => span("no engine ", app.theme.bad),
+        Backing::Embedded => span("engine embedded ", app.theme.dim),
+        Backing::Attached => span("engine attached ", app.theme.dim),
+        Backing::Other(label) => span(format!("{label} "), app.theme.dim),
+    };
+    app.options.read_only.then(|| span("read-only  ", app.theme.accent)).into_iter().chain([label]).collect()
+}
+
+pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
+    let (theme, totals) = (&app.theme, &app.rows.totals);
+    let troubles = [
+        totals.sessions.stuck,
+        totals.skipping + totals.overdue_reminders,
+        totals.bad_locks.iter().map(|(_, count)| count).sum(),
+        totals.bad_watchers,
+        0,
+        app.rows.sources().filter(|source| source.state() != "ok").count(),
+    ];
+    let mut line = Line::default();
+    for (view, trouble) in View::ALL.into_iter().zip(troubles) {
+        let (start, is_open) = (line.width() as u16, view == app.view);
+        let key = app.keymap.key(Command::Show(view)).unwrap_or_default();
+        let title = if is_open || area.width >= 76 { view.title() } else { "" };
+        line.push_span(span(format!(" {key} "), if is_open { theme.accent } else { theme.dim }));
+        line.push_span(span(title, if is_open { theme.accent.bold().underlined() } else { Style::new() }));
+        line.push_span(span(if trouble > 0 { "!" } else { " " }, theme.bad));
+        line.push_span(plain(if area.width >= super::WIDE { " " } else { "" }));
+        let width = line.width() as u16 - start;
+        app.hotspots.push(Hotspot(Rect { x: area.x + start, width, ..area }, ClickTarget::Tab(view)));
+    }
+    put(frame, area, [line]);
+}

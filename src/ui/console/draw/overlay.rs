@@ -1,0 +1,189 @@
+//! What is drawn over the rows: a preview, the palette and the help.
+
+use ratatui::Frame;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::Line;
+use ratatui::widgets::{Block, BorderType};
+
+use super::text::{cut, hanging, padded, plain, put, span, wipe, wrapped};
+use crate::model::{Preview, text};
+use crate::ui::console::app::{App, Modal, Offer, Pick, Prompt, Proposal, Purpose, offers};
+use crate::ui::console::commands::{Command, Deed, GROUPS};
+use crate::ui::console::theme::Theme;
+
+const DIALOG_WIDTH: u16 = 84;
+const HELP_COLUMN: usize = 38;
+/// A border and a space on each side.
+const FRAME: u16 = 4;
+
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
+    if matches!(app.modal, Some(Modal::Confirm(_) | Modal::Withdrawn { .. } | Modal::Help { .. })) {
+        frame.buffer_mut().set_style(area, app.theme.dim.not_bold());
+    }
+    match &app.modal {
+        Some(Modal::Confirm(proposal)) => confirm(frame, area, app, proposal),
+        Some(Modal::Withdrawn { deed, why }) => withdrawn(frame, area, *deed, why, &app.theme),
+        Some(Modal::Prompt(Prompt { purpose: Purpose::Palette { selected }, input })) => {
+            palette(frame, area, app, input.value(), *selected);
+        }
+        Some(Modal::Help { scroll }) => app.modal = Some(Modal::Help { scroll: help(frame, area, app, *scroll) }),
+        _ => {}
+    }
+}
+
+fn boxed(frame: &mut Frame, area: Rect, title: &str, border: Style, theme: &Theme, lines: Vec<Line<'static>>) {
+    wipe(frame, area, theme);
+    let block = Block::bordered().border_type(BorderType::Rounded).border_style(border);
+    frame.render_widget(block.title(span(format!(" {title} "), border.bold())), area);
+    put(frame, area.inner(Margin::new(FRAME / 2, 1)), lines);
+}
+
+fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
+    let (theme, inner) = (&app.theme, dialog_text_width(area));
+    let answer = |choice: usize, label: &str| {
+        let key = app.keymap.key(Command::Choose(choice)).unwrap_or_default();
+        vec![span(format!(" {key} "), theme.brand), plain(format!(" {label}   "))]
+    };
+    let (mut lines, mut answers) = match proposal.previews.as_deref() {
+        None => (wrapped("Asking the source what this would do…", theme.dim, inner), answer(0, "confirm")),
+        Some([Ok(preview)]) if proposal.is_single() => {
+            let offered = preview.choices.iter().take(2).enumerate();
+            (one_preview(preview, app, inner), offered.flat_map(|(at, choice)| answer(at, &choice.label)).collect())
+        }
+        Some(previews) => {
+            let count = text::count(previews.iter().flatten().count(), "row");
+            let errors = previews.iter().filter_map(|preview| preview.as_ref().err()).map(|cause| &cause.message);
+            let left_alone: Vec<_> = errors.chain(&proposal.left_out).collect();
+            let previews: Vec<_> = previews.iter().flatten().collect();
+            let room = usize::from(area.height).saturating_sub(4);
+            (many_previews(&previews, &left_alone, theme, inner, room), answer(0, &format!("confirm for {count}")))
+        }
+    };
+    let cancel = span("any other key cancels", theme.dim);
+    let fits = Line::from(answers.clone()).width() + cancel.width() <= inner;
+    answers.extend(fits.then(|| cancel.clone()));
+    let last: Vec<Line> = [Line::default(), answers.into()].into_iter().chain((!fits).then(|| cancel.into())).collect();
+    let room = usize::from(area.height).saturating_sub(2 + last.len()).max(1);
+    if lines.len() > room {
+        let more = lines.split_off((room - 1).max(1)).len();
+        lines.extend((room > 1).then(|| span(format!("and {}", text::count(more, "more line")), theme.dim).into()));
+    }
+    lines.extend(last);
+    dialog(frame, area, proposal.deed, theme.warn, theme, lines);
+}
+
+fn withdrawn(frame: &mut Frame, area: Rect, deed: Deed, why: &str, theme: &Theme) {
+    let mut lines = wrapped(why, Style::new().bold(), dialog_text_width(area));
+    lines.extend([Line::default(), span("any key closes", theme.dim).into()]);
+    dialog(frame, area, deed, theme.good, theme, lines);
+}
+
+fn dialog_text_width(area: Rect) -> usize {
+    usize::from(area.width.min(DIALOG_WIDTH) - FRAME)
+}
+
+fn dialog(frame: &mut Frame, area: Rect, deed: Deed, border: Style, theme: &Theme, lines: Vec<Line<'static>>) {
+    let (width, height) = (area.width.min(DIALOG_WIDTH), lines.len().saturating_add(2).min(area.height.into()) as u16);
+    let place = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height };
+    boxed(frame, place, Command::Act(deed).name(), border, theme, lines);
+}
+
+fn effects(effects: &[String], theme: &Theme, width: usize) -> Vec<Line<'static>> {
+    effects.iter().flat_map(|effect| hanging(span("  · ", theme.dim), effect, Style::new(), width)).collect()
+}
+
+fn one_preview(preview: &Preview, app: &App, width: usize) -> Vec<Line<'static>> {
+    let mut lines = wrapped(&preview.title, Style::new().bold(), width);
+    for (at, choice) in preview.choices.iter().take(2).enumerate() {
+        if preview.choices.len() > 1 {
+            let key = app.keymap.key(Command::Choose(at)).unwrap_or_default();
+            lines.extend(wrapped(&format!("{key}: {}", choice.label), app.theme.accent, width));
+        }
+        lines.extend(effects(&choice.effects, &app.theme, width));
+    }
+    lines
+}
+
+/// With their effects if there is room, and else only their titles.
+fn many_previews(
+    previews: &[&Preview],
+    left: &[&String],
+    theme: &Theme,
+    width: usize,
+    room: usize,
+) -> Vec<Line<'static>> {
+    let list = |in_full: bool| {
+        let mut lines = Vec::new();
+        for preview in previews {
+            let mut title = Line::from(span(&preview.title, Style::new().bold()));
+            let choice = preview.choices.first();
+            title.extend(
+                choice.filter(|_| preview.choices.len() > 1).map(|choice| plain(format!(": {}", choice.label))),
+            );
+            lines.push(title);
+            lines.extend(
+                choice.filter(|_| in_full).into_iter().flat_map(|choice| effects(&choice.effects, theme, width)),
+            );
+        }
+        lines.extend(left.iter().map(|why| Line::from(span(format!("left alone: {why}"), theme.dim))));
+        lines
+    };
+    Some(list(true)).filter(|lines| lines.len() <= room).unwrap_or_else(|| list(false))
+}
+
+fn palette(frame: &mut Frame, area: Rect, app: &App, typed: &str, selected: usize) {
+    let (theme, offers) = (&app.theme, offers(typed, app.view));
+    let shown = offers.len().clamp(1, usize::from(area.height).saturating_sub(2).clamp(1, 12));
+    let line = |(at, offer): (usize, &Offer)| {
+        let key = if let Pick::Command(command) = offer.pick { app.keymap.key(command) } else { None };
+        let parts = vec![
+            span(if at == selected { "▸ " } else { "  " }, theme.accent),
+            span(padded(&offer.name, 20), Style::new().bold()),
+            plain(padded(&offer.about, 30)),
+            span(key.unwrap_or_default(), theme.accent),
+        ];
+        Line::from(parts).style(if at == selected { theme.selected } else { Style::new() })
+    };
+    let mut lines: Vec<_> = offers.iter().enumerate().skip((selected + 1).saturating_sub(shown)).map(line).collect();
+    lines.extend(offers.is_empty().then(|| span("No action matches.", theme.dim).into()));
+    let height = (shown as u16 + 2).min(area.height);
+    let place = Rect { y: area.bottom() - height, width: area.width.min(66), height, ..area };
+    boxed(frame, place, "actions", theme.accent, theme, lines);
+}
+
+/// Returns how far it is scrolled, which is no further than its end.
+fn help(frame: &mut Frame, area: Rect, app: &App, scroll: usize) -> usize {
+    let theme = &app.theme;
+    let count = (usize::from(area.width - FRAME) / HELP_COLUMN).clamp(1, 3);
+    let width = (usize::from(area.width - FRAME) / count).min(HELP_COLUMN + 8);
+    let mut columns: Vec<Vec<Line>> = vec![Vec::new(); count];
+    for (group, entries) in GROUPS {
+        let Some(column) = columns.iter_mut().min_by_key(|column| column.len()) else { break };
+        column.extend((!column.is_empty()).then(Line::default));
+        column.push(span(*group, Style::new().bold()).into());
+        for entry in *entries {
+            let all = app.keymap.keys(entry.command).collect::<Vec<_>>().join(" ");
+            let keys = if (1..=9).contains(&all.len()) { all } else { app.keymap.way_to(entry.command) };
+            column.push(Line::from(vec![span(padded(&format!("{keys} "), 10), theme.accent), plain(entry.about)]));
+        }
+    }
+    let length = columns.iter().map(Vec::len).max().unwrap_or(0);
+    let row = |at: usize| {
+        let mut line = Line::default();
+        for (column, cells) in columns.iter().enumerate() {
+            line.push_span(plain(" ".repeat(column * width - line.width())));
+            line.extend(cut(cells.get(at).cloned().unwrap_or_default(), width).spans);
+        }
+        line
+    };
+    let height = (length as u16 + 2).min(area.height);
+    let hidden = length.saturating_sub(usize::from(height.saturating_sub(2)));
+    let scroll = scroll.min(hidden);
+    let outer = (count * width) as u16 + FRAME;
+    let place =
+        Rect { x: area.x + (area.width - outer) / 2, y: area.y + (area.height - height) / 2, width: outer, height };
+    let title = if scroll < hidden { "keys (more below)" } else { "keys" };
+    boxed(frame, place, title, theme.accent, theme, (scroll..length).map(row).collect());
+    scroll
+}

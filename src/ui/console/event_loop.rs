@@ -1,0 +1,131 @@
+//! Feeds the app with keys, rows, replies and time, and draws when any of them arrived.
+
+use std::collections::HashMap;
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+
+use super::Quit;
+use super::app::App;
+use super::calls::{CallResult, Caller, Lane};
+use super::terminal::{self, Screen};
+use crate::model::{Error, Result, Update};
+use crate::os;
+use crate::sources::Provider;
+
+const TICK: Duration = Duration::from_secs(1);
+/// Rows that change all the time are drawn no more often than this. A key, and the first rows, are drawn at once.
+const ROWS_PACE: Duration = Duration::from_millis(50);
+
+pub(super) async fn run(
+    app: App,
+    provider: Arc<dyn Provider>,
+    engine_stopped: impl Future<Output = Result<()>>,
+) -> Result<Quit> {
+    match drive(app, provider, engine_stopped).await {
+        Err(_) if !terminal::is_there() => Ok(Quit::Leave),
+        ended => ended.map_err(Error::doing("the console failed")),
+    }
+}
+
+async fn drive(
+    mut app: App,
+    provider: Arc<dyn Provider>,
+    engine_stopped: impl Future<Output = Result<()>>,
+) -> io::Result<Quit> {
+    // The first poll installs the handlers, which must be there before the terminal is changed.
+    let mut signal = pin!(os::shutdown_signal());
+    if signal.as_mut().now_or_never().is_some() {
+        return Ok(Quit::Leave);
+    }
+    let mut screen = Screen::enter(app.options.mouse)?;
+    screen.show(&mut app)?;
+    let mut events = terminal::events()?;
+    let (sender, mut updates) = mpsc::channel(64);
+    let mut tasks =
+        Tasks::new(Caller { provider: provider.clone(), actor: app.options.user.clone(), folder: ".".into() });
+    tasks.running.spawn(async move { provider.follow(sender).map(|()| None).await });
+    let mut engine_stopped = pin!(engine_stopped.fuse());
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let (mut drawn_at, mut draw_at) = (Instant::now() - ROWS_PACE, None);
+    loop {
+        let mut due = Instant::now();
+        tokio::select! {
+            biased;
+            () = &mut signal => return Ok(Quit::Leave),
+            ended = &mut engine_stopped => app.at(os::now()).on_engine_stopped(ended),
+            event = events.recv() => match event {
+                Some(event) => caught_up(app.at(os::now()), &mut updates).on_event(event),
+                None => return Ok(Quit::Leave),
+            },
+            _ = ticks.tick() => match terminal::is_there() {
+                true => app.at(os::now()).on_tick(),
+                false => return Ok(Quit::Leave),
+            },
+            () = sleep_until(draw_at.unwrap_or(due)), if draw_at.is_some() => {}
+            Some(finished) = tasks.running.join_next() => match finished {
+                Ok(Some(reply @ CallResult::Previews(..))) => {
+                    caught_up(app.at(os::now()), &mut updates).on_reply(reply);
+                }
+                Ok(Some(reply)) => if !app.at(os::now()).on_reply(reply) {
+                    due += TICK;
+                },
+                Err(failure) if failure.is_panic() => return Err(io::Error::other(failure)),
+                _ => continue,
+            },
+            Some(update) = updates.recv() => {
+                if app.rows.loaded {
+                    due = drawn_at + ROWS_PACE;
+                }
+                app.at(os::now()).on_update(update);
+            }
+        }
+        if let Some(quit) = app.quit() {
+            return Ok(quit);
+        }
+        draw_at = Some(draw_at.map_or(due, |earlier| due.min(earlier)));
+        if draw_at <= Some(Instant::now()) && events.is_empty() {
+            screen.show(app.at(os::now()))?;
+            (drawn_at, draw_at) = (Instant::now(), None);
+        }
+        tasks.start(&mut app);
+    }
+}
+
+/// Keys and previews go ahead of rows that are waiting, but a confirmation must not overtake the news of a recovery.
+pub(super) fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a mut App {
+    if app.has_open_preview() {
+        (0..updates.len()).map_while(|_| updates.try_recv().ok()).for_each(|update| app.on_update(update));
+    }
+    app
+}
+
+/// The provider's calls in flight. Dropping this cancels them.
+struct Tasks {
+    caller: Caller,
+    running: JoinSet<Option<CallResult>>,
+    latest: HashMap<Lane, AbortHandle>,
+}
+
+impl Tasks {
+    fn new(caller: Caller) -> Self {
+        Self { caller, running: JoinSet::new(), latest: HashMap::new() }
+    }
+
+    fn start(&mut self, app: &mut App) {
+        for call in app.outbox.calls.drain(..) {
+            let lane = call.lane();
+            let task = self.running.spawn(self.caller.clone().perform(call).map(Some));
+            if let Some(superseded) = lane.and_then(|lane| self.latest.insert(lane, task)) {
+                superseded.abort();
+            }
+        }
+    }
+}
