@@ -37,7 +37,7 @@ pub(crate) trait Cli: Sync {
     fn cost_warning(&self) -> Option<&'static str>;
 
     /// Whether, with these arguments, it waits for another message after each result.
-    fn converses(&self, _argv: &[String]) -> bool {
+    fn is_interactive(&self, _argv: &[String]) -> bool {
         false
     }
 

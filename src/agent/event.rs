@@ -9,7 +9,7 @@ const DETAIL_COLUMNS: usize = 200;
 /// No more of a text than this is measured to cut it short.
 const MAX_DETAIL_BYTES: usize = 4 * DETAIL_COLUMNS;
 /// The arguments that best say what a call of a tool is about.
-const TELLING_ARGUMENTS: [&str; 9] =
+const SUMMARY_ARGUMENTS: [&str; 9] =
     ["command", "file_path", "filePath", "pattern", "url", "query", "description", "path", "dir_path"];
 
 #[derive(Debug, Default)]
@@ -178,7 +178,7 @@ impl std::ops::Add for Tokens {
 
 impl<'a> Call<'a> {
     pub(super) fn new(tool: &'a Json, arguments: &'a Json) -> Self {
-        let detail = TELLING_ARGUMENTS.iter().find_map(|&name| arguments[name].text()).unwrap_or_default();
+        let detail = SUMMARY_ARGUMENTS.iter().find_map(|&name| arguments[name].text()).unwrap_or_default();
         // A model words its description of the same command anew each time.
         let is_command = arguments["command"].text().is_some();
         let arguments = if is_command { arguments.to_text_without("description").into() } else { arguments.to_text() };

@@ -23,7 +23,7 @@ pub(crate) fn in_words(line: &str) -> Option<String> {
     let json = Json::object(line)?;
     let (_, line) = read_stream(&json, None)?;
     let words: Vec<String> = line.events.iter().filter_map(Event::words).collect();
-    Some(crate::model::text::inert(&words.join("; ")).into_owned())
+    Some(crate::model::text::sanitize(&words.join("; ")).into_owned())
 }
 
 /// Whether this is a line of an agent's stream that is only a heartbeat or a retry.

@@ -17,7 +17,7 @@ use crate::os::net;
 
 const REACHED: Duration = Duration::from_millis(500);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MAX_PAUSE: Duration = Duration::from_millis(250);
 
 /// Cheap to clone. An engine that can't be reached is `ErrorKind::Unavailable`.
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub(crate) struct Connection {
     base: String,
     actor: String,
     /// How long a call goes on trying an engine that is away.
-    patience: Span,
+    timeout: Span,
     /// Keeps the short form of a long socket path valid.
     _address: Option<Arc<os::SocketAddress>>,
 }
@@ -48,13 +48,13 @@ impl Connection {
             http,
             base: base.trim_end_matches('/').to_owned(),
             actor: os::user(),
-            patience: Span::ZERO,
+            timeout: Span::ZERO,
             _address: None,
         }
     }
 
-    pub fn patient(&self, patience: Span) -> Self {
-        Self { patience, ..self.clone() }
+    pub fn with_timeout(&self, timeout: Span) -> Self {
+        Self { timeout, ..self.clone() }
     }
 
     pub fn acting_as(&self, actor: &str) -> Self {
@@ -81,7 +81,7 @@ impl Connection {
         let (id, on) =
             (format!("{:032x}", u128::from_ne_bytes(random)), OnSource { source: source.map(str::to_owned) });
         // Only our own engine remembers ids. Another system could act twice, and be paid twice.
-        let this = if source.is_some_and(|source| source != LOCAL) { &self.patient(Span::ZERO) } else { self };
+        let this = if source.is_some_and(|source| source != LOCAL) { &self.with_timeout(Span::ZERO) } else { self };
         this.call(|| self.request(Method::POST, path).query(&on).header(wire::REQUEST_HEADER, &id).json(body)).await
     }
 
@@ -91,8 +91,8 @@ impl Connection {
     }
 
     /// The updates of every source, which never stay silent for longer than a pulse.
-    pub async fn updates_with_pulse(&self) -> Result<Updates> {
-        send(self.request(Method::GET, wire::UPDATES).header(wire::PULSE_HEADER, "1")).await.map(Updates::new)
+    pub async fn updates_with_heartbeat(&self) -> Result<Updates> {
+        send(self.request(Method::GET, wire::UPDATES).header(wire::HEARTBEAT_HEADER, "1")).await.map(Updates::new)
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -113,10 +113,10 @@ impl Connection {
                 }
                 Err(error)
                     if error.kind == ErrorKind::Unavailable
-                        && away_since.get_or_insert_with(Instant::now).elapsed() < Duration::from(self.patience) =>
+                        && away_since.get_or_insert_with(Instant::now).elapsed() < Duration::from(self.timeout) =>
                 {
                     tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    pause = (pause * 2).min(MAX_PAUSE);
                 }
                 Err(error) => return Err(error),
             }

@@ -10,8 +10,8 @@ use crate::model::{EngineInfo, Error, ErrorKind, HOLDER_MARK, Result};
 use crate::os;
 use crate::os::Home;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(3);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(crate) async fn running_engine(home: &Home) -> Result<Option<(Connection, En
     };
     let hung =
         |_| Error::failed(format!("the engine of {} does not answer; is its process stopped?", home.path().display()));
-    match timeout(ANSWER_PATIENCE, ask).await.map_err(hung)? {
+    match timeout(ANSWER_TIMEOUT, ask).await.map_err(hung)? {
         Err(Error { kind: ErrorKind::Unavailable, .. }) => Ok(None),
         Err(error @ Error { kind: ErrorKind::Forbidden, .. }) => home.check_owner().and(Err(error)),
         answer => answer.map(Some),
@@ -39,7 +39,7 @@ pub(crate) async fn running_engine(home: &Home) -> Result<Option<(Connection, En
 /// Starts a background engine if none runs, and returns once one answers.
 pub(crate) async fn ensure_engine(home: &Home) -> Result<(Connection, EngineInfo, Started)> {
     let (began, mut child) = (Instant::now(), None::<Child>);
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIMEOUT {
         if let Some((connection, info)) = running_engine(home).await? {
             let started =
                 if child.as_ref().is_some_and(|child| child.id() == info.pid) { Started::Now } else { Started::Before };
@@ -59,7 +59,7 @@ pub(crate) async fn ensure_engine(home: &Home) -> Result<(Connection, EngineInfo
 /// For an engine that someone else is starting.
 pub(crate) async fn await_engine(home: &Home) -> Result<EngineInfo> {
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < TIMEOUT {
         if let Some((_, info)) = running_engine(home).await? {
             return Ok(info);
         }
@@ -69,7 +69,7 @@ pub(crate) async fn await_engine(home: &Home) -> Result<EngineInfo> {
 }
 
 fn never_answered(home: &Home) -> Error {
-    Error::failed(format!("the engine did not answer within {}s; see {}", PATIENCE.as_secs(), home.logs().display()))
+    Error::failed(format!("the engine did not answer within {}s; see {}", TIMEOUT.as_secs(), home.logs().display()))
 }
 
 pub(crate) fn check_can_start(home: &Home) -> Result<()> {
@@ -128,8 +128,8 @@ pub(crate) async fn stop_engine(home: &Home) -> Result<Option<EngineInfo>> {
             None if !home.has_engine() => break,
             None => {}
         }
-        if began.elapsed() > PATIENCE {
-            return Err(Error::failed(format!("the engine did not stop within {}s", PATIENCE.as_secs())));
+        if began.elapsed() > TIMEOUT {
+            return Err(Error::failed(format!("the engine did not stop within {}s", TIMEOUT.as_secs())));
         }
         sleep(POLL).await;
     }

@@ -11,21 +11,21 @@ pub(crate) fn update(json: &[u8]) -> Result<Update> {
     text::from_json(json).or_else(|_| {
         let mut update = parse(json)?;
         match update.get_mut("snapshot") {
-            Some(snapshot) => salvage(snapshot).map(|snapshot| Update::Snapshot(Box::new(snapshot))),
+            Some(snapshot) => parse_valid_rows(snapshot).map(|snapshot| Update::Snapshot(Box::new(snapshot))),
             None => Ok(Update::Changes(readable::<Change>(&mut update, "changes", &mut 0))),
         }
     })
 }
 
 pub(crate) fn snapshot(json: &[u8]) -> Result<Snapshot> {
-    text::from_json(json).or_else(|_| salvage(&mut parse(json)?))
+    text::from_json(json).or_else(|_| parse_valid_rows(&mut parse(json)?))
 }
 
 fn parse(json: &[u8]) -> Result<Value> {
     serde_json::from_slice(json).map_err(Error::doing("can't read the engine's rows"))
 }
 
-fn salvage(whole: &mut Value) -> Result<Snapshot> {
+fn parse_valid_rows(whole: &mut Value) -> Result<Snapshot> {
     let lost = &mut 0;
     let mut snapshot = Snapshot {
         sessions: readable(whole, "sessions", lost),

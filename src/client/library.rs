@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Connection;
 use super::wire::{self, NewMessage, Sent};
-use super::{RESTART_PATIENCE, RunHandle};
+use super::{RESTART_TIMEOUT, RunHandle};
 use crate::model::{Action, Admission, Done, Error, Registration, Result, Snapshot};
 use crate::os::Home;
 
@@ -29,7 +29,7 @@ impl Client {
     }
 
     pub(crate) fn to(home: Home) -> Result<Self> {
-        Ok(Self { engine: Connection::local(&home)?.patient(RESTART_PATIENCE), home })
+        Ok(Self { engine: Connection::local(&home)?.with_timeout(RESTART_TIMEOUT), home })
     }
 
     /// Every row that the engine knows.

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::Connection;
 use super::wire::{self, OfSession, OnSource};
-use super::{RESTART_PATIENCE, ensure_engine};
+use super::{RESTART_TIMEOUT, ensure_engine};
 use crate::model::{
     Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
 };
@@ -19,9 +19,9 @@ use crate::sources;
 use crate::sources::View;
 use crate::sources::{Provider, unreadable};
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// With no engine: how often to look for one, and after how many looks to read the store again.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const LOOKS_FOR_EACH_READ: u32 = 8;
 
 pub(crate) struct Local {
@@ -36,7 +36,7 @@ impl Local {
         F: FnOnce(&View) -> Result<T> + Send + 'static,
     {
         let ask = async { Connection::local(&self.home)?.get(path, query).await };
-        match tokio::time::timeout(ANSWER_PATIENCE, ask).await {
+        match tokio::time::timeout(ANSWER_TIMEOUT, ask).await {
             Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_) => self.look(from_store).await,
             Ok(answer) => answer,
         }
@@ -66,7 +66,7 @@ impl Local {
                 updates.send(Update::Snapshot(Box::new(self.snapshot().await))).await.ok()?;
             }
             looks += 1;
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
@@ -90,11 +90,11 @@ impl Provider for Local {
                 .await;
             let mut snapshot = read.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error));
             note_version(&mut snapshot);
-            let is_hung = began.elapsed() >= ANSWER_PATIENCE && self.home.has_engine();
+            let is_hung = began.elapsed() >= ANSWER_TIMEOUT && self.home.has_engine();
             for source in snapshot.sources.iter_mut().filter(|source| is_hung && source.running == Some(false)) {
                 let error = format!(
                     "the engine did not answer within {}s; these rows are the store's",
-                    ANSWER_PATIENCE.as_secs()
+                    ANSWER_TIMEOUT.as_secs()
                 );
                 (source.ok, source.error, source.warnings) = (false, Some(error), Vec::new());
             }
@@ -125,7 +125,7 @@ impl Provider for Local {
     fn act<'a>(&'a self, _: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async move {
             let (connection, ..) = ensure_engine(&self.home).await?;
-            connection.acting_as(actor).patient(RESTART_PATIENCE).post(wire::ACTIONS, &action).await
+            connection.acting_as(actor).with_timeout(RESTART_TIMEOUT).post(wire::ACTIONS, &action).await
         })
     }
 

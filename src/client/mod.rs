@@ -21,7 +21,7 @@ pub(crate) use updates::{MAX_UPDATE_BYTES, Updates};
 use crate::model::{Span, VERSION};
 
 /// How long a change waits for an engine that is being restarted.
-pub(crate) const RESTART_PATIENCE: Span = Span::secs(15);
+pub(crate) const RESTART_TIMEOUT: Span = Span::secs(15);
 
 /// What to tell the user about an engine of this version, if anything.
 pub(crate) fn version_notice(version: &str) -> Option<String> {

@@ -6,7 +6,7 @@ use crate::model::{LockRequest, Result, RunId, RunStatus, Span, Token};
 use crate::os::Home;
 
 /// How long a dropped handle goes on trying to reach the engine.
-const ENDING_PATIENCE: Span = Span::secs(3600);
+const ENDING_TIMEOUT: Span = Span::secs(3600);
 
 /// A run in this program. Dropping it ends the run as failed and frees its locks, so a task that
 /// is aborted or panics leaves nothing held.
@@ -29,15 +29,15 @@ impl RunHandle {
 
     /// Says that the run is making progress. Returns whether someone wants it stopped.
     pub async fn beat(&self, note: Option<&str>) -> Result<bool> {
-        self.say("beat", note).await
+        self.send("beat", note).await
     }
 
     /// Says that the run waits for a person, until its next beat.
     pub async fn waiting(&self, note: Option<&str>) -> Result<bool> {
-        self.say("waiting", note).await
+        self.send("waiting", note).await
     }
 
-    async fn say(&self, word: &str, note: Option<&str>) -> Result<bool> {
+    async fn send(&self, word: &str, note: Option<&str>) -> Result<bool> {
         let note = Note { note: note.map(str::to_owned) };
         self.client.engine.post(&wire::run(self.id, word), &note).await.map(|heard: Heard| heard.stop)
     }
@@ -52,7 +52,7 @@ impl RunHandle {
             wait_for: None,
             within: Vec::new(),
         };
-        self.client.engine.patient(Span::NEVER).post(wire::ACQUIRE, &asked).await.map(|grant: Grant| grant.token)
+        self.client.engine.with_timeout(Span::NEVER).post(wire::ACQUIRE, &asked).await.map(|grant: Grant| grant.token)
     }
 
     /// Releases a lock. Refused if the token was revoked.
@@ -64,7 +64,7 @@ impl RunHandle {
     pub async fn stop_requested(&self) -> Result<()> {
         self.client
             .engine
-            .patient(Span::NEVER)
+            .with_timeout(Span::NEVER)
             .get::<RunStatus>(&wire::run(self.id, ""), &[("until", "stopping")])
             .await
             .map(drop)
@@ -96,6 +96,6 @@ impl Drop for RunHandle {
 fn end_dropped(home: Home, run: RunId) -> Option<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
     let mut client = Client::to(home).ok()?;
-    client.engine = client.engine.patient(ENDING_PATIENCE);
+    client.engine = client.engine.with_timeout(ENDING_TIMEOUT);
     runtime.block_on(end(&client, run, Err("its handle was dropped"))).ok()
 }

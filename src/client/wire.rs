@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use crate::model::{LogCursor, Name, ReminderPatch, RunId, Span, Token, WatcherId};
 
 /// How often an event stream with no news sends an empty update, to a subscriber that asked for it.
-pub(crate) const PULSE: std::time::Duration = std::time::Duration::from_secs(2);
+pub(crate) const HEARTBEAT_INTERVAL: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub(crate) const ENGINE: &str = "/v1/engine";
 pub(crate) const STOP: &str = "/v1/engine/stop";
@@ -39,7 +39,7 @@ pub(crate) fn run(id: RunId, word: &str) -> String {
 /// Who asks, percent-encoded.
 pub(crate) const ACTOR_HEADER: &str = "unstuck-actor";
 /// Asks a stream of updates for an empty one whenever it has been quiet for a while.
-pub(crate) const PULSE_HEADER: &str = "unstuck-pulse";
+pub(crate) const HEARTBEAT_HEADER: &str = "unstuck-pulse";
 /// A request that is repeated with the same value acts once.
 pub(crate) const REQUEST_HEADER: &str = "idempotency-key";
 

@@ -107,7 +107,7 @@ pub(super) fn read(table: &mut Table<'_>, folder: &Path) -> AlertSettings {
         ping_every: table.get("ping_every", finite_span).unwrap_or(usual.ping_every),
     };
     if settings.digest.is_some() && !settings.has_destination() {
-        table.lacks("the digest has nowhere to go; give a webhook, slack or command");
+        table.report_missing("the digest has nowhere to go; give a webhook, slack or command");
     }
     settings
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Config, Kept, load_from};
+use super::{Config, LastGood, load_from};
 use crate::os::Home;
-use crate::os::{PathWatch, Touch};
+use crate::os::{FileChange, PathWatch};
 
 /// The steps of one save follow each other within this.
-const QUIET: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 /// How long a file may be half written, empty or missing before that is taken to be meant.
 const SAVING: Duration = Duration::from_secs(2);
 
@@ -23,7 +23,7 @@ pub(crate) fn follow(home: Home) -> watch::Receiver<Config> {
 pub(super) fn follow_files(candidates: Vec<PathBuf>, home: Home) -> watch::Receiver<Config> {
     // The watch comes before the read, so no change falls between them.
     let changes = PathWatch::new(&candidates);
-    let (sender, receiver) = watch::channel(load_from(&candidates, || Kept::read(&home)));
+    let (sender, receiver) = watch::channel(load_from(&candidates, || LastGood::read(&home)));
     tokio::spawn(async move {
         tokio::select! {
             () = sender.closed() => {}
@@ -36,14 +36,14 @@ pub(super) fn follow_files(candidates: Vec<PathBuf>, home: Home) -> watch::Recei
 async fn reload(mut changes: PathWatch, candidates: &[PathBuf], sender: &watch::Sender<Config>) {
     let (mut touch, mut waited) = (changes.touched().await, false);
     loop {
-        settle(&mut changes, touch).await;
+        debounce(&mut changes, touch).await;
         let (paths, earlier) = (candidates.to_vec(), sender.borrow().kept.clone());
         let read = tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, || earlier.clone())));
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
         if !waited && has_vanished(&sender.borrow(), &config) {
-            touch = timeout(SAVING, changes.touched()).await.unwrap_or(Touch::Unknown);
-            waited = touch == Touch::Unknown;
+            touch = timeout(SAVING, changes.touched()).await.unwrap_or(FileChange::Unknown);
+            waited = touch == FileChange::Unknown;
             continue;
         }
         if *sender.borrow() != config {
@@ -54,11 +54,11 @@ async fn reload(mut changes: PathWatch, candidates: &[PathBuf], sender: &watch::
 }
 
 /// Returns once the writer has closed the file and nothing more has followed.
-async fn settle(changes: &mut PathWatch, mut touch: Touch) {
+async fn debounce(changes: &mut PathWatch, mut touch: FileChange) {
     let latest = Instant::now() + 5 * SAVING;
     loop {
-        let patience = if touch == Touch::Writing { SAVING } else { QUIET };
-        match timeout_at(latest.min(Instant::now() + patience), changes.touched()).await {
+        let timeout = if touch == FileChange::Writing { SAVING } else { DEBOUNCE };
+        match timeout_at(latest.min(Instant::now() + timeout), changes.touched()).await {
             Ok(next) if Instant::now() < latest => touch = next,
             _ => return,
         }

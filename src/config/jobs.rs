@@ -57,7 +57,7 @@ pub(super) fn session(table: &mut Table<'_>, defaults: &Defaults, folder: &Path)
     let (launch, limits) = launch_and_limits(table, defaults, folder);
     let wake_budget = table.get("wake_budget", number);
     if name.is_none() {
-        table.lacks("it has no name");
+        table.report_missing("it has no name");
     }
     Some(SessionSpec { name: name?, launch, limits, wake_budget })
 }
@@ -82,13 +82,13 @@ pub(super) fn reminder(
 
     let shares_a_name = || sessions.iter().any(|session| Some(&session.name) == name.as_ref());
     if launch.is_some() && message.is_some() {
-        table.complain("message", "give a command or a message, not both");
+        table.report("message", "give a command or a message, not both");
     } else if name.is_none() {
-        table.lacks("it has no name");
+        table.report_missing("it has no name");
     } else if schedule.is_none() {
-        table.lacks("it has no schedule; give every, cron or at");
+        table.report_missing("it has no schedule; give every, cron or at");
     } else if launch.is_none() && message.is_none() && session.is_none() && !shares_a_name() {
-        table.lacks("it has nothing to do; give a command, a message or a session");
+        table.report_missing("it has nothing to do; give a command, a message or a session");
     }
     let (name, schedule) = (name?, schedule?);
     Some(ReminderSpec {
@@ -128,7 +128,7 @@ fn schedule(table: &mut Table<'_>, defaults: &Defaults) -> Option<Schedule> {
     // A one-off stays in the file after its time, so a past one is no mistake.
     let at = table.get("at", |value| Schedule::at(&time_text(value)?, zone()));
     if let [_, second, ..] = ["every", "cron", "at"].into_iter().filter(|key| table.has(key)).collect::<Vec<_>>()[..] {
-        table.complain(second, "give only one of every, cron and at");
+        table.report(second, "give only one of every, cron and at");
     }
     every.or(cron).or(at)
 }
@@ -144,7 +144,7 @@ fn launch_and_limits(table: &mut Table<'_>, defaults: &Defaults, folder: &Path) 
         launch.check().map(|()| launch)
     });
     if let Some(key) = ["cwd", "env"].into_iter().find(|key| table.has(key) && !table.has("command")) {
-        table.complain(key, format!("{key} needs a command beside it"));
+        table.report(key, format!("{key} needs a command beside it"));
     }
     (launch, limits(table, base))
 }

@@ -4,7 +4,7 @@ mod alerts;
 pub(crate) mod crontab;
 mod follow;
 mod jobs;
-mod kept;
+mod last_good;
 mod parse;
 mod sections;
 mod settings;
@@ -17,8 +17,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use alerts::{AlertSettings, Destination, SecretUrl};
 pub(crate) use follow::follow;
 pub(crate) use jobs::{minimal_env, user_home};
-use kept::Kept;
-pub(crate) use kept::remember;
+use last_good::LastGood;
+pub(crate) use last_good::remember;
 pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntry};
 
 use crate::model::{Error, Result, text};
@@ -30,11 +30,11 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Never fails: what is wrong is in `problems`, and the last good file stands in for a broken one.
 pub(crate) fn load(home: &Home) -> Config {
-    load_from(&home.config_candidates(), || Kept::read(home))
+    load_from(&home.config_candidates(), || LastGood::read(home))
 }
 
 /// `earlier` is only asked for when something is wrong.
-fn load_from(candidates: &[PathBuf], earlier: impl Fn() -> Option<Kept>) -> Config {
+fn load_from(candidates: &[PathBuf], earlier: impl Fn() -> Option<LastGood>) -> Config {
     // A dangling link counts as a broken file: taking it for no file would drop every reminder.
     let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok()) else {
         return Config::default();
@@ -42,7 +42,7 @@ fn load_from(candidates: &[PathBuf], earlier: impl Fn() -> Option<Kept>) -> Conf
     let text = read(path).map_err(|cause| format!("{}: {cause}", path.display()));
     let problem = match text.and_then(|text| parse::parse(path, &text, || earlier()?.sound)) {
         Ok(config) => return config,
-        Err(problem) => text::inert(&problem).into_owned(),
+        Err(problem) => text::sanitize(&problem).into_owned(),
     };
     let path = Some(path.clone());
     match earlier().and_then(|kept| parse::parse(&kept.path, &kept.text, || kept.sound.clone()).ok()) {

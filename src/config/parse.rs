@@ -6,8 +6,8 @@ use std::path::Path;
 use toml::de::DeTable;
 
 use super::jobs::{self, Defaults};
-use super::table::{self, Mistake, Table};
-use super::{AlertSettings, Config, Kept, Listen, Retention, alerts, sections};
+use super::table::{self, ConfigError, Table};
+use super::{AlertSettings, Config, LastGood, Listen, Retention, alerts, sections};
 use crate::agent;
 use crate::model::{Declared, Launch, LimitsPatch, text};
 
@@ -16,7 +16,7 @@ pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<Stri
     let lines = Lines::new(path, text);
     // The parser's own rendering quotes the line, which may hold a secret.
     let document = DeTable::parse(text).map_err(|cause| {
-        lines.place(&Mistake { at: cause.span().map_or(0, |span| span.start), what: cause.message().to_owned() })
+        lines.place(&ConfigError { at: cause.span().map_or(0, |span| span.start), what: cause.message().to_owned() })
     })?;
     let folder = path.parent().unwrap_or(path);
     let mut root = Table::new(document.get_ref(), 0);
@@ -25,7 +25,7 @@ pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<Stri
     let mut settings = reader.settings(&mut root);
     let mut config = reader.view_settings(&mut root);
     let (sessions, reminders) = (root.tables("session"), root.tables("reminder"));
-    settings.faulty.extend(root.unknown().filter_map(|(key, _)| root.meant_by(key)).filter(|key| is_settings(key)));
+    settings.faulty.extend(root.unknown().filter_map(|(key, _)| root.closest_key(key)).filter(|key| is_settings(key)));
     let sound = if settings.faulty.is_empty() { Some(text.to_owned()) } else { sound() };
     if let Some(earlier) = sound.as_deref().filter(|_| !settings.faulty.is_empty()) {
         reader.fall_back(&mut settings, earlier, &root);
@@ -44,7 +44,7 @@ pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<Stri
         retention: settings.retention,
         alerts: settings.alerts,
         listen: settings.listen,
-        kept: Some(Kept { path: path.to_owned(), text: text.to_owned(), sound }),
+        kept: Some(LastGood { path: path.to_owned(), text: text.to_owned(), sound }),
         ..config
     })
 }
@@ -66,7 +66,7 @@ fn is_settings(key: &str) -> bool {
 
 struct Reader<'p> {
     folder: &'p Path,
-    mistakes: Vec<Mistake>,
+    mistakes: Vec<ConfigError>,
 }
 
 impl Reader<'_> {
@@ -156,7 +156,7 @@ impl Reader<'_> {
             let entry = read(&mut table);
             let name = entry.as_ref().map(|(name, _)| name.clone()).or_else(|| intended_name(&table));
             if name.as_ref().is_some_and(|name| !taken.insert(name.clone())) {
-                table.complain("name", format!("an earlier {noun} has the same name"));
+                table.report("name", format!("an earlier {noun} has the same name"));
             }
             let mistakes = table.finish();
             match entry {
@@ -172,13 +172,13 @@ impl Reader<'_> {
     }
 
     fn note(&mut self, at: usize, what: String) {
-        self.mistakes.push(Mistake { at, what });
+        self.mistakes.push(ConfigError { at, what });
     }
 }
 
 /// The name of an entry that could not be read, even if the slip is in the key `name` itself.
 fn intended_name(table: &Table<'_>) -> Option<String> {
-    let misspelled = || table.unknown().find(|(key, _)| table.meant_by(key) == Some("name"));
+    let misspelled = || table.unknown().find(|(key, _)| table.closest_key(key) == Some("name"));
     table.peek("name").or_else(|| misspelled()?.1.get_ref().as_str()).map(str::to_owned)
 }
 
@@ -188,10 +188,10 @@ fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
     entries.filter_map(|entry| entry.get_ref().get("name")?.get_ref().as_str().map(str::to_owned)).collect()
 }
 
-fn cost_warning(table: &Table<'_>, launch: Option<&Launch>, limits: &LimitsPatch) -> Option<Mistake> {
+fn cost_warning(table: &Table<'_>, launch: Option<&Launch>, limits: &LimitsPatch) -> Option<ConfigError> {
     limits.max_cost.filter(|_| limits.max_tokens.is_none())?;
     let warning = agent::cost_warning(&launch?.command)?;
-    Some(Mistake { at: table.position("command"), what: format!("{}{warning}", super::WARNING) })
+    Some(ConfigError { at: table.position("command"), what: format!("{}{warning}", super::WARNING) })
 }
 
 /// Turns byte offsets into line numbers.
@@ -205,8 +205,8 @@ impl<'p> Lines<'p> {
         Self { path, ends: text.trim_end().match_indices('\n').map(|(at, _)| at).collect() }
     }
 
-    fn place(&self, mistake: &Mistake) -> String {
+    fn place(&self, mistake: &ConfigError) -> String {
         let line = self.ends.partition_point(|&end| end < mistake.at) + 1;
-        text::inert(&format!("{}, line {line}: {}", self.path.display(), mistake.what)).into_owned()
+        text::sanitize(&format!("{}, line {line}: {}", self.path.display(), mistake.what)).into_owned()
     }
 }

@@ -70,8 +70,8 @@ pub(super) fn listen(table: &mut Table<'_>, folder: &Path) -> Option<Listen> {
     let insecure = table.get("insecure", flag).unwrap_or(false);
     let listen = address.map(|address| Listen { address, tls_cert, tls_key, insecure });
     match listen.as_ref().map(Listen::check) {
-        None => table.lacks("it has no address"),
-        Some(Err(error)) => table.lacks(error.message),
+        None => table.report_missing("it has no address"),
+        Some(Err(error)) => table.report_missing(error.message),
         Some(Ok(())) => {}
     }
     listen
@@ -96,11 +96,11 @@ pub(super) fn source(table: &mut Table<'_>, folder: &Path) -> Option<SourceEntry
         !url.contains("://") || ["ssh://", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme))
     };
     if kind.is_none() {
-        table.lacks(format!("it has no kind; write one of {}", SOURCE_KINDS.join(", ")));
+        table.report_missing(format!("it has no kind; write one of {}", SOURCE_KINDS.join(", ")));
     } else if entry.name == LOCAL {
-        table.complain("name", "that name is this box's own engine");
+        table.report("name", "that name is this box's own engine");
     } else if kind == Some("remote") && !entry.url.as_deref().is_some_and(reachable) {
-        table.lacks("a remote needs a url: [user@]host, or one that starts with ssh://, http:// or https://");
+        table.report_missing("a remote needs a url: [user@]host, or one that starts with ssh://, http:// or https://");
     }
     kind.map(|_| entry)
 }

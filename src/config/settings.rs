@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::{AlertSettings, Kept};
+use super::{AlertSettings, LastGood};
 use crate::model::{Declared, Error, Result, Span};
 
 const DAY_SECS: u64 = 86_400;
@@ -26,7 +26,7 @@ pub(crate) struct Config {
     pub console: ConsoleSettings,
     pub listen: Option<Listen>,
     /// The text that all this was read from, for `remember`.
-    pub kept: Option<Kept>,
+    pub kept: Option<LastGood>,
 }
 
 impl Default for Config {

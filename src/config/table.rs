@@ -13,10 +13,10 @@ use super::user_home;
 use crate::model::{Error, Result, Span};
 
 /// Beyond this, two keys have too little in common for one to be a slip for the other.
-const LEAST_SIMILARITY: f64 = 0.7;
+const MIN_SIMILARITY: f64 = 0.7;
 
 /// Something wrong, at a byte offset of the file.
-pub(super) struct Mistake {
+pub(super) struct ConfigError {
     pub at: usize,
     pub what: String,
 }
@@ -25,7 +25,7 @@ pub(super) struct Table<'a> {
     entries: Vec<Entry<'a>>,
     at: usize,
     asked: Vec<&'static str>,
-    mistakes: Vec<Mistake>,
+    mistakes: Vec<ConfigError>,
 }
 
 struct Entry<'a> {
@@ -59,14 +59,14 @@ impl<'a> Table<'a> {
         self.entries.iter().find(|entry| same_key(entry.key, key))?.value.get_ref().as_str()
     }
 
-    pub fn complain(&mut self, key: &str, what: impl Display) {
-        self.mistakes.push(Mistake { at: self.position(key), what: what.to_string() });
+    pub fn report(&mut self, key: &str, what: impl Display) {
+        self.mistakes.push(ConfigError { at: self.position(key), what: what.to_string() });
     }
 
     /// Complains of a lack, unless a slip that is already named would explain it.
-    pub fn lacks(&mut self, what: impl Display) {
+    pub fn report_missing(&mut self, what: impl Display) {
         if self.mistakes.is_empty() && self.entries.iter().all(|entry| entry.taken) {
-            self.mistakes.push(Mistake { at: self.at, what: what.to_string() });
+            self.mistakes.push(ConfigError { at: self.at, what: what.to_string() });
         }
     }
 
@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
             [value] => read(value.get_ref()),
             _ => Err(Error::invalid("it is given twice, under two spellings")),
         };
-        result.map_err(|cause| self.complain(key, format!("{key}: {cause}"))).ok()
+        result.map_err(|cause| self.report(key, format!("{key}: {cause}"))).ok()
     }
 
     /// The table `[key]`.
@@ -106,7 +106,7 @@ impl<'a> Table<'a> {
         for value in self.take(key).into_iter().flat_map(items) {
             match value.get_ref() {
                 DeValue::Table(table) => tables.push(Self::new(table, value.span().start)),
-                other => self.complain(key, format!("{key}: {}", expected(&format!("[[{key}]] tables"), other))),
+                other => self.report(key, format!("{key}: {}", expected(&format!("[[{key}]] tables"), other))),
             }
         }
         tables
@@ -118,15 +118,15 @@ impl<'a> Table<'a> {
     }
 
     /// The valid key that an unknown one most likely stands for.
-    pub fn meant_by(&self, key: &str) -> Option<&'static str> {
+    pub fn closest_key(&self, key: &str) -> Option<&'static str> {
         nearest(key, &self.asked)
     }
 
     /// Every mistake, unknown keys included.
-    pub fn finish(mut self) -> Vec<Mistake> {
+    pub fn finish(mut self) -> Vec<ConfigError> {
         for entry in self.entries.iter().filter(|entry| !entry.taken) {
             let what = format!("unknown key {:?}; {}", entry.key, suggest(entry.key, &self.asked));
-            self.mistakes.push(Mistake { at: entry.at, what });
+            self.mistakes.push(ConfigError { at: entry.at, what });
         }
         self.mistakes
     }
@@ -142,7 +142,7 @@ fn same_key(typed: &str, key: &str) -> bool {
 fn nearest<'w>(typed: &str, words: &[&'w str]) -> Option<&'w str> {
     let typed = typed.to_lowercase();
     let scored = words.iter().map(|word| (strsim::jaro_winkler(&typed, word), *word));
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score >= LEAST_SIMILARITY).map(|(_, word)| word)
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, _)| *score >= MIN_SIMILARITY).map(|(_, word)| word)
 }
 
 fn suggest(typed: &str, words: &[&str]) -> String {

@@ -8,25 +8,25 @@ use crate::os;
 use crate::os::Home;
 
 /// Someone who only asks whether the lock is taken holds it for an instant, far shorter than this.
-const CONTEST: Duration = Duration::from_millis(200);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
-pub(super) struct Elected(File);
+pub(super) struct EngineLock(File);
 
-impl Drop for Elected {
+impl Drop for EngineLock {
     fn drop(&mut self) {
         // Closing is not enough while a child that is being started still shares the descriptor.
         let _ = self.0.unlock();
     }
 }
 
-pub(super) fn win(home: &Home) -> Result<Elected> {
+pub(super) fn win(home: &Home) -> Result<EngineLock> {
     let cannot = || Error::doing(format!("can't write the home {}", home.path().display()));
     let file = os::private_file().open(home.engine_lock()).map_err(cannot())?;
     let began = Instant::now();
     loop {
         match file.try_lock() {
-            Ok(()) => return Ok(Elected(file)),
-            Err(TryLockError::WouldBlock) if began.elapsed() < CONTEST => std::thread::sleep(CONTEST / 40),
+            Ok(()) => return Ok(EngineLock(file)),
+            Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => std::thread::sleep(LOCK_TIMEOUT / 40),
             Err(TryLockError::WouldBlock) => {
                 return Err(Error::refused(format!("an engine is already running in {}", home.path().display())));
             }

@@ -89,7 +89,7 @@ impl Host {
     }
 
     /// Whether a client has told it to stop.
-    pub(crate) fn was_dismissed(&self) -> bool {
+    pub(crate) fn was_cancelled(&self) -> bool {
         self.stopped.has_changed().is_err() && self.stopped.borrow().is_ok()
     }
 }

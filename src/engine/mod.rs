@@ -21,9 +21,9 @@ pub(crate) use state::output::{Effect, Finished, Output, Start, Topic, Write};
 pub(crate) use state::records::{Holder, Saved};
 
 use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, ReminderId, Report, Span, Timestamp};
-use state::fallback::Unstored;
+use state::fallback::Uncommitted;
 use state::index::Index;
-use state::timers::{Agenda, Timer};
+use state::timers::{Timer, TimerQueue};
 
 /// The actor of whatever nobody asked for.
 pub(crate) const ENGINE: &str = "engine";
@@ -36,8 +36,8 @@ const RESUME_GRACE: Span = Span::secs(30);
 pub(crate) struct Engine {
     state: Saved,
     index: Index,
-    timers: Agenda<Timer, Awake>,
-    slots: Agenda<ReminderId, Timestamp>,
+    timers: TimerQueue<Timer, Awake>,
+    slots: TimerQueue<ReminderId, Timestamp>,
     out: Output,
     defaults: LimitsPatch,
     now: Now,
@@ -45,9 +45,9 @@ pub(crate) struct Engine {
     /// Slots that came before this are catch-ups.
     began_at: Timestamp,
     no_ends_before: Awake,
-    unstored: Unstored,
+    uncommitted: Uncommitted,
     /// A copy that only shows the store to a reader: it judges runs, but ends and starts none.
-    looking: bool,
+    read_only: bool,
 }
 
 /// When the engine next needs a tick, on each clock.
@@ -89,7 +89,7 @@ impl Engine {
     pub fn report(&mut self, report: Report) {
         match report {
             Report::Started { run, process, at } => self.run_started(run, process, at),
-            Report::Evidence { run, evidence } => self.weigh(run, evidence),
+            Report::Evidence { run, evidence } => self.apply_evidence(run, evidence),
             Report::Tree { run, tree } => self.apply_tree(run, tree),
             Report::Usage(usages) => self.apply_usage(usages),
             Report::NoAnswer { run } => self.judge_unanswered(run),
@@ -111,7 +111,7 @@ impl Engine {
 
     /// Serves whoever can now go ahead, then derives flags and timers from what changed.
     fn settle(&mut self) {
-        if !self.looking {
+        if !self.read_only {
             self.start_catch_ups();
             self.serve_claims();
         }

@@ -70,9 +70,9 @@ impl<'s> Page<'s> {
     fn sessions(&mut self) {
         let rows = &self.snapshot.sessions;
         let states = rows.iter().map(|row| (&*row.source, row.state.as_str()));
-        self.census("sessions", "Sessions by state.", "state", &SESSION_STATES.map(SessionState::as_str), states);
+        self.count_rows("sessions", "Sessions by state.", "state", &SESSION_STATES.map(SessionState::as_str), states);
         let reasons = rows.iter().filter_map(|row| Some((&*row.source, row.reason?.as_str())));
-        self.census(
+        self.count_rows(
             "stuck_sessions",
             "Stuck sessions by reason.",
             "reason",
@@ -85,7 +85,7 @@ impl<'s> Page<'s> {
         self.family("session_stuck", "1 for each session that is stuck.", stuck);
         let causes = rows.iter().filter_map(|row| Some((&*row.source, row.run.as_ref()?.cause?.as_str())));
         let help = "Silent and looping runs by cause.";
-        self.census("stuck_runs", help, "cause", &CAUSES.map(StuckCause::as_str), causes);
+        self.count_rows("stuck_runs", help, "cause", &CAUSES.map(StuckCause::as_str), causes);
         let warned = rows.iter().filter(|row| row.last_run.as_ref().is_some_and(|last| last.warning.is_some()));
         let warned = warned.map(|row| (vec![("source", &*row.source), ("session", &*row.name)], 1.0));
         self.family("last_run_warning", "1 for each session whose last run has a warning.", warned);
@@ -137,7 +137,7 @@ impl<'s> Page<'s> {
         let mut rows: Vec<_> = self.snapshot.locks.iter().collect();
         rows.sort_by_key(|row| (row.state, std::cmp::Reverse(row.age_ms)));
         let states = rows.iter().map(|row| (&*row.source, row.state.as_str()));
-        self.census(
+        self.count_rows(
             "locks",
             "Locks that are not free, by state.",
             "state",
@@ -157,7 +157,7 @@ impl<'s> Page<'s> {
     fn watchers(&mut self) {
         let rows = &self.snapshot.watchers;
         let states = rows.iter().map(|row| (&*row.source, row.state.as_str()));
-        self.census("watchers", "Watchers by state.", "state", &WATCHER_STATES.map(WatcherState::as_str), states);
+        self.count_rows("watchers", "Watchers by state.", "state", &WATCHER_STATES.map(WatcherState::as_str), states);
         let backlogs = rows.iter().filter_map(|row| {
             let labels = vec![("source", &*row.source), ("session", &*row.session), ("watcher", row.state.as_str())];
             Some((labels, row.backlog.filter(|backlog| *backlog > 0)? as f64))
@@ -166,7 +166,7 @@ impl<'s> Page<'s> {
     }
 
     /// Counts rows by source and word. A readable source has every word, so that a zero is a series too.
-    fn census(
+    fn count_rows(
         &mut self,
         name: &str,
         help: &str,
@@ -200,7 +200,7 @@ impl<'s> Page<'s> {
 }
 
 fn braces(labels: &[(&str, &str)]) -> String {
-    let escape = |value| text::inert(value).replace('\\', r"\\").replace('"', "\\\"");
+    let escape = |value| text::sanitize(value).replace('\\', r"\\").replace('"', "\\\"");
     let pairs: Vec<_> = labels.iter().map(|(label, value)| format!("{label}=\"{}\"", escape(value))).collect();
     if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
 }

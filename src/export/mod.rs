@@ -41,7 +41,7 @@ impl Format {
 pub(crate) fn render(snapshot: &Snapshot, format: Format) -> String {
     match format {
         // Only a map whose keys are not text could fail, and a snapshot has none.
-        Format::Json => text::inert_json(serde_json::to_string_pretty(snapshot).unwrap_or_default()) + "\n",
+        Format::Json => text::sanitize_json(serde_json::to_string_pretty(snapshot).unwrap_or_default()) + "\n",
         Format::Csv => sheet::render(snapshot),
         Format::Md => report::render(snapshot),
     }

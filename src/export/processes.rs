@@ -70,13 +70,13 @@ fn in_tree_order(processes: &[ProcessRow], max: usize) -> Vec<Node<'_>> {
 
 impl Node<'_> {
     fn wait(&self) -> Option<String> {
-        let what = text::inert(self.process.waits_for.as_deref()?);
+        let what = text::sanitize(self.process.waits_for.as_deref()?);
         Some(if what.starts_with("stopped") { what.into_owned() } else { format!("waits for {what}") })
     }
 
     fn width_on_one_line(&self) -> usize {
         let wait = self.wait().map_or(0, |wait| " · ".width() + wait.width());
-        self.has_next.len() * 2 + text::inert(&self.process.command).width() + wait
+        self.has_next.len() * 2 + text::sanitize(&self.process.command).width() + wait
     }
 
     fn lines(&self, room: usize) -> Vec<ProcessLine> {
@@ -85,7 +85,7 @@ impl Node<'_> {
         let branches = self.has_next.split_last().map_or_else(String::new, |(has_next, ancestors)| {
             ancestors.iter().map(trunk).chain([if *has_next { "├ " } else { "└ " }]).collect()
         });
-        let command = text::fit(&text::inert(&process.command), room.saturating_sub(branches.width())).into_owned();
+        let command = text::fit(&text::sanitize(&process.command), room.saturating_sub(branches.width())).into_owned();
         let fits = self.width_on_one_line() <= room;
         let wait = self.wait().filter(|_| fits).map(|wait| format!(" · {wait}")).unwrap_or_default();
         let padding = " ".repeat(room.saturating_sub(branches.width() + command.width() + wait.width()));

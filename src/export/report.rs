@@ -145,7 +145,7 @@ fn table<const N: usize>(title: &str, head: [&str; N], rows: impl Iterator<Item 
 
 /// Text for the middle of a line, where it can start no emphasis, link, tag, formula or cell.
 fn escape(outside: &str) -> String {
-    let outside = text::inert(outside);
+    let outside = text::sanitize(outside);
     let mut safe = String::with_capacity(outside.len());
     for (at, c) in outside.char_indices() {
         let (before, after) = (&outside[..at], &outside[at + c.len_utf8()..]);

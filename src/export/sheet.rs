@@ -39,7 +39,7 @@ fn no_formula(cell: &str) -> String {
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    text::inert(cell).split(';').map(defuse).collect::<Vec<_>>().join(";")
+    text::sanitize(cell).split(';').map(defuse).collect::<Vec<_>>().join(";")
 }
 
 fn cell(value: impl Display) -> Option<String> {

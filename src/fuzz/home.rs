@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::{is_inert, mutations_of, rounds};
+use super::{is_sanitized, mutations_of, rounds};
 use crate::config;
 use crate::daemon::alerts;
 use crate::daemon::api::Tokens;
@@ -63,17 +63,17 @@ fn a_broken_config_is_named_whatever_its_last_good_copy_holds() {
 fn any_segments_of_a_log_can_be_read_to_their_end() {
     let output = "\x1b[31mError\x1b[0m\r\n日报 5%\r50%\n{\"type\":\"thread.started\",\"thread_id\":\"t\"}\n";
     let run: RunId = "r1".parse().unwrap();
-    rounds(|dice| {
+    rounds(|rng| {
         let (_folder, home) = scratch();
         std::fs::create_dir_all(home.run(run)).unwrap();
         // They may overlap, or leave gaps of any size.
-        for _ in 0..=dice.below(3) {
-            let start = (dice.below(100) as u64) << [0, 20, 50][dice.below(3)];
+        for _ in 0..=rng.below(3) {
+            let start = (rng.below(100) as u64) << [0, 20, 50][rng.below(3)];
             let name = if start < 30 { "output.log".to_owned() } else { format!("output.{start}.log") };
-            std::fs::write(home.run(run).join(name), dice.mutate(output.as_bytes())).unwrap();
+            std::fs::write(home.run(run).join(name), rng.mutate(output.as_bytes())).unwrap();
         }
-        assert!(runner::tail(&home, run, 5).iter().all(|line| is_inert(line)));
-        let mut offset = dice.below(200) as u64;
+        assert!(runner::tail(&home, run, 5).iter().all(|line| is_sanitized(line)));
+        let mut offset = rng.below(200) as u64;
         let ends = (0..10).any(|_| {
             let (_, next) = runner::read_log(&home, run, offset).unwrap();
             std::mem::replace(&mut offset, next) == next

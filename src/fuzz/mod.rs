@@ -35,9 +35,9 @@ const SPLICES: [&[u8]; 24] = [
     b"\\ud800",
 ];
 
-pub(crate) struct Dice(u64);
+pub(crate) struct Rng(u64);
 
-impl Dice {
+impl Rng {
     pub fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % bound.max(1)
@@ -70,16 +70,16 @@ impl Dice {
 }
 
 /// Calls `round` many times, each with dice of its own. `UNSTUCK_FUZZ_ROUNDS` sets how often.
-pub(crate) fn rounds(round: impl FnMut(&mut Dice)) {
+pub(crate) fn rounds(round: impl FnMut(&mut Rng)) {
     fewer_rounds(1, round);
 }
 
 /// For rounds that cost about `cost` times the usual.
-pub(crate) fn fewer_rounds(cost: usize, mut round: impl FnMut(&mut Dice)) {
+pub(crate) fn fewer_rounds(cost: usize, mut round: impl FnMut(&mut Rng)) {
     let rounds = std::env::var("UNSTUCK_FUZZ_ROUNDS").map_or(DEFAULT_ROUNDS, |rounds| rounds.parse().unwrap());
     for number in 0..(rounds / cost) as u64 {
         if let Err(panic) =
-            catch_unwind(AssertUnwindSafe(|| round(&mut Dice(number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))))
+            catch_unwind(AssertUnwindSafe(|| round(&mut Rng(number.wrapping_mul(0x9e37_79b9_7f4a_7c15)))))
         {
             eprintln!("fuzzing failed in round {number}");
             resume_unwind(panic);
@@ -88,9 +88,9 @@ pub(crate) fn fewer_rounds(cost: usize, mut round: impl FnMut(&mut Dice)) {
 }
 
 fn mutations_of(seeds: &[&str], mut parse: impl FnMut(&[u8])) {
-    rounds(|dice| {
-        let seed = seeds[dice.below(seeds.len())];
-        parse(&dice.mutate(seed.as_bytes()));
+    rounds(|rng| {
+        let seed = seeds[rng.below(seeds.len())];
+        parse(&rng.mutate(seed.as_bytes()));
     });
 }
 
@@ -99,6 +99,6 @@ fn texts_like(seeds: &[&str], mut parse: impl FnMut(&str)) {
     mutations_of(seeds, |bytes| parse(&String::from_utf8_lossy(bytes)));
 }
 
-fn is_inert(line: &str) -> bool {
+fn is_sanitized(line: &str) -> bool {
     !line.contains(crate::model::text::is_active)
 }

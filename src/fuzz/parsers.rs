@@ -1,6 +1,6 @@
 //! What users write: names, times, addresses, keys, and files such as configs, crontabs and snapshots.
 
-use super::{is_inert, mutations_of, texts_like};
+use super::{is_sanitized, mutations_of, texts_like};
 use crate::client::Remote;
 use crate::config::SourceEntry;
 use crate::config::crontab;
@@ -58,7 +58,7 @@ fn a_time_or_a_run_id_that_reads_prints_as_one_that_reads_the_same() {
 
 #[test]
 fn a_name_that_reads_is_inert() {
-    texts_like(&["Daily Report", "日报/é"], |typed| assert!(typed.parse::<Name>().is_err() || is_inert(typed)));
+    texts_like(&["Daily Report", "日报/é"], |typed| assert!(typed.parse::<Name>().is_err() || is_sanitized(typed)));
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn any_config_loads_or_says_in_inert_words_what_is_wrong() {
         std::fs::write(folder.path().join("config.toml"), bytes).unwrap();
         let config = config::load(&home);
         assert!(!config.broken || !config.problems.is_empty());
-        assert!(config.problems.iter().all(|problem| is_inert(problem)), "{:?}", config.problems);
+        assert!(config.problems.iter().all(|problem| is_sanitized(problem)), "{:?}", config.problems);
     });
 }
 

@@ -1,15 +1,15 @@
 //! What other processes send: keepers, engines, and the agents whose output is shown.
 
-use super::{is_inert, mutations_of, rounds, texts_like};
+use super::{is_sanitized, mutations_of, rounds, texts_like};
 use crate::client::{Updates, lenient};
 use crate::model::{Change, Evidence, Exit, Launch, Leftovers, Span, Update};
-use crate::supervisor::keeper::protocol::{self, Ending, Notice, Order, Request, Word};
+use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Request, RunMessage, StartRequest};
 use crate::ui::console::Styled;
 use crate::{agent, export};
 
 #[test]
 fn a_keepers_message_is_taken_whatever_came_before_it() {
-    let order = Order {
+    let order = StartRequest {
         launch: Launch::default(),
         program: "/bin/sh".into(),
         term_grace: Span::secs(5),
@@ -21,16 +21,16 @@ fn a_keepers_message_is_taken_whatever_came_before_it() {
     let messages = [
         protocol::encode(&order),
         protocol::encode(&Request::Stop { grace: Span::secs(5) }),
-        protocol::encode(&Request::Say(Word::Beat(Some("note".to_owned())))),
-        protocol::encode(&Notice::Evidence(Evidence::default())),
-        protocol::encode(&Notice::Ended(Ending::unseen(Exit::Code(7)))),
+        protocol::encode(&Request::Say(RunMessage::Beat(Some("note".to_owned())))),
+        protocol::encode(&KeeperMessage::Evidence(Evidence::default())),
+        protocol::encode(&KeeperMessage::Ended(Ending::unseen(Exit::Code(7)))),
     ];
-    rounds(|dice| {
-        let message = &messages[dice.below(messages.len())];
-        let damaged = dice.mutate(message);
-        drop((protocol::decode::<Order>(&damaged), protocol::decode::<Request>(&damaged)));
-        let mut received = [damaged, b"\n".to_vec(), protocol::encode(&Notice::Heard)].concat();
-        assert_eq!(std::iter::from_fn(|| protocol::take(&mut received)).last(), Some(Notice::Heard));
+    rounds(|rng| {
+        let message = &messages[rng.below(messages.len())];
+        let damaged = rng.mutate(message);
+        drop((protocol::decode::<StartRequest>(&damaged), protocol::decode::<Request>(&damaged)));
+        let mut received = [damaged, b"\n".to_vec(), protocol::encode(&KeeperMessage::Heard)].concat();
+        assert_eq!(std::iter::from_fn(|| protocol::take(&mut received)).last(), Some(KeeperMessage::Heard));
     });
 }
 
@@ -54,7 +54,7 @@ fn any_event_stream_gives_updates_and_then_an_error() {
 fn rows_from_another_engine_can_be_shown_if_they_are_read() {
     mutations_of(&[&serde_json::to_string(&export::tests::incident()).unwrap()], |bytes| {
         let Ok(snapshot) = lenient::snapshot(bytes) else { return };
-        assert!(crate::daemon::alerts::findings(&snapshot).iter().all(|finding| is_inert(&finding.message)));
+        assert!(crate::daemon::alerts::findings(&snapshot).iter().all(|finding| is_sanitized(&finding.message)));
     });
 }
 
@@ -66,7 +66,7 @@ fn any_line_of_an_agent_is_shown_in_inert_words() {
         r#"{"type":"result","subtype":"success","is_error":false,"result":"ok\u001b","total_cost_usd":0.25}"#,
         r#"{"type":"item.completed","item":{"type":"command_execution","status":"failed","exit_code":1}}"#,
     ];
-    texts_like(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_inert(&words))));
+    texts_like(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_sanitized(&words))));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn any_line_of_output_is_drawn_as_inert_text_with_styles_that_fit_it() {
         let mut carried = String::new();
         for line in [Styled::parse(raw, &mut carried), Styled::parse("next", &mut carried)] {
             assert!(
-                is_inert(&line.text) && line.styles.iter().all(|(range, _)| line.text.get(range.clone()).is_some())
+                is_sanitized(&line.text) && line.styles.iter().all(|(range, _)| line.text.get(range.clone()).is_some())
             );
         }
     });

@@ -162,7 +162,7 @@ pub struct Done {
 }
 
 impl Done {
-    pub(crate) fn saying(message: impl fmt::Display) -> Self {
+    pub(crate) fn with_message(message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), ..Self::default() }
     }
 }

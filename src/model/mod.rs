@@ -46,7 +46,7 @@ pub(crate) use name::{Name, NameIndex, slug};
 pub(crate) use process::{BootId, HOLDER_MARK, Liveness, ProcessId};
 pub(crate) use report::Report;
 pub use request::Registration;
-pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunStatus, Word};
+pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunMessage, RunStatus};
 pub use rows::{LastRun, LockRow, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
 pub(crate) use sample::{Connection, IoCounters, OpenFile, ProcessDetails, ProcessUsage};
 pub(crate) use schedule::{CronLine, Schedule};

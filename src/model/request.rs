@@ -45,7 +45,7 @@ pub(crate) struct Admission {
 /// What a run says of itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Word {
+pub(crate) enum RunMessage {
     Beat(Option<String>),
     Waiting(Option<String>),
     Done { ok: bool },

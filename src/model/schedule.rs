@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{Error, Millis, Result, Span, Timestamp, Zone};
 
-const SHORTEST_INTERVAL: Span = Span::millis(100);
+const MIN_INTERVAL: Span = Span::millis(100);
 /// Cron slots are counted one by one, so the count of a very long gap stops here.
 const MAX_COUNTED_SLOTS: u64 = 100_000;
 
@@ -91,8 +91,8 @@ impl Schedule {
     /// The first slot of a schedule made at `now`, or why it would never fire.
     pub fn first(&self, now: Timestamp) -> Result<Timestamp> {
         match self {
-            Self::Every(every) if *every < SHORTEST_INTERVAL => {
-                Err(Error::invalid(format!("every must be at least {SHORTEST_INTERVAL}")))
+            Self::Every(every) if *every < MIN_INTERVAL => {
+                Err(Error::invalid(format!("every must be at least {MIN_INTERVAL}")))
             }
             Self::At(at) if *at <= now => Err(Error::invalid(format!("{at} is in the past, so it never fires"))),
             _ => self.after(now).ok_or_else(|| Error::invalid(format!("the schedule \"{self}\" never fires"))),

@@ -33,7 +33,7 @@ pub(crate) fn is_active(c: char) -> bool {
 }
 
 /// One line that a terminal only draws: white space becomes a space, other controls `�`.
-pub(crate) fn inert(text: &str) -> Cow<'_, str> {
+pub(crate) fn sanitize(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_active) {
         return Cow::Borrowed(text);
     }
@@ -46,7 +46,7 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
 }
 
 /// JSON allows some characters that a terminal acts on, so those are written as escapes too.
-pub(crate) fn inert_json(json: String) -> String {
+pub(crate) fn sanitize_json(json: String) -> String {
     if json.is_ascii() && !json.contains('\x7f') {
         return json;
     }
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn control_sequences_become_inert() {
-        assert_eq!(inert("a\x1b[2J\tb\u{202e}\u{9b}"), "a\u{fffd}[2J b\u{fffd}\u{fffd}");
+        assert_eq!(sanitize("a\x1b[2J\tb\u{202e}\u{9b}"), "a\u{fffd}[2J b\u{fffd}\u{fffd}");
     }
 
     #[test]

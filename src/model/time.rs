@@ -80,7 +80,7 @@ impl Span {
     /// No limit.
     pub const NEVER: Self = Self(u64::MAX);
     pub(crate) const ZERO: Self = Self(0);
-    const LONGEST: Self = Self::secs(100 * 365 * 86_400);
+    const MAX: Self = Self::secs(100 * 365 * 86_400);
 
     /// A span of whole seconds.
     pub const fn secs(seconds: u64) -> Self {
@@ -108,7 +108,7 @@ impl Add for Span {
 impl From<Span> for Duration {
     /// `never` becomes a century, which a timer can still add to the present.
     fn from(span: Span) -> Self {
-        Self::from_millis(span.min(Span::LONGEST).0)
+        Self::from_millis(span.min(Span::MAX).0)
     }
 }
 
@@ -132,7 +132,7 @@ impl FromStr for Span {
             other => wrong(&other),
         })?;
         let span = Self(Millis::from(duration).0);
-        if span > Self::LONGEST {
+        if span > Self::MAX {
             return Err(wrong(&"over 100 years"));
         }
         if span == Self::ZERO && !duration.is_zero() {
@@ -144,7 +144,7 @@ impl FromStr for Span {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if *self > Self::LONGEST {
+        if *self > Self::MAX {
             return f.pad("never");
         }
         let (mut rest, mut text) = (self.0, String::new());

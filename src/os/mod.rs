@@ -36,9 +36,9 @@ use unix as family;
 use {windows as family, windows as native};
 
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
-pub(crate) use family::bounded::run_errand;
+pub(crate) use family::bounded::run_bounded;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
-pub(crate) use family::piped_child::Tether;
+pub(crate) use family::piped_child::PipedChild;
 pub(crate) use family::poll::Poll;
 pub(crate) use family::reaper::{Output, Reaper, can_keep_runs};
 pub(crate) use family::signals::shutdown_signal;
@@ -53,11 +53,11 @@ pub(crate) use family::spawn::{
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use home::Home;
 pub(crate) use native::{
-    FRUGAL_ALLOCATOR, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, own_executable,
+    SMALL_HEAP_ENV, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, own_executable,
     proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,
 };
 pub(crate) use output::output_closed;
 pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
 pub(crate) use replace::replace_file;
 pub(crate) use tree::{Member, all_members};
-pub(crate) use watch::{PathWatch, Touch};
+pub(crate) use watch::{FileChange, PathWatch};

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-const LOOK_AGAIN: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only inotify tells what happened"))]
-pub(crate) enum Touch {
+pub(crate) enum FileChange {
     /// The file was written to, and is still open.
     Writing,
     /// A writer closed it, or it was made, replaced or removed.
@@ -32,14 +32,14 @@ impl PathWatch {
         }
     }
 
-    pub async fn touched(&mut self) -> Touch {
+    pub async fn touched(&mut self) -> FileChange {
         #[cfg(target_os = "linux")]
         if let Some(kernel) = &self.kernel
             && let Ok(touch) = kernel.touched().await
         {
             return touch;
         }
-        tokio::time::sleep(LOOK_AGAIN).await;
-        Touch::Unknown
+        tokio::time::sleep(POLL_INTERVAL).await;
+        FileChange::Unknown
     }
 }

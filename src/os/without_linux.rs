@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use crate::model::{ProcessDetails, ProcessId, ProcessUsage, Timestamp};
 
 /// The allocator has no setting worth making.
-pub(crate) const FRUGAL_ALLOCATOR: [(&str, &str); 0] = [];
+pub(crate) const SMALL_HEAP_ENV: [(&str, &str); 0] = [];
 
 /// The allocator is left to do that by itself.
 pub(crate) fn return_free_memory() {}

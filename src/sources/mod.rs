@@ -22,7 +22,7 @@ pub(crate) use discovery::{REMOTE, SourceFlag, other_sources};
 pub(crate) use frozen::Frozen;
 pub(crate) use hub::Hub;
 pub(crate) use provider::{Provider, unreadable};
-pub(crate) use replica::{Held, Replica, SourceRows};
+pub(crate) use replica::{Replica, SourceRows, Timestamped};
 pub(crate) use source::{Source, SourceSpec};
 pub(crate) use view::{View, Warnings, look};
 

@@ -16,8 +16,8 @@ use crate::os;
 use crate::sources::Source;
 
 const READ_EVERY: Duration = Duration::from_secs(2);
-const READ_PATIENCE: Duration = Duration::from_secs(10);
-const ACTION_PATIENCE: Duration = Duration::from_secs(120);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const ACTION_TIMEOUT: Duration = Duration::from_secs(120);
 
 type AdapterCall = Box<dyn FnOnce(&mut dyn Source) + Send>;
 type AdapterQueue = blocking::Sender<AdapterCall>;
@@ -59,12 +59,12 @@ impl Polled {
         replied.await.map_err(|_| Error::failed(format!("the adapter for {} has crashed", self.name)))?
     }
 
-    async fn within<T>(&self, patience: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-        timeout(patience, call).await.map_err(|_| self.no_answer(patience))?
+    async fn within<T>(&self, limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout(limit, call).await.map_err(|_| self.no_answer(limit))?
     }
 
-    fn no_answer(&self, patience: Duration) -> Error {
-        Error::unavailable(format!("{} did not answer within {}s", self.name, patience.as_secs()))
+    fn no_answer(&self, timeout: Duration) -> Error {
+        Error::unavailable(format!("{} did not answer within {}s", self.name, timeout.as_secs()))
     }
 
     async fn read(&self) -> Result<Snapshot> {
@@ -88,10 +88,10 @@ impl Polled {
         let mut last = None;
         loop {
             let mut read = std::pin::pin!(self.read());
-            let reading = match timeout(READ_PATIENCE, &mut read).await {
+            let reading = match timeout(READ_TIMEOUT, &mut read).await {
                 Ok(reading) => reading,
                 Err(_) => {
-                    updates.send(self.outage(last.as_ref(), &self.no_answer(READ_PATIENCE))).await.ok()?;
+                    updates.send(self.outage(last.as_ref(), &self.no_answer(READ_TIMEOUT))).await.ok()?;
                     read.await
                 }
             };
@@ -114,7 +114,7 @@ impl Provider for Polled {
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
-            self.within(READ_PATIENCE, self.read())
+            self.within(READ_TIMEOUT, self.read())
                 .await
                 .unwrap_or_else(|error| unreadable(&self.name, &self.kind, &error))
         })
@@ -130,12 +130,12 @@ impl Provider for Polled {
     }
 
     fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
-        Box::pin(self.within(ACTION_PATIENCE, self.call(|source| source.preview(action))))
+        Box::pin(self.within(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
     }
 
     fn act<'a>(&'a self, _: &'a str, action: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async {
-            let done = self.within(ACTION_PATIENCE, self.call(|source| source.act(action))).await;
+            let done = self.within(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
             self.acted.notify_one();
             done
         })
@@ -143,7 +143,7 @@ impl Provider for Polled {
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
         let session = session.to_owned();
-        Box::pin(self.within(READ_PATIENCE, self.call(move |source| source.detail(&session))))
+        Box::pin(self.within(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
     }
 
     /// Another system's log is the tail that its adapter shows, in one piece.

@@ -14,19 +14,19 @@ pub(crate) struct Replica(BTreeMap<String, SourceRows>);
 #[derive(Default)]
 pub(crate) struct SourceRows {
     pub about: Option<SourceRow>,
-    pub sessions: BTreeMap<String, Held<SessionRow>>,
-    pub reminders: BTreeMap<String, Held<ReminderRow>>,
-    pub locks: BTreeMap<String, Held<LockRow>>,
+    pub sessions: BTreeMap<String, Timestamped<SessionRow>>,
+    pub reminders: BTreeMap<String, Timestamped<ReminderRow>>,
+    pub locks: BTreeMap<String, Timestamped<LockRow>>,
     pub watchers: BTreeMap<String, Vec<WatcherRow>>,
 }
 
 /// A row, and the moment that its ages count up to.
-pub(crate) struct Held<Row> {
+pub(crate) struct Timestamped<Row> {
     pub row: Row,
     pub since: Timestamp,
 }
 
-impl<Row: Clone> Held<Row> {
+impl<Row: Clone> Timestamped<Row> {
     pub fn aged(&self, until: Timestamp, advance: fn(&mut Row, Millis)) -> Row {
         let mut row = self.row.clone();
         advance(&mut row, until.since(self.since));
@@ -51,9 +51,13 @@ impl Replica {
     pub fn apply(&mut self, change: Change, since: Timestamp) {
         match change {
             Change::Source(row) => drop(self.of(&row.name).about.replace(row)),
-            Change::Session(row) => drop(self.of(&row.source).sessions.insert(row.name.clone(), Held { row, since })),
-            Change::Reminder(row) => drop(self.of(&row.source).reminders.insert(row.name.clone(), Held { row, since })),
-            Change::Lock(row) => drop(self.of(&row.source).locks.insert(row.name.clone(), Held { row, since })),
+            Change::Session(row) => {
+                drop(self.of(&row.source).sessions.insert(row.name.clone(), Timestamped { row, since }))
+            }
+            Change::Reminder(row) => {
+                drop(self.of(&row.source).reminders.insert(row.name.clone(), Timestamped { row, since }))
+            }
+            Change::Lock(row) => drop(self.of(&row.source).locks.insert(row.name.clone(), Timestamped { row, since })),
             Change::Watchers { source, session, rows } if rows.is_empty() => {
                 drop(self.of(&source).watchers.remove(&session))
             }

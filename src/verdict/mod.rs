@@ -13,5 +13,5 @@ pub(crate) use causes::Signs;
 pub(crate) use deadlines::{Facts, HeldLock, stall_limit};
 pub(crate) use limit::{Limit, Rule, flagged};
 pub(crate) use loops::{LoopDetector, ToolCall};
-pub(crate) use repeats::{MOST_TEXT_BYTES, Repeats};
-pub(crate) use spend::{Breach, Spend};
+pub(crate) use repeats::{MAX_TEXT_BYTES, Repeats};
+pub(crate) use spend::{ExceededCap, Spend};

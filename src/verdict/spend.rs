@@ -13,7 +13,7 @@ pub(crate) struct Spend {
 
 /// A cap that a run has passed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Breach {
+pub(crate) struct ExceededCap {
     /// The cause in the event of the run that it ends.
     pub word: &'static str,
     pub why: String,
@@ -30,18 +30,21 @@ impl Spend {
         }
     }
 
-    pub fn breach(self, limits: &Limits) -> Option<Breach> {
+    pub fn exceeded_cap(self, limits: &Limits) -> Option<ExceededCap> {
         let tokens = TokenCount(self.tokens);
         if let Some(cap) = limits.max_tokens.filter(|cap| tokens > *cap) {
-            return Some(Breach { word: "max_tokens", why: format!("spent {} tokens, max-tokens {cap}", tokens.0) });
+            return Some(ExceededCap {
+                word: "max_tokens",
+                why: format!("spent {} tokens, max-tokens {cap}", tokens.0),
+            });
         }
         let cost = Dollars(self.millionths_of_a_dollar);
         let cap = limits.max_cost.filter(|cap| cost > *cap)?;
-        Some(Breach { word: "max_cost", why: format!("spent {cost}, max-cost {cap}") })
+        Some(ExceededCap { word: "max_cost", why: format!("spent {cost}, max-cost {cap}") })
     }
 }
 
-impl Breach {
+impl ExceededCap {
     pub fn of_memory(held: ByteSize, limits: &Limits) -> Option<Self> {
         let cap = limits.max_memory.filter(|cap| held > *cap)?;
         Some(Self { word: "max_memory", why: format!("holding {}MiB, max-memory {cap}", held.0.div_ceil(1 << 20)) })

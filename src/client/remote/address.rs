@@ -68,7 +68,7 @@ pub(super) fn ssh_arguments(address: &str, program: Option<&str>) -> Result<Vec<
         Some(port) if port.parse::<std::num::NonZeroU16>().is_err() => return Err(wrong("its port is not valid")),
         port => arguments.extend(port.iter().flat_map(|port| ["-p", port])),
     }
-    let command = far_command(program.unwrap_or("unstuck"), home)?;
+    let command = remote_command(program.unwrap_or("unstuck"), home)?;
     Ok(arguments.into_iter().chain(["--", host, &command]).map(str::to_owned).collect())
 }
 
@@ -79,7 +79,7 @@ fn is_plain(word: &str, also: &str) -> bool {
 }
 
 /// One line for the far user's shell, which starts in that user's home folder.
-fn far_command(program: &str, home: &str) -> Result<String> {
+fn remote_command(program: &str, home: &str) -> Result<String> {
     let located = |path: &str| path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("./{rest}"));
     let home = percent_decode_str(home).decode_utf8().map_err(|_| Error::invalid("its home is not UTF-8"))?;
     if program.is_empty() || program.starts_with(['-', '+']) {

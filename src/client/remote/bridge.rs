@@ -11,16 +11,16 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::protocol::{self, Ask, BridgeReply, Json, Question, json};
-use crate::client::wire::PULSE;
+use super::protocol::{self, BridgeReply, Json, Request, RequestEnvelope, json};
+use crate::client::wire::HEARTBEAT_INTERVAL;
 use crate::client::{Connection, wire};
-use crate::client::{RESTART_PATIENCE, ensure_engine};
+use crate::client::{RESTART_TIMEOUT, ensure_engine};
 use crate::model::{Error, ErrorKind, Result, Update, VERSION};
 use crate::os::Home;
 use crate::sources::{Hub, Provider};
 
 const BUFFERED_LINES: usize = 16;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const READ_ONLY: &str = "this ssh login is read-only";
 
 pub(crate) struct Bridge {
@@ -57,7 +57,7 @@ impl Bridge {
         };
     }
 
-    async fn reply(&self, Question { id, ask }: Question, replies: &mpsc::Sender<BridgeReply>) {
+    async fn reply(&self, RequestEnvelope { id, ask }: RequestEnvelope, replies: &mpsc::Sender<BridgeReply>) {
         let send = async |answer| drop(replies.send(BridgeReply { to: id, answer }).await);
         if let Some(ask) = ask {
             return send(self.answer(&ask).await).await;
@@ -76,9 +76,9 @@ impl Bridge {
     }
 
     async fn answer(&self, ask: &Json) -> Result<Json> {
-        let ask: Ask = serde_json::from_str(ask.get())
+        let ask: Request = serde_json::from_str(ask.get())
             .map_err(Error::doing(format!("unstuck {VERSION} does not understand the request")))?;
-        let is_action = matches!(ask, Ask::Act { .. });
+        let is_action = matches!(ask, Request::Act { .. });
         if is_action && self.read_only {
             return Err(Error::forbidden(format!("{READ_ONLY}, so nothing was changed")));
         }
@@ -86,29 +86,29 @@ impl Bridge {
             return self.answer_alone(ask).await;
         }
         let engine = Connection::local(&self.home)?;
-        match ask.put_to(&if is_action { engine.patient(RESTART_PATIENCE) } else { engine }).await {
+        match ask.put_to(&if is_action { engine.with_timeout(RESTART_TIMEOUT) } else { engine }).await {
             Err(error) if error.kind == ErrorKind::Unavailable && !is_action => self.answer_alone(ask).await,
             answer => answer,
         }
     }
 
-    async fn answer_alone(&self, ask: Ask) -> Result<Json> {
+    async fn answer_alone(&self, ask: Request) -> Result<Json> {
         let hub = &self.hub;
         match ask {
-            Ask::Ping => json(&wire::Empty {}),
-            Ask::Snapshot { source: None } => json(&hub.snapshot().await),
-            Ask::Snapshot { source: Some(source) } => json(&hub.member(&source)?.snapshot().await),
-            Ask::Preview { source, action } => json(&hub.preview(&source, action).await?),
-            Ask::Detail { source, session } => json(&hub.detail(&source, &session).await?),
-            Ask::Log { source, session, from } => json(&hub.log(&source, &session, from).await?),
-            Ask::Act { ref source, ref action, .. } => {
+            Request::Ping => json(&wire::Empty {}),
+            Request::Snapshot { source: None } => json(&hub.snapshot().await),
+            Request::Snapshot { source: Some(source) } => json(&hub.member(&source)?.snapshot().await),
+            Request::Preview { source, action } => json(&hub.preview(&source, action).await?),
+            Request::Detail { source, session } => json(&hub.detail(&source, &session).await?),
+            Request::Log { source, session, from } => json(&hub.log(&source, &session, from).await?),
+            Request::Act { ref source, ref action, .. } => {
                 // A mistyped name is no reason to start an engine.
                 if let Err(error @ Error { kind: ErrorKind::NotFound, .. }) = hub.preview(source, action.clone()).await
                 {
                     return Err(error);
                 }
                 let (engine, ..) = ensure_engine(&self.home).await?;
-                ask.put_to(&engine.patient(RESTART_PATIENCE)).await
+                ask.put_to(&engine.with_timeout(RESTART_TIMEOUT)).await
             }
         }
     }
@@ -116,7 +116,7 @@ impl Bridge {
     /// The pulse is the engine's own while there is one, so that a hung engine falls silent.
     async fn follow(&self, updates: mpsc::Sender<Update>) -> Error {
         loop {
-            match async { Connection::local(&self.home)?.updates_with_pulse().await }.await {
+            match async { Connection::local(&self.home)?.updates_with_heartbeat().await }.await {
                 Ok(mut stream) => {
                     while let Ok(update) = stream.next().await {
                         let _ = updates.send(update).await;
@@ -126,17 +126,17 @@ impl Bridge {
                 Err(_) if self.home.has_engine() => {}
                 Err(_) => tokio::select! {
                     () = self.hub.follow(updates.clone()) => {}
-                    () = self.pulse_until_engine(&updates) => {}
+                    () = self.heartbeat_until_engine(&updates) => {}
                 },
             }
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
-    async fn pulse_until_engine(&self, updates: &mpsc::Sender<Update>) {
+    async fn heartbeat_until_engine(&self, updates: &mpsc::Sender<Update>) {
         while !self.home.has_engine() {
             let _ = updates.send(Update::Changes(Vec::new())).await;
-            sleep(PULSE / 2).await;
+            sleep(HEARTBEAT_INTERVAL / 2).await;
         }
     }
 }

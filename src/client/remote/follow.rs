@@ -7,15 +7,15 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::link::{BoxLink, Feed};
-use super::{PATIENCE, Remote, no_answer};
+use super::{Remote, TIMEOUT, no_answer};
 use crate::model::{Change, Error, ErrorKind, Result, Update};
 
 /// After this many spells of silence in a row, the connection is given up for a new one.
 const SILENCES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 /// Many refused logins in a short time get an address banned.
-const LONGEST_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(120);
+const MAX_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(120);
 
 pub(super) struct BoxFollower<'a> {
     remote: &'a Remote,
@@ -35,20 +35,20 @@ impl<'a> BoxFollower<'a> {
         loop {
             let (began, heard_before) = (Instant::now(), self.remote.mirror().heard_at);
             let Err(error) = self.relay().await;
-            self.link.hang_up();
+            self.link.disconnect();
             self.outage(&error).await;
             self.remote.mirror().expire();
-            if self.remote.mirror().heard_at != heard_before && began.elapsed() > PATIENCE {
+            if self.remote.mirror().heard_at != heard_before && began.elapsed() > TIMEOUT {
                 pause = FIRST_PAUSE;
             }
             sleep(pause).await;
-            let longest = if error.kind == ErrorKind::Forbidden { LONGEST_PAUSE_WHEN_REFUSED } else { LONGEST_PAUSE };
+            let longest = if error.kind == ErrorKind::Forbidden { MAX_PAUSE_WHEN_REFUSED } else { MAX_PAUSE };
             pause = (pause * 2).min(longest);
         }
     }
 
     async fn relay(&mut self) -> Result<Infallible> {
-        let mut feed = timeout(PATIENCE, self.link.feed()).await.map_err(|_| no_answer())??;
+        let mut feed = timeout(TIMEOUT, self.link.feed()).await.map_err(|_| no_answer())??;
         loop {
             let mut update = self.next(&mut feed).await?;
             self.remote.naming.update(&mut update);
@@ -65,7 +65,7 @@ impl<'a> BoxFollower<'a> {
         let mut silences = 0;
         while silences < SILENCES {
             let before = feed.partial();
-            match timeout(PATIENCE, feed.next()).await {
+            match timeout(TIMEOUT, feed.next()).await {
                 Ok(update) => return update,
                 // A large snapshot on a slow line.
                 Err(_) if feed.partial() != before => {}

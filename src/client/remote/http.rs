@@ -37,7 +37,7 @@ impl HttpLink {
     }
 
     /// The next question reads the token and the authority again, and uses a new connection.
-    pub fn hang_up(&self) {
+    pub fn disconnect(&self) {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 

@@ -2,7 +2,7 @@
 
 use super::address;
 use super::http::HttpLink;
-use super::protocol::{Ask, Json};
+use super::protocol::{Json, Request};
 use super::ssh::{Replies, SshLink};
 use crate::client::{Updates, lenient};
 use crate::config::SourceEntry;
@@ -28,7 +28,7 @@ impl BoxLink {
         })
     }
 
-    pub async fn ask(&self, ask: &Ask) -> Result<Json> {
+    pub async fn ask(&self, ask: &Request) -> Result<Json> {
         match self {
             Self::Ssh(ssh) => ssh.send(Some(ask))?.next().await,
             Self::Http(http) => ask.put_to(&http.connection()?).await,
@@ -39,14 +39,14 @@ impl BoxLink {
     pub async fn feed(&self) -> Result<Feed> {
         match self {
             Self::Ssh(ssh) => ssh.send(None).map(Feed::Ssh),
-            Self::Http(http) => http.connection()?.updates_with_pulse().await.map(Feed::Http),
+            Self::Http(http) => http.connection()?.updates_with_heartbeat().await.map(Feed::Http),
         }
     }
 
-    pub fn hang_up(&self) {
+    pub fn disconnect(&self) {
         match self {
-            Self::Ssh(ssh) => ssh.hang_up(),
-            Self::Http(http) => http.hang_up(),
+            Self::Ssh(ssh) => ssh.disconnect(),
+            Self::Http(http) => http.disconnect(),
         }
     }
 }

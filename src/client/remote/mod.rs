@@ -30,21 +30,21 @@ use crate::sources::Provider;
 use follow::BoxFollower;
 use link::BoxLink;
 use mirror::Mirror;
-use naming::Naming;
-use protocol::Ask;
+use naming::SourceNames;
+use protocol::Request;
 
 /// A box that is silent for this long is not answering.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a box's other sources may keep its own rows waiting.
-const PATIENCE_WITH_OTHERS: Duration = Duration::from_secs(3);
+const OTHER_SOURCES_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_EVERY: Duration = Duration::from_secs(2);
 
 fn no_answer() -> Error {
-    Error::unavailable(format!("no answer for {}s", PATIENCE.as_secs()))
+    Error::unavailable(format!("no answer for {}s", TIMEOUT.as_secs()))
 }
 
 pub(crate) struct Remote {
-    naming: Naming,
+    naming: SourceNames,
     link: Result<BoxLink>,
     mirror: Mutex<Mirror>,
 }
@@ -54,7 +54,7 @@ impl Remote {
     pub fn new(entry: SourceEntry) -> Self {
         let link = BoxLink::to(&entry);
         Self {
-            naming: Naming { name: entry.name, location: entry.url.filter(|_| link.is_ok()) },
+            naming: SourceNames { name: entry.name, location: entry.url.filter(|_| link.is_ok()) },
             link,
             mirror: Mutex::default(),
         }
@@ -70,11 +70,11 @@ impl Remote {
 
     async fn read(&self) -> Result<Snapshot> {
         let rows_of = async |source: Option<String>| {
-            lenient::snapshot(self.link()?.ask(&Ask::Snapshot { source }).await?.get().as_bytes())
+            lenient::snapshot(self.link()?.ask(&Request::Snapshot { source }).await?.get().as_bytes())
         };
         let mut all = std::pin::pin!(rows_of(None));
         let own = async {
-            sleep(PATIENCE_WITH_OTHERS).await;
+            sleep(OTHER_SOURCES_TIMEOUT).await;
             rows_of(Some(LOCAL.to_owned())).await
         };
         let mut own = tokio::select! {
@@ -83,7 +83,7 @@ impl Remote {
             own = own => own?,
         };
         // After a slow login the two answers come close together.
-        timeout(PATIENCE / 10, all).await.unwrap_or_else(|_| {
+        timeout(TIMEOUT / 10, all).await.unwrap_or_else(|_| {
             let warning = "its other sources did not answer in time, and are left out";
             own.sources.iter_mut().for_each(|row| row.warnings.push(warning.to_owned()));
             Ok(own)
@@ -91,12 +91,15 @@ impl Remote {
     }
 
     /// Waits for as long as the box shows signs of life, since a kill takes the run's own grace.
-    async fn call<T: DeserializeOwned>(&self, source: &str, ask: impl FnOnce(String) -> Ask) -> Result<T> {
-        let far = self.naming.far(source).ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))?;
+    async fn call<T: DeserializeOwned>(&self, source: &str, ask: impl FnOnce(String) -> Request) -> Result<T> {
+        let far = self
+            .naming
+            .remote_name(source)
+            .ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))?;
         let (link, ask) = (self.link()?, ask(far.to_owned()));
         let silence = async {
             sleep(PING_EVERY).await;
-            while timeout(PATIENCE, link.ask(&Ask::Ping)).await.is_ok() {
+            while timeout(TIMEOUT, link.ask(&Request::Ping)).await.is_ok() {
                 sleep(PING_EVERY).await;
             }
         };
@@ -105,7 +108,7 @@ impl Remote {
             () = silence => Err(no_answer()),
         };
         let answer = answer.map_err(|error| {
-            let is_in_doubt = error.kind == ErrorKind::Unavailable && matches!(ask, Ask::Act { .. });
+            let is_in_doubt = error.kind == ErrorKind::Unavailable && matches!(ask, Request::Act { .. });
             let doubt = if is_in_doubt { "; whether it was done is not known" } else { "" };
             Error::new(error.kind, format!("{}: {error}{doubt}", self.naming.name))
         })?;
@@ -115,12 +118,12 @@ impl Remote {
 
 impl Provider for Remote {
     fn owns(&self, source: &str) -> bool {
-        self.naming.far(source).is_some()
+        self.naming.remote_name(source).is_some()
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
-            match timeout(PATIENCE, self.read()).await.unwrap_or_else(|_| Err(no_answer())) {
+            match timeout(TIMEOUT, self.read()).await.unwrap_or_else(|_| Err(no_answer())) {
                 Ok(mut rows) => {
                     self.naming.snapshot(&mut rows);
                     rows
@@ -137,7 +140,7 @@ impl Provider for Remote {
             match &self.link {
                 Ok(link) => tokio::select! {
                     () = BoxFollower::new(self, link, &updates).run() => {}
-                    () = updates.closed() => link.hang_up(),
+                    () = updates.closed() => link.disconnect(),
                 },
                 Err(error) => {
                     let _ = updates.send(Update::Snapshot(Box::new(self.naming.unreadable(error)))).await;
@@ -149,7 +152,7 @@ impl Provider for Remote {
 
     fn preview<'a>(&'a self, source: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
         Box::pin(async move {
-            let preview: Preview = self.call(source, |source| Ask::Preview { source, action }).await?;
+            let preview: Preview = self.call(source, |source| Request::Preview { source, action }).await?;
             // Boxes often have sessions of the same name.
             Ok(Preview { title: format!("{} on {source}", preview.title), ..preview })
         })
@@ -157,11 +160,11 @@ impl Provider for Remote {
 
     fn act<'a>(&'a self, source: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
         let actor = format!("{actor}@{}", os::hostname());
-        Box::pin(self.call(source, |source| Ask::Act { source, action, actor }))
+        Box::pin(self.call(source, |source| Request::Act { source, action, actor }))
     }
 
     fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        Box::pin(self.call(source, |source| Ask::Detail { source, session: session.to_owned() }))
+        Box::pin(self.call(source, |source| Request::Detail { source, session: session.to_owned() }))
     }
 
     fn log<'a>(
@@ -170,6 +173,6 @@ impl Provider for Remote {
         session: &'a str,
         from: Option<LogCursor>,
     ) -> BoxFuture<'a, Result<LogChunk>> {
-        Box::pin(self.call(source, |source| Ask::Log { source, session: session.to_owned(), from }))
+        Box::pin(self.call(source, |source| Request::Log { source, session: session.to_owned(), from }))
     }
 }

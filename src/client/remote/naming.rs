@@ -4,15 +4,15 @@ use crate::model::{Change, LOCAL, Snapshot, SourceRow, Update};
 use crate::os;
 use crate::sources::{REMOTE, unreadable};
 
-pub(super) struct Naming {
+pub(super) struct SourceNames {
     pub name: String,
     /// `None` if the address was refused.
     pub location: Option<String>,
 }
 
-impl Naming {
+impl SourceNames {
     /// What the box itself calls a source of ours.
-    pub fn far<'a>(&self, source: &'a str) -> Option<&'a str> {
+    pub fn remote_name<'a>(&self, source: &'a str) -> Option<&'a str> {
         match source.strip_prefix(&self.name)? {
             "" => Some(LOCAL),
             rest => rest.strip_prefix('/'),

@@ -14,7 +14,7 @@ pub(super) type Json = Box<RawValue>;
 /// Sources go by the far box's own names for them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
-pub(super) enum Ask {
+pub(super) enum Request {
     /// Any answer will do.
     Ping,
     Snapshot {
@@ -40,7 +40,7 @@ pub(super) enum Ask {
     },
 }
 
-impl Ask {
+impl Request {
     pub async fn put_to(&self, engine: &Connection) -> Result<Json> {
         let of = |source: &str, session| OfSession { source: Some(source.to_owned()), ..OfSession::named(session) };
         match self {
@@ -57,9 +57,9 @@ impl Ask {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Question {
+pub(super) struct RequestEnvelope {
     pub id: u64,
-    /// An [`Ask`], which gets one reply. Without one, every update is a reply.
+    /// An [`Request`], which gets one reply. Without one, every update is a reply.
     pub ask: Option<Json>,
 }
 

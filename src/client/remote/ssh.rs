@@ -11,20 +11,20 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use super::protocol::{self, Ask, BridgeReply, Json, Question};
+use super::protocol::{self, BridgeReply, Json, Request, RequestEnvelope};
 use crate::client::MAX_UPDATE_BYTES;
 use crate::model::{Error, Result, text};
-use crate::os::Tether;
+use crate::os::PipedChild;
 
 const BUFFERED_REPLIES: usize = 16;
 const ERROR_BYTES_KEPT: usize = 4096;
 const ERROR_LINES_SHOWN: usize = 3;
 const ERROR_COLUMNS: usize = 400;
 /// How long ssh has to say why, once its output has ended.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 type ReplySender = mpsc::Sender<Result<Json>>;
-type Asked = (Option<Json>, ReplySender);
+type PendingRequest = (Option<Json>, ReplySender);
 
 pub(super) struct SshLink {
     arguments: Vec<String>,
@@ -32,7 +32,7 @@ pub(super) struct SshLink {
 }
 
 struct Login {
-    questions: mpsc::UnboundedSender<Asked>,
+    questions: mpsc::UnboundedSender<PendingRequest>,
     state: Arc<LoginState>,
     task: AbortHandle,
 }
@@ -75,7 +75,7 @@ impl SshLink {
     }
 
     /// Logs in if need be. With no `ask`, the replies are updates.
-    pub fn send(&self, ask: Option<&Ask>) -> Result<Replies> {
+    pub fn send(&self, ask: Option<&Request>) -> Result<Replies> {
         let mut current = self.login.lock().unwrap_or_else(PoisonError::into_inner);
         let login = match current.as_ref().filter(|login| !login.questions.is_closed()) {
             Some(login) => login.clone(),
@@ -88,7 +88,7 @@ impl SshLink {
     }
 
     /// The next question logs in anew. The process ends once nobody waits on it.
-    pub fn hang_up(&self) {
+    pub fn disconnect(&self) {
         self.login.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
@@ -97,7 +97,7 @@ impl SshLink {
         // A jump host's ssh does not inherit BatchMode.
         command.args(&self.arguments).env("SSH_ASKPASS_REQUIRE", "never").env_remove(super::http::TOKEN_VARIABLE);
         let (process, input, output, errors) =
-            Tether::spawn(&mut command).map_err(|cause| Error::unavailable(format!("can't run ssh: {cause}")))?;
+            PipedChild::spawn(&mut command).map_err(|cause| Error::unavailable(format!("can't run ssh: {cause}")))?;
         let ((questions, mut asked), state) = (mpsc::unbounded_channel(), Arc::<LoginState>::default());
         let shared = state.clone();
         let task = tokio::spawn(async move {
@@ -108,7 +108,7 @@ impl SshLink {
                 let mut talking = std::pin::pin!(talking);
                 tokio::select! {
                     talked = &mut talking => {
-                        let _ = tokio::time::timeout(LAST_WORDS, listening).await;
+                        let _ = tokio::time::timeout(STDERR_TIMEOUT, listening).await;
                         talked
                     }
                     () = &mut listening => talking.await,
@@ -131,13 +131,13 @@ impl LoginState {
     async fn write(
         &self,
         mut input: ChildStdin,
-        asked: &mut mpsc::UnboundedReceiver<Asked>,
+        asked: &mut mpsc::UnboundedReceiver<PendingRequest>,
     ) -> Result<(), Option<Error>> {
         for id in 1.. {
             let (ask, listener) = asked.recv().await.ok_or(None)?;
             self.listeners().retain(|_, listener| !listener.is_closed());
             self.listeners().insert(id, listener);
-            input.write_all(protocol::line(&Question { id, ask })?.as_bytes()).await.map_err(|_| None)?;
+            input.write_all(protocol::line(&RequestEnvelope { id, ask })?.as_bytes()).await.map_err(|_| None)?;
         }
         Err(None)
     }
@@ -177,7 +177,7 @@ fn cause(said: &[u8]) -> Error {
     let said = String::from_utf8_lossy(said);
     let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].join(" ");
-    let shown = text::fit(&text::inert(&last), ERROR_COLUMNS).into_owned();
+    let shown = text::fit(&text::sanitize(&last), ERROR_COLUMNS).into_owned();
     if last.is_empty() {
         Error::unavailable("ssh ended, and gave no reason")
     } else if last.contains("Permission denied (") {

@@ -29,7 +29,7 @@ pub(crate) struct Context {
 pub(crate) struct Import {
     pub jobs: Vec<Job>,
     /// Jobs and settings that stay behind.
-    pub left: Vec<Left>,
+    pub left: Vec<SkippedLine>,
 }
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ pub(crate) struct Job {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Left {
+pub(crate) struct SkippedLine {
     pub line: usize,
     pub why: String,
     /// The line is wrong, and not just something that a reminder can't do.
@@ -52,7 +52,7 @@ pub(crate) fn parse(text: &str, context: &Context) -> Import {
     let mut reader = Reader { context, env: context.env.clone(), names: naming::Names::default() };
     let mut import = Import::default();
     for (line, text) in (1..).zip(text.lines()) {
-        let mut leave = |why, is_mistake| import.left.push(Left { line, why, is_mistake });
+        let mut leave = |why, is_mistake| import.left.push(SkippedLine { line, why, is_mistake });
         match line::parse(text, context.system) {
             Ok(Line::Blank) => {}
             Ok(Line::Reboot) => {

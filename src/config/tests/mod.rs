@@ -6,7 +6,7 @@ mod reloading;
 
 use std::path::PathBuf;
 
-use super::{Config, Kept, load_from};
+use super::{Config, LastGood, load_from};
 use crate::os::Home;
 
 struct Scratch {
@@ -31,7 +31,7 @@ impl Scratch {
     }
 
     fn load(&self) -> Config {
-        load_from(&self.candidates(), || Kept::read(&self.home))
+        load_from(&self.candidates(), || LastGood::read(&self.home))
     }
 
     fn with(&self, text: impl AsRef<[u8]>) -> Config {

@@ -10,11 +10,11 @@ use crate::model::{
 };
 
 /// What mends itself within this is not worth a notice: leftovers being ended, a lock changing hands.
-const MENDING: Span = Span::secs(30);
+const SELF_RECOVERY_TIME: Span = Span::secs(30);
 /// A reminder is late for a moment whenever its engine starts.
 const STARTING: Span = Span::secs(3);
 /// A reminder that fires again within this must show a good run before its trouble is over.
-const SOON: Millis = Millis::secs(900);
+const NEXT_FIRE_WINDOW: Millis = Millis::secs(900);
 /// No later fire ends the streak of a one-off that was skipped, so it counts for this long.
 const LOST_ONE_OFF_COUNTS: Millis = Millis::secs(86_400);
 
@@ -41,7 +41,7 @@ pub(super) struct Subject {
 
 /// A condition that holds now.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Sighting {
+pub(super) struct Condition {
     pub session: Option<String>,
     pub run: Option<String>,
     /// The reminder that would start another such run.
@@ -64,10 +64,10 @@ pub(super) enum Absence {
 
 impl Rows {
     /// The subject's condition if it holds, and how long it must last to be an incident.
-    pub fn sight(&self, subject: &Subject, settings: &AlertSettings, now: Timestamp) -> Option<(Sighting, Span)> {
+    pub fn observe(&self, subject: &Subject, settings: &AlertSettings, now: Timestamp) -> Option<(Condition, Span)> {
         let Subject { kind, source, name } = subject;
         let rows = self.source(source)?;
-        let in_session = |session: Option<&String>, run: Option<&String>, streak| Sighting {
+        let in_session = |session: Option<&String>, run: Option<&String>, streak| Condition {
             session: session.cloned(),
             run: run.cloned(),
             reminder: session.and_then(|name| rows.session(name)?.run.as_ref()?.reminder.clone()),
@@ -78,8 +78,8 @@ impl Rows {
         match kind {
             Kind::KillFailed | Kind::Stuck => {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
-                let patience = if row.reason == Some(StuckReason::Finished) { MENDING } else { Span::ZERO };
-                Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), patience))
+                let timeout = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
+                Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), timeout))
             }
             // It had one slot, so it needs no streak, and ending the run in its way would not bring that back.
             Kind::SkipStreak if reminder().is_some_and(is_lost_one_off) => {
@@ -90,7 +90,7 @@ impl Rows {
             Kind::SkipStreak => {
                 let row = reminder().filter(|row| row.skip_streak >= Some(settings.skip_streak))?;
                 let seen = in_session(row.session.as_ref(), row.blocked_by.as_ref(), row.skip_streak);
-                Some((Sighting { reminder: Some(name.clone()), ..seen }, Span::ZERO))
+                Some((Condition { reminder: Some(name.clone()), ..seen }, Span::ZERO))
             }
             Kind::ReminderFailing => {
                 let row = reminder().filter(|row| row.failure_streak > Some(0))?;
@@ -102,12 +102,12 @@ impl Rows {
             }
             Kind::LockOverdue => {
                 let row = &rows.locks.get(name)?.row;
-                let patience = match row.state {
+                let timeout = match row.state {
                     LockState::Overdue => Span::ZERO,
-                    LockState::Orphaned => MENDING,
+                    LockState::Orphaned => SELF_RECOVERY_TIME,
                     _ => return None,
                 };
-                Some((in_session(row.session.as_ref(), row.run.as_ref(), None), patience))
+                Some((in_session(row.session.as_ref(), row.run.as_ref(), None), timeout))
             }
             Kind::UnwatchedBacklog => {
                 let watchers = rows.watchers.get(name).filter(|_| !rows.is_archived(name))?;
@@ -120,14 +120,14 @@ impl Rows {
     }
 
     /// `last` is the latest sighting, and `onset` the age at which its run went wrong.
-    pub fn absence(&self, subject: &Subject, last: &Sighting, onset: Millis, now: Timestamp) -> Absence {
+    pub fn absence(&self, subject: &Subject, last: &Condition, onset: Millis, now: Timestamp) -> Absence {
         let Some(rows) = self.source(&subject.source).filter(|rows| rows.is_current()) else { return Absence::Unknown };
         if subject.source != LOCAL && rows.warnings() > last.warnings {
             return Absence::Unknown;
         }
         let over = |words: &str| Absence::Over(words.to_owned());
         let unless_relapsing =
-            |words: &str| self.relapse(&subject.source, last, onset, now).unwrap_or_else(|| over(words));
+            |words: &str| self.recurrence(&subject.source, last, onset, now).unwrap_or_else(|| over(words));
         let reminder = rows.reminders.get(&subject.name).map(|held| &held.row);
         match (subject.kind, reminder) {
             (Kind::Stuck | Kind::KillFailed, _) => match rows.session(&subject.name) {
@@ -154,7 +154,7 @@ impl Rows {
     }
 
     /// A job that is stuck, killed and stuck again is one incident, so the gaps between its runs end nothing.
-    fn relapse(&self, source: &str, last: &Sighting, onset: Millis, now: Timestamp) -> Option<Absence> {
+    fn recurrence(&self, source: &str, last: &Condition, onset: Millis, now: Timestamp) -> Option<Absence> {
         let rows = self.source(source)?;
         let row = rows.sessions.get(last.session.as_ref()?)?.at(now);
         let succeeded = row.last_run.as_ref().is_some_and(|run| run.outcome == Outcome::Succeeded);
@@ -172,7 +172,7 @@ impl Rows {
             (_, Some(_)) => Some(Absence::Unproven(None)),
             (_, None) => {
                 let reminder = &rows.reminders.get(last.reminder.as_ref()?)?.row;
-                (!reminder.paused && reminder.next_at? <= now + SOON).then_some(Absence::Unproven(None))
+                (!reminder.paused && reminder.next_at? <= now + NEXT_FIRE_WINDOW).then_some(Absence::Unproven(None))
             }
         }
     }
@@ -193,7 +193,7 @@ fn stuck_kind(row: &SessionRow) -> Option<Kind> {
     }
 }
 
-fn after_stuck(row: Option<&SessionRow>, last: &Sighting) -> String {
+fn after_stuck(row: Option<&SessionRow>, last: &Condition) -> String {
     match row {
         None => "is gone".to_owned(),
         Some(SessionRow { state: SessionState::Archived, .. }) => "was archived".to_owned(),

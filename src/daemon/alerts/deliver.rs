@@ -84,7 +84,7 @@ async fn feed(launch: &Launch, notice: &Notice, limit: Duration) -> Result<(), F
     command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
     // A command that fails may still have sent its mail, so it is not tried for ever.
     let rejected = |cause| Err(Failure { rejected: true, ..failed(cause) });
-    match tokio::time::timeout(limit, os::run_errand(&mut command, &line)).await {
+    match tokio::time::timeout(limit, os::run_bounded(&mut command, &line)).await {
         Ok(Ok(status)) if status.success() => Ok(()),
         Ok(Ok(status)) => rejected(format!("ended with {status}")),
         Ok(Err(cause)) => Err(failed(format!("can't start: {cause}"))),

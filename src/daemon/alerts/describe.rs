@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::conditions::{Kind, Sighting, Subject, is_lost_one_off};
+use super::conditions::{Condition, Kind, Subject, is_lost_one_off};
 use super::rows::{Rows, SourceRows};
-use crate::model::text::{count, fit, inert};
+use crate::model::text::{count, fit, sanitize};
 use crate::model::{
     LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckCause, StuckReason, Timestamp, Verb,
 };
@@ -25,7 +25,7 @@ pub(super) struct Description {
 
 impl Rows {
     /// `home` is what the commands must pass as `--home`.
-    pub fn describe(&self, subject: &Subject, seen: &Sighting, home: Option<&str>, now: Timestamp) -> Description {
+    pub fn describe(&self, subject: &Subject, seen: &Condition, home: Option<&str>, now: Timestamp) -> Description {
         let Some(rows) = self.source(&subject.source) else { return Description::default() };
         let session = seen.session.as_ref().and_then(|name| Some(rows.sessions.get(name)?.at(now)));
         let session = session.filter(|row| row.run.as_ref().is_some_and(|run| Some(&run.id) == seen.run.as_ref()));
@@ -66,7 +66,7 @@ impl Rows {
         };
         let title = title.filter(|title| *title != name).map(|title| format!(" ({title})")).unwrap_or_default();
         let place = if subject.source == LOCAL { String::new() } else { format!(" on {}", subject.source) };
-        inert(&format!("{noun} {name}{title}{place} {predicate}")).into_owned()
+        sanitize(&format!("{noun} {name}{title}{place} {predicate}")).into_owned()
     }
 }
 
@@ -74,7 +74,7 @@ impl Rows {
 fn predicate(
     rows: &SourceRows,
     subject: &Subject,
-    seen: &Sighting,
+    seen: &Condition,
     session: Option<&SessionRow>,
     now: Timestamp,
 ) -> Option<String> {
@@ -152,7 +152,8 @@ impl Commands<'_> {
         let rest =
             if name.starts_with('-') { [&flags, &["--"][..], operands].concat() } else { [operands, &flags].concat() };
         // A control character is not safe to paste even inside quotes, so such a name gets no command.
-        let line = shlex::try_join(["unstuck", word].into_iter().chain(rest)).ok().filter(|line| inert(line) == *line);
+        let line =
+            shlex::try_join(["unstuck", word].into_iter().chain(rest)).ok().filter(|line| sanitize(line) == *line);
         self.by_verb.extend(line.map(|line| (word.to_owned(), line)));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::Timelike;
 use serde::{Deserialize, Serialize};
 
-use super::incidents::Scene;
+use super::incidents::StepContext;
 use super::notice::{Notice, Stage};
 use crate::config::AlertSettings;
 use crate::model::text::count;
@@ -16,7 +16,7 @@ const MAX_LISTED: usize = 20;
 /// What has happened since the last digest.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Tally {
+pub(super) struct DigestCounts {
     pub since: Timestamp,
     /// Ended runs, by outcome.
     runs: BTreeMap<String, u64>,
@@ -28,13 +28,13 @@ pub(super) struct Tally {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Digest {
     #[serde(flatten)]
-    tally: Tally,
+    tally: DigestCounts,
     counts: Counts,
     /// The worst of what is wrong now.
     pub findings: Vec<String>,
 }
 
-impl Tally {
+impl DigestCounts {
     pub fn starting(since: Timestamp) -> Self {
         Self { since, ..Self::default() }
     }
@@ -63,9 +63,9 @@ impl Tally {
     }
 
     /// Makes the digest, and starts counting anew.
-    pub fn close(&mut self, scene: &Scene<'_>) -> Notice {
-        let tally = std::mem::replace(self, Self::starting(scene.now));
-        let (counts, findings) = (scene.rows.counts(), scene.rows.findings(scene.now));
+    pub fn close(&mut self, context: &StepContext<'_>) -> Notice {
+        let tally = std::mem::replace(self, Self::starting(context.now));
+        let (counts, findings) = (context.rows.counts(), context.rows.findings(context.now));
         let ended: u64 = tally.runs.values().sum();
         let unsuccessful = ended - tally.runs.get(Outcome::Succeeded.as_str()).unwrap_or(&0);
         let message = format!(
@@ -74,7 +74,7 @@ impl Tally {
             counts.stuck,
             counts.cold,
             count(findings.len(), "problem"),
-            scene.now.since(tally.since),
+            context.now.since(tally.since),
             count(ended, "run"),
             count(tally.skipped, "skip"),
             count(tally.opened, "new incident"),
@@ -82,7 +82,7 @@ impl Tally {
         let findings = findings.iter().take(MAX_LISTED).map(|finding| finding.message.clone()).collect();
         Notice {
             digest: Some(Digest { tally, counts, findings }),
-            ..scene.sender.notice(Stage::Digest, message, scene.now)
+            ..context.sender.notice(Stage::Digest, message, context.now)
         }
     }
 }

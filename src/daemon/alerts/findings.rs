@@ -6,7 +6,7 @@ use super::conditions::{Kind, Subject};
 use super::describe::clause;
 use super::rows::{Rows, SourceRows};
 use crate::config::AlertSettings;
-use crate::model::text::inert;
+use crate::model::text::sanitize;
 use crate::model::{LOCAL, LockState, Snapshot, Timestamp, WatcherState};
 
 /// The worst orders first.
@@ -28,7 +28,7 @@ pub(crate) struct Finding {
 
 impl Finding {
     pub fn new(severity: Severity, message: &str) -> Self {
-        Self { severity, message: inert(message).into_owned() }
+        Self { severity, message: sanitize(message).into_owned() }
     }
 }
 
@@ -43,7 +43,7 @@ impl Rows {
     pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
         let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
         let conditions = self.suspects().iter().filter_map(|subject| {
-            let (seen, _) = self.sight(subject, &at_once, now)?;
+            let (seen, _) = self.observe(subject, &at_once, now)?;
             let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
             let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
             Some(Finding { severity, message: self.describe(subject, &seen, None, now).message })
@@ -53,14 +53,16 @@ impl Rows {
                 let severity = if row.name == LOCAL { Severity::Unknown } else { Severity::Warning };
                 Finding::new(severity, &format!("source {} is failing{}", row.name, clause(": ", row.error.as_deref())))
             });
-        let lesser = self.sources().flat_map(|rows| self.lesser(rows));
-        let mut all: Vec<_> =
-            conditions.chain(failed).chain(lesser.map(|message| Finding::new(Severity::Warning, &message))).collect();
+        let warnings_of = self.sources().flat_map(|rows| self.warnings_of(rows));
+        let mut all: Vec<_> = conditions
+            .chain(failed)
+            .chain(warnings_of.map(|message| Finding::new(Severity::Warning, &message)))
+            .collect();
         all.sort_by_key(|finding| finding.severity);
         all
     }
 
-    fn lesser<'a>(&'a self, rows: &'a SourceRows) -> impl Iterator<Item = String> + 'a {
+    fn warnings_of<'a>(&'a self, rows: &'a SourceRows) -> impl Iterator<Item = String> + 'a {
         let say = |kind, source: &str, name: &str, predicate: String| {
             self.sentence(&Subject { kind, source: source.to_owned(), name: name.to_owned() }, &predicate)
         };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::conditions::{Absence, Sighting, Subject};
+use super::conditions::{Absence, Condition, Subject};
 use super::describe::Description;
-use super::notice::{About, Notice, Sender, Stage};
+use super::notice::{Notice, NoticeSubject, Sender, Stage};
 use super::rows::Rows;
 use crate::config::AlertSettings;
 use crate::model::{Millis, RowKind, Span, Timestamp};
@@ -24,7 +24,7 @@ pub(super) struct Incidents(BTreeMap<Subject, Incident>);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Standing {
+enum IncidentState {
     /// Seen, but not for long enough to tell.
     #[default]
     Pending,
@@ -36,13 +36,13 @@ enum Standing {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Incident {
-    standing: Standing,
+    standing: IncidentState,
     since: Timestamp,
     told_at: Timestamp,
     repeats: u32,
     /// Failures, skips, or times that it showed.
     count: u64,
-    last: Sighting,
+    last: Condition,
     /// The age of `last`'s run when it was first sighted.
     onset: Millis,
     /// It did not show at the latest step.
@@ -53,7 +53,7 @@ pub(super) struct Incident {
 }
 
 /// All that a step looks at.
-pub(super) struct Scene<'a> {
+pub(super) struct StepContext<'a> {
     pub rows: &'a Rows,
     pub settings: &'a AlertSettings,
     pub sender: &'a Sender,
@@ -78,22 +78,22 @@ impl Step {
 }
 
 impl Incidents {
-    pub fn step(&mut self, scene: &Scene<'_>) -> Step {
-        for subject in scene.rows.suspects() {
-            if !self.0.contains_key(subject) && scene.sight(subject).is_some() {
-                self.0.insert(subject.clone(), Incident { since: scene.now, absent: true, ..Incident::default() });
+    pub fn step(&mut self, context: &StepContext<'_>) -> Step {
+        for subject in context.rows.suspects() {
+            if !self.0.contains_key(subject) && context.observe(subject).is_some() {
+                self.0.insert(subject.clone(), Incident { since: context.now, absent: true, ..Incident::default() });
             }
         }
         let mut step = Step::default();
         self.0.retain(|subject, incident| {
-            incident.rewind_to(scene.now);
-            match scene.sight(subject) {
-                Some((seen, patience)) => {
-                    incident.record(subject, seen, scene);
-                    incident.announce(subject, patience, scene, &mut step);
+            incident.rewind_to(context.now);
+            match context.observe(subject) {
+                Some((seen, timeout)) => {
+                    incident.record(subject, seen, context);
+                    incident.announce(subject, timeout, context, &mut step);
                     true
                 }
-                None => incident.fade(subject, scene, &mut step),
+                None => incident.handle_absent(subject, context, &mut step),
             }
         });
         step
@@ -114,11 +114,11 @@ impl Incidents {
     }
 }
 
-impl Scene<'_> {
+impl StepContext<'_> {
     /// Old rows open nothing and repeat nothing.
-    fn sight(&self, subject: &Subject) -> Option<(Sighting, Span)> {
+    fn observe(&self, subject: &Subject) -> Option<(Condition, Span)> {
         self.rows.source(&subject.source).filter(|rows| rows.is_current())?;
-        self.rows.sight(subject, self.settings, self.now)
+        self.rows.observe(subject, self.settings, self.now)
     }
 }
 
@@ -130,9 +130,9 @@ impl Incident {
         }
     }
 
-    fn record(&mut self, subject: &Subject, seen: Sighting, scene: &Scene<'_>) {
-        let now = scene.now;
-        if self.standing == Standing::Recovered {
+    fn record(&mut self, subject: &Subject, seen: Condition, context: &StepContext<'_>) {
+        let now = context.now;
+        if self.standing == IncidentState::Recovered {
             let gap = now.since(self.over_since.unwrap_or(now));
             let calm =
                 if gap < FLAPPING { FLAPPING.min((gap + gap + gap).max(self.calm + self.calm)) } else { Millis(0) };
@@ -145,24 +145,25 @@ impl Incident {
             (None, _) => u64::from(is_new),
         });
         if is_new {
-            let session = seen.session.as_ref().and_then(|name| scene.rows.source(&subject.source)?.sessions.get(name));
+            let session =
+                seen.session.as_ref().and_then(|name| context.rows.source(&subject.source)?.sessions.get(name));
             self.onset = session.and_then(|held| held.at(now).run?.age_ms).unwrap_or_default().min(FLAPPING);
         }
         (self.last, self.absent, self.over_since) = (seen, false, None);
     }
 
-    fn announce(&mut self, subject: &Subject, patience: Span, scene: &Scene<'_>, step: &mut Step) {
+    fn announce(&mut self, subject: &Subject, timeout: Span, context: &StepContext<'_>, step: &mut Step) {
         let (stage, due) = match self.standing {
-            Standing::Open => (Stage::Repeated, self.next_repeat(scene.settings)),
-            _ => (Stage::Opened, patience.finite().map(|patience| self.since + patience)),
+            IncidentState::Open => (Stage::Repeated, self.next_repeat(context.settings)),
+            _ => (Stage::Opened, timeout.finite().map(|timeout| self.since + timeout)),
         };
-        if due.is_some_and(|due| step.reached(due, scene.now)) {
+        if due.is_some_and(|due| step.reached(due, context.now)) {
             self.repeats = self.repeats.saturating_add(u32::from(stage == Stage::Repeated));
-            (self.standing, self.told_at) = (Standing::Open, scene.now);
-            let description = scene.rows.describe(subject, &self.last, scene.sender.home.as_deref(), scene.now);
-            step.notices.push(self.notice(subject, stage, description, scene));
-            if let Some(next) = self.next_repeat(scene.settings) {
-                step.reached(next, scene.now);
+            (self.standing, self.told_at) = (IncidentState::Open, context.now);
+            let description = context.rows.describe(subject, &self.last, context.sender.home.as_deref(), context.now);
+            step.notices.push(self.notice(subject, stage, description, context));
+            if let Some(next) = self.next_repeat(context.settings) {
+                step.reached(next, context.now);
             }
         }
     }
@@ -174,14 +175,14 @@ impl Incident {
     }
 
     /// Deals with a condition that does not show, and returns whether to keep the incident.
-    fn fade(&mut self, subject: &Subject, scene: &Scene<'_>, step: &mut Step) -> bool {
-        let now = scene.now;
-        if self.standing == Standing::Recovered {
+    fn handle_absent(&mut self, subject: &Subject, context: &StepContext<'_>, step: &mut Step) -> bool {
+        let now = context.now;
+        if self.standing == IncidentState::Recovered {
             return now.since(self.told_at) < FLAPPING;
         }
-        let words = match scene.rows.absence(subject, &self.last, self.onset, now) {
+        let words = match context.rows.absence(subject, &self.last, self.onset, now) {
             Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGOTTEN,
-            _ if self.standing == Standing::Pending => return false,
+            _ if self.standing == IncidentState::Pending => return false,
             Absence::Unproven(until) => {
                 (self.absent, self.over_since) = (true, None);
                 if let Some(until) = until {
@@ -193,16 +194,16 @@ impl Incident {
         };
         self.absent = true;
         if step.reached(*self.over_since.get_or_insert(now) + self.calm, now) {
-            (self.standing, self.told_at) = (Standing::Recovered, now);
-            let description = Description { message: scene.rows.sentence(subject, &words), ..Description::default() };
-            step.notices.push(self.notice(subject, Stage::Recovered, description, scene));
+            (self.standing, self.told_at) = (IncidentState::Recovered, now);
+            let description = Description { message: context.rows.sentence(subject, &words), ..Description::default() };
+            step.notices.push(self.notice(subject, Stage::Recovered, description, context));
         }
         true
     }
 
-    fn notice(&self, subject: &Subject, stage: Stage, description: Description, scene: &Scene<'_>) -> Notice {
+    fn notice(&self, subject: &Subject, stage: Stage, description: Description, context: &StepContext<'_>) -> Notice {
         let Description { message, reason, cause, ends_at, commands } = description;
-        let incident = About {
+        let incident = NoticeSubject {
             subject: subject.clone(),
             session: self.last.session.clone(),
             run: self.last.run.clone(),
@@ -213,7 +214,7 @@ impl Incident {
             ends_at,
             commands,
         };
-        Notice { incident: Some(incident), ..scene.sender.notice(stage, message, scene.now) }
+        Notice { incident: Some(incident), ..context.sender.notice(stage, message, context.now) }
     }
 }
 

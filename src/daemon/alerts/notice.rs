@@ -31,7 +31,7 @@ pub(super) struct Notice {
     pub host: String,
     pub message: String,
     #[serde(flatten)]
-    pub incident: Option<About>,
+    pub incident: Option<NoticeSubject>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Digest>,
     /// Earlier notices that this destination never got.
@@ -40,7 +40,7 @@ pub(super) struct Notice {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct About {
+pub(super) struct NoticeSubject {
     #[serde(flatten)]
     pub subject: Subject,
     pub session: Option<String>,
@@ -100,7 +100,7 @@ impl Notice {
     }
 }
 
-impl About {
+impl NoticeSubject {
     fn lines(&self, notice: &Notice) -> Vec<String> {
         let mut lines = Vec::new();
         if notice.event != Stage::Opened {

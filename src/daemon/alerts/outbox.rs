@@ -10,7 +10,7 @@ use super::notice::{Notice, Stage};
 use crate::model::{Millis, Timestamp};
 
 pub(super) const MAX_QUEUED: usize = 1000;
-const LONGEST_WAIT: Millis = Millis::secs(120);
+const MAX_WAIT_TIME: Millis = Millis::secs(120);
 /// Tries for a notice that its destination turns down, before the next gets its turn.
 pub(super) const MAX_REJECTIONS: u32 = 6;
 
@@ -68,11 +68,11 @@ impl Outbox {
     pub fn next(&mut self, key: &str, now: Timestamp) -> Option<(Notice, Timestamp)> {
         let queue = self.queues.get_mut(key)?;
         // The clock may have stepped back.
-        queue.not_before = queue.not_before.min(now + LONGEST_WAIT);
+        queue.not_before = queue.not_before.min(now + MAX_WAIT_TIME);
         Some((Notice { dropped: queue.dropped, ..Notice::clone(queue.notices.front()?) }, queue.not_before))
     }
 
-    pub fn settle(&mut self, key: &str, sent: &Notice, result: Result<(), Failure>, now: Timestamp) {
+    pub fn record_delivery(&mut self, key: &str, sent: &Notice, result: Result<(), Failure>, now: Timestamp) {
         let Some(queue) = self.queues.get_mut(key) else { return };
         let Err(failure) = result else {
             queue.notices.retain(|notice| notice.id != sent.id);
@@ -81,7 +81,7 @@ impl Outbox {
             return;
         };
         let backoff = Millis::secs(2_u64.saturating_pow(queue.failures));
-        queue.not_before = now + backoff.max(failure.retry_after).min(LONGEST_WAIT);
+        queue.not_before = now + backoff.max(failure.retry_after).min(MAX_WAIT_TIME);
         queue.failures = queue.failures.saturating_add(1);
         queue.rejections += u32::from(failure.rejected);
         queue.problem = Some(failure.cause);

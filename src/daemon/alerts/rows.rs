@@ -7,7 +7,7 @@ use crate::model::{
     Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
 };
 pub(super) use crate::sources::SourceRows;
-use crate::sources::{Held, Replica};
+use crate::sources::{Replica, Timestamped};
 
 #[derive(Default)]
 pub(super) struct Rows {
@@ -16,7 +16,7 @@ pub(super) struct Rows {
     suspects: BTreeSet<Subject>,
 }
 
-impl Held<SessionRow> {
+impl Timestamped<SessionRow> {
     pub(super) fn at(&self, now: Timestamp) -> SessionRow {
         self.aged(now, SessionRow::advance)
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::digest::Tally;
+use super::digest::DigestCounts;
 use super::incidents::Incidents;
 use super::outbox::Outbox;
 use crate::os;
@@ -19,7 +19,7 @@ pub(super) struct State {
     pub incidents: Incidents,
     pub outbox: Outbox,
     /// Kept only while a digest is configured.
-    pub tally: Option<Tally>,
+    pub tally: Option<DigestCounts>,
 }
 
 impl Default for State {
@@ -35,9 +35,9 @@ impl State {
             Ok(state) => return state,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             Err(cause) => {
-                let aside = file(home).with_extension("json.unusable");
-                tracing::warn!("can't use {}, so it becomes {}: {cause}", file(home).display(), aside.display());
-                let _ = std::fs::rename(file(home), aside);
+                let run_blocking = file(home).with_extension("json.unusable");
+                tracing::warn!("can't use {}, so it becomes {}: {cause}", file(home).display(), run_blocking.display());
+                let _ = std::fs::rename(file(home), run_blocking);
             }
         }
         Self::default()

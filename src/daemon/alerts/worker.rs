@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::deliver::{self, Failure};
-use super::digest::Tally;
-use super::incidents::Scene;
+use super::digest::DigestCounts;
+use super::incidents::StepContext;
 use super::notice::{Notice, Sender};
 use super::rows::Rows;
 use super::state::State;
@@ -23,11 +23,11 @@ const UPDATES_BUFFERED: usize = 1024;
 /// Changes that come this close together share one step.
 const BATCH: Duration = Duration::from_millis(100);
 /// Timers stand still in a suspend and deadlines are on the wall clock, so no wait is longer.
-const LONGEST_SLEEP: Millis = Millis::secs(300);
+const MAX_SLEEP: Millis = Millis::secs(300);
 /// Counts that have only grown are saved this late, so that a busy job does not mean a busy disk.
-const LAZY_SAVE: Millis = Millis::secs(10);
+const SAVE_DELAY: Millis = Millis::secs(10);
 
-struct Desk {
+struct AlertWorker {
     home: Home,
     sender: Sender,
     zone: Zone,
@@ -53,11 +53,11 @@ pub(super) async fn serve(home: &Home, rows: &dyn Provider, config: &mut watch::
     };
     tokio::select! {
         () = following => {}
-        () = Desk::open(home).work(updates, config) => {}
+        () = AlertWorker::open(home).work(updates, config) => {}
     }
 }
 
-impl Desk {
+impl AlertWorker {
     fn open(home: &Home) -> Self {
         let state = State::load(home);
         let path = (!home.is_default()).then(|| home.path().display().to_string());
@@ -82,7 +82,7 @@ impl Desk {
         while self.settings.has_destination() {
             tokio::select! {
                 Some(update) = updates.recv() => self.take(update),
-                Some(Ok((key, notice, result))) = self.deliveries.join_next() => self.settle(&key, &notice, result),
+                Some(Ok((key, notice, result))) = self.deliveries.join_next() => self.record_delivery(&key, &notice, result),
                 () = super::changed(config) => self.configure(config),
                 () = sleep_until(self.wake.unwrap_or_else(Instant::now)), if self.wake.is_some() => {
                     self.wake = None;
@@ -98,7 +98,7 @@ impl Desk {
         self.settings = config.borrow_and_update().alerts.clone();
         self.keys = self.settings.destinations.iter().map(deliver::key).collect();
         self.state.outbox.address(&self.keys);
-        let tally = self.state.tally.take().unwrap_or_else(|| Tally::starting(os::wall()));
+        let tally = self.state.tally.take().unwrap_or_else(|| DigestCounts::starting(os::wall()));
         self.state.tally = self.settings.digest.map(|_| tally);
         self.wake_in(Duration::ZERO);
     }
@@ -125,23 +125,23 @@ impl Desk {
         self.wake_in(BATCH);
     }
 
-    fn settle(&mut self, key: &str, notice: &Notice, result: Result<(), Failure>) {
+    fn record_delivery(&mut self, key: &str, notice: &Notice, result: Result<(), Failure>) {
         if let Err(failure) = &result {
             tracing::warn!("can't deliver alert {}: {}", notice.id, failure.cause);
         }
         self.busy.remove(key);
-        self.state.outbox.settle(key, notice, result, os::wall());
+        self.state.outbox.record_delivery(key, notice, result, os::wall());
         self.wake_in(Duration::ZERO);
     }
 
     fn decide(&mut self) {
-        let scene = Scene { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: os::wall() };
-        let mut step = self.state.incidents.step(&scene);
+        let context = StepContext { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: os::wall() };
+        let mut step = self.state.incidents.step(&context);
         let mut next_digest = None;
         if let Some(tally) = self.state.tally.as_mut().filter(|_| self.rows.sources().next().is_some()) {
             step.notices.iter().for_each(|notice| tally.note_notice(notice));
-            if tally.due(&self.settings, self.zone).is_some_and(|due| due <= scene.now) {
-                step.notices.push(tally.close(&scene));
+            if tally.due(&self.settings, self.zone).is_some_and(|due| due <= context.now) {
+                step.notices.push(tally.close(&context));
             }
             next_digest = tally.due(&self.settings, self.zone);
         }
@@ -155,8 +155,8 @@ impl Desk {
             return;
         }
         let now = os::wall();
-        if self.state.outbox == self.saved.outbox && (self.saved_at..self.saved_at + LAZY_SAVE).contains(&now) {
-            return self.wake_at(self.saved_at + LAZY_SAVE);
+        if self.state.outbox == self.saved.outbox && (self.saved_at..self.saved_at + SAVE_DELAY).contains(&now) {
+            return self.wake_at(self.saved_at + SAVE_DELAY);
         }
         (self.saved, self.saved_at) = (self.state.clone(), now);
         let (state, home) = (self.state.clone(), self.home.clone());
@@ -184,7 +184,7 @@ impl Desk {
     }
 
     fn wake_at(&mut self, time: Timestamp) {
-        self.wake_in(time.since(os::wall()).min(LONGEST_SLEEP).into());
+        self.wake_in(time.since(os::wall()).min(MAX_SLEEP).into());
     }
 
     fn wake_in(&mut self, wait: Duration) {

@@ -12,7 +12,7 @@ use crate::sources::Hub;
 
 const PIECE_BYTES: usize = 256 << 10;
 
-pub(super) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+pub(super) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::doing("can't write the rows"))
 }
 

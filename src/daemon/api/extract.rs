@@ -117,7 +117,7 @@ impl<State: Send + Sync> FromRequestParts<State> for Peer {
     async fn from_request_parts(parts: &mut Parts, _: &State) -> Result<Self> {
         Ok(Self {
             token: parts.extensions.get::<Authenticated>().map(|known| known.access),
-            wants_pulse: parts.headers.contains_key(wire::PULSE_HEADER),
+            wants_pulse: parts.headers.contains_key(wire::HEARTBEAT_HEADER),
         })
     }
 }
@@ -128,7 +128,7 @@ impl<State: Send + Sync> FromRequestParts<State> for Caller {
     async fn from_request_parts(parts: &mut Parts, _: &State) -> Result<Self> {
         let header = |name| {
             let text = percent_encoding::percent_decode(parts.headers.get(name)?.as_bytes()).decode_utf8_lossy();
-            Some(text::inert(&text).into_owned()).filter(|text| !text.is_empty())
+            Some(text::sanitize(&text).into_owned()).filter(|text| !text.is_empty())
         };
         let claimed = header(wire::ACTOR_HEADER).map(|actor| text::fit(&actor, MAX_HEADER_COLUMNS).into_owned());
         let actor = match (parts.extensions.get::<Authenticated>(), claimed) {

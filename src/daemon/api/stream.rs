@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::bulk;
 use super::extract::Peer;
-use crate::client::wire::PULSE;
+use crate::client::wire::HEARTBEAT_INTERVAL;
 use crate::model::{Result, Update};
 use crate::sources::Provider;
 
@@ -31,14 +31,14 @@ pub(super) fn send(
     Sse::new(stream::unfold((receiver, 1_u64), move |(mut receiver, number)| async move {
         let mut update = tokio::select! {
             update = receiver.recv() => update?,
-            () = tokio::time::sleep(PULSE), if peer.wants_pulse => Update::Changes(Vec::new()),
+            () = tokio::time::sleep(HEARTBEAT_INTERVAL), if peer.wants_pulse => Update::Changes(Vec::new()),
         };
         if peer.is_read_only() {
             update.forbid_all("the token is read-only; `unstuck token add NAME --operator` there makes one that acts");
         }
         let is_large = matches!(update, Update::Snapshot(_));
         let write = move || Some(Event::default().id(number.to_string()).data(serde_json::to_string(&update).ok()?));
-        let event = if is_large { bulk::aside(write).await.ok()? } else { write() }?;
+        let event = if is_large { bulk::run_blocking(write).await.ok()? } else { write() }?;
         Some((Ok(event), (receiver, number + 1)))
     }))
 }

@@ -1,17 +1,17 @@
 //! Carries out an operator's action, and reports success only once its effect has been seen.
 
-use super::{Caller, Handle, Until};
+use super::{AwaitedPhase, Caller, Handle};
 use crate::engine::{Acted, Awaited, Topic};
 use crate::model::{Action, Done, Error, PastRun, Result, RunId, Span, Token};
 
 /// How long a lock's holder, a process outside any run, gets to be gone after its grace.
-const HOLDER_PATIENCE: Span = Span::secs(60);
+const HOLDER_TIMEOUT: Span = Span::secs(60);
 
 impl Handle {
     pub async fn act(&self, caller: &Caller, action: Action) -> Result<Done> {
         let (Acted { mut done, awaited }, committed) = self.attempt(caller, move |engine| engine.act(&action)).await?;
         if let Err(error) = committed {
-            if !self.goes_ahead_unstored(awaited).await? {
+            if !self.goes_ahead_uncommitted(awaited).await? {
                 return Err(error);
             }
             done.warnings.push(format!("{error}; the kill went ahead, but it is not recorded yet"));
@@ -44,7 +44,7 @@ impl Handle {
     }
 
     /// Only a signal does. A queued run has no process to signal, so only a commit can end it.
-    async fn goes_ahead_unstored(&self, awaited: Option<Awaited>) -> Result<bool> {
+    async fn goes_ahead_uncommitted(&self, awaited: Option<Awaited>) -> Result<bool> {
         match awaited {
             Some(Awaited::Ended(run)) => self.read(move |view| Ok(view.engine.has_process(run))).await,
             other => Ok(matches!(other, Some(Awaited::Freed(_)))),
@@ -60,7 +60,7 @@ impl Handle {
     }
 
     async fn ended(&self, run: RunId) -> Result<PastRun> {
-        let status = self.await_run(run, Until::Ended).await?;
+        let status = self.await_run(run, AwaitedPhase::Ended).await?;
         status.ended.ok_or_else(|| {
             let pids: Vec<_> = status.survivors.iter().map(u32::to_string).collect();
             Error::failed(format!(
@@ -71,9 +71,9 @@ impl Handle {
     }
 
     async fn freed(&self, token: Token) -> Result<()> {
-        let patience = self.read(|view| Ok(view.engine.holder_grace())).await? + HOLDER_PATIENCE;
+        let timeout = self.read(|view| Ok(view.engine.holder_grace())).await? + HOLDER_TIMEOUT;
         let freed = self.until(Topic::Lease(token), move |view| Ok((!view.engine.has_holder(token)).then_some(())));
         let gave_up = |_| Error::failed("the kill failed: the holder is still there, so the lock stays held");
-        tokio::time::timeout(patience.into(), freed).await.map_err(gave_up)?
+        tokio::time::timeout(timeout.into(), freed).await.map_err(gave_up)?
     }
 }

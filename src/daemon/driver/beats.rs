@@ -25,7 +25,7 @@ struct Shared {
 }
 
 /// A longer note goes the long way, where it is cut at once.
-const MOST_NOTE_BYTES: usize = 1024;
+const MAX_NOTE_BYTES: usize = 1024;
 
 impl Beats {
     fn shared(&self) -> MutexGuard<'_, Shared> {
@@ -35,7 +35,7 @@ impl Beats {
     /// Returns whether the beat was taken. If not, the engine itself must answer it.
     pub fn offer(&self, run: RunId, note: Option<&str>) -> bool {
         let mut shared = self.shared();
-        if !shared.routine.contains(&run) || note.is_some_and(|note| note.len() > MOST_NOTE_BYTES) {
+        if !shared.routine.contains(&run) || note.is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
             return false;
         }
         if shared.waiting.is_empty() {

@@ -12,5 +12,5 @@ mod task;
 
 pub(crate) use handle::{Caller, Handle};
 pub(crate) use maintenance::maintain;
-pub(crate) use requests::Until;
+pub(crate) use requests::AwaitedPhase;
 pub(crate) use task::start;

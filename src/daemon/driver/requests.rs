@@ -8,7 +8,7 @@ use super::{Caller, Handle};
 use crate::engine::{Claimed, Holder, Topic};
 use crate::model::{
     Admission, Done, Error, Event, EventQuery, Inbox, Launch, LimitsPatch, Liveness, LockRequest, Phase, ProcessId,
-    Registration, Result, RunId, RunStatus, SessionSpec, Token, WatcherId, Word,
+    Registration, Result, RunId, RunMessage, RunStatus, SessionSpec, Token, WatcherId,
 };
 use crate::supervisor::{keeper, runner};
 use crate::{agent, os};
@@ -16,7 +16,7 @@ use crate::{agent, os};
 /// How far a run must have come for a wait to return. A failed kill ends any wait.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Until {
+pub(crate) enum AwaitedPhase {
     /// It has a process, or is queued for a lock.
     Accepted,
     Started,
@@ -33,7 +33,7 @@ fn process(pid: u32) -> Result<ProcessId> {
 
 impl Handle {
     /// Refuses a command that could not start, and returns what its owner should be warned of.
-    pub async fn vet(&self, launch: Option<&Launch>, limits: &LimitsPatch) -> Result<Vec<String>> {
+    pub async fn validate(&self, launch: Option<&Launch>, limits: &LimitsPatch) -> Result<Vec<String>> {
         let Some(launch) = launch.cloned() else { return Ok(Vec::new()) };
         os::can_keep_runs().map_err(|cause| Error::refused(cause.to_string()))?;
         launch.check()?;
@@ -44,7 +44,7 @@ impl Handle {
     }
 
     pub async fn start_run(&self, caller: &Caller, spec: SessionSpec) -> Result<Done> {
-        let warnings = self.vet(spec.launch.as_ref(), &spec.limits).await?;
+        let warnings = self.validate(spec.launch.as_ref(), &spec.limits).await?;
         let name = spec.name.clone();
         let (run, limits) = self.change(caller, |engine| engine.start_run(spec)).await?;
         let message = match self.accepted(run).await? {
@@ -59,7 +59,7 @@ impl Handle {
         let status = tokio::select! {
             biased;
             true = self.keeper_started(run) => return Ok(None),
-            status = self.await_run(run, Until::Accepted) => status?,
+            status = self.await_run(run, AwaitedPhase::Accepted) => status?,
         };
         match status.ended.as_ref().filter(|past| past.started_at.is_none()) {
             Some(past) => Err(Error::failed(format!(
@@ -82,14 +82,14 @@ impl Handle {
         listen.await.is_ok() && told.await.is_ok()
     }
 
-    pub async fn await_run(&self, run: RunId, until: Until) -> Result<RunStatus> {
+    pub async fn await_run(&self, run: RunId, until: AwaitedPhase) -> Result<RunStatus> {
         self.until(Topic::Run(run), move |view| {
             let status = view.run(run)?;
             let reached = match until {
-                Until::Accepted => status.phase != Phase::Starting,
-                Until::Started => status.phase >= Phase::Active,
-                Until::Stopping => status.stop,
-                Until::Ended => status.phase == Phase::Ended,
+                AwaitedPhase::Accepted => status.phase != Phase::Starting,
+                AwaitedPhase::Started => status.phase >= Phase::Active,
+                AwaitedPhase::Stopping => status.stop,
+                AwaitedPhase::Ended => status.phase == Phase::Ended,
             };
             Ok((reached || !status.survivors.is_empty()).then_some(status))
         })
@@ -101,7 +101,7 @@ impl Handle {
         let host = asked.pid.map(process).transpose()?;
         let admission = self.change(caller, move |engine| engine.register(&asked, host)).await?;
         if let Some(run) = admission.run
-            && let Some(past) = self.await_run(run, Until::Started).await?.ended
+            && let Some(past) = self.await_run(run, AwaitedPhase::Started).await?.ended
         {
             return Err(Error::refused(format!("run {run} ended before it began: {}", past.why.unwrap_or_default())));
         }
@@ -109,20 +109,20 @@ impl Handle {
     }
 
     /// Passes a run's word to whoever keeps its evidence. Returns whether the run should stop.
-    pub async fn hear(&self, caller: &Caller, run: RunId, word: Word) -> Result<bool> {
-        if matches!(&word, Word::Beat(note) if self.beats.offer(run, note.as_deref())) {
+    pub async fn handle_message(&self, caller: &Caller, run: RunId, word: RunMessage) -> Result<bool> {
+        if matches!(&word, RunMessage::Beat(note) if self.beats.offer(run, note.as_deref())) {
             return Ok(false);
         }
-        let (heard, is_beat, beats) = (word.clone(), matches!(word, Word::Beat(_)), self.beats.clone());
-        let hear = move |engine: &mut crate::engine::Engine| {
+        let (heard, is_beat, beats) = (word.clone(), matches!(word, RunMessage::Beat(_)), self.beats.clone());
+        let handle_message = move |engine: &mut crate::engine::Engine| {
             if engine.has_keeper(run) {
                 return Ok(None);
             }
-            let stop = engine.hear(run, heard)?;
+            let stop = engine.handle_message(run, heard)?;
             beats.set_routine(run, is_beat && !stop);
             Ok(Some(stop))
         };
-        match self.attempt(caller, hear).await? {
+        match self.attempt(caller, handle_message).await? {
             (Some(stop), committed) => {
                 committed.or_else(|error| if is_beat { Ok(()) } else { Err(error) }).map(|()| stop)
             }

@@ -12,7 +12,7 @@ use super::starts;
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
 use crate::model::{
-    Awake, Change, Declared, Error, EventKind, Exit, Now, PastRun, Report, Result, RunId, Span, VERSION, Word,
+    Awake, Change, Declared, Error, EventKind, Exit, Now, PastRun, Report, Result, RunId, RunMessage, Span, VERSION,
 };
 use crate::os;
 use crate::os::Home;
@@ -26,7 +26,7 @@ const BATCH: usize = 512;
 /// A subscriber this many commits behind starts again from a snapshot.
 const SUBSCRIBER_LAG: usize = 1024;
 /// How long deadlines and adoption rest after a failed commit, which they would only repeat.
-const REST: Span = Span::secs(1);
+const COMMIT_RETRY_DELAY: Span = Span::secs(1);
 
 /// How long routine beats gather before they reach the rows, if nothing else wakes the engine.
 const BEATS_GATHER: Span = Span::millis(50);
@@ -159,7 +159,7 @@ impl Driver {
             }
             if !stop && self.rests_until.is_none_or(|until| until <= os::awake()) {
                 self.rests_until = None;
-                self.engine.take_inquiries().into_iter().for_each(|effect| self.dispatch(effect));
+                self.engine.take_probes().into_iter().for_each(|effect| self.dispatch(effect));
                 if let Some(declared) = self.undeclared.take() {
                     self.declare(declared);
                 }
@@ -181,7 +181,7 @@ impl Driver {
     /// A run that has ended since refuses its beat, and hears so at its next.
     fn take_in_beats(&mut self, now: Now) {
         for (run, note) in self.beats.take() {
-            let _ = self.engine.step(now, ENGINE, |engine| engine.hear(run, Word::Beat(note)));
+            let _ = self.engine.step(now, ENGINE, |engine| engine.handle_message(run, RunMessage::Beat(note)));
         }
     }
 
@@ -279,7 +279,7 @@ impl Driver {
         let stored = self.store.load().inspect_err(|cause| tracing::error!("can't reload the engine: {cause}")).ok();
         self.is_ahead_of_store = stored.is_none();
         let salvage = self.engine.fall_back(output, stored, os::now());
-        self.rests_until.get_or_insert(os::awake() + REST);
+        self.rests_until.get_or_insert(os::awake() + COMMIT_RETRY_DELAY);
         salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
         self.unrecorded.extend(salvage.ended.into_iter().map(|finished| (finished.id, finished.run)));
         self.waiters.clear();

@@ -6,10 +6,10 @@ pub(super) mod resolve;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use super::actions::resolve::Aimed;
-use super::reminders::firing::Occasion;
-use super::runs::ending::Order;
-use super::state::records::{Again, Origin};
+use super::actions::resolve::ResolvedAction;
+use super::reminders::firing::Trigger;
+use super::runs::ending::StopOrder;
+use super::state::records::{Origin, RetryTarget};
 use crate::model::{Action, Done, Error, EventKind, LimitsPatch, Outcome, Result, RunId, SessionId, Token, UnlockMode};
 
 /// An action that has been taken, and what must still be seen before it counts as done.
@@ -33,55 +33,55 @@ pub(crate) enum Awaited {
 impl Engine {
     pub fn act(&mut self, action: &Action) -> Result<Acted> {
         let by_operator =
-            |verb: &str, actor: &str| Order::new(Outcome::Terminated, "operator", format!("{verb} by {actor}"));
-        let (done, awaited) = match self.aim(action)? {
-            Aimed::Kill(run) => {
+            |verb: &str, actor: &str| StopOrder::new(Outcome::Terminated, "operator", format!("{verb} by {actor}"));
+        let (done, awaited) = match self.resolve(action)? {
+            ResolvedAction::Kill(run) => {
                 let message = format!("ended {}", self.describe_run(run)?);
                 self.stop_run(run, by_operator("killed", &self.actor));
-                (Done::saying(message), Some(Awaited::Ended(run)))
+                (Done::with_message(message), Some(Awaited::Ended(run)))
             }
-            Aimed::Unlock(token, mode) => {
+            ResolvedAction::Unlock(token, mode) => {
                 self.unlock(token, mode, by_operator("stopped to free a lock", &self.actor))?
             }
-            Aimed::Archive(id) => {
+            ResolvedAction::Archive(id) => {
                 let session = self.session(id)?.clone();
                 if !session.archived {
                     self.archive(id);
                 }
-                (Done::saying(format!("archived {}", session.name)), session.run.map(Awaited::Retired))
+                (Done::with_message(format!("archived {}", session.name)), session.run.map(Awaited::Retired))
             }
-            Aimed::Unarchive(id) => {
+            ResolvedAction::Unarchive(id) => {
                 let session = self.session(id)?.clone();
                 if !session.archived {
                     return Err(Error::refused(format!("session {} is not archived", session.name)));
                 }
                 self.unarchive(id);
-                (Done::saying(format!("unarchived {}", session.name)), None)
+                (Done::with_message(format!("unarchived {}", session.name)), None)
             }
-            Aimed::Again { again, ending: Some(run), .. } => {
+            ResolvedAction::Again { again, ending: Some(run), .. } => {
                 let message = format!("ended {}", self.describe_run(run)?);
                 self.stop_run(run, by_operator("retried", &self.actor).once_stored());
                 self.run_after(run, again);
-                (Done::saying(message), Some(Awaited::Replaced(run)))
+                (Done::with_message(message), Some(Awaited::Replaced(run)))
             }
-            Aimed::Again { session, again, ending: None } => match self.run_again(session, again)? {
+            ResolvedAction::Again { session, again, ending: None } => match self.run_again(session, again)? {
                 Some(run) => {
-                    (Done::saying(format!("started {}", self.describe_run(run)?)), Some(Awaited::Started(run)))
+                    (Done::with_message(format!("started {}", self.describe_run(run)?)), Some(Awaited::Started(run)))
                 }
-                None => (Done::saying(format!("delivered the message to {}", self.session(session)?.name)), None),
+                None => (Done::with_message(format!("delivered the message to {}", self.session(session)?.name)), None),
             },
-            Aimed::Pause(id, paused) => (self.set_paused(id, paused)?, None),
-            Aimed::Extend(run, by) => (self.extend(run, by)?, None),
-            Aimed::SetLimits(id, limits) => (self.set_limits(id, &limits)?, None),
-            Aimed::MarkSeen(id) => {
+            ResolvedAction::Pause(id, paused) => (self.set_paused(id, paused)?, None),
+            ResolvedAction::Extend(run, by) => (self.extend(run, by)?, None),
+            ResolvedAction::SetLimits(id, limits) => (self.set_limits(id, &limits)?, None),
+            ResolvedAction::MarkSeen(id) => {
                 self.state.sessions.update(id, |session| session.unseen = false);
-                (Done::saying(format!("{} is marked as seen", self.session(id)?.name)), None)
+                (Done::with_message(format!("{} is marked as seen", self.session(id)?.name)), None)
             }
-            Aimed::StopWatcher(id) => {
+            ResolvedAction::StopWatcher(id) => {
                 self.retire_watcher(id, &format!("stopped by {}", self.actor));
-                (Done::saying("retired the watcher; its messages will wait"), None)
+                (Done::with_message("retired the watcher; its messages will wait"), None)
             }
-            Aimed::Delete(id) => (self.delete(id)?, None),
+            ResolvedAction::Delete(id) => (self.delete(id)?, None),
         };
         Ok(Acted { done, awaited })
     }
@@ -91,32 +91,32 @@ impl Engine {
     }
 
     /// Returns the run that it started; a message may start none.
-    pub(super) fn run_again(&mut self, session: SessionId, again: Again) -> Result<Option<RunId>> {
+    pub(super) fn run_again(&mut self, session: SessionId, again: RetryTarget) -> Result<Option<RunId>> {
         self.refuse_archived(session)?;
         Ok(match again {
-            Again::Command => {
+            RetryTarget::Command => {
                 let origin = Origin { launch: Some(self.command_of(session)?), ..Origin::default() };
                 Some(self.begin_run(session, origin, self.limits_for(session, None, &LimitsPatch::default()), None))
             }
-            Again::Reminder(id) => {
+            RetryTarget::Reminder(id) => {
                 self.refuse_archived(self.reminder(id)?.session)?;
                 let slot = self.take_pending(id).map_or(self.now.wall, |pending| pending.slot);
-                self.fire(id, slot, Occasion::Operator)
+                self.fire(id, slot, Trigger::Operator)
             }
         })
     }
 
-    fn unlock(&mut self, token: Token, mode: UnlockMode, order: Order) -> Result<(Done, Option<Awaited>)> {
+    fn unlock(&mut self, token: Token, mode: UnlockMode, order: StopOrder) -> Result<(Done, Option<Awaited>)> {
         let lease = self.lease(token)?;
         let (lock, run, holder) = (lease.lock.clone(), lease.holder.run, self.describe_holder(&lease.holder));
-        let stopped = Done::saying(format!("stopped {holder} and freed lock {lock}"));
+        let stopped = Done::with_message(format!("stopped {holder} and freed lock {lock}"));
         match (mode, run) {
             (UnlockMode::IfDead, _) => Err(Error::refused(format!(
                 "lock {lock} is held by {holder}, which is alive; --force stops the holder and then releases, --revoke only revokes"
             ))),
             (UnlockMode::Revoke, _) => {
                 self.free_lease(token, EventKind::LockRevoked, &format!("{} revoked token {token}", self.actor));
-                Ok((Done::saying(format!("revoked lock {lock}; {holder} was left running")), None))
+                Ok((Done::with_message(format!("revoked lock {lock}; {holder} was left running")), None))
             }
             (UnlockMode::Force, Some(run)) => {
                 self.stop_run(run, order);

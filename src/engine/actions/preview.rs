@@ -1,8 +1,8 @@
 //! Says what an action would do, and pins it to the run or lease that was described.
 
-use super::resolve::Aimed;
+use super::resolve::ResolvedAction;
 use crate::engine::Engine;
-use crate::engine::state::records::Again;
+use crate::engine::state::records::RetryTarget;
 use crate::model::{Action, Choice, Preview, Result, RunId, SessionId, Token, UnlockMode, text};
 
 impl Engine {
@@ -11,27 +11,27 @@ impl Engine {
             needs_confirmation: false,
             ..Preview::of(action.clone(), title.to_owned(), Vec::new())
         };
-        Ok(match self.aim(action)? {
-            Aimed::Kill(run) => {
+        Ok(match self.resolve(action)? {
+            ResolvedAction::Kill(run) => {
                 let session = self.session(self.run(run)?.session)?.name.to_string();
                 let pinned = Action::Kill { session, run: Some(run.to_string()) };
                 Preview::of(pinned, format!("Terminate {}", self.describe_run(run)?), self.effects_of_ending(run)?)
             }
-            Aimed::Unlock(token, _) => self.preview_unlock(token)?,
-            Aimed::Archive(id) => self.preview_archive(id)?,
-            Aimed::Again { session, again, ending } => self.preview_again(action, session, again, ending)?,
-            Aimed::StopWatcher(_) => {
+            ResolvedAction::Unlock(token, _) => self.preview_unlock(token)?,
+            ResolvedAction::Archive(id) => self.preview_archive(id)?,
+            ResolvedAction::Again { session, again, ending } => self.preview_again(action, session, again, ending)?,
+            ResolvedAction::StopWatcher(_) => {
                 let effects = vec!["the watcher exits, and messages wait until another is armed".to_owned()];
                 Preview::of(action.clone(), "Stop the watcher".to_owned(), effects)
             }
-            Aimed::Delete(id) => {
+            ResolvedAction::Delete(id) => {
                 let effects = vec!["its reminders, messages, past runs and logs are removed for good".to_owned()];
                 Preview::of(action.clone(), format!("Delete {}", self.session(id)?.name), effects)
             }
-            Aimed::Unarchive(_) => harmless("Unarchive"),
-            Aimed::Pause(_, paused) => harmless(if paused { "Pause" } else { "Resume" }),
-            Aimed::Extend(..) => harmless("Give more time"),
-            Aimed::SetLimits(id, limits) => match self.hastened_end(id, &limits) {
+            ResolvedAction::Unarchive(_) => harmless("Unarchive"),
+            ResolvedAction::Pause(_, paused) => harmless(if paused { "Pause" } else { "Resume" }),
+            ResolvedAction::Extend(..) => harmless("Give more time"),
+            ResolvedAction::SetLimits(id, limits) => match self.earlier_end(id, &limits) {
                 Some((run, left)) => {
                     let when =
                         if left.0 < 1000 { "at once".to_owned() } else { format!("within {left}, if nothing changes") };
@@ -43,7 +43,7 @@ impl Engine {
                 }
                 None => harmless("Change limits"),
             },
-            Aimed::MarkSeen(_) => harmless("Mark as seen"),
+            ResolvedAction::MarkSeen(_) => harmless("Mark as seen"),
         })
     }
 
@@ -118,14 +118,20 @@ impl Engine {
         Ok(Preview::of(pinned, format!("Archive {}", session.name), effects))
     }
 
-    fn preview_again(&self, action: &Action, id: SessionId, again: Again, ending: Option<RunId>) -> Result<Preview> {
+    fn preview_again(
+        &self,
+        action: &Action,
+        id: SessionId,
+        again: RetryTarget,
+        ending: Option<RunId>,
+    ) -> Result<Preview> {
         let name = self.session(id)?.name.to_string();
         let mut effects = ending.map(|run| self.effects_of_ending(run)).transpose()?.unwrap_or_default();
         effects.push(match again {
-            Again::Reminder(reminder) => {
+            RetryTarget::Reminder(reminder) => {
                 format!("fires reminder {} now, which may spend money", self.reminder(reminder)?.name)
             }
-            Again::Command => "runs its command now, which may spend money".to_owned(),
+            RetryTarget::Command => "runs its command now, which may spend money".to_owned(),
         });
         let pinned = match action {
             Action::Retry { .. } => Action::Retry {

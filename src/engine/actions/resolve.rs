@@ -1,19 +1,19 @@
 //! Finds and checks the target of an operator's action. Nothing here changes anything.
 
 use crate::engine::Engine;
-use crate::engine::state::records::Again;
+use crate::engine::state::records::RetryTarget;
 use crate::model::{
     Action, Error, LimitsPatch, ReminderId, Result, RunId, SessionId, Span, Token, UnlockMode, WatcherId,
 };
 
 /// An action with its target found and checked.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(in crate::engine) enum Aimed {
+pub(in crate::engine) enum ResolvedAction {
     Kill(RunId),
     Unlock(Token, UnlockMode),
     Archive(SessionId),
     Unarchive(SessionId),
-    Again { session: SessionId, again: Again, ending: Option<RunId> },
+    Again { session: SessionId, again: RetryTarget, ending: Option<RunId> },
     Pause(ReminderId, bool),
     Extend(RunId, Span),
     SetLimits(SessionId, Box<LimitsPatch>),
@@ -23,52 +23,57 @@ pub(in crate::engine) enum Aimed {
 }
 
 impl Engine {
-    pub(super) fn aim(&self, action: &Action) -> Result<Aimed> {
+    pub(super) fn resolve(&self, action: &Action) -> Result<ResolvedAction> {
         Ok(match action {
-            Action::Kill { session, run } => Aimed::Kill(self.current_run(session, run.as_deref())?),
-            Action::Unlock { lock, lease, mode } => Aimed::Unlock(self.current_lease(lock, lease.as_deref())?, *mode),
-            Action::Archive { session, run } => Aimed::Archive(self.unreplaced(session, run.as_deref())?),
-            Action::Unarchive { session } => Aimed::Unarchive(self.find_session(session)?),
+            Action::Kill { session, run } => ResolvedAction::Kill(self.current_run(session, run.as_deref())?),
+            Action::Unlock { lock, lease, mode } => {
+                ResolvedAction::Unlock(self.current_lease(lock, lease.as_deref())?, *mode)
+            }
+            Action::Archive { session, run } => ResolvedAction::Archive(self.unreplaced(session, run.as_deref())?),
+            Action::Unarchive { session } => ResolvedAction::Unarchive(self.find_session(session)?),
             Action::Retry { session, run } => {
                 let session = self.unreplaced(session, run.as_deref())?;
-                self.aim_again(session, self.what_a_retry_runs(session))?
+                self.resolve_again(session, self.what_a_retry_runs(session))?
             }
             Action::Fire { reminder, run: seen } => {
                 let id = self.find_reminder(reminder)?;
                 let reminder = self.reminder(id)?;
-                let again =
-                    reminder.schedule.as_ref().map(|_| Again::Reminder(id)).ok_or_else(|| self.kept_elsewhere(id));
+                let again = reminder
+                    .schedule
+                    .as_ref()
+                    .map(|_| RetryTarget::Reminder(id))
+                    .ok_or_else(|| self.kept_elsewhere(id));
                 let seen: Option<RunId> = seen.as_deref().map(str::parse).transpose()?;
-                match self.aim_again(reminder.session, again)? {
-                    Aimed::Again { ending: Some(run), .. } if seen.is_some_and(|seen| seen != run) => {
+                match self.resolve_again(reminder.session, again)? {
+                    ResolvedAction::Again { ending: Some(run), .. } if seen.is_some_and(|seen| seen != run) => {
                         return Err(Error::refused(format!(
                             "run {run} has come in the way of {} since you looked, and was left alone",
                             reminder.name
                         )));
                     }
-                    aimed => aimed,
+                    resolved => resolved,
                 }
             }
-            Action::Pause { reminder } => Aimed::Pause(self.find_reminder(reminder)?, true),
-            Action::Resume { reminder } => Aimed::Pause(self.find_reminder(reminder)?, false),
+            Action::Pause { reminder } => ResolvedAction::Pause(self.find_reminder(reminder)?, true),
+            Action::Resume { reminder } => ResolvedAction::Pause(self.find_reminder(reminder)?, false),
             Action::Extend { session, run, by } => {
                 let id = self.current_run(session, run.as_deref())?;
                 if self.run(id)?.stop.is_some() {
                     return Err(Error::refused(format!("run {id} is already being ended")));
                 }
-                Aimed::Extend(id, *by)
+                ResolvedAction::Extend(id, *by)
             }
             Action::SetLimits { session, limits } => {
                 limits.check()?;
-                Aimed::SetLimits(self.find_session(session)?, limits.clone())
+                ResolvedAction::SetLimits(self.find_session(session)?, limits.clone())
             }
-            Action::MarkSeen { session } => Aimed::MarkSeen(self.find_session(session)?),
-            Action::StopWatcher { session, pid } => Aimed::StopWatcher(self.current_watcher(session, *pid)?),
+            Action::MarkSeen { session } => ResolvedAction::MarkSeen(self.find_session(session)?),
+            Action::StopWatcher { session, pid } => ResolvedAction::StopWatcher(self.current_watcher(session, *pid)?),
             Action::Delete { session } => {
                 let id = self.find_session(session)?;
                 self.refuse_busy(id)?;
                 self.refuse_declared(id)?;
-                Aimed::Delete(id)
+                ResolvedAction::Delete(id)
             }
         })
     }
@@ -122,7 +127,7 @@ impl Engine {
     }
 
     /// A reminder that is held, else whatever ran last.
-    pub(in crate::engine) fn what_a_retry_runs(&self, id: SessionId) -> Result<Again> {
+    pub(in crate::engine) fn what_a_retry_runs(&self, id: SessionId) -> Result<RetryTarget> {
         let session = self.session(id)?;
         let held = self
             .reminders_in(id)
@@ -130,28 +135,28 @@ impl Engine {
         let last =
             session.last_reminder.filter(|last| self.state.reminders.get(*last).is_some_and(|last| last.session == id));
         match held.min().map(|(_, id)| id).or(last) {
-            Some(reminder) => Ok(Again::Reminder(reminder)),
-            None => self.command_of(id).map(|_| Again::Command),
+            Some(reminder) => Ok(RetryTarget::Reminder(reminder)),
+            None => self.command_of(id).map(|_| RetryTarget::Command),
         }
     }
 
-    fn aim_again(&self, session: SessionId, again: Result<Again>) -> Result<Aimed> {
+    fn resolve_again(&self, session: SessionId, again: Result<RetryTarget>) -> Result<ResolvedAction> {
         self.refuse_archived(session)?;
         let again = again?;
         let in_the_way = match again {
-            Again::Reminder(id) if self.reminder(id)?.message.is_some() => {
+            RetryTarget::Reminder(id) if self.reminder(id)?.message.is_some() => {
                 self.refuse_full_inbox(session)?;
                 self.session(session)?.run.filter(|run| self.is_stuck(*run))
             }
-            Again::Reminder(id) => self.blocker(self.reminder(id)?),
-            Again::Command => self.session(session)?.run,
+            RetryTarget::Reminder(id) => self.blocker(self.reminder(id)?),
+            RetryTarget::Command => self.session(session)?.run,
         };
         match in_the_way {
             Some(run) if !self.is_stuck(run) => {
                 let name = &self.session(session)?.name;
                 Err(Error::refused(format!("session {name} is live, with run {run}; kill it first to start again")))
             }
-            ending => Ok(Aimed::Again { session, again, ending }),
+            ending => Ok(ResolvedAction::Again { session, again, ending }),
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::holds;
-use crate::engine::runs::ending::Order;
+use crate::engine::runs::ending::StopOrder;
 use crate::engine::state::records::{Claim, Holder, Run, next};
 use crate::engine::{Engine, Topic};
 use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
@@ -227,6 +227,6 @@ impl Engine {
         let Some(Claim { holder: Holder { run: Some(run), .. }, starts_run: true, .. }) = self.dequeue(id) else {
             return;
         };
-        self.stop_run(run, Order::new(Outcome::TimedOut, Rule::MaxWait.word(), "it waited too long for its locks"));
+        self.stop_run(run, StopOrder::new(Outcome::TimedOut, Rule::MaxWait.word(), "it waited too long for its locks"));
     }
 }

@@ -48,7 +48,7 @@ impl Engine {
 
     /// Whether the lease stands, and its holder has not been seen to go.
     pub fn has_holder(&self, token: Token) -> bool {
-        self.state.leases.get(token).is_some() && !self.unstored.vacated.contains(&token)
+        self.state.leases.get(token).is_some() && !self.uncommitted.vacated.contains(&token)
     }
 
     /// The time between TERM and KILL for a holder outside any run.

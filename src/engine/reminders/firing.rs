@@ -2,20 +2,20 @@
 
 use crate::engine::Engine;
 use crate::engine::state::journal::entry;
-use crate::engine::state::records::{Origin, Pending, Reminder, Until};
+use crate::engine::state::records::{Origin, Pending, PendingUntil, Reminder};
 use crate::model::{EventKind, LimitsPatch, Millis, ReminderId, RunId, SessionId, Timestamp, WhenCold};
 
 const DAY: Millis = Millis::secs(86_400);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::engine) enum Occasion {
+pub(in crate::engine) enum Trigger {
     OnTime,
     CatchUp,
     /// An operator asks, so a cold session is neither held nor charged.
     Operator,
 }
 
-impl Occasion {
+impl Trigger {
     pub fn word(self) -> &'static str {
         match self {
             Self::OnTime => "schedule",
@@ -31,7 +31,7 @@ impl Engine {
     }
 
     /// Returns the run that it started, if it started one.
-    pub(in crate::engine) fn fire(&mut self, id: ReminderId, slot: Timestamp, occasion: Occasion) -> Option<RunId> {
+    pub(in crate::engine) fn fire(&mut self, id: ReminderId, slot: Timestamp, trigger: Trigger) -> Option<RunId> {
         let reminder = self.state.reminders.get(id)?;
         let (session, message) = (reminder.session, reminder.message.clone());
         let blocker = self.blocker(reminder);
@@ -45,13 +45,13 @@ impl Engine {
         }
         let is_cold = blocker.is_none() && !reminder.owns_session;
         let launch = reminder.launch.or(self.command_of(session).ok()).filter(|_| message.is_none() || is_cold);
-        let (wakes, is_unattended) = (is_cold && launch.is_some(), occasion != Occasion::Operator);
+        let (wakes, is_unattended) = (is_cold && launch.is_some(), trigger != Trigger::Operator);
         if is_unattended && is_cold && reminder.when_cold == WhenCold::Hold {
-            self.defer(id, slot, Until::Retried);
+            self.defer(id, slot, PendingUntil::Retried);
             return None;
         }
         if is_unattended && wakes && !self.spend_wake(session) {
-            self.defer(id, slot, Until::BudgetOrRetry);
+            self.defer(id, slot, PendingUntil::BudgetOrRetry);
             return None;
         }
 
@@ -59,7 +59,7 @@ impl Engine {
         if let Some(text) = message {
             self.deliver(session, format!("reminder {}", self.state.reminders.get(id)?.name), text);
         }
-        let catch_up = occasion == Occasion::CatchUp;
+        let catch_up = trigger == Trigger::CatchUp;
         let origin =
             Origin { launch, reminder: Some(id), slot: Some(slot), woke: wakes, catch_up, ..Origin::default() };
         let limits = self.limits_for(session, Some(id), &LimitsPatch::default());
@@ -67,7 +67,7 @@ impl Engine {
         if let Some(run) = run {
             self.take_guard(id, run);
         }
-        self.count_fire(id, slot, run, occasion);
+        self.count_fire(id, slot, run, trigger);
         if is_unattended && wakes {
             self.state.sessions.edit(session)?.unseen = true;
             self.record(entry(EventKind::SessionWoken, "a reminder woke this cold session").reminder(id).run(run));
@@ -86,16 +86,16 @@ impl Engine {
     }
 
     /// Keeps one slot waiting. A held one stays, so that its lateness keeps counting.
-    pub(super) fn defer(&mut self, id: ReminderId, slot: Timestamp, until: Until) {
+    pub(super) fn defer(&mut self, id: ReminderId, slot: Timestamp, until: PendingUntil) {
         let Some(reminder) = self.state.reminders.get(id) else { return };
-        if reminder.pending.is_some_and(|pending| pending.until == until && until != Until::CatchUpHasRoom) {
+        if reminder.pending.is_some_and(|pending| pending.until == until && until != PendingUntil::CatchUpHasRoom) {
             return self.count_missed(id, slot, 1, "an earlier slot is still held");
         }
         self.drop_pending(id, "a later slot took its place");
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         reminder.pending = Some(Pending { slot, until });
         let message = format!("reminder {} {}", reminder.name, until.describe());
-        if until == Until::CatchUpHasRoom {
+        if until == PendingUntil::CatchUpHasRoom {
             self.index.awaiting_catch_up.insert(id);
         }
         let kind = if until.is_held() { EventKind::ReminderHeld } else { EventKind::ReminderQueued };
@@ -114,7 +114,7 @@ impl Engine {
     }
 }
 
-impl Until {
+impl PendingUntil {
     /// Nothing but a person, or a later day, will let it go.
     pub(in crate::engine) fn is_held(self) -> bool {
         matches!(self, Self::Retried | Self::BudgetOrRetry)

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::firing::Occasion;
+use super::firing::Trigger;
 use crate::engine::Engine;
-use crate::engine::runs::ending::Order;
-use crate::engine::state::records::{Guard, Reminder, Run, Until};
+use crate::engine::runs::ending::StopOrder;
+use crate::engine::state::records::{Guard, PendingUntil, Reminder, Run};
 use crate::model::{Outcome, Overlap, ReminderId, RunId, Timestamp};
 
 impl Engine {
@@ -39,15 +39,15 @@ impl Engine {
 
     pub(in crate::engine) fn overlap(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
         let Some(reminder) = self.state.reminders.get(id) else { return };
-        let already_queued = reminder.pending.is_some_and(|pending| pending.until == Until::SessionIsFree);
+        let already_queued = reminder.pending.is_some_and(|pending| pending.until == PendingUntil::SessionIsFree);
         if reminder.overlap == Overlap::Skip || already_queued {
             return self.count_skip(id, slot, blocker);
         }
         let replace =
             (reminder.overlap == Overlap::Replace).then(|| format!("replaced by a fire of reminder {}", reminder.name));
-        self.defer(id, slot, Until::SessionIsFree);
+        self.defer(id, slot, PendingUntil::SessionIsFree);
         if let Some(why) = replace {
-            self.stop_run(blocker, Order::new(Outcome::Terminated, "replace", why).once_stored());
+            self.stop_run(blocker, StopOrder::new(Outcome::Terminated, "replace", why).once_stored());
         }
     }
 
@@ -57,12 +57,12 @@ impl Engine {
         let concerned = self.index.reminders_of.of(&ended.session).into_iter().chain(ended.origin.reminder);
         let queued_slot = |id| {
             let pending = self.state.reminders.get(id)?.pending?;
-            (pending.until == Until::SessionIsFree).then_some((pending.slot, id))
+            (pending.until == PendingUntil::SessionIsFree).then_some((pending.slot, id))
         };
         for (slot, id) in concerned.filter_map(queued_slot).collect::<BTreeSet<_>>() {
             if self.state.reminders.get(id).is_some_and(|reminder| self.blocker(reminder).is_none()) {
                 self.take_pending(id);
-                self.fire(id, slot, Occasion::OnTime);
+                self.fire(id, slot, Trigger::OnTime);
             }
         }
     }

@@ -7,7 +7,7 @@ pub(super) mod stats;
 
 use super::Engine;
 use super::state::journal::entry;
-use super::state::records::{Reminder, Tally, next};
+use super::state::records::{Reminder, ReminderStats, next};
 use crate::model::{
     Done, Error, ErrorKind, EventKind, Launch, LimitsPatch, Message, Name, Overlap, ReminderId, ReminderPatch,
     ReminderSpec, Result, RowKind, Schedule, SessionId, Span, Timestamp, WhenCold,
@@ -86,7 +86,7 @@ impl Engine {
             last_slot: None,
             guard: None,
             pending: None,
-            tally: Tally::default(),
+            tally: ReminderStats::default(),
         };
         self.state.reminders.insert(id, reminder);
         id
@@ -161,7 +161,7 @@ impl Engine {
             None => format!("removed reminder {}", reminder.name),
         };
         self.drop_reminder(id);
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     pub(super) fn drop_reminder(&mut self, id: ReminderId) {
@@ -191,7 +191,7 @@ impl Engine {
     pub(super) fn set_paused(&mut self, id: ReminderId, paused: bool) -> Result<Done> {
         let (reminder, verb) = (self.reminder(id)?, if paused { "paused" } else { "resumed" });
         if reminder.paused == paused {
-            return Ok(Done::saying(format!(
+            return Ok(Done::with_message(format!(
                 "reminder {} is already {}",
                 reminder.name,
                 if paused { "paused" } else { "active" }
@@ -207,7 +207,7 @@ impl Engine {
             self.pass_over_dormant_slots(id);
         }
         self.record(entry(EventKind::ReminderChanged, &message).reminder(id));
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     /// Records the change, and says when the reminder fires and when its runs would be ended.
@@ -225,7 +225,7 @@ impl Engine {
             message += &format!("; a run is {}", limits.ending());
         }
         self.record(entry(kind, &message).reminder(id));
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     fn refuse_declared_reminder(&self, id: ReminderId) -> Result<()> {

@@ -1,8 +1,8 @@
 //! When a reminder's slots come, and which of them still fire after downtime.
 
-use super::firing::Occasion;
+use super::firing::Trigger;
 use crate::engine::Engine;
-use crate::engine::state::records::Until;
+use crate::engine::state::records::PendingUntil;
 use crate::model::{Millis, ReminderId, Schedule, Timestamp};
 
 /// A slot that is handled later than this was slept through.
@@ -27,7 +27,7 @@ impl Engine {
             self.count_missed(id, slot, count - 1, "the engine was not running, or the machine slept");
         }
         if count == 1 && due >= self.began_at && self.now.wall.since(due) <= ON_TIME {
-            self.fire(id, slot, Occasion::OnTime);
+            self.fire(id, slot, Trigger::OnTime);
         } else {
             self.catch_up(id, slot);
         }
@@ -63,9 +63,9 @@ impl Engine {
         if too_late && !one_off {
             self.count_missed(id, slot, 1, "it is too late to catch up");
         } else if starts_run && self.index.catch_up_runs.len() >= MAX_CATCH_UP_RUNS {
-            self.defer(id, slot, Until::CatchUpHasRoom);
+            self.defer(id, slot, PendingUntil::CatchUpHasRoom);
         } else {
-            self.fire(id, slot, Occasion::CatchUp);
+            self.fire(id, slot, Trigger::CatchUp);
         }
     }
 

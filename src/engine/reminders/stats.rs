@@ -1,9 +1,9 @@
 //! Counts what became of each slot of a reminder.
 
-use super::firing::Occasion;
+use super::firing::Trigger;
 use crate::engine::Engine;
 use crate::engine::state::journal::entry;
-use crate::engine::state::records::Tally;
+use crate::engine::state::records::ReminderStats;
 use crate::model::{EventKind, Outcome, ReminderId, RunId, Slot, SlotResult, Timestamp, text};
 
 const RECENT_SLOTS: usize = 32;
@@ -14,14 +14,14 @@ impl Engine {
         id: ReminderId,
         slot: Timestamp,
         run: Option<RunId>,
-        occasion: Occasion,
+        trigger: Trigger,
     ) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let tally = &mut reminder.tally;
         (tally.fired, tally.skip_streak) = (tally.fired + 1, 0);
         tally.mark(slot, if run.is_some() { SlotResult::Running } else { SlotResult::Succeeded }, 1);
         let message = format!("reminder {} fired", reminder.name);
-        self.record(entry(EventKind::ReminderFired, message).reminder(id).run(run).slot(slot).cause(occasion.word()));
+        self.record(entry(EventKind::ReminderFired, message).reminder(id).run(run).slot(slot).cause(trigger.word()));
     }
 
     pub(in crate::engine) fn count_skip(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
@@ -43,7 +43,7 @@ impl Engine {
     }
 }
 
-impl Tally {
+impl ReminderStats {
     /// The last attempt of the slot that was running has ended.
     pub(super) fn count_end(&mut self, outcome: Outcome, error: String) {
         let succeeded = outcome == Outcome::Succeeded;

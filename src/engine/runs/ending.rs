@@ -1,12 +1,12 @@
 //! The one path by which every run ends: an order to stop, then the sight of it gone.
 
 use crate::engine::state::journal::entry;
-use crate::engine::state::records::{Again, Run, Stop};
+use crate::engine::state::records::{RetryTarget, Run, Stop};
 use crate::engine::{Effect, Engine, Finished, Topic, Write};
 use crate::model::{Awake, EventKind, Evidence, Exit, LastRun, Millis, Outcome, PastRun, Phase, RunId, Span};
 
 /// An order to end a run.
-pub(in crate::engine) struct Order {
+pub(in crate::engine) struct StopOrder {
     pub outcome: Outcome,
     pub rule: &'static str,
     pub why: String,
@@ -15,7 +15,7 @@ pub(in crate::engine) struct Order {
     interrupts_work: bool,
 }
 
-impl Order {
+impl StopOrder {
     /// A kill, which goes ahead even if the store can't record it.
     pub fn new(outcome: Outcome, rule: &'static str, why: impl Into<String>) -> Self {
         Self { outcome, rule, why: why.into(), measured: None, needs_commit: false, interrupts_work: false }
@@ -55,8 +55,8 @@ impl End {
 
 impl Engine {
     /// Starts to end a run, whoever wants it and why. It has ended only once it is seen to be gone.
-    pub(in crate::engine) fn stop_run(&mut self, id: RunId, order: Order) {
-        let Order { outcome, rule, why, measured, needs_commit, interrupts_work } = order;
+    pub(in crate::engine) fn stop_run(&mut self, id: RunId, order: StopOrder) {
+        let StopOrder { outcome, rule, why, measured, needs_commit, interrupts_work } = order;
         let Some(facts) = self.facts_of(id) else { return };
         let now = self.now.awake;
         let saved_tree = facts.signs.tree.filter(|_| outcome == Outcome::TimedOut);
@@ -96,7 +96,7 @@ impl Engine {
     }
 
     /// Notes what to run once a run that is being stopped is gone.
-    pub(in crate::engine) fn run_after(&mut self, id: RunId, again: Again) {
+    pub(in crate::engine) fn run_after(&mut self, id: RunId, again: RetryTarget) {
         if let Some(stop) = self.state.runs.edit(id).and_then(|run| run.stop.as_mut()) {
             stop.then = Some(again);
         }
@@ -160,7 +160,7 @@ impl Engine {
         let retry = if end.may_retry { self.retry(id, &run, end.outcome) } else { None };
         self.hand_on_guard(&run, retry, end.outcome, error);
         self.touch_reminders_of(run.session);
-        if !self.looking {
+        if !self.read_only {
             let again = run.stop.as_ref().and_then(|stop| stop.then);
             past.next = retry.or_else(|| self.run_again(run.session, again?).ok().flatten());
             self.fire_queued(&run);

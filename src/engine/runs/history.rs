@@ -31,7 +31,7 @@ impl History {
     }
 
     /// Lengthens a stall that nobody chose to twice the longest silence, in whole minutes.
-    pub(super) fn loosen(&self, limits: &mut Limits) {
+    pub(super) fn extend_stall_from_history(&self, limits: &mut Limits) {
         if let Some(silence) = self.longest_silence().filter(|_| limits.stall_is_default) {
             let minutes = silence.0.saturating_mul(2).div_ceil(MINUTE_MS);
             limits.stall = limits.stall.max(Span::millis(minutes.saturating_mul(MINUTE_MS)));

@@ -1,6 +1,6 @@
 //! Which limits a run gets, and how an operator changes them.
 
-use super::watchdog::{breach_of, expected_end};
+use super::watchdog::{exceeded_cap_of, expected_end};
 use crate::engine::Engine;
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::{Lease, Reminder, Session};
@@ -22,24 +22,26 @@ impl Engine {
             limits = limits.over(&session.limits);
         }
         // A command that the session has from a reminder keeps that reminder's locks and limits, whoever starts it.
-        if let Some(lender) = self.lender_to(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none())) {
+        if let Some(lender) =
+            self.reminder_supplying_command(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none()))
+        {
             limits = limits.over(&lender.limits);
         }
         let mut limits = limits.over(&self.defaults).resolve(reminder.is_some());
         if let Some(session) = self.state.sessions.get(session) {
-            session.history.loosen(&mut limits);
+            session.history.extend_stall_from_history(&mut limits);
         }
         limits
     }
 
     /// The reminder whose command the session runs as its own.
-    pub(super) fn lender_to(&self, session: SessionId) -> Option<&Reminder> {
+    pub(super) fn reminder_supplying_command(&self, session: SessionId) -> Option<&Reminder> {
         let launch = self.state.sessions.get(session)?.launch?;
         self.reminders_in(session).map(|(_, reminder)| reminder).find(|reminder| reminder.launch == Some(launch))
     }
 
     /// How soon the session's run would be ended under the new limits, if that is sooner than now.
-    pub(in crate::engine) fn hastened_end(&self, id: SessionId, patch: &LimitsPatch) -> Option<(RunId, Millis)> {
+    pub(in crate::engine) fn earlier_end(&self, id: SessionId, patch: &LimitsPatch) -> Option<(RunId, Millis)> {
         let id = self.state.sessions.get(id)?.run?;
         let mut run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active)?.clone();
         run.limits.adjust(patch);
@@ -52,7 +54,7 @@ impl Engine {
             })
             .collect();
         let wanted = leases.iter().map(|lease| (lease, self.is_wanted(&lease.lock)));
-        let is_over_cap = breach_of(&run).is_some();
+        let is_over_cap = exceeded_cap_of(&run).is_some();
         let ends_at =
             if is_over_cap { self.now.awake } else { expected_end(&run.facts(wanted).limits(), run.judged_at)? };
         let left = ends_at.since(self.now.awake);
@@ -76,7 +78,7 @@ impl Engine {
             (None, _) => format!("{} will not be ended automatically", self.describe_run(id)?),
         };
         self.record(entry(EventKind::RunExtended, &message).run(id));
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     /// Changes the session's limits, those of the reminder that it exists for, and its run's.
@@ -98,7 +100,7 @@ impl Engine {
         let (limits, _) = self.settings(id)?;
         let message = format!("changed the limits of {}; a run is {}", self.session(id)?.name, limits.ending());
         self.record(entry(EventKind::SessionChanged, &message).session(id));
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     /// Leases and waits have copies of their run's limits. A queued run's new `max_wait` counts from now.

@@ -2,18 +2,18 @@
 
 use super::ending::End;
 use crate::engine::Engine;
-use crate::engine::reminders::firing::Occasion;
+use crate::engine::reminders::firing::Trigger;
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::{Origin, Reminder, Run};
 use crate::model::{
     Admission, Error, EventKind, Name, Outcome, Phase, ProcessId, Registration, ReminderId, Reported, Result, RunId,
-    SessionId, Timestamp, Waiting, Word, text,
+    RunMessage, SessionId, Timestamp, Waiting, text,
 };
 
 const MAX_NOTE_COLUMNS: usize = 500;
 
 fn brief(note: String) -> String {
-    text::fit(&text::inert(&note), MAX_NOTE_COLUMNS).into_owned()
+    text::fit(&text::sanitize(&note), MAX_NOTE_COLUMNS).into_owned()
 }
 
 impl Engine {
@@ -46,7 +46,7 @@ impl Engine {
         self.state.runs.update(run, |run| run.process = host);
         if let Some(reminder) = reminder {
             self.take_guard(reminder, run);
-            self.count_fire(reminder, slot, Some(run), Occasion::OnTime);
+            self.count_fire(reminder, slot, Some(run), Trigger::OnTime);
         }
         Ok(Admission { run: Some(run), blocked_by: None })
     }
@@ -88,10 +88,10 @@ impl Engine {
     }
 
     /// Takes a registered run's word. Returns whether it should stop.
-    pub fn hear(&mut self, id: RunId, word: Word) -> Result<bool> {
+    pub fn handle_message(&mut self, id: RunId, word: RunMessage) -> Result<bool> {
         let now = self.now.awake;
         let was_waiting = self.registered(id)?.evidence.waiting.is_some();
-        let routine = matches!(word, Word::Beat(_)) && !was_waiting;
+        let routine = matches!(word, RunMessage::Beat(_)) && !was_waiting;
         let run = if routine { self.state.runs.touch(id) } else { self.state.runs.edit(id) };
         let Some(run) = run.filter(|run| run.phase == Phase::Active) else {
             return Ok(self.registered(id)?.stop.is_some());
@@ -101,11 +101,11 @@ impl Engine {
         (evidence.as_of, evidence.alive_at, evidence.progress_at) = (now, now, now);
         let waiting_since = evidence.waiting.take().map(|waiting| waiting.since);
         match word {
-            Word::Waiting(note) => {
+            RunMessage::Waiting(note) => {
                 evidence.waiting = Some(Waiting { since: waiting_since.unwrap_or(now), note: note.map(brief) })
             }
-            Word::Beat(note) => evidence.note = note.map(brief).or(evidence.note.take()),
-            Word::Done { ok } => evidence.reported = Some(Reported { at: now, ok }),
+            RunMessage::Beat(note) => evidence.note = note.map(brief).or(evidence.note.take()),
+            RunMessage::Done { ok } => evidence.reported = Some(Reported { at: now, ok }),
         }
         if let (Some(since), None) = (waiting_since, &evidence.waiting) {
             evidence.waited += now.since(since);

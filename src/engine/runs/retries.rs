@@ -8,7 +8,7 @@ use crate::model::{EventKind, Millis, Outcome, RunId};
 use crate::verdict::Rule;
 
 const FIRST_BACK_OFF: Millis = Millis::secs(1);
-const LONGEST_BACK_OFF: Millis = Millis::secs(600);
+const MAX_BACK_OFF: Millis = Millis::secs(600);
 /// A run that goes silent after the same line this many times in a row is not tried again.
 const MAX_SAME_STALLS: u32 = 3;
 
@@ -17,7 +17,7 @@ impl Engine {
     pub(in crate::engine) fn retry(&mut self, id: RunId, run: &Run, outcome: Outcome) -> Option<RunId> {
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
         let wanted_over = run.stop.as_ref().is_some_and(|stop| stop.wanted);
-        if !failed || wanted_over || run.is_registered() || run.origin.retry >= run.limits.retries || self.looking {
+        if !failed || wanted_over || run.is_registered() || run.origin.retry >= run.limits.retries || self.read_only {
             return None;
         }
         let went_silent = run.stop.as_ref().is_some_and(|stop| stop.rule == Rule::Stall.word());
@@ -31,7 +31,7 @@ impl Engine {
         } else if run.limits.max_wait.finite().is_some_and(|max_wait| until_reset > max_wait) {
             Some(format!("its usage limit resets in {until_reset}, max-wait {}", run.limits.max_wait))
         } else {
-            run.spend().breach(&run.limits).map(|breach| format!("its attempts have {}", breach.why))
+            run.spend().exceeded_cap(&run.limits).map(|exceeded_cap| format!("its attempts have {}", exceeded_cap.why))
         };
         if let Some(obstacle) = obstacle {
             let message = format!("{id} is not retried: {obstacle}");
@@ -39,7 +39,7 @@ impl Engine {
             return None;
         }
         let stalls = went_silent.then(|| (before + 1, line.clone()));
-        let back_off = Millis(FIRST_BACK_OFF.0 << run.origin.retry.min(16)).min(LONGEST_BACK_OFF);
+        let back_off = Millis(FIRST_BACK_OFF.0 << run.origin.retry.min(16)).min(MAX_BACK_OFF);
         let origin = Origin { retry: run.origin.retry + 1, stalls, spent: run.spend(), ..run.origin.clone() };
         Some(self.begin_run(
             run.session,

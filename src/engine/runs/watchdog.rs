@@ -1,6 +1,6 @@
 //! Judges runs against their limits. No verdict is given before fresh evidence is in.
 
-use super::ending::Order;
+use super::ending::StopOrder;
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::Run;
 use crate::engine::{Effect, Engine, Topic};
@@ -8,12 +8,12 @@ use crate::model::{
     Awake, EventKind, Evidence, Millis, Outcome, Phase, ResourceUsage, RunId, Span, StuckCause, StuckReason,
     TreeEvidence,
 };
-use crate::verdict::{self, Breach, Facts, Limit, Rule};
+use crate::verdict::{self, ExceededCap, Facts, Limit, Rule};
 
 /// How long to wait for evidence before asking again.
-const PATIENCE: Span = Span::secs(5);
+const TIMEOUT: Span = Span::secs(5);
 /// A timer this late means that the engine itself stood still, with beats unread in its sockets.
-const STOOD_STILL: Millis = Millis::secs(1);
+const ENGINE_PAUSE: Millis = Millis::secs(1);
 
 const BUFFERING_HINT: &str = "it printed nothing at all, so if it buffers its output, try --tty";
 
@@ -25,9 +25,9 @@ pub(in crate::engine) fn expected_end(limits: &[Limit], at: Awake) -> Option<Awa
 }
 
 /// The cap that a run has passed. One whose agent has given its result will spend no more.
-pub(super) fn breach_of(run: &Run) -> Option<Breach> {
-    let of_spend = run.spend().breach(&run.limits).filter(|_| run.evidence.reported.is_none());
-    of_spend.or_else(|| Breach::of_memory(run.tree.memory?, &run.limits))
+pub(super) fn exceeded_cap_of(run: &Run) -> Option<ExceededCap> {
+    let of_spend = run.spend().exceeded_cap(&run.limits).filter(|_| run.evidence.reported.is_none());
+    of_spend.or_else(|| ExceededCap::of_memory(run.tree.memory?, &run.limits))
 }
 
 impl Engine {
@@ -49,7 +49,7 @@ impl Engine {
         match (run.phase, run.probed_at) {
             (Phase::Queued, _) => run.not_before,
             (Phase::Stopping, _) if run.is_registered() => Some(run.stop.as_ref()?.at + run.limits.term_grace),
-            (_, Some(probed_at)) => Some(probed_at + PATIENCE),
+            (_, Some(probed_at)) => Some(probed_at + TIMEOUT),
             (Phase::Active, None) => {
                 let flags_at =
                     |limit: &Limit| if limit.has_flagged(run.judged_at) { Awake::NEVER } else { limit.flags_at };
@@ -66,7 +66,7 @@ impl Engine {
         match (run.phase, run.is_registered()) {
             (Phase::Queued, _) => self.leave_back_off(id),
             (Phase::Stopping, true) => self.revoke_registered(id),
-            (Phase::Active, true) if now.since(due) > STOOD_STILL && run.probed_at.is_none() => {
+            (Phase::Active, true) if now.since(due) > ENGINE_PAUSE && run.probed_at.is_none() => {
                 run.probed_at = Some(now)
             }
             (Phase::Active, true) => {
@@ -81,11 +81,11 @@ impl Engine {
                 self.out.effects.extend(context.map(|context| Effect::Sample(id, context)));
             }
             // A start or a stop that has gone unanswered is sent again; neither can act twice.
-            _ => self.pursue(id),
+            _ => self.resend(id),
         }
     }
 
-    pub(in crate::engine) fn weigh(&mut self, id: RunId, evidence: Evidence) {
+    pub(in crate::engine) fn apply_evidence(&mut self, id: RunId, evidence: Evidence) {
         let as_of = evidence.as_of;
         let Some(run) = self.state.runs.touch(id).filter(|run| as_of >= run.evidence.as_of) else { return };
         let waits = |it: &Evidence| (it.waiting.clone(), it.timed_wait.clone(), it.waited);
@@ -131,9 +131,9 @@ impl Engine {
     }
 
     fn enforce_caps(&mut self, id: RunId) {
-        let may_end = |run: &&Run| run.phase == Phase::Active && run.spared_until <= self.now.awake && !self.looking;
-        if let Some(Breach { word, why }) = self.state.runs.get(id).filter(may_end).and_then(breach_of) {
-            self.stop_run(id, Order::new(Outcome::TimedOut, word, why).interrupting());
+        let may_end = |run: &&Run| run.phase == Phase::Active && run.spared_until <= self.now.awake && !self.read_only;
+        if let Some(ExceededCap { word, why }) = self.state.runs.get(id).filter(may_end).and_then(exceeded_cap_of) {
+            self.stop_run(id, StopOrder::new(Outcome::TimedOut, word, why).interrupting());
         }
     }
 
@@ -149,12 +149,12 @@ impl Engine {
         let may_buffer = !run.is_registered() && !run.limits.tty && run.evidence.last_line.is_none();
         self.reflag(id);
         let breached = self.limits_of(id).into_iter().find(|limit| limit.has_run_out(at) && may_end(limit.rule));
-        let Some(limit) = breached.filter(|_| !self.looking) else { return };
+        let Some(limit) = breached.filter(|_| !self.read_only) else { return };
         let mut why = limit.describe_end(at);
         if limit.rule == Rule::Stall && may_buffer {
             why = format!("{why}; {BUFFERING_HINT}");
         }
-        let order = Order::new(Outcome::TimedOut, limit.rule.word(), why);
+        let order = StopOrder::new(Outcome::TimedOut, limit.rule.word(), why);
         self.stop_run(id, order.measured(limit.value(at), limit.allowed_in_all()));
     }
 
@@ -189,7 +189,7 @@ impl Engine {
         }
         let listed = pids.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
         // The keeper also kills on its own, to clear up after a command that has exited.
-        self.stop_run(id, Order::new(Outcome::Failed, "leftovers", "its command exited and left processes behind"));
+        self.stop_run(id, StopOrder::new(Outcome::Failed, "leftovers", "its command exited and left processes behind"));
         if let Some(stop) = self.state.runs.edit(id).and_then(|run| run.stop.as_mut()) {
             stop.survivors = Some(pids);
         }
@@ -207,7 +207,7 @@ impl Engine {
     }
 
     /// Sends a start or a stop (again), and expects an answer.
-    pub(in crate::engine) fn pursue(&mut self, id: RunId) {
+    pub(in crate::engine) fn resend(&mut self, id: RunId) {
         let start = self.start_order(id);
         let Some(run) = self.state.runs.touch(id) else { return };
         run.probed_at = Some(self.now.awake);

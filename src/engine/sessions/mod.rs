@@ -3,7 +3,7 @@
 pub(super) mod declare;
 pub(super) mod inbox;
 
-use super::runs::ending::Order;
+use super::runs::ending::StopOrder;
 use super::runs::history::History;
 use super::state::journal::entry;
 use super::state::records::{Origin, Run, Session, next};
@@ -156,7 +156,7 @@ impl Engine {
             self.retire_watcher(watcher, "its session was archived");
         }
         if let Some(run) = run {
-            let order = Order::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor));
+            let order = StopOrder::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor));
             self.stop_run(run, order.once_stored());
         }
     }
@@ -196,7 +196,7 @@ impl Engine {
         }
         let message = format!("renamed {from} to {to}");
         self.record(entry(EventKind::SessionRenamed, &message).session(id).renamed_from(&from));
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     /// Removes the session with its reminders, messages and history.
@@ -220,7 +220,7 @@ impl Engine {
         self.index.sessions.remove(&session.name);
         self.remove_row(RowKind::Session, &session.name);
         self.remove_watcher_rows(&session.name);
-        Ok(Done::saying(message))
+        Ok(Done::with_message(message))
     }
 
     /// Sessions idle since `before`, with no run, reminder, watcher or waiting message.

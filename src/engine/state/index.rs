@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::records::{Claim, Saved, Until};
+use super::records::{Claim, PendingUntil, Saved};
 use crate::engine::{Effect, Engine};
 use crate::model::{ClaimId, Name, NameIndex, ProcessId, ReminderId, RunId, SessionId, Token, WatcherId};
 
@@ -66,7 +66,7 @@ impl Index {
         };
         for (id, reminder) in state.reminders.iter() {
             index.reminders_of.add(reminder.session, id);
-            if reminder.pending.is_some_and(|pending| pending.until == Until::CatchUpHasRoom) {
+            if reminder.pending.is_some_and(|pending| pending.until == PendingUntil::CatchUpHasRoom) {
                 index.awaiting_catch_up.insert(id);
             }
         }

@@ -114,7 +114,7 @@ pub(crate) struct Reminder {
     pub last_slot: Option<Timestamp>,
     pub guard: Option<Guard>,
     pub pending: Option<Pending>,
-    pub tally: Tally,
+    pub tally: ReminderStats,
 }
 
 impl Reminder {
@@ -134,12 +134,12 @@ pub(crate) struct Guard {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending {
     pub slot: Timestamp,
-    pub until: Until,
+    pub until: PendingUntil,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Until {
+pub(crate) enum PendingUntil {
     SessionIsFree,
     CatchUpHasRoom,
     /// Its session is cold and it may not wake it.
@@ -149,7 +149,7 @@ pub(crate) enum Until {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct ReminderStats {
     pub fired: u64,
     pub skipped: u64,
     pub skip_streak: u64,
@@ -326,7 +326,7 @@ pub(crate) struct Stop {
     /// Someone wanted it over, so it is not retried.
     pub wanted: bool,
     pub survivors: Option<Vec<u32>>,
-    pub then: Option<Again>,
+    pub then: Option<RetryTarget>,
     /// It cuts work short, so no result of an agent makes the run a success.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interrupts_work: bool,
@@ -338,7 +338,7 @@ pub(crate) struct Stop {
 /// What an operator's retry runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Again {
+pub(crate) enum RetryTarget {
     /// The session's own command.
     Command,
     Reminder(ReminderId),

@@ -1,9 +1,9 @@
 //! Takes up what an earlier engine left in the store.
 
-use super::fallback::Unstored;
+use super::fallback::Uncommitted;
 use super::index::Index;
 use super::records::{LockWaits, Saved};
-use super::timers::Agenda;
+use super::timers::TimerQueue;
 use crate::engine::{ENGINE, Effect, Engine, Output};
 use crate::model::{
     Awake, BootId, Evidence, LimitsPatch, Millis, Now, Phase, ProcessId, Report, RunId, StuckReason, TreeEvidence,
@@ -12,7 +12,7 @@ use crate::model::{
 impl Engine {
     /// An engine that adopts the runs in `saved`. Its first output asks after each of them.
     pub fn recover(saved: Saved, defaults: LimitsPatch, boot: BootId, now: Now) -> Self {
-        let mut engine = Self::holding(saved, defaults, now);
+        let mut engine = Self::from_saved(saved, defaults, now);
         engine.step(now, ENGINE, |engine| engine.take_over(boot));
         engine
     }
@@ -25,7 +25,7 @@ impl Engine {
         ask_run: impl Fn(RunId) -> Vec<Report>,
         is_dead: impl Fn(&ProcessId) -> bool,
     ) -> Self {
-        let mut engine = Self { looking: true, ..Self::holding(saved, LimitsPatch::default(), now) };
+        let mut engine = Self { read_only: true, ..Self::from_saved(saved, LimitsPatch::default(), now) };
         engine.step(now, ENGINE, |engine| {
             let rebooted = engine.enter_boot(boot);
             engine.follow_everything();
@@ -41,20 +41,20 @@ impl Engine {
         engine
     }
 
-    pub(super) fn holding(saved: Saved, defaults: LimitsPatch, now: Now) -> Self {
+    pub(super) fn from_saved(saved: Saved, defaults: LimitsPatch, now: Now) -> Self {
         Self {
             index: Index::of(&saved),
             state: saved,
-            timers: Agenda::new(),
-            slots: Agenda::new(),
+            timers: TimerQueue::new(),
+            slots: TimerQueue::new(),
             out: Output::default(),
             defaults,
             now,
             actor: ENGINE.to_owned(),
             began_at: now.wall,
             no_ends_before: Awake(0),
-            unstored: Unstored::default(),
-            looking: false,
+            uncommitted: Uncommitted::default(),
+            read_only: false,
         }
     }
 
@@ -148,7 +148,7 @@ impl Engine {
             if run.reason.is_some() && run.tree == TreeEvidence::default() {
                 run.tree.as_of = run.judged_at;
             }
-            return self.pursue(id);
+            return self.resend(id);
         }
         // Its beats are not stored, and it could reach nobody while no engine ran.
         if run.reason != Some(StuckReason::Silent) {

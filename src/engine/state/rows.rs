@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::records::{Again, Run, Session};
+use super::records::{RetryTarget, Run, Session};
 use crate::engine::runs::history::History;
 use crate::engine::runs::watchdog::expected_end;
 use crate::engine::{Engine, Write};
@@ -88,7 +88,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn ends_in(&self, id: RunId, now: Awake) -> Option<Millis> {
-        let run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active && !self.looking)?;
+        let run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active && !self.read_only)?;
         expected_end(&self.limits_of(id), run.judged_at).map(|at| at.since(now))
     }
 
@@ -228,7 +228,7 @@ impl Engine {
             return Ok((run.limits.clone(), run.origin.launch));
         }
         let reminder = match self.what_a_retry_runs(id) {
-            Ok(Again::Reminder(reminder)) => Some(reminder),
+            Ok(RetryTarget::Reminder(reminder)) => Some(reminder),
             _ => None,
         };
         let launch = reminder.and_then(|id| self.state.reminders.get(id)?.launch).or(session.launch);

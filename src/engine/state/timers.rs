@@ -15,26 +15,26 @@ pub(in crate::engine) enum Timer {
     Claim(ClaimId),
 }
 
-pub(in crate::engine) trait Moment: Copy + Ord {
+pub(in crate::engine) trait Instant: Copy + Ord {
     fn ever_comes(self) -> bool {
         true
     }
 }
 
-impl Moment for Timestamp {}
+impl Instant for Timestamp {}
 
-impl Moment for Awake {
+impl Instant for Awake {
     fn ever_comes(self) -> bool {
         self != Self::NEVER
     }
 }
 
-pub(in crate::engine) struct Agenda<Key, Time> {
+pub(in crate::engine) struct TimerQueue<Key, Time> {
     by_time: BTreeSet<(Time, Key)>,
     by_key: BTreeMap<Key, Time>,
 }
 
-impl<Key: Copy + Ord, Time: Moment> Agenda<Key, Time> {
+impl<Key: Copy + Ord, Time: Instant> TimerQueue<Key, Time> {
     pub fn new() -> Self {
         Self { by_time: BTreeSet::new(), by_key: BTreeMap::new() }
     }

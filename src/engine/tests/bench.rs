@@ -13,7 +13,7 @@ use crate::model::{
 };
 
 /// More than this many turns in one stretch of time is a livelock.
-pub const MOST_TURNS: usize = 20_000;
+pub const MAX_TURNS: usize = 20_000;
 pub static BEGINNING: LazyLock<Now> =
     LazyLock::new(|| Now { awake: Awake(1_000_000), wall: "2026-06-01T00:00:00Z".parse().unwrap() });
 
@@ -249,7 +249,7 @@ impl Bench {
     /// Jumps from each deadline to the next.
     pub fn pass(&mut self, length: &str) {
         let until = self.now.awake + time(length);
-        for _ in 0..MOST_TURNS {
+        for _ in 0..MAX_TURNS {
             let (deadline, now) = (self.engine.deadline(), self.now);
             let slot = deadline.wall.map(|slot| now.awake + slot.since(now.wall));
             let next = deadline.awake.into_iter().chain(slot).min().filter(|next| *next <= until);
@@ -261,7 +261,7 @@ impl Bench {
             self.engine.step(self.now, ENGINE, Engine::tick);
             self.step(|_| ());
         }
-        panic!("livelock: {MOST_TURNS} turns were not enough for {length}");
+        panic!("livelock: {MAX_TURNS} turns were not enough for {length}");
     }
 
     pub fn restart(&mut self) {

@@ -70,8 +70,8 @@ fn a_kill_goes_ahead_without_the_store_and_keeps_its_reason() {
     bench.act(kill("job")).unwrap();
     assert!(bench.keeper(run).was_stopped);
     bench.store_fails = false;
-    let inquiries = bench.engine.take_inquiries();
-    bench.carry_out(inquiries);
+    let probes = bench.engine.take_probes();
+    bench.carry_out(probes);
     bench.assert_retired(run, Outcome::Terminated);
     assert_eq!((bench.disk.history[&run].why.as_deref(), bench.run_of("job")), (Some("killed by ops"), None));
 }
@@ -99,7 +99,7 @@ fn a_run_that_was_ended_while_the_store_rested_is_not_started_afterwards() {
     bench.engine.fall_back(Default::default(), Some(bench.disk.load()), bench.now);
     bench.act(kill("job")).unwrap();
     bench.assert_retired(run, Outcome::Terminated);
-    assert_eq!(bench.engine.take_inquiries(), []);
+    assert_eq!(bench.engine.take_probes(), []);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_waiter_that_is_served_while_the_engine_falls_back_is_still_watched() {
     bench.lock_as(1, "db").unwrap();
     bench.disk.leases.clear();
     bench.engine.fall_back(Default::default(), Some(bench.disk.load()), bench.now);
-    let mut effects = bench.engine.take_inquiries();
+    let mut effects = bench.engine.take_probes();
     effects.extend(bench.engine.take_output(false).effects);
     let last = effects.into_iter().rfind(|effect| matches!(effect, Effect::Watch(_) | Effect::Unwatch(_)));
     assert_eq!(last, Some(Effect::Watch(process(1))));

@@ -2,7 +2,7 @@
 
 use super::bench::*;
 use crate::engine::{Effect, Engine};
-use crate::model::{Admission, Outcome, Registration, Report, Result, RunId, SessionState, StuckReason, Word};
+use crate::model::{Admission, Outcome, Registration, Report, Result, RunId, RunMessage, SessionState, StuckReason};
 
 const GATEWAY: u32 = 50;
 
@@ -16,7 +16,7 @@ fn register(bench: &mut Bench, session: &str, with: &str) -> RunId {
 
 /// Returns whether it is told to stop.
 fn beat(bench: &mut Bench, run: RunId) -> bool {
-    bench.step(|engine| engine.hear(run, Word::Beat(None))).unwrap()
+    bench.step(|engine| engine.handle_message(run, RunMessage::Beat(None))).unwrap()
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub(in crate::os) unsafe fn close_above_standard() -> bool {
 
 /// Marks them to be closed on exec. False where the kernel can't: before 5.11.
 #[allow(unsafe_code)]
-pub(in crate::os) fn withhold_above_standard() -> bool {
+pub(in crate::os) fn close_on_exec_above_stdio() -> bool {
     // SAFETY: this only sets a flag on descriptors, so none that Rust owns becomes invalid.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) == 0 }
 }
@@ -35,9 +35,9 @@ pub(in crate::os) fn wait_for_hang_up() -> bool {
 
 /// A short path to a folder, valid while this value is held.
 #[derive(Debug)]
-pub(in crate::os) struct Shortcut(File);
+pub(in crate::os) struct ShortPath(File);
 
-impl Shortcut {
+impl ShortPath {
     pub fn to(folder: &Path) -> io::Result<Self> {
         File::open(folder).map(Self)
     }

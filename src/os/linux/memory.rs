@@ -1,7 +1,7 @@
 //! Keeping a process small that mostly sleeps, and of which there are hundreds.
 
 /// For the environment of such a process. The C library's caches of freed blocks would pin their pages.
-pub(crate) const FRUGAL_ALLOCATOR: [(&str, &str); 1] =
+pub(crate) const SMALL_HEAP_ENV: [(&str, &str); 1] =
     [("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0")];
 
 /// Gives back the pages of the heap that are free, and those of the stack that deeper calls left behind.

@@ -14,11 +14,11 @@ mod watch;
 
 pub(super) use alarm::alarm;
 pub(crate) use clock::{awake, boot, started_at};
-pub(super) use descriptors::{Shortcut, close_above_standard, wait_for_hang_up, withhold_above_standard};
+pub(super) use descriptors::{ShortPath, close_above_standard, close_on_exec_above_stdio, wait_for_hang_up};
 pub(crate) use handles::{listens_on, open_files, working_directory};
 pub(crate) use init::init_if_pid_one;
-pub(crate) use memory::{FRUGAL_ALLOCATOR, return_free_memory};
-pub(super) use orphans::Custody;
+pub(crate) use memory::{SMALL_HEAP_ENV, return_free_memory};
+pub(super) use orphans::OrphanTracker;
 pub(super) use process::{Target, argv, exit_of, own_namespace, pids, stat};
 pub(crate) use process::{has_environment, own_executable};
 pub(crate) use sample::{proportional_memory, tree_details, tree_usage};

@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use rustix::process::{getpid, set_child_subreaper};
 
 /// Readable when a child has ended.
-pub(in crate::os) struct Custody(OwnedFd);
+pub(in crate::os) struct OrphanTracker(OwnedFd);
 
-impl Custody {
+impl OrphanTracker {
     /// SIGCHLD must be blocked.
     pub fn take() -> io::Result<Self> {
         set_child_subreaper(Some(getpid()))?;
@@ -26,7 +26,7 @@ impl Custody {
     }
 }
 
-impl AsFd for Custody {
+impl AsFd for OrphanTracker {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -12,13 +12,14 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use tokio::io::unix::AsyncFd;
 
-use crate::os::Touch;
+use crate::os::FileChange;
 
 const MAX_LINKS: u32 = 40;
-const ITSELF: WatchFlags = WatchFlags::DELETE_SELF.union(WatchFlags::MOVE_SELF);
+const SELF_EVENTS: WatchFlags = WatchFlags::DELETE_SELF.union(WatchFlags::MOVE_SELF);
 /// No write to a file in the folder is among these, so a busy database beside ours wakes nobody.
-const ENTRIES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE).union(ITSELF);
-const CONTENT: WatchFlags = WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE).union(WatchFlags::ATTRIB).union(ITSELF);
+const ENTRIES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE).union(SELF_EVENTS);
+const CONTENT: WatchFlags =
+    WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE).union(WatchFlags::ATTRIB).union(SELF_EVENTS);
 
 pub(in crate::os) struct Inotify {
     fd: AsyncFd<OwnedFd>,
@@ -54,7 +55,7 @@ impl Inotify {
                     return self.add(&here, CONTENT);
                 }
             }
-            self.add(&here, ITSELF)?;
+            self.add(&here, SELF_EVENTS)?;
             folder = here;
         }
         Ok(())
@@ -64,12 +65,12 @@ impl Inotify {
         match inotify::add_watch(self.fd.get_ref(), path, events | WatchFlags::MASK_ADD) {
             Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(()),
             // A folder on the way may be ours to cross and not to read.
-            Err(Errno::ACCESS) if events == ITSELF => Ok(()),
+            Err(Errno::ACCESS) if events == SELF_EVENTS => Ok(()),
             Err(cause) => Err(cause.into()),
         }
     }
 
-    pub async fn touched(&self) -> io::Result<Touch> {
+    pub async fn touched(&self) -> io::Result<FileChange> {
         loop {
             let mut ready = self.fd.readable().await?;
             let touch = self.drain()?;
@@ -81,7 +82,7 @@ impl Inotify {
     }
 
     /// The latest of the waiting events that matter.
-    fn drain(&self) -> io::Result<Option<Touch>> {
+    fn drain(&self) -> io::Result<Option<FileChange>> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let (mut events, mut latest) = (inotify::Reader::new(self.fd.get_ref(), &mut buffer), None);
         loop {
@@ -91,7 +92,11 @@ impl Inotify {
                 Err(cause) => return Err(cause.into()),
             };
             if event.file_name().is_none_or(|name| self.names.contains(std::ffi::OsStr::from_bytes(name.to_bytes()))) {
-                latest = Some(if event.events().contains(ReadFlags::MODIFY) { Touch::Writing } else { Touch::Done });
+                latest = Some(if event.events().contains(ReadFlags::MODIFY) {
+                    FileChange::Writing
+                } else {
+                    FileChange::Done
+                });
             }
         }
     }

@@ -17,7 +17,7 @@ pub(in crate::os) unsafe fn close_above_standard() -> bool {
 }
 
 /// False: nor can it mark a range.
-pub(in crate::os) fn withhold_above_standard() -> bool {
+pub(in crate::os) fn close_on_exec_above_stdio() -> bool {
     false
 }
 
@@ -36,9 +36,9 @@ pub(in crate::os) fn wait_for_hang_up() -> bool {
 
 /// A short path to a folder, valid while this value is held: a link in a private folder.
 #[derive(Debug)]
-pub(in crate::os) struct Shortcut(tempfile::TempDir);
+pub(in crate::os) struct ShortPath(tempfile::TempDir);
 
-impl Shortcut {
+impl ShortPath {
     pub fn to(folder: &Path) -> io::Result<Self> {
         // Not in `TMPDIR`, which may itself be too long.
         let private =

@@ -9,15 +9,15 @@ mod process;
 mod queue;
 
 pub(crate) use clock::{awake, boot, started_at};
-pub(super) use descriptors::{Shortcut, close_above_standard, wait_for_hang_up, withhold_above_standard};
+pub(super) use descriptors::{ShortPath, close_above_standard, close_on_exec_above_stdio, wait_for_hang_up};
 pub(crate) use handles::{listens_on, open_files};
-pub(super) use orphans::Custody;
+pub(super) use orphans::OrphanTracker;
 pub(crate) use orphans::trees;
 pub(crate) use process::has_environment;
 pub(super) use process::{Target, argv, exit_of, pids, stat};
 
 pub(crate) use super::without_linux::{
-    FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details,
-    tree_usage, working_directory,
+    SMALL_HEAP_ENV, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details, tree_usage,
+    working_directory,
 };
 pub(super) use super::without_linux::{alarm, own_namespace};

@@ -13,20 +13,21 @@ use crate::os::identify;
 use crate::os::tree::{Member, member, walk};
 
 /// All that was below this process at the last look. Like being a subreaper, it is a state of the whole process.
-static WARDS: Mutex<BTreeSet<ProcessId>> = Mutex::new(BTreeSet::new());
+static DESCENDANTS: Mutex<BTreeSet<ProcessId>> = Mutex::new(BTreeSet::new());
 
-fn wards() -> MutexGuard<'static, BTreeSet<ProcessId>> {
-    WARDS.lock().unwrap_or_else(PoisonError::into_inner)
+fn descendants() -> MutexGuard<'static, BTreeSet<ProcessId>> {
+    DESCENDANTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Those of `roots` that are alive, and all below them, as `walk` orders them. Our wards count as below us.
 pub(crate) fn trees<'a>(roots: impl IntoIterator<Item = &'a ProcessId>) -> Vec<Member> {
     let mut roots: Vec<ProcessId> = roots.into_iter().cloned().collect();
     if roots.iter().any(|root| root.pid == std::process::id()) {
-        let mut wards: Vec<ProcessId> = wards().iter().filter(|ward| !roots.contains(ward)).cloned().collect();
+        let mut descendants: Vec<ProcessId> =
+            descendants().iter().filter(|ward| !roots.contains(ward)).cloned().collect();
         // Parents first.
-        wards.sort_by_key(|ward| ward.start);
-        roots.extend(wards);
+        descendants.sort_by_key(|ward| ward.start);
+        roots.extend(descendants);
     }
     walk(&roots, children)
 }
@@ -38,9 +39,9 @@ fn children(parent: u32) -> Vec<Member> {
 }
 
 /// Readable when a child has ended, or a ward has forked or ended.
-pub(in crate::os) struct Custody(Queue);
+pub(in crate::os) struct OrphanTracker(Queue);
 
-impl Custody {
+impl OrphanTracker {
     /// This process must lead its session.
     pub fn take() -> io::Result<Self> {
         let queue = Queue::new()?;
@@ -62,7 +63,7 @@ impl Custody {
         // One look can miss a process that forks and exits during it.
         (0..2).any(|_| {
             self.look();
-            !wards().is_empty()
+            !descendants().is_empty()
         })
     }
 
@@ -71,18 +72,18 @@ impl Custody {
         let own = std::process::id();
         let in_session = pids().filter(|&pid| session(pid) == Some(own)).filter_map(|pid| identify(pid).ok());
         let found: BTreeSet<_> = trees(&in_session.collect::<Vec<_>>()).into_iter().map(|member| member.id).collect();
-        let mut wards = wards();
-        for newcomer in found.difference(&wards) {
+        let mut descendants = descendants();
+        for newcomer in found.difference(&descendants) {
             // It fails for one that has just ended, which the next look drops.
             let _ = self.0.watch_process(newcomer.pid, libc::NOTE_FORK | libc::NOTE_EXIT);
         }
-        let has_grown = !found.is_subset(&wards);
-        *wards = found;
+        let has_grown = !found.is_subset(&descendants);
+        *descendants = found;
         has_grown
     }
 }
 
-impl AsFd for Custody {
+impl AsFd for OrphanTracker {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

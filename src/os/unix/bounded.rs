@@ -19,7 +19,7 @@ impl Drop for Group {
 }
 
 /// Feeds the command `input` and waits for it. Dropping the future kills its process group.
-pub(crate) async fn run_errand(command: &mut Command, input: &[u8]) -> io::Result<ExitStatus> {
+pub(crate) async fn run_bounded(command: &mut Command, input: &[u8]) -> io::Result<ExitStatus> {
     command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut group = Group(command.spawn()?);
     if let Some(mut stdin) = group.0.stdin.take() {

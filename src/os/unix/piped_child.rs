@@ -7,23 +7,23 @@ use rustix::process::{Pid, Signal, kill_process_group, setsid};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 /// Dropping it kills the child's process group.
-pub(crate) struct Tether(Child);
+pub(crate) struct PipedChild(Child);
 
-impl Tether {
+impl PipedChild {
     /// Call it on a thread that lives as long as the child should. Needs a runtime.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut tether = Self(super::spawn::spawn_clean(command, tie)?);
-        let child = &mut tether.0;
+        let mut piped_child = Self(super::spawn::spawn_clean(command, die_with_parent)?);
+        let child = &mut piped_child.0;
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        Ok((tether, ChildStdin::from_std(input)?, ChildStdout::from_std(output)?, ChildStderr::from_std(errors)?))
+        Ok((piped_child, ChildStdin::from_std(input)?, ChildStdout::from_std(output)?, ChildStderr::from_std(errors)?))
     }
 }
 
-fn tie() -> io::Result<()> {
+fn die_with_parent() -> io::Result<()> {
     setsid()?;
     // For when we are killed outright. Elsewhere the child is left to notice the end of its input.
     #[cfg(target_os = "linux")]
@@ -31,7 +31,7 @@ fn tie() -> io::Result<()> {
     Ok(())
 }
 
-impl Drop for Tether {
+impl Drop for PipedChild {
     fn drop(&mut self) {
         // It is reaped only here, so the group can't be a stranger's.
         if kill_process_group(Pid::from_child(&self.0), Signal::KILL).is_ok() {

@@ -11,7 +11,7 @@ use rustix::process::{Pid, WaitOptions, setsid, wait};
 use super::socket::PlainStream;
 use super::terminal::{Terminal, start_in_foreground};
 use crate::model::{Exit, Launch, ProcessId};
-use crate::os::native::{self, Custody};
+use crate::os::native::{self, OrphanTracker};
 
 /// More than a terminal can hold, so that one call takes all that was waiting.
 const MAX_TERMINAL_BYTES: usize = 128 << 10;
@@ -24,7 +24,7 @@ pub(crate) fn can_keep_runs() -> io::Result<()> {
 
 /// Readable when a child has ended.
 pub(crate) struct Reaper {
-    custody: Custody,
+    orphans: OrphanTracker,
     leader: Option<Pid>,
     exit: Option<Exit>,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Reaper {
 impl Reaper {
     /// Cuts this process loose: its own session, deaf to signals, no inherited descriptor. Orphans below it
     /// stay in its charge. Call it first, with one thread. Also returns the connection that was standard input.
-    pub fn take_charge() -> io::Result<(Self, PlainStream)> {
+    pub fn become_supervisor() -> io::Result<(Self, PlainStream)> {
         // Even TERM is held back: `pkill unstuck` is aimed at the engine, and must end no run.
         super::signals::block_all();
         super::signals::catch_all();
@@ -40,7 +40,7 @@ impl Reaper {
         close_inherited();
         let parent = PlainStream::from(rustix::stdio::stdin().try_clone_to_owned()?);
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
-        Ok((Self { custody: Custody::take()?, leader: None, exit: None }, parent))
+        Ok((Self { orphans: OrphanTracker::take()?, leader: None, exit: None }, parent))
     }
 
     /// Starts the leader of the tree from the file `program`. Its output and errors share a pipe, or with `tty` a
@@ -73,7 +73,7 @@ impl Reaper {
 
     /// Reaps every child that has ended, and returns whether any of the tree is left.
     pub fn reap(&mut self) -> bool {
-        self.custody.catch_up();
+        self.orphans.catch_up();
         loop {
             match wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if Some(pid) == self.leader => {
@@ -81,7 +81,7 @@ impl Reaper {
                     self.exit = status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal));
                 }
                 Ok(Some(_)) | Err(Errno::INTR) => {}
-                Err(Errno::CHILD) => return self.custody.has_orphans(),
+                Err(Errno::CHILD) => return self.orphans.has_orphans(),
                 Ok(None) | Err(_) => return true,
             }
         }
@@ -95,7 +95,7 @@ impl Reaper {
 
 impl AsFd for Reaper {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.custody.as_fd()
+        self.orphans.as_fd()
     }
 }
 

@@ -9,7 +9,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::os::native::Shortcut;
+use crate::os::native::ShortPath;
 
 pub(crate) type Stream = tokio::net::UnixStream;
 /// A connection that needs no runtime.
@@ -17,13 +17,13 @@ pub(crate) type PlainStream = UnixStream;
 pub(crate) type PlainListener = UnixListener;
 
 /// What fits in a socket address on every Unix.
-const LONGEST_ADDRESS: usize = 103;
+const MAX_ADDRESS_BYTES: usize = 103;
 
 /// A path to a socket that fits in a socket address. It is valid while this value is held.
 #[derive(Debug)]
 pub(crate) struct SocketAddress {
     path: PathBuf,
-    _folder: Option<Shortcut>,
+    _folder: Option<ShortPath>,
 }
 
 impl Deref for SocketAddress {
@@ -36,8 +36,8 @@ impl Deref for SocketAddress {
 /// A path that is too long is reached through a shortcut to its folder.
 pub(crate) fn socket_address(path: &Path) -> io::Result<SocketAddress> {
     match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if path.as_os_str().len() > LONGEST_ADDRESS => {
-            let folder = Shortcut::to(folder)?;
+        (Some(folder), Some(name)) if path.as_os_str().len() > MAX_ADDRESS_BYTES => {
+            let folder = ShortPath::to(folder)?;
             let path = folder.path().join(name);
             Ok(SocketAddress { path, _folder: Some(folder) })
         }

@@ -45,7 +45,7 @@ pub(in crate::os) fn spawn_clean(command: &mut Command, first: fn() -> io::Resul
     let limit = original_descriptor_limit();
     let prepare = move || {
         first()?;
-        withhold_descriptors();
+        set_close_on_exec();
         set_descriptor_limit(limit);
         super::signals::reset_all();
         Ok(())
@@ -56,8 +56,8 @@ pub(in crate::os) fn spawn_clean(command: &mut Command, first: fn() -> io::Resul
 
 /// Marks every descriptor above the standard three to be closed on exec.
 #[allow(unsafe_code)]
-fn withhold_descriptors() {
-    if !native::withhold_above_standard() {
+fn set_close_on_exec() {
+    if !native::close_on_exec_above_stdio() {
         for descriptor in 3..descriptors_to_try() {
             // SAFETY: this only sets a flag, so no descriptor becomes invalid. One that is not open gives an error.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
@@ -67,8 +67,11 @@ fn withhold_descriptors() {
 
 /// How far to count where the kernel can't act on a range of descriptors.
 pub(super) fn descriptors_to_try() -> i32 {
-    const MOST: i32 = 65_536;
-    getrlimit(Resource::Nofile).current.and_then(|limit| i32::try_from(limit).ok()).map_or(MOST, |n| n.min(MOST))
+    const MAX_DESCRIPTOR: i32 = 65_536;
+    getrlimit(Resource::Nofile)
+        .current
+        .and_then(|limit| i32::try_from(limit).ok())
+        .map_or(MAX_DESCRIPTOR, |n| n.min(MAX_DESCRIPTOR))
 }
 
 /// Replaces this process with the command. Returns only if that fails.

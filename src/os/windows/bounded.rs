@@ -10,7 +10,7 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 use super::job::Job;
 
 /// Feeds the command `input` and waits for it. Dropping the future kills its job.
-pub(crate) async fn run_errand(command: &mut Command, input: &[u8]) -> io::Result<ExitStatus> {
+pub(crate) async fn run_bounded(command: &mut Command, input: &[u8]) -> io::Result<ExitStatus> {
     command.creation_flags(CREATE_NO_WINDOW).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let (job, mut child) = (Job::new()?, command.spawn()?);
     // This fails for a command that has already ended, whose status is still wanted.

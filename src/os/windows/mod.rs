@@ -23,8 +23,8 @@ pub(super) use signals::wait_for_hang_up;
 
 pub(crate) use super::tree::scan as trees;
 pub(crate) use super::without_linux::{
-    FRUGAL_ALLOCATOR, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details,
-    tree_usage, working_directory,
+    SMALL_HEAP_ENV, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details, tree_usage,
+    working_directory,
 };
 pub(super) use super::without_linux::{alarm, own_namespace};
 

@@ -29,7 +29,7 @@ pub(crate) fn listen(_: &Path) -> io::Result<PlainListener> {
 pub(crate) struct Reaper(Infallible);
 
 impl Reaper {
-    pub fn take_charge() -> io::Result<(Self, PlainStream)> {
+    pub fn become_supervisor() -> io::Result<(Self, PlainStream)> {
         Err(unsupported())
     }
 

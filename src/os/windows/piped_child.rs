@@ -11,11 +11,11 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 use super::job::Job;
 
 /// Dropping it kills the child's job.
-pub(crate) struct Tether {
+pub(crate) struct PipedChild {
     _job: Job,
 }
 
-impl Tether {
+impl PipedChild {
     /// Needs a runtime.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -26,7 +26,7 @@ impl Tether {
         else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        let tether = Self { _job: job };
-        Ok((tether, ChildStdin::from_std(input)?, ChildStdout::from_std(output)?, ChildStderr::from_std(errors)?))
+        let piped_child = Self { _job: job };
+        Ok((piped_child, ChildStdin::from_std(input)?, ChildStdout::from_std(output)?, ChildStderr::from_std(errors)?))
     }
 }

@@ -8,8 +8,8 @@ use windows_sys::Win32::System::SystemInformation::{ComputerNameDnsHostname, Get
 use super::security::{OwnerOnly, own_sid};
 
 pub(crate) fn hostname() -> String {
-    const ROOM: u32 = 256;
-    let (mut name, mut length) = ([0_u16; ROOM as usize], ROOM);
+    const BUFFER_CHARS: u32 = 256;
+    let (mut name, mut length) = ([0_u16; BUFFER_CHARS as usize], BUFFER_CHARS);
     // SAFETY: the buffer has `length` units.
     let is_named = unsafe { GetComputerNameExW(ComputerNameDnsHostname, name.as_mut_ptr(), &mut length) } != 0;
     String::from_utf16_lossy(name.get(..length as usize).filter(|_| is_named).unwrap_or_default())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::locks::RoleLock;
 use super::watchers::Watcher;
-use super::{Agmsg, Scene};
+use super::{Agmsg, Observation};
 use crate::model::{Action, Done, Error, Liveness, Preview, Result, UnlockMode, WatcherState};
 use crate::sources::support::acting::await_effect;
 use crate::sources::support::warnings::Warnings;
@@ -15,17 +15,17 @@ use crate::sources::support::warnings::Warnings;
 const LAUNCH_TIME: Duration = Duration::from_secs(1);
 
 impl Agmsg {
-    fn look_again(&mut self) -> Result<Scene> {
+    fn look_again(&mut self) -> Result<Observation> {
         self.texts = Default::default();
         self.look(&mut Warnings::default())
     }
 
     pub(super) fn preview_stop(&mut self, session: String, pid: Option<u32>) -> Result<Preview> {
-        let scene = self.look_again()?;
-        let watcher = stoppable(&scene, &session, pid)?;
+        let observation = self.look_again()?;
+        let watcher = stoppable(&observation, &session, pid)?;
         let pid = watcher.process.pid;
         let mut effects = vec![format!("Process {pid} gets TERM; its agent and the role's lock are left alone")];
-        effects.push(match remaining(&scene, &session, pid) {
+        effects.push(match remaining(&observation, &session, pid) {
             Some(other) => format!("Watcher {other} keeps streaming the messages"),
             None => "Messages wait in the store until an agent watches again".to_owned(),
         });
@@ -39,11 +39,13 @@ impl Agmsg {
         std::thread::sleep(LAUNCH_TIME);
         let state = stoppable(&self.look_again()?, session, Some(pid))?.state;
         self.processes.terminate(&process).map_err(Error::doing(format!("can't signal watcher {pid}")))?;
-        let scene = await_effect(format!("watcher {pid} was sent TERM, but is still there"), || {
-            self.look_again().ok().filter(|scene| scene.watchers.iter().all(|watcher| watcher.process != process))
+        let observation = await_effect(format!("watcher {pid} was sent TERM, but is still there"), || {
+            self.look_again()
+                .ok()
+                .filter(|observation| observation.watchers.iter().all(|watcher| watcher.process != process))
         })?;
-        let rest = remaining(&scene, session, pid).map(|other| format!("; watcher {other} is armed"));
-        Ok(Done::saying(format!("{state} watcher {pid} of {session} has exited{}", rest.unwrap_or_default())))
+        let rest = remaining(&observation, session, pid).map(|other| format!("; watcher {other} is armed"));
+        Ok(Done::with_message(format!("{state} watcher {pid} of {session} has exited{}", rest.unwrap_or_default())))
     }
 
     /// The lock as it is now, if it is the one that was shown and its owner is dead.
@@ -92,22 +94,22 @@ impl Agmsg {
             Some(new) => format!("lock {name} was freed, and {} has taken it", new.owner_in_words()),
             None => format!("lock {name} is free"),
         };
-        Ok(Done { warnings: released.err().into_iter().collect(), ..Done::saying(message) })
+        Ok(Done { warnings: released.err().into_iter().collect(), ..Done::with_message(message) })
     }
 }
 
-fn watching<'a>(scene: &'a Scene, session: &'a str) -> impl Iterator<Item = &'a Watcher> {
-    scene.watchers.iter().filter(move |watcher| watcher.sessions().iter().any(|name| name == session))
+fn watching<'a>(observation: &'a Observation, session: &'a str) -> impl Iterator<Item = &'a Watcher> {
+    observation.watchers.iter().filter(move |watcher| watcher.sessions().iter().any(|name| name == session))
 }
 
 /// The armed watcher that would be left.
-fn remaining(scene: &Scene, session: &str, stopped: u32) -> Option<u32> {
-    let armed = watching(scene, session).filter(|watcher| watcher.state == WatcherState::Armed);
+fn remaining(observation: &Observation, session: &str, stopped: u32) -> Option<u32> {
+    let armed = watching(observation, session).filter(|watcher| watcher.state == WatcherState::Armed);
     armed.map(|watcher| watcher.process.pid).find(|&pid| pid != stopped)
 }
 
-fn stoppable<'a>(scene: &'a Scene, session: &'a str, pid: Option<u32>) -> Result<&'a Watcher> {
-    let named = watching(scene, session).filter(|watcher| pid.is_none_or(|pid| pid == watcher.process.pid));
+fn stoppable<'a>(observation: &'a Observation, session: &'a str, pid: Option<u32>) -> Result<&'a Watcher> {
+    let named = watching(observation, session).filter(|watcher| pid.is_none_or(|pid| pid == watcher.process.pid));
     let (armed, unsound): (Vec<_>, Vec<_>) = named.partition(|watcher| watcher.state == WatcherState::Armed);
     match (unsound.first(), armed.first(), pid) {
         (Some(watcher), ..) => Ok(watcher),

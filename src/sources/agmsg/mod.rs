@@ -20,7 +20,7 @@ use self::roster::{Roster, Teams};
 use self::run_folder::RunFolder;
 use self::watchers::Watcher;
 use super::support::files::{self, Cache};
-use super::support::system::{About, System, user_home};
+use super::support::system::{System, SystemInfo, user_home};
 use super::support::warnings::Warnings;
 use super::support::words::line;
 use super::{Env, Source, SourceSpec};
@@ -29,7 +29,7 @@ use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Sn
 /// The lines of releases that were run.
 const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
 const LOG_BYTES: u64 = 1 << 20;
-const SUBSHELL_LIFE: Duration = Duration::from_millis(150);
+const SUBSHELL_LIFETIME: Duration = Duration::from_millis(150);
 
 const AGMSG: System = System {
     kind: "agmsg",
@@ -72,7 +72,7 @@ struct Agmsg {
 }
 
 /// All the evidence of one pass.
-struct Scene {
+struct Observation {
     version: Option<String>,
     roster: Roster,
     run: RunFolder,
@@ -87,7 +87,7 @@ impl Agmsg {
         Self { spec, db, processes, known, texts, teams, stores }
     }
 
-    fn look(&mut self, warnings: &mut Warnings) -> Result<Scene> {
+    fn look(&mut self, warnings: &mut Warnings) -> Result<Observation> {
         let home = &self.spec.path;
         AGMSG.check(home)?;
         let version = warnings.keep(self.texts.get(&home.join("VERSION"), short_text)).flatten();
@@ -100,28 +100,28 @@ impl Agmsg {
         // A subshell that has just lost its parent looks like a watcher, so a new, unrecorded one must last.
         let recorded = |it: &Watcher| run.recorded_watcher(&it.instance) == Some(it.process.pid);
         if watchers.iter().any(|it| !recorded(it) && !self.known.contains(&it.process)) {
-            std::thread::sleep(SUBSHELL_LIFE);
+            std::thread::sleep(SUBSHELL_LIFETIME);
             let first = std::mem::replace(&mut watchers, scan());
             watchers.retain(|it| first.iter().any(|earlier| earlier.process == it.process));
         }
         self.known = watchers.iter().map(|it| it.process.clone()).collect();
         let backlogs = self.stores.read(&self.db, &roster, warnings);
-        Ok(Scene { version: version.map(|text| line(&text)), roster, run, locks, watchers, backlogs })
+        Ok(Observation { version: version.map(|text| line(&text)), roster, run, locks, watchers, backlogs })
     }
 }
 
 impl Source for Agmsg {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
-        let scene = match self.look(&mut warnings) {
-            Ok(scene) => scene,
+        let observation = match self.look(&mut warnings) {
+            Ok(observation) => observation,
             Err(error) => return AGMSG.snapshot(&self.spec, now, Err(error)),
         };
         let source = &self.spec.name;
-        let locks: Vec<LockRow> = scene.locks.iter().map(|lock| lock.row(source, now)).collect();
-        let watchers = scene.watcher_rows(source);
-        let verified = scene.version.as_ref().is_some_and(|it| VERIFIED.iter().any(|line| it.starts_with(line)));
-        let about = About { version: scene.version, verified, running: None, warnings };
+        let locks: Vec<LockRow> = observation.locks.iter().map(|lock| lock.row(source, now)).collect();
+        let watchers = observation.watcher_rows(source);
+        let verified = observation.version.as_ref().is_some_and(|it| VERIFIED.iter().any(|line| it.starts_with(line)));
+        let about = SystemInfo { version: observation.version, verified, running: None, warnings };
         Snapshot { locks, watchers, ..AGMSG.snapshot(&self.spec, now, Ok(about)) }
     }
 
@@ -143,10 +143,10 @@ impl Source for Agmsg {
 
     /// A role has no runs, so this is what its watchers have logged.
     fn detail(&mut self, session: &str) -> Result<Detail> {
-        let scene = self.look(&mut Warnings::default())?;
+        let observation = self.look(&mut Warnings::default())?;
         let log =
             |instance| files::last_lines(&self.spec.path.join(format!("run/watch.{instance}.log")), LOG_BYTES).ok();
-        let output = scene.instances_of(session).into_iter().filter_map(log).flatten().collect();
+        let output = observation.instances_of(session).into_iter().filter_map(log).flatten().collect();
         Ok(Detail { output, ..Detail::default() })
     }
 }

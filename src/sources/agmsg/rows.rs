@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::Scene;
+use super::Observation;
 use super::roster::{Member, Role};
 use super::run_folder::Instance;
 use super::watchers::Watcher;
 use crate::model::{Liveness, WatcherRow, WatcherState};
 use crate::sources::support::words::line;
 
-impl Scene {
+impl Observation {
     pub fn watcher_rows(&self, source: &str) -> Vec<WatcherRow> {
         let mut rows = Vec::new();
         for watcher in &self.watchers {

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::host::Contact;
-use super::rows::Scene;
+use super::host::HostStatus;
+use super::rows::Observation;
 use super::session::Session;
 use super::{DSH, Dsh, no_session};
 use crate::model::{Action, Done, Error, Preview, Result, text};
@@ -68,16 +68,16 @@ impl Dsh {
         else {
             return Err(DSH.refuse(action.verb()));
         };
-        let scene = self.look_again()?;
-        let session = &scene.logs.get(name).ok_or_else(|| no_session(scene.source, name))?.session;
-        let first_generation = match scene.contact {
-            Contact::Answering(roll) => roll.first_generation,
-            Contact::Absent(error) => {
+        let observation = self.look_again()?;
+        let session = &observation.logs.get(name).ok_or_else(|| no_session(observation.source, name))?.session;
+        let first_generation = match observation.contact {
+            HostStatus::Answering(session_list) => session_list.first_generation,
+            HostStatus::Absent(error) => {
                 return Err(Error::unavailable(format!("{error}; start the host, or give this source its URL")));
             }
-            Contact::Foreign(error) | Contact::Unusable(error) => return Err(error.clone()),
+            HostStatus::Foreign(error) | HostStatus::Unusable(error) => return Err(error.clone()),
         };
-        let (run, archived) = (scene.run_of(session), scene.archive.contains(name));
+        let (run, archived) = (observation.run_of(session), observation.archive.contains(name));
         check_pin(name, aimed_at.as_deref(), run.as_deref())?;
         let step = match action {
             Action::Kill { .. } if run.is_none() => {
@@ -87,9 +87,9 @@ impl Dsh {
             _ if archived => return Err(Error::refused(format!("{name} is archived"))),
             Action::Archive { .. } => Step::Archive,
             _ if run.is_some() => return Err(Error::refused(format!("{name} has a turn in flight: terminate it"))),
-            _ => wake(&scene, session)?,
+            _ => wake(&observation, session)?,
         };
-        let timers_run = scene.tasks.is_none() && scene.is_resident(name) != Some(false);
+        let timers_run = observation.tasks.is_none() && observation.is_resident(name) != Some(false);
         Ok(Plan {
             step,
             session: name.clone(),
@@ -102,17 +102,25 @@ impl Dsh {
 
     pub(super) fn carry_out(&mut self, plan: &Plan) -> Result<Done> {
         match &plan.step {
-            Step::Cancel => Ok(Done { run: plan.run.clone(), ..Done::saying(self.cancel(plan)?.unwrap_or_default()) }),
+            Step::Cancel => {
+                Ok(Done { run: plan.run.clone(), ..Done::with_message(self.cancel(plan)?.unwrap_or_default()) })
+            }
             Step::Archive => self.archive(plan),
             Step::Wake { cwd, overdue, dispatched } => self.wake(&plan.session, cwd, *overdue, *dispatched),
         }
     }
 
     /// Waits until `seen` gives something for the session while the host answers.
-    fn watch<T>(&mut self, name: &str, unseen: String, seen: impl Fn(&Scene, &Session) -> Option<T>) -> Result<T> {
+    fn watch<T>(
+        &mut self,
+        name: &str,
+        unseen: String,
+        seen: impl Fn(&Observation, &Session) -> Option<T>,
+    ) -> Result<T> {
         await_effect(unseen, || {
-            let scene = self.look_again().ok().filter(|scene| matches!(scene.contact, Contact::Answering(_)))?;
-            seen(&scene, &scene.logs.get(name)?.session)
+            let observation =
+                self.look_again().ok().filter(|observation| matches!(observation.contact, HostStatus::Answering(_)))?;
+            seen(&observation, &observation.logs.get(name)?.session)
         })
     }
 
@@ -121,12 +129,12 @@ impl Dsh {
         let Some(run) = run else { return Ok(None) };
         self.host.call("session.cancel", json!({"sessionId": name}))?;
         let unseen = format!("the host took the cancel, but run {run} has not ended");
-        self.watch(name, unseen, |scene, session| {
+        self.watch(name, unseen, |observation, session| {
             let ended = session.ended.iter().find(|turn| session.run_id(turn.number) == *run);
             let how = match ended {
                 Some(turn) => turn.outcome.as_str(),
                 // With no log to tell how, the host's word must do.
-                None if session.turn.is_none() && scene.run_of(session).is_none() => "no longer running",
+                None if session.turn.is_none() && observation.run_of(session).is_none() => "no longer running",
                 None => return None,
             };
             Some(Some(format!("run {run} of {name} ended: {how}")))
@@ -139,9 +147,10 @@ impl Dsh {
         let cancelled = if plan.first_generation { None } else { self.cancel(plan)? };
         self.host.call("workspace.archiveSession", json!({"sessionId": name}))?;
         let unseen = format!("the host agreed, but {name} is not archived");
-        let run =
-            self.watch(name, unseen, |scene, session| scene.archive.contains(name).then(|| scene.run_of(session)))?;
-        let mut done = Done { run: plan.run.clone(), ..Done::saying(format!("{name} is archived")) };
+        let run = self.watch(name, unseen, |observation, session| {
+            observation.archive.contains(name).then(|| observation.run_of(session))
+        })?;
+        let mut done = Done { run: plan.run.clone(), ..Done::with_message(format!("{name} is archived")) };
         match if run == plan.run { self.cancel(plan) } else { Ok(cancelled) } {
             Ok(Some(ended)) => done.message += &format!("; {ended}"),
             Ok(None) => {}
@@ -154,15 +163,16 @@ impl Dsh {
     fn wake(&mut self, name: &str, cwd: &str, overdue: usize, dispatched: u64) -> Result<Done> {
         self.host.call("session.create", json!({"sessionId": name, "cwd": cwd}))?;
         let unseen = format!("the host agreed, but {name} is not awake");
-        let known =
-            self.watch(name, unseen, |scene, _| Some(scene.is_resident(name)).filter(|&is| is != Some(false)))?;
-        let mut done = Done::saying(match known {
+        let known = self.watch(name, unseen, |observation, _| {
+            Some(observation.is_resident(name)).filter(|&is| is != Some(false))
+        })?;
+        let mut done = Done::with_message(match known {
             Some(_) => format!("{name} is awake"),
             None => format!("the host took the call to wake {name}, but does not say which sessions are awake"),
         });
         if overdue > 0 {
             let unseen = "no overdue reminder has fired (is the schedule plugin loaded?)".to_owned();
-            let fired = |_: &Scene, session: &Session| session.reminders.dispatched.checked_sub(dispatched + 1);
+            let fired = |_: &Observation, session: &Session| session.reminders.dispatched.checked_sub(dispatched + 1);
             match self.watch(name, unseen, fired) {
                 Ok(more) => done.message += &format!("; {} fired", text::count(more + 1, "overdue reminder")),
                 Err(error) => done.warnings.push(error.message),
@@ -183,13 +193,17 @@ fn check_pin(name: &str, pinned: Option<&str>, current: Option<&str>) -> Result<
     }))
 }
 
-fn wake(scene: &Scene, session: &Session) -> Result<Step> {
+fn wake(observation: &Observation, session: &Session) -> Result<Step> {
     let name = &session.id;
-    if scene.is_resident(name) == Some(true) {
+    if observation.is_resident(name) == Some(true) {
         return Err(Error::refused(format!("{name} is awake and idle: send it a prompt in DeepSeek Harness")));
     }
     let cwd = session.header.cwd.clone();
     let cwd = cwd.ok_or_else(|| Error::refused(format!("{name} can't be woken: its log gives no directory")))?;
-    let due = session.reminders.pending.iter().filter(|pending| scene.tasks.is_none() && pending.due <= scene.now);
+    let due = session
+        .reminders
+        .pending
+        .iter()
+        .filter(|pending| observation.tasks.is_none() && pending.due <= observation.now);
     Ok(Step::Wake { cwd, overdue: due.count(), dispatched: session.reminders.dispatched })
 }

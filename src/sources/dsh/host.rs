@@ -13,14 +13,14 @@ use crate::sources::support::websocket::WebSocket;
 use crate::sources::support::words::line;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3080";
-const PATIENCE: Duration = Duration::from_secs(5);
-const ANNOUNCING_TIME: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(5);
+const STARTUP_GRACE: Duration = Duration::from_secs(1);
 /// How long an answer stands while nothing suggests that it has changed.
-const ANSWER_LIFE: Millis = Millis::secs(30);
+const ANSWER_TTL: Millis = Millis::secs(30);
 
 /// What came of asking the host.
-pub(super) enum Contact {
-    Answering(Roll),
+pub(super) enum HostStatus {
+    Answering(SessionList),
     /// Nothing listens.
     Absent(Error),
     /// What answers serves other sessions.
@@ -31,7 +31,7 @@ pub(super) enum Contact {
 
 /// What the host is doing with its sessions.
 #[derive(Default)]
-pub(super) struct Roll {
+pub(super) struct SessionList {
     pub first_generation: bool,
     pub running: HashSet<String>,
     /// Those in its memory, whose timers are armed; `None` if it would not say.
@@ -53,37 +53,37 @@ struct Listed {
 
 pub(super) struct Host {
     http: Result<Http>,
-    contact: Contact,
+    contact: HostStatus,
 }
 
 impl Host {
     pub fn new(url: Option<&str>) -> Self {
-        let http = Address::parse(url.unwrap_or(DEFAULT_URL)).and_then(|address| Http::new(address, PATIENCE));
-        Self { http, contact: Contact::Absent(Error::unavailable("its host was not asked")) }
+        let http = Address::parse(url.unwrap_or(DEFAULT_URL)).and_then(|address| Http::new(address, TIMEOUT));
+        Self { http, contact: HostStatus::Absent(Error::unavailable("its host was not asked")) }
     }
 
     /// Makes the next contact ask for everything again.
     pub fn forget(&mut self) {
-        if let Contact::Answering(roll) = &mut self.contact {
-            (roll.listed_at, roll.announced_at) = Default::default();
+        if let HostStatus::Answering(session_list) = &mut self.contact {
+            (session_list.listed_at, session_list.announced_at) = Default::default();
         }
     }
 
-    pub fn contact(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) -> &Contact {
+    pub fn contact(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) -> &HostStatus {
         let last = match &mut self.contact {
-            Contact::Answering(roll) => std::mem::take(roll),
-            _ => Roll::default(),
+            HostStatus::Answering(session_list) => std::mem::take(session_list),
+            _ => SessionList::default(),
         };
         self.contact = match self.ask(last, logs, logs_changed, now) {
             Ok(contact) => contact,
-            Err(error) if error.kind == ErrorKind::Unavailable && !http::timed_out(&error) => Contact::Absent(error),
-            Err(error) => Contact::Unusable(Error::new(error.kind, format!("its host can't be asked: {error}"))),
+            Err(error) if error.kind == ErrorKind::Unavailable && !http::timed_out(&error) => HostStatus::Absent(error),
+            Err(error) => HostStatus::Unusable(Error::new(error.kind, format!("its host can't be asked: {error}"))),
         };
         &self.contact
     }
 
-    fn ask(&mut self, last: Roll, logs: &Logs, logs_changed: bool, now: Timestamp) -> Result<Contact> {
-        let stands = |since: Timestamp| since <= now && now.since(since) < ANSWER_LIFE;
+    fn ask(&mut self, last: SessionList, logs: &Logs, logs_changed: bool, now: Timestamp) -> Result<HostStatus> {
+        let stands = |since: Timestamp| since <= now && now.since(since) < ANSWER_TTL;
         let (first_generation, attached) = match self.post("host.describe", json!({})) {
             Ok(host) => (true, host["attachedSessions"].as_u64()),
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden) => (false, None),
@@ -91,13 +91,13 @@ impl Host {
         };
         let same = (first_generation, attached) == (last.first_generation, last.attached);
         if same && !logs_changed && last.running.is_empty() && stands(last.listed_at) {
-            return Ok(Contact::Answering(last));
+            return Ok(HostStatus::Answering(last));
         }
         let listed = self.list(first_generation)?;
         if !serves(&listed, logs) {
             let address = &self.http()?.address;
             let why = format!("the host at {address} has other sessions than this folder; give this source its URL");
-            return Ok(Contact::Foreign(Error::refused(why)));
+            return Ok(HostStatus::Foreign(Error::refused(why)));
         }
         let those = |pick: fn(&Listed) -> bool| {
             listed.iter().filter(move |item| pick(item)).map(|item| item.session_id.clone())
@@ -109,7 +109,14 @@ impl Host {
             None => (Some(those(|item| item.agent_available == Some(true)).collect()), now),
         };
         let running = those(|item| item.running).collect();
-        Ok(Contact::Answering(Roll { first_generation, running, resident, attached, listed_at: now, announced_at }))
+        Ok(HostStatus::Answering(SessionList {
+            first_generation,
+            running,
+            resident,
+            attached,
+            listed_at: now,
+            announced_at,
+        }))
     }
 
     fn list(&mut self, first_generation: bool) -> Result<Vec<Listed>> {
@@ -139,8 +146,8 @@ impl Host {
             return Ok(resident);
         }
         let url = self.http()?.address.route(&["api", "events.mux"]).as_str().replacen("http", "ws", 1);
-        let mut socket = WebSocket::connect(&url, PATIENCE)?;
-        let deadline = Instant::now() + ANNOUNCING_TIME;
+        let mut socket = WebSocket::connect(&url, TIMEOUT)?;
+        let deadline = Instant::now() + STARTUP_GRACE;
         while (resident.len() as u64) < count {
             let message = socket.receive_by(deadline)?.ok_or_else(|| Error::failed("some were not announced"))?;
             if message["payload"]["type"] == "session/subscribed" {
@@ -153,7 +160,7 @@ impl Host {
     /// Calls a method, named as in the first generation, in the way of the host's own generation.
     pub fn call(&self, method: &str, request: Value) -> Result<()> {
         let reply = match &self.contact {
-            Contact::Answering(Roll { first_generation: false, .. }) => {
+            HostStatus::Answering(SessionList { first_generation: false, .. }) => {
                 self.post(&method.replace('.', "/"), json!({"args": {"request": request}}))
             }
             _ => self.post(method, request),

@@ -14,12 +14,12 @@ mod transcript;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::host::{Contact, Host};
+use self::host::{Host, HostStatus};
 use self::logs::Logs;
-use self::rows::Scene;
+use self::rows::Observation;
 use self::schedule::Task;
 use self::storage::{Archive, Storage};
-use super::support::system::{About, System};
+use super::support::system::{System, SystemInfo};
 use super::support::warnings::Warnings;
 use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
@@ -61,7 +61,7 @@ struct Dsh {
 }
 
 impl Dsh {
-    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Scene<'_>> {
+    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Observation<'_>> {
         let home = &self.spec.path;
         DSH.check(home)?;
         let changed = self.logs.read(home, now, warnings);
@@ -73,10 +73,10 @@ impl Dsh {
             self.tasks = tasks;
         }
         let contact = self.host.contact(&self.logs, changed, now);
-        if let Contact::Foreign(error) | Contact::Unusable(error) = contact {
+        if let HostStatus::Foreign(error) | HostStatus::Unusable(error) = contact {
             warnings.add(error);
         }
-        Ok(Scene {
+        Ok(Observation {
             source: &self.spec.name,
             stall: self.spec.stall.unwrap_or(DEFAULT_STALL),
             now,
@@ -87,7 +87,7 @@ impl Dsh {
         })
     }
 
-    fn look_again(&mut self) -> Result<Scene<'_>> {
+    fn look_again(&mut self) -> Result<Observation<'_>> {
         self.host.forget();
         self.look(os::wall(), &mut Warnings::default())
     }
@@ -96,19 +96,19 @@ impl Dsh {
 impl Source for Dsh {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
-        let scene = match self.look(now, &mut warnings) {
-            Ok(scene) => scene,
+        let observation = match self.look(now, &mut warnings) {
+            Ok(observation) => observation,
             Err(error) => return DSH.snapshot(&self.spec, now, Err(error)),
         };
-        let (reminders, first) = (scene.reminder_rows(), scene.is_first_generation());
-        let sessions = scene.session_rows(&reminders);
-        let running = match scene.contact {
-            Contact::Answering(_) => Some(true),
-            Contact::Absent(_) | Contact::Foreign(_) => Some(false),
-            Contact::Unusable(_) => None,
+        let (reminders, first) = (observation.reminder_rows(), observation.is_first_generation());
+        let sessions = observation.session_rows(&reminders);
+        let running = match observation.contact {
+            HostStatus::Answering(_) => Some(true),
+            HostStatus::Absent(_) | HostStatus::Foreign(_) => Some(false),
+            HostStatus::Unusable(_) => None,
         };
         let version = Some(if first { "first generation" } else { "second generation" }.to_owned());
-        let about = About { version, verified: first, running, warnings };
+        let about = SystemInfo { version, verified: first, running, warnings };
         Snapshot { sessions, reminders, ..DSH.snapshot(&self.spec, now, Ok(about)) }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::host::Contact;
+use super::host::HostStatus;
 use super::logs::{Log, Logs};
 use super::schedule::{Pending, Task};
 use super::session::Session;
@@ -11,40 +11,40 @@ use crate::model::{LastRun, Millis, Outcome, ReminderRow, RunRow, SessionRow, Se
 use crate::sources::support::silence::judge;
 
 /// A fire is given this long to reach the log before it is called overdue.
-const LATENESS: Millis = Millis::secs(2);
+const OVERDUE_GRACE: Millis = Millis::secs(2);
 
-pub(super) struct Scene<'a> {
+pub(super) struct Observation<'a> {
     pub source: &'a str,
     pub stall: Span,
     pub now: Timestamp,
     pub logs: &'a Logs,
     pub archive: &'a Archive,
     pub tasks: Option<&'a [Task]>,
-    pub contact: &'a Contact,
+    pub contact: &'a HostStatus,
 }
 
-impl Scene<'_> {
+impl Observation<'_> {
     pub fn is_first_generation(&self) -> bool {
-        let later_host = matches!(self.contact, Contact::Answering(roll) if !roll.first_generation);
+        let later_host = matches!(self.contact, HostStatus::Answering(session_list) if !session_list.first_generation);
         !later_host && self.tasks.is_none() && self.logs.iter().all(|log| log.session.header.version == 0)
     }
 
     /// Whether the host has the session in memory, and so its timers; `None` if that can't be told.
     pub fn is_resident(&self, session: &str) -> Option<bool> {
         match self.contact {
-            Contact::Answering(roll) if roll.running.contains(session) => Some(true),
-            Contact::Answering(roll) => Some(roll.resident.as_ref()?.contains(session)),
-            Contact::Absent(_) | Contact::Foreign(_) => Some(false),
-            Contact::Unusable(_) => None,
+            HostStatus::Answering(session_list) if session_list.running.contains(session) => Some(true),
+            HostStatus::Answering(session_list) => Some(session_list.resident.as_ref()?.contains(session)),
+            HostStatus::Absent(_) | HostStatus::Foreign(_) => Some(false),
+            HostStatus::Unusable(_) => None,
         }
     }
 
     /// The id of its turn in flight.
     pub fn run_of(&self, session: &Session) -> Option<String> {
         let running = match self.contact {
-            Contact::Answering(roll) => roll.running.contains(&session.id),
-            Contact::Absent(_) | Contact::Foreign(_) => false,
-            Contact::Unusable(_) => session.turn.is_some(),
+            HostStatus::Answering(session_list) => session_list.running.contains(&session.id),
+            HostStatus::Absent(_) | HostStatus::Foreign(_) => false,
+            HostStatus::Unusable(_) => session.turn.is_some(),
         };
         // The log lags, so a turn that has just begun may not be in it.
         let next = || session.ended.back().map_or(1, |turn| turn.number.saturating_add(1));
@@ -84,13 +84,13 @@ impl Scene<'_> {
         if let Some(id) = self.run_of(session) {
             judge(&mut row, self.run_row(id, session), self.stall);
             row.warning = match self.contact {
-                Contact::Unusable(_) => Some("its turn is open in the log, but the host can't be asked".to_owned()),
+                HostStatus::Unusable(_) => Some("its turn is open in the log, but the host can't be asked".to_owned()),
                 _ => archived.then(|| "archived but still running".to_owned()),
             };
         } else if let Some(turn) = &session.turn {
-            let answering = matches!(self.contact, Contact::Answering(_));
+            let answering = matches!(self.contact, HostStatus::Answering(_));
             // The host ends a turn a moment before the log does.
-            if !answering || session.written_at.is_none_or(|at| self.now.since(at) > LATENESS) {
+            if !answering || session.written_at.is_none_or(|at| self.now.since(at) > OVERDUE_GRACE) {
                 let elsewhere = if answering { "" } else { ", unless its host is at another URL" };
                 row.last_run = Some(ended(turn.number, Outcome::Lost, None));
                 row.warning = (!archived).then(|| format!("turn {} was interrupted{elsewhere}", turn.number));
@@ -140,7 +140,7 @@ impl Scene<'_> {
     }
 
     fn pending_row(&self, pending: &Pending, armed: bool) -> ReminderRow {
-        let late_ms = Some(self.now.since(pending.due)).filter(|late| armed && *late > LATENESS);
+        let late_ms = Some(self.now.since(pending.due)).filter(|late| armed && *late > OVERDUE_GRACE);
         ReminderRow {
             source: self.source.to_owned(),
             name: pending.id.clone(),
@@ -156,7 +156,7 @@ impl Scene<'_> {
 
     fn task_row(&self, task: &Task) -> ReminderRow {
         let row = self.pending_row(&task.pending, !task.paused);
-        let hostless = row.overdue && matches!(self.contact, Contact::Absent(_) | Contact::Foreign(_));
+        let hostless = row.overdue && matches!(self.contact, HostStatus::Absent(_) | HostStatus::Foreign(_));
         let warning = hostless.then(|| "cold and overdue: no host is running to fire its reminder".to_owned());
         ReminderRow { session: task.session.clone(), warning, ..row }
     }

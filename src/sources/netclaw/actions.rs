@@ -37,8 +37,8 @@ impl Netclaw {
     }
 
     pub(super) fn reminder_of(&mut self, session: &str) -> Result<String> {
-        let scene = self.look_again()?;
-        let ids = scene.reminders.iter().filter(|reminder| reminder.fires_in(session));
+        let observation = self.look_again()?;
+        let ids = observation.reminders.iter().filter(|reminder| reminder.fires_in(session));
         match &ids.map(|reminder| reminder.definition.id.as_str()).collect::<Vec<_>>()[..] {
             [id] => Ok((*id).to_owned()),
             [] => Err(Error::refused(format!("Netclaw has no archive, and {session} has no reminder to pause"))),
@@ -63,7 +63,7 @@ impl Netclaw {
             (skips @ 1.., _) if !enable => message += &format!("; it had skipped {}", text::count(skips, "fire")),
             _ => {}
         }
-        Ok(Done { warnings: still_running(&after).into_iter().collect(), ..Done::saying(message) })
+        Ok(Done { warnings: still_running(&after).into_iter().collect(), ..Done::with_message(message) })
     }
 }
 

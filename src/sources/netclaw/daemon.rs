@@ -8,7 +8,7 @@ use chrono::NaiveDateTime;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::log::Trail;
+use super::log::ReminderLog;
 use super::reminders::Reminder;
 use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp};
 use crate::os;
@@ -19,16 +19,16 @@ use crate::sources::support::loose_json;
 use crate::sources::support::warnings::Warnings;
 use crate::sources::support::words::line;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// How long the status of an idle reminder stands while its files don't change.
-const STATUS_LIFE: Millis = Millis::secs(10);
+const STATUS_TTL: Millis = Millis::secs(10);
 /// How much later than its pid file says a process may seem to have started.
 const CLOCK_SLACK: Millis = Millis::secs(60);
 
 #[derive(Clone, Default)]
-pub(super) struct Presence {
+pub(super) struct DaemonStatus {
     pub running: Option<bool>,
     pub pid: Option<u32>,
     pub version: Option<String>,
@@ -54,7 +54,7 @@ impl Status {
 struct Answer {
     at: Timestamp,
     /// The log, the switch and the end of the history when it was asked for.
-    files: (Trail, bool, Option<Timestamp>),
+    files: (ReminderLog, bool, Option<Timestamp>),
     status: Option<Status>,
 }
 
@@ -70,7 +70,7 @@ pub(super) struct Daemon {
 }
 
 impl Daemon {
-    pub fn find(&mut self, spec: &SourceSpec, warnings: &mut Warnings) -> Presence {
+    pub fn find(&mut self, spec: &SourceSpec, warnings: &mut Warnings) -> DaemonStatus {
         let recorded = self.pid_file.get(&spec.path.join("netclaw.pid"), parse_pid_file);
         let running = match &recorded {
             Ok(Some(record)) => is_running(record.0, record.1),
@@ -78,7 +78,7 @@ impl Daemon {
             Err(_) => None,
         };
         let pid = warnings.keep(recorded).flatten().map(|record| record.0);
-        let mut presence = Presence { running, pid, version: None };
+        let mut daemon_status = DaemonStatus { running, pid, version: None };
         // With no daemon of this home, whatever has its port is somebody else.
         let greeting = match (running, &spec.url) {
             (Some(false), None) => Err(Error::unavailable("its daemon is not running")),
@@ -86,14 +86,14 @@ impl Daemon {
         };
         self.trouble = greeting.as_ref().err().cloned();
         match greeting {
-            Ok(version) => (presence.running, presence.version) = (Some(true), version),
+            Ok(version) => (daemon_status.running, daemon_status.version) = (Some(true), version),
             Err(error) if running == Some(false) && error.kind == ErrorKind::Unavailable => {}
             Err(error) => warnings.add(format!("its API can't be used, so the rows come from its files: {error}")),
         }
-        if let (Some(false), Some(pid)) = (presence.running, pid) {
+        if let (Some(false), Some(pid)) = (daemon_status.running, pid) {
             warnings.add(format!("its daemon did not stop cleanly: netclaw.pid names process {pid}, which is gone"));
         }
-        presence
+        daemon_status
     }
 
     /// Makes sure that the daemon answers and is this home's. Gives its version.
@@ -139,10 +139,10 @@ impl Daemon {
     pub fn status(&mut self, reminder: &Reminder, now: Timestamp, warnings: &mut Warnings) -> Option<Status> {
         let (http, id) = (self.api().ok()?, &reminder.definition.id);
         let latest = reminder.history.runs.last().map(|run| run.ended_at());
-        let files = (reminder.trail.clone(), reminder.definition.enabled, latest);
+        let files = (reminder.reminder_log.clone(), reminder.definition.enabled, latest);
         let standing = self.answers.get(id).filter(|answer| {
             let executing = answer.status.as_ref().is_some_and(|status| status.executing);
-            !executing && answer.files == files && answer.at <= now && now.since(answer.at) < STATUS_LIFE
+            !executing && answer.files == files && answer.at <= now && now.since(answer.at) < STATUS_TTL
         });
         if let Some(answer) = standing {
             return answer.status.clone();
@@ -157,7 +157,7 @@ impl Daemon {
                 return None;
             }
         };
-        self.answers.retain(|_, answer| now.since(answer.at) < STATUS_LIFE);
+        self.answers.retain(|_, answer| now.since(answer.at) < STATUS_TTL);
         self.answers.insert(id.clone(), Answer { at: now, files, status: status.clone() });
         status
     }
@@ -175,7 +175,7 @@ impl Daemon {
 }
 
 fn connect(url: &str) -> Result<Http> {
-    let mut http = Http::new(Address::parse(url)?, PATIENCE)?;
+    let mut http = Http::new(Address::parse(url)?, TIMEOUT)?;
     if let Some(token) = http.address.token.clone() {
         http.authorize(reqwest::header::AUTHORIZATION, &format!("Bearer {token}"))?;
     }

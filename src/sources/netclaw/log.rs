@@ -30,7 +30,7 @@ pub(super) struct Run {
 
 /// What the log says of one reminder.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Trail {
+pub(super) struct ReminderLog {
     /// Its run that has no end line.
     pub open: Option<Run>,
     pub dispatched: u64,
@@ -50,7 +50,7 @@ pub(super) struct Trail {
 #[derive(Default)]
 pub(super) struct DaemonLog {
     tails: BTreeMap<NaiveDate, Tail>,
-    fold: Fold,
+    fold: LogSummary,
 }
 
 impl DaemonLog {
@@ -75,8 +75,11 @@ impl DaemonLog {
         }
     }
 
-    pub fn trail(&self, id: &str) -> Trail {
-        Trail { restarted_at: self.fold.started_at, ..self.fold.trails.get(id).cloned().unwrap_or_default() }
+    pub fn reminder_log(&self, id: &str) -> ReminderLog {
+        ReminderLog {
+            restarted_at: self.fold.started_at,
+            ..self.fold.reminder_logs.get(id).cloned().unwrap_or_default()
+        }
     }
 }
 
@@ -103,12 +106,12 @@ fn field<'a>(message: &'a str, key: &str, ends: &[&str]) -> Option<&'a str> {
 }
 
 #[derive(Default)]
-struct Fold {
-    trails: HashMap<String, Trail>,
+struct LogSummary {
+    reminder_logs: HashMap<String, ReminderLog>,
     started_at: Option<Timestamp>,
 }
 
-impl Fold {
+impl LogSummary {
     /// A title may hold anything, so messages are told by their start, ids are taken from before
     /// the title, and counters from the end of the line.
     fn take(&mut self, day: NaiveDate, text: &str) {
@@ -118,43 +121,47 @@ impl Fold {
         let at = Timestamp::from(day.and_time(time).and_utc());
         if message.starts_with("ReminderManagerActor started") {
             self.started_at = Some(at);
-            self.trails.values_mut().for_each(|trail| (trail.open, trail.streak) = (None, 0));
+            self.reminder_logs
+                .values_mut()
+                .for_each(|reminder_log| (reminder_log.open, reminder_log.streak) = (None, 0));
         } else if let Some(rest) = message.strip_prefix("Reminder fired: id='") {
-            self.trail(rest.split("', title=").next().unwrap_or(rest)).fired_at = Some(at);
+            self.reminder_log(rest.split("', title=").next().unwrap_or(rest)).fired_at = Some(at);
         } else if let Some(id) =
             message.strip_prefix("Reminder '").and_then(|rest| rest.strip_suffix("' execution completed successfully"))
         {
-            let trail = self.trail(id);
-            (trail.open, trail.failure) = (None, None);
+            let reminder_log = self.reminder_log(id);
+            (reminder_log.open, reminder_log.failure) = (None, None);
         } else if let Some(rest) = message.strip_prefix("reminder_skipped_duplicate_execution") {
-            self.trail_named_in(rest).into_iter().for_each(|trail| trail.skip(at, rest));
+            self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.skip(at, rest));
         } else if let Some(rest) = message.strip_prefix("ReminderExecution ") {
-            self.trail_named_in(rest).into_iter().for_each(|trail| trail.execution(at, rest));
+            self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.execution(at, rest));
         } else if level == "ERR" {
-            let runs = self.trails.values_mut().filter_map(|trail| trail.open.as_mut());
+            let runs = self.reminder_logs.values_mut().filter_map(|reminder_log| reminder_log.open.as_mut());
             for run in runs.filter(|run| run.session.as_ref().is_some_and(|session| text.contains(session))) {
                 run.error = Some(line(message));
             }
         }
     }
 
-    fn trail(&mut self, id: &str) -> &mut Trail {
-        self.trails.entry(id.to_owned()).or_default()
+    fn reminder_log(&mut self, id: &str) -> &mut ReminderLog {
+        self.reminder_logs.entry(id.to_owned()).or_default()
     }
 
-    fn trail_named_in(&mut self, message: &str) -> Option<&mut Trail> {
+    fn reminder_log_named_in(&mut self, message: &str) -> Option<&mut ReminderLog> {
         match field(message, " reminder_id=", &[" title=", " session_id=", " source="]) {
-            Some(id) => Some(self.trail(id)),
+            Some(id) => Some(self.reminder_log(id)),
             None => {
                 let execution = field(message, " execution_id=", &[" "])?;
-                let mut trails = self.trails.values_mut();
-                trails.find(|trail| trail.open.as_ref().is_some_and(|run| run.execution.as_deref() == Some(execution)))
+                let mut reminder_logs = self.reminder_logs.values_mut();
+                reminder_logs.find(|reminder_log| {
+                    reminder_log.open.as_ref().is_some_and(|run| run.execution.as_deref() == Some(execution))
+                })
             }
         }
     }
 }
 
-impl Trail {
+impl ReminderLog {
     fn skip(&mut self, at: Timestamp, message: &str) {
         let (before, counter) = message.rsplit_once(" skip_count=").unwrap_or_default();
         self.counter = counter.parse().unwrap_or(self.counter);

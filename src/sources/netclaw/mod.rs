@@ -13,10 +13,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::catalog::{Catalog, Entry};
-use self::daemon::{Daemon, Presence};
+use self::daemon::{Daemon, DaemonStatus};
 use self::log::DaemonLog;
 use self::reminders::{Reminder, ReminderFiles};
-use super::support::system::{About, System};
+use super::support::system::{System, SystemInfo};
 use super::support::warnings::Warnings;
 use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
@@ -62,34 +62,34 @@ struct Netclaw {
 }
 
 /// All the evidence of one pass.
-struct Scene {
+struct Observation {
     now: Timestamp,
-    presence: Presence,
+    daemon_status: DaemonStatus,
     reminders: Vec<Reminder>,
     sessions: Arc<Vec<Entry>>,
 }
 
 impl Netclaw {
-    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Scene> {
+    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Observation> {
         let home = &self.spec.path;
         NETCLAW.check(home)?;
-        let presence = self.daemon.find(&self.spec, warnings);
+        let daemon_status = self.daemon.find(&self.spec, warnings);
         self.log.read(home, warnings);
         let sessions = warnings.keep(self.catalog.entries(home)).unwrap_or_default();
         let mut reminders = self.files.read(home, warnings);
         for reminder in &mut reminders {
-            reminder.trail = self.log.trail(&reminder.definition.id);
+            reminder.reminder_log = self.log.reminder_log(&reminder.definition.id);
             reminder.status = self.daemon.status(reminder, now, warnings);
-            reminder.settle_guard(presence.running, &sessions);
+            reminder.settle_guard(daemon_status.running, &sessions);
             if let Some(run) = &mut reminder.guard {
                 self.catalog.observe(home, run, &sessions, warnings);
             }
         }
         self.catalog.sweep();
-        Ok(Scene { now, presence, reminders, sessions })
+        Ok(Observation { now, daemon_status, reminders, sessions })
     }
 
-    fn look_again(&mut self) -> Result<Scene> {
+    fn look_again(&mut self) -> Result<Observation> {
         self.daemon.forget();
         self.look(os::wall(), &mut Warnings::default())
     }
@@ -98,15 +98,19 @@ impl Netclaw {
 impl Source for Netclaw {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
-        let scene = match self.look(now, &mut warnings) {
-            Ok(scene) => scene,
+        let observation = match self.look(now, &mut warnings) {
+            Ok(observation) => observation,
             Err(error) => return NETCLAW.snapshot(&self.spec, now, Err(error)),
         };
-        let Presence { version, running, .. } = scene.presence.clone();
+        let DaemonStatus { version, running, .. } = observation.daemon_status.clone();
         Snapshot {
-            sessions: scene.session_rows(&self.spec.name, self.spec.stall.unwrap_or(DEFAULT_STALL)),
-            reminders: scene.reminders.iter().map(|reminder| scene.reminder_row(&self.spec.name, reminder)).collect(),
-            ..NETCLAW.snapshot(&self.spec, now, Ok(About { version, verified: false, running, warnings }))
+            sessions: observation.session_rows(&self.spec.name, self.spec.stall.unwrap_or(DEFAULT_STALL)),
+            reminders: observation
+                .reminders
+                .iter()
+                .map(|reminder| observation.reminder_row(&self.spec.name, reminder))
+                .collect(),
+            ..NETCLAW.snapshot(&self.spec, now, Ok(SystemInfo { version, verified: false, running, warnings }))
         }
     }
 
@@ -132,14 +136,14 @@ impl Source for Netclaw {
     }
 
     fn detail(&mut self, session: &str) -> Result<Detail> {
-        let scene = self.look(os::wall(), &mut Warnings::default())?;
-        if !scene.session_rows(&self.spec.name, Span::NEVER).iter().any(|row| row.name == session) {
+        let observation = self.look(os::wall(), &mut Warnings::default())?;
+        if !observation.session_rows(&self.spec.name, Span::NEVER).iter().any(|row| row.name == session) {
             return Err(Error::not_found(format!("{} has no session {session:?}", self.spec.name)));
         }
         let output = match catalog::session_log(&self.spec.path, session) {
             Some(path) => catalog::last_lines(&path).unwrap_or_else(|error| vec![error.message]),
             None => Vec::new(),
         };
-        Ok(Detail { runs: scene.past_runs(session), output, ..Detail::default() })
+        Ok(Detail { runs: observation.past_runs(session), output, ..Detail::default() })
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::catalog::Entry;
 use super::daemon::Status;
-use super::log::{Run, Trail};
+use super::log::{ReminderLog, Run};
 use crate::model::{Millis, Result, Schedule, Span, Timestamp, Zone, text};
 use crate::sources::support::files::{self, Cache, unreadable};
 use crate::sources::support::warnings::Warnings;
@@ -103,7 +103,7 @@ impl History {
 pub(super) struct Reminder {
     pub definition: Arc<Definition>,
     pub history: Arc<History>,
-    pub trail: Trail,
+    pub reminder_log: ReminderLog,
     /// What the daemon says, if it can be asked.
     pub status: Option<Status>,
     /// The run that holds its guard.
@@ -117,7 +117,7 @@ impl Reminder {
     pub fn settle_guard(&mut self, daemon_runs: Option<bool>, sessions: &[Entry]) {
         // Log lines can be dropped, so the history may know of an end that the log lacks.
         let ended_at = self.history.runs.last().map(Finished::ended_at);
-        let open = self.trail.open.clone().filter(|run| ended_at <= Some(run.held_at));
+        let open = self.reminder_log.open.clone().filter(|run| ended_at <= Some(run.held_at));
         let run = match &self.status {
             Some(status) => status.executing.then(|| open.unwrap_or_default()),
             None => open,
@@ -176,8 +176,8 @@ impl ReminderFiles {
                 let lines = text::count(history.bad_lines, "line");
                 warnings.add(unreadable(&path, format!("{lines} torn or of an unknown shape; the others are shown")));
             }
-            let (trail, status, guard, lost) = Default::default();
-            reminders.push(Reminder { definition, history, trail, status, guard, lost });
+            let (reminder_log, status, guard, lost) = Default::default();
+            reminders.push(Reminder { definition, history, reminder_log, status, guard, lost });
         }
         self.definitions.sweep();
         self.histories.sweep();

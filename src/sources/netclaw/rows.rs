@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Scene;
+use super::Observation;
 use super::log::Run;
 use super::reminders::{self, Finished, Reminder};
 use crate::model::{LastRun, Millis, Outcome, PastRun, ReminderRow, RunRow, Schedule, SessionRow, Slot, SlotResult};
@@ -13,9 +13,9 @@ use crate::sources::support::words::line;
 const RECENT_SLOTS: usize = 24;
 const PAST_RUNS: usize = 20;
 /// A slot is given this long to show in the log before it is called overdue.
-const LATENESS: Millis = Millis::secs(60);
+const OVERDUE_GRACE: Millis = Millis::secs(60);
 
-impl Scene {
+impl Observation {
     pub fn session_rows(&self, source: &str, stall: Span) -> Vec<SessionRow> {
         let blank = |name: &str| SessionRow { source: source.to_owned(), name: name.to_owned(), ..Default::default() };
         let mut rows = BTreeMap::new();
@@ -23,9 +23,10 @@ impl Scene {
             let mut row = SessionRow { title: entry.title.clone(), ..blank(&entry.id) };
             // A chat's turns are not recorded, so one that has gone quiet is idle as far as can be told.
             let quiet = self.now.since(entry.active_at);
-            let chats = entry.active && self.presence.running == Some(true) && reminders::id_in(&entry.id).is_none();
+            let chats =
+                entry.active && self.daemon_status.running == Some(true) && reminders::id_in(&entry.id).is_none();
             if chats && Span::millis(quiet.0) <= stall.min(super::DEFAULT_STALL) {
-                let (id, pid) = (entry.id.clone(), self.presence.pid);
+                let (id, pid) = (entry.id.clone(), self.daemon_status.pid);
                 judge(
                     &mut row,
                     RunRow { id, pid, registered: true, quiet_ms: Some(quiet), ..Default::default() },
@@ -61,7 +62,7 @@ impl Scene {
     fn run_row(&self, reminder: &Reminder, run: &Run) -> RunRow {
         RunRow {
             id: reminder.name_of(run.session.as_ref()),
-            pid: self.presence.pid,
+            pid: self.daemon_status.pid,
             registered: true,
             reminder: Some(reminder.definition.id.clone()),
             age_ms: run.started_at.map(|start| self.now.since(start)),
@@ -72,14 +73,14 @@ impl Scene {
     }
 
     pub fn reminder_row(&self, source: &str, reminder: &Reminder) -> ReminderRow {
-        let Reminder { definition, history, trail, status, guard, lost } = reminder;
+        let Reminder { definition, history, reminder_log, status, guard, lost } = reminder;
         let (schedule, latest) = (definition.schedule.schedule(), history.runs.last());
         let next_at = definition.enabled.then(|| next_slot(reminder, schedule.as_ref())).flatten();
-        let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > LATENESS && guard.is_none());
+        let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > OVERDUE_GRACE && guard.is_none());
         let unended = guard.as_ref().or(lost.as_ref());
         let failure = match latest {
             Some(run) => run.error_message.as_deref().map(line),
-            None => trail.failure.clone(),
+            None => reminder_log.failure.clone(),
         };
         let failures = history.runs.iter().rev().take_while(|run| !run.success).count() as u64;
         let reported = status.as_ref().and_then(|status| status.consecutive_failures);
@@ -93,12 +94,12 @@ impl Scene {
                 .or_else(|| latest?.session_id.clone()),
             schedule: schedule.map(|schedule| schedule.to_string()).or(definition.schedule.original_expression.clone()),
             paused: !definition.enabled,
-            fired: Some(trail.dispatched.max(history.runs.len() as u64 + u64::from(unended.is_some()))),
+            fired: Some(reminder_log.dispatched.max(history.runs.len() as u64 + u64::from(unended.is_some()))),
             next_at,
             skipped_duplicates: Some(skipped(reminder)),
             // Once the run in the way has ended, nothing is being skipped.
             skip_streak: Some(if unended.is_some() { streak(reminder) } else { 0 }),
-            missed: (trail.missed > 0).then_some(trail.missed),
+            missed: (reminder_log.missed > 0).then_some(reminder_log.missed),
             failure_streak: reported.or(definition.consecutive_failures).or(Some(failures)),
             blocked_by: guard.as_ref().map(|run| reminder.name_of(run.session.as_ref())),
             guard_age_ms: guard.as_ref().and_then(|run| run.started_at).map(|start| self.now.since(start)),
@@ -120,7 +121,7 @@ impl Scene {
                 "the daemon is not running; run {} held the guard when it stopped",
                 reminder.name_of(run.session.as_ref())
             )),
-            None => (self.presence.running == Some(false)).then(|| "the daemon is not running".to_owned()),
+            None => (self.daemon_status.running == Some(false)).then(|| "the daemon is not running".to_owned()),
         }
     }
 
@@ -164,22 +165,26 @@ fn outcome(run: &Finished) -> Outcome {
 /// The log can lose lines and the daemon's counter starts again from 0, so the larger count is right.
 pub(super) fn skipped(reminder: &Reminder) -> u64 {
     let reported = reminder.status.as_ref().and_then(|status| status.skipped_duplicates).unwrap_or(0);
-    reminder.trail.duplicates.max(reported.max(reminder.trail.counter).saturating_sub(reminder.trail.missed))
+    reminder
+        .reminder_log
+        .duplicates
+        .max(reported.max(reminder.reminder_log.counter).saturating_sub(reminder.reminder_log.missed))
 }
 
 fn streak(reminder: &Reminder) -> u64 {
-    let is_first_run = reminder.history.runs.is_empty() && reminder.trail.streak == reminder.trail.duplicates;
-    if is_first_run { skipped(reminder) } else { reminder.trail.streak }
+    let is_first_run =
+        reminder.history.runs.is_empty() && reminder.reminder_log.streak == reminder.reminder_log.duplicates;
+    if is_first_run { skipped(reminder) } else { reminder.reminder_log.streak }
 }
 
 /// The daemon's own word, else the slot after the last time that it was fired or scheduled.
 fn next_slot(reminder: &Reminder, schedule: Option<&Schedule>) -> Option<Timestamp> {
-    let Reminder { definition, history, trail, status, .. } = reminder;
+    let Reminder { definition, history, reminder_log, status, .. } = reminder;
     if let Some(next) = status.as_ref().and_then(|status| status.next_at()) {
         return Some(next);
     }
-    let fired_at = trail.fired_at.max(history.runs.last().map(|run| run.fired_at));
-    let since = fired_at.max(trail.restarted_at).max(definition.updated_at_ms.map(Timestamp::from_unix_ms));
+    let fired_at = reminder_log.fired_at.max(history.runs.last().map(|run| run.fired_at));
+    let since = fired_at.max(reminder_log.restarted_at).max(definition.updated_at_ms.map(Timestamp::from_unix_ms));
     let first = definition.schedule.fire_at_ms.map(Timestamp::from_unix_ms);
     let next = match schedule? {
         Schedule::At(at) => (fired_at < Some(*at)).then_some(*at),
@@ -196,7 +201,7 @@ fn recent(reminder: &Reminder) -> Vec<Slot> {
         .map(|run| one(run.fired_at, if run.success { SlotResult::Succeeded } else { SlotResult::Failed }))
         .chain(reminder.guard.iter().filter_map(|run| Some(one(run.started_at?, SlotResult::Running))))
         .chain(reminder.lost.iter().filter_map(|run| Some(one(run.started_at?, SlotResult::Failed))))
-        .chain(reminder.trail.skips.iter().copied())
+        .chain(reminder.reminder_log.skips.iter().copied())
         .collect();
     slots.sort_by_key(|slot| slot.at);
     slots.split_off(slots.len().saturating_sub(RECENT_SLOTS))

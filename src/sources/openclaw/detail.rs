@@ -1,21 +1,21 @@
 //! One session's past runs and the end of its transcript.
 
-use super::judge::Picture;
+use super::judge::Observation;
 use super::state::{self, Entry};
 use crate::model::{Detail, LastRun, PastRun, Result, Timestamp};
 
 const MAX_RUNS: usize = 20;
 
-pub(super) fn of(picture: &Picture, session: &str) -> Result<Detail> {
-    let key = picture.session_named(session)?;
-    Ok(Detail { runs: past_runs(picture, &key), output: output(picture, &key)?, ..Detail::default() })
+pub(super) fn of(observation: &Observation, session: &str) -> Result<Detail> {
+    let key = observation.session_named(session)?;
+    Ok(Detail { runs: past_runs(observation, &key), output: output(observation, &key)?, ..Detail::default() })
 }
 
-fn output(picture: &Picture, key: &str) -> Result<Vec<String>> {
-    let state = &picture.state;
+fn output(observation: &Observation, key: &str) -> Result<Vec<String>> {
+    let state = &observation.state;
     let Some((agent, entry)) = state.find(key) else { return Ok(Vec::new()) };
     // The row of a cron run in the JSON generation names no transcript, but its lock does.
-    let locked = picture.locks.iter().find(|lock| lock.session.as_deref() == Some(key));
+    let locked = observation.locks.iter().find(|lock| lock.session.as_deref() == Some(key));
     let Some(file) = entry.transcript().or_else(|| locked.map(|lock| lock.file.transcript.clone())) else {
         return Ok(Vec::new());
     };
@@ -23,8 +23,8 @@ fn output(picture: &Picture, key: &str) -> Result<Vec<String>> {
     Ok(messages.iter().map(|message| state.settings.scrub(message)).collect())
 }
 
-fn past_runs(picture: &Picture, key: &str) -> Vec<PastRun> {
-    let state = &picture.state;
+fn past_runs(observation: &Observation, key: &str) -> Vec<PastRun> {
+    let state = &observation.state;
     let jobs = state.shared.jobs.iter().filter(|job| job.session(&state.settings) == key);
     let of_jobs =
         jobs.flat_map(|job| state.shared.tasks_of(job).map(move |task| (job, task))).filter_map(|(job, task)| {
@@ -36,7 +36,7 @@ fn past_runs(picture: &Picture, key: &str) -> Vec<PastRun> {
         });
     let mut runs: Vec<_> = of_jobs.collect();
     if runs.is_empty() {
-        let own = |entry: &Entry| Some(past(picture.last_run(entry)?, entry.started_at));
+        let own = |entry: &Entry| Some(past(observation.last_run(entry)?, entry.started_at));
         runs.extend(state.entry(key).and_then(own));
     }
     runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));

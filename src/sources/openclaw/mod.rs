@@ -18,7 +18,7 @@ use super::{Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp, Verb};
 use crate::os;
 use discover::Install;
-use judge::Picture;
+use judge::Observation;
 
 const SYSTEM: System = System {
     kind: "openclaw",
@@ -48,20 +48,20 @@ impl OpenClaw {
         Self { reader: state::Reader::new(Install::at(&spec.path, env)), spec }
     }
 
-    fn look_at(&mut self, now: Timestamp) -> Picture {
-        Picture::of(self.reader.read(now), self.spec.stall, now)
+    fn look_at(&mut self, now: Timestamp) -> Observation {
+        Observation::of(self.reader.read(now), self.spec.stall, now)
     }
 
-    fn look(&mut self) -> Picture {
+    fn look(&mut self) -> Observation {
         self.look_at(os::wall())
     }
 }
 
 impl Source for OpenClaw {
     fn read(&mut self, now: Timestamp) -> Snapshot {
-        let picture = self.look_at(now);
-        let cannot = act::cannot(&picture.state);
-        picture.into_snapshot(&self.spec, &cannot)
+        let observation = self.look_at(now);
+        let cannot = act::cannot(&observation.state);
+        observation.into_snapshot(&self.spec, &cannot)
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {

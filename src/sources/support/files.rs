@@ -118,9 +118,9 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// What was parsed from each of some files, kept until the file's stamp changes.
-pub struct Cache<T, S = Stamp>(HashMap<PathBuf, Kept<T, S>>);
+pub struct Cache<T, S = Stamp>(HashMap<PathBuf, CacheEntry<T, S>>);
 
-struct Kept<T, S> {
+struct CacheEntry<T, S> {
     stamp: S,
     value: Result<Arc<T>>,
     asked_for: bool,
@@ -157,7 +157,7 @@ impl<T, S: PartialEq> Cache<T, S> {
         self.0.remove(path);
         let value = parse(path).map(Arc::new);
         if !value.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
-            self.0.insert(path.to_owned(), Kept { stamp, value: value.clone(), asked_for: true });
+            self.0.insert(path.to_owned(), CacheEntry { stamp, value: value.clone(), asked_for: true });
         }
         value
     }

@@ -65,11 +65,11 @@ pub struct Reply {
 
 impl Http {
     /// `patience` covers a whole call, from connecting to the last byte.
-    pub fn new(address: Address, patience: Duration) -> Result<Self> {
+    pub fn new(address: Address, timeout: Duration) -> Result<Self> {
         let client = net::client(address.base.scheme() == "https")
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
-            .timeout(patience)
+            .timeout(timeout)
             // A connection can't outlive the runtime of the call that made it.
             .pool_max_idle_per_host(0)
             .build()

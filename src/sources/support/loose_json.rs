@@ -10,7 +10,7 @@ use super::files::{self, unreadable};
 use crate::model::Result;
 
 /// The parser recurses without a limit, and a stack that overflows ends the whole process.
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 pub fn read(path: &Path, cap: u64) -> Result<Value> {
     let text = files::read_text(path, cap)?;
@@ -21,12 +21,12 @@ pub fn read(path: &Path, cap: u64) -> Result<Value> {
     })
 }
 
-/// Any value that is nested no deeper than `DEEPEST`.
+/// Any value that is nested no deeper than `MAX_DEPTH`.
 struct Shallow;
 
 impl<'de> Deserialize<'de> for Shallow {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        LevelsLeft(DEEPEST).deserialize(from).map(|()| Self)
+        LevelsLeft(MAX_DEPTH).deserialize(from).map(|()| Self)
     }
 }
 

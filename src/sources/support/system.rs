@@ -41,7 +41,7 @@ impl System {
     }
 
     /// A snapshot with its source row alone, for the adapter to fill.
-    pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, about: Result<About>) -> Snapshot {
+    pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, about: Result<SystemInfo>) -> Snapshot {
         let reasons = self.cannot.iter().flat_map(|(verbs, why)| verbs.iter().map(move |verb| (verb, why)));
         let row = SourceRow {
             name: spec.name.clone(),
@@ -51,7 +51,7 @@ impl System {
             ..SourceRow::default()
         };
         let row = match about {
-            Ok(About { version, verified, running, warnings }) => SourceRow {
+            Ok(SystemInfo { version, verified, running, warnings }) => SourceRow {
                 ok: true,
                 read_at: Some(now),
                 version,
@@ -74,7 +74,7 @@ impl System {
 }
 
 /// What one pass learned of an installation.
-pub struct About {
+pub struct SystemInfo {
     pub version: Option<String>,
     pub verified: bool,
     pub running: Option<bool>,

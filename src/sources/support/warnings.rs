@@ -11,7 +11,7 @@ pub struct Warnings(Vec<String>);
 
 impl Warnings {
     pub fn add(&mut self, warning: impl Display) {
-        self.0.push(text::inert(&warning.to_string()).into_owned());
+        self.0.push(text::sanitize(&warning.to_string()).into_owned());
     }
 
     /// The value, or nothing but a warning.

@@ -11,31 +11,31 @@ use tungstenite::{HandshakeError, Message};
 use crate::model::{Error, Result};
 
 pub struct WebSocket {
-    socket: tungstenite::WebSocket<Timed>,
+    socket: tungstenite::WebSocket<DeadlineStream>,
     /// Host and port: all of the URL that an error may show.
     peer: String,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl WebSocket {
     /// Opens a `ws://` URL. `patience` limits this, and each later `send`.
-    pub fn connect(url: &str, patience: Duration) -> Result<Self> {
+    pub fn connect(url: &str, timeout: Duration) -> Result<Self> {
         let request = url.into_client_request().map_err(|_| Error::invalid("its WebSocket URL is malformed"))?;
         let (Some("ws"), Some(host)) = (request.uri().scheme_str(), request.uri().host()) else {
             return Err(Error::invalid("only a ws:// address can be used; give the one that it has on this box"));
         };
         let peer = format!("{host}:{}", request.uri().port_u16().unwrap_or(80));
-        let deadline = Instant::now() + patience;
-        let stream = dial(&peer, deadline).map_err(|cause| lost(&peer, &cause.into()))?;
-        match tungstenite::client(request, Timed { stream, deadline }) {
-            Ok((socket, _)) => Ok(Self { socket, peer, patience }),
+        let deadline = Instant::now() + timeout;
+        let stream = connect_tcp(&peer, deadline).map_err(|cause| lost(&peer, &cause.into()))?;
+        match tungstenite::client(request, DeadlineStream { stream, deadline }) {
+            Ok((socket, _)) => Ok(Self { socket, peer, timeout }),
             Err(HandshakeError::Failure(cause)) => Err(lost(&peer, &cause)),
             Err(HandshakeError::Interrupted(_)) => Err(silent(&peer)),
         }
     }
 
     pub fn send(&mut self, message: &Value) -> Result<()> {
-        self.socket.get_mut().deadline = Instant::now() + self.patience;
+        self.socket.get_mut().deadline = Instant::now() + self.timeout;
         self.socket.send(Message::text(message.to_string())).map_err(|cause| lost(&self.peer, &cause))
     }
 
@@ -68,7 +68,7 @@ impl Drop for WebSocket {
     }
 }
 
-fn dial(peer: &str, deadline: Instant) -> io::Result<TcpStream> {
+fn connect_tcp(peer: &str, deadline: Instant) -> io::Result<TcpStream> {
     let mut failure = io::Error::other("the name has no address");
     for address in peer.to_socket_addrs()? {
         match TcpStream::connect_timeout(&address, time_left(deadline)?) {
@@ -102,12 +102,12 @@ fn lost(peer: &str, error: &tungstenite::Error) -> Error {
 }
 
 /// One deadline for all reads and writes, which a peer that trickles bytes can't stretch.
-struct Timed {
+struct DeadlineStream {
     stream: TcpStream,
     deadline: Instant,
 }
 
-impl Read for Timed {
+impl Read for DeadlineStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             self.stream.set_read_timeout(Some(time_left(self.deadline)?))?;
@@ -120,7 +120,7 @@ impl Read for Timed {
     }
 }
 
-impl Write for Timed {
+impl Write for DeadlineStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.stream.set_write_timeout(Some(time_left(self.deadline)?))?;
         self.stream.write(bytes)

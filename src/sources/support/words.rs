@@ -9,7 +9,7 @@ const MAX_TEXT_COLUMNS: usize = 300;
 /// One short, inert line.
 pub fn line(outside: &str) -> String {
     let start = &outside[..outside.floor_char_boundary(4 * MAX_TEXT_COLUMNS)];
-    text::fit(text::inert(start).trim(), MAX_TEXT_COLUMNS).into_owned()
+    text::fit(text::sanitize(start).trim(), MAX_TEXT_COLUMNS).into_owned()
 }
 
 /// The first `bytes` of its SHA-256, in hexadecimal.

@@ -19,12 +19,12 @@ fn survives(kind: &str, name: &str) {
         contents(folder.path()).into_iter().filter_map(|(path, (_, bytes))| Some((path, bytes?))).collect();
     let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
     let mut source = (system.open)(spec(kind, folder.path(), Some(&url)));
-    crate::fuzz::fewer_rounds(10, |dice| {
-        let (path, original) = &files[dice.below(files.len())];
-        std::fs::write(path, dice.mutate(original)).unwrap();
+    crate::fuzz::fewer_rounds(10, |rng| {
+        let (path, original) = &files[rng.below(files.len())];
+        std::fs::write(path, rng.mutate(original)).unwrap();
         let seen = source.read(crate::os::wall());
         assert_eq!(seen.sources.len(), 1, "{}", path.display());
-        seen.sessions.get(dice.below(seen.sessions.len())).map(|row| source.detail(&row.name));
+        seen.sessions.get(rng.below(seen.sessions.len())).map(|row| source.detail(&row.name));
         std::fs::write(path, original).unwrap();
     });
 }
@@ -61,10 +61,10 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
     let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
     let read = || (system.open)(spec(kind, folder.path(), Some(&server.url()))).read(crate::os::wall());
     assert_eq!(read().sources[0].running, Some(true));
-    crate::fuzz::fewer_rounds(3, |dice| {
+    crate::fuzz::fewer_rounds(3, |rng| {
         let mut replies = sound.clone();
-        let (_, reply) = &mut replies[dice.below(sound.len())];
-        *reply = dice.mutate(reply);
+        let (_, reply) = &mut replies[rng.below(sound.len())];
+        *reply = rng.mutate(reply);
         *current.lock().unwrap() = replies;
         assert!(read().sources[0].ok);
     });

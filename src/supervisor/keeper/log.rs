@@ -37,20 +37,20 @@ impl Log {
     pub fn append(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             if self.end - self.start == SEGMENT_BYTES {
-                self.roll();
+                self.rotate();
             }
             let room = usize::try_from(SEGMENT_BYTES - (self.end - self.start)).unwrap_or(usize::MAX);
             let (fitting, rest) = bytes.split_at(room.min(bytes.len()));
             let written = self.file.as_mut().is_some_and(|file| file.write_all(fitting).is_ok());
             self.end += fitting.len() as u64;
             if !written {
-                self.roll();
+                self.rotate();
             }
             bytes = rest;
         }
     }
 
-    fn roll(&mut self) {
+    fn rotate(&mut self) {
         let has_bytes = self.file.take().is_some_and(|file| file.metadata().is_ok_and(|file| file.len() > 0));
         let spare = match self.start {
             0 => None,
@@ -69,7 +69,7 @@ impl Log {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Piece {
+pub(crate) enum Chunk {
     Kept(Vec<u8>),
     Dropped(u64),
 }
@@ -95,7 +95,7 @@ pub(crate) fn log_end(folder: &Path) -> io::Result<u64> {
 }
 
 /// The output from `offset` on, with at most `most` bytes kept. Kept and dropped pieces alternate.
-pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::Result<Vec<Piece>> {
+pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::Result<Vec<Chunk>> {
     let starts = segment_starts(folder)?;
     let first = starts.iter().rposition(|&start| start <= offset).unwrap_or(0);
     let mut pieces = Vec::new();
@@ -106,13 +106,13 @@ pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::
             file => file?,
         };
         if start > offset {
-            push(&mut pieces, Piece::Dropped(start - offset));
+            push(&mut pieces, Chunk::Dropped(start - offset));
             offset = start;
         }
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start((offset - start).min(SEGMENT_BYTES)))?;
         let read = file.take(most).read_to_end(&mut bytes)? as u64;
-        push(&mut pieces, Piece::Kept(bytes));
+        push(&mut pieces, Chunk::Kept(bytes));
         (offset, most) = (offset + read, most - read);
         if most == 0 {
             break;
@@ -121,11 +121,11 @@ pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::
     Ok(pieces)
 }
 
-fn push(pieces: &mut Vec<Piece>, piece: Piece) {
+fn push(pieces: &mut Vec<Chunk>, piece: Chunk) {
     match (pieces.last_mut(), piece) {
-        (_, Piece::Kept(bytes)) if bytes.is_empty() => {}
-        (Some(Piece::Kept(earlier)), Piece::Kept(bytes)) => earlier.extend(bytes),
-        (Some(Piece::Dropped(earlier)), Piece::Dropped(count)) => *earlier += count,
+        (_, Chunk::Kept(bytes)) if bytes.is_empty() => {}
+        (Some(Chunk::Kept(earlier)), Chunk::Kept(bytes)) => earlier.extend(bytes),
+        (Some(Chunk::Dropped(earlier)), Chunk::Dropped(count)) => *earlier += count,
         (_, piece) => pieces.push(piece),
     }
 }
@@ -144,10 +144,10 @@ mod tests {
         }
         log.append(b"end");
         let tail = [vec![b'e'; segment], b"end".to_vec()].concat();
-        let expected = [Piece::Kept(vec![b'a'; segment]), Piece::Dropped(3 * SEGMENT_BYTES), Piece::Kept(tail)];
+        let expected = [Chunk::Kept(vec![b'a'; segment]), Chunk::Dropped(3 * SEGMENT_BYTES), Chunk::Kept(tail)];
         assert!(read_pieces(folder.path(), 0, u64::MAX).unwrap() == expected);
         assert_eq!(log_end(folder.path()).unwrap(), 5 * SEGMENT_BYTES + 3);
-        assert_eq!(read_pieces(folder.path(), 5 * SEGMENT_BYTES - 1, 2).unwrap(), [Piece::Kept(b"ee".to_vec())]);
+        assert_eq!(read_pieces(folder.path(), 5 * SEGMENT_BYTES - 1, 2).unwrap(), [Chunk::Kept(b"ee".to_vec())]);
         assert_eq!(read_pieces(folder.path(), u64::MAX, 2).unwrap(), []);
     }
 
@@ -161,7 +161,7 @@ mod tests {
             log.append(b"lost");
         }
         log.append(b"after");
-        let expected = [Piece::Kept(b"before".to_vec()), Piece::Dropped(20), Piece::Kept(b"after".to_vec())];
+        let expected = [Chunk::Kept(b"before".to_vec()), Chunk::Dropped(20), Chunk::Kept(b"after".to_vec())];
         assert_eq!(read_pieces(folder.path(), 0, 100).unwrap(), expected);
         assert_eq!(segment_starts(folder.path()).unwrap(), [0, 26]);
     }

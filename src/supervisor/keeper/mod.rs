@@ -17,31 +17,31 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use folder::{Folder, Record};
-pub(crate) use log::{Piece, log_end, read_pieces};
+pub(crate) use log::{Chunk, log_end, read_pieces};
 pub(crate) use observer::displayable;
-pub(crate) use protocol::Word;
+pub(crate) use protocol::RunMessage;
 pub(crate) use tell::tell;
 pub(crate) use termination::Termination;
 
 /// The first argument that makes the main program a keeper.
-pub(crate) const STAND_IN_ARGUMENT: &str = "__keeper";
+pub(crate) const KEEPER_ARGUMENT: &str = "__keeper";
 
-static CAN_STAND_IN: AtomicBool = AtomicBool::new(false);
+static CAN_RUN_AS_KEEPER: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn main() -> ExitCode {
     keep(std::env::args_os().nth(1))
 }
 
 /// The first thing that the main program calls. It runs the keeper if that is what was asked for.
-pub(crate) fn stand_in() -> Option<ExitCode> {
-    CAN_STAND_IN.store(true, Ordering::Relaxed);
+pub(crate) fn run_if_requested() -> Option<ExitCode> {
+    CAN_RUN_AS_KEEPER.store(true, Ordering::Relaxed);
     let mut arguments = std::env::args_os().skip(1);
-    (arguments.next()? == STAND_IN_ARGUMENT).then(|| keep(arguments.next()))
+    (arguments.next()? == KEEPER_ARGUMENT).then(|| keep(arguments.next()))
 }
 
 /// Whether this program can be run again as a keeper.
-pub(crate) fn can_stand_in() -> bool {
-    CAN_STAND_IN.load(Ordering::Relaxed)
+pub(crate) fn can_run_as_keeper() -> bool {
+    CAN_RUN_AS_KEEPER.load(Ordering::Relaxed)
 }
 
 fn keep(folder: Option<OsString>) -> ExitCode {

@@ -2,13 +2,13 @@
 
 use std::io::{self, Read, Write};
 
-use super::protocol::{self, Notice, Request};
+use super::protocol::{self, KeeperMessage, Request};
 use crate::os::{PlainListener, PlainStream, Poll};
 
 /// More wait their turn in the socket's backlog.
-const MOST_PEERS: usize = 256;
+const MAX_PEERS: usize = 256;
 /// A peer with more than this unread, in either direction, is dropped.
-const MOST_BUFFERED_BYTES: usize = 256 << 10;
+const MAX_BUFFERED_BYTES: usize = 256 << 10;
 
 pub(super) struct Peer {
     stream: PlainStream,
@@ -28,12 +28,12 @@ impl Peer {
 
     fn receive(&mut self) {
         // Read to the end, or to "would block"; either way what came is kept.
-        let outcome = (&self.stream).take(MOST_BUFFERED_BYTES as u64).read_to_end(&mut self.received);
+        let outcome = (&self.stream).take(MAX_BUFFERED_BYTES as u64).read_to_end(&mut self.received);
         self.open &= outcome.is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
-            && self.received.len() < MOST_BUFFERED_BYTES;
+            && self.received.len() < MAX_BUFFERED_BYTES;
     }
 
-    pub fn send(&mut self, notice: &Notice) {
+    pub fn send(&mut self, notice: &KeeperMessage) {
         self.unsent.extend(protocol::encode(notice));
         self.flush();
     }
@@ -46,7 +46,7 @@ impl Peer {
                 Ok(0) | Err(_) => self.unsent.clear(),
             }
         }
-        self.open &= self.unsent.len() < MOST_BUFFERED_BYTES;
+        self.open &= self.unsent.len() < MAX_BUFFERED_BYTES;
     }
 }
 
@@ -62,7 +62,7 @@ impl Peers {
 
     /// Every request that is waiting, with the peer to answer. Peers keep their numbers until `tidy`.
     pub fn receive(&mut self) -> Vec<(usize, Request)> {
-        while self.peers.len() < MOST_PEERS
+        while self.peers.len() < MAX_PEERS
             && let Ok((stream, _)) = self.listener.accept()
         {
             self.peers.push(Peer::new(stream, Vec::new(), false));
@@ -79,15 +79,15 @@ impl Peers {
         requests
     }
 
-    pub fn answer(&mut self, peer: usize, notice: &Notice) {
+    pub fn answer(&mut self, peer: usize, notice: &KeeperMessage) {
         if let Some(peer) = self.peers.get_mut(peer) {
             peer.send(notice);
         }
     }
 
     /// Tells every follower. One that is not reading misses evidence, since the next replaces it.
-    pub fn announce(&mut self, notice: &Notice) {
-        let is_evidence = matches!(notice, Notice::Evidence(_));
+    pub fn announce(&mut self, notice: &KeeperMessage) {
+        let is_evidence = matches!(notice, KeeperMessage::Evidence(_));
         for peer in self.peers.iter_mut().filter(|peer| peer.follows) {
             peer.behind = is_evidence && !peer.unsent.is_empty();
             if !peer.behind {
@@ -105,12 +105,12 @@ impl Peers {
         self.peers.iter().any(|peer| peer.follows && peer.open)
     }
 
-    pub fn tidy(&mut self) {
+    pub fn drop_closed(&mut self) {
         self.peers.retain(|peer| peer.open);
     }
 
     pub fn register<'a>(&'a self, poll: &mut Poll<'a>) {
-        if self.peers.len() < MOST_PEERS {
+        if self.peers.len() < MAX_PEERS {
             poll.readable(&self.listener);
         }
         for peer in &self.peers {

@@ -4,14 +4,14 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use crate::model::Word;
+pub(crate) use crate::model::RunMessage;
 use crate::model::{Awake, BootId, Evidence, Exit, Launch, Leftovers, ProcessId, Report, RunId, Span};
 
 const VERSION: u32 = 1;
 
 /// The first message, on the keeper's standard input, so that the environment touches no file or command line.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct StartRequest {
     pub launch: Launch,
     /// The file that the command's first word stands for.
     pub program: String,
@@ -33,12 +33,12 @@ pub(crate) enum Request {
     Stop {
         grace: Span,
     },
-    Say(Word),
+    Say(RunMessage),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Notice {
+pub(crate) enum KeeperMessage {
     Started(Leader),
     Evidence(Evidence),
     /// Answers `Say`.
@@ -121,9 +121,9 @@ mod tests {
             (Request::Follow, r#""follow""#),
             (Request::Probe, r#""probe""#),
             (Request::Stop { grace: Span::secs(5) }, r#"{"stop":{"grace":"5s"}}"#),
-            (Request::Say(Word::Beat(None)), r#"{"say":{"beat":null}}"#),
-            (Request::Say(Word::Waiting(Some("why".into()))), r#"{"say":{"waiting":"why"}}"#),
-            (Request::Say(Word::Done { ok: true }), r#"{"say":{"done":{"ok":true}}}"#),
+            (Request::Say(RunMessage::Beat(None)), r#"{"say":{"beat":null}}"#),
+            (Request::Say(RunMessage::Waiting(Some("why".into()))), r#"{"say":{"waiting":"why"}}"#),
+            (Request::Say(RunMessage::Done { ok: true }), r#"{"say":{"done":{"ok":true}}}"#),
         ];
         for (request, body) in requests {
             assert_eq!(String::from_utf8(encode(&request)).unwrap(), format!("{{\"version\":1,\"body\":{body}}}\n"));
@@ -134,7 +134,7 @@ mod tests {
     fn an_order_from_the_first_release_gets_a_pipe_and_ends_its_leftovers() {
         let launch = r#"{"command":["true"],"cwd":"/","env":{}}"#;
         let rest = r#""program":"/bin/true","term_grace":"5s","watch_files":[],"descriptor_limit":null"#;
-        let order: Order =
+        let order: StartRequest =
             decode(format!(r#"{{"version":1,"body":{{"launch":{launch},{rest}}}}}"#).as_bytes()).unwrap();
         assert!(!order.tty);
         assert_eq!(order.leftovers, Leftovers::End);

@@ -4,14 +4,14 @@ use super::folder::{Folder, Lock};
 use super::log::Log;
 use super::observer::Observer;
 use super::peers::Peers;
-use super::protocol::{Ending, Leader, Notice, Request, Word};
+use super::protocol::{Ending, KeeperMessage, Leader, Request, RunMessage};
 use super::{Termination, leftovers};
 use crate::model::{Awake, Exit, Leftovers, Millis, ProcessId, Span};
 use crate::os::{self, Output, Poll, Reaper};
 
-const BETWEEN_PUSHES: Millis = Millis(250);
-const BETWEEN_LOOKS_AT_FILES: Millis = Millis::secs(1);
-const BETWEEN_TRIES_TO_RECORD: Millis = Millis::secs(1);
+const PUSH_INTERVAL: Millis = Millis(250);
+const FILE_POLL_INTERVAL: Millis = Millis::secs(1);
+const RECORD_RETRY_INTERVAL: Millis = Millis::secs(1);
 
 /// The processes that are kept, and where their output goes.
 pub(super) struct Run {
@@ -105,7 +105,7 @@ impl Keeper {
         let inhabited = self.run.reaper.reap();
         self.read_output();
         for (peer, request) in requests {
-            self.obey(peer, request);
+            self.handle_command(peer, request);
         }
         self.handle_exit();
         let goes_on = inhabited && !self.keeps_leftovers();
@@ -113,10 +113,10 @@ impl Keeper {
             if self.end_leftovers_at.is_some_and(|at| at <= os::awake()) {
                 self.terminate(self.run.term_grace);
             }
-            self.press();
+            self.signal_tree();
             self.push_evidence(began, owes_answer);
         }
-        self.peers.tidy();
+        self.peers.drop_closed();
         goes_on
     }
 
@@ -158,9 +158,9 @@ impl Keeper {
         self.changed |= self.peers.someone_has_caught_up();
         if owed || (self.changed && as_of >= self.next_push) {
             let before = self.observer.progress_at();
-            self.peers.announce(&Notice::Evidence(self.observer.evidence(as_of)));
+            self.peers.announce(&KeeperMessage::Evidence(self.observer.evidence(as_of)));
             self.changed = false;
-            self.next_push = as_of + BETWEEN_PUSHES;
+            self.next_push = as_of + PUSH_INTERVAL;
             if owed && self.observer.has_watch_files() && self.observer.progress_at() == before {
                 self.stalled_at = Some(before);
             }
@@ -179,12 +179,12 @@ impl Keeper {
         }
     }
 
-    fn obey(&mut self, peer: usize, request: Request) {
+    fn handle_command(&mut self, peer: usize, request: Request) {
         match request {
             Request::Follow => {
-                self.peers.answer(peer, &Notice::Started(self.run.leader.clone()));
+                self.peers.answer(peer, &KeeperMessage::Started(self.run.leader.clone()));
                 if let Some(pids) = self.survivors.clone() {
-                    self.peers.answer(peer, &Notice::Unkillable(pids));
+                    self.peers.answer(peer, &KeeperMessage::Unkillable(pids));
                 }
                 self.probed = true;
             }
@@ -192,15 +192,15 @@ impl Keeper {
             Request::Stop { grace } => {
                 self.stopped |= self.run.reaper.exit().is_none();
                 self.terminate(grace);
-                self.peers.answer(peer, &Notice::Stopping);
+                self.peers.answer(peer, &KeeperMessage::Stopping);
             }
             Request::Say(word) => {
-                if !matches!(word, Word::Beat(_)) {
+                if !matches!(word, RunMessage::Beat(_)) {
                     self.next_push = Awake(0);
                 }
-                self.observer.hear(word, os::awake());
+                self.observer.handle_message(word, os::awake());
                 self.changed = true;
-                self.peers.answer(peer, &Notice::Heard);
+                self.peers.answer(peer, &KeeperMessage::Heard);
             }
         }
     }
@@ -215,10 +215,10 @@ impl Keeper {
         self.termination.get_or_insert_with(Termination::new).kill_by(os::awake() + grace);
     }
 
-    fn press(&mut self) {
+    fn signal_tree(&mut self) {
         let Some(termination) = self.termination.as_mut().filter(|it| it.next_look() <= os::awake()) else { return };
-        if let Some(pids) = termination.press(&os::trees([&self.run.keeper])) {
-            self.peers.announce(&Notice::Unkillable(pids.clone()));
+        if let Some(pids) = termination.signal_tree(&os::trees([&self.run.keeper])) {
+            self.peers.announce(&KeeperMessage::Unkillable(pids.clone()));
             self.survivors = Some(pids);
         }
     }
@@ -233,7 +233,7 @@ impl Keeper {
         let deadlines = [
             self.probed.then_some(Awake(0)),
             self.changed.then_some(self.next_push),
-            self.stalled_at.map(|_| os::awake() + BETWEEN_LOOKS_AT_FILES),
+            self.stalled_at.map(|_| os::awake() + FILE_POLL_INTERVAL),
             self.observer.next_look(),
             self.end_leftovers_at,
             self.termination.as_ref().map(Termination::next_look),
@@ -248,18 +248,18 @@ impl Keeper {
     /// While the disk refuses the ending, the keeper stays to tell it, until an engine has released the run.
     fn record(&mut self, ending: Ending) {
         let mut written = self.folder.write_ending(&ending);
-        let notice = Notice::Ended(ending.clone());
+        let notice = KeeperMessage::Ended(ending.clone());
         self.peers.announce(&notice);
         while written.is_err() {
             let mut poll = Poll::default();
             self.peers.register(&mut poll);
-            poll.wait(os::awake() + BETWEEN_TRIES_TO_RECORD);
+            poll.wait(os::awake() + RECORD_RETRY_INTERVAL);
             // Leftovers that are kept must not be held up by a full pipe.
             self.run.output.as_mut().and_then(Output::take);
             for (peer, _) in self.peers.receive() {
                 self.peers.answer(peer, &notice);
             }
-            self.peers.tidy();
+            self.peers.drop_closed();
             if self.folder.is_released() {
                 return;
             }

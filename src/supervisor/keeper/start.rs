@@ -7,7 +7,7 @@ use super::folder::{Folder, Lock, Record};
 use super::log::Log;
 use super::observer::Observer;
 use super::peers::{Peer, Peers};
-use super::protocol::{self, Ending, Leader, Notice, Order};
+use super::protocol::{self, Ending, KeeperMessage, Leader, StartRequest};
 use super::serve::{Keeper, Run};
 use crate::model::{Exit, ProcessId};
 use crate::os::{self, PlainListener, PlainStream, Reaper};
@@ -21,10 +21,10 @@ struct Claim {
 
 /// `None` if there is nothing to keep: the order never came, the run is another keeper's, or it can't start.
 pub(super) fn start(path: &Path) -> Option<Keeper> {
-    let (mut reaper, stream) = Reaper::take_charge().ok()?;
+    let (mut reaper, stream) = Reaper::become_supervisor().ok()?;
     // Done while the order may still be on its way.
     let keeper = os::identify(std::process::id()).ok();
-    let (order, received) = read_order(&stream)?;
+    let (order, received) = read_start_request(&stream)?;
     let mut engine = Peer::new(stream, received, true);
     let not_started = |cause: String| Ending::unseen(Exit::NotStarted(cause));
     // From inside the folder no path is too long for a socket, and the engine's directory is not held busy.
@@ -33,7 +33,10 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     let Claim { lock, listener, mut record, log } = match claimed {
         Ok(claim) => claim?,
         Err(cause) => {
-            engine.send(&Notice::Ended(not_started(format!("can't record the run in {}: {cause}", path.display()))));
+            engine.send(&KeeperMessage::Ended(not_started(format!(
+                "can't record the run in {}: {cause}",
+                path.display()
+            ))));
             return None;
         }
     };
@@ -49,7 +52,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
             };
             let ending = not_started(format!("can't run {:?}: {cause}{hint}", order.launch.command.first()?));
             let _ = folder.write_ending(&ending);
-            engine.send(&Notice::Ended(ending));
+            engine.send(&KeeperMessage::Ended(ending));
             return None;
         }
     };
@@ -61,7 +64,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
     record.leader = Some(leader.clone());
     // Without this line a sweep still finds the leader, by its session and its marker.
     let _ = folder.write_record(&record);
-    engine.send(&Notice::Started(leader.clone()));
+    engine.send(&KeeperMessage::Started(leader.clone()));
     let run = Run {
         keeper: record.keeper,
         leader,
@@ -75,14 +78,14 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
 }
 
 /// The order, and whatever came after it.
-fn read_order(stream: &PlainStream) -> Option<(Order, Vec<u8>)> {
+fn read_start_request(stream: &PlainStream) -> Option<(StartRequest, Vec<u8>)> {
     let (mut reader, mut line) = (BufReader::with_capacity(512, stream), Vec::new());
     reader.read_until(b'\n', &mut line).ok()?;
     Some((protocol::decode(&line)?, reader.buffer().to_vec()))
 }
 
 /// `None` if the run is, or was, another keeper's.
-fn claim(folder: &Folder, order: &Order, keeper: Option<ProcessId>) -> io::Result<Option<Claim>> {
+fn claim(folder: &Folder, order: &StartRequest, keeper: Option<ProcessId>) -> io::Result<Option<Claim>> {
     let Some(lock) = folder.lock()? else { return Ok(None) };
     if folder.is_used()? {
         return Ok(None);

@@ -5,24 +5,24 @@ use std::time::Duration;
 
 use super::Folder;
 use super::observer::shorten;
-use super::protocol::{self, Notice, Request, Word};
+use super::protocol::{self, KeeperMessage, Request, RunMessage};
 use crate::model::{Error, Result, RunId};
 use crate::os::Home;
 use crate::os::{self, PlainStream};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns once the keeper has the word. It needs no engine.
-pub(crate) fn tell(home: &Home, run: RunId, word: Word) -> Result<()> {
+pub(crate) fn tell(home: &Home, run: RunId, word: RunMessage) -> Result<()> {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, TimedOut, WouldBlock};
     let word = match word {
-        Word::Beat(note) => Word::Beat(note.as_deref().map(shorten)),
-        Word::Waiting(note) => Word::Waiting(note.as_deref().map(shorten)),
-        done @ Word::Done { .. } => done,
+        RunMessage::Beat(note) => RunMessage::Beat(note.as_deref().map(shorten)),
+        RunMessage::Waiting(note) => RunMessage::Waiting(note.as_deref().map(shorten)),
+        done @ RunMessage::Done { .. } => done,
     };
     let no_keeper = || Error::not_found(format!("run {run} is not running"));
     match exchange(&Folder(home.run(run)), &Request::Say(word)) {
-        Ok(Some(Notice::Heard)) => Ok(()),
+        Ok(Some(KeeperMessage::Heard)) => Ok(()),
         Ok(_) => Err(no_keeper()),
         Err(cause) => Err(match cause.kind() {
             NotFound | ConnectionRefused | ConnectionReset | BrokenPipe => no_keeper(),
@@ -32,9 +32,9 @@ pub(crate) fn tell(home: &Home, run: RunId, word: Word) -> Result<()> {
     }
 }
 
-fn exchange(folder: &Folder, request: &Request) -> io::Result<Option<Notice>> {
+fn exchange(folder: &Folder, request: &Request) -> io::Result<Option<KeeperMessage>> {
     let mut stream = PlainStream::connect(&*os::socket_address(&folder.socket())?)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(&protocol::encode(request))?;
     let mut answer = Vec::new();
     BufReader::new(stream).read_until(b'\n', &mut answer)?;

@@ -6,8 +6,8 @@ use crate::model::{Awake, Millis, ProcessId};
 use crate::os::{self, Member, Signal};
 
 const UNKILLABLE_AFTER: Millis = Millis::secs(5);
-const SHORTEST_PAUSE_MS: u64 = 5;
-const LONGEST_PAUSE_MS: u64 = 1000;
+const MIN_PAUSE_MS: u64 = 5;
+const MAX_PAUSE_MS: u64 = 1000;
 
 /// The caller finds the tree and calls `press` at each `next_look`, until it sees that the tree is gone.
 pub(crate) struct Termination {
@@ -42,21 +42,20 @@ impl Termination {
     }
 
     /// Signals the tree. Once, when KILL has long had no effect, it returns the pids that are still there.
-    pub fn press(&mut self, tree: &[Member]) -> Option<Vec<u32>> {
-        self.press_with(tree, os::awake(), |process, signal| {
+    pub fn signal_tree(&mut self, tree: &[Member]) -> Option<Vec<u32>> {
+        self.signal_tree_with(tree, os::awake(), |process, signal| {
             // A signal that fails leaves the process in the tree, which is how the failure gets reported.
             let _ = os::signal(process, signal);
         })
     }
 
-    fn press_with(
+    fn signal_tree_with(
         &mut self,
         tree: &[Member],
         now: Awake,
         mut send: impl FnMut(&ProcessId, Signal),
     ) -> Option<Vec<u32>> {
-        let look_again =
-            |since: Awake| now + Millis((now.since(since).0 / 4).clamp(SHORTEST_PAUSE_MS, LONGEST_PAUSE_MS));
+        let look_again = |since: Awake| now + Millis((now.since(since).0 / 4).clamp(MIN_PAUSE_MS, MAX_PAUSE_MS));
         if self.termed_at.is_none() || now < self.kill_at {
             for process in self.due_for_term(tree) {
                 send(process, Signal::Term);
@@ -99,14 +98,19 @@ mod tests {
     use crate::model::BootId;
 
     /// Presses a tree of (pid, parent), whose processes no signal reaches.
-    fn press(termination: &mut Termination, at: u64, tree: &[(u32, u32)]) -> (Vec<(u32, Signal)>, Option<Vec<u32>>) {
+    fn signal_tree(
+        termination: &mut Termination,
+        at: u64,
+        tree: &[(u32, u32)],
+    ) -> (Vec<(u32, Signal)>, Option<Vec<u32>>) {
         let member = |&(pid, parent): &(u32, u32)| Member {
             id: ProcessId { pid, start: 1, boot: BootId::default(), namespace: None },
             parent,
             session: 1,
         };
         let (tree, mut sent) = (tree.iter().map(member).collect::<Vec<_>>(), Vec::new());
-        let survivors = termination.press_with(&tree, Awake(at), |process, signal| sent.push((process.pid, signal)));
+        let survivors =
+            termination.signal_tree_with(&tree, Awake(at), |process, signal| sent.push((process.pid, signal)));
         sent.retain(|&(_, signal)| signal != Signal::Continue);
         (sent, survivors)
     }
@@ -115,10 +119,10 @@ mod tests {
     fn a_clean_up_is_spared_until_its_parent_is_gone() {
         let mut termination = Termination::new();
         termination.kill_by(Awake(1000));
-        assert_eq!(press(&mut termination, 0, &[(2, 1), (3, 2)]).0, [(2, Signal::Term), (3, Signal::Term)]);
-        assert_eq!(press(&mut termination, 10, &[(2, 1), (4, 2), (5, 4)]).0, []);
-        assert_eq!(press(&mut termination, 20, &[(4, 1), (5, 4)]).0, [(4, Signal::Term), (5, Signal::Term)]);
-        assert_eq!(press(&mut termination, 1000, &[(4, 1), (6, 4)]).0, [(4, Signal::Kill), (6, Signal::Kill)]);
+        assert_eq!(signal_tree(&mut termination, 0, &[(2, 1), (3, 2)]).0, [(2, Signal::Term), (3, Signal::Term)]);
+        assert_eq!(signal_tree(&mut termination, 10, &[(2, 1), (4, 2), (5, 4)]).0, []);
+        assert_eq!(signal_tree(&mut termination, 20, &[(4, 1), (5, 4)]).0, [(4, Signal::Term), (5, Signal::Term)]);
+        assert_eq!(signal_tree(&mut termination, 1000, &[(4, 1), (6, 4)]).0, [(4, Signal::Kill), (6, Signal::Kill)]);
     }
 
     #[test]
@@ -126,12 +130,12 @@ mod tests {
         let mut termination = Termination::new();
         termination.kill_by(Awake(100));
         termination.kill_by(Awake(9000));
-        press(&mut termination, 99, &[(2, 1)]);
+        signal_tree(&mut termination, 99, &[(2, 1)]);
         assert_eq!(termination.next_look(), Awake(100));
         let killed = vec![(2, Signal::Kill)];
-        assert_eq!(press(&mut termination, 100, &[(2, 1)]), (killed.clone(), None));
-        assert_eq!(press(&mut termination, 5099, &[(2, 1)]), (killed.clone(), None));
-        assert_eq!(press(&mut termination, 5100, &[(2, 1)]), (killed.clone(), Some(vec![2])));
-        assert_eq!(press(&mut termination, 6100, &[(2, 1)]), (killed, None));
+        assert_eq!(signal_tree(&mut termination, 100, &[(2, 1)]), (killed.clone(), None));
+        assert_eq!(signal_tree(&mut termination, 5099, &[(2, 1)]), (killed.clone(), None));
+        assert_eq!(signal_tree(&mut termination, 5100, &[(2, 1)]), (killed.clone(), Some(vec![2])));
+        assert_eq!(signal_tree(&mut termination, 6100, &[(2, 1)]), (killed, None));
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::model::{Error, Result, text};
 
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 pub(super) fn read(path: &Path) -> Result<Vec<(String, String)>> {
     let parsed = read_bytes(path).and_then(|bytes| parse(&text::decode(&bytes)?));
@@ -16,7 +16,7 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     if !path.metadata().map_err(Error::invalid)?.is_file() {
         return Err(Error::invalid("it is not a regular file"));
     }
-    let read = std::fs::File::open(path).and_then(|file| text::read_at_most(file, MOST_BYTES));
+    let read = std::fs::File::open(path).and_then(|file| text::read_at_most(file, MAX_BYTES));
     read.map_err(Error::invalid)?.ok_or_else(|| Error::invalid("it is over 1 MiB"))
 }
 

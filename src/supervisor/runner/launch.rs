@@ -7,7 +7,7 @@ use super::{env_file, environment};
 use crate::model::{Error, Launch, Leftovers, Result, RunId, Span};
 use crate::os;
 use crate::os::Home;
-use crate::supervisor::keeper::protocol::Order;
+use crate::supervisor::keeper::protocol::StartRequest;
 
 /// Where the C library looks when there is no `PATH`.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
@@ -40,7 +40,7 @@ pub(super) fn marker(home: &Home, run: RunId) -> [(String, String); 2] {
 /// A keeper, which does nothing until it is sent the order.
 pub(super) struct Prepared {
     pub keeper: os::Stream,
-    pub order: Order,
+    pub order: StartRequest,
 }
 
 /// Makes the run's folder, and starts a keeper unless one is `waiting`. It blocks.
@@ -54,7 +54,7 @@ pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Res
     launch.env.insert("UNSTUCK_SESSION".into(), job.session);
     os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
     let descriptor_limit = os::original_descriptor_limit();
-    let order = Order {
+    let order = StartRequest {
         launch,
         program,
         term_grace: job.term_grace,

@@ -7,10 +7,10 @@ use tokio::io::AsyncWriteExt;
 
 use crate::os;
 use crate::supervisor::keeper::Folder;
-use crate::supervisor::keeper::protocol::{self, Notice, Order, Request};
+use crate::supervisor::keeper::protocol::{self, KeeperMessage, Request, StartRequest};
 
 /// Far above any notice that a keeper sends.
-const MOST_BUFFERED_BYTES: usize = 4 << 20;
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
 pub(super) struct Link {
     stream: Arc<os::Stream>,
@@ -22,7 +22,7 @@ pub(super) struct Requests(Arc<os::Stream>);
 
 impl Link {
     /// To a keeper that was just started.
-    pub async fn order(mut stream: os::Stream, order: Order) -> io::Result<Self> {
+    pub async fn order(mut stream: os::Stream, order: StartRequest) -> io::Result<Self> {
         stream.write_all(&protocol::encode(&order)).await?;
         Self::over(stream).await
     }
@@ -44,8 +44,8 @@ impl Link {
     }
 
     /// `None` once the connection is over. Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> Option<Notice> {
-        while self.received.len() < MOST_BUFFERED_BYTES {
+    pub async fn next(&mut self) -> Option<KeeperMessage> {
+        while self.received.len() < MAX_BUFFERED_BYTES {
             if let Some(notice) = protocol::take(&mut self.received) {
                 return Some(notice);
             }

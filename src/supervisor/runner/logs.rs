@@ -3,7 +3,7 @@
 use crate::agent;
 use crate::model::{Error, Result, RunId, text};
 use crate::os::Home;
-use crate::supervisor::keeper::{Piece, displayable, log_end, read_pieces};
+use crate::supervisor::keeper::{Chunk, displayable, log_end, read_pieces};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 /// How far back `tail` looks, in turn, until it has enough lines.
@@ -17,17 +17,17 @@ pub(crate) fn read_log(home: &Home, run: RunId, offset: u64) -> Result<(String, 
 
 fn read(home: &Home, run: RunId, mut offset: u64, most: u64) -> std::io::Result<(String, u64)> {
     let mut pieces = read_pieces(&home.run(run), offset, most)?;
-    if let Some(Piece::Kept(bytes)) = pieces.last_mut() {
+    if let Some(Chunk::Kept(bytes)) = pieces.last_mut() {
         bytes.truncate(bytes.len() - unfinished_character(bytes));
     }
     let mut text = String::new();
     for piece in pieces {
         match piece {
-            Piece::Kept(bytes) => {
+            Chunk::Kept(bytes) => {
                 text += &String::from_utf8_lossy(&bytes);
                 offset += bytes.len() as u64;
             }
-            Piece::Dropped(count) => {
+            Chunk::Dropped(count) => {
                 let line_break = if text.ends_with('\n') { "" } else { "\n" };
                 text += &format!("{line_break}[{count} bytes dropped]\n");
                 offset += count;

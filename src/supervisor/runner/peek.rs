@@ -7,9 +7,9 @@ use crate::model::{Exit, Liveness, Report, RunId};
 use crate::os::Home;
 use crate::os::{self, PlainStream};
 use crate::supervisor::keeper::Folder;
-use crate::supervisor::keeper::protocol::{self, Ending, Leader, Notice, Request};
+use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Leader, Request};
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
     let folder = Folder(home.run(run));
@@ -30,14 +30,14 @@ pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
 fn ask(folder: &Folder, run: RunId) -> io::Result<Vec<Report>> {
     let asked = os::awake();
     let mut stream = PlainStream::connect(&*os::socket_address(&folder.socket())?)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(&[protocol::encode(&Request::Follow), protocol::encode(&Request::Probe)].concat())?;
     let mut reports = Vec::new();
     for line in BufReader::new(stream).split(b'\n') {
         match protocol::decode(&line?) {
-            Some(Notice::Started(Leader { process, at })) => reports.push(Report::Started { run, process, at }),
-            Some(Notice::Ended(ending)) => return Ok(vec![ending.report(run)]),
-            Some(Notice::Evidence(evidence)) if evidence.as_of >= asked => {
+            Some(KeeperMessage::Started(Leader { process, at })) => reports.push(Report::Started { run, process, at }),
+            Some(KeeperMessage::Ended(ending)) => return Ok(vec![ending.report(run)]),
+            Some(KeeperMessage::Evidence(evidence)) if evidence.as_of >= asked => {
                 reports.push(Report::Evidence { run, evidence });
                 return Ok(reports);
             }

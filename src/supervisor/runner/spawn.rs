@@ -16,7 +16,7 @@ pub(super) fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
     let mut command = keeper_command()?;
     let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
     // The keeper detaches itself, which spares the engine a fork of all its memory.
-    command.arg(folder).env_clear().envs(os::FRUGAL_ALLOCATOR);
+    command.arg(folder).env_clear().envs(os::SMALL_HEAP_ENV);
     command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
     let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
     tokio::spawn(async move { keeper.wait().await });
@@ -27,9 +27,9 @@ fn keeper_command() -> Result<tokio::process::Command> {
     if let Some(program) = keeper_beside_us() {
         return Ok(tokio::process::Command::new(program));
     }
-    if keeper::can_stand_in() {
+    if keeper::can_run_as_keeper() {
         let mut command = tokio::process::Command::new(os::own_executable());
-        command.arg(keeper::STAND_IN_ARGUMENT);
+        command.arg(keeper::KEEPER_ARGUMENT);
         return Ok(command);
     }
     let found = find_program(&keeper_file(), &std::env::var("PATH").unwrap_or_default(), Path::new("/"));

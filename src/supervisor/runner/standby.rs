@@ -13,7 +13,7 @@ use crate::os;
 use crate::os::Home;
 
 /// No more keepers than this could load during one commit.
-const MOST_EXPECTED: usize = 4;
+const MAX_EXPECTED: usize = 4;
 /// Starts this close together are taken for a burst, and a keeper waits this long for the next of them.
 const BURST: Span = Span::millis(100);
 
@@ -37,7 +37,7 @@ impl Standby {
     /// Takes the place of what was expected before.
     pub fn expect(&mut self, home: &Home, jobs: impl IntoIterator<Item = Job>) {
         self.expected.clear();
-        for job in jobs.into_iter().take(MOST_EXPECTED) {
+        for job in jobs.into_iter().take(MAX_EXPECTED) {
             let (home, run) = (home.clone(), job.run);
             let keeper = self.spare.take_if(|(meant, _)| *meant == run).and_then(|(_, spare)| take(&spare));
             self.expected.insert(run, tokio::task::spawn_blocking(move || launch::prepare(&home, job, keeper)));

@@ -32,12 +32,12 @@ impl Sweep {
     }
 
     /// Call it at each `next_look` of the termination.
-    pub fn press(&mut self) -> Swept {
+    pub fn signal_tree(&mut self) -> Swept {
         let mut tree = os::trees(&self.known);
         // Parents first, so that a shell does not go on to its next command.
         tree.sort_by_key(|member| member.id.start);
         self.known = tree.iter().map(|member| member.id.clone()).collect();
-        match self.termination.press(&tree) {
+        match self.termination.signal_tree(&tree) {
             _ if tree.is_empty() => Swept::Gone,
             Some(pids) => Swept::Unkillable(pids),
             None => Swept::NotYet,
@@ -49,7 +49,7 @@ impl Sweep {
 ///
 /// The keeper's pid names their process session, but it may since have come to name a stranger's. So the
 /// session counts only if the keeper `just_died`, or if it holds a process that is surely the run's.
-pub(super) fn strays(record: &Record, marker: &[String], just_died: bool) -> Vec<ProcessId> {
+pub(super) fn orphans_of_run(record: &Record, marker: &[String], just_died: bool) -> Vec<ProcessId> {
     let mut candidates = os::all_members();
     candidates.retain(|member| member.id.start >= record.keeper.start && member.id.pid != std::process::id());
     candidates.retain(|member| member.id != record.keeper);

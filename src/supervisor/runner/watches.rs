@@ -86,7 +86,7 @@ impl Watches {
                 move || os::all_members().into_iter().map(|member| member.id).filter(is_stray).collect::<Vec<_>>();
             sweep.add(tokio::task::spawn_blocking(search).await.unwrap_or_default());
             loop {
-                match sweep.press() {
+                match sweep.signal_tree() {
                     Swept::Gone => return drop(stopping),
                     Swept::Unkillable(pids) => tracing::warn!(?pids, "processes are still there after KILL"),
                     Swept::NotYet => {}

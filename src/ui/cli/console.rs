@@ -42,9 +42,9 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
     }
     let Some((mut engine, _log)) = embedded else { return console::run(hub, options, pending()).await.map(drop) };
     let quit = console::run(hub, Options { backing: Backing::Embedded, ..options }, engine.stopped()).await;
-    let was_dismissed = engine.was_dismissed();
+    let was_cancelled = engine.was_cancelled();
     drop(engine);
-    if !was_dismissed && quit != Ok(Quit::StopEngine) && sources::look(home, |view| Ok(view.engine.has_work()))? {
+    if !was_cancelled && quit != Ok(Quit::StopEngine) && sources::look(home, |view| Ok(view.engine.has_work()))? {
         let (_, successor, _) = client::ensure_engine(home).await?;
         output::notice(format!("a background engine (pid {}) has taken over; `unstuck stop` stops it", successor.pid));
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::commands::Globals;
 use super::output;
 use crate::client::Connection;
-use crate::client::{self, Local, RESTART_PATIENCE, Remote, Started};
+use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
 use crate::config::{self, Config};
 use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, Snapshot, Span};
 use crate::os::Home;
@@ -159,7 +159,7 @@ impl Context {
             info.warnings.iter().for_each(output::notice);
         }
         client::version_notice(&info.version).into_iter().for_each(output::notice);
-        Ok(connection.patient(RESTART_PATIENCE))
+        Ok(connection.with_timeout(RESTART_TIMEOUT))
     }
 
     /// For a command that waits. Inside a run, where it may start no engine, it waits for one too.
@@ -171,7 +171,7 @@ impl Context {
             }
             engine => engine,
         };
-        Ok(engine?.patient(Span::NEVER))
+        Ok(engine?.with_timeout(Span::NEVER))
     }
 
     /// The run that this command is a part of, if it belongs to this home.

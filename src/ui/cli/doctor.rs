@@ -21,7 +21,7 @@ enum Level {
 }
 
 #[derive(Serialize)]
-struct Remark {
+struct Diagnostic {
     level: Level,
     about: String,
     message: String,
@@ -29,7 +29,7 @@ struct Remark {
 
 #[derive(Default, Serialize)]
 struct Report {
-    findings: Vec<Remark>,
+    findings: Vec<Diagnostic>,
     sources: Vec<SourceRow>,
 }
 
@@ -50,7 +50,7 @@ pub(super) async fn doctor(context: &Context) -> Result<ExitCode> {
 
 impl Report {
     fn add(&mut self, level: Level, about: &str, message: impl ToString) {
-        self.findings.push(Remark { level, about: about.to_owned(), message: message.to_string() });
+        self.findings.push(Diagnostic { level, about: about.to_owned(), message: message.to_string() });
     }
 
     async fn engine(&mut self, context: &Context, snapshot: &Snapshot) {
@@ -138,7 +138,7 @@ impl Report {
     }
 
     fn render(&self) -> String {
-        let row = |finding: &Remark| {
+        let row = |finding: &Diagnostic| {
             [format!("{:?}", finding.level).to_lowercase(), finding.about.clone(), finding.message.clone()]
         };
         super::table::render(["LEVEL", "ABOUT", "FINDING"], self.findings.iter().map(row))

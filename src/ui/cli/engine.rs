@@ -48,7 +48,7 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
 
 pub(super) async fn stop(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
-    context.report(&Done::saying(match client::stop_engine(&context.home).await? {
+    context.report(&Done::with_message(match client::stop_engine(&context.home).await? {
         Some(engine) => {
             format!("stopped the engine (pid {}); runs go on, but nothing fires and no limit is enforced", engine.pid)
         }
@@ -70,5 +70,5 @@ pub(super) async fn restart(context: &Context) -> Result<()> {
         }
     };
     engine.warnings.iter().for_each(output::notice);
-    context.report(&Done::saying(format!("engine {} is running as pid {}", engine.version, engine.pid)))
+    context.report(&Done::with_message(format!("engine {} is running as pid {}", engine.version, engine.pid)))
 }

@@ -97,7 +97,7 @@ async fn stored(context: &Context, query: EventQuery) -> Result<Vec<Event>> {
 async fn next(context: &Context, query: &EventQuery) -> Result<Vec<Event>> {
     loop {
         match Connection::local(&context.home) {
-            Ok(engine) => return engine.patient(Span::NEVER).get(wire::EVENTS, query).await,
+            Ok(engine) => return engine.with_timeout(Span::NEVER).get(wire::EVENTS, query).await,
             Err(error) if error.kind == ErrorKind::Unavailable => tokio::time::sleep(Span::secs(1).into()).await,
             Err(error) => return Err(error),
         }
@@ -114,6 +114,6 @@ fn print(context: &Context, event: &Event) -> Result<()> {
             event.message,
             event.actor
         );
-        text::inert(&line).into_owned() + "\n"
+        text::sanitize(&line).into_owned() + "\n"
     })
 }

@@ -9,8 +9,8 @@ use super::{Context, inbox, output};
 use crate::model::{Error, Result};
 
 /// Claude Code cuts a hook's output near this size. The rest goes at the next turn's end.
-const MOST_BYTES: usize = 8000;
-const MOST_INPUT_BYTES: u64 = 16 << 20;
+const MAX_BYTES: usize = 8000;
+const MAX_INPUT_BYTES: u64 = 16 << 20;
 
 #[derive(Args)]
 pub(super) struct HookArgs {
@@ -43,7 +43,7 @@ fn read_event() -> Value {
     if input.is_terminal() {
         return Value::Null;
     }
-    let mut events = serde_json::Deserializer::from_reader(input.take(MOST_INPUT_BYTES)).into_iter();
+    let mut events = serde_json::Deserializer::from_reader(input.take(MAX_INPUT_BYTES)).into_iter();
     events.next().and_then(Result::ok).unwrap_or_default()
 }
 
@@ -57,7 +57,7 @@ async fn hand_over(context: &Context, session: &str, is_repeat: bool) -> Result<
     let engine = context.engine().await?;
     let (mut reason, mut last) = (format!("Messages for {session} came during this turn:"), None);
     for message in &inbox.messages {
-        if reason.len() + message.text.len() > MOST_BYTES {
+        if reason.len() + message.text.len() > MAX_BYTES {
             break;
         }
         reason += &format!("\n\nFrom {}: {}", message.from, message.text);

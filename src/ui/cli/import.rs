@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Context, output, service, table};
 use crate::client::wire;
-use crate::config::crontab::{self, Job, Left};
+use crate::config::crontab::{self, Job, SkippedLine};
 use crate::model::{Done, Error, Result, text};
 use crate::sources::Provider;
 use crate::{config, os};
@@ -33,7 +33,7 @@ pub(super) struct ImportArgs {
 struct Report {
     dry_run: bool,
     reminders: Vec<Imported>,
-    not_carried_over: Vec<Left>,
+    not_carried_over: Vec<SkippedLine>,
 }
 
 #[derive(Serialize)]
@@ -68,7 +68,7 @@ pub(super) async fn import(context: &Context, args: ImportArgs) -> Result<()> {
                 let (name, schedule) = (spec.name.to_string(), spec.schedule.to_string());
                 report.reminders.push(Imported { name, schedule, new, line, remove });
             }
-            Err(error) => report.not_carried_over.push(Left { line, why: error.message, is_mistake: true }),
+            Err(error) => report.not_carried_over.push(SkippedLine { line, why: error.message, is_mistake: true }),
         }
     }
     context.print(&report, || report.render())?;
@@ -134,5 +134,7 @@ impl Report {
 }
 
 fn listing<'a>(heading: &str, lines: impl Iterator<Item = (usize, &'a String)>) -> String {
-    lines.fold(format!("{heading}\n"), |list, (number, line)| format!("{list}  line {number}: {}\n", text::inert(line)))
+    lines.fold(format!("{heading}\n"), |list, (number, line)| {
+        format!("{list}  line {number}: {}\n", text::sanitize(line))
+    })
 }

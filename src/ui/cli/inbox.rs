@@ -16,7 +16,7 @@ use crate::os;
 use crate::sources::Provider;
 
 /// Enough to tell that a message is too large, without reading an endless stream.
-const MOST_READ_BYTES: u64 = (1 << 20) - 1;
+const MAX_READ_BYTES: u64 = (1 << 20) - 1;
 
 #[derive(Args)]
 pub(super) struct WatchArgs {
@@ -32,7 +32,7 @@ pub(super) struct WatchArgs {
 
 pub(super) async fn send(context: &Context, session: String, mut text: String) -> Result<()> {
     if text == "-" {
-        let read = text::read_at_most(std::io::stdin(), MOST_READ_BYTES);
+        let read = text::read_at_most(std::io::stdin(), MAX_READ_BYTES);
         let bytes = read.map_err(Error::doing("can't read the message"))?.ok_or_else(|| {
             Error::too_large(format!("the input has 1 MiB or more, and the limit is {MAX_MESSAGE_BYTES} bytes"))
         })?;
@@ -43,7 +43,7 @@ pub(super) async fn send(context: &Context, session: String, mut text: String) -
     let sent: Sent =
         context.engine().await?.post(wire::MESSAGES, &NewMessage { session: session.clone(), text }).await?;
     let watched = if sent.watched { "" } else { "; it has no watcher, so the message waits" };
-    context.print(&sent, || format!("queued message {} for {}{watched}\n", sent.seq, text::inert(&session)))
+    context.print(&sent, || format!("queued message {} for {}{watched}\n", sent.seq, text::sanitize(&session)))
 }
 
 /// Inside a run, `$UNSTUCK_SESSION` still means the run's session after that was renamed.
@@ -73,7 +73,7 @@ fn as_line(context: &Context, message: &Message) -> Result<String> {
     if context.flags.json {
         return output::json_line(message);
     }
-    Ok(text::inert(&message.text.replace('\n', "\\n")).into_owned() + "\n")
+    Ok(text::sanitize(&message.text.replace('\n', "\\n")).into_owned() + "\n")
 }
 
 fn write_out(context: &Context, message: &Message) -> Result<()> {

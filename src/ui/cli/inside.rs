@@ -6,7 +6,7 @@ use super::Context;
 use super::commands::example;
 use crate::client::Connection;
 use crate::client::wire::{self, Heard, Note, RunResult};
-use crate::model::{Error, ErrorKind, Result, RunId, Word};
+use crate::model::{Error, ErrorKind, Result, RunId, RunMessage};
 use crate::supervisor::keeper;
 
 #[derive(Subcommand)]
@@ -39,9 +39,9 @@ pub(super) async fn tell(context: &Context, command: InsideCommand) -> Result<()
         .map_err(|_| Error::refused("this works only inside a run: UNSTUCK_RUN is not set"))?
         .parse()?;
     let word = match command {
-        InsideCommand::Beat { note } => Word::Beat(note),
-        InsideCommand::Waiting { note } => Word::Waiting(note),
-        InsideCommand::Done { failed } => Word::Done { ok: !failed },
+        InsideCommand::Beat { note } => RunMessage::Beat(note),
+        InsideCommand::Waiting { note } => RunMessage::Waiting(note),
+        InsideCommand::Done { failed } => RunMessage::Done { ok: !failed },
     };
     match keeper::tell(&context.home, run, word.clone()) {
         // A registered run has no keeper, but its program may have passed its id on.
@@ -52,11 +52,11 @@ pub(super) async fn tell(context: &Context, command: InsideCommand) -> Result<()
     }
 }
 
-async fn tell_engine(context: &Context, run: RunId, word: Word) -> Result<Heard> {
+async fn tell_engine(context: &Context, run: RunId, word: RunMessage) -> Result<Heard> {
     let engine = Connection::local(&context.home)?;
     match word {
-        Word::Beat(note) => engine.post(&wire::run(run, "beat"), &Note { note }).await,
-        Word::Waiting(note) => engine.post(&wire::run(run, "waiting"), &Note { note }).await,
-        Word::Done { ok } => engine.post(&wire::run(run, "done"), &RunResult { failed: !ok, why: None }).await,
+        RunMessage::Beat(note) => engine.post(&wire::run(run, "beat"), &Note { note }).await,
+        RunMessage::Waiting(note) => engine.post(&wire::run(run, "waiting"), &Note { note }).await,
+        RunMessage::Done { ok } => engine.post(&wire::run(run, "done"), &RunResult { failed: !ok, why: None }).await,
     }
 }

@@ -124,12 +124,12 @@ impl LimitArgs {
         if command.is_empty() {
             return Ok((None, limits));
         }
-        Ok((Some(as_the_caller_would(command, limits.env_file.as_deref())?), limits))
+        Ok((Some(launch_from_caller(command, limits.env_file.as_deref())?), limits))
     }
 }
 
 /// With this directory and environment. Fails if it could not start.
-pub(super) fn as_the_caller_would(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
+pub(super) fn launch_from_caller(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
     let cwd = absolute(std::env::current_dir().map_err(Error::doing("can't tell the current directory"))?)?;
     let mut launch = Launch { command, cwd, ..Launch::default() };
     for (key, value) in std::env::vars_os() {

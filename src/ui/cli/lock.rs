@@ -4,7 +4,7 @@ use std::process::Command;
 
 use clap::Args;
 
-use super::waiting::{WaitFor, patiently};
+use super::waiting::{WaitFor, with_progress_note};
 use super::{Context, launch, output};
 use crate::client::wire::{self, Grant};
 use crate::model::{Error, LockRequest, Name, Result, Span, Token};
@@ -41,7 +41,7 @@ pub(super) fn held_for_us(context: &Context) -> Vec<Token> {
 }
 
 pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
-    let words = launch::as_the_caller_would(args.command, None)?.command;
+    let words = launch::launch_from_caller(args.command, None)?.command;
     let asked = LockRequest {
         lock: args.name,
         run: context.own_run(),
@@ -50,11 +50,11 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         wait_for: args.wait_for,
         within: held_for_us(context),
     };
-    start_engine_apart(context)?;
+    start_engine_detached(context)?;
     let engine = context.engine_to_wait_on().await?;
     let granted = tokio::time::timeout(
         (args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(),
-        patiently(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &asked)),
+        with_progress_note(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &asked)),
     )
     .await;
     let Grant { token, .. } = granted.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
@@ -72,7 +72,7 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
 
 /// An engine started from here would become the command's child, and a command that waits for all its
 /// children would never end. So a process in between starts it, and exits.
-fn start_engine_apart(context: &Context) -> Result<()> {
+fn start_engine_detached(context: &Context) -> Result<()> {
     context.refuse_if_read_only().and(context.refuse_other_source())?;
     if context.home.has_engine() || client::check_can_start(&context.home).is_err() {
         return Ok(());

@@ -11,7 +11,7 @@ use crate::model::{LOCAL, LogCursor, Result, text};
 use crate::sources::Provider;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const MAX_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(super) struct LogsArgs {
@@ -58,7 +58,7 @@ pub(super) async fn stream(
                 return Ok(());
             }
             tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 2).min(MAX_PAUSE);
         } else {
             pause = FIRST_PAUSE;
             let piece = match (context.flags.json, on_terminal) {

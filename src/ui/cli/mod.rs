@@ -46,7 +46,7 @@ use context::Context;
 const USAGE: u8 = 2;
 
 pub(crate) fn main() -> ExitCode {
-    if let Some(code) = keeper::stand_in().or_else(os::init_if_pid_one) {
+    if let Some(code) = keeper::run_if_requested().or_else(os::init_if_pid_one) {
         return code;
     }
     clap_complete::CompleteEnv::with_factory(Cli::command).var(completion::VARIABLE).complete();

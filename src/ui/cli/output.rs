@@ -24,11 +24,11 @@ pub(super) fn write(text: &str) -> Result<()> {
 
 /// One line, made inert.
 pub(super) fn line(line: impl Display) -> Result<()> {
-    write(&format!("{}\n", text::inert(&line.to_string())))
+    write(&format!("{}\n", text::sanitize(&line.to_string())))
 }
 
 pub(super) fn json_line(value: &impl Serialize) -> Result<String> {
-    Ok(text::inert_json(serde_json::to_string(value).map_err(Error::doing("can't write JSON"))?) + "\n")
+    Ok(text::sanitize_json(serde_json::to_string(value).map_err(Error::doing("can't write JSON"))?) + "\n")
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
@@ -36,7 +36,7 @@ pub(super) fn json(value: &impl Serialize) -> Result<()> {
 }
 
 pub(super) fn notice(message: impl Display) {
-    let _ = writeln!(io::stderr(), "unstuck: {}", text::inert(&message.to_string()));
+    let _ = writeln!(io::stderr(), "unstuck: {}", text::sanitize(&message.to_string()));
 }
 
 /// In this box's zone.

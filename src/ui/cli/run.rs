@@ -6,7 +6,7 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::launch::LimitArgs;
-use super::waiting::{WaitFor, patiently};
+use super::waiting::{WaitFor, with_progress_note};
 use super::{Context, completion, lock, logs, output};
 use crate::client::wire;
 use crate::model::{
@@ -46,7 +46,7 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
         return context.report(&done).map(|()| ExitCode::SUCCESS);
     };
     done.warnings.iter().chain([&done.message]).for_each(output::notice);
-    patiently(context, WaitFor::Run, wait(context, spec.name.as_str(), run.parse()?)).await
+    with_progress_note(context, WaitFor::Run, wait(context, spec.name.as_str(), run.parse()?)).await
 }
 
 /// The new run would wait for a lock that is not freed until this command returns.

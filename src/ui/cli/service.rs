@@ -40,7 +40,8 @@ pub(super) fn service(context: &Context, command: ServiceCommand) -> Result<()> 
     let installed = unit.install()?;
     let (file, systemctl) = (installed.file.display(), scope.systemctl().join(" "));
     match installed.linger_problem {
-        None => context.report(&Done::saying(format!("installed {file}; `{systemctl} status {}` shows it", unit.name))),
+        None => context
+            .report(&Done::with_message(format!("installed {file}; `{systemctl} status {}` shows it", unit.name))),
         Some(cause) => Err(Error::failed(format!(
             "installed {file}, but it runs only while you are logged in: {cause}; run `sudo loginctl enable-linger {}`",
             os::user()

@@ -109,7 +109,7 @@ impl Shown {
         let lines = facts
             .into_iter()
             .chain(watchers)
-            .filter_map(|(label, value)| Some(format!("{label:<8} {}\n", text::inert(&value?))));
+            .filter_map(|(label, value)| Some(format!("{label:<8} {}\n", text::sanitize(&value?))));
         let tail = detail.output.iter().skip(detail.output.len().saturating_sub(LINES_SHOWN));
         let sections = [
             Some(lines.collect()),
@@ -118,7 +118,7 @@ impl Shown {
             (!locks.is_empty()).then(|| list::locks_table(locks)),
             (!detail.runs.is_empty()).then(|| runs_table(&detail.runs)),
             detail.run_with_saved_tree().map(|run| {
-                format!("processes of {} when it was ended\n{}", text::inert(&run.id), process_tree(&run.processes))
+                format!("processes of {} when it was ended\n{}", text::sanitize(&run.id), process_tree(&run.processes))
             }),
             Some(tail.map(|line| format!("| {}\n", crate::supervisor::keeper::displayable(line))).collect::<String>())
                 .filter(|tail| !tail.is_empty()),

@@ -11,7 +11,7 @@ use crate::os;
 use crate::os::Home;
 
 /// What decides which config the engine reads, which zone it keeps and which `ssh` it finds.
-const CARRIED: [&str; 4] = ["HOME", "PATH", "TZ", "XDG_CONFIG_HOME"];
+const INHERITED_VARIABLES: [&str; 4] = ["HOME", "PATH", "TZ", "XDG_CONFIG_HOME"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -73,7 +73,8 @@ impl Unit {
             Scope::User => ("", "default.target"),
             Scope::System => ("User=root\n", "multi-user.target"),
         };
-        let variables = CARRIED.iter().filter_map(|key| Some(format!("{key}={}", std::env::var(key).ok()?)));
+        let variables =
+            INHERITED_VARIABLES.iter().filter_map(|key| Some(format!("{key}={}", std::env::var(key).ok()?)));
         let environment: String = variables.map(|variable| format!("Environment={}\n", quote(&variable))).collect();
         let text = format!(
             "[Unit]\n\
@@ -142,7 +143,7 @@ fn call(words: &[&str]) -> Result<()> {
         return Ok(());
     }
     let said = String::from_utf8_lossy(&output.stderr);
-    Err(Error::failed(format!("`{}` failed: {}", words.join(" "), text::inert(said.trim()))))
+    Err(Error::failed(format!("`{}` failed: {}", words.join(" "), text::sanitize(said.trim()))))
 }
 
 fn executable(path: &Path) -> Result<String> {

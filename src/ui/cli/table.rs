@@ -12,7 +12,7 @@ pub(super) fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<
     let (mut texts, mut sizes, mut widths) = (String::new(), Vec::new(), [0; N]);
     for row in [header.map(str::to_owned)].into_iter().chain(rows) {
         for (column, cell) in row.iter().enumerate() {
-            let cell = if cell.is_empty() && column + 1 < N { Cow::Borrowed("-") } else { text::inert(cell) };
+            let cell = if cell.is_empty() && column + 1 < N { Cow::Borrowed("-") } else { text::sanitize(cell) };
             let width = if cell.is_ascii() { cell.len() } else { cell.width() };
             texts += &cell;
             sizes.push((cell.len(), width));

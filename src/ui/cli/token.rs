@@ -53,7 +53,7 @@ pub(super) fn token(context: &Context, command: TokenCommand) -> Result<()> {
         TokenCommand::Rm { name } => {
             context.refuse_if_read_only()?;
             tokens.remove(&name)?;
-            context.report(&Done::saying(format!("removed the token {name}")))
+            context.report(&Done::with_message(format!("removed the token {name}")))
         }
     }
 }

@@ -23,7 +23,7 @@ pub(super) async fn prune(context: &Context, older_than: Option<Span>, apply: bo
         sources::look(&context.home, |view| view.prunable(older_than))?
     };
     context.print(&pruned, || {
-        let sessions: String = pruned.sessions.iter().map(|name| format!("  {}\n", text::inert(name))).collect();
+        let sessions: String = pruned.sessions.iter().map(|name| format!("  {}\n", text::sanitize(name))).collect();
         match apply {
             true => format!("removed what was older than {older_than}: {pruned}\n{sessions}"),
             false => format!("--apply would remove what is older than {older_than}: {pruned}\n{sessions}"),
@@ -44,7 +44,7 @@ pub(super) fn backup(context: &Context, folder: &Path) -> Result<()> {
         copied.map_err(Error::doing(format!("can't copy {}", config.display())))?;
     }
     store::verify(&copy)?;
-    context.report(&Done::saying(format!(
+    context.report(&Done::with_message(format!(
         "copied {} to {}, without the runs' logs",
         context.home.path().display(),
         folder.display()

@@ -4,10 +4,10 @@
 use std::convert::Infallible;
 
 use super::{Context, output};
-use crate::model::{Span, Word};
+use crate::model::{RunMessage, Span};
 use crate::supervisor::keeper;
 
-const LOOK_EVERY: Span = Span::millis(500);
+const POLL_INTERVAL: Span = Span::millis(500);
 /// An engine that is only being restarted is back sooner.
 const LOOKS_BEFORE_NOTICE: u32 = 4;
 
@@ -19,14 +19,14 @@ pub(super) enum WaitFor {
     Run,
 }
 
-pub(super) async fn patiently<T>(context: &Context, awaited: WaitFor, work: impl Future<Output = T>) -> T {
+pub(super) async fn with_progress_note<T>(context: &Context, awaited: WaitFor, work: impl Future<Output = T>) -> T {
     tokio::select! {
         done = work => done,
-        never = keep_watch(context, awaited) => match never {},
+        never = report_progress(context, awaited) => match never {},
     }
 }
 
-async fn keep_watch(context: &Context, awaited: WaitFor) -> Infallible {
+async fn report_progress(context: &Context, awaited: WaitFor) -> Infallible {
     let (own_run, mut looks_without_engine) = (context.own_run(), 0);
     loop {
         let has_engine = context.home.has_engine();
@@ -39,8 +39,8 @@ async fn keep_watch(context: &Context, awaited: WaitFor) -> Infallible {
             WaitFor::Run => Some("waits for another run"),
         };
         if let Some((run, note)) = own_run.zip(note) {
-            let _ = keeper::tell(&context.home, run, Word::Beat(Some(note.to_owned())));
+            let _ = keeper::tell(&context.home, run, RunMessage::Beat(Some(note.to_owned())));
         }
-        tokio::time::sleep(LOOK_EVERY.into()).await;
+        tokio::time::sleep(POLL_INTERVAL.into()).await;
     }
 }

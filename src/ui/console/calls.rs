@@ -19,7 +19,7 @@ const DETAIL_DELAY: Duration = Duration::from_millis(30);
 
 /// An action and the source that it goes to.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct ActionOrder {
+pub(super) struct SourceAction {
     pub source: String,
     pub action: Action,
 }
@@ -28,8 +28,8 @@ pub(super) struct ActionOrder {
 pub(super) struct ProposalId(pub u64);
 
 pub(super) enum ProviderCall {
-    Preview(ProposalId, Vec<ActionOrder>),
-    Act(Vec<ActionOrder>),
+    Preview(ProposalId, Vec<SourceAction>),
+    Act(Vec<SourceAction>),
     Detail(Key),
     Log { session: Key, from: Option<LogCursor>, after: Millis },
     Export(Format),
@@ -38,7 +38,7 @@ pub(super) enum ProviderCall {
 pub(super) enum CallResult {
     /// One for each order, in their sequence.
     Previews(ProposalId, Vec<Result<Preview>>),
-    Acted(Vec<(ActionOrder, Result<Done>)>),
+    Acted(Vec<(SourceAction, Result<Done>)>),
     Detail(Key, Result<Box<Detail>>),
     Log {
         session: Key,
@@ -50,36 +50,36 @@ pub(super) enum CallResult {
 
 /// Of the calls in one lane, only the newest matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Lane {
+pub(super) enum CallKind {
     Detail,
     Log,
 }
 
 impl ProviderCall {
-    pub fn lane(&self) -> Option<Lane> {
+    pub fn call_kind(&self) -> Option<CallKind> {
         match self {
-            Self::Detail(_) => Some(Lane::Detail),
-            Self::Log { .. } => Some(Lane::Log),
+            Self::Detail(_) => Some(CallKind::Detail),
+            Self::Log { .. } => Some(CallKind::Log),
             _ => None,
         }
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Caller {
+pub(super) struct ProviderCaller {
     pub provider: Arc<dyn Provider>,
     pub actor: String,
     /// Where exports go.
     pub folder: PathBuf,
 }
 
-impl Caller {
+impl ProviderCaller {
     pub async fn perform(self, call: ProviderCall) -> CallResult {
         let (provider, actor) = (&self.provider, &self.actor);
         match call {
             ProviderCall::Preview(proposal, orders) => {
                 let preview =
-                    |order: ActionOrder| async move { in_time(provider.preview(&order.source, order.action)).await };
+                    |order: SourceAction| async move { in_time(provider.preview(&order.source, order.action)).await };
                 CallResult::Previews(
                     proposal,
                     stream::iter(orders).map(preview).buffered(CALLS_AT_ONCE).collect().await,
@@ -87,7 +87,7 @@ impl Caller {
             }
             // No time limit: ending a run takes as long as its grace, and the result must be the real one.
             ProviderCall::Act(orders) => {
-                let act = |order: ActionOrder| async move {
+                let act = |order: SourceAction| async move {
                     let result = provider.act(&order.source, order.action.clone(), actor).await;
                     (order, result)
                 };

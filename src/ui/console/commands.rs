@@ -5,7 +5,7 @@ use crate::export::Format;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Command {
-    Act(Deed),
+    Act(ActionKey),
     Move(Motion),
     Show(View),
     Export(Format),
@@ -37,7 +37,7 @@ pub(super) enum Command {
 
 /// A command that changes something. Which action it sends depends on the row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Deed {
+pub(super) enum ActionKey {
     Terminate,
     Unlock,
     Archive,
@@ -93,15 +93,15 @@ pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
         (
             "Act",
             &[
-                entry(Act(Deed::Terminate), "terminate", "x", "End the run or watcher"),
-                entry(Act(Deed::Unlock), "unlock", "u", "Free the lock"),
-                entry(Act(Deed::Archive), "archive", "a", "Put the session away"),
-                entry(Act(Deed::Retry), "retry", "r", "Run it now"),
-                entry(Act(Deed::Extend), "extend", "+", "Give the run more time"),
-                entry(Act(Deed::Limit), "limit", "L", "Change a limit"),
-                entry(Act(Deed::Pause), "pause", "p", "Pause or resume a reminder"),
-                entry(Act(Deed::Unarchive), "unarchive", "z", "Undo an archive"),
-                entry(Act(Deed::Delete), "delete", "", "Delete the session"),
+                entry(Act(ActionKey::Terminate), "terminate", "x", "End the run or watcher"),
+                entry(Act(ActionKey::Unlock), "unlock", "u", "Free the lock"),
+                entry(Act(ActionKey::Archive), "archive", "a", "Put the session away"),
+                entry(Act(ActionKey::Retry), "retry", "r", "Run it now"),
+                entry(Act(ActionKey::Extend), "extend", "+", "Give the run more time"),
+                entry(Act(ActionKey::Limit), "limit", "L", "Change a limit"),
+                entry(Act(ActionKey::Pause), "pause", "p", "Pause or resume a reminder"),
+                entry(Act(ActionKey::Unarchive), "unarchive", "z", "Undo an archive"),
+                entry(Act(ActionKey::Delete), "delete", "", "Delete the session"),
                 entry(Choose(0), "confirm", "y", "Confirm a preview"),
                 entry(Choose(1), "second-choice", "v", "Take its second choice"),
             ],

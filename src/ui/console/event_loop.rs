@@ -13,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use super::Quit;
 use super::app::App;
-use super::calls::{CallResult, Caller, Lane};
+use super::calls::{CallKind, CallResult, ProviderCaller};
 use super::terminal::{self, Screen};
 use crate::model::{Error, Result, Update};
 use crate::os;
@@ -21,7 +21,7 @@ use crate::sources::Provider;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Rows that change all the time are drawn no more often than this. A key, and the first rows, are drawn at once.
-const ROWS_PACE: Duration = Duration::from_millis(50);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) async fn run(
     app: App,
@@ -49,12 +49,12 @@ async fn drive(
     let mut events = terminal::events()?;
     let (sender, mut updates) = mpsc::channel(64);
     let mut tasks =
-        Tasks::new(Caller { provider: provider.clone(), actor: app.options.user.clone(), folder: ".".into() });
+        Tasks::new(ProviderCaller { provider: provider.clone(), actor: app.options.user.clone(), folder: ".".into() });
     tasks.running.spawn(async move { provider.follow(sender).map(|()| None).await });
     let mut engine_stopped = pin!(engine_stopped.fuse());
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let (mut drawn_at, mut draw_at) = (Instant::now() - ROWS_PACE, None);
+    let (mut drawn_at, mut draw_at) = (Instant::now() - REDRAW_INTERVAL, None);
     loop {
         let mut due = Instant::now();
         tokio::select! {
@@ -82,7 +82,7 @@ async fn drive(
             },
             Some(update) = updates.recv() => {
                 if app.rows.loaded {
-                    due = drawn_at + ROWS_PACE;
+                    due = drawn_at + REDRAW_INTERVAL;
                 }
                 app.at(os::now()).on_update(update);
             }
@@ -109,21 +109,21 @@ pub(super) fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Updat
 
 /// The provider's calls in flight. Dropping this cancels them.
 struct Tasks {
-    caller: Caller,
+    caller: ProviderCaller,
     running: JoinSet<Option<CallResult>>,
-    latest: HashMap<Lane, AbortHandle>,
+    latest: HashMap<CallKind, AbortHandle>,
 }
 
 impl Tasks {
-    fn new(caller: Caller) -> Self {
+    fn new(caller: ProviderCaller) -> Self {
         Self { caller, running: JoinSet::new(), latest: HashMap::new() }
     }
 
     fn start(&mut self, app: &mut App) {
         for call in app.outbox.calls.drain(..) {
-            let lane = call.lane();
+            let call_kind = call.call_kind();
             let task = self.running.spawn(self.caller.clone().perform(call).map(Some));
-            if let Some(superseded) = lane.and_then(|lane| self.latest.insert(lane, task)) {
+            if let Some(superseded) = call_kind.and_then(|call_kind| self.latest.insert(call_kind, task)) {
                 superseded.abort();
             }
         }

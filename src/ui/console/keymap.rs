@@ -135,7 +135,7 @@ impl Keymap {
     }
 
     /// What to type for it: its key, or else its name in the palette.
-    pub fn way_to(&self, command: Command) -> String {
+    pub fn key_hint(&self, command: Command) -> String {
         self.key(command).unwrap_or_else(|| format!(":{}", command.name()))
     }
 }

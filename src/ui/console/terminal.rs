@@ -22,15 +22,15 @@ const RESTORE_TITLE: &str = "\x1b[23;0t";
 const FRAME_BYTES: usize = 1 << 16;
 
 pub(super) fn check() -> Result<()> {
-    const INSTEAD: &str = "`unstuck ls` and `unstuck export` work without one";
+    const NO_TERMINAL_HINT: &str = "`unstuck ls` and `unstuck export` work without one";
     if !is_there() {
         let stream = if io::stdin().is_terminal() { "output" } else { "input" };
         return Err(Error::refused(format!(
-            "the console needs a terminal, and standard {stream} is not a terminal; {INSTEAD}"
+            "the console needs a terminal, and standard {stream} is not a terminal; {NO_TERMINAL_HINT}"
         )));
     }
     if std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
-        return Err(Error::refused(format!("the console needs a full terminal, and TERM is dumb; {INSTEAD}")));
+        return Err(Error::refused(format!("the console needs a full terminal, and TERM is dumb; {NO_TERMINAL_HINT}")));
     }
     let (width, height) = terminal::size().map_err(Error::doing("can't read the terminal's size"))?;
     draw::too_small(width, height).map_or(Ok(()), |note| Err(Error::refused(note)))

@@ -1,6 +1,6 @@
 //! Sorts a line into an error, a line that may go with one, or ordinary output. It allocates nothing.
 
-use super::words::{Meaning, Token, is_error_phrase, is_exhausted_phrase, words};
+use super::words::{Token, WordClass, is_error_phrase, is_exhausted_phrase, words};
 
 /// As in `AKST`.
 const MAX_ZONE_BYTES: usize = 4;
@@ -15,20 +15,20 @@ pub(super) enum LineKind {
 
 /// The meanings that occur in a line.
 #[derive(Default)]
-struct Meanings(u32);
+struct WordClasses(u32);
 
-impl Meanings {
-    fn add(&mut self, meaning: Meaning) {
+impl WordClasses {
+    fn add(&mut self, meaning: WordClass) {
         self.0 |= 1 << meaning as u32;
     }
 
-    fn has(&self, meaning: Meaning) -> bool {
+    fn has(&self, meaning: WordClass) -> bool {
         self.0 & (1 << meaning as u32) != 0
     }
 }
 
 pub(super) fn classify(line: &str) -> LineKind {
-    let mut found = Meanings::default();
+    let mut found = WordClasses::default();
     let mut has_clock = false;
     let mut is_only_a_date = true;
     let mut previous = Token::default();
@@ -43,15 +43,15 @@ pub(super) fn classify(line: &str) -> LineKind {
         previous = word;
         word = next;
     }
-    let mentions_error = found.has(Meaning::Error)
-        || found.has(Meaning::Retry)
-        || (found.has(Meaning::ErrorStatus) && (found.has(Meaning::Http) || found.has(Meaning::Attempt)))
-        || (found.has(Meaning::Allowance) && found.has(Meaning::Exhausted));
-    let is_healthy = found.has(Meaning::Success);
+    let mentions_error = found.has(WordClass::Error)
+        || found.has(WordClass::Retry)
+        || (found.has(WordClass::ErrorStatus) && (found.has(WordClass::Http) || found.has(WordClass::Attempt)))
+        || (found.has(WordClass::Allowance) && found.has(WordClass::Exhausted));
+    let is_healthy = found.has(WordClass::Success);
     let is_date = has_clock && is_only_a_date;
-    let is_announcement = found.has(Meaning::Announcement)
-        || found.has(Meaning::Attempt)
-        || (found.has(Meaning::Round) && is_heading(line));
+    let is_announcement = found.has(WordClass::Announcement)
+        || found.has(WordClass::Attempt)
+        || (found.has(WordClass::Round) && is_heading(line));
     if (opens_with_error && line.contains(": ")) || (mentions_error && !is_healthy) {
         LineKind::Error
     } else if continues_an_error(line) || ((is_date || is_announcement) && !is_healthy) {
@@ -63,34 +63,34 @@ pub(super) fn classify(line: &str) -> LineKind {
 
 fn fits_a_date(word: &Token<'_>) -> bool {
     let could_be_zone = word.text.len() <= MAX_ZONE_BYTES && word.text.bytes().all(|byte| byte.is_ascii_uppercase());
-    word.is_number() || word.meaning == Meaning::Date || (could_be_zone && word.meaning == Meaning::Other)
+    word.is_number() || word.meaning == WordClass::Date || (could_be_zone && word.meaning == WordClass::Other)
 }
 
-fn meaning_in_context(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> Meaning {
+fn meaning_in_context(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> WordClass {
     let meaning = match word.meaning {
-        _ if is_error_phrase(word.text, next.text) => Meaning::Error,
-        _ if is_exhausted_phrase(word.text, next.text) => Meaning::Exhausted,
+        _ if is_error_phrase(word.text, next.text) => WordClass::Error,
+        _ if is_exhausted_phrase(word.text, next.text) => WordClass::Exhausted,
         meaning => meaning,
     };
     match meaning {
-        Meaning::Error | Meaning::Retry if is_negated(previous, word, next) || is_tally(previous, word, next) => {
-            Meaning::Other
+        WordClass::Error | WordClass::Retry if is_negated(previous, word, next) || is_tally(previous, word, next) => {
+            WordClass::Other
         }
-        Meaning::Success if previous.meaning == Meaning::Negation || next.text == "false" => Meaning::Other,
+        WordClass::Success if previous.meaning == WordClass::Negation || next.text == "false" => WordClass::Other,
         meaning => meaning,
     }
 }
 
 /// As in `no error` or `"error": null`. A comma puts the neighbour in another clause.
 fn is_negated(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> bool {
-    (matches!(previous.meaning, Meaning::Negation | Meaning::Nothing) && word.gap == " ")
-        || (next.meaning == Meaning::Nothing && !next.gap.contains(','))
+    (matches!(previous.meaning, WordClass::Negation | WordClass::Nothing) && word.gap == " ")
+        || (next.meaning == WordClass::Nothing && !next.gap.contains(','))
 }
 
 /// Whether an error word only labels a count, as in `12 sent, 3 timed out` or `failed=3`.
 fn is_tally(previous: &Token<'_>, word: &Token<'_>, next: &Token<'_>) -> bool {
     let starts_a_clause = |token: &Token<'_>| token.gap.contains([',', ';', '(', '|']);
-    let is_count = |token: &Token<'_>| token.is_number() && token.meaning != Meaning::ErrorStatus;
+    let is_count = |token: &Token<'_>| token.is_number() && token.meaning != WordClass::ErrorStatus;
     let follows_count = is_count(previous) && word.gap == " " && starts_a_clause(previous) && previous.gap != ",";
     let is_list_label = starts_a_clause(word) || (previous.is_number() && previous.gap.contains([':', '=']));
     let precedes_count = is_count(next) && (next.gap == "=" || (next.gap.contains(':') && is_list_label));

@@ -13,7 +13,7 @@ use self::classify::{LineKind, classify};
 use self::shape::{MASK, write_shape};
 
 /// A line of text is cut off at this length.
-pub(crate) const MOST_TEXT_BYTES: usize = 2048;
+pub(crate) const MAX_TEXT_BYTES: usize = 2048;
 /// Past this all is forgotten, which at worst makes a repeat look new.
 const MAX_REMEMBERED_BYTES: usize = 64 << 10;
 /// More lines than this between two errors are output in their own right.
@@ -47,7 +47,7 @@ impl Repeats {
 
     pub fn is_repeat(&mut self, line: &str) -> bool {
         // A line that was cut off may differ in the part that is missing.
-        let kind = if line.len() >= MOST_TEXT_BYTES { LineKind::Ordinary } else { classify(line) };
+        let kind = if line.len() >= MAX_TEXT_BYTES { LineKind::Ordinary } else { classify(line) };
         match (kind, &mut self.errors) {
             (LineKind::Error, errors) => {
                 let errors = errors.get_or_insert_default();

@@ -1,7 +1,7 @@
 //! The shape of a line is what is left once its ids, times and incidental numbers are masked.
 
 use super::classify::LineKind;
-use super::words::{Meaning, Token, meaning, tokens, words};
+use super::words::{Token, WordClass, meaning, tokens, words};
 
 /// A digit, so that a value which is sometimes 0 has one shape.
 pub(super) const MASK: char = '0';
@@ -23,7 +23,7 @@ pub(super) fn write_shape(line: &str, kind: LineKind, shape: &mut String) {
         }
         if context.names_work(&field, &next) {
             shape.push_str(field.text);
-        } else if context.label == Meaning::IdLabel || is_long_id(field.text) {
+        } else if context.label == WordClass::IdLabel || is_long_id(field.text) {
             shape.extend((!field.text.is_empty()).then_some(MASK));
         } else if kind == LineKind::Error || context.is_incidental(&field, &next) {
             write_masked(field.text, shape);
@@ -38,7 +38,7 @@ pub(super) fn write_shape(line: &str, kind: LineKind, shape: &mut String) {
 #[derive(Default)]
 struct Context {
     /// The meaning of the word before it.
-    label: Meaning,
+    label: WordClass,
     follows_number: bool,
     /// A fraction after a word such as `attempt` counts attempts, not work.
     is_retrying: bool,
@@ -49,10 +49,10 @@ impl Context {
     fn advance(&mut self, field: &Token<'_>) {
         let last = words(field.text).filter(|word| !word.text.is_empty()).last().unwrap_or_default();
         // The id in `user id 17` names an item.
-        if self.label != Meaning::Item || last.meaning != Meaning::IdLabel {
+        if self.label != WordClass::Item || last.meaning != WordClass::IdLabel {
             self.label = last.meaning;
         }
-        self.is_retrying |= matches!(last.meaning, Meaning::Retry | Meaning::Attempt);
+        self.is_retrying |= matches!(last.meaning, WordClass::Retry | WordClass::Attempt);
         self.has_clock |= self.follows_number && field.gap == ":";
         self.follows_number = field.is_number();
     }
@@ -61,30 +61,31 @@ impl Context {
     fn names_work(&self, field: &Token<'_>, next: &Token<'_>) -> bool {
         let is_count = field.text.bytes().all(|byte| byte.is_ascii_digit());
         let is_share = field.text.ends_with('%') || is_fraction(field.text) || (is_count && next.text == "of");
-        let is_time = next.gap == ":" && next.is_number() || next.meaning == Meaning::TimeUnit;
-        let is_labelled = self.label == Meaning::Item && !field.gap.contains(',') && !is_time;
+        let is_time = next.gap == ":" && next.is_number() || next.meaning == WordClass::TimeUnit;
+        let is_labelled = self.label == WordClass::Item && !field.gap.contains(',') && !is_time;
         let is_numbered_item = words(field.text)
             .next()
-            .is_some_and(|word| meaning(word.text.trim_end_matches(|c: char| c.is_ascii_digit())) == Meaning::Item);
+            .is_some_and(|word| meaning(word.text.trim_end_matches(|c: char| c.is_ascii_digit())) == WordClass::Item);
         is_labelled
             || is_numbered_item
-            || (is_count && next.meaning == Meaning::Items)
+            || (is_count && next.meaning == WordClass::Items)
             || (is_share && !self.is_retrying)
             || is_path(field.text)
     }
 
     /// Whether the field is a time, a duration or a count of attempts. Beside an error, any other number is a counter.
     fn is_incidental(&self, field: &Token<'_>, next: &Token<'_>) -> bool {
-        let is_label = matches!(self.label, Meaning::Announcement | Meaning::Attempt | Meaning::Date);
+        let is_label = matches!(self.label, WordClass::Announcement | WordClass::Attempt | WordClass::Date);
         // The number in `waiting for 3 workers` counts something else.
-        let is_labelled = is_label && field.is_number() && (self.label == Meaning::Date || next.gap != " ");
-        let is_round = self.label == Meaning::Round && field.is_number();
+        let is_labelled = is_label && field.is_number() && (self.label == WordClass::Date || next.gap != " ");
+        let is_round = self.label == WordClass::Round && field.is_number();
         let is_clock = (field.gap == ":" && self.follows_number) || (next.gap == ":" && next.is_number());
         let is_year = self.has_clock && field.text.len() == 4 && field.text.starts_with("20");
         let is_date =
-            field.meaning == Meaning::Date || field.text.matches(['-', '/']).count() == 2 && field.is_number();
+            field.meaning == WordClass::Date || field.text.matches(['-', '/']).count() == 2 && field.is_number();
         let unit = field.text.trim_end_matches('.').trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let has_unit = meaning(unit) == Meaning::TimeUnit || matches!(next.meaning, Meaning::TimeUnit | Meaning::Date);
+        let has_unit =
+            meaning(unit) == WordClass::TimeUnit || matches!(next.meaning, WordClass::TimeUnit | WordClass::Date);
         let is_pid = field.gap == "[" && next.gap.starts_with("]:");
         let counts_attempts = is_round || (self.is_retrying && field.is_number());
         is_labelled || is_clock || is_year || is_date || has_unit || is_pid || counts_attempts
@@ -94,7 +95,7 @@ impl Context {
 fn write_masked(field: &str, shape: &mut String) {
     for word in words(field) {
         shape.push_str(word.gap);
-        if word.meaning == Meaning::Date || is_id(word.text) {
+        if word.meaning == WordClass::Date || is_id(word.text) {
             shape.push(MASK);
             continue;
         }
@@ -116,7 +117,7 @@ fn is_fraction(field: &str) -> bool {
 /// A path, the rest of a URL or a file's name. A temporary file has a new name at each attempt, and is none of these.
 fn is_path(field: &str) -> bool {
     let is_name = |word: &str| word.len() > 1 && word.starts_with(|c: char| c.is_ascii_alphabetic());
-    let has_name = || words(field).any(|word| is_name(word.text) && word.meaning != Meaning::Date);
+    let has_name = || words(field).any(|word| is_name(word.text) && word.meaning != WordClass::Date);
     let extension = field.trim_end_matches('.').rsplit_once('.').map(|(_, extension)| extension);
     let has_extension = extension.is_some_and(|it| it.len() <= 7 && it.starts_with(|c: char| c.is_ascii_alphabetic()));
     let is_temporary = field.starts_with("/tmp/tmp") || field.starts_with("/proc/");

@@ -4,7 +4,7 @@
 const MAX_WORD_BYTES: usize = 16;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Meaning {
+pub(super) enum WordClass {
     Error,
     /// An error word that also announces another attempt.
     Retry,
@@ -39,7 +39,7 @@ pub(super) enum Meaning {
     Other,
 }
 
-pub(super) fn meaning(word: &str) -> Meaning {
+pub(super) fn meaning(word: &str) -> WordClass {
     let mut buffer = [0; MAX_WORD_BYTES];
     // The end of a long word is enough to tell `ConnectionResetError`.
     let end = &word.as_bytes()[word.len().saturating_sub(MAX_WORD_BYTES)..];
@@ -51,42 +51,42 @@ pub(super) fn meaning(word: &str) -> Meaning {
         | b"enotfound" | b"epipe" | b"err" | b"errno" | b"etimedout" | b"expired" | b"fail" | b"failed"
         | b"failure" | b"fatal" | b"forbidden" | b"invalid" | b"overloaded" | b"panic" | b"panicked"
         | b"ratelimited" | b"refused" | b"throttled" | b"timeout" | b"traceback" | b"unable" | b"unauthorized"
-        | b"unavailable" | b"unreachable" => Meaning::Error,
-        b"reconnecting" | b"retry" | b"retrying" => Meaning::Retry,
-        b"attempt" | b"attempts" | b"restart" | b"retries" | b"tries" | b"try" => Meaning::Attempt,
-        b"cycle" | b"iteration" | b"loop" | b"round" | b"run" => Meaning::Round,
+        | b"unavailable" | b"unreachable" => WordClass::Error,
+        b"reconnecting" | b"retry" | b"retrying" => WordClass::Retry,
+        b"attempt" | b"attempts" | b"restart" | b"retries" | b"tries" | b"try" => WordClass::Attempt,
+        b"cycle" | b"iteration" | b"loop" | b"round" | b"run" => WordClass::Round,
         b"400" | b"401" | b"402" | b"403" | b"404" | b"429" | b"500" | b"502" | b"503" | b"504" | b"529" => {
-            Meaning::ErrorStatus
+            WordClass::ErrorStatus
         }
-        b"http" | b"status" => Meaning::Http,
+        b"http" | b"status" => WordClass::Http,
         b"balance" | b"budget" | b"credit" | b"credits" | b"limit" | b"limits" | b"quota" | b"resource" | b"usage" => {
-            Meaning::Allowance
+            WordClass::Allowance
         }
-        b"depleted" | b"exceeded" | b"exhausted" | b"hit" | b"insufficient" | b"reached" => Meaning::Exhausted,
+        b"depleted" | b"exceeded" | b"exhausted" | b"hit" | b"insufficient" | b"reached" => WordClass::Exhausted,
         b"epoch" | b"iter" | b"loss" | b"ok" | b"passed" | b"processed" | b"residual" | b"succeeded" | b"success"
-        | b"successfully" => Meaning::Success,
-        b"0" | b"false" | b"none" | b"null" => Meaning::Nothing,
-        b"no" | b"not" | b"without" => Meaning::Negation,
+        | b"successfully" => WordClass::Success,
+        b"0" | b"false" | b"none" | b"null" => WordClass::Nothing,
+        b"no" | b"not" | b"without" => WordClass::Negation,
         b"batch" | b"chunk" | b"completed" | b"copied" | b"document" | b"done" | b"downloaded" | b"entry"
         | b"fetched" | b"file" | b"frame" | b"image" | b"imported" | b"indexed" | b"issue" | b"item" | b"line"
         | b"migrated" | b"offset" | b"order" | b"page" | b"record" | b"row" | b"saved" | b"scanned" | b"shard"
-        | b"step" | b"synced" | b"test" | b"ticket" | b"uploaded" | b"user" | b"wrote" => Meaning::Item,
-        b"documents" | b"entries" | b"files" | b"items" | b"pages" | b"records" | b"rows" => Meaning::Items,
+        | b"step" | b"synced" | b"test" | b"ticket" | b"uploaded" | b"user" | b"wrote" => WordClass::Item,
+        b"documents" | b"entries" | b"files" | b"items" | b"pages" | b"records" | b"rows" => WordClass::Items,
         b"again" | b"backing" | b"backoff" | b"calling" | b"checking" | b"connecting" | b"crashed" | b"exit"
         | b"exited" | b"hint" | b"invoking" | b"launching" | b"pausing" | b"please" | b"respawning" | b"reset"
         | b"resets" | b"restarting" | b"resuming" | b"running" | b"sleep" | b"sleeping" | b"start" | b"started"
-        | b"starting" | b"trying" | b"wait" | b"waiting" => Meaning::Announcement,
-        b"id" | b"pid" | b"ray" | b"req" | b"requestid" | b"traceid" | b"uuid" => Meaning::IdLabel,
+        | b"starting" | b"trying" | b"wait" | b"waiting" => WordClass::Announcement,
+        b"id" | b"pid" | b"ray" | b"req" | b"requestid" | b"traceid" | b"uuid" => WordClass::IdLabel,
         b"mon" | b"monday" | b"tue" | b"tuesday" | b"wed" | b"wednesday" | b"thu" | b"thursday" | b"fri"
         | b"friday" | b"sat" | b"saturday" | b"sun" | b"sunday" | b"jan" | b"january" | b"feb" | b"february"
         | b"mar" | b"march" | b"apr" | b"april" | b"may" | b"jun" | b"june" | b"jul" | b"july" | b"aug" | b"august"
         | b"sep" | b"september" | b"oct" | b"october" | b"nov" | b"november" | b"dec" | b"december" | b"am" | b"pm"
-        | b"gmt" | b"utc" => Meaning::Date,
+        | b"gmt" | b"utc" => WordClass::Date,
         b"h" | b"hour" | b"hours" | b"m" | b"min" | b"mins" | b"minute" | b"minutes" | b"ms" | b"s" | b"sec"
-        | b"second" | b"seconds" | b"secs" => Meaning::TimeUnit,
-        [first, ..] if first.is_ascii_digit() => Meaning::Number,
-        other if other.ends_with(b"error") || other.ends_with(b"exception") => Meaning::Error,
-        _ => Meaning::Other,
+        | b"second" | b"seconds" | b"secs" => WordClass::TimeUnit,
+        [first, ..] if first.is_ascii_digit() => WordClass::Number,
+        other if other.ends_with(b"error") || other.ends_with(b"exception") => WordClass::Error,
+        _ => WordClass::Other,
     }
 }
 
@@ -129,7 +129,7 @@ pub(super) fn is_exhausted_phrase(first: &str, second: &str) -> bool {
 pub(super) struct Token<'a> {
     pub gap: &'a str,
     pub text: &'a str,
-    pub meaning: Meaning,
+    pub meaning: WordClass,
 }
 
 impl Token<'_> {

@@ -108,11 +108,11 @@ impl Real {
     }
 
     fn config(&self, port: u16) -> Value {
-        let (off, patience) = (json!({"enabled": false}), 900);
+        let (off, timeout) = (json!({"enabled": false}), 900);
         let model = json!({"id": "m", "name": "m", "contextWindow": 200_000, "maxTokens": 1000});
         let provider = json!({
             "baseUrl": format!("http://127.0.0.1:{}/v1", serve_model()), "apiKey": "none",
-            "api": "openai-completions", "timeoutSeconds": patience, "models": [model],
+            "api": "openai-completions", "timeoutSeconds": timeout, "models": [model],
         });
         let mut config = json!({
             "gateway": {
@@ -122,7 +122,7 @@ impl Real {
             "update": {"checkOnStart": false}, "discovery": {"mdns": {"mode": "off"}}, "plugins": off, "browser": off,
             "logging": {"file": self.home.join("gateway.jsonl")},
             "agents": {"defaults": {
-                "model": {"primary": "mock/m"}, "timeoutSeconds": patience, "skipBootstrap": true,
+                "model": {"primary": "mock/m"}, "timeoutSeconds": timeout, "skipBootstrap": true,
                 "heartbeat": {"every": "0m"},
             }},
             "models": {"mode": "replace", "providers": {"mock": provider}},

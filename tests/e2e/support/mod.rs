@@ -15,7 +15,7 @@ pub use world::{Outcome, World};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_unstuck");
 /// Far above anything that a test waits for, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Asks until there is an answer. `what` names it if none comes.
 #[track_caller]
@@ -25,7 +25,7 @@ pub fn wait_for<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = ask() {
             return answer;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(100));
     }

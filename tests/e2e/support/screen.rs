@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 const PACE: Duration = Duration::from_millis(20);
 
@@ -122,7 +122,7 @@ impl Screen {
             if passes(&self.text()) {
                 return self;
             }
-            assert!(is_open && started.elapsed() < PATIENCE, "the screen never showed {what:?}:\n{}", self.text());
+            assert!(is_open && started.elapsed() < TIMEOUT, "the screen never showed {what:?}:\n{}", self.text());
         }
     }
 
@@ -149,11 +149,11 @@ impl Screen {
         let started = Instant::now();
         loop {
             if self.read() {
-                assert!(started.elapsed() < PATIENCE, "something still has the terminal open:\n{}", self.text());
+                assert!(started.elapsed() < TIMEOUT, "something still has the terminal open:\n{}", self.text());
             } else if let Some(status) = self.child.try_wait().unwrap() {
                 return status.exit_code();
             } else {
-                assert!(started.elapsed() < PATIENCE, "the command did not end:\n{}", self.text());
+                assert!(started.elapsed() < TIMEOUT, "the command did not end:\n{}", self.text());
                 thread::sleep(PACE);
             }
         }

@@ -34,7 +34,7 @@ impl Cli for Claude {
         Some("claude reports its cost only when a turn ends, so --max-cost can't stop a turn; add --max-tokens")
     }
 
-    fn converses(&self, argv: &[String]) -> bool {
+    fn is_interactive(&self, argv: &[String]) -> bool {
         argv.iter().any(|word| word == "--input-format=stream-json")
             || argv.windows(2).any(|pair| pair == ["--input-format", "stream-json"])
     }

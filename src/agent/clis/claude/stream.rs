@@ -9,25 +9,25 @@ use crate::model::{Millis, Timestamp};
 
 pub(super) fn read<'a>(json: &'a Json, is_known: bool) -> Option<Line<'a>> {
     let session = json["session_id"].text();
-    let is_vouched = is_known || session.is_some();
+    let is_recognised = is_known || session.is_some();
     let content = &json["message"]["content"];
-    let has_content = content.is_list() || (is_vouched && content.text().is_some());
+    let has_content = content.is_list() || (is_recognised && content.text().is_some());
     let events = match json["type"].text()? {
-        "system" => system(json, is_vouched)?,
+        "system" => system(json, is_recognised)?,
         "assistant" if has_content => messages::assistant(json),
         "user" if has_content => messages::user(json, &json["tool_use_result"]),
         "stream_event" if json["event"]["type"].is("ping") => vec![Event::Ping],
         "stream_event" if !json["event"].fields().is_empty() => vec![Event::Step],
         "tool_progress" => {
-            let tool = json["tool_name"].text().or(is_vouched.then_some("a tool"))?;
+            let tool = json["tool_name"].text().or(is_recognised.then_some("a tool"))?;
             // Its `parent_tool_use_id` names the call itself, and no subagent.
             let beat = Event::ToolBeat { tool, seconds: json["elapsed_time_seconds"].count() };
             return Some(Line { session, events: vec![beat], ..Line::default() });
         }
         "result" => result(json, is_known)?,
-        "rate_limit_event" if is_vouched => vec![rate_limit(&json["rate_limit_info"]).unwrap_or(Event::Ping)],
-        "keep_alive" if is_vouched => vec![Event::Ping],
-        "tool_use_summary" | "prompt_suggestion" | "auth_status" | "command_lifecycle" if is_vouched => {
+        "rate_limit_event" if is_recognised => vec![rate_limit(&json["rate_limit_info"]).unwrap_or(Event::Ping)],
+        "keep_alive" if is_recognised => vec![Event::Ping],
+        "tool_use_summary" | "prompt_suggestion" | "auth_status" | "command_lifecycle" if is_recognised => {
             vec![Event::Aside]
         }
         _ if is_known && session.is_some() => vec![Event::Aside],
@@ -37,13 +37,13 @@ pub(super) fn read<'a>(json: &'a Json, is_known: bool) -> Option<Line<'a>> {
     Some(Line { session, subagent, written_at: None, events })
 }
 
-fn system<'a>(json: &'a Json, is_vouched: bool) -> Option<Vec<Event<'a>>> {
+fn system<'a>(json: &'a Json, is_recognised: bool) -> Option<Vec<Event<'a>>> {
     let task = |json: &'a Json| (json["task_id"].text_or_empty(), json["description"].text_or_empty());
     let (id, what) = task(json);
     Some(vec![match json["subtype"].text()? {
         "api_retry" => return Some(retry(json)),
-        "init" if is_vouched || json["model"].text().is_some() => Event::Started { model: json["model"].text() },
-        _ if !is_vouched => return None,
+        "init" if is_recognised || json["model"].text().is_some() => Event::Started { model: json["model"].text() },
+        _ if !is_recognised => return None,
         "thinking_tokens" => Event::Thinking,
         "background_tasks_changed" => Event::Tasks(json["tasks"].items().iter().map(task).collect()),
         "task_started" if json["is_backgrounded"].flag() != Some(false) => Event::TaskStarted { id, what },

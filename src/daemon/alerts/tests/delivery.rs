@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::receiver::{Feed, PATIENCE, Port, Reply};
+use super::receiver::{Feed, Port, Reply, TIMEOUT};
 use super::{live, source, stuck};
 use crate::config::{self, Config};
 use crate::daemon::alerts::{delivery_problems, run};
@@ -56,7 +56,7 @@ async fn until(condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, waiting).await.unwrap();
+    tokio::time::timeout(TIMEOUT, waiting).await.unwrap();
 }
 
 #[tokio::test]

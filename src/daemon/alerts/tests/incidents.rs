@@ -3,10 +3,10 @@
 use super::{cold, failing, live, reminder, source, stuck};
 use crate::config::AlertSettings;
 use crate::daemon::alerts::conditions::Kind;
-use crate::daemon::alerts::digest::Tally;
-use crate::daemon::alerts::incidents::{Incidents, Scene};
+use crate::daemon::alerts::digest::DigestCounts;
+use crate::daemon::alerts::incidents::{Incidents, StepContext};
 use crate::daemon::alerts::notice::Stage::{Opened, Recovered, Repeated};
-use crate::daemon::alerts::notice::{About, Notice, Sender, Stage};
+use crate::daemon::alerts::notice::{Notice, NoticeSubject, Sender, Stage};
 use crate::daemon::alerts::rows::Rows;
 use crate::daemon::alerts::{Severity, findings};
 use crate::model::{
@@ -43,8 +43,8 @@ impl World {
         for change in changes {
             self.rows.apply(change, self.now);
         }
-        let scene = Scene { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: self.now };
-        let step = self.incidents.step(&scene);
+        let context = StepContext { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: self.now };
+        let step = self.incidents.step(&context);
         self.next = step.next;
         self.told.extend(step.notices);
     }
@@ -70,7 +70,7 @@ impl World {
         self.told.iter().map(|notice| notice.event).collect()
     }
 
-    fn latest(&self) -> &About {
+    fn latest(&self) -> &NoticeSubject {
         self.told.last().unwrap().incident.as_ref().unwrap()
     }
 }
@@ -239,13 +239,13 @@ fn the_digest_comes_daily_with_what_happened() {
     let mut world = World::new();
     (world.settings.digest, world.settings.zone) = ("09:00".parse().ok(), Some("Europe/Berlin".parse().unwrap()));
     world.see([failing(1)]);
-    let mut tally = Tally::starting(world.now);
+    let mut tally = DigestCounts::starting(world.now);
     tally.note_notice(&world.told[0]);
     for outcome in ["succeeded", "failed", "succeeded"] {
         tally.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
     }
     let now = tally.due(&world.settings, Zone::UTC).unwrap();
-    let digest = tally.close(&Scene { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
+    let digest = tally.close(&StepContext { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
     let expected = "1 problem now; in the last 8h: 3 runs ended (1 without success), 0 skips, 1 new incident";
     assert!(digest.message.ends_with(expected), "{}", digest.message);
     assert_eq!(tally.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));

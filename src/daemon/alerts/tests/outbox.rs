@@ -19,7 +19,7 @@ fn waits_double_up_to_a_limit() {
     let (mut outbox, now) = holding([Stage::Opened]);
     let waits = [(); 10].map(|()| {
         let (notice, not_before) = outbox.next("a", now).unwrap();
-        outbox.settle("a", &notice, Err(Failure::new("down".into())), now);
+        outbox.record_delivery("a", &notice, Err(Failure::new("down".into())), now);
         not_before.since(now).0 / 1000
     });
     assert_eq!(waits, [0, 1, 2, 4, 8, 16, 32, 64, 120, 120]);
@@ -31,7 +31,7 @@ fn a_full_queue_drops_repeats_first_and_says_so() {
         holding([Stage::Opened, Stage::Repeated].into_iter().chain([Stage::Recovered; MAX_QUEUED - 1]));
     let sent = [(); 2].map(|()| {
         let (notice, _) = outbox.next("a", now).unwrap();
-        outbox.settle("a", &notice, Ok(()), now);
+        outbox.record_delivery("a", &notice, Ok(()), now);
         (notice.id, notice.dropped)
     });
     assert_eq!(sent, [(1, 1), (3, 0)]);
@@ -42,7 +42,7 @@ fn a_notice_that_is_always_turned_down_does_not_block_the_next() {
     let (mut outbox, now) = holding([Stage::Opened, Stage::Recovered]);
     for _ in 0..MAX_REJECTIONS {
         let (notice, _) = outbox.next("a", now).unwrap();
-        outbox.settle("a", &notice, Err(Failure { rejected: true, ..Failure::new("no".into()) }), now);
+        outbox.record_delivery("a", &notice, Err(Failure { rejected: true, ..Failure::new("no".into()) }), now);
     }
     assert_eq!(outbox.next("a", now).map(|(notice, _)| (notice.id, notice.dropped)), Some((2, 1)));
 }

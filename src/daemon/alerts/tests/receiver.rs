@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use crate::model::{Action, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
 use crate::sources::Provider;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Sends a snapshot whenever the test replaces it.
 pub struct Feed(pub watch::Sender<Snapshot>);
@@ -96,6 +96,6 @@ pub struct Requests(mpsc::UnboundedReceiver<Value>);
 
 impl Requests {
     pub async fn next(&mut self) -> Value {
-        tokio::time::timeout(PATIENCE, self.0.recv()).await.unwrap().unwrap()
+        tokio::time::timeout(TIMEOUT, self.0.recv()).await.unwrap().unwrap()
     }
 }

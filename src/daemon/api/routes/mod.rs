@@ -95,7 +95,7 @@ pub(crate) fn router(api: Api) -> Router {
         locks::acquire, locks::release, locks::check,
         inbox::waiting_messages, inbox::send, inbox::acknowledge, inbox::watch, inbox::next_messages, inbox::unwatch,
     ),
-    components(schemas(Error, crate::daemon::driver::Until)),
+    components(schemas(Error, crate::daemon::driver::AwaitedPhase)),
     modifiers(&EveryRouteCanFail),
 )]
 struct Document;

@@ -11,7 +11,7 @@ use crate::model::{Done, ReminderSpec};
 /// Add a reminder.
 #[utoipa::path(post, path = wire::REMINDERS, request_body = ReminderSpec, responses((status = OK, body = Done)))]
 pub(super) async fn add(api: State, caller: Caller, Body(spec): Body<ReminderSpec>) -> Answer<Done> {
-    let warnings = api.host.vet(spec.launch.as_ref(), &spec.limits).await?;
+    let warnings = api.host.validate(spec.launch.as_ref(), &spec.limits).await?;
     Ok(Json(Done { warnings, ..api.host.change(&caller, |engine| engine.add_reminder(spec)).await? }))
 }
 
@@ -22,7 +22,7 @@ pub(super) async fn edit(
     caller: Caller,
     Body(EditReminder { name, change }): Body<EditReminder>,
 ) -> Answer<Done> {
-    let warnings = api.host.vet(change.launch.as_ref(), &change.limits).await?;
+    let warnings = api.host.validate(change.launch.as_ref(), &change.limits).await?;
     Ok(Json(Done { warnings, ..api.host.change(&caller, move |engine| engine.edit_reminder(&name, change)).await? }))
 }
 

@@ -7,8 +7,8 @@ use utoipa::IntoParams;
 use super::{Answer, State};
 use crate::client::wire::{self, Empty, Heard, Note, RunResult};
 use crate::daemon::api::extract::{Body, Id, Peer, Query};
-use crate::daemon::driver::{Caller, Until};
-use crate::model::{Admission, Done, Registration, RunId, RunStatus, SessionSpec, Word};
+use crate::daemon::driver::{AwaitedPhase, Caller};
+use crate::model::{Admission, Done, Registration, RunId, RunMessage, RunStatus, SessionSpec};
 
 /// Create or update a session, and start a supervised run in it.
 #[utoipa::path(post, path = wire::RUNS, request_body = SessionSpec, responses((status = OK, body = Done)))]
@@ -33,7 +33,7 @@ pub(super) async fn register(
 #[into_params(parameter_in = Query)]
 pub(super) struct Wait {
     /// Answer only once the run has come this far.
-    until: Option<Until>,
+    until: Option<AwaitedPhase>,
 }
 
 /// Where a run stands.
@@ -45,20 +45,20 @@ pub(super) async fn status(api: State, Id(run): Id<RunId>, Query(wait): Query<Wa
     }
 }
 
-async fn hear(api: State, caller: Caller, run: RunId, word: Word) -> Answer<Heard> {
-    Ok(Json(Heard { stop: api.host.hear(&Caller::named(&caller.actor), run, word).await? }))
+async fn handle_message(api: State, caller: Caller, run: RunId, word: RunMessage) -> Answer<Heard> {
+    Ok(Json(Heard { stop: api.host.handle_message(&Caller::named(&caller.actor), run, word).await? }))
 }
 
 /// The run is making progress. Refused once the run has ended or was revoked.
 #[utoipa::path(post, path = "/v1/runs/{id}/beat", params(("id" = String, Path)), request_body = Note, responses((status = OK, body = Heard)))]
 pub(super) async fn beat(api: State, caller: Caller, Id(run): Id<RunId>, Body(body): Body<Note>) -> Answer<Heard> {
-    hear(api, caller, run, Word::Beat(body.note)).await
+    handle_message(api, caller, run, RunMessage::Beat(body.note)).await
 }
 
 /// The run waits for a person, until its next beat.
 #[utoipa::path(post, path = "/v1/runs/{id}/waiting", params(("id" = String, Path)), request_body = Note, responses((status = OK, body = Heard)))]
 pub(super) async fn waiting(api: State, caller: Caller, Id(run): Id<RunId>, Body(body): Body<Note>) -> Answer<Heard> {
-    hear(api, caller, run, Word::Waiting(body.note)).await
+    handle_message(api, caller, run, RunMessage::Waiting(body.note)).await
 }
 
 /// The run has its result. If it has not ended after its grace, it is ended with that result.
@@ -69,7 +69,7 @@ pub(super) async fn done(
     Id(run): Id<RunId>,
     Body(result): Body<RunResult>,
 ) -> Answer<Heard> {
-    hear(api, caller, run, Word::Done { ok: !result.failed }).await
+    handle_message(api, caller, run, RunMessage::Done { ok: !result.failed }).await
 }
 
 /// A registered run is over. Its locks and its guard are freed.

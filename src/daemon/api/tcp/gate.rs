@@ -19,18 +19,18 @@ use crate::daemon::api::extract::Authenticated;
 use crate::model::{Error, Result};
 
 /// For a TLS handshake, and then for the headers of each request.
-pub(super) const GREETING_PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub(super) struct Gate {
+pub(super) struct Authenticator {
     tokens: Tokens,
     router: Router,
     /// That of the latest request that was let in.
     shown: Arc<Mutex<Option<StoredToken>>>,
 }
 
-impl Gate {
+impl Authenticator {
     pub fn new(tokens: Tokens, router: Router) -> Self {
         Self { tokens, router, shown: Arc::default() }
     }
@@ -43,7 +43,7 @@ impl Gate {
         let service = service_fn(|request| self.clone().answer(request));
         let connection = hyper::server::conn::http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(GREETING_PATIENCE)
+            .header_read_timeout(GREETING_TIMEOUT)
             .serve_connection(TokioIo::new(stream), service);
         tokio::select! {
             _ = connection => {}

@@ -17,11 +17,11 @@ pub(crate) use tokens::{Access, Tokens};
 use super::server::ACCEPT_PAUSE;
 use crate::config::Listen;
 use crate::model::{Error, Result};
-use gate::{GREETING_PATIENCE, Gate};
+use gate::{Authenticator, GREETING_TIMEOUT};
 use tls::Tls;
 
 /// Of connections that have shown no token, the oldest makes room, so they can't use up descriptors.
-const MOST_STRANGERS: usize = 128;
+const MAX_UNAUTHENTICATED: usize = 128;
 
 pub(crate) struct Port {
     listener: TcpListener,
@@ -46,7 +46,7 @@ impl Port {
 
     /// Never returns. Dropping the future closes the port and every connection.
     pub async fn serve(mut self, tokens: Tokens, router: Router) {
-        let (mut connections, mut strangers) = (JoinSet::new(), VecDeque::<(Gate, AbortHandle)>::new());
+        let (mut connections, mut strangers) = (JoinSet::new(), VecDeque::<(Authenticator, AbortHandle)>::new());
         loop {
             let stream = match self.listener.accept().await {
                 Ok((stream, _)) => stream,
@@ -59,15 +59,16 @@ impl Port {
             let _ = stream.set_nodelay(true);
             while connections.try_join_next().is_some() {}
             strangers.retain(|(gate, task)| !task.is_finished() && gate.token().is_none());
-            if let Some((_, oldest)) = (strangers.len() >= MOST_STRANGERS).then(|| strangers.pop_front()).flatten() {
+            if let Some((_, oldest)) = (strangers.len() >= MAX_UNAUTHENTICATED).then(|| strangers.pop_front()).flatten()
+            {
                 oldest.abort();
             }
-            let gate = Gate::new(tokens.clone(), router.clone());
+            let gate = Authenticator::new(tokens.clone(), router.clone());
             let watched = gate.clone();
             let task = match &mut self.tls {
                 None => connections.spawn(async move { gate.serve(stream).await }),
                 Some(tls) => {
-                    let handshake = timeout(GREETING_PATIENCE, tls.accept(stream));
+                    let handshake = timeout(GREETING_TIMEOUT, tls.accept(stream));
                     connections.spawn(async move {
                         if let Ok(Ok(stream)) = handshake.await {
                             gate.serve(stream).await;

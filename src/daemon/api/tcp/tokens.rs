@@ -14,7 +14,7 @@ use crate::os::Home;
 
 /// Lets a scanner for leaked secrets know one.
 const PREFIX: &str = "unstuck_";
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_LENGTH: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -116,9 +116,9 @@ impl Tokens {
 
     fn file(&self, name: &str) -> Result<PathBuf> {
         let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c));
-        if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > LONGEST_NAME {
+        if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > MAX_NAME_LENGTH {
             return Err(Error::invalid(format!(
-                "a token's name has up to {LONGEST_NAME} letters, digits and - _ . @, and starts with a letter or digit"
+                "a token's name has up to {MAX_NAME_LENGTH} letters, digits and - _ . @, and starts with a letter or digit"
             )));
         }
         Ok(self.0.join(format!("{name}.json")))

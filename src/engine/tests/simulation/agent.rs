@@ -1,10 +1,10 @@
 //! What an agent really does, as a function of time.
 
-use super::dice::Dice;
+use super::rng::Rng;
 use crate::model::{Activity, Awake, Evidence, Millis, Reported, TimedWait, Timestamp, TreeEvidence, Waiting};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lull {
+pub enum QuietPhase {
     Silent,
     Looping,
     WaitsForPerson,
@@ -17,8 +17,8 @@ pub enum Lull {
     Hidden,
 }
 
-const LULLS: [Lull; 10] = {
-    use Lull::*;
+const QUIET_PHASES: [QuietPhase; 10] = {
+    use QuietPhase::*;
     [Silent, Silent, Silent, Looping, WaitsForPerson, Sleeps, WritesFiles, Computes, InTool, Hidden]
 };
 
@@ -26,7 +26,7 @@ const LULLS: [Lull; 10] = {
 #[derive(Debug, Clone, Copy)]
 pub struct Agent {
     pub began: Awake,
-    pub lull: Lull,
+    pub quiet_phase: QuietPhase,
     pub lull_from: Awake,
     pub lull_until: Awake,
     pub finishes: Awake,
@@ -43,7 +43,7 @@ impl Agent {
         let (lull_from, lull_until) = (finishes, finishes);
         Self {
             began,
-            lull: Lull::Silent,
+            quiet_phase: QuietPhase::Silent,
             lull_from,
             lull_until,
             finishes,
@@ -53,17 +53,17 @@ impl Agent {
         }
     }
 
-    pub fn any(began: Awake, dice: &mut Dice) -> Self {
-        let longest = dice.of(&[2, 20, 80]);
-        let mut agent = Self::healthy(began, dice.up_to(longest));
-        (agent.succeeds, agent.lingers) = (!dice.one_in(3), dice.one_in(6));
-        if dice.one_in(2) {
-            agent.lull = dice.of(&LULLS);
-            agent.lull_from = began + dice.up_to(10);
-            agent.lull_until = if dice.one_in(3) { Awake::NEVER } else { agent.lull_from + dice.up_to(30) };
-            agent.finishes = agent.lull_until + dice.up_to(longest);
+    pub fn any(began: Awake, rng: &mut Rng) -> Self {
+        let longest = rng.of(&[2, 20, 80]);
+        let mut agent = Self::healthy(began, rng.up_to(longest));
+        (agent.succeeds, agent.lingers) = (!rng.one_in(3), rng.one_in(6));
+        if rng.one_in(2) {
+            agent.quiet_phase = rng.of(&QUIET_PHASES);
+            agent.lull_from = began + rng.up_to(10);
+            agent.lull_until = if rng.one_in(3) { Awake::NEVER } else { agent.lull_from + rng.up_to(30) };
+            agent.finishes = agent.lull_until + rng.up_to(longest);
         }
-        agent.rests_from = agent.finishes + if dice.one_in(2) { dice.up_to(20) } else { Millis(0) };
+        agent.rests_from = agent.finishes + if rng.one_in(2) { rng.up_to(20) } else { Millis(0) };
         agent
     }
 
@@ -71,28 +71,29 @@ impl Agent {
         if self.lingers { Awake::NEVER } else { self.finishes }
     }
 
-    pub fn lull_at(&self, now: Awake) -> Option<Lull> {
-        (self.lull_from <= now && now < self.lull_until).then_some(self.lull)
+    pub fn lull_at(&self, now: Awake) -> Option<QuietPhase> {
+        (self.lull_from <= now && now < self.lull_until).then_some(self.quiet_phase)
     }
 
-    pub fn time_in(&self, lull: Lull, now: Awake) -> Millis {
-        if self.lull == lull { now.min(self.lull_until).since(self.lull_from) } else { Millis(0) }
+    pub fn time_in(&self, quiet_phase: QuietPhase, now: Awake) -> Millis {
+        if self.quiet_phase == quiet_phase { now.min(self.lull_until).since(self.lull_from) } else { Millis(0) }
     }
 
     /// What a keeper that has watched it until `now` knows.
     pub fn evidence(&self, now: Awake) -> Evidence {
-        let (lull, worked_until) = (self.lull_at(now), now.min(self.finishes));
-        let progress_at = if lull.is_some() { self.lull_from } else { worked_until };
+        let (quiet_phase, worked_until) = (self.lull_at(now), now.min(self.finishes));
+        let progress_at = if quiet_phase.is_some() { self.lull_from } else { worked_until };
         Evidence {
             as_of: now,
-            alive_at: if lull == Some(Lull::Looping) { now } else { progress_at },
+            alive_at: if quiet_phase == Some(QuietPhase::Looping) { now } else { progress_at },
             progress_at,
-            waiting: (lull == Some(Lull::WaitsForPerson)).then_some(Waiting { since: self.lull_from, note: None }),
-            waited: if lull.is_none() { self.time_in(Lull::WaitsForPerson, now) } else { Millis(0) },
+            waiting: (quiet_phase == Some(QuietPhase::WaitsForPerson))
+                .then_some(Waiting { since: self.lull_from, note: None }),
+            waited: if quiet_phase.is_none() { self.time_in(QuietPhase::WaitsForPerson, now) } else { Millis(0) },
             reported: (self.lingers && self.finishes <= now)
                 .then_some(Reported { at: self.finishes, ok: self.succeeds }),
-            inside: (lull == Some(Lull::InTool)).then(|| "make".to_owned()),
-            timed_wait: (self.lull == Lull::Sleeps && self.lull_from <= now).then(|| TimedWait {
+            inside: (quiet_phase == Some(QuietPhase::InTool)).then(|| "make".to_owned()),
+            timed_wait: (self.quiet_phase == QuietPhase::Sleeps && self.lull_from <= now).then(|| TimedWait {
                 since: self.lull_from,
                 until: self.lull_until,
                 until_wall: Timestamp::default(),
@@ -105,17 +106,17 @@ impl Agent {
 
     /// What a sample at `now` shows. Movement is seen only against an earlier one, taken at `baseline`.
     pub fn sample(&self, observed_since: Awake, baseline: Option<Awake>, now: Awake) -> TreeEvidence {
-        let lull = self.lull_at(now);
-        if lull == Some(Lull::Hidden) {
+        let quiet_phase = self.lull_at(now);
+        if quiet_phase == Some(QuietPhase::Hidden) {
             return TreeEvidence::unreadable(now);
         }
         let overlaps = |from: Awake, until: Awake| baseline.is_some_and(|since| since.max(from) < now.min(until));
-        let computed = (self.lull == Lull::Computes && overlaps(self.lull_from, self.lull_until))
+        let computed = (self.quiet_phase == QuietPhase::Computes && overlaps(self.lull_from, self.lull_until))
             || overlaps(self.finishes, self.rests_from);
         TreeEvidence {
             as_of: now,
             observed_since: Some(observed_since),
-            progress_at: if lull == Some(Lull::WritesFiles) { now } else { Awake(0) },
+            progress_at: if quiet_phase == Some(QuietPhase::WritesFiles) { now } else { Awake(0) },
             activity: computed.then(|| Activity { at: now, what: "99% CPU".to_owned() }),
             ..TreeEvidence::default()
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::agent::Lull;
+use super::agent::QuietPhase;
 use super::world::World;
 use super::{AUTO_KILL, EXTENSION, GRACE, MAX_HOLD, MAX_WAIT, STALL, TIMEOUT};
 use crate::engine::state::records::Lease;
@@ -57,14 +57,14 @@ impl World {
         let Some(agent) = agent.filter(|_| self.machine.runs(run)) else { return true };
         // What it said while nobody could hear may be missed.
         let was_heard = tree.is_some_and(|tree| tree.mute_until == Awake(0));
-        let slept = if guest.is_none() { agent.time_in(Lull::Sleeps, now) } else { Millis(0) };
-        let waited = Span::millis((agent.time_in(Lull::WaitsForPerson, now) + slept).0);
+        let slept = if guest.is_none() { agent.time_in(QuietPhase::Sleeps, now) } else { Millis(0) };
+        let waited = Span::millis((agent.time_in(QuietPhase::WaitsForPerson, now) + slept).0);
         let is_spared = self.audit.spared_until.get(&run).is_some_and(|until| now < *until);
         let waits_for_lock = self.disk.claims.values().any(|claim| claim.holder.run == Some(run));
         !is_spared
             && match (rule, guest) {
                 ("silent", Some(guest)) => guest.spoke_at + STALL <= now,
-                ("silent", None) => Span::millis(agent.time_in(Lull::Silent, now).0) >= STALL + AUTO_KILL,
+                ("silent", None) => Span::millis(agent.time_in(QuietPhase::Silent, now).0) >= STALL + AUTO_KILL,
                 ("timeout", _) => agent.began + TIMEOUT + if was_heard { waited } else { Span::ZERO } <= now,
                 ("finished", _) => {
                     let rests = guest.is_some() || agent.rests_from < now;

@@ -1,27 +1,27 @@
 //! The programs that talk to the engine: gateways, holders of locks, senders and watchers.
 
-use super::agent::Lull;
-use super::machine::Guest;
+use super::agent::QuietPhase;
+use super::machine::RegisteredRun;
 use super::operator::{LOCKS, SESSIONS};
 use super::world::World;
 use super::{BEAT, MAX_HOLD};
 use crate::engine::tests::bench::lock_request;
-use crate::model::{Awake, LockRequest, Millis, Phase, Registration, RunId, SessionId, Span, Timestamp, Word};
+use crate::model::{Awake, LockRequest, Millis, Phase, Registration, RunId, RunMessage, SessionId, Span, Timestamp};
 
 impl World {
     pub fn register(&mut self) {
         let old = self.machine.guests.values().map(|guest| &guest.gateway).find(|it| self.machine.lives(it)).cloned();
-        let gateway = old.unwrap_or_else(|| self.machine.spawn(self.dice.up_to(200) + Millis(1), None));
+        let gateway = old.unwrap_or_else(|| self.machine.spawn(self.rng.up_to(200) + Millis(1), None));
         let slot = Timestamp::from_unix_ms(self.machine.now.wall.unix_ms() / 10_000 * 10_000);
         let asked = Registration {
-            reminder: self.dice.one_in(2).then(|| "outside".to_owned()),
+            reminder: self.rng.one_in(2).then(|| "outside".to_owned()),
             slot: Some(slot),
             limits: self.any_limits(),
-            ..Registration::new(self.dice.of(&SESSIONS))
+            ..Registration::new(self.rng.of(&SESSIONS))
         };
         if let Some(run) = self.ask(|engine| engine.register(&asked, Some(gateway.clone()))).and_then(|it| it.run) {
             let now = self.machine.now.awake;
-            let guest = Guest { gateway, agent: None, speaks_at: now, spoke_at: now, is_over: false };
+            let guest = RegisteredRun { gateway, agent: None, speaks_at: now, spoke_at: now, is_over: false };
             self.machine.guests.insert(run, guest);
         }
     }
@@ -61,13 +61,13 @@ impl World {
         }
         let has_reported = self.disk.runs[&run].evidence.reported.is_some();
         let word = match agent.lull_at(now) {
-            Some(Lull::WaitsForPerson) => Word::Waiting(None),
-            None if now < agent.finishes => Word::Beat(None),
-            None if !has_reported => Word::Done { ok: agent.succeeds },
+            Some(QuietPhase::WaitsForPerson) => RunMessage::Waiting(None),
+            None if now < agent.finishes => RunMessage::Beat(None),
+            None if !has_reported => RunMessage::Done { ok: agent.succeeds },
             _ => return,
         };
         guest.spoke_at = now;
-        if self.submit(|engine| engine.hear(run, word)) == Some(true) && self.dice.one_in(2) {
+        if self.submit(|engine| engine.handle_message(run, word)) == Some(true) && self.rng.one_in(2) {
             self.machine.guests.get_mut(&run).unwrap().is_over = true;
         }
     }
@@ -75,41 +75,41 @@ impl World {
     /// As a process, as a run, as a process in a run, or as one that holds a lock already.
     pub fn take_lock(&mut self) {
         let running = self.disk.runs.keys().copied().filter(|run| self.machine.runs(*run));
-        let run = self.dice.pick(running).filter(|_| self.dice.one_in(2));
-        let holder = self.dice.pick(self.disk.leases.values().filter_map(|lease| lease.holder.process.clone()));
+        let run = self.rng.pick(running).filter(|_| self.rng.one_in(2));
+        let holder = self.rng.pick(self.disk.leases.values().filter_map(|lease| lease.holder.process.clone()));
         let process = match (run, holder.filter(|holder| self.machine.lives(holder))) {
-            (Some(run), _) if self.machine.guests.contains_key(&run) || self.dice.one_in(2) => None,
-            (None, Some(holder)) if self.dice.one_in(2) => Some(holder),
-            _ => Some(self.machine.spawn(self.dice.up_to(30) + Millis(1), run)),
+            (Some(run), _) if self.machine.guests.contains_key(&run) || self.rng.one_in(2) => None,
+            (None, Some(holder)) if self.rng.one_in(2) => Some(holder),
+            _ => Some(self.machine.spawn(self.rng.up_to(30) + Millis(1), run)),
         };
         let asked = LockRequest {
             run,
-            max_hold: self.dice.one_in(2).then_some(MAX_HOLD),
-            wait_for: self.dice.of(&[None, Some(Span::ZERO), Some(Span::secs(10))]),
-            ..lock_request(self.dice.of(&LOCKS))
+            max_hold: self.rng.one_in(2).then_some(MAX_HOLD),
+            wait_for: self.rng.of(&[None, Some(Span::ZERO), Some(Span::secs(10))]),
+            ..lock_request(self.rng.of(&LOCKS))
         };
         self.submit(|engine| engine.acquire(&asked, process));
     }
 
     /// With the present token, or late, with one that is spent.
     pub fn release_lock(&mut self) {
-        let Some((current, lease)) = self.dice.pick(&self.disk.leases) else { return };
-        let token = self.dice.pick(&self.audit.given_up).filter(|_| self.dice.one_in(2)).unwrap_or(current);
+        let Some((current, lease)) = self.rng.pick(&self.disk.leases) else { return };
+        let token = self.rng.pick(&self.audit.given_up).filter(|_| self.rng.one_in(2)).unwrap_or(current);
         let (lock, token) = (lease.lock.clone(), *token);
         self.audit.given_up.insert(token);
         self.submit(|engine| engine.release(&lock, token));
     }
 
     pub fn send(&mut self) {
-        let (to, text) = (self.dice.of(&SESSIONS), format!("note {}", self.dice.below(1 << 32)));
+        let (to, text) = (self.rng.of(&SESSIONS), format!("note {}", self.rng.below(1 << 32)));
         if let Some((seq, inbox)) = self.ask(|engine| engine.send(to, text.clone())) {
             assert_eq!(self.disk.messages[&(inbox.session, seq)].text, text, "an accepted message is not stored");
         }
     }
 
     pub fn watch(&mut self) {
-        let session = self.dice.of(&SESSIONS);
-        let [watcher, owner] = [60, 120].map(|most| self.machine.spawn(self.dice.up_to(most) + Millis(1), None));
+        let session = self.rng.of(&SESSIONS);
+        let [watcher, owner] = [60, 120].map(|most| self.machine.spawn(self.rng.up_to(most) + Millis(1), None));
         if let Some(id) = self.ask(|engine| engine.watch(session, watcher, Some(owner)))
             && let Some(watcher) = self.disk.watchers.get(&id)
         {
@@ -119,14 +119,14 @@ impl World {
 
     /// The newest watcher of a session writes messages out. An older one writes to nobody, and says so all the same.
     pub fn read(&mut self) {
-        let Some((id, session)) = self.dice.pick(self.audit.watchers.iter().copied()) else { return };
+        let Some((id, session)) = self.rng.pick(self.audit.watchers.iter().copied()) else { return };
         let is_newest = self.audit.watchers.iter().rfind(|(_, of)| *of == session) == Some(&(id, session));
         let Some(sent) = self.disk.sessions.get(&session).map(|session| session.sent) else { return };
         if is_newest {
             self.write_out(session);
         }
         // It may be killed between the two.
-        if !self.dice.one_in(4) {
+        if !self.rng.one_in(4) {
             self.submit(|engine| engine.acknowledge(id, sent));
         }
     }

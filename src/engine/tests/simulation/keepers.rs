@@ -40,7 +40,7 @@ impl World {
             Effect::Unwatch(process) => drop(self.runner.watched.remove(&process)),
             Effect::StopProcess { process, .. } => {
                 self.audit_stop_of_process(&process);
-                self.machine.kill(&process, self.dice.up_to(2));
+                self.machine.kill(&process, self.rng.up_to(2));
             }
         }
     }
@@ -111,10 +111,10 @@ impl World {
         match self.machine.trees.get_mut(&run).filter(|tree| now < tree.gone_at) {
             Some(Tree { stopped_at: Some(_), .. }) => {}
             Some(tree) => {
-                (tree.stopped_at, tree.gone_at) = (Some(now), now + self.dice.of(&[Span::ZERO, grace]));
-                if self.has_faults && self.dice.one_in(8) {
+                (tree.stopped_at, tree.gone_at) = (Some(now), now + self.rng.of(&[Span::ZERO, grace]));
+                if self.has_faults && self.rng.one_in(8) {
                     tree.survives_at = now + grace + Span::secs(2);
-                    tree.gone_at = tree.survives_at + self.dice.up_to(20);
+                    tree.gone_at = tree.survives_at + self.rng.up_to(20);
                 }
             }
             None => self.answer(run, None),
@@ -142,7 +142,7 @@ impl World {
 
     pub fn new_agent(&mut self) -> Agent {
         let now = self.machine.now.awake;
-        if self.is_calm { Agent::healthy(now, Millis(1)) } else { Agent::any(now, &mut self.dice) }
+        if self.is_calm { Agent::healthy(now, Millis(1)) } else { Agent::any(now, &mut self.rng) }
     }
 
     /// When the run's follower next has something to do.
@@ -183,13 +183,13 @@ impl World {
     }
 
     fn lag(&mut self) -> Millis {
-        if self.has_faults && self.dice.one_in(5) { self.dice.up_to(3) } else { Millis(0) }
+        if self.has_faults && self.rng.one_in(5) { self.rng.up_to(3) } else { Millis(0) }
     }
 
     /// An ending or a death is lost only with the engine that was about to read or to commit it.
     fn post(&mut self, report: Report) {
         let can_be_lost = matches!(report, Report::Started { .. } | Report::Evidence { .. } | Report::NoAnswer { .. });
-        if !(can_be_lost && self.has_faults && self.dice.one_in(12)) {
+        if !(can_be_lost && self.has_faults && self.rng.one_in(12)) {
             let arrives = self.machine.now.awake + self.lag();
             self.runner.mail.push_back((arrives, report));
         }

@@ -44,7 +44,7 @@ impl Tree {
 
 /// A run inside a gateway.
 #[derive(Debug)]
-pub struct Guest {
+pub struct RegisteredRun {
     pub gateway: ProcessId,
     /// `None` until it has its locks.
     pub agent: Option<Agent>,
@@ -65,7 +65,7 @@ pub struct Machine {
     pub now: Now,
     pub boot: BootId,
     pub trees: BTreeMap<RunId, Tree>,
-    pub guests: BTreeMap<RunId, Guest>,
+    pub guests: BTreeMap<RunId, RegisteredRun>,
     processes: BTreeMap<ProcessId, Process>,
     spawned: u32,
 }
@@ -108,7 +108,7 @@ impl Machine {
 
     /// Whether anything of the run is at work.
     pub fn runs(&self, run: RunId) -> bool {
-        let as_guest = |guest: &Guest| guest.agent.is_some() && !guest.is_over && self.lives(&guest.gateway);
+        let as_guest = |guest: &RegisteredRun| guest.agent.is_some() && !guest.is_over && self.lives(&guest.gateway);
         self.trees.get(&run).is_some_and(|tree| self.now.awake < tree.gone_at)
             || self.guests.get(&run).is_some_and(as_guest)
     }

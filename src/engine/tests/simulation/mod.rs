@@ -5,11 +5,11 @@
 mod agent;
 mod audit;
 mod clients;
-mod dice;
 mod keepers;
 mod machine;
 mod moves;
 mod operator;
+mod rng;
 mod world;
 
 use std::collections::BTreeMap;
@@ -20,8 +20,8 @@ use proptest::prelude::{any, prop};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
 use crate::model::Span;
-use dice::Dice;
 use moves::{COMMANDS, FAULTS, Move};
+use rng::Rng;
 use world::World;
 
 const STALL: Span = Span::secs(10);
@@ -34,7 +34,7 @@ const EXTENSION: Span = Span::secs(20);
 const BEAT: Span = Span::secs(4);
 
 const DEFAULT_SEEDS: u64 = 300;
-const MOST_FAILURES: usize = 5;
+const MAX_FAILURES: usize = 5;
 const MOVES_IN_A_SEED: usize = 80;
 
 /// A simulation that stopped reaching one of these would pass without showing anything.
@@ -70,9 +70,9 @@ fn play(seed: u64, is_traced: bool) -> BTreeMap<String, u64> {
     let mut world = World::new(seed);
     (world.has_faults, world.is_traced) = (true, is_traced);
     // Each seed leaves some faults out, since one fault often hides what another would do.
-    let deck = deck(COMMANDS.into_iter().chain(FAULTS.into_iter().filter(|_| !world.dice.one_in(3))));
+    let deck = deck(COMMANDS.into_iter().chain(FAULTS.into_iter().filter(|_| !world.rng.one_in(3))));
     for _ in 0..MOVES_IN_A_SEED {
-        let chosen = world.dice.of(&deck);
+        let chosen = world.rng.of(&deck);
         world.play(chosen);
     }
     world.demand_progress();
@@ -93,7 +93,7 @@ fn every_seed_is_safe_and_makes_progress() {
     let (next, seen, failed) = (AtomicU64::new(0), Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for seed in turns.take_while(|seed| *seed < seeds && failed.lock().unwrap().len() < MOST_FAILURES) {
+        for seed in turns.take_while(|seed| *seed < seeds && failed.lock().unwrap().len() < MAX_FAILURES) {
             let Ok(counts) = std::panic::catch_unwind(|| play(seed, false)) else {
                 println!("seed {seed} failed; to see why: UNSTUCK_SIM_SEED={seed} cargo test --lib every_seed");
                 failed.lock().unwrap().push(seed);
@@ -124,7 +124,7 @@ fn any_sequence_of_commands_keeps_the_rules() {
     let verdict = runner.run(&commands, |commands| {
         let mut world = World::new(0);
         for (command, roll) in commands {
-            world.dice = Dice(roll);
+            world.rng = Rng(roll);
             world.play(command);
             world.audit_subscriber();
         }

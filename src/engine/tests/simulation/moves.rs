@@ -65,11 +65,11 @@ const LONGEST_CALM_MINUTES: u64 = 60;
 impl World {
     pub fn play(&mut self, chosen: Move) {
         self.trace(|| format!("-- {chosen:?}"));
-        if self.dice.one_in(2) {
+        if self.rng.one_in(2) {
             self.start_engine();
         }
         let now = self.machine.now.awake;
-        let tree = self.dice.pick(self.machine.living_trees().map(|(run, _)| run));
+        let tree = self.rng.pick(self.machine.living_trees().map(|(run, _)| run));
         match (chosen, tree.and_then(|run| self.machine.trees.get_mut(&run))) {
             (Move::Wait, _) => self.wait(),
             (Move::Run, _) => self.run(),
@@ -88,24 +88,24 @@ impl World {
             (Move::CrashAfterCommit, _) => self.dies_after_next_commit = true,
             (Move::Reboot, _) => self.reboot(),
             (Move::StoreFails, _) => {
-                self.commits_fail_until = now + self.dice.up_to(8);
-                self.loads_fail_until = if self.dice.one_in(4) { now + self.dice.up_to(4) } else { now };
+                self.commits_fail_until = now + self.rng.up_to(8);
+                self.loads_fail_until = if self.rng.one_in(4) { now + self.rng.up_to(4) } else { now };
             }
             (Move::KeeperDies, Some(tree)) => (tree.lost, tree.gone_at) = (true, tree.gone_at.min(now + Millis(500))),
-            (Move::KeeperFreezes, Some(tree)) => tree.mute_until = now + self.dice.up_to(40),
+            (Move::KeeperFreezes, Some(tree)) => tree.mute_until = now + self.rng.up_to(40),
             (Move::KeeperDies | Move::KeeperFreezes, None) => {}
             (Move::ClockJumps, _) => {
-                self.machine.now.wall = self.machine.now.wall + self.dice.up_to(60) - Millis(45_000)
+                self.machine.now.wall = self.machine.now.wall + self.rng.up_to(60) - Millis(45_000)
             }
-            (Move::Suspend, _) => self.machine.now.wall = self.machine.now.wall + self.dice.up_to(8 * 3600),
+            (Move::Suspend, _) => self.machine.now.wall = self.machine.now.wall + self.rng.up_to(8 * 3600),
         }
     }
 
     fn wait(&mut self) {
-        let longest = self.dice.of(&[1, 6, 20]);
-        let time = self.dice.up_to(longest);
+        let longest = self.rng.of(&[1, 6, 20]);
+        let time = self.rng.up_to(longest);
         self.pass(time);
-        if self.dice.one_in(2) {
+        if self.rng.one_in(2) {
             self.audit_subscriber();
         }
     }
@@ -114,10 +114,10 @@ impl World {
         self.crash();
         let now = self.machine.now.awake;
         for tree in self.machine.trees.values_mut().filter(|tree| now < tree.gone_at) {
-            tree.traceless = self.dice.one_in(2);
+            tree.traceless = self.rng.one_in(2);
         }
-        self.machine.reboot(Awake(1) + self.dice.up_to(2000));
-        self.machine.now.wall = self.machine.now.wall + self.dice.up_to(120);
+        self.machine.reboot(Awake(1) + self.rng.up_to(2000));
+        self.machine.now.wall = self.machine.now.wall + self.rng.up_to(120);
         (self.commits_fail_until, self.loads_fail_until) = (Awake(0), Awake(0));
         self.audit.spared_until.clear();
     }

@@ -15,54 +15,54 @@ pub const LOCKS: [&str; 2] = ["feed.db", "repo"];
 
 impl World {
     pub fn any_limits(&mut self) -> LimitsPatch {
-        let locks = LOCKS.into_iter().filter(|_| self.dice.one_in(3)).map(str::to_owned).collect();
+        let locks = LOCKS.into_iter().filter(|_| self.rng.one_in(3)).map(str::to_owned).collect();
         LimitsPatch {
             locks: Some(locks),
-            max_hold: self.dice.one_in(2).then_some(MAX_HOLD),
-            auto_kill: self.dice.one_in(4).then_some(Span::NEVER),
-            retries: Some(self.dice.of(&[0, 0, 2])),
+            max_hold: self.rng.one_in(2).then_some(MAX_HOLD),
+            auto_kill: self.rng.one_in(4).then_some(Span::NEVER),
+            retries: Some(self.rng.of(&[0, 0, 2])),
             ..LimitsPatch::default()
         }
     }
 
     fn any_schedule(&mut self) -> Schedule {
-        match self.dice.below(8) {
-            0 => Schedule::At(self.machine.now.wall + self.dice.up_to(60)),
+        match self.rng.below(8) {
+            0 => Schedule::At(self.machine.now.wall + self.rng.up_to(60)),
             // No two keep the same pace, or one could always find the session busy with the other.
-            _ => Schedule::Every(Span::millis(8000 + self.dice.below(30_000))),
+            _ => Schedule::Every(Span::millis(8000 + self.rng.below(30_000))),
         }
     }
 
     fn any_reminder(&mut self, name: &str) -> ReminderSpec {
-        let target = self.dice.one_in(2).then(|| self.dice.of(&SESSIONS).to_owned());
-        let message = self.dice.one_in(3).then(|| "look".to_owned());
+        let target = self.rng.one_in(2).then(|| self.rng.of(&SESSIONS).to_owned());
+        let message = self.rng.one_in(3).then(|| "look".to_owned());
         ReminderSpec {
             schedule: self.any_schedule(),
             session: target,
             launch: message.is_none().then(launch),
             message,
             limits: self.any_limits(),
-            overlap: Some(self.dice.of(&[Overlap::Skip, Overlap::Queue, Overlap::Replace])),
-            when_cold: self.dice.one_in(6).then_some(WhenCold::Hold),
-            wake_budget: self.dice.one_in(12).then_some(2),
+            overlap: Some(self.rng.of(&[Overlap::Skip, Overlap::Queue, Overlap::Replace])),
+            when_cold: self.rng.one_in(6).then_some(WhenCold::Hold),
+            wake_budget: self.rng.one_in(12).then_some(2),
             ..reminder(name, "1m")
         }
     }
 
     pub fn run(&mut self) {
-        let spec = SessionSpec { limits: self.any_limits(), ..session(self.dice.of(&SESSIONS)) };
+        let spec = SessionSpec { limits: self.any_limits(), ..session(self.rng.of(&SESSIONS)) };
         self.submit(|engine| engine.start_run(spec));
     }
 
     pub fn remind(&mut self) {
-        let name = self.dice.of(&REMINDERS);
+        let name = self.rng.of(&REMINDERS);
         let spec = self.any_reminder(name);
         self.submit(|engine| engine.add_reminder(spec));
     }
 
     pub fn rearrange(&mut self) {
-        let (reminder, session, other) = (self.dice.of(&REMINDERS), self.dice.of(&SESSIONS), self.dice.of(&SESSIONS));
-        match self.dice.below(6) {
+        let (reminder, session, other) = (self.rng.of(&REMINDERS), self.rng.of(&SESSIONS), self.rng.of(&SESSIONS));
+        match self.rng.below(6) {
             0 => drop(self.submit(|engine| engine.remove_reminder(reminder))),
             1 => drop(self.submit(|engine| engine.rename(session, other.parse()?))),
             2 => {
@@ -74,7 +74,7 @@ impl World {
                 self.submit(|engine| Ok(engine.prune_sessions(before)));
             }
             _ => {
-                let reminders = Vec::from_iter((!self.dice.one_in(4)).then(|| self.any_reminder("declared")));
+                let reminders = Vec::from_iter((!self.rng.one_in(4)).then(|| self.any_reminder("declared")));
                 let declared = Declared { defaults: defaults(), reminders, ..Declared::default() };
                 self.submit(|engine| Ok(engine.declare(declared)));
             }
@@ -82,18 +82,18 @@ impl World {
     }
 
     pub fn act(&mut self) {
-        let (session, reminder) = (self.dice.of(&SESSIONS).to_owned(), self.dice.of(&REMINDERS).to_owned());
+        let (session, reminder) = (self.rng.of(&SESSIONS).to_owned(), self.rng.of(&REMINDERS).to_owned());
         let stored = self.disk.sessions.values().find(|stored| stored.name.as_str() == session);
         let current = stored.and_then(|stored| stored.run).unwrap_or(RunId::NONE);
-        let seen = if self.dice.one_in(4) { RunId(current.0.saturating_sub(1)) } else { current };
+        let seen = if self.rng.one_in(4) { RunId(current.0.saturating_sub(1)) } else { current };
         let run = Some(seen.to_string());
-        let action = match self.dice.below(12) {
+        let action = match self.rng.below(12) {
             0 | 1 => Action::Kill { session, run },
             2 => Action::Archive { session, run },
             3 | 4 => Action::Unarchive { session },
             5 | 6 => Action::Retry { session, run },
             7 => Action::Fire { reminder, run: None },
-            8 if self.dice.one_in(2) => Action::Pause { reminder },
+            8 if self.rng.one_in(2) => Action::Pause { reminder },
             8 => Action::Resume { reminder },
             9 => Action::Extend { session, run, by: EXTENSION },
             10 => Action::Delete { session },
@@ -111,10 +111,10 @@ impl World {
     }
 
     pub fn unlock(&mut self) {
-        let Some((current, lease)) = self.dice.pick(&self.disk.leases) else { return };
+        let Some((current, lease)) = self.rng.pick(&self.disk.leases) else { return };
         let (lock, holder) = (lease.lock.to_string(), lease.holder.clone());
-        let seen = Token(current.0 - u64::from(self.dice.one_in(4)));
-        let mode = self.dice.of(&[UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke]);
+        let seen = Token(current.0 - u64::from(self.rng.one_in(4)));
+        let mode = self.rng.of(&[UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke]);
         let (is_current, action) = (seen == *current, Action::Unlock { lock, lease: Some(seen.to_string()), mode });
         self.trace(|| format!("{action:?}"));
         if self.submit(|engine| engine.act(&action)).is_some() && is_current {

@@ -1,20 +1,20 @@
 //! The real engine in a host like the real one: reports, requests, a tick, a commit, then the effects.
 
 use super::audit::Audit;
-use super::dice::Dice;
 use super::keepers::Runner;
 use super::machine::Machine;
+use super::rng::Rng;
 use super::{AUTO_KILL, GRACE, MAX_WAIT, STALL, TIMEOUT};
-use crate::engine::tests::bench::{BEGINNING, MOST_TURNS};
+use crate::engine::tests::bench::{BEGINNING, MAX_TURNS};
 use crate::engine::tests::disk::Disk;
 use crate::engine::tests::subscriber::Subscriber;
 use crate::engine::{ENGINE, Engine};
 use crate::model::{Awake, BootId, LimitsPatch, Millis, Result, Span};
 
-const REST: Span = Span::secs(1);
+const COMMIT_RETRY_DELAY: Span = Span::secs(1);
 
 pub struct World {
-    pub dice: Dice,
+    pub rng: Rng,
     pub machine: Machine,
     pub disk: Disk,
     pub runner: Runner,
@@ -50,7 +50,7 @@ impl World {
         let mut machine = Machine::default();
         (machine.now, machine.boot) = (*BEGINNING, BootId("boot".to_owned()));
         let mut world = Self {
-            dice: Dice(seed),
+            rng: Rng(seed),
             machine,
             disk: Disk::default(),
             runner: Runner::default(),
@@ -115,7 +115,7 @@ impl World {
         }
         if self.rests_until.is_none_or(|until| until <= now.awake) {
             self.rests_until = None;
-            self.engine.as_mut().unwrap().take_inquiries().into_iter().for_each(|effect| self.dispatch(effect));
+            self.engine.as_mut().unwrap().take_probes().into_iter().for_each(|effect| self.dispatch(effect));
             self.engine.as_mut().unwrap().step(now, ENGINE, Engine::tick);
         }
         self.commit()
@@ -129,7 +129,7 @@ impl World {
             self.trace(|| "the commit fails".to_owned());
             let stored = (now.awake >= self.loads_fail_until).then(|| self.disk.load());
             self.is_ahead_of_store = stored.is_none();
-            self.rests_until.get_or_insert(now.awake + REST);
+            self.rests_until.get_or_insert(now.awake + COMMIT_RETRY_DELAY);
             let salvage = self.engine.as_mut().unwrap().fall_back(output, stored, now);
             salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
             return false;
@@ -165,7 +165,7 @@ impl World {
     /// Jumps from each thing that happens to the next, until `time` has passed.
     pub fn pass(&mut self, time: Millis) {
         let until = self.machine.now.awake + time;
-        for _ in 0..MOST_TURNS {
+        for _ in 0..MAX_TURNS {
             self.run_keepers();
             self.run_gateways();
             self.turn();
@@ -177,6 +177,6 @@ impl World {
                 return;
             }
         }
-        panic!("livelock: {MOST_TURNS} turns were not enough for {time}");
+        panic!("livelock: {MAX_TURNS} turns were not enough for {time}");
     }
 }

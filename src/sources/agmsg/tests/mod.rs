@@ -189,9 +189,9 @@ impl Processes for Recorded {
 }
 
 /// A table in which one more process is there for the first look only.
-struct Fleeting(std::cell::Cell<Option<ProcessInfo>>);
+struct ShortLivedProcess(std::cell::Cell<Option<ProcessInfo>>);
 
-impl Processes for Fleeting {
+impl Processes for ShortLivedProcess {
     fn all(&self) -> Vec<ProcessInfo> {
         Kernel.all().into_iter().chain(self.0.take()).collect()
     }
@@ -211,7 +211,7 @@ fn a_subshell_that_outlives_its_parent_for_a_moment_is_no_duplicate() {
     let alice = install.agent("alice");
     let mut subshell = os::inspect(install.watcher(alice, "alice")).unwrap();
     subshell.id.pid = u32::MAX;
-    let seen = read(&mut source_in(folder.path(), Fleeting(Some(subshell).into())));
+    let seen = read(&mut source_in(folder.path(), ShortLivedProcess(Some(subshell).into())));
     assert_eq!(seen.watchers.iter().filter_map(|row| row.pid.map(|_| row.state)).collect::<Vec<_>>(), [Armed]);
 }
 

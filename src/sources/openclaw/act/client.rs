@@ -19,7 +19,7 @@ use crate::sources::support::http::Address;
 use crate::sources::support::websocket::WebSocket;
 use crate::sources::support::words::digest;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const PROTOCOL: u32 = 4;
 const DEFAULT_PORT: u16 = 18789;
 /// Running a job needs `admin`, and a device that asks for more later has to be approved by hand.
@@ -43,7 +43,7 @@ pub(super) fn out_of_reach(state: &State) -> Option<&'static str> {
 impl Client {
     pub fn connect(spec: &SourceSpec, state: &State) -> Result<Self> {
         let (url, credential) = address(spec, state)?;
-        let socket = WebSocket::connect(&url, PATIENCE)?;
+        let socket = WebSocket::connect(&url, TIMEOUT)?;
         let mut client = Self { socket, settings: state.settings.clone(), calls: 0 };
         let challenge = client.wait_for("connect", |frame| frame["event"] == "connect.challenge")?;
         let nonce = challenge["payload"]["nonce"].as_str().unwrap_or_default();
@@ -76,14 +76,14 @@ impl Client {
 
     /// Events arrive in between, and don't extend the wait.
     fn wait_for(&mut self, method: &str, is_wanted: impl Fn(&Value) -> bool) -> Result<Value> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let scrubbed = |error: Error| Error::new(error.kind, self.settings.scrub(&error.message));
         while let Some(frame) = self.socket.receive_by(deadline).map_err(scrubbed)? {
             if is_wanted(&frame) {
                 return Ok(frame);
             }
         }
-        Err(Error::unavailable(format!("the gateway did not answer {method} in {}s", PATIENCE.as_secs())))
+        Err(Error::unavailable(format!("the gateway did not answer {method} in {}s", TIMEOUT.as_secs())))
     }
 }
 

@@ -8,7 +8,7 @@ mod unlock;
 use std::collections::BTreeMap;
 
 use super::OpenClaw;
-use super::judge::Picture;
+use super::judge::Observation;
 use super::state::{Generation, State};
 use crate::model::{Action, Done, Preview, Result, Verb};
 use client::Client;
@@ -34,10 +34,10 @@ pub(super) fn cannot(state: &State) -> BTreeMap<String, String> {
     cannot.into_iter().map(|(verb, why)| (verb.to_string(), why.to_owned())).collect()
 }
 
-pub(super) fn preview(picture: &Picture, action: Action) -> Result<Preview> {
+pub(super) fn preview(observation: &Observation, action: Action) -> Result<Preview> {
     match action {
-        Action::Unlock { lock, lease, mode } => unlock::preview(picture, &lock, lease.as_deref(), mode),
-        other => Ok(Plan::make(picture, other)?.preview(picture)),
+        Action::Unlock { lock, lease, mode } => unlock::preview(observation, &lock, lease.as_deref(), mode),
+        other => Ok(Plan::make(observation, other)?.preview(observation)),
     }
 }
 
@@ -45,10 +45,10 @@ pub(super) fn perform(source: &mut OpenClaw, action: Action) -> Result<Done> {
     if let Action::Unlock { lock, lease, mode } = action {
         return unlock::perform(source, &lock, lease.as_deref(), mode);
     }
-    let picture = source.look();
-    let pinned = Plan::make(&picture, action)?.action();
-    let client = Client::connect(&source.spec, &picture.state)?;
+    let observation = source.look();
+    let pinned = Plan::make(&observation, action)?.action();
+    let client = Client::connect(&source.spec, &observation.state)?;
     // The handshake can take seconds, in which the run may be replaced.
-    let picture = source.look();
-    Operator { source, client }.carry_out(&picture, Plan::make(&picture, pinned)?)
+    let observation = source.look();
+    Operator { source, client }.carry_out(&observation, Plan::make(&observation, pinned)?)
 }

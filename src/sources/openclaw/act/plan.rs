@@ -1,7 +1,7 @@
 //! What an action on a session or a job comes to, or why it is refused.
 
 use crate::model::{Action, Error, Preview, Result};
-use crate::sources::openclaw::judge::{Picture, Run, Stop};
+use crate::sources::openclaw::judge::{Observation, Run, StopMethod};
 use crate::sources::openclaw::state::Job;
 use crate::sources::openclaw::{SYSTEM, keys};
 use crate::sources::support::acting::NO_RUN;
@@ -23,34 +23,34 @@ pub(super) enum Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn make(picture: &'a Picture, action: Action) -> Result<Self> {
-        if let Some(why) = super::cannot(&picture.state).get(action.verb().as_str()) {
+    pub fn make(observation: &'a Observation, action: Action) -> Result<Self> {
+        if let Some(why) = super::cannot(&observation.state).get(action.verb().as_str()) {
             return Err(Error::refused(why));
         }
         match action {
-            Action::Kill { session, run } => match target(picture, &session, run.as_deref())? {
+            Action::Kill { session, run } => match target(observation, &session, run.as_deref())? {
                 (_, Some(run)) => Ok(Self::Kill(run)),
                 (key, None) => Err(Error::refused(format!("{key} has no run"))),
             },
-            Action::Archive { session, run } => match target(picture, &session, run.as_deref())? {
-                (key, _) if is_archived(picture, &key) => Err(Error::refused(format!("{key} is already archived"))),
-                (key, _) if keys::split(&key).is_some_and(|(_, rest)| rest == picture.state.settings.main_key) => {
+            Action::Archive { session, run } => match target(observation, &session, run.as_deref())? {
+                (key, _) if is_archived(observation, &key) => Err(Error::refused(format!("{key} is already archived"))),
+                (key, _) if keys::split(&key).is_some_and(|(_, rest)| rest == observation.state.settings.main_key) => {
                     Err(Error::refused("OpenClaw does not archive an agent's main session; terminate its run instead"))
                 }
                 (key, run) => Ok(Self::Archive { key, run }),
             },
-            Action::Unarchive { session } => match picture.session_named(&session)? {
-                key if is_archived(picture, &key) => Ok(Self::Unarchive { key }),
+            Action::Unarchive { session } => match observation.session_named(&session)? {
+                key if is_archived(observation, &key) => Ok(Self::Unarchive { key }),
                 key => Err(Error::refused(format!("{key} is not archived"))),
             },
-            Action::Retry { session, run } => Self::retry(picture, target(picture, &session, run.as_deref())?),
-            Action::Fire { reminder, .. } => Self::fire(picture, picture.job_named(&reminder)?),
+            Action::Retry { session, run } => Self::retry(observation, target(observation, &session, run.as_deref())?),
+            Action::Fire { reminder, .. } => Self::fire(observation, observation.job_named(&reminder)?),
             other => Err(SYSTEM.refuse(other.verb())),
         }
     }
 
-    fn fire(picture: &Picture, job: &'a Job) -> Result<Self> {
-        match picture.run_of(job).or_else(|| picture.holding_back(job)) {
+    fn fire(observation: &Observation, job: &'a Job) -> Result<Self> {
+        match observation.run_of(job).or_else(|| observation.blocking_run_in_batch(job)) {
             Some(run) => {
                 Err(Error::refused(format!("job {} is marked as running; terminate {} first", job.id, run.session)))
             }
@@ -58,24 +58,24 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn retry(picture: &'a Picture, (key, run): (String, Option<&'a Run>)) -> Result<Self> {
-        if is_archived(picture, &key) {
+    fn retry(observation: &'a Observation, (key, run): (String, Option<&'a Run>)) -> Result<Self> {
+        if is_archived(observation, &key) {
             return Err(Error::refused(format!("{key} is archived; unarchive it first")));
         }
         // A chat can share its session with a job, which is then not what there is to run again.
         let job = match run {
-            Some(run) => run.job.as_ref().and_then(|id| picture.state.shared.job(id)),
-            None => {
-                picture.job_of(&key).filter(|job| key.contains(":cron:") || job.session(&picture.state.settings) == key)
-            }
+            Some(run) => run.job.as_ref().and_then(|id| observation.state.shared.job(id)),
+            None => observation
+                .job_of(&key)
+                .filter(|job| key.contains(":cron:") || job.session(&observation.state.settings) == key),
         };
         let job = job.ok_or_else(|| Error::refused("OpenClaw can't repeat a chat turn; send the message again"))?;
         match run {
-            Some(run) if !picture.is_stuck(run) => {
+            Some(run) if !observation.is_stuck(run) => {
                 Err(Error::refused(format!("{key} is live; terminate its run first if you mean to")))
             }
             Some(_) => Ok(Self::Fire { job, stuck: run }),
-            None => Self::fire(picture, job),
+            None => Self::fire(observation, job),
         }
     }
 
@@ -93,7 +93,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn preview(&self, picture: &Picture) -> Preview {
+    pub fn preview(&self, observation: &Observation) -> Preview {
         let (title, run, last) = match self {
             Self::Kill(run) => (format!("Terminate run {} of {}", run.id, run.session), Some(*run), None),
             Self::Archive { key, run } => {
@@ -105,22 +105,22 @@ impl<'a> Plan<'a> {
                 (format!("Run job {name} now"), *stuck, Some("The gateway runs the job, which may spend money"))
             }
         };
-        let ending = run.into_iter().flat_map(|run| effects_of_ending(picture, run));
+        let ending = run.into_iter().flat_map(|run| effects_of_ending(observation, run));
         let preview = Preview::of(self.action(), title, ending.chain(last.map(str::to_owned)).collect());
         Preview { needs_confirmation: !matches!(self, Self::Unarchive { .. }), ..preview }
     }
 }
 
-pub(super) fn effects_of_ending(picture: &Picture, run: &Run) -> Vec<String> {
-    let verb = if matches!(run.stop, Stop::Abort { .. }) { "aborts" } else { "cancels" };
-    let health = if picture.is_stuck(run) { "stuck" } else { "not stuck" };
-    let quiet = picture.now.since(run.active_at);
+pub(super) fn effects_of_ending(observation: &Observation, run: &Run) -> Vec<String> {
+    let verb = if matches!(run.stop, StopMethod::Abort { .. }) { "aborts" } else { "cancels" };
+    let health = if observation.is_stuck(run) { "stuck" } else { "not stuck" };
+    let quiet = observation.now.since(run.active_at);
     let mut effects = vec![format!("The gateway {verb} the run, which is {health}: it has been silent for {quiet}")];
-    let locks = picture.locks.iter().filter(|lock| lock.run() == Some(&run.id));
+    let locks = observation.locks.iter().filter(|lock| lock.run() == Some(&run.id));
     effects.extend(locks.map(|lock| format!("It should then release lock {}", lock.file.name())));
-    if let Stop::Cancel { job, .. } = &run.stop {
-        let mut batch = picture.state.shared.job(job).into_iter().flat_map(|job| picture.state.batch_of(job));
-        effects.push(match batch.find_map(|other| picture.run_of(other)) {
+    if let StopMethod::Cancel { job, .. } = &run.stop {
+        let mut batch = observation.state.shared.job(job).into_iter().flat_map(|job| observation.state.batch_of(job));
+        effects.push(match batch.find_map(|other| observation.run_of(other)) {
             Some(other) => format!("Job {job} stays blocked until run {} ends too", other.id),
             None => format!("Job {job} can fire again"),
         });
@@ -128,15 +128,15 @@ pub(super) fn effects_of_ending(picture: &Picture, run: &Run) -> Vec<String> {
     effects
 }
 
-pub(super) fn is_archived(picture: &Picture, key: &str) -> bool {
-    picture.state.entry(key).is_some_and(|entry| entry.archived_at.is_some())
+pub(super) fn is_archived(observation: &Observation, key: &str) -> bool {
+    observation.state.entry(key).is_some_and(|entry| entry.archived_at.is_some())
 }
 
 /// The session's key and its run, which must be the pinned one.
-fn target<'a>(picture: &'a Picture, session: &str, pinned: Option<&str>) -> Result<(String, Option<&'a Run>)> {
-    let key = picture.session_named(session)?;
-    let named = picture.runs.iter().find(|run| run.session == key && Some(run.id.as_str()) == pinned);
-    match (pinned, named.or_else(|| picture.run_in(&key))) {
+fn target<'a>(observation: &'a Observation, session: &str, pinned: Option<&str>) -> Result<(String, Option<&'a Run>)> {
+    let key = observation.session_named(session)?;
+    let named = observation.runs.iter().find(|run| run.session == key && Some(run.id.as_str()) == pinned);
+    match (pinned, named.or_else(|| observation.run_in(&key))) {
         (Some(NO_RUN), Some(run)) => Err(Error::refused(format!("{key} has started run {} since", run.id))),
         (None | Some(NO_RUN), run) => Ok((key, run)),
         (Some(pinned), Some(run)) if run.id == pinned => Ok((key, Some(run))),

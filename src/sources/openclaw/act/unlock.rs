@@ -9,13 +9,13 @@ use super::operator::Operator;
 use super::plan::effects_of_ending;
 use crate::model::{Action, Done, Error, Liveness, Millis, Preview, Result, UnlockMode};
 use crate::sources::openclaw::OpenClaw;
-use crate::sources::openclaw::judge::{JudgedLock, Owner, Picture, Run};
+use crate::sources::openclaw::judge::{JudgedLock, Observation, Owner, Run};
 
 /// OpenClaw creates the file and then writes it. It gives an empty one this long itself.
-const WRITTEN_IN: Millis = Millis::secs(30);
+const EMPTY_LOCK_GRACE: Millis = Millis::secs(30);
 
 /// What has to happen before the file may go.
-enum First<'a> {
+enum Prerequisite<'a> {
     Nothing,
     /// Have the gateway abort whatever it still has in the session, though no run shows.
     Abort,
@@ -24,34 +24,40 @@ enum First<'a> {
     Stop(&'a Run),
 }
 
-fn plan<'a>(picture: &'a Picture, name: &str, lease: Option<&str>) -> Result<(&'a JudgedLock, First<'a>)> {
-    let lock = picture.lock_named(name)?;
+fn plan<'a>(
+    observation: &'a Observation,
+    name: &str,
+    lease: Option<&str>,
+) -> Result<(&'a JudgedLock, Prerequisite<'a>)> {
+    let lock = observation.lock_named(name)?;
     let name = lock.file.name();
     if lease.is_some_and(|lease| lease != lock.file.lease) {
         return Err(Error::refused(format!("lock {name} has changed hands since it was shown")));
     }
     let refuse = |instead: &str| Error::refused(format!("lock {name}: {}; {instead}", lock.note().unwrap_or_default()));
-    let in_session = lock.session.as_ref().and_then(|key| picture.run_in(key));
+    let in_session = lock.session.as_ref().and_then(|key| observation.run_in(key));
     let first = match &lock.owner {
-        Owner::DeadProcess => First::Nothing,
-        Owner::Unreadable if picture.now.since(lock.file.taken_at) < WRITTEN_IN => {
-            return Err(refuse(&format!("it may be being written, so wait until it is {WRITTEN_IN} old")));
+        Owner::DeadProcess => Prerequisite::Nothing,
+        Owner::Unreadable if observation.now.since(lock.file.taken_at) < EMPTY_LOCK_GRACE => {
+            return Err(refuse(&format!("it may be being written, so wait until it is {EMPTY_LOCK_GRACE} old")));
         }
-        Owner::Unreadable if picture.state.gateway.liveness == Liveness::Dead => First::Nothing,
-        Owner::Unreadable => in_session.map_or(First::Abort, First::Stop),
-        Owner::EndedRun => First::Abort,
-        Owner::Run { id, .. } => picture.runs.iter().find(|run| run.id == *id).map_or(First::Abort, First::Stop),
-        Owner::Unclear if lock.session.is_some() && in_session.is_none() => First::AbortUnknownWork,
+        Owner::Unreadable if observation.state.gateway.liveness == Liveness::Dead => Prerequisite::Nothing,
+        Owner::Unreadable => in_session.map_or(Prerequisite::Abort, Prerequisite::Stop),
+        Owner::EndedRun => Prerequisite::Abort,
+        Owner::Run { id, .. } => {
+            observation.runs.iter().find(|run| run.id == *id).map_or(Prerequisite::Abort, Prerequisite::Stop)
+        }
+        Owner::Unclear if lock.session.is_some() && in_session.is_none() => Prerequisite::AbortUnknownWork,
         Owner::Unclear => return Err(refuse("terminate the run that is stuck, which releases its lock")),
         Owner::OtherProcess => return Err(refuse("end that process yourself, then unlock")),
     };
-    match out_of_reach(&picture.state) {
-        Some(why) if !matches!(first, First::Nothing) => Err(Error::refused(why)),
+    match out_of_reach(&observation.state) {
+        Some(why) if !matches!(first, Prerequisite::Nothing) => Err(Error::refused(why)),
         _ => Ok((lock, first)),
     }
 }
 
-impl First<'_> {
+impl Prerequisite<'_> {
     fn needs_force(&self) -> bool {
         matches!(self, Self::AbortUnknownWork | Self::Stop(_))
     }
@@ -70,8 +76,8 @@ impl First<'_> {
     }
 }
 
-pub(super) fn preview(picture: &Picture, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Preview> {
-    let (lock, first) = plan(picture, name, lease)?;
+pub(super) fn preview(observation: &Observation, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Preview> {
+    let (lock, first) = plan(observation, name, lease)?;
     if mode == UnlockMode::Revoke {
         first.allowed_by(mode, lock)?;
     }
@@ -80,8 +86,8 @@ pub(super) fn preview(picture: &Picture, name: &str, lease: Option<&str>, mode: 
         effects.insert(0, "Its holder is alive".to_owned());
     }
     match (&first, &lock.session) {
-        (First::Stop(run), _) => effects.extend(effects_of_ending(picture, run)),
-        (First::Nothing, _) | (_, None) => {}
+        (Prerequisite::Stop(run), _) => effects.extend(effects_of_ending(observation, run)),
+        (Prerequisite::Nothing, _) | (_, None) => {}
         (_, Some(key)) => effects.push(format!("The gateway aborts whatever it still has going in {key}")),
     }
     effects.push("The lock's file is removed if it is still there and unchanged".to_owned());
@@ -96,13 +102,13 @@ pub(super) fn preview(picture: &Picture, name: &str, lease: Option<&str>, mode: 
 }
 
 pub(super) fn perform(source: &mut OpenClaw, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Done> {
-    let picture = source.look();
-    let (lock, first) = plan(&picture, name, lease)?;
+    let observation = source.look();
+    let (lock, first) = plan(&observation, name, lease)?;
     first.allowed_by(mode, lock)?;
-    if matches!(first, First::Nothing) {
+    if matches!(first, Prerequisite::Nothing) {
         return remove(lock, Done::default());
     }
-    let client = Client::connect(&source.spec, &picture.state)?;
+    let client = Client::connect(&source.spec, &observation.state)?;
     // The handshake can take seconds, in which a run may start.
     let fresh = source.look();
     let (lock, first) = plan(&fresh, &lock.file.name(), Some(&lock.file.lease))?;
@@ -110,7 +116,7 @@ pub(super) fn perform(source: &mut OpenClaw, name: &str, lease: Option<&str>, mo
 
     let mut operator = Operator { source, client };
     let done = match (&first, &lock.session) {
-        (First::Stop(run), _) => operator.stop(run)?,
+        (Prerequisite::Stop(run), _) => operator.stop(run)?,
         (_, Some(key)) => abort(&mut operator, key, mode)?,
         (_, None) => Done::default(),
     };
@@ -136,7 +142,7 @@ fn abort(operator: &mut Operator, key: &str, mode: UnlockMode) -> Result<Done> {
         }
     }
     let aborted = operator.abort_session(key, None)?;
-    Ok(if aborted { Done::saying(format!("aborted the run in {key}")) } else { Done::default() })
+    Ok(if aborted { Done::with_message(format!("aborted the run in {key}")) } else { Done::default() })
 }
 
 fn remove(lock: &JudgedLock, done: Done) -> Result<Done> {

@@ -1,6 +1,6 @@
 //! Whose each lock is. Its file names a process, but neither a session nor a run.
 
-use super::{Run, Stop};
+use super::{Run, StopMethod};
 use crate::model::{Liveness, LockState, Millis, Timestamp};
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Entry, Holder, Lock, State, Status};
@@ -118,8 +118,8 @@ fn entry_of<'a>(state: &'a State, lock: &Lock) -> Option<&'a Entry> {
 fn may_hold(run: &Run, lock: &Lock, entry: Option<&Entry>) -> bool {
     match (entry, &run.stop) {
         (Some(entry), _) => run.session == entry.key || run.folded.as_ref() == Some(&entry.key),
-        (None, Stop::Abort { .. }) => false,
-        (None, Stop::Cancel { job, .. }) => {
+        (None, StopMethod::Abort { .. }) => false,
+        (None, StopMethod::Cancel { job, .. }) => {
             keys::split(&run.session).is_some_and(|(agent, _)| agent == lock.agent)
                 && run.started_at <= Some(lock.taken_at)
                 && may_be_for(lock, job)

@@ -1,41 +1,41 @@
 //! Works out from OpenClaw's files which runs are really in flight, and who holds each lock.
 
 mod batch;
+mod job_keys;
 mod locks;
 mod reminders;
 mod retention;
 mod rows;
 mod runs;
-mod ties;
 
 pub(super) use locks::{JudgedLock, Owner};
-pub(super) use runs::{Run, Stop};
+pub(super) use runs::{Run, StopMethod};
 
 use super::state::{Job, State};
 use crate::model::{NameIndex, Result, Span, Timestamp};
-use ties::Ties;
+use job_keys::JobKeys;
 
 /// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes.
 /// OpenClaw drops a hung run's lock after 5 and may abort it after 6; the flag should come before both.
 const DEFAULT_STALL: Span = Span::secs(180);
 
 /// An installation at one moment.
-pub(super) struct Picture {
+pub(super) struct Observation {
     pub state: State,
     pub now: Timestamp,
     pub runs: Vec<Run>,
     pub locks: Vec<JudgedLock>,
     stall: Span,
-    ties: Ties,
+    job_keys: JobKeys,
 }
 
-impl Picture {
+impl Observation {
     pub fn of(state: State, stall: Option<Span>, now: Timestamp) -> Self {
         let stall = stall.unwrap_or(DEFAULT_STALL.max(state.settings.warn_after.unwrap_or(Span::ZERO)));
-        let ties = Ties::of(&state);
-        let mut runs = runs::in_flight(&state, &ties, now);
+        let job_keys = JobKeys::of(&state);
+        let mut runs = runs::in_flight(&state, &job_keys, now);
         let locks = locks::judge(&state, &mut runs, now);
-        Self { state, now, runs, locks, stall, ties }
+        Self { state, now, runs, locks, stall, job_keys }
     }
 
     pub fn run_in(&self, key: &str) -> Option<&Run> {
@@ -44,11 +44,11 @@ impl Picture {
 
     /// A job's own run.
     pub fn run_of(&self, job: &Job) -> Option<&Run> {
-        self.runs.iter().find(|run| matches!(&run.stop, Stop::Cancel { job: id, .. } if *id == job.id))
+        self.runs.iter().find(|run| matches!(&run.stop, StopMethod::Cancel { job: id, .. } if *id == job.id))
     }
 
     /// For a job with no run of its own, the run of a job in its batch, which keeps it marked as running.
-    pub fn holding_back(&self, job: &Job) -> Option<&Run> {
+    pub fn blocking_run_in_batch(&self, job: &Job) -> Option<&Run> {
         let held_back = batch::is_held_back(&self.state, job);
         self.state
             .batch_of(job)
@@ -64,7 +64,7 @@ impl Picture {
 
     /// The job that a session belongs to.
     pub fn job_of(&self, key: &str) -> Option<&Job> {
-        self.ties.job_of(&self.state, key)
+        self.job_keys.job_of(&self.state, key)
     }
 
     pub fn is_stuck(&self, run: &Run) -> bool {

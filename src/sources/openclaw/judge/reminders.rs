@@ -1,6 +1,6 @@
 //! A cron job as a reminder. OpenClaw counts no skips, so they are derived from the schedule.
 
-use super::Picture;
+use super::Observation;
 use crate::model::{Liveness, Millis, Outcome, ReminderRow, Slot, SlotResult};
 use crate::sources::openclaw::state::{Generation, Job};
 
@@ -8,10 +8,10 @@ use crate::sources::openclaw::state::{Generation, Job};
 const LATE_AFTER: Millis = Millis::secs(90);
 const RECENT_RUNS: usize = 20;
 
-pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
-    let (state, now) = (&picture.state, picture.now);
-    let (run, schedule, paused) = (picture.run_of(job), job.schedule(), job.enabled == Some(false));
-    let (neighbour, is_abandoned) = (picture.holding_back(job), picture.is_abandoned(job));
+pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> ReminderRow {
+    let (state, now) = (&observation.state, observation.now);
+    let (run, schedule, paused) = (observation.run_of(job), job.schedule(), job.enabled == Some(false));
+    let (neighbour, is_abandoned) = (observation.blocking_run_in_batch(job), observation.is_abandoned(job));
     let started_at = job.state.running_at.filter(|_| !is_abandoned);
     let skipped = started_at.zip(schedule.as_ref()).map(|(start, schedule)| {
         let first = job.slot_after(schedule, start).filter(|slot| *slot <= now && !paused);
@@ -21,7 +21,7 @@ pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
     let next_at = job.state.next_at.filter(|_| !paused);
     let late = next_at.map(|next| now.since(next)).filter(|late| *late > LATE_AFTER && started_at.is_none());
 
-    let mut recent = ended_runs(picture, job);
+    let mut recent = ended_runs(observation, job);
     recent.extend(run.and(started_at).map(|at| Slot { at, result: SlotResult::Running, count: 1 }));
     let slots = skipped.flatten();
     recent.extend(slots.map(|slots| Slot { at: slots.latest, result: SlotResult::Skipped, count: slots.count }));
@@ -29,7 +29,7 @@ pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
     let warning = match neighbour.and_then(|run| run.job.as_ref()) {
         Some(other) => Some(format!("held back until job {other}, which came due with it, has ended")),
         None if is_abandoned => Some("marked as running, but the gateway that ran it is gone".to_owned()),
-        None => late.and_then(|_| why_late(picture)),
+        None => late.and_then(|_| why_late(observation)),
     };
     ReminderRow {
         source: source.to_owned(),
@@ -54,18 +54,18 @@ pub(super) fn row(picture: &Picture, job: &Job, source: &str) -> ReminderRow {
     }
 }
 
-fn why_late(picture: &Picture) -> Option<String> {
-    if picture.state.gateway.liveness == Liveness::Dead {
+fn why_late(observation: &Observation) -> Option<String> {
+    if observation.state.gateway.liveness == Liveness::Dead {
         return Some("its gateway is not running".to_owned());
     }
-    let runs = picture.state.shared.jobs.iter().filter_map(|job| picture.run_of(job));
+    let runs = observation.state.shared.jobs.iter().filter_map(|job| observation.run_of(job));
     let oldest =
-        runs.min_by_key(|run| run.started_at).filter(|_| picture.state.generation() == Some(Generation::Json))?;
+        runs.min_by_key(|run| run.started_at).filter(|_| observation.state.generation() == Some(Generation::Json))?;
     Some(format!("this OpenClaw fires nothing while a scheduled job runs, and {} is running", oldest.session))
 }
 
-fn ended_runs(picture: &Picture, job: &Job) -> Vec<Slot> {
-    let slots = picture.state.shared.tasks_of(job).filter_map(|task| {
+fn ended_runs(observation: &Observation, job: &Job) -> Vec<Slot> {
+    let slots = observation.state.shared.tasks_of(job).filter_map(|task| {
         let result = if task.outcome()? == Outcome::Succeeded { SlotResult::Succeeded } else { SlotResult::Failed };
         Some(Slot { at: task.started_at?, result, count: 1 })
     });

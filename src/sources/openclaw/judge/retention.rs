@@ -1,6 +1,6 @@
 //! Warns where OpenClaw's own sweeps would delete the row of work that is still going on.
 
-use super::Picture;
+use super::Observation;
 use crate::model::Millis;
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Entry, Generation, Job};
@@ -8,17 +8,17 @@ use crate::sources::openclaw::state::{Entry, Generation, Job};
 const MAINTENANCE_KEEPS: Millis = Millis::secs(7 * 86_400);
 
 /// For a row that is live, or that belongs to a running job.
-pub(super) fn warning(picture: &Picture, entry: &Entry, is_live: bool) -> Option<String> {
-    let state = &picture.state;
+pub(super) fn warning(observation: &Observation, entry: &Entry, is_live: bool) -> Option<String> {
+    let state = &observation.state;
     let (spelling, is_descendant) = keys::swept_as(&entry.key)?;
-    let job = picture.job_of(&entry.key).filter(|job| picture.run_of(job).is_some());
+    let job = observation.job_of(&entry.key).filter(|job| observation.run_of(job).is_some());
     if !is_live && job.is_none() {
         return None;
     }
-    let age = picture.now.since(entry.updated_at?);
+    let age = observation.now.since(entry.updated_at?);
     let is_json = state.generation() == Some(Generation::Json);
     let mut running = state.shared.jobs.iter().filter(|job| job.state.running_at.is_some());
-    let is_spared = (is_descendant && is_json) || running.any(|job| is_known_as(picture, job, spelling));
+    let is_spared = (is_descendant && is_json) || running.any(|job| is_known_as(observation, job, spelling));
     if age > MAINTENANCE_KEEPS && !is_spared {
         let cause = job.map(|job| format!(": it does not know \"{spelling}\" as the running job \"{}\"", job.id));
         return Some(format!("`openclaw tasks maintenance --apply` would prune this row{}", cause.unwrap_or_default()));
@@ -29,8 +29,8 @@ pub(super) fn warning(picture: &Picture, entry: &Entry, is_live: bool) -> Option
 }
 
 /// The spellings that `tasks maintenance` knows depend on the version. None knows `sessionTarget`.
-fn is_known_as(picture: &Picture, job: &Job, spelling: &str) -> bool {
-    let state = &picture.state;
+fn is_known_as(observation: &Observation, job: &Job, spelling: &str) -> bool {
+    let state = &observation.state;
     let is_json = state.generation() == Some(Generation::Json);
     let by_id_only = is_json && (state.version().is_none() || state.is_before(7));
     let by_key = job.session_key.as_ref().filter(|_| !job.targets_main()).is_some_and(|key| {

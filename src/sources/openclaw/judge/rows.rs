@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{JudgedLock, Owner, Picture, Run, reminders, retention, runs};
+use super::{JudgedLock, Observation, Owner, Run, reminders, retention, runs};
 use crate::model::{
     LastRun, Liveness, LockRow, LockState, Millis, Outcome, Result, RunRow, SessionRow, SessionState, Snapshot,
 };
@@ -10,12 +10,12 @@ use crate::sources::SourceSpec;
 use crate::sources::openclaw::SYSTEM;
 use crate::sources::openclaw::state::{Entry, Generation, Status};
 use crate::sources::support::silence::judge;
-use crate::sources::support::system::About;
+use crate::sources::support::system::SystemInfo;
 
 /// The releases that were run against this adapter.
 const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("2026.9.6", Generation::Sqlite)];
 
-impl Picture {
+impl Observation {
     pub fn into_snapshot(mut self, spec: &SourceSpec, cannot: &BTreeMap<String, String>) -> Snapshot {
         let mut snapshot = SYSTEM.snapshot(spec, self.now, self.about());
         snapshot.sources.iter_mut().for_each(|row| row.cannot.extend(cannot.clone()));
@@ -137,13 +137,13 @@ impl Picture {
         }
     }
 
-    fn about(&mut self) -> Result<About> {
+    fn about(&mut self) -> Result<SystemInfo> {
         let warnings = std::mem::take(&mut self.state.problems);
         let state = &self.state;
         let (version, generation) = (state.version(), state.generation());
         let store = generation.map(|generation| if generation == Generation::Json { "JSON" } else { "SQLite" });
         let was_run = |(release, kind)| version == Some(release) && generation.is_none_or(|found| found == kind);
-        let about = About {
+        let about = SystemInfo {
             version: match (version, store) {
                 (Some(version), Some(store)) => Some(format!("{version} ({store})")),
                 _ => version.or(store).map(str::to_owned),

@@ -1,15 +1,15 @@
 //! Which runs are in flight. `running` in a file is only a claim, since it survives a crash.
 
-use super::{Ties, batch};
+use super::{JobKeys, batch};
 use crate::model::{Liveness, Millis, Timestamp};
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Agent, Entry, Generation, Job, State};
 use crate::sources::support::files::Stamp;
 
 /// A job and its session are in two databases, which disagree for a moment as a run starts and ends.
-const STORES_AGREE_IN: Millis = Millis::secs(30);
+const STORE_LAG: Millis = Millis::secs(30);
 /// An incoming message updates the row within this time, however stuck the run is.
-const MESSAGE_IS_FILED_IN: Millis = Millis::secs(5);
+const MESSAGE_WRITE_LAG: Millis = Millis::secs(5);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Run {
@@ -22,12 +22,12 @@ pub(crate) struct Run {
     pub started_at: Option<Timestamp>,
     /// Its latest sign of life.
     pub active_at: Timestamp,
-    pub stop: Stop,
+    pub stop: StopMethod,
 }
 
 /// How the gateway ends a run. Aborting the session of a cron run does nothing.
 #[derive(Debug, Clone)]
-pub(crate) enum Stop {
+pub(crate) enum StopMethod {
     Abort { run: Option<String> },
     Cancel { job: String, task: Option<String> },
 }
@@ -38,7 +38,7 @@ pub(super) fn chat_run_id(entry: &Entry) -> String {
     format!("{session}:{}", entry.started_at.unwrap_or_default().unix_ms())
 }
 
-pub(super) fn in_flight(state: &State, ties: &Ties, now: Timestamp) -> Vec<Run> {
+pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Vec<Run> {
     let mut runs: Vec<Run> = state.shared.jobs.iter().filter_map(|job| of_job(state, job)).collect();
     for agent in &state.agents {
         for entry in agent.registry.iter().flat_map(|registry| &registry.entries).filter(|entry| entry.is_running()) {
@@ -51,7 +51,7 @@ pub(super) fn in_flight(state: &State, ties: &Ties, now: Timestamp) -> Vec<Run> 
             // A subagent below a run's key has a run of its own.
             let is_own_row =
                 keys::base_of_run(&entry.key).is_some() && !keys::swept_as(&entry.key).is_some_and(|(_, below)| below);
-            let job = ties.job_of(state, &entry.key).filter(|_| is_own_row);
+            let job = job_keys.job_of(state, &entry.key).filter(|_| is_own_row);
             let left_over = job.is_some_and(|job| is_left_over(state, job, active_at, now));
             if !left_over && (is_hosted(state, active_at) || is_locked(state, agent, entry)) {
                 runs.push(Run {
@@ -61,7 +61,7 @@ pub(super) fn in_flight(state: &State, ties: &Ties, now: Timestamp) -> Vec<Run> 
                     job: job.map(|job| job.id.clone()),
                     started_at: entry.started_at,
                     active_at,
-                    stop: Stop::Abort { run: entry.lifecycle_run_id.clone() },
+                    stop: StopMethod::Abort { run: entry.lifecycle_run_id.clone() },
                 });
             }
         }
@@ -81,7 +81,7 @@ fn is_locked(state: &State, agent: &Agent, entry: &Entry) -> bool {
 
 /// In the SQLite generation, the row of an interrupted cron run says `running` for good.
 fn is_left_over(state: &State, job: &Job, active_at: Timestamp, now: Timestamp) -> bool {
-    let is_past = job.state.running_at.map_or(now.since(active_at) > STORES_AGREE_IN, |start| active_at < start);
+    let is_past = job.state.running_at.map_or(now.since(active_at) > STORE_LAG, |start| active_at < start);
     state.generation() == Some(Generation::Sqlite) && is_past
 }
 
@@ -102,7 +102,7 @@ fn of_job(state: &State, job: &Job) -> Option<Run> {
         job: Some(job.id.clone()),
         started_at: Some(started_at),
         active_at: base.map_or(began, |(agent, base)| last_sign(agent, base).max(began)),
-        stop: Stop::Cancel { job: job.id.clone(), task: task.map(|task| task.id.clone()) },
+        stop: StopMethod::Cancel { job: job.id.clone(), task: task.map(|task| task.id.clone()) },
         session,
     })
 }
@@ -110,7 +110,7 @@ fn of_job(state: &State, job: &Job) -> Option<Run> {
 fn last_sign(agent: &Agent, entry: &Entry) -> Timestamp {
     let file = entry.transcript().and_then(|name| Stamp::of(&agent.folder.join(name)).ok()?);
     let message = entry.last_interaction_at.filter(|at| entry.started_at.is_some_and(|start| start < *at));
-    let updated = entry.updated_at.filter(|at| message.is_none_or(|message| at.since(message) > MESSAGE_IS_FILED_IN));
+    let updated = entry.updated_at.filter(|at| message.is_none_or(|message| at.since(message) > MESSAGE_WRITE_LAG));
     [entry.started_at, updated, entry.written_at, file.map(Stamp::modified)]
         .into_iter()
         .max()

@@ -53,7 +53,7 @@ struct PidFile {
 #[derive(Default)]
 pub(super) struct Finder {
     /// A gateway that was found by its open files, kept so that all processes are searched only once.
-    spotted: Option<ProcessId>,
+    found: Option<ProcessId>,
 }
 
 impl Finder {
@@ -84,21 +84,21 @@ impl Finder {
             .chain(lease.and_then(|lease| leased(lease, now)))
             .filter(|gateway| gateway.liveness != Liveness::Dead)
             .min_by_key(|gateway| gateway.liveness != Liveness::Alive);
-        best.or_else(|| self.spot(install)).or_else(|| holding(locks, settings)).unwrap_or(GONE)
+        best.or_else(|| self.find_by_process(install)).or_else(|| from_lock_holder(locks, settings)).unwrap_or(GONE)
     }
 
     /// The JSON generation's pid file is in a `TMPDIR` that may not be ours, and may have been cleaned up.
-    fn spot(&mut self, install: &Install) -> Option<Gateway> {
-        self.spotted.take_if(|process| os::liveness(process) != Liveness::Alive);
+    fn find_by_process(&mut self, install: &Install) -> Option<Gateway> {
+        self.found.take_if(|process| os::liveness(process) != Liveness::Alive);
         let database = install.shared_database().canonicalize().ok()?;
-        if self.spotted.is_none() && database.with_extension("sqlite-shm").exists() {
+        if self.found.is_none() && database.with_extension("sqlite-shm").exists() {
             let is_ours = |process: &os::ProcessInfo| {
                 let open = os::open_files(process.id.pid);
                 open.contains(&database) && open.iter().any(|path| is_pid_file(path))
             };
-            self.spotted = os::processes().into_iter().filter(is_openclaw).find(is_ours).map(|process| process.id);
+            self.found = os::processes().into_iter().filter(is_openclaw).find(is_ours).map(|process| process.id);
         }
-        self.spotted.as_ref().map(|process| Gateway { liveness: Liveness::Alive, pid: Some(process.pid), ..GONE })
+        self.found.as_ref().map(|process| Gateway { liveness: Liveness::Alive, pid: Some(process.pid), ..GONE })
     }
 }
 
@@ -132,7 +132,7 @@ fn leased(lease: &Lease, now: Timestamp) -> Option<Gateway> {
 }
 
 /// A live process that holds a lock is the gateway if it listens on its port, and may be so otherwise.
-fn holding(locks: &[Lock], settings: &Settings) -> Option<Gateway> {
+fn from_lock_holder(locks: &[Lock], settings: &Settings) -> Option<Gateway> {
     let mut holders = locks.iter().filter_map(|lock| lock.holder.as_ref().ok());
     let pid = holders.find(|holder| holder.liveness() == Liveness::Alive)?.pid;
     let listens = settings.port.is_some_and(|port| os::listens_on(pid, port));

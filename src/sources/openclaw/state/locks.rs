@@ -12,7 +12,7 @@ use crate::sources::support::files::{self, Cache, Stamp};
 
 const MAX_BYTES: u64 = 64 << 10;
 /// A change within the same tick of the file system's clock leaves a folder's stamp as it was.
-const SETTLES_IN: Millis = Millis::secs(2);
+const MTIME_GRANULARITY: Millis = Millis::secs(2);
 
 #[derive(Debug, Clone, Hash, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,7 +80,7 @@ impl Reader {
             let paths = files::list(folder).map_err(Error::unavailable)?.into_iter();
             Ok(paths.filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b".jsonl.lock")).collect())
         };
-        let settled = os::wall().since(stamp.modified()) > SETTLES_IN;
+        let settled = os::wall().since(stamp.modified()) > MTIME_GRANULARITY;
         let paths = if settled { self.listings.get_at(folder, stamp, list)? } else { list(folder)?.into() };
         Ok(paths.iter().filter_map(|path| self.lock(agent, path)).collect())
     }

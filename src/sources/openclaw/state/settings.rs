@@ -12,7 +12,7 @@ use crate::sources::support::{files, loose_json};
 
 const MAX_BYTES: u64 = 16 << 20;
 /// A shorter value is a placeholder, and hiding it would garble other text.
-const SHORTEST_SECRET: usize = 8;
+const MIN_SECRET_LENGTH: usize = 8;
 
 #[derive(Clone)]
 pub(crate) enum Credential {
@@ -73,7 +73,7 @@ impl Settings {
 
     /// Text from OpenClaw as one short line, without the secrets that an error or a tool's output can repeat.
     pub fn scrub(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let secrets = self.secrets.iter().filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
         line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
     }
 }

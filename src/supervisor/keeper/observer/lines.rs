@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::model::text;
-use crate::verdict::MOST_TEXT_BYTES;
+use crate::verdict::MAX_TEXT_BYTES;
 
 /// A longer line of JSON has each of its strings cut to `MAX_STRING_BYTES`, and is then cut off at this length.
 const MAX_JSON_BYTES: usize = 512 << 10;
@@ -58,7 +58,7 @@ impl Lines {
 
     /// As much of the unfinished line as a line of text can have.
     pub fn unfinished_start(&self) -> Cow<'_, str> {
-        decode(&self.line[..self.line.len().min(MOST_TEXT_BYTES)])
+        decode(&self.line[..self.line.len().min(MAX_TEXT_BYTES)])
     }
 
     pub fn is_json(&self) -> bool {
@@ -71,7 +71,7 @@ impl Lines {
 
     pub fn take_as_finished(&mut self) {
         self.line.clear();
-        self.line.shrink_to(MOST_TEXT_BYTES);
+        self.line.shrink_to(MAX_TEXT_BYTES);
         self.is_cutting = false;
         self.string = None;
         self.owed_line_feed = true;
@@ -114,7 +114,7 @@ impl Lines {
 }
 
 fn max_length(line: &[u8]) -> usize {
-    if line.first() == Some(&b'{') { MAX_JSON_BYTES } else { MOST_TEXT_BYTES }
+    if line.first() == Some(&b'{') { MAX_JSON_BYTES } else { MAX_TEXT_BYTES }
 }
 
 /// The strict check is much the faster one.
@@ -169,7 +169,7 @@ pub(super) fn without_escapes(line: &str) -> Cow<'_, str> {
 
 /// A line of output as plain text that a terminal only draws.
 pub(crate) fn displayable(line: &str) -> String {
-    text::inert(without_escapes(line).trim_end()).into_owned()
+    text::sanitize(without_escapes(line).trim_end()).into_owned()
 }
 
 #[cfg(test)]

@@ -8,13 +8,13 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use agents::{Agents, Meaning};
+use agents::{Agents, EvidenceKind};
 use growth::Growth;
 pub(crate) use lines::displayable;
 pub(super) use lines::shorten;
 use lines::{Lines, bounded, without_escapes};
 
-use super::Word;
+use super::RunMessage;
 use crate::model::{Awake, Evidence, Launch, Millis, Now, ProcessId, Repetition, RepetitionKind, Reported, Waiting};
 use crate::os;
 use crate::verdict::Repeats;
@@ -142,13 +142,13 @@ impl Observer {
     }
 
     /// Counts a line of an agent's stream or transcript.
-    fn count(&mut self, meaning: Meaning, at: Awake) {
+    fn count(&mut self, meaning: EvidenceKind, at: Awake) {
         match meaning {
-            Meaning::Bookkeeping => {}
-            Meaning::Life => self.alive(at),
-            Meaning::Heartbeat => self.repeat(RepetitionKind::Heartbeats, "", at),
-            Meaning::FailedAgain => self.repeat(RepetitionKind::SameErrors, &self.agents.last_error(), at),
-            Meaning::Progress | Meaning::Work => self.progress(at),
+            EvidenceKind::Bookkeeping => {}
+            EvidenceKind::Life => self.alive(at),
+            EvidenceKind::Heartbeat => self.repeat(RepetitionKind::Heartbeats, "", at),
+            EvidenceKind::FailedAgain => self.repeat(RepetitionKind::SameErrors, &self.agents.last_error(), at),
+            EvidenceKind::Progress | EvidenceKind::Work => self.progress(at),
         }
     }
 
@@ -173,20 +173,20 @@ impl Observer {
         }
     }
 
-    pub fn hear(&mut self, word: Word, at: Awake) {
+    pub fn handle_message(&mut self, word: RunMessage, at: Awake) {
         match word {
-            Word::Beat(note) => {
+            RunMessage::Beat(note) => {
                 self.evidence.note = note.as_deref().map(shorten);
                 self.end_wait(at);
                 self.work(at);
             }
-            Word::Waiting(note) => {
+            RunMessage::Waiting(note) => {
                 self.asking_until = at + TIME_TO_ASK;
                 let since = self.evidence.waiting.take().map_or(at, |waiting| waiting.since);
                 self.evidence.waiting = Some(Waiting { since, note: note.as_deref().map(shorten) });
                 self.work(at);
             }
-            Word::Done { ok } => {
+            RunMessage::Done { ok } => {
                 self.end_wait(at);
                 self.progress(at);
                 // Saying it again does not put off the end.

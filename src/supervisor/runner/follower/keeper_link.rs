@@ -5,15 +5,15 @@ use std::pin::{Pin, pin};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use super::stop::Stop;
+use super::stop::StopProgress;
 use crate::model::{Awake, Evidence, Exit, Millis, Report, RunId, Span};
 use crate::os;
 use crate::supervisor::keeper::Folder;
-use crate::supervisor::keeper::protocol::{Ending, Leader, Notice, Request};
+use crate::supervisor::keeper::protocol::{Ending, KeeperMessage, Leader, Request};
 use crate::supervisor::runner::link::Requests;
 use crate::supervisor::runner::sleep_until;
 
-const PROBE_PATIENCE: Millis = Millis::secs(2);
+const PROBE_TIMEOUT: Millis = Millis::secs(2);
 
 #[derive(Debug)]
 pub(in crate::supervisor::runner) enum Command {
@@ -28,9 +28,9 @@ pub(in crate::supervisor::runner) enum Command {
 }
 
 /// The runner has let go of the run.
-pub(super) struct Dismissed;
+pub(super) struct Cancelled;
 
-pub(super) struct Desk {
+pub(super) struct KeeperLink {
     run: RunId,
     folder: Folder,
     commands: UnboundedReceiver<Command>,
@@ -38,13 +38,13 @@ pub(super) struct Desk {
     keeper: Option<Requests>,
     /// When each unanswered probe was asked, oldest first.
     probes: VecDeque<Awake>,
-    stop: Option<Stop>,
+    stop: Option<StopProgress>,
     leader: Option<Leader>,
     evidence: Option<Evidence>,
     survivors: Option<Vec<u32>>,
 }
 
-impl Desk {
+impl KeeperLink {
     pub fn new(
         run: RunId,
         folder: Folder,
@@ -66,7 +66,7 @@ impl Desk {
     }
 
     /// Awaits `work`, serving the engine meanwhile.
-    pub async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Dismissed> {
+    pub async fn run_until<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Cancelled> {
         let mut work = pin!(work);
         loop {
             if let Some(done) = self.step(work.as_mut()).await? {
@@ -76,20 +76,20 @@ impl Desk {
     }
 
     /// Awaits `work`, or serves the engine once, whichever comes first.
-    pub async fn step<T>(&mut self, work: Pin<&mut impl Future<Output = T>>) -> Result<Option<T>, Dismissed> {
-        let probe_due = self.probes.front().map(|&asked| asked + PROBE_PATIENCE);
-        let due = probe_due.into_iter().chain(self.stop.as_ref().map(Stop::next_look)).min();
+    pub async fn step<T>(&mut self, work: Pin<&mut impl Future<Output = T>>) -> Result<Option<T>, Cancelled> {
+        let probe_due = self.probes.front().map(|&asked| asked + PROBE_TIMEOUT);
+        let due = probe_due.into_iter().chain(self.stop.as_ref().map(StopProgress::next_look)).min();
         // An answer that is waiting is read before its deadline is looked at.
         tokio::select! {
             biased;
-            command = self.commands.recv() => self.obey(command.ok_or(Dismissed)?),
+            command = self.commands.recv() => self.handle_command(command.ok_or(Cancelled)?),
             done = work => return Ok(Some(done)),
             () = sleep_until(due.unwrap_or(Awake::NEVER)) => self.meet_deadlines(),
         }
         Ok(None)
     }
 
-    fn obey(&mut self, command: Command) {
+    fn handle_command(&mut self, command: Command) {
         match command {
             Command::Repeat => {
                 self.report_started();
@@ -103,7 +103,7 @@ impl Desk {
                 self.ask(&Request::Probe);
             }
             Command::Stop { grace } => {
-                self.stop.get_or_insert_with(Stop::new).kill_by(os::awake() + grace);
+                self.stop.get_or_insert_with(StopProgress::new).kill_by(os::awake() + grace);
                 self.ask_to_stop();
             }
         }
@@ -111,11 +111,11 @@ impl Desk {
 
     fn meet_deadlines(&mut self) {
         let now = os::awake();
-        while self.probes.pop_front_if(|asked| *asked + PROBE_PATIENCE <= now).is_some() {
+        while self.probes.pop_front_if(|asked| *asked + PROBE_TIMEOUT <= now).is_some() {
             self.report(Report::NoAnswer { run: self.run });
         }
         if let Some(stop) = self.stop.as_mut().filter(|stop| stop.next_look() <= now) {
-            if let Some(pids) = stop.insist(&self.folder) {
+            if let Some(pids) = stop.escalate(&self.folder) {
                 self.unkillable(pids);
             }
             self.ask_to_stop();
@@ -144,21 +144,21 @@ impl Desk {
     }
 
     /// Passes a notice on, unless it is the ending, which is returned.
-    pub fn hear(&mut self, notice: Notice) -> Option<Ending> {
+    pub fn handle_message(&mut self, notice: KeeperMessage) -> Option<Ending> {
         match notice {
-            Notice::Started(leader) => {
+            KeeperMessage::Started(leader) => {
                 self.leader = Some(leader);
                 self.report_started();
             }
-            Notice::Evidence(evidence) => {
+            KeeperMessage::Evidence(evidence) => {
                 self.probes.retain(|&asked| asked > evidence.as_of);
                 self.evidence = Some(evidence.clone());
                 self.report(Report::Evidence { run: self.run, evidence });
             }
-            Notice::Stopping => self.stop.iter_mut().for_each(Stop::acknowledge),
-            Notice::Unkillable(pids) => self.unkillable(pids),
-            Notice::Ended(ending) => return Some(ending),
-            Notice::Heard => {}
+            KeeperMessage::Stopping => self.stop.iter_mut().for_each(StopProgress::acknowledge),
+            KeeperMessage::Unkillable(pids) => self.unkillable(pids),
+            KeeperMessage::Ended(ending) => return Some(ending),
+            KeeperMessage::Heard => {}
         }
         None
     }
@@ -168,7 +168,7 @@ impl Desk {
     }
 
     pub fn kill_at(&self) -> Awake {
-        self.stop.as_ref().map_or(Awake::NEVER, Stop::kill_at)
+        self.stop.as_ref().map_or(Awake::NEVER, StopProgress::kill_at)
     }
 
     pub fn unkillable(&mut self, pids: Vec<u32>) {
@@ -183,7 +183,7 @@ impl Desk {
 
     /// Reports the end, and again in answer to any command, until the runner lets go.
     pub async fn close(mut self, ending: Ending) {
-        let stopped = ending.stopped || self.stop.as_ref().is_some_and(Stop::took_over);
+        let stopped = ending.stopped || self.stop.as_ref().is_some_and(StopProgress::took_over);
         let gone = Ending { stopped, ..ending }.report(self.run);
         self.report(gone.clone());
         while self.commands.recv().await.is_some() {

@@ -6,7 +6,7 @@ mod stop;
 use std::pin::pin;
 
 pub(super) use keeper_link::Command;
-use keeper_link::{Desk, Dismissed};
+use keeper_link::{Cancelled, KeeperLink};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinError;
@@ -16,7 +16,7 @@ use super::link::Link;
 use super::sleep_until;
 use super::standby::Preparing;
 use super::survey::{Found, survey};
-use super::sweep::{Sweep, Swept, strays};
+use super::sweep::{Sweep, Swept, orphans_of_run};
 use crate::model::{Error, Exit, Millis, Report, RunId};
 use crate::os;
 use crate::os::Home;
@@ -24,8 +24,8 @@ use crate::supervisor::keeper::protocol::Ending;
 use crate::supervisor::keeper::{Folder, Record};
 
 /// A keeper backs out if it finds the folder locked, if only for a moment.
-const MOST_LAUNCHES: u32 = 3;
-const LONGEST_PAUSE: Millis = Millis::secs(1);
+const MAX_LAUNCHES: u32 = 3;
+const MAX_PAUSE: Millis = Millis::secs(1);
 
 /// Runs `work` off the runtime's thread. A thousand starts at once take turns, and not a thread each.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, JoinError> {
@@ -38,7 +38,7 @@ pub(super) struct Follower {
     home: Home,
     run: RunId,
     folder: Folder,
-    desk: Desk,
+    keeper: KeeperLink,
     /// The keeper was heard from by this task.
     met_keeper: bool,
 }
@@ -46,30 +46,30 @@ pub(super) struct Follower {
 impl Follower {
     pub fn new(home: Home, run: RunId, commands: UnboundedReceiver<Command>, reports: UnboundedSender<Report>) -> Self {
         let folder = Folder(home.run(run));
-        Self { desk: Desk::new(run, folder.clone(), commands, reports), home, run, folder, met_keeper: false }
+        Self { keeper: KeeperLink::new(run, folder.clone(), commands, reports), home, run, folder, met_keeper: false }
     }
 
     pub async fn follow(mut self, unstarted: Option<Job>, begun: Option<Preparing>) {
         if let Ok(ending) = self.until_ended(unstarted, begun).await {
-            self.desk.close(ending).await;
+            self.keeper.close(ending).await;
         }
     }
 
-    async fn until_ended(&mut self, mut job: Option<Job>, mut begun: Option<Preparing>) -> Result<Ending, Dismissed> {
+    async fn until_ended(&mut self, mut job: Option<Job>, mut begun: Option<Preparing>) -> Result<Ending, Cancelled> {
         let (mut launches, mut pause) = (0, Millis(1));
         let mut unclaimed = Exit::Lost("no keeper ever recorded it".into());
         loop {
-            if job.is_some() && (self.desk.is_stopping() || launches == MOST_LAUNCHES) {
-                let why = if self.desk.is_stopping() { "it was stopped first" } else { "its keeper exited at once" };
+            if job.is_some() && (self.keeper.is_stopping() || launches == MAX_LAUNCHES) {
+                let why = if self.keeper.is_stopping() { "it was stopped first" } else { "its keeper exited at once" };
                 (job, unclaimed) = (None, Exit::NotStarted(why.into()));
             }
             let begun = begun.take();
             let link = match (survey(&self.folder, job.is_none()), &job) {
                 (Ok(Found::Ended(ending)), _) => return Ok(*ending),
                 (Ok(Found::Abandoned(record)), _) => return self.sweep(record).await,
-                (Ok(Found::Kept), _) => self.desk.attend(Link::connect(self.folder.clone())).await?.ok(),
+                (Ok(Found::Kept), _) => self.keeper.run_until(Link::connect(self.folder.clone())).await?.ok(),
                 (Ok(Found::Unclaimed), _) if self.met_keeper => return self.sweep(None).await,
-                (Ok(Found::Unclaimed), None) => return Ok(self.desk.unseen(unclaimed)),
+                (Ok(Found::Unclaimed), None) => return Ok(self.keeper.unseen(unclaimed)),
                 (Ok(Found::Unclaimed), Some(unstarted)) => {
                     launches += 1;
                     self.launch(unstarted.clone(), begun).await?.unwrap_or_else(|cause| {
@@ -78,7 +78,7 @@ impl Follower {
                     })
                 }
                 (Err(cause), Some(_)) if !self.folder.path().exists() => {
-                    return Ok(self.desk.unseen(Exit::NotStarted(format!("can't use the run's folder: {cause}"))));
+                    return Ok(self.keeper.unseen(Exit::NotStarted(format!("can't use the run's folder: {cause}"))));
                 }
                 // What can't be read is no evidence that the run is over.
                 (Err(cause), _) => {
@@ -91,13 +91,13 @@ impl Follower {
             {
                 return Ok(ending);
             }
-            self.desk.attend(sleep_until(os::awake() + pause)).await?;
-            pause = (pause + pause).min(LONGEST_PAUSE);
+            self.keeper.run_until(sleep_until(os::awake() + pause)).await?;
+            pause = (pause + pause).min(MAX_PAUSE);
         }
     }
 
     /// No link means that the folder has to be looked at again.
-    async fn launch(&mut self, job: Job, begun: Option<Preparing>) -> Result<Result<Option<Link>, Error>, Dismissed> {
+    async fn launch(&mut self, job: Job, begun: Option<Preparing>) -> Result<Result<Option<Link>, Error>, Cancelled> {
         let home = self.home.clone();
         let mut preparing = pin!(async {
             match begun {
@@ -106,10 +106,10 @@ impl Follower {
             }
         });
         // A directory on a dead mount can hold this up for ever, and a stop must not wait for it.
-        while !self.desk.is_stopping() {
-            match self.desk.step(preparing.as_mut()).await? {
+        while !self.keeper.is_stopping() {
+            match self.keeper.step(preparing.as_mut()).await? {
                 Some(Ok(Ok(Prepared { keeper, order }))) => {
-                    return Ok(Ok(self.desk.attend(Link::order(keeper, order)).await?.ok()));
+                    return Ok(Ok(self.keeper.run_until(Link::order(keeper, order)).await?.ok()));
                 }
                 Some(Ok(Err(cause))) => return Ok(Err(cause)),
                 Some(Err(cause)) => return Ok(Err(Error::failed(cause))),
@@ -120,46 +120,46 @@ impl Follower {
     }
 
     /// `None` if the connection ends before the run does.
-    async fn listen(&mut self, mut link: Link, job: &mut Option<Job>) -> Result<Option<Ending>, Dismissed> {
-        self.desk.connect(Some(link.requests()));
+    async fn listen(&mut self, mut link: Link, job: &mut Option<Job>) -> Result<Option<Ending>, Cancelled> {
+        self.keeper.connect(Some(link.requests()));
         let mut ending = None;
         while ending.is_none()
-            && let Some(notice) = self.desk.attend(link.next()).await?
+            && let Some(notice) = self.keeper.run_until(link.next()).await?
         {
             // The run is taken on, so its environment need not stay in memory.
             (*job, self.met_keeper) = (None, true);
-            ending = self.desk.hear(notice);
+            ending = self.keeper.handle_message(notice);
         }
-        self.desk.connect(None);
+        self.keeper.connect(None);
         Ok(ending)
     }
 
     /// Ends what a dead keeper left behind.
-    async fn sweep(&mut self, record: Option<Record>) -> Result<Ending, Dismissed> {
+    async fn sweep(&mut self, record: Option<Record>) -> Result<Ending, Cancelled> {
         let Some(record) = record else {
-            return Ok(self.desk.unseen(Exit::Lost("its keeper's record is gone or damaged".into())));
+            return Ok(self.keeper.unseen(Exit::Lost("its keeper's record is gone or damaged".into())));
         };
         if record.keeper.boot != os::boot() {
             return Ok(Ending::unseen(Exit::Lost("the machine restarted".into())));
         }
-        let ending = self.desk.unseen(Exit::Lost("its keeper died".into()));
+        let ending = self.keeper.unseen(Exit::Lost("its keeper died".into()));
         let mut sweep = Sweep::new(os::awake() + record.term_grace);
         let marker = launch::marker(&self.home, self.run).map(|(key, value)| format!("{key}={value}"));
         loop {
             let (record, marker, just_died) = (record.clone(), marker.clone(), self.met_keeper);
-            match self.desk.attend(blocking(move || strays(&record, &marker, just_died))).await? {
+            match self.keeper.run_until(blocking(move || orphans_of_run(&record, &marker, just_died))).await? {
                 Ok(found) if found.is_empty() => return Ok(ending),
                 Ok(found) => sweep.add(found),
-                Err(_) => return Err(Dismissed),
+                Err(_) => return Err(Cancelled),
             }
             loop {
-                sweep.termination.kill_by(self.desk.kill_at());
-                match sweep.press() {
+                sweep.termination.kill_by(self.keeper.kill_at());
+                match sweep.signal_tree() {
                     Swept::Gone => break,
-                    Swept::Unkillable(pids) => self.desk.unkillable(pids),
+                    Swept::Unkillable(pids) => self.keeper.unkillable(pids),
                     Swept::NotYet => {}
                 }
-                self.desk.step(pin!(sleep_until(sweep.termination.next_look()))).await?;
+                self.keeper.step(pin!(sleep_until(sweep.termination.next_look()))).await?;
             }
         }
     }

@@ -9,7 +9,7 @@ const TAKE_OVER_AFTER: Millis = Millis::secs(2);
 /// By then a keeper with nothing left to keep is itself killed, and the run's exit code is lost with it.
 const GIVE_UP_AFTER: Millis = Millis::secs(10);
 
-pub(super) struct Stop {
+pub(super) struct StopProgress {
     /// Since when the keeper has owed an answer, or from when it will.
     asked: Awake,
     kill_at: Awake,
@@ -18,7 +18,7 @@ pub(super) struct Stop {
     took_over: bool,
 }
 
-impl Stop {
+impl StopProgress {
     pub fn new() -> Self {
         Self {
             asked: Awake::NEVER,
@@ -63,7 +63,7 @@ impl Stop {
     }
 
     /// Returns the pids that outlived KILL, once.
-    pub fn insist(&mut self, folder: &Folder) -> Option<Vec<u32>> {
+    pub fn escalate(&mut self, folder: &Folder) -> Option<Vec<u32>> {
         let now = os::awake();
         self.next_look = now + WAKE_AFTER + Millis(now.since(self.asked).0.min(4000) / 4);
         let record = folder.record().ok()??;
@@ -80,6 +80,6 @@ impl Stop {
             return None;
         }
         self.took_over |= record.leader.is_some_and(|leader| tree.iter().any(|member| member.id == leader.process));
-        self.termination.press(&tree)
+        self.termination.signal_tree(&tree)
     }
 }

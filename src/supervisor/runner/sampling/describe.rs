@@ -10,7 +10,7 @@ const MAX_COLUMNS: usize = 300;
 
 pub(super) fn one_line(words: &str) -> String {
     let bounded = &words[..words.floor_char_boundary(MAX_COLUMNS * 8)];
-    text::fit(&text::inert(bounded), MAX_COLUMNS).into_owned()
+    text::fit(&text::sanitize(bounded), MAX_COLUMNS).into_owned()
 }
 
 fn command(process: &ProcessDetails) -> String {
@@ -47,7 +47,7 @@ pub(super) fn tool(sample: &Sample) -> Option<String> {
 }
 
 /// The processes that hold the run up: those that don't merely wait for a child, and no agent's servers.
-fn foremost(sample: &Sample) -> Vec<&ProcessDetails> {
+fn blocking_processes(sample: &Sample) -> Vec<&ProcessDetails> {
     let working = || sample.processes.iter().filter(|(_, role)| *role != Role::Server).map(|(process, _)| process);
     let parents: HashSet<u32> = working().map(|process| process.usage.parent).collect();
     working().filter(|process| !parents.contains(&process.usage.id.pid)).collect()
@@ -55,15 +55,16 @@ fn foremost(sample: &Sample) -> Vec<&ProcessDetails> {
 
 /// What the run waits for. A connection says most, and a pipe least, since its other end is in the tree too.
 pub(super) fn waits_for(sample: &Sample) -> Option<String> {
-    let foremost = foremost(sample).into_iter().filter(|process| process.waits_for.is_some());
-    let most_telling = foremost.min_by_key(|process| (process.connections.is_empty(), process.has_piped_input))?;
+    let blocking_processes = blocking_processes(sample).into_iter().filter(|process| process.waits_for.is_some());
+    let most_telling =
+        blocking_processes.min_by_key(|process| (process.connections.is_empty(), process.has_piped_input))?;
     most_telling.waits_for.as_deref().map(one_line)
 }
 
 /// Whether a signal has stopped the command itself, or every process that it waits for.
 pub(super) fn is_stopped(sample: &Sample) -> bool {
     let is_stopped = |process: &ProcessDetails| process.usage.state == ProcessState::Stopped;
-    let foremost = foremost(sample);
+    let blocking_processes = blocking_processes(sample);
     let leader = sample.processes.first().map(|(process, _)| process);
-    leader.is_some_and(is_stopped) || (!foremost.is_empty() && foremost.into_iter().all(is_stopped))
+    leader.is_some_and(is_stopped) || (!blocking_processes.is_empty() && blocking_processes.into_iter().all(is_stopped))
 }

@@ -23,7 +23,7 @@ const STDERR: u32 = 2;
 
 /// What the tree's files gained since the last look.
 #[derive(Default)]
-pub(super) struct Written {
+pub(super) struct FileGrowth {
     pub progress_at: Option<Awake>,
     pub repetition: Option<Repetition>,
 }
@@ -38,7 +38,7 @@ pub(super) struct Files {
 
 impl Files {
     /// A file counts only if a process that may be its writer wrote something, since other programs can share it.
-    pub fn look(&mut self, changes: &[Change], prints_repeats: bool, now: Now) -> Written {
+    pub fn look(&mut self, changes: &[Change], prints_repeats: bool, now: Now) -> FileGrowth {
         let previous = self.looked_at.replace(now);
         let mut changed = Vec::new();
         for (name, handle) in candidates(changes, prints_repeats) {
@@ -61,7 +61,7 @@ impl Files {
         if self.known.len() > MAX_FILES {
             self.known.clear();
         }
-        let mut written = Written::default();
+        let mut written = FileGrowth::default();
         for (position, (at, name, handle, file, stamp)) in changed.into_iter().enumerate() {
             let length_before = self.known.insert(name, (file.len(), stamp)).map(|(length, _)| length);
             let repeated = (position < MAX_TAILS).then(|| self.repeated_in(&handle, &file, length_before)).flatten();

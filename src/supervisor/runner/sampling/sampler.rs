@@ -1,6 +1,6 @@
 //! Turns one run's successive samples into evidence.
 
-use super::files::{Files, Written};
+use super::files::{FileGrowth, Files};
 use super::{describe, roles};
 use crate::model::{Activity, ByteSize, Liveness, Now, ProcessId, SampleContext, TreeEvidence};
 use crate::os;
@@ -59,7 +59,7 @@ impl Sampler {
     fn look_for_progress(&mut self, sample: &Sample, context: SampleContext, now: Now) {
         let nothing = Sample::default();
         let changes = sample.changes_since(self.previous.as_ref().unwrap_or(&nothing));
-        let Written { progress_at, repetition } = self.files.look(&changes, context.is_repeating, now);
+        let FileGrowth { progress_at, repetition } = self.files.look(&changes, context.is_repeating, now);
         let is_repeating = context.is_repeating || repetition.is_some();
         let has_agent = changes.iter().any(|change| change.role == Role::Agent);
         // These writes have no time of their own, so they count only where the keeper's progress can't account for them.

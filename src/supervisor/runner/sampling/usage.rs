@@ -15,10 +15,10 @@ const MAX_INTERVAL: Millis = Millis::secs(30);
 #[derive(Default)]
 pub(super) struct UsageMeter {
     due_at: Awake,
-    readings: HashMap<RunId, Reading>,
+    readings: HashMap<RunId, CpuReading>,
 }
 
-struct Reading {
+struct CpuReading {
     root: ProcessId,
     at: Awake,
     cpu: Millis,
@@ -51,7 +51,7 @@ impl UsageMeter {
             };
             let memory = ByteSize(below.iter().map(|it| it.memory_bytes).sum());
             usages.push((run, ResourceUsage { memory, cpu_percent }));
-            self.readings.insert(run, Reading { root, at, cpu });
+            self.readings.insert(run, CpuReading { root, at, cpu });
         }
         let pause = Millis(os::awake().since(began).0.saturating_mul(PAUSE_PER_ROUND));
         self.due_at = began + pause.clamp(MIN_INTERVAL, MAX_INTERVAL);

@@ -21,7 +21,7 @@ use crate::model::{Evidence, Exit, Launch, Liveness};
 use crate::os::Signal;
 
 const RUN: RunId = RunId(1);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Longer than any test waits, so a test that passes with it needed no KILL.
 const LONG: Span = Span::secs(600);
 
@@ -88,7 +88,7 @@ impl Rig {
     }
 
     async fn report<T>(&mut self, mut wanted: impl FnMut(Report) -> Option<T>) -> T {
-        let (deadline, mut passed) = (tokio::time::Instant::now() + PATIENCE, None);
+        let (deadline, mut passed) = (tokio::time::Instant::now() + TIMEOUT, None);
         while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
             passed = Some(report.clone());
             if let Some(found) = wanted(report) {
@@ -173,7 +173,7 @@ impl Drop for Rig {
 }
 
 async fn until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
         assert!(Instant::now() < deadline, "the condition never came true");
         tokio::time::sleep(Duration::from_millis(10)).await;

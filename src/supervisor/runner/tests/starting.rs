@@ -65,8 +65,8 @@ async fn a_run_inherits_no_descriptor_and_no_signal_setting() {
 
 #[tokio::test]
 async fn what_cannot_start_says_why() {
-    type Spoil = fn(&mut Job);
-    let cases: [(Spoil, &str); 5] = [
+    type MakeInvalid = fn(&mut Job);
+    let cases: [(MakeInvalid, &str); 5] = [
         (|job| job.launch.env.extend([("PATH".into(), "/nowhere".into())]), "\"sh\": command not found"),
         (|job| job.launch.command = vec!["./plain".into()], "not an executable file"),
         (|job| job.launch.command = vec!["sleep 5".into()], "no shell reads it"),

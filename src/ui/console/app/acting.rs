@@ -1,22 +1,22 @@
 //! From a key to a change: pin the targets, preview, confirm, act, and say what was seen.
 
-use super::intent::{Extra, order};
-use super::{App, Modal, Purpose, Tone};
+use super::intent::{ActionValue, order};
+use super::{App, Modal, PromptKind, StatusLevel};
 use crate::model::{Action, Awake, Done, Millis, Preview, Result, RunId, Verb, text};
-use crate::ui::console::calls::{ActionOrder, ProposalId, ProviderCall};
-use crate::ui::console::commands::{Command, Deed};
+use crate::ui::console::calls::{ProposalId, ProviderCall, SourceAction};
+use crate::ui::console::commands::{ActionKey, Command};
 use crate::ui::console::rows::{RowInContext, Trouble};
 
 /// A healthy row that slid under the cursor this recently may not be the one that was meant.
-const DOUBT: Millis = Millis(700);
+const ROW_CHANGE_GUARD: Millis = Millis(700);
 /// A confirmation typed ahead of its preview counts for this long.
 const HOLD: Millis = Millis::secs(5);
 
 /// One preview of one or several rows.
 pub(in crate::ui::console) struct Proposal {
     id: ProposalId,
-    pub deed: Deed,
-    orders: Vec<ActionOrder>,
+    pub action_key: ActionKey,
+    orders: Vec<SourceAction>,
     /// What was wrong with the targets when the key was pressed.
     pub(super) grounds: Vec<Trouble>,
     /// One for each order, once they have arrived.
@@ -34,10 +34,10 @@ impl Proposal {
         self.orders.len() == 1 && self.left_out.is_empty()
     }
 
-    fn chosen(&self, choice: usize) -> Vec<ActionOrder> {
+    fn chosen(&self, choice: usize) -> Vec<SourceAction> {
         let pairs = self.orders.iter().zip(self.previews.iter().flatten());
-        let pick = |(order, preview): (&ActionOrder, &Result<Preview>)| {
-            Some(ActionOrder {
+        let pick = |(order, preview): (&SourceAction, &Result<Preview>)| {
+            Some(SourceAction {
                 source: order.source.clone(),
                 action: preview.as_ref().ok()?.choices.get(choice)?.action.clone(),
             })
@@ -67,21 +67,22 @@ fn target(action: &Action) -> Option<&str> {
 }
 
 impl App {
-    pub(super) fn begin(&mut self, deed: Deed) {
+    pub(super) fn begin(&mut self, action_key: ActionKey) {
         if self.options.read_only {
             let why =
                 if self.options.as_of.is_some() { "this is a saved snapshot" } else { "this console was opened so" };
-            return self.say(Tone::Note, format!("read-only: {why}, and nothing can be changed from it"));
+            return self
+                .show_status(StatusLevel::Note, format!("read-only: {why}, and nothing can be changed from it"));
         }
         let subjects = self.targets();
-        let possible = subjects.iter().any(|subject| order(deed, subject, &Extra::None).is_ok());
-        match deed {
-            Deed::Unarchive if !possible && !self.undo.is_empty() => {
+        let possible = subjects.iter().any(|subject| order(action_key, subject, &ActionValue::None).is_ok());
+        match action_key {
+            ActionKey::Unarchive if !possible && !self.undo.is_empty() => {
                 let orders = std::mem::take(&mut self.undo);
                 self.act(orders);
             }
-            Deed::Extend | Deed::Limit if possible => self.prompt(Purpose::Value { deed, subjects }),
-            _ => self.propose(deed, &subjects, &Extra::None),
+            ActionKey::Extend | ActionKey::Limit if possible => self.prompt(PromptKind::Value { action_key, subjects }),
+            _ => self.propose(action_key, &subjects, &ActionValue::None),
         }
     }
 
@@ -94,13 +95,13 @@ impl App {
         marks.iter().filter_map(|key| self.subject_of(self.view, key)).collect()
     }
 
-    pub(super) fn propose(&mut self, deed: Deed, subjects: &[RowInContext], extra: &Extra) {
+    pub(super) fn propose(&mut self, action_key: ActionKey, subjects: &[RowInContext], extra: &ActionValue) {
         let (mut orders, mut grounds, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         for subject in subjects {
-            match order(deed, subject, extra) {
+            match order(action_key, subject, extra) {
                 Ok(order) if orders.contains(&order) => {}
                 Ok(order) => {
-                    grounds.extend(subject.grounds_for(&order.action));
+                    grounds.extend(subject.troubles_behind(&order.action));
                     orders.push(order);
                 }
                 Err(why) => left_out.push(why.message),
@@ -108,16 +109,16 @@ impl App {
         }
         if orders.is_empty() {
             left_out.extend(subjects.is_empty().then(|| "no row is selected".to_owned()));
-            return self.say_all(Tone::Note, left_out);
+            return self.show_status_lines(StatusLevel::Note, left_out);
         }
-        let in_doubt = self.shifted_at.is_some_and(|at| self.now.awake.since(at) < DOUBT)
+        let in_doubt = self.shifted_at.is_some_and(|at| self.now.awake.since(at) < ROW_CHANGE_GUARD)
             && !subjects.iter().all(RowInContext::is_troubled);
-        let deaf_until = self.now.awake + if in_doubt { DOUBT } else { Millis(0) };
+        let deaf_until = self.now.awake + if in_doubt { ROW_CHANGE_GUARD } else { Millis(0) };
         self.latest_proposal.0 += 1;
         self.outbox.calls.push(ProviderCall::Preview(self.latest_proposal, orders.clone()));
         let proposal = Proposal {
             id: self.latest_proposal,
-            deed,
+            action_key,
             orders,
             grounds,
             previews: None,
@@ -126,7 +127,9 @@ impl App {
             confirmed_at: None,
         };
         // These seldom ask for a confirmation, so the next key should not cancel them.
-        if proposal.is_single() && matches!(deed, Deed::Extend | Deed::Limit | Deed::Pause | Deed::Unarchive) {
+        if proposal.is_single()
+            && matches!(action_key, ActionKey::Extend | ActionKey::Limit | ActionKey::Pause | ActionKey::Unarchive)
+        {
             self.await_off_screen(proposal);
         } else {
             self.modal = Some(Modal::Confirm(proposal));
@@ -134,14 +137,17 @@ impl App {
     }
 
     fn await_off_screen(&mut self, proposal: Proposal) {
-        self.say(Tone::Busy, format!("{}: asking the source…", Command::Act(proposal.deed).name()));
+        self.show_status(
+            StatusLevel::Busy,
+            format!("{}: asking the source…", Command::Act(proposal.action_key).name()),
+        );
         self.proposals.push(proposal);
     }
 
     pub(super) fn answer(&mut self, mut proposal: Proposal, answer: Option<Command>) {
         match answer {
             Some(Command::Choose(_)) if self.now.awake < proposal.deaf_until => {
-                self.say(Tone::Note, "this had only just changed: check the target, then confirm again");
+                self.show_status(StatusLevel::Note, "this had only just changed: check the target, then confirm again");
                 self.modal = Some(Modal::Confirm(proposal));
             }
             Some(Command::Choose(0)) if proposal.previews.is_none() => {
@@ -153,7 +159,7 @@ impl App {
             {
                 self.carry_out(&proposal, choice);
             }
-            _ => self.say(Tone::Note, "cancelled; nothing was changed"),
+            _ => self.show_status(StatusLevel::Note, "cancelled; nothing was changed"),
         }
     }
 
@@ -166,7 +172,7 @@ impl App {
         };
         if previews.iter().all(Result::is_err) {
             let causes = previews.into_iter().filter_map(Result::err).map(|cause| cause.message);
-            return self.say_all(Tone::Failed, causes.collect());
+            return self.show_status_lines(StatusLevel::Failed, causes.collect());
         }
         let is_harmless = proposal.is_single() && previews.iter().flatten().all(|preview| !preview.needs_confirmation);
         proposal.previews = Some(previews);
@@ -175,16 +181,16 @@ impl App {
         if is_harmless || is_confirmed {
             self.carry_out(&proposal, 0);
         } else if self.modal.is_some() {
-            self.say(
-                Tone::Note,
-                format!("{} was not confirmed; nothing was changed", Command::Act(proposal.deed).name()),
+            self.show_status(
+                StatusLevel::Note,
+                format!("{} was not confirmed; nothing was changed", Command::Act(proposal.action_key).name()),
             );
         } else {
             // A second, impatient confirmation was typed for the old question.
             if proposal.confirmed_at.is_some() || !proposal.is_on_target() {
-                proposal.deaf_until = self.now.awake + DOUBT;
+                proposal.deaf_until = self.now.awake + ROW_CHANGE_GUARD;
             }
-            self.message.take_if(|message| message.tone == Tone::Busy);
+            self.message.take_if(|message| message.tone == StatusLevel::Busy);
             self.modal = Some(Modal::Confirm(proposal));
         }
     }
@@ -195,12 +201,12 @@ impl App {
         }
         self.act(proposal.chosen(choice));
         if let Some([Ok(preview)]) = proposal.previews.as_deref() {
-            self.say(Tone::Busy, format!("{}…", preview.title));
+            self.show_status(StatusLevel::Busy, format!("{}…", preview.title));
         }
     }
 
-    fn act(&mut self, orders: Vec<ActionOrder>) {
-        self.say(Tone::Busy, format!("acting on {}…", text::count(orders.len(), "row")));
+    fn act(&mut self, orders: Vec<SourceAction>) {
+        self.show_status(StatusLevel::Busy, format!("acting on {}…", text::count(orders.len(), "row")));
         self.under_way += 1;
         self.outbox.calls.push(ProviderCall::Act(orders));
     }
@@ -211,21 +217,21 @@ impl App {
         if session.unseen && !self.options.read_only && !source.cannot.contains_key(Verb::MarkSeen.as_str()) {
             self.under_way += 1;
             let action = Action::MarkSeen { session: session.name };
-            self.outbox.calls.push(ProviderCall::Act(vec![ActionOrder { source: source.name, action }]));
+            self.outbox.calls.push(ProviderCall::Act(vec![SourceAction { source: source.name, action }]));
         }
     }
 
-    pub(super) fn on_acted(&mut self, results: Vec<(ActionOrder, Result<Done>)>) {
+    pub(super) fn on_acted(&mut self, results: Vec<(SourceAction, Result<Done>)>) {
         self.under_way = self.under_way.saturating_sub(1);
         let total = results.len();
         let (mut done, mut warnings, mut failures, mut undo) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (ActionOrder { source, action }, result) in results {
+        for (SourceAction { source, action }, result) in results {
             match (action, result) {
                 (Action::MarkSeen { .. }, Ok(_)) => return,
                 (_, Err(cause)) => failures.push(cause.message),
                 (action, Ok(result)) => {
                     if let Action::Archive { session, .. } = action {
-                        undo.push(ActionOrder { source, action: Action::Unarchive { session } });
+                        undo.push(SourceAction { source, action: Action::Unarchive { session } });
                     }
                     done.push(result.message);
                     warnings.extend(result.warnings);
@@ -236,14 +242,14 @@ impl App {
             done = vec![format!("{} of {total} done", done.len())];
         }
         if let Some(line) = done.first_mut().filter(|_| !undo.is_empty()) {
-            *line += &format!(" ({} undoes it)", self.keymap.way_to(Command::Act(Deed::Unarchive)));
+            *line += &format!(" ({} undoes it)", self.keymap.key_hint(Command::Act(ActionKey::Unarchive)));
             self.undo = undo;
         }
         let tone = match (failures.is_empty(), warnings.is_empty()) {
-            (false, _) => Tone::Failed,
-            (true, false) => Tone::Note,
-            (true, true) => Tone::Done,
+            (false, _) => StatusLevel::Failed,
+            (true, false) => StatusLevel::Note,
+            (true, true) => StatusLevel::Done,
         };
-        self.say_all(tone, [done, failures, warnings].concat());
+        self.show_status_lines(tone, [done, failures, warnings].concat());
     }
 }

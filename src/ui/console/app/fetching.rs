@@ -1,15 +1,15 @@
 //! Keeps the detail of the selected session, and the open log, current.
 
-use super::{App, Tone};
+use super::{App, StatusLevel};
 use crate::model::{Awake, Detail, LogChunk, LogCursor, Millis, Result, SessionRow};
 use crate::ui::console::calls::ProviderCall;
 use crate::ui::console::log::LogView;
 use crate::ui::console::rows::{Key, RowInContext};
 
-const DETAIL_PACE: Millis = Millis(1900);
+const DETAIL_INTERVAL: Millis = Millis(1900);
 /// While output keeps coming. With no pause, a talkative run would be drawn line by line.
-const LOG_HASTE: Millis = Millis(20);
-const LOG_PACE: Millis = Millis(200);
+const BUSY_LOG_INTERVAL: Millis = Millis(20);
+const LOG_INTERVAL: Millis = Millis(200);
 const LOG_RETRY: Millis = Millis::secs(1);
 
 pub(in crate::ui::console) struct Fetched {
@@ -35,7 +35,7 @@ impl App {
         let known = self.fetched.take().filter(|known| known.session == session);
         let may_change = row.run.is_some() || self.page.is_some();
         let is_current = |known: &Fetched| {
-            let is_old = |at| self.now.awake.since(at) >= DETAIL_PACE;
+            let is_old = |at| self.now.awake.since(at) >= DETAIL_INTERVAL;
             known.answered_at.is_none_or(|at| known.runs == runs(row) && !(may_change && is_old(at)))
         };
         self.fetched = if known.as_ref().is_some_and(is_current) {
@@ -58,7 +58,7 @@ impl App {
 
     pub(super) fn open_log(&mut self) {
         if self.options.as_of.is_some() {
-            return self.say(Tone::Note, "a saved snapshot holds no logs");
+            return self.show_status(StatusLevel::Note, "a saved snapshot holds no logs");
         }
         match self.subject().and_then(|subject| subject.session_key()) {
             _ if self.log.is_some() => {}
@@ -67,7 +67,7 @@ impl App {
                 self.log = Some(LogView::new(session));
                 self.mark_seen();
             }
-            None => self.say(Tone::Note, "this row has no session, so it has no log"),
+            None => self.show_status(StatusLevel::Note, "this row has no session, so it has no log"),
         }
     }
 
@@ -76,7 +76,7 @@ impl App {
         let Some(log) = &mut self.log else { return false };
         let is_ours = log.session == *session && log.next == from;
         let has_text = chunk.as_ref().is_ok_and(|chunk| !chunk.text.is_empty());
-        let changed = is_ours && log.take_in(chunk);
+        let changed = is_ours && log.append_chunk(chunk);
         if log.ended && log.is_tail() {
             return changed;
         }
@@ -84,8 +84,8 @@ impl App {
             log.next = None;
         }
         let after = match log.failure {
-            None if has_text && log.next.is_some() => LOG_HASTE,
-            None if !log.ended => LOG_PACE,
+            None if has_text && log.next.is_some() => BUSY_LOG_INTERVAL,
+            None if !log.ended => LOG_INTERVAL,
             _ => LOG_RETRY,
         };
         self.outbox.calls.push(ProviderCall::Log { session: log.session.clone(), from: log.next.clone(), after });

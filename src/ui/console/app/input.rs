@@ -2,7 +2,7 @@
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::{App, Modal, Purpose, RowPage, Tone};
+use super::{App, Modal, PromptKind, RowPage, StatusLevel};
 use crate::model::{Millis, text};
 use crate::ui::console::calls::ProviderCall;
 use crate::ui::console::commands::{Command, Motion};
@@ -46,10 +46,10 @@ impl App {
     }
 
     fn dispatch(&mut self, key: KeyEvent, command: Option<Command>) {
-        self.message.take_if(|message| message.tone != Tone::Busy);
+        self.message.take_if(|message| message.tone != StatusLevel::Busy);
         match (self.modal.take(), command) {
             (Some(Modal::Confirm(proposal)), _) => self.answer(proposal, self.keymap.command(key.into(), true)),
-            (Some(Modal::Withdrawn { why, .. }), _) => self.say(Tone::Note, why),
+            (Some(Modal::Withdrawn { why, .. }), _) => self.show_status(StatusLevel::Note, why),
             (Some(Modal::Prompt(prompt)), _) => self.edit(prompt, key),
             (Some(Modal::Help { scroll }), Some(Command::Move(motion))) => {
                 self.modal = Some(Modal::Help { scroll: motion.from(scroll, self.page_height, usize::MAX) });
@@ -89,24 +89,24 @@ impl App {
 
     pub(super) fn run(&mut self, command: Command) {
         match command {
-            Command::Act(deed) => self.begin(deed),
-            Command::Move(motion) => self.travel(motion),
+            Command::Act(action_key) => self.begin(action_key),
+            Command::Move(motion) => self.move_cursor_by(motion),
             Command::Show(view) => self.show(view),
             Command::NextView => self.show(self.view.next()),
             Command::PreviousView => self.show(self.view.previous()),
             Command::Export(format) => {
                 self.under_way += 1;
                 self.outbox.calls.push(ProviderCall::Export(format));
-                self.say(Tone::Busy, "exporting…");
+                self.show_status(StatusLevel::Busy, "exporting…");
             }
             Command::Open if self.page.is_some() => self.open_log(),
             Command::Open => self.open_page(),
             Command::Log => self.open_log(),
             Command::Back => self.back(),
-            Command::Filter if self.log.is_some() => self.prompt(Purpose::Search),
+            Command::Filter if self.log.is_some() => self.prompt(PromptKind::Search),
             Command::Filter => {
                 self.page = None;
-                self.prompt(Purpose::Filter);
+                self.prompt(PromptKind::Filter);
             }
             Command::Sort | Command::Reverse | Command::Mark | Command::MarkAll => self.arrange(command),
             Command::CopyId => {
@@ -121,17 +121,17 @@ impl App {
             }
             Command::Theme => match self.theme.next() {
                 Ok(theme) => {
-                    self.say(Tone::Done, format!("theme {}", theme.name));
+                    self.show_status(StatusLevel::Done, format!("theme {}", theme.name));
                     self.theme = theme;
                 }
-                Err(cause) => self.say(Tone::Failed, cause),
+                Err(cause) => self.show_status(StatusLevel::Failed, cause),
             },
-            Command::Palette => self.prompt(Purpose::Palette { selected: 0 }),
+            Command::Palette => self.prompt(PromptKind::Palette { selected: 0 }),
             Command::Help => self.modal = Some(Modal::Help { scroll: 0 }),
             Command::Quit => self.leave(Quit::Leave),
             Command::QuitAndStop if self.options.backing == Backing::Embedded => self.leave(Quit::StopEngine),
             Command::QuitAndStop => {
-                self.say(Tone::Note, "this console has no engine of its own; `unstuck stop` stops one")
+                self.show_status(StatusLevel::Note, "this console has no engine of its own; `unstuck stop` stops one")
             }
             Command::Choose(_) => {}
         }
@@ -141,10 +141,10 @@ impl App {
         (self.view, self.page, self.log) = (view, None, None);
     }
 
-    pub(super) fn travel(&mut self, motion: Motion) {
+    pub(super) fn move_cursor_by(&mut self, motion: Motion) {
         let height = self.page_height;
         match (&mut self.log, &mut self.page) {
-            (Some(log), _) => log.travel(motion),
+            (Some(log), _) => log.move_cursor_by(motion),
             // Drawing brings it back to the page's end.
             (None, Some(page)) => page.scroll = motion.from(page.scroll, height, usize::MAX),
             (None, None) => {
@@ -165,7 +165,7 @@ impl App {
     fn back(&mut self) {
         if !self.proposals.is_empty() {
             self.proposals.clear();
-            return self.say(Tone::Note, "cancelled");
+            return self.show_status(StatusLevel::Note, "cancelled");
         }
         if self.log.take().is_some() || self.page.take().is_some() {
             return;
@@ -193,7 +193,10 @@ impl App {
                 listing.select(listing.cursor() + 1);
             }
             (Command::MarkAll, _) if listing.shown().len() > MAX_MARKS => {
-                self.say(Tone::Note, format!("at most {MAX_MARKS} rows can be marked at once; narrow the filter"));
+                self.show_status(
+                    StatusLevel::Note,
+                    format!("at most {MAX_MARKS} rows can be marked at once; narrow the filter"),
+                );
             }
             (Command::MarkAll, _) => {
                 let shown = listing.shown().cloned().collect();
@@ -204,9 +207,9 @@ impl App {
     }
 
     fn copy(&mut self, wanted: Option<String>) {
-        let Some(wanted) = wanted else { return self.say(Tone::Note, "this row has nothing to copy") };
-        let wanted = text::inert(&wanted).into_owned();
-        self.say(Tone::Done, format!("copied {wanted}"));
+        let Some(wanted) = wanted else { return self.show_status(StatusLevel::Note, "this row has nothing to copy") };
+        let wanted = text::sanitize(&wanted).into_owned();
+        self.show_status(StatusLevel::Done, format!("copied {wanted}"));
         self.outbox.clipboard = Some(wanted);
     }
 }

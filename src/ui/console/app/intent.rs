@@ -4,8 +4,8 @@ use clap::ValueEnum;
 
 use super::App;
 use crate::model::{Action, Error, Leftovers, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
-use crate::ui::console::calls::ActionOrder;
-use crate::ui::console::commands::Deed;
+use crate::ui::console::calls::SourceAction;
+use crate::ui::console::commands::ActionKey;
 use crate::ui::console::rows::{Focus, RowInContext};
 use crate::ui::console::unknown_word;
 
@@ -26,7 +26,7 @@ const LIMITS: [&str; 13] = [
 ];
 
 /// What the operator typed for a deed that takes a value.
-pub(super) enum Extra {
+pub(super) enum ActionValue {
     None,
     Time(Span),
     Limits(Box<LimitsPatch>),
@@ -34,40 +34,40 @@ pub(super) enum Extra {
 
 impl App {
     /// The word for what the key would do to the row, and whether it can.
-    pub fn hint(&self, deed: Deed, subject: Option<&RowInContext>) -> (Option<&'static str>, bool) {
+    pub fn hint(&self, action_key: ActionKey, subject: Option<&RowInContext>) -> (Option<&'static str>, bool) {
         let Some(subject) = subject else { return (None, false) };
-        let word = match verb(deed, subject) {
+        let word = match verb(action_key, subject) {
             Verb::StopWatcher => Some("stop"),
             word @ (Verb::Fire | Verb::Pause | Verb::Resume) => Some(word.as_str()),
             _ => None,
         };
-        let can_undo = deed == Deed::Unarchive && !self.undo.is_empty();
-        (word, !self.options.read_only && (can_undo || order(deed, subject, &Extra::None).is_ok()))
+        let can_undo = action_key == ActionKey::Unarchive && !self.undo.is_empty();
+        (word, !self.options.read_only && (can_undo || order(action_key, subject, &ActionValue::None).is_ok()))
     }
 }
 
-fn verb(deed: Deed, subject: &RowInContext) -> Verb {
+fn verb(action_key: ActionKey, subject: &RowInContext) -> Verb {
     let pause_or_resume = |paused| if paused { Verb::Resume } else { Verb::Pause };
-    match (deed, &subject.focus) {
-        (Deed::Terminate, Focus::Watcher(_)) => Verb::StopWatcher,
-        (Deed::Terminate, _) => Verb::Kill,
-        (Deed::Unlock, _) => Verb::Unlock,
-        (Deed::Archive, Focus::Reminder(_)) if subject.is_foreign() => Verb::Pause,
-        (Deed::Archive, _) => Verb::Archive,
-        (Deed::Retry, Focus::Reminder(_)) => Verb::Fire,
-        (Deed::Retry, _) => Verb::Retry,
-        (Deed::Extend, _) => Verb::Extend,
-        (Deed::Limit, _) => Verb::SetLimits,
-        (Deed::Pause, Focus::Reminder(row)) => pause_or_resume(row.paused),
-        (Deed::Pause, _) => pause_or_resume(subject.reminders.first().is_some_and(|row| row.paused)),
-        (Deed::Unarchive, _) => Verb::Unarchive,
-        (Deed::Delete, _) => Verb::Delete,
+    match (action_key, &subject.focus) {
+        (ActionKey::Terminate, Focus::Watcher(_)) => Verb::StopWatcher,
+        (ActionKey::Terminate, _) => Verb::Kill,
+        (ActionKey::Unlock, _) => Verb::Unlock,
+        (ActionKey::Archive, Focus::Reminder(_)) if subject.is_foreign() => Verb::Pause,
+        (ActionKey::Archive, _) => Verb::Archive,
+        (ActionKey::Retry, Focus::Reminder(_)) => Verb::Fire,
+        (ActionKey::Retry, _) => Verb::Retry,
+        (ActionKey::Extend, _) => Verb::Extend,
+        (ActionKey::Limit, _) => Verb::SetLimits,
+        (ActionKey::Pause, Focus::Reminder(row)) => pause_or_resume(row.paused),
+        (ActionKey::Pause, _) => pause_or_resume(subject.reminders.first().is_some_and(|row| row.paused)),
+        (ActionKey::Unarchive, _) => Verb::Unarchive,
+        (ActionKey::Delete, _) => Verb::Delete,
     }
 }
 
 /// It names the run or the lease that the row shows, so that it can reach no other.
-pub(super) fn order(deed: Deed, subject: &RowInContext, extra: &Extra) -> Result<ActionOrder> {
-    let verb = verb(deed, subject);
+pub(super) fn order(action_key: ActionKey, subject: &RowInContext, extra: &ActionValue) -> Result<SourceAction> {
+    let verb = verb(action_key, subject);
     if let Some(why) = subject.source.cannot.get(verb.as_str()) {
         return Err(Error::refused(format!("{}: {why}", subject.source.name)));
     }
@@ -87,10 +87,10 @@ pub(super) fn order(deed: Deed, subject: &RowInContext, extra: &Extra) -> Result
         (Verb::Resume, _) => Action::Resume { reminder: reminder(subject)? },
         _ => on_session(verb, subject, extra)?,
     };
-    Ok(ActionOrder { source: subject.source.name.clone(), action })
+    Ok(SourceAction { source: subject.source.name.clone(), action })
 }
 
-fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Action> {
+fn on_session(verb: Verb, subject: &RowInContext, extra: &ActionValue) -> Result<Action> {
     // A reminder of another system can name a session that has no row.
     let unlisted = if let Focus::Reminder(row) = &subject.focus { row.session.as_ref() } else { None };
     let session = subject.session.as_ref().map(|row| &row.name).or(unlisted);
@@ -110,8 +110,8 @@ fn on_session(verb: Verb, subject: &RowInContext, extra: &Extra) -> Result<Actio
         (Verb::Retry, _) => Action::Retry { session, run: present },
         (Verb::Unarchive, _) => Action::Unarchive { session },
         (Verb::Delete, _) => Action::Delete { session },
-        (Verb::Extend, Extra::Time(by)) => Action::Extend { session, run, by: *by },
-        (_, Extra::Limits(limits)) => Action::SetLimits { session, limits: limits.clone() },
+        (Verb::Extend, ActionValue::Time(by)) => Action::Extend { session, run, by: *by },
+        (_, ActionValue::Limits(limits)) => Action::SetLimits { session, limits: limits.clone() },
         // Before the value is typed, only whether it could be done is of interest.
         _ => Action::SetLimits { session, limits: Box::default() },
     })

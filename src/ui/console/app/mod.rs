@@ -12,12 +12,12 @@ mod withdrawing;
 use crossterm::event::KeyEvent;
 
 pub(super) use acting::Proposal;
-pub(super) use palette::{Offer, Pick, offers};
-pub(super) use pointer::{ClickTarget, Hotspot};
-pub(super) use prompt::{Prompt, Purpose};
+pub(super) use palette::{PaletteChoice, PaletteEntry, offers};
+pub(super) use pointer::{ClickArea, ClickTarget};
+pub(super) use prompt::{Prompt, PromptKind};
 
-use super::calls::{ActionOrder, CallResult, ProposalId, ProviderCall};
-use super::commands::Deed;
+use super::calls::{CallResult, ProposalId, ProviderCall, SourceAction};
+use super::commands::ActionKey;
 use super::keymap::Keymap;
 use super::log::LogView;
 use super::rows::{Key, Listing, RowInContext, Rows, View};
@@ -27,7 +27,7 @@ use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update
 
 /// How long quitting waits for actions and exports that are under way.
 const LAST_WAIT: Millis = Millis::secs(3);
-const MESSAGE_LIFE: Millis = Millis::secs(20);
+const MESSAGE_DURATION: Millis = Millis::secs(20);
 
 pub(super) struct App {
     pub options: Options,
@@ -48,7 +48,7 @@ pub(super) struct App {
     pub outbox: Outbox,
     /// From the latest frame: how far a page key moves, and what a click hits.
     pub page_height: usize,
-    pub hotspots: Vec<Hotspot>,
+    pub click_areas: Vec<ClickArea>,
     /// The latest frame showed only that the terminal is too small.
     pub is_hidden: bool,
     /// Previews that are awaited off screen.
@@ -56,7 +56,7 @@ pub(super) struct App {
     latest_proposal: ProposalId,
     /// Actions and exports whose result is not in yet.
     under_way: usize,
-    undo: Vec<ActionOrder>,
+    undo: Vec<SourceAction>,
     /// Keys typed before there were rows to act on.
     typed_ahead: Vec<KeyEvent>,
     opened_at: Awake,
@@ -80,7 +80,7 @@ pub(super) enum Modal {
     Confirm(Proposal),
     /// In place of a preview that no longer holds. It takes the key that was meant for that one.
     Withdrawn {
-        deed: Deed,
+        action_key: ActionKey,
         why: String,
     },
     Prompt(Prompt),
@@ -90,13 +90,13 @@ pub(super) enum Modal {
 }
 
 pub(super) struct StatusMessage {
-    pub tone: Tone,
+    pub tone: StatusLevel,
     pub lines: Vec<String>,
     at: Awake,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Tone {
+pub(super) enum StatusLevel {
     Busy,
     Done,
     Note,
@@ -117,7 +117,7 @@ impl App {
         let lines = std::mem::take(&mut options.notices);
         Ok(Self {
             keymap: Keymap::new(&options.keys)?,
-            message: (!lines.is_empty()).then_some(StatusMessage { tone: Tone::Note, lines, at: now.awake }),
+            message: (!lines.is_empty()).then_some(StatusMessage { tone: StatusLevel::Note, lines, at: now.awake }),
             options,
             theme,
             zone,
@@ -130,7 +130,7 @@ impl App {
             fetched: None,
             outbox: Outbox::default(),
             page_height: 1,
-            hotspots: Vec::new(),
+            click_areas: Vec::new(),
             is_hidden: false,
             proposals: Vec::new(),
             latest_proposal: ProposalId::default(),
@@ -161,7 +161,10 @@ impl App {
     pub fn on_update(&mut self, update: Update) {
         match &update {
             Update::Snapshot(snapshot) if snapshot.schema > SCHEMA => {
-                self.say(Tone::Note, "this snapshot is from a later version of unstuck; parts of it may be missing");
+                self.show_status(
+                    StatusLevel::Note,
+                    "this snapshot is from a later version of unstuck; parts of it may be missing",
+                );
             }
             Update::Snapshot(_) => {}
             Update::Changes(changes) => changes.iter().for_each(|change| self.follow_rename(change)),
@@ -187,13 +190,14 @@ impl App {
     pub fn on_engine_stopped(&mut self, ended: Result<()>) {
         self.options.backing = Backing::Attached;
         if let Err(cause) = ended {
-            self.say(Tone::Failed, cause);
+            self.show_status(StatusLevel::Failed, cause);
         }
     }
 
     pub fn on_tick(&mut self) {
-        let expired =
-            |message: &mut StatusMessage| message.tone == Tone::Done && self.now.awake.since(message.at) > MESSAGE_LIFE;
+        let expired = |message: &mut StatusMessage| {
+            message.tone == StatusLevel::Done && self.now.awake.since(message.at) > MESSAGE_DURATION
+        };
         self.message.take_if(expired);
         self.replay_typed_ahead();
     }
@@ -208,8 +212,8 @@ impl App {
             CallResult::Exported(result) => {
                 self.under_way = self.under_way.saturating_sub(1);
                 match result {
-                    Ok(path) => self.say(Tone::Done, format!("wrote {}", path.display())),
-                    Err(cause) => self.say(Tone::Failed, cause),
+                    Ok(path) => self.show_status(StatusLevel::Done, format!("wrote {}", path.display())),
+                    Err(cause) => self.show_status(StatusLevel::Failed, cause),
                 }
             }
         }
@@ -248,7 +252,7 @@ impl App {
     fn leave(&mut self, quit: Quit) {
         let wait = if self.leaving.is_some() { Millis(0) } else { LAST_WAIT };
         self.leaving = Some((quit, self.now.awake + wait));
-        self.say(Tone::Busy, "quitting once the result is in");
+        self.show_status(StatusLevel::Busy, "quitting once the result is in");
     }
 
     pub fn listing(&self) -> &Listing {
@@ -280,14 +284,14 @@ impl App {
     pub fn title(&self) -> String {
         let counts = [(self.rows.totals.sessions.stuck, "stuck"), (self.rows.totals.waiting, "waiting")];
         let news = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word} - "));
-        format!("{}unstuck {}", news.collect::<String>(), text::inert(&self.options.host))
+        format!("{}unstuck {}", news.collect::<String>(), text::sanitize(&self.options.host))
     }
 
-    fn say(&mut self, tone: Tone, line: impl ToString) {
-        self.say_all(tone, vec![line.to_string()]);
+    fn show_status(&mut self, tone: StatusLevel, line: impl ToString) {
+        self.show_status_lines(tone, vec![line.to_string()]);
     }
 
-    fn say_all(&mut self, tone: Tone, lines: Vec<String>) {
+    fn show_status_lines(&mut self, tone: StatusLevel, lines: Vec<String>) {
         self.message = Some(StatusMessage { tone, lines, at: self.now.awake });
     }
 }

@@ -3,29 +3,29 @@
 use crate::ui::console::commands::{Command, entries};
 use crate::ui::console::rows::View;
 
-pub(in crate::ui::console) struct Offer {
+pub(in crate::ui::console) struct PaletteEntry {
     pub name: String,
     pub about: String,
-    pub pick: Pick,
+    pub pick: PaletteChoice,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::ui::console) enum Pick {
+pub(in crate::ui::console) enum PaletteChoice {
     Command(Command),
     SortBy(usize),
 }
 
 /// The best match comes first.
-pub(in crate::ui::console) fn offers(typed: &str, view: View) -> Vec<Offer> {
-    let commands = entries().filter(|entry| !entry.command.answers_preview()).map(|entry| Offer {
+pub(in crate::ui::console) fn offers(typed: &str, view: View) -> Vec<PaletteEntry> {
+    let commands = entries().filter(|entry| !entry.command.answers_preview()).map(|entry| PaletteEntry {
         name: entry.name.to_owned(),
         about: entry.about.to_owned(),
-        pick: Pick::Command(entry.command),
+        pick: PaletteChoice::Command(entry.command),
     });
-    let sorts = view.columns().iter().enumerate().map(|(at, column)| Offer {
+    let sorts = view.columns().iter().enumerate().map(|(at, column)| PaletteEntry {
         name: format!("sort-{}", crate::model::slug(column.title)),
         about: format!("Sort by {}", column.title),
-        pick: Pick::SortBy(at),
+        pick: PaletteChoice::SortBy(at),
     });
     // On the command line it is called kill.
     let typed = match typed.trim().to_lowercase().as_str() {
@@ -38,7 +38,7 @@ pub(in crate::ui::console) fn offers(typed: &str, view: View) -> Vec<Offer> {
     found.into_iter().map(|(_, offer)| offer).collect()
 }
 
-fn distance(typed: &str, offer: &Offer) -> Option<usize> {
+fn distance(typed: &str, offer: &PaletteEntry) -> Option<usize> {
     let as_name = typed.replace(' ', "-");
     let mut letters = offer.name.chars();
     let ways = [

@@ -9,7 +9,7 @@ use crate::ui::console::rows::View;
 
 const WHEEL_LINES: usize = 3;
 
-pub(in crate::ui::console) struct Hotspot(pub Rect, pub ClickTarget);
+pub(in crate::ui::console) struct ClickArea(pub Rect, pub ClickTarget);
 
 #[derive(Clone, Copy)]
 pub(in crate::ui::console) enum ClickTarget {
@@ -21,11 +21,11 @@ pub(in crate::ui::console) enum ClickTarget {
 
 impl App {
     pub(super) fn on_mouse(&mut self, mouse: MouseEvent) {
-        let hit = self.hotspots.iter().find(|spot| spot.0.contains((mouse.column, mouse.row).into()));
+        let hit = self.click_areas.iter().find(|spot| spot.0.contains((mouse.column, mouse.row).into()));
         match (mouse.kind, hit.map(|spot| spot.1)) {
             _ if self.modal.is_some() => {}
-            (MouseEventKind::ScrollUp, _) => (0..WHEEL_LINES).for_each(|_| self.travel(Motion::Up)),
-            (MouseEventKind::ScrollDown, _) => (0..WHEEL_LINES).for_each(|_| self.travel(Motion::Down)),
+            (MouseEventKind::ScrollUp, _) => (0..WHEEL_LINES).for_each(|_| self.move_cursor_by(Motion::Up)),
+            (MouseEventKind::ScrollDown, _) => (0..WHEEL_LINES).for_each(|_| self.move_cursor_by(Motion::Down)),
             (MouseEventKind::Down(MouseButton::Left), Some(target)) => self.click(target),
             _ => {}
         }

@@ -4,20 +4,20 @@ use crossterm::event::{Event, KeyCode, KeyEvent};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use super::intent::{Extra, parse_limits};
-use super::{App, Modal, Pick, Tone, offers};
+use super::intent::{ActionValue, parse_limits};
+use super::{App, Modal, PaletteChoice, StatusLevel, offers};
 use crate::model::text;
-use crate::ui::console::commands::Deed;
+use crate::ui::console::commands::ActionKey;
 use crate::ui::console::rows::{Filter, RowInContext};
 
 const MAX_PASTED: usize = 1024;
 
 pub(in crate::ui::console) struct Prompt {
-    pub purpose: Purpose,
+    pub purpose: PromptKind,
     pub input: Input,
 }
 
-pub(in crate::ui::console) enum Purpose {
+pub(in crate::ui::console) enum PromptKind {
     Filter,
     Search,
     Palette {
@@ -25,20 +25,20 @@ pub(in crate::ui::console) enum Purpose {
     },
     /// The rows are those that were meant when the key was pressed.
     Value {
-        deed: Deed,
+        action_key: ActionKey,
         subjects: Vec<RowInContext>,
     },
 }
 
 impl App {
-    pub(super) fn prompt(&mut self, purpose: Purpose) {
+    pub(super) fn prompt(&mut self, purpose: PromptKind) {
         let prompt = Prompt { purpose, input: Input::default() };
         self.modal = Some(Modal::Prompt(prompt));
     }
 
     pub(super) fn paste(&mut self, pasted: &str) {
         if let Some(Modal::Prompt(mut prompt)) = self.modal.take_if(|modal| matches!(modal, Modal::Prompt(_))) {
-            for c in text::inert(pasted.trim()).chars().take(MAX_PASTED) {
+            for c in text::sanitize(pasted.trim()).chars().take(MAX_PASTED) {
                 prompt.input.handle(InputRequest::InsertChar(c));
             }
             self.typed(prompt);
@@ -49,12 +49,14 @@ impl App {
         match (key.code, &mut prompt.purpose) {
             (KeyCode::Enter, _) => return self.submit(prompt),
             (KeyCode::Esc, purpose) => return self.narrow(purpose, ""),
-            (KeyCode::Down | KeyCode::Tab, Purpose::Palette { selected }) => {
+            (KeyCode::Down | KeyCode::Tab, PromptKind::Palette { selected }) => {
                 *selected = (*selected + 1).min(offers(prompt.input.value(), self.view).len().saturating_sub(1));
             }
-            (KeyCode::Up | KeyCode::BackTab, Purpose::Palette { selected }) => *selected = selected.saturating_sub(1),
+            (KeyCode::Up | KeyCode::BackTab, PromptKind::Palette { selected }) => {
+                *selected = selected.saturating_sub(1)
+            }
             // Moving ends the typing, and keeps the filter.
-            (KeyCode::Down | KeyCode::Up, Purpose::Filter) => {
+            (KeyCode::Down | KeyCode::Up, PromptKind::Filter) => {
                 return self.keymap.command(key.into(), false).into_iter().for_each(|command| self.run(command));
             }
             _ if prompt.input.handle_event(&Event::Key(key)).is_some_and(|change| change.value) => {
@@ -70,34 +72,34 @@ impl App {
         self.modal = Some(Modal::Prompt(prompt));
     }
 
-    fn narrow(&mut self, purpose: &mut Purpose, typed: &str) {
+    fn narrow(&mut self, purpose: &mut PromptKind, typed: &str) {
         match purpose {
-            Purpose::Filter => self.listing_mut().set_filter(Filter::new(typed)),
-            Purpose::Search => self.log.iter_mut().for_each(|log| log.search(typed)),
-            Purpose::Palette { selected } => *selected = 0,
-            Purpose::Value { .. } => {}
+            PromptKind::Filter => self.listing_mut().set_filter(Filter::new(typed)),
+            PromptKind::Search => self.log.iter_mut().for_each(|log| log.search(typed)),
+            PromptKind::Palette { selected } => *selected = 0,
+            PromptKind::Value { .. } => {}
         }
     }
 
     fn submit(&mut self, mut prompt: Prompt) {
         let typed = prompt.input.value();
         match &mut prompt.purpose {
-            purpose @ (Purpose::Filter | Purpose::Search) if typed.is_empty() => self.narrow(purpose, ""),
-            Purpose::Filter | Purpose::Search => {}
-            Purpose::Palette { selected } => match offers(typed, self.view).get(*selected).map(|offer| offer.pick) {
-                Some(Pick::Command(command)) => self.run(command),
-                Some(Pick::SortBy(column)) => self.sort_by(column),
-                None => self.say(Tone::Note, format!("no action matches {typed:?}")),
+            purpose @ (PromptKind::Filter | PromptKind::Search) if typed.is_empty() => self.narrow(purpose, ""),
+            PromptKind::Filter | PromptKind::Search => {}
+            PromptKind::Palette { selected } => match offers(typed, self.view).get(*selected).map(|offer| offer.pick) {
+                Some(PaletteChoice::Command(command)) => self.run(command),
+                Some(PaletteChoice::SortBy(column)) => self.sort_by(column),
+                None => self.show_status(StatusLevel::Note, format!("no action matches {typed:?}")),
             },
-            Purpose::Value { deed, subjects } => {
-                let extra = match deed {
-                    Deed::Extend => typed.parse().map(Extra::Time),
-                    _ => parse_limits(typed).map(|limits| Extra::Limits(limits.into())),
+            PromptKind::Value { action_key, subjects } => {
+                let extra = match action_key {
+                    ActionKey::Extend => typed.parse().map(ActionValue::Time),
+                    _ => parse_limits(typed).map(|limits| ActionValue::Limits(limits.into())),
                 };
                 match extra {
-                    Ok(extra) => self.propose(*deed, subjects, &extra),
+                    Ok(extra) => self.propose(*action_key, subjects, &extra),
                     Err(cause) => {
-                        self.say(Tone::Failed, cause);
+                        self.show_status(StatusLevel::Failed, cause);
                         self.modal = Some(Modal::Prompt(prompt));
                     }
                 }

@@ -1,13 +1,13 @@
 //! Takes a preview back once its target has recovered, so that a `y` meant for a stuck run never ends a healthy one.
 
-use super::{App, Modal, Proposal, Tone};
+use super::{App, Modal, Proposal, StatusLevel};
 use crate::ui::console::commands::Command;
 use crate::ui::console::rows::{Key, Rows, Trouble};
 
 impl Proposal {
     fn why_withdrawn(&self, rows: &Rows) -> Option<String> {
         let recovery = self.grounds.iter().find_map(|trouble| rows.recovery(trouble))?;
-        Some(format!("{recovery}, so {} is withdrawn; nothing was changed", Command::Act(self.deed).name()))
+        Some(format!("{recovery}, so {} is withdrawn; nothing was changed", Command::Act(self.action_key).name()))
     }
 }
 
@@ -31,13 +31,13 @@ impl App {
         let mut withdrawn = Vec::new();
         self.proposals.retain(|proposal| proposal.why_withdrawn(&self.rows).map(|why| withdrawn.push(why)).is_none());
         if !withdrawn.is_empty() {
-            self.say_all(Tone::Note, withdrawn);
+            self.show_status_lines(StatusLevel::Note, withdrawn);
             self.unmark_the_healthy();
         }
         if let Some(Modal::Confirm(proposal)) = &self.modal
             && let Some(why) = proposal.why_withdrawn(&self.rows)
         {
-            self.modal = Some(Modal::Withdrawn { deed: proposal.deed, why });
+            self.modal = Some(Modal::Withdrawn { action_key: proposal.action_key, why });
             self.unmark_the_healthy();
         }
     }

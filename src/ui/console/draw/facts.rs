@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::cells::{ago, staleness};
 use super::output::styled_line;
 use super::pictures::{badge, lock_bar, look, timeline};
-use super::text::{clock, hanging, plain, rule, span};
+use super::text::{clock, hanging_indent, plain, rule, span};
 use crate::model::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
 use crate::ui::console::app::App;
 use crate::ui::console::log::{Styled, fold};
@@ -35,7 +35,8 @@ pub(super) fn of(app: &App, subject: &RowInContext, width: usize) -> Vec<Line<'s
     let mut facts = Facts { app, width, lines: Vec::new() };
     if let Some(chain) = subject.chain().filter(|_| !matches!(subject.focus, Focus::Event(_))) {
         let is_bad = subject.is_troubled() || subject.reminders.iter().any(ReminderRow::needs_attention);
-        facts.lines = hanging(plain("  "), &chain, if is_bad { app.theme.warn } else { Style::new() }, width - 1);
+        facts.lines =
+            hanging_indent(plain("  "), &chain, if is_bad { app.theme.warn } else { Style::new() }, width - 1);
     }
     match &subject.focus {
         Focus::Session(row) => facts.session(row),
@@ -78,7 +79,7 @@ impl Facts<'_> {
 
     pub fn say(&mut self, label: &str, text: Option<impl AsRef<str>>, style: Style) {
         if let Some(text) = text {
-            self.lines.extend(hanging(self.label(label), text.as_ref(), style, self.width - 1));
+            self.lines.extend(hanging_indent(self.label(label), text.as_ref(), style, self.width - 1));
         }
     }
 

@@ -8,11 +8,11 @@ use ratatui::widgets::Paragraph;
 
 use super::facts::listed;
 use super::page::limits_in_words;
-use super::text::{hanging, plain, put, span, spread};
+use super::text::{hanging_indent, plain, put, span, spread};
 use crate::export::Format;
 use crate::model::text;
-use crate::ui::console::app::{App, Modal, Prompt, Purpose, Tone};
-use crate::ui::console::commands::{Command, Deed, Motion};
+use crate::ui::console::app::{App, Modal, Prompt, PromptKind, StatusLevel};
+use crate::ui::console::commands::{ActionKey, Command, Motion};
 use crate::ui::console::rows::RowInContext;
 
 const MESSAGE_LINES: usize = 5;
@@ -25,12 +25,12 @@ pub(super) fn status(app: &App, width: usize) -> Vec<Line<'static>> {
         return vec![spread(span(format!(" {}", advice.unwrap_or_default()), theme.dim).into(), position(app), width)];
     };
     let (glyph, style) = match message.tone {
-        Tone::Busy => (" … ", theme.accent),
-        Tone::Done => (" ✓ ", theme.good),
-        Tone::Note => (" ▲ ", theme.warn),
-        Tone::Failed => (" ✗ ", theme.bad),
+        StatusLevel::Busy => (" … ", theme.accent),
+        StatusLevel::Done => (" ✓ ", theme.good),
+        StatusLevel::Note => (" ▲ ", theme.warn),
+        StatusLevel::Failed => (" ✗ ", theme.bad),
     };
-    let wrap = |line: &String| hanging(span(glyph, style), line, style, width - 1);
+    let wrap = |line: &String| hanging_indent(span(glyph, style), line, style, width - 1);
     let mut lines: Vec<_> = message.lines.iter().flat_map(wrap).collect();
     if lines.len() > MESSAGE_LINES {
         let more = lines.split_off(MESSAGE_LINES - 1).len();
@@ -41,14 +41,14 @@ pub(super) fn status(app: &App, width: usize) -> Vec<Line<'static>> {
 
 fn advice(app: &App, prompt: &Prompt) -> Option<String> {
     match &prompt.purpose {
-        Purpose::Filter => Some("words, state:stuck, source:local, !word".to_owned()),
-        Purpose::Value { deed: Deed::Extend, .. } => Some("a duration, such as 30m or 1h30m".to_owned()),
-        Purpose::Value { subjects, .. } => {
+        PromptKind::Filter => Some("words, state:stuck, source:local, !word".to_owned()),
+        PromptKind::Value { action_key: ActionKey::Extend, .. } => Some("a duration, such as 30m or 1h30m".to_owned()),
+        PromptKind::Value { subjects, .. } => {
             let detail = subjects.first().filter(|_| subjects.len() == 1).and_then(|subject| app.detail(subject));
             let present = detail.and_then(|detail| limits_in_words(detail.as_ref().ok()?.limits.as_ref()?));
             Some(present.unwrap_or_else(|| "such as: stall 20m auto-kill never".to_owned()))
         }
-        Purpose::Search | Purpose::Palette { .. } => None,
+        PromptKind::Search | PromptKind::Palette { .. } => None,
     }
 }
 
@@ -69,7 +69,7 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: Option<&Ro
         Some(Modal::Prompt(prompt)) => typing(frame, area, app, prompt),
         Some(Modal::Confirm(_) | Modal::Withdrawn { .. }) => {}
         Some(Modal::Help { .. }) => {
-            let keys = [Motion::Down, Motion::Up].map(|motion| app.keymap.way_to(Command::Move(motion))).join(" ");
+            let keys = [Motion::Down, Motion::Up].map(|motion| app.keymap.key_hint(Command::Move(motion))).join(" ");
             put(frame, area, [span(format!(" {keys} scroll; any other key closes"), app.theme.dim).into()]);
         }
         None => put(frame, area, [hints(app, subject, area.width.into())]),
@@ -78,14 +78,18 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &App, subject: Option<&Ro
 
 fn typing(frame: &mut Frame, area: Rect, app: &App, prompt: &Prompt) {
     let label = match &prompt.purpose {
-        Purpose::Filter | Purpose::Search => " /".to_owned(),
-        Purpose::Palette { .. } => " :".to_owned(),
-        Purpose::Value { deed, subjects } => {
+        PromptKind::Filter | PromptKind::Search => " /".to_owned(),
+        PromptKind::Palette { .. } => " :".to_owned(),
+        PromptKind::Value { action_key, subjects } => {
             let rows = match subjects.as_slice() {
                 [one] => text::fit(one.name(), 20).into_owned(),
                 all => text::count(all.len(), "row"),
             };
-            if *deed == Deed::Extend { format!(" extend {rows} by: ") } else { format!(" new limit for {rows}: ") }
+            if *action_key == ActionKey::Extend {
+                format!(" extend {rows} by: ")
+            } else {
+                format!(" new limit for {rows}: ")
+            }
         }
     };
     let label = span(label, app.theme.accent.bold());
@@ -100,17 +104,18 @@ fn typing(frame: &mut Frame, area: Rect, app: &App, prompt: &Prompt) {
 /// As many as fit, the most useful first. Help and quit are always there.
 fn hints(app: &App, subject: Option<&RowInContext>, width: usize) -> Line<'static> {
     use Command::{Act, Back, Export, Filter, Help, Log, Mark, NextMatch, Open, Palette, Quit, Sort, Wrap};
-    let four = [Deed::Terminate, Deed::Unlock, Deed::Archive, Deed::Retry].map(Act);
-    let more = [Deed::Unarchive, Deed::Extend, Deed::Pause].map(Act).into_iter();
-    let more: Vec<_> = more.filter(|command| matches!(command, Act(deed) if app.hint(*deed, subject).1)).collect();
+    let four = [ActionKey::Terminate, ActionKey::Unlock, ActionKey::Archive, ActionKey::Retry].map(Act);
+    let more = [ActionKey::Unarchive, ActionKey::Extend, ActionKey::Pause].map(Act).into_iter();
+    let more: Vec<_> =
+        more.filter(|command| matches!(command, Act(action_key) if app.hint(*action_key, subject).1)).collect();
     let wanted = match (&app.log, &app.page) {
         (Some(_), _) => vec![Back, Filter, NextMatch, Wrap, Command::Move(Motion::Bottom), four[0]],
-        (None, Some(_)) => [&[Back, Log][..], &four, &more, &[Act(Deed::Limit)]].concat(),
+        (None, Some(_)) => [&[Back, Log][..], &four, &more, &[Act(ActionKey::Limit)]].concat(),
         (None, None) => [&four[..], &[Export(Format::Json), Filter, Open, Log], &more, &[Sort, Mark, Palette]].concat(),
     };
     let hint = |command: Command| {
         let (word, possible) = match command {
-            Act(deed) => app.hint(deed, subject),
+            Act(action_key) => app.hint(action_key, subject),
             Filter if app.log.is_some() => (Some("search"), true),
             NextMatch => (Some("next"), true),
             Command::Move(_) => (Some("follow"), true),

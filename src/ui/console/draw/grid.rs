@@ -7,13 +7,13 @@ use ratatui::text::Line;
 
 use super::cells;
 use super::text::{cut, plain, put, span, wrapped};
-use crate::ui::console::app::{App, ClickTarget, Hotspot};
+use crate::ui::console::app::{App, ClickArea, ClickTarget};
 use crate::ui::console::commands::Command;
 use crate::ui::console::rows::{Column, Focus, View};
 
 /// Room for the cursor and a mark.
 const GUTTER: usize = 3;
-const WIDEST: usize = 40;
+const MAX_COLUMN_WIDTH: usize = 40;
 
 struct Row {
     cells: Vec<Line<'static>>,
@@ -44,11 +44,11 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     let mut x = area.x + GUTTER as u16;
     for (column, width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
         let width = (width + gap) as u16;
-        app.hotspots.push(Hotspot(Rect { x, width, height: 1, ..area }, ClickTarget::Column(column)));
+        app.click_areas.push(ClickArea(Rect { x, width, height: 1, ..area }, ClickTarget::Column(column)));
         x += width;
     }
     let row_areas = area.rows().take(lines.len()).skip(1);
-    app.hotspots.extend(row_areas.zip(first..).map(|(area, place)| Hotspot(area, ClickTarget::Row(place))));
+    app.click_areas.extend(row_areas.zip(first..).map(|(area, place)| ClickArea(area, ClickTarget::Row(place))));
     put(frame, area, lines);
 }
 
@@ -59,7 +59,11 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
         let content = rows.iter().filter_map(|row| row.cells.get(at)).map(Line::width).max().unwrap_or(0);
         let is_narrow = gap == 1;
         let is_idle = if column.is_extra { content == 0 || is_narrow } else { content == 0 && is_narrow };
-        if is_idle && column.spare > 0 && at != sorted { 0 } else { content.min(WIDEST).max(title).max(column.least) }
+        if is_idle && column.spare > 0 && at != sorted {
+            0
+        } else {
+            content.min(MAX_COLUMN_WIDTH).max(title).max(column.least)
+        }
     };
     let wanted: Vec<_> = columns.iter().enumerate().map(wanted).collect();
     // The columns come in by their use, each if there is still room for it.
@@ -73,7 +77,7 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
         }
     }
     // What is left goes round, a column at a time, so that no one text takes it all.
-    for _ in 0..WIDEST {
+    for _ in 0..MAX_COLUMN_WIDTH {
         for (width, wanted) in widths.iter_mut().zip(&wanted) {
             if left > 0 && *width > 0 && *width < *wanted {
                 (*width, left) = (*width + 1, left - 1);
@@ -125,7 +129,7 @@ fn nothing_to_show(app: &App, width: usize) -> Vec<Line<'static>> {
         return wrapped("Reading…", theme.dim, width);
     }
     if listing.total() > 0 {
-        let (filter, back) = (&listing.filter().typed, app.keymap.way_to(Command::Back));
+        let (filter, back) = (&listing.filter().typed, app.keymap.key_hint(Command::Back));
         return wrapped(&format!("No {things} match {filter:?}. {back} clears the filter."), theme.dim, width);
     }
     let ways: &[(&str, &str)] = match app.view {

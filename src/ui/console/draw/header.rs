@@ -9,7 +9,7 @@ use super::pictures::look;
 use super::text::{plain, put, span, spread};
 use crate::model::{Counts, LOCAL, text};
 use crate::ui::console::Backing;
-use crate::ui::console::app::{App, ClickTarget, Hotspot};
+use crate::ui::console::app::{App, ClickArea, ClickTarget};
 use crate::ui::console::commands::Command;
 use crate::ui::console::rows::View;
 
@@ -22,7 +22,7 @@ pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let mut first = Line::from(span(" unstuck ", theme.brand));
     let room = width.saturating_sub(first.width() + Line::from(counts.clone()).width() + 2);
     let who = if options.as_of.is_some() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
-    first.push_span(plain(format!(" {}", text::fit(&text::inert(&who), room))));
+    first.push_span(plain(format!(" {}", text::fit(&text::sanitize(&who), room))));
     first.extend(counts);
     let mut lines = Vec::new();
     if width < ONE_LINE {
@@ -108,7 +108,7 @@ pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
         line.push_span(span(if trouble > 0 { "!" } else { " " }, theme.bad));
         line.push_span(plain(if area.width >= super::WIDE { " " } else { "" }));
         let width = line.width() as u16 - start;
-        app.hotspots.push(Hotspot(Rect { x: area.x + start, width, ..area }, ClickTarget::Tab(view)));
+        app.click_areas.push(ClickArea(Rect { x: area.x + start, width, ..area }, ClickTarget::Tab(view)));
     }
     put(frame, area, [line]);
 }

@@ -18,12 +18,12 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use super::app::App;
 use super::rows::RowInContext;
 
-const LEAST: (u16, u16) = (40, 12);
+const MIN_SIZE: (u16, u16) = (40, 12);
 /// From this width on, bars are longer and columns further apart.
 const WIDE: u16 = 110;
 
 pub(super) fn too_small(width: u16, height: u16) -> Option<String> {
-    let (columns, rows) = LEAST;
+    let (columns, rows) = MIN_SIZE;
     (width < columns || height < rows)
         .then(|| format!("the terminal is too small: it is {width}x{height}, and the console needs {columns}x{rows}"))
 }
@@ -31,7 +31,7 @@ pub(super) fn too_small(width: u16, height: u16) -> Option<String> {
 pub(super) fn draw(frame: &mut Frame, app: &mut App) {
     let area = frame.area();
     app.settle();
-    app.hotspots.clear();
+    app.click_areas.clear();
     frame.buffer_mut().set_style(area, app.theme.text);
     let note = too_small(area.width, area.height);
     app.is_hidden = note.is_some();

@@ -6,10 +6,10 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType};
 
-use super::text::{cut, hanging, padded, plain, put, span, wipe, wrapped};
+use super::text::{cut, hanging_indent, padded, plain, put, span, wipe, wrapped};
 use crate::model::{Preview, text};
-use crate::ui::console::app::{App, Modal, Offer, Pick, Prompt, Proposal, Purpose, offers};
-use crate::ui::console::commands::{Command, Deed, GROUPS};
+use crate::ui::console::app::{App, Modal, PaletteChoice, PaletteEntry, Prompt, PromptKind, Proposal, offers};
+use crate::ui::console::commands::{ActionKey, Command, GROUPS};
 use crate::ui::console::theme::Theme;
 
 const DIALOG_WIDTH: u16 = 84;
@@ -23,8 +23,8 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     }
     match &app.modal {
         Some(Modal::Confirm(proposal)) => confirm(frame, area, app, proposal),
-        Some(Modal::Withdrawn { deed, why }) => withdrawn(frame, area, *deed, why, &app.theme),
-        Some(Modal::Prompt(Prompt { purpose: Purpose::Palette { selected }, input })) => {
+        Some(Modal::Withdrawn { action_key, why }) => withdrawn(frame, area, *action_key, why, &app.theme),
+        Some(Modal::Prompt(Prompt { purpose: PromptKind::Palette { selected }, input })) => {
             palette(frame, area, app, input.value(), *selected);
         }
         Some(Modal::Help { scroll }) => app.modal = Some(Modal::Help { scroll: help(frame, area, app, *scroll) }),
@@ -70,27 +70,34 @@ fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
         lines.extend((room > 1).then(|| span(format!("and {}", text::count(more, "more line")), theme.dim).into()));
     }
     lines.extend(last);
-    dialog(frame, area, proposal.deed, theme.warn, theme, lines);
+    dialog(frame, area, proposal.action_key, theme.warn, theme, lines);
 }
 
-fn withdrawn(frame: &mut Frame, area: Rect, deed: Deed, why: &str, theme: &Theme) {
+fn withdrawn(frame: &mut Frame, area: Rect, action_key: ActionKey, why: &str, theme: &Theme) {
     let mut lines = wrapped(why, Style::new().bold(), dialog_text_width(area));
     lines.extend([Line::default(), span("any key closes", theme.dim).into()]);
-    dialog(frame, area, deed, theme.good, theme, lines);
+    dialog(frame, area, action_key, theme.good, theme, lines);
 }
 
 fn dialog_text_width(area: Rect) -> usize {
     usize::from(area.width.min(DIALOG_WIDTH) - FRAME)
 }
 
-fn dialog(frame: &mut Frame, area: Rect, deed: Deed, border: Style, theme: &Theme, lines: Vec<Line<'static>>) {
+fn dialog(
+    frame: &mut Frame,
+    area: Rect,
+    action_key: ActionKey,
+    border: Style,
+    theme: &Theme,
+    lines: Vec<Line<'static>>,
+) {
     let (width, height) = (area.width.min(DIALOG_WIDTH), lines.len().saturating_add(2).min(area.height.into()) as u16);
     let place = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height };
-    boxed(frame, place, Command::Act(deed).name(), border, theme, lines);
+    boxed(frame, place, Command::Act(action_key).name(), border, theme, lines);
 }
 
 fn effects(effects: &[String], theme: &Theme, width: usize) -> Vec<Line<'static>> {
-    effects.iter().flat_map(|effect| hanging(span("  · ", theme.dim), effect, Style::new(), width)).collect()
+    effects.iter().flat_map(|effect| hanging_indent(span("  · ", theme.dim), effect, Style::new(), width)).collect()
 }
 
 fn one_preview(preview: &Preview, app: &App, width: usize) -> Vec<Line<'static>> {
@@ -135,8 +142,8 @@ fn many_previews(
 fn palette(frame: &mut Frame, area: Rect, app: &App, typed: &str, selected: usize) {
     let (theme, offers) = (&app.theme, offers(typed, app.view));
     let shown = offers.len().clamp(1, usize::from(area.height).saturating_sub(2).clamp(1, 12));
-    let line = |(at, offer): (usize, &Offer)| {
-        let key = if let Pick::Command(command) = offer.pick { app.keymap.key(command) } else { None };
+    let line = |(at, offer): (usize, &PaletteEntry)| {
+        let key = if let PaletteChoice::Command(command) = offer.pick { app.keymap.key(command) } else { None };
         let parts = vec![
             span(if at == selected { "▸ " } else { "  " }, theme.accent),
             span(padded(&offer.name, 20), Style::new().bold()),
@@ -164,7 +171,7 @@ fn help(frame: &mut Frame, area: Rect, app: &App, scroll: usize) -> usize {
         column.push(span(*group, Style::new().bold()).into());
         for entry in *entries {
             let all = app.keymap.keys(entry.command).collect::<Vec<_>>().join(" ");
-            let keys = if (1..=9).contains(&all.len()) { all } else { app.keymap.way_to(entry.command) };
+            let keys = if (1..=9).contains(&all.len()) { all } else { app.keymap.key_hint(entry.command) };
             column.push(Line::from(vec![span(padded(&format!("{keys} "), 10), theme.accent), plain(entry.about)]));
         }
     }

@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use super::cells::event_style;
 use super::facts::{self, Facts, listed};
 use super::pictures::{badge, bar, look};
-use super::text::{clock, hanging, padded, plain, put, rule, span};
+use super::text::{clock, hanging_indent, padded, plain, put, rule, span};
 use crate::export::{ProcessLine, process_lines};
 use crate::model::{Agent, Detail, Leftovers, Limits, PastRun, ProcessRow};
 use crate::ui::console::app::App;
@@ -111,7 +111,7 @@ impl Facts<'_> {
         if let Some(Detail { command: Some(words), cwd, .. }) = detail.map(Box::as_ref) {
             let command = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_else(|_| words.join(" "));
             let lines =
-                command.lines().flat_map(|line| hanging(plain("  "), line.trim(), Style::new(), self.width - 1));
+                command.lines().flat_map(|line| hanging_indent(plain("  "), line.trim(), Style::new(), self.width - 1));
             self.section("Command", lines.collect());
             self.note("in", cwd.as_ref());
         }
@@ -132,7 +132,7 @@ pub(super) fn process_tree(app: &App, processes: &[ProcessRow], width: usize) ->
     let draw = |ProcessLine { branches, command, wait, figures }| {
         let branches = span(format!("  {branches}"), theme.border);
         if figures.is_empty() {
-            return hanging(branches, &wait, theme.accent, width - 1);
+            return hanging_indent(branches, &wait, theme.accent, width - 1);
         }
         vec![Line::from(vec![branches, plain(command), span(wait, theme.accent), span(figures, theme.dim)])]
     };

@@ -11,7 +11,7 @@ const LEVELS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█
 /// A sparkline spans this many of the latest slots.
 const SPARK_SLOTS: usize = 48;
 /// In a timeline, more slots than this with one result are counted instead of drawn.
-const LONGEST_STRETCH: u64 = 12;
+const MAX_DRAWN_STREAK: u64 = 12;
 
 /// The glyph and the colour that go with the word for a state or an outcome, in any view.
 pub(super) fn look(word: &str, theme: &Theme) -> (&'static str, Style) {
@@ -79,7 +79,7 @@ pub(super) fn timeline(recent: &[Slot], width: usize, theme: &Theme) -> Vec<Span
         let (glyph, style) = look(alike[0].result.as_str(), theme);
         let counted = format!("{}×{count} ", glyph.repeat(3));
         let marks = match counted.chars().count() as u64 {
-            needed if count > LONGEST_STRETCH && needed <= room => counted,
+            needed if count > MAX_DRAWN_STREAK && needed <= room => counted,
             _ => glyph.repeat(count.min(room) as usize),
         };
         room -= marks.chars().count() as u64;

@@ -36,7 +36,7 @@ const ASCII: [(&str, &str); 18] = [
 ];
 
 pub(super) fn span(text: impl AsRef<str>, style: Style) -> Span<'static> {
-    Span::styled(text::inert(text.as_ref()).into_owned(), style)
+    Span::styled(text::sanitize(text.as_ref()).into_owned(), style)
 }
 
 pub(super) fn plain(text: impl AsRef<str>) -> Span<'static> {
@@ -74,12 +74,12 @@ pub(super) fn wipe(frame: &mut Frame, area: Rect, theme: &Theme) {
 }
 
 pub(super) fn wrapped(text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
-    hanging(plain(""), text, style, width)
+    hanging_indent(plain(""), text, style, width)
 }
 
 /// Wrapped text that starts after `lead`, and goes on below its own start.
-pub(super) fn hanging(lead: Span<'static>, text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
-    let (text, indent) = (text::inert(text), lead.width());
+pub(super) fn hanging_indent(lead: Span<'static>, text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
+    let (text, indent) = (text::sanitize(text), lead.width());
     let leads = std::iter::once(lead).chain(std::iter::repeat(plain(" ".repeat(indent))));
     let parts = fold(&text, width.saturating_sub(indent).max(1));
     parts.into_iter().zip(leads).map(|(part, lead)| Line::from(vec![lead, span(&text[part], style)])).collect()
@@ -119,8 +119,8 @@ pub(super) fn finish(buffer: &mut Buffer, coloured: bool, ascii: bool) {
             (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
         }
         if ascii && !cell.symbol().is_ascii() {
-            let stand_in = ASCII.iter().find(|(glyphs, _)| glyphs.contains(cell.symbol()));
-            cell.set_symbol(stand_in.map_or("?", |(_, stand_in)| stand_in));
+            let run_if_requested = ASCII.iter().find(|(glyphs, _)| glyphs.contains(cell.symbol()));
+            cell.set_symbol(run_if_requested.map_or("?", |(_, run_if_requested)| run_if_requested));
         }
     }
 }

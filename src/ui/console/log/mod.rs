@@ -54,7 +54,7 @@ impl LogView {
     }
 
     /// Returns whether anything changed.
-    pub fn take_in(&mut self, chunk: Result<LogChunk>) -> bool {
+    pub fn append_chunk(&mut self, chunk: Result<LogChunk>) -> bool {
         let chunk = match chunk {
             Ok(chunk) => chunk,
             Err(cause) => return self.failure.replace(cause.message) != self.failure,
@@ -150,7 +150,7 @@ impl LogView {
         self.rows.iter().skip(self.top.unwrap_or(usize::MAX).min(self.last_top())).take(self.height)
     }
 
-    pub fn travel(&mut self, motion: Motion) {
+    pub fn move_cursor_by(&mut self, motion: Motion) {
         let last = self.last_top();
         self.top = Some(motion.from(self.top.unwrap_or(last).min(last), self.height, last)).filter(|&top| top < last);
     }

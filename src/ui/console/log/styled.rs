@@ -19,7 +19,7 @@ pub(crate) struct Styled {
 
 impl Styled {
     pub fn plain(text: &str, style: Style) -> Self {
-        let text = text::inert(text).into_owned();
+        let text = text::sanitize(text).into_owned();
         Self { styles: vec![(0..text.len(), style)], text }
     }
 
@@ -33,15 +33,15 @@ impl Styled {
         let mut line = Self::default();
         for span in parsed.lines.iter().flat_map(|line| &line.spans) {
             let start = line.text.len();
-            line.text += &text::inert(&span.content);
-            line.styles.push((start..line.text.len(), legible(span.style)));
+            line.text += &text::sanitize(&span.content);
+            line.styles.push((start..line.text.len(), visible_style(span.style)));
         }
         line
     }
 }
 
 /// A reset means the theme's own colours, and nothing may hide or blink.
-fn legible(style: Style) -> Style {
+fn visible_style(style: Style) -> Style {
     let chosen = |colour: Option<Color>| colour.filter(|&colour| colour != Color::Reset);
     let add_modifier = style.add_modifier - Modifier::HIDDEN - Modifier::SLOW_BLINK - Modifier::RAPID_BLINK;
     Style { fg: chosen(style.fg), bg: chosen(style.bg), add_modifier, ..Style::new() }

@@ -37,7 +37,7 @@ pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&st
     for (field, value) in [(Field::Source, Some(source))].iter().chain(fields) {
         if let Some(value) = value {
             text.push(field.marker());
-            text += &crate::model::text::inert(value);
+            text += &crate::model::text::sanitize(value);
         }
     }
     text.to_lowercase().into()

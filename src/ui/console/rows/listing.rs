@@ -55,7 +55,7 @@ impl Listing {
 
     pub(super) fn put(&mut self, key: Key, text: Box<str>, ranks: &[Rank]) -> RowSlot {
         self.ranks.resize_with(ranks.len(), Vec::new);
-        let slot = self.slot(&key).unwrap_or_else(|| self.occupy(key));
+        let slot = self.slot(&key).unwrap_or_else(|| self.allocate_slot(key));
         self.visibility[slot] = if self.filter.matches(&text) { Visibility::Shown } else { Visibility::FilteredOut };
         self.texts[slot] = text;
         self.ranks.iter_mut().zip(ranks).for_each(|(column, rank)| column[slot] = *rank);
@@ -63,7 +63,7 @@ impl Listing {
         slot
     }
 
-    fn occupy(&mut self, key: Key) -> RowSlot {
+    fn allocate_slot(&mut self, key: Key) -> RowSlot {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.keys.push(Key::default());
             self.texts.push(Box::default());

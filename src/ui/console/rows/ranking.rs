@@ -48,21 +48,21 @@ fn alphabetical(text: Option<&str>) -> Rank {
     Rank::from_be_bytes(start)
 }
 
-fn most(number: Option<impl Into<u64>>) -> Rank {
+fn descending(number: Option<impl Into<u64>>) -> Rank {
     number.map_or(Rank::from(u64::MAX) + 1, |number| Rank::from(u64::MAX - number.into()))
 }
 
 /// By when the age began, which does not change as time passes.
 pub(super) fn oldest(age: Option<Millis>, arrived: Awake) -> Rank {
-    age.map_or(1 << 66, |age| most(Some(age.0)) + Rank::from(arrived.0))
+    age.map_or(1 << 66, |age| descending(Some(age.0)) + Rank::from(arrived.0))
 }
 
 fn newest(time: Option<Timestamp>) -> Rank {
-    most(time.map(|time| time.unix_ms().unsigned_abs()))
+    descending(time.map(|time| time.unix_ms().unsigned_abs()))
 }
 
 /// Orders by the classes, then by `within`.
-fn classed<const N: usize>(classes: [u8; N], within: Rank) -> Rank {
+fn by_class<const N: usize>(classes: [u8; N], within: Rank) -> Rank {
     (classes.into_iter().fold(0, |rank, class| (rank << 8) | Rank::from(class)) << 72) | within
 }
 
@@ -82,7 +82,7 @@ impl LinkedSession {
                 let reason = row.reason.map_or(u8::MAX, |reason| reason as u8);
                 let certainty = row.certainty().map_or(u8::MAX, |certainty| certainty as u8);
                 let classes = [0, ending.into(), certainty, (!self.links.blocks).into(), reason];
-                return classed(classes, oldest(run.and_then(|run| run.value_ms), arrived));
+                return by_class(classes, oldest(run.and_then(|run| run.value_ms), arrived));
             }
             _ if run.is_some_and(|run| run.needs_person) => 1,
             _ if row.warning.is_some() || self.links.bad_lock => 2,
@@ -93,7 +93,7 @@ impl LinkedSession {
             SessionState::Cold => 6,
             SessionState::Archived | SessionState::Unknown => 7,
         };
-        classed([class, 0, 0, 0, 0], 0)
+        by_class([class, 0, 0, 0, 0], 0)
     }
 }
 
@@ -130,9 +130,9 @@ impl Listed for LinkedSession {
             oldest(run.and_then(|run| run.age_ms), arrived),
             oldest(run.and_then(|run| run.quiet_ms), arrived),
             self.links.oldest_lock.unwrap_or(Rank::MAX),
-            most(self.links.skips),
-            most(run.and_then(|run| run.memory_bytes)),
-            most(run.and_then(|run| run.cpu_percent).map(|percent| percent.round() as u64)),
+            descending(self.links.skips),
+            descending(run.and_then(|run| run.memory_bytes)),
+            descending(run.and_then(|run| run.cpu_percent).map(|percent| percent.round() as u64)),
             alphabetical(self.row.why().as_deref()),
         ]
     }
@@ -169,13 +169,13 @@ impl Listed for ReminderRow {
         let state = if self.state() == "running" { "armed" } else { self.state() };
         let class = place_among(state, &["skipping", "overdue", "failing", "armed", "idle"]);
         vec![
-            classed([class], most(Some(self.skip_streak.unwrap_or(0)))),
+            by_class([class], descending(Some(self.skip_streak.unwrap_or(0)))),
             BY_NAME,
             alphabetical(Some(&self.source)),
             alphabetical(self.schedule.as_deref()),
             self.next_at.map_or(Rank::MAX, |next| next.unix_ms().unsigned_abs().into()),
-            most(self.fired),
-            most(self.skipped_duplicates),
+            descending(self.fired),
+            descending(self.skipped_duplicates),
             newest(self.recent.last().map(|slot| slot.at)),
             alphabetical(self.blocked_by.as_deref().or(self.warning.as_deref()).or(self.last_error.as_deref())),
         ]
@@ -211,13 +211,13 @@ impl Listed for LockRow {
 
     fn ranks(&self, arrived: Awake) -> Vec<Rank> {
         vec![
-            classed([self.state as u8], oldest(self.age_ms, arrived)),
+            by_class([self.state as u8], oldest(self.age_ms, arrived)),
             BY_NAME,
             alphabetical(Some(&self.source)),
             alphabetical(self.session.as_deref()),
             oldest(self.age_ms, arrived),
-            most(self.token),
-            most(self.waiters),
+            descending(self.token),
+            descending(self.waiters),
             alphabetical(self.note.as_deref()),
         ]
     }
@@ -253,7 +253,7 @@ impl Listed for WatcherRow {
 
     fn ranks(&self, _: Awake) -> Vec<Rank> {
         let (source, note) = (alphabetical(Some(&self.source)), alphabetical(self.note.as_deref()));
-        vec![self.state as Rank, BY_NAME, source, most(self.pid), most(self.backlog), note]
+        vec![self.state as Rank, BY_NAME, source, descending(self.pid), descending(self.backlog), note]
     }
 
     fn owner(&self) -> Option<Key> {
@@ -284,7 +284,7 @@ impl Listed for Event {
 
     fn ranks(&self, _: Awake) -> Vec<Rank> {
         vec![
-            (newest(Some(self.at)) << 64) | most(Some(self.seq)),
+            (newest(Some(self.at)) << 64) | descending(Some(self.seq)),
             alphabetical(Some(self.kind.as_str())),
             BY_NAME,
             alphabetical(Some(&self.source)),
@@ -324,7 +324,7 @@ impl Listed for SourceRow {
             BY_NAME,
             alphabetical(Some(&self.kind)),
             alphabetical(self.version.as_deref()),
-            most(self.running),
+            descending(self.running),
             newest(self.read_at),
             alphabetical(self.location.as_deref()),
             alphabetical(Some(&self.problems())),

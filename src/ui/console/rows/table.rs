@@ -42,7 +42,7 @@ impl<R: Listed> RowTable<R> {
         if slot == self.rows.len() {
             self.rows.push(None);
         }
-        let replaced = self.vacate(slot);
+        let replaced = self.remove_slot(slot);
         if let Some(session) = row.owner() {
             self.by_session.entry(session).or_default().insert(slot);
         }
@@ -52,10 +52,10 @@ impl<R: Listed> RowTable<R> {
 
     pub fn remove(&mut self, key: &Key) -> Option<R> {
         let slot = self.listing.remove(key)?;
-        self.vacate(slot)
+        self.remove_slot(slot)
     }
 
-    fn vacate(&mut self, slot: RowSlot) -> Option<R> {
+    fn remove_slot(&mut self, slot: RowSlot) -> Option<R> {
         let (row, _) = self.rows[slot].take()?;
         if let Some(session) = row.owner()
             && let Some(slots) = self.by_session.get_mut(&session)
@@ -87,7 +87,7 @@ impl<R: Listed> RowTable<R> {
             }
         }
         for slot in (0..leaving.len()).filter(|&slot| leaving[slot]) {
-            if let Some(row) = self.vacate(slot) {
+            if let Some(row) = self.remove_slot(slot) {
                 self.listing.remove(&row.key());
             }
         }

@@ -14,7 +14,7 @@ pub(in crate::ui::console) enum Trouble {
 
 impl RowInContext {
     /// The troubles that are the operator's grounds for this action. One that ends nothing needs none.
-    pub fn grounds_for(&self, action: &Action) -> Vec<Trouble> {
+    pub fn troubles_behind(&self, action: &Action) -> Vec<Trouble> {
         let own_lock = if let Focus::Lock(row) = &self.focus { Some(row) } else { None };
         let lock = match (action, &self.focus) {
             (Action::StopWatcher { .. }, Focus::Watcher(row)) if row.state != WatcherState::Armed => {

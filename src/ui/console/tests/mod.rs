@@ -21,7 +21,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use unicode_width::UnicodeWidthStr;
 
-use super::calls::{Caller, ProviderCall};
+use super::calls::{ProviderCall, ProviderCaller};
 use super::theme::Theme;
 use super::*;
 use crate::export::tests::incident;
@@ -92,7 +92,7 @@ impl Provider for Recorder {
     }
 
     fn act<'a>(&'a self, source: &'a str, action: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
-        let done = Done::saying(format!("{} done", action.verb()));
+        let done = Done::with_message(format!("{} done", action.verb()));
         self.acted.lock().unwrap().push((source.to_owned(), action));
         ready(self.refusal.lock().unwrap().clone().map_or(Ok(done), Err)).boxed()
     }
@@ -209,7 +209,8 @@ impl Console {
     /// Lets the provider answer what was asked, and what its answers lead to.
     fn answer(&mut self) -> &mut Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let caller = Caller { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
+        let caller =
+            ProviderCaller { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
         // An open log asks for ever, so there is no last round to wait for.
         for _ in 0..3 {
             self.buffer();

@@ -86,7 +86,7 @@ impl Conversation {
         self.saying_at.replace(at).map_or(Millis(0), |before| at.since(before))
     }
 
-    pub fn stop_saying(&mut self) {
+    pub fn end_text(&mut self) {
         self.saying_at = None;
     }
 }

@@ -15,7 +15,7 @@ const MAX_NEW_SESSIONS: usize = 64;
 
 /// What a line is evidence of, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::supervisor::keeper::observer) enum Meaning {
+pub(in crate::supervisor::keeper::observer) enum EvidenceKind {
     Bookkeeping,
     /// A sign of life whose cause is on record already: a retry, or a step toward the next failure.
     Life,
@@ -29,7 +29,7 @@ pub(in crate::supervisor::keeper::observer) enum Meaning {
 }
 
 /// A result in the run's output.
-pub(super) struct Printed {
+pub(super) struct PrintedResult {
     pub cli: &'static dyn Cli,
     pub at: Now,
     pub ok: bool,
@@ -48,7 +48,7 @@ pub(super) struct Shared {
     zone: Option<String>,
     /// The words of the latest line of the stream that had any, until they are taken.
     pub words: Option<String>,
-    pub new_result: Option<Printed>,
+    pub new_result: Option<PrintedResult>,
     /// Sessions that were named by others, each with the session that named it.
     pub new_sessions: Vec<(String, String)>,
     /// An agent has started, and its process is yet to be looked for.
@@ -71,15 +71,15 @@ impl Shared {
         Self { zone, ..Self::default() }
     }
 
-    pub fn apply(&mut self, session: &mut Session, line: &Line, origin: Origin) -> Meaning {
+    pub fn apply(&mut self, session: &mut Session, line: &Line, origin: Origin) -> EvidenceKind {
         if !line.events.is_empty() {
             session.heard_at = session.heard_at.max(origin.at.awake);
         }
         let meanings = line.events.iter().map(|event| self.event(session, event, origin));
-        meanings.max().unwrap_or(Meaning::Bookkeeping)
+        meanings.max().unwrap_or(EvidenceKind::Bookkeeping)
     }
 
-    fn event(&mut self, session: &mut Session, event: &Event, origin: Origin) -> Meaning {
+    fn event(&mut self, session: &mut Session, event: &Event, origin: Origin) -> EvidenceKind {
         match origin.source {
             Source::Stream => session.ledger.stream.add(event),
             Source::Transcript => session.ledger.transcript.add(event),
@@ -109,27 +109,27 @@ impl Shared {
             self.answered(session, origin);
         }
         if is_copy {
-            return meaning.min(Meaning::Progress);
+            return meaning.min(EvidenceKind::Progress);
         }
         let has_say = origin.source == Source::Stream || !session.is_streamed;
-        if meaning == Meaning::Work && has_say && origin.subagent.is_empty() {
+        if meaning == EvidenceKind::Work && has_say && origin.subagent.is_empty() {
             session.is_at_work = true;
             session.failure = None;
         }
         self.follow(session, event, origin).unwrap_or(meaning)
     }
 
-    fn meaning(&self, event: &Event, origin: Origin) -> Meaning {
-        let unless_failing = |meaning| if self.failures.is_failing() { Meaning::Life } else { meaning };
+    fn meaning(&self, event: &Event, origin: Origin) -> EvidenceKind {
+        let unless_failing = |meaning| if self.failures.is_failing() { EvidenceKind::Life } else { meaning };
         match event {
-            _ if is_answer(event) => Meaning::Work,
-            Event::Started { .. } | Event::Prompted => unless_failing(Meaning::Work),
-            Event::Request if origin.source == Source::Stream => unless_failing(Meaning::Work),
-            Event::Aside | Event::Warning(_) => unless_failing(Meaning::Progress),
-            Event::TaskStarted { .. } | Event::TaskEnded { .. } | Event::Tasks(_) => Meaning::Progress,
-            Event::Ping | Event::ToolBeat { .. } => Meaning::Heartbeat,
-            Event::Retry { .. } => Meaning::Life,
-            _ => Meaning::Bookkeeping,
+            _ if is_answer(event) => EvidenceKind::Work,
+            Event::Started { .. } | Event::Prompted => unless_failing(EvidenceKind::Work),
+            Event::Request if origin.source == Source::Stream => unless_failing(EvidenceKind::Work),
+            Event::Aside | Event::Warning(_) => unless_failing(EvidenceKind::Progress),
+            Event::TaskStarted { .. } | Event::TaskEnded { .. } | Event::Tasks(_) => EvidenceKind::Progress,
+            Event::Ping | Event::ToolBeat { .. } => EvidenceKind::Heartbeat,
+            Event::Retry { .. } => EvidenceKind::Life,
+            _ => EvidenceKind::Bookkeeping,
         }
     }
 
@@ -151,7 +151,7 @@ impl Shared {
     }
 
     /// Returns the event's meaning, where that depends on what came before it.
-    fn follow(&mut self, session: &mut Session, event: &Event, origin: Origin) -> Option<Meaning> {
+    fn follow(&mut self, session: &mut Session, event: &Event, origin: Origin) -> Option<EvidenceKind> {
         let Origin { source, subagent, at } = origin;
         match event {
             Event::Started { .. } => self.start(session, at.awake),
@@ -159,7 +159,7 @@ impl Shared {
             Event::CallStarted { id, call } | Event::Entered { id, call } => {
                 let conversation = session.conversation(subagent);
                 conversation.open(id, call);
-                conversation.stop_saying();
+                conversation.end_text();
             }
             Event::CallEnded { id, call, outcome } => {
                 session.conversation(subagent).finish(id, call.as_ref(), outcome, at.awake);
@@ -236,18 +236,18 @@ impl Shared {
         }
     }
 
-    fn result(&mut self, session: &mut Session, ok: bool, text: Option<&str>, origin: Origin) -> Meaning {
+    fn result(&mut self, session: &mut Session, ok: bool, text: Option<&str>, origin: Origin) -> EvidenceKind {
         let at = origin.at;
         session.end_turn();
         if session.is_guess || session.is_subagent {
-            return Meaning::Bookkeeping;
+            return EvidenceKind::Bookkeeping;
         }
         let text = text.map_or_else(|| self.last_said.clone(), |text| bounded(text).to_owned());
         let is_api_error = std::mem::take(&mut session.has_api_error) && !ok;
         session.failure = is_api_error.then(|| GaveUp { at: at.awake, error: shorten(&text) });
         if origin.source == Source::Stream {
             let is_interim = session.has_tasks() || self.waits.is_waiting_for(WaitKind::WakeUp, at.awake);
-            self.new_result = Some(Printed { cli: session.cli, at, ok, is_interim });
+            self.new_result = Some(PrintedResult { cli: session.cli, at, ok, is_interim });
         }
         if let Some(tasks) = session.tasks_in_words() {
             self.agent.activity = Some(format!("waiting for {tasks}"));
@@ -265,7 +265,7 @@ impl Shared {
             self.agent.is_error = Some(!ok);
         }
         self.agent.retries = 0;
-        if has_failed_before { Meaning::FailedAgain } else { Meaning::Progress }
+        if has_failed_before { EvidenceKind::FailedAgain } else { EvidenceKind::Progress }
     }
 
     /// Words are less exact than a time that the stream has already given.

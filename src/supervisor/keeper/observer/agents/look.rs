@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::conversation::Source;
-use super::events::{Meaning, Origin};
+use super::events::{EvidenceKind, Origin};
 use super::processes::{Processes, is_gone};
-use super::transcripts::{Entry, Look};
+use super::transcripts::{Entry, TranscriptScan};
 use super::{Agents, Author};
 use crate::agent::{AgentProcess, Cli, Event, Sessions};
 use crate::model::{Awake, Millis, Now, ProcessId};
@@ -61,14 +61,14 @@ impl Agents {
             if let Some((session, author)) = session.zip(author) {
                 session.processes.push(author.id.clone());
             }
-            let author = author.filter(|author| !author.converses);
+            let author = author.filter(|author| !author.is_interactive);
             result.author = author.map_or(Author::None, |author| Author::Process(author.id.clone()));
         }
         was_cut_short && !self.shared.failures.is_failing()
     }
 
     /// Returns what the new lines mean, with the latest time of each meaning.
-    pub fn look_at_transcripts(&mut self, now: Now) -> BTreeMap<Meaning, Awake> {
+    pub fn look_at_transcripts(&mut self, now: Now) -> BTreeMap<EvidenceKind, Awake> {
         let mut meanings = BTreeMap::new();
         let mut each = |meaning, at: Awake| {
             let latest = meanings.entry(meaning).or_insert(at);
@@ -86,14 +86,14 @@ impl Agents {
         meanings
     }
 
-    fn read_transcripts(&mut self, index: usize, previous: Now, now: Now, each: &mut impl FnMut(Meaning, Awake)) {
+    fn read_transcripts(&mut self, index: usize, previous: Now, now: Now, each: &mut impl FnMut(EvidenceKind, Awake)) {
         let session = &mut self.sessions[index];
         let is_open = session.is_pending() || !session.processes.is_empty();
         let is_followed = is_open || previous.awake <= session.heard_at + TIME_TO_WRITE;
         let Some(root) = self.discovery.root(session.cli).filter(|_| is_followed) else { return };
         let id = session.id.clone();
         let run_started_at = self.discovery.run_started_at;
-        let look = Look { cli: session.cli, root, session: &id, run_started_at, previous, now };
+        let look = TranscriptScan { cli: session.cli, root, session: &id, run_started_at, previous, now };
         let mut transcripts = std::mem::take(&mut session.transcripts);
         transcripts.read(&look, |entry| match entry {
             Entry::Earlier(line) => {
@@ -104,7 +104,7 @@ impl Agents {
             Entry::New { line, at, subagent_file } => {
                 let subagent = line.subagent.or(subagent_file).unwrap_or_default();
                 let meaning = self.shared.apply(session, &line, Origin { source: Source::Transcript, subagent, at });
-                if meaning == Meaning::Work && !session.is_guess {
+                if meaning == EvidenceKind::Work && !session.is_guess {
                     self.result.take_if(|result| line.written_at.is_some_and(|at| at > result.printed.at.wall));
                 }
                 each(meaning, at.awake);

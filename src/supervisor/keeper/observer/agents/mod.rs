@@ -15,8 +15,8 @@ use std::collections::BTreeSet;
 
 use conversation::Source;
 use discovery::Discovery;
-pub(super) use events::Meaning;
-use events::{Origin, Printed, Shared};
+pub(super) use events::EvidenceKind;
+use events::{Origin, PrintedResult, Shared};
 use processes::is_gone;
 use session::Session;
 use spend::Spend;
@@ -34,7 +34,7 @@ const TIME_TO_EXIT: Millis = Millis::secs(5);
 
 /// The latest result in the run's output.
 struct Outcome {
-    printed: Printed,
+    printed: PrintedResult,
     author: Author,
 }
 
@@ -78,7 +78,7 @@ impl Agents {
     }
 
     /// `None` if the line is not part of an agent's stream.
-    pub fn read_stream(&mut self, line: &str, at: Now) -> Option<Meaning> {
+    pub fn read_stream(&mut self, line: &str, at: Now) -> Option<EvidenceKind> {
         let json = Json::object(line)?;
         let (cli, line) = agent::read_stream(&json, self.streaming)?;
         let is_result = line.events.iter().any(|event| matches!(event, Event::Result { .. }));
@@ -98,24 +98,24 @@ impl Agents {
     }
 
     /// `None` if a line of plain text tells nothing of an agent.
-    pub fn read_text(&mut self, line: &str, at: Now) -> Option<Meaning> {
+    pub fn read_text(&mut self, line: &str, at: Now) -> Option<EvidenceKind> {
         if self.is_expected() && agent::is_limit_notice(line) {
             self.shared.note_usage_limit(line, at);
         }
         let cli = self.latest?;
         let Some(event) = cli.read_text(line) else {
-            return self.shared.failures.is_repeat(line).then_some(Meaning::Life);
+            return self.shared.failures.is_repeat(line).then_some(EvidenceKind::Life);
         };
         let index = self.unnamed_session(cli, false, at.awake);
         Some(self.apply_printed(index, &Line { events: vec![event], ..Line::default() }, at))
     }
 
-    fn apply_printed(&mut self, index: usize, line: &Line, at: Now) -> Meaning {
+    fn apply_printed(&mut self, index: usize, line: &Line, at: Now) -> EvidenceKind {
         let session = &mut self.sessions[index];
         self.latest = Some(session.cli);
         let origin = Origin { source: Source::Stream, subagent: line.subagent.unwrap_or_default(), at };
         let meaning = self.shared.apply(session, line, origin);
-        if meaning == Meaning::Work || session.is_at_work {
+        if meaning == EvidenceKind::Work || session.is_at_work {
             self.result = None;
             self.failed_result = None;
         }
@@ -258,7 +258,7 @@ impl Agents {
             let failure = session.failure.as_ref()?;
             let [process] = &session.processes[..] else { return None };
             let agent = self.discovery.processes.running.iter().find(|agent| agent.id == *process)?;
-            (agent.converses || now >= failure.at + TIME_TO_EXIT).then(|| failure.clone())
+            (agent.is_interactive || now >= failure.at + TIME_TO_EXIT).then(|| failure.clone())
         })
     }
 

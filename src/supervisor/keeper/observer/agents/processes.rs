@@ -14,7 +14,7 @@ const MAX_AGENTS: usize = 64;
 pub(super) struct Running {
     pub cli: &'static dyn Cli,
     pub id: ProcessId,
-    pub converses: bool,
+    pub is_interactive: bool,
     /// Copies of the CLI below it, as where a launcher starts the real program.
     copies: Vec<u32>,
     started_at: Timestamp,
@@ -46,14 +46,14 @@ impl Processes {
             match (agent::cli_of(&argv), owner.and_then(|owner| running.get_mut(owner))) {
                 (Some(cli), Some(above)) if above.cli.name() == cli.name() => {
                     above.copies.push(pid);
-                    above.converses |= cli.converses(&argv);
+                    above.is_interactive |= cli.is_interactive(&argv);
                 }
                 (Some(cli), _) if has_room => {
                     let known = self.running.iter().find(|known| known.id == member.id);
                     owner = Some(running.len());
                     running.push(Running {
                         cli,
-                        converses: cli.converses(&argv),
+                        is_interactive: cli.is_interactive(&argv),
                         copies: Vec::new(),
                         started_at: known.map_or_else(|| start_of(&member.id, now), |known| known.started_at),
                         found_at: known.map_or(now.awake, |known| known.found_at),

@@ -42,7 +42,7 @@ struct Tail {
 }
 
 /// What a look at the transcripts needs to know.
-pub(super) struct Look<'a> {
+pub(super) struct TranscriptScan<'a> {
     pub cli: &'a dyn Cli,
     pub root: &'a Path,
     pub session: &'a str,
@@ -52,7 +52,7 @@ pub(super) struct Look<'a> {
 }
 
 impl Transcripts {
-    pub fn read(&mut self, look: &Look, mut each: impl FnMut(Entry)) {
+    pub fn read(&mut self, look: &TranscriptScan, mut each: impl FnMut(Entry)) {
         // The id comes from the run's output, and must not steer a path.
         let is_safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
         if self.main.is_none() && !look.session.is_empty() && look.session.chars().all(is_safe) {
@@ -73,7 +73,7 @@ impl Tail {
         &mut self,
         path: &Path,
         subagent_file: Option<&str>,
-        look: &Look,
+        look: &TranscriptScan,
         each: &mut impl FnMut(Entry),
     ) -> Option<()> {
         let state = std::fs::metadata(path).ok().filter(|state| state.is_file() && state.len() != self.offset)?;

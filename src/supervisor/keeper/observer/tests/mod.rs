@@ -84,8 +84,8 @@ impl Watched {
         self.observer.evidence(Awake(at))
     }
 
-    fn says(&mut self, at: u64, word: Word) -> Evidence {
-        self.observer.hear(word, Awake(at));
+    fn says(&mut self, at: u64, word: RunMessage) -> Evidence {
+        self.observer.handle_message(word, Awake(at));
         self.observer.evidence(Awake(at))
     }
 

@@ -16,20 +16,20 @@ fn a_repeated_error_is_life_but_not_progress_even_in_pieces() {
     assert_eq!(evidence.repetition.map(|it| (it.kind, it.at)), Some((RepetitionKind::SameErrors, Awake(3))));
     assert_eq!(run.prints(4, "Error: another\n").progress_at, Awake(4));
     assert_eq!(run.prints(5, ".").progress_at, Awake(5));
-    assert_eq!(run.says(6, Word::Beat(Some("row\x077".into()))).note.as_deref(), Some("row\u{fffd}7"));
+    assert_eq!(run.says(6, RunMessage::Beat(Some("row\x077".into()))).note.as_deref(), Some("row\u{fffd}7"));
 }
 
 #[test]
 fn a_wait_outlasts_its_question_and_ends_with_progress_or_a_beat() {
     let mut run = Watched::new();
-    run.says(1000, Word::Waiting(Some("approval".into())));
+    run.says(1000, RunMessage::Waiting(Some("approval".into())));
     let asked = run.prints(1100, "Deploy? ");
     assert_eq!((asked.waiting.unwrap().since, asked.last_line.as_deref()), (Awake(1000), Some("Deploy?")));
-    assert_eq!(run.says(5000, Word::Waiting(None)).waiting.unwrap().since, Awake(1000));
+    assert_eq!(run.says(5000, RunMessage::Waiting(None)).waiting.unwrap().since, Awake(1000));
     let resumed = run.prints(9000, "deploying\n");
     assert_eq!((resumed.waiting, resumed.waited), (None, Millis(8000)));
-    run.says(10_000, Word::Waiting(None));
-    let resumed = run.says(10_050, Word::Beat(None));
+    run.says(10_000, RunMessage::Waiting(None));
+    let resumed = run.says(10_050, RunMessage::Beat(None));
     assert_eq!((resumed.waiting, resumed.waited), (None, Millis(8050)));
 }
 
@@ -58,7 +58,7 @@ fn a_result_with_no_agent_behind_it_counts_only_once_the_command_has_exited() {
 #[test]
 fn done_and_a_result_from_before_the_stop_are_final() {
     let mut run = Watched::new();
-    run.says(1, Word::Done { ok: false });
+    run.says(1, RunMessage::Done { ok: false });
     let evidence = run.prints(2, &format!("bye\n{RESULT}\n"));
     assert_eq!((evidence.reported, evidence.said_done), (Some(Reported { at: Awake(1), ok: false }), true));
 
@@ -110,10 +110,10 @@ fn any_output_in_any_pieces_gives_short_inert_evidence() {
         ),
         "\x1b[31mError: 429, attempt 1\x1b[0m\r\n  at go (a.js:3)\n日报 50%\r",
     ];
-    crate::fuzz::rounds(|dice| {
-        let stream = streams[dice.below(streams.len())];
-        let (output, mut observer) = (dice.mutate(stream.as_bytes()).repeat(2), Observer::new(&Launch::default(), &[]));
-        output.chunks(1 + dice.below(300)).for_each(|piece| observer.output(piece, Awake(1)));
+    crate::fuzz::rounds(|rng| {
+        let stream = streams[rng.below(streams.len())];
+        let (output, mut observer) = (rng.mutate(stream.as_bytes()).repeat(2), Observer::new(&Launch::default(), &[]));
+        output.chunks(1 + rng.below(300)).for_each(|piece| observer.output(piece, Awake(1)));
         let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
         assert!(line.len() <= 2700 && !line.chars().any(text::is_active), "{line:?}");
     });

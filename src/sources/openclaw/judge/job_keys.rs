@@ -6,9 +6,9 @@ use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Job, State};
 
 /// For each key that a job's sessions are made from, that job's place in the list.
-pub(super) struct Ties(HashMap<String, usize>);
+pub(super) struct JobKeys(HashMap<String, usize>);
 
-impl Ties {
+impl JobKeys {
     pub fn of(state: &State) -> Self {
         let mut claims = Vec::new();
         for (place, job) in state.shared.jobs.iter().enumerate() {

@@ -11,7 +11,7 @@ use crate::os;
 use crate::os::Home;
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Kept {
+pub(crate) struct LastGood {
     /// Where it was read, since its relative paths start there.
     pub(super) path: PathBuf,
     /// The latest text that was valid TOML.
@@ -20,13 +20,13 @@ pub(crate) struct Kept {
     pub(super) sound: Option<String>,
 }
 
-impl Kept {
+impl LastGood {
     pub(super) fn read(home: &Home) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(file(home)).ok()?).ok()
     }
 }
 
-impl fmt::Debug for Kept {
+impl fmt::Debug for LastGood {
     /// The text may hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kept").field("path", &self.path).finish_non_exhaustive()
@@ -35,7 +35,7 @@ impl fmt::Debug for Kept {
 
 /// Keeps the config for `load` to fall back on. Only the engine calls it. A failure is logged.
 pub(crate) fn remember(home: &Home, config: &Config) {
-    if config.broken || Kept::read(home) == config.kept {
+    if config.broken || LastGood::read(home) == config.kept {
         return;
     }
     let written = match &config.kept {
