@@ -95,7 +95,8 @@ fn letters(screen: &mut Screen) -> Samples<Duration> {
 /// The worst case for a sort: no two rows are alike in age, quiet time or note.
 fn snapshot() -> String {
     let row = |number: u64| {
-        let (age, quiet) = (scatter(scatter(number)) / 100, scatter(number * 7 + 1) / 10_000);
+        let age = scatter(scatter(number)) / 100;
+        let quiet = scatter(number * 7 + 1) / 10_000;
         let run = json!({"id": format!("r{number}"), "phase": "active", "age_ms": age, "quiet_ms": quiet, "note": format!("{age:x} of many steps")});
         json!({"source": "local", "name": session_name(number), "state": "live", "run": run})
     };

@@ -41,7 +41,8 @@ fn messages() {
     engine.world.await_row("watchers", "lead", |row| row["state"] == "armed");
     let times = Samples::take(300, |number| {
         sleep(Duration::from_millis(10));
-        let (text, began) = (format!("message-{number}"), Instant::now());
+        let text = format!("message-{number}");
+        let began = Instant::now();
         let mut sender = engine.world.command(&format!("send lead {text}")).stdout(Stdio::null()).spawn().unwrap();
         let line = lines.next().unwrap().unwrap();
         let took = began.elapsed();

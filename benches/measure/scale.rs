@@ -99,7 +99,8 @@ fn verdicts(engine: &Engine) -> Samples<Duration> {
             }
         });
         while delays.len() < VERDICTS {
-            let (events, seen_at) = (http.get(&format!("/v1/events?wait=true&after={after}")), Utc::now());
+            let events = http.get(&format!("/v1/events?wait=true&after={after}"));
+            let seen_at = Utc::now();
             for event in events.as_array().unwrap() {
                 after = event["seq"].clone();
                 if event["kind"] == "run_stuck" {
@@ -129,7 +130,8 @@ fn flood() {
     let engine = Engine::start();
     let beside = |neighbour: &str| {
         engine.call(&format!("run neighbour -- {neighbour}"));
-        let (of_keeper, of_engine) = (Meter::start(&engine.await_keepers(1)), Meter::start(&[engine.pid()]));
+        let of_keeper = Meter::start(&engine.await_keepers(1));
+        let of_engine = Meter::start(&[engine.pid()]);
         thread::sleep(3 * SECOND);
         let shares = [of_engine.read().share, of_keeper.read().share];
         let short_run = Samples::take(101, |_| timed(|| engine.call("run short --wait -- seq 1000"))).median();

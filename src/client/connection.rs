@@ -78,8 +78,8 @@ impl Connection {
     ) -> Result<T> {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(Error::doing("can't make a request id"))?;
-        let (id, on) =
-            (format!("{:032x}", u128::from_ne_bytes(random)), OnSource { source: source.map(str::to_owned) });
+        let id = format!("{:032x}", u128::from_ne_bytes(random));
+        let on = OnSource { source: source.map(str::to_owned) };
         // Only our own engine remembers ids. Another system could act twice, and be paid twice.
         let this = if source.is_some_and(|source| source != LOCAL) { &self.with_timeout(Span::ZERO) } else { self };
         this.call(|| self.request(Method::POST, path).query(&on).header(wire::REQUEST_HEADER, &id).json(body)).await
@@ -101,7 +101,8 @@ impl Connection {
     }
 
     async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
-        let (mut away_since, mut pause) = (None, FIRST_PAUSE);
+        let mut away_since = None;
+        let mut pause = FIRST_PAUSE;
         loop {
             let began = Instant::now();
             let answer = async { body(send(request()).await?).await }.await;

@@ -38,7 +38,8 @@ pub(crate) async fn running_engine(home: &Home) -> Result<Option<(Connection, En
 
 /// Starts a background engine if none runs, and returns once one answers.
 pub(crate) async fn ensure_engine(home: &Home) -> Result<(Connection, EngineInfo, Started)> {
-    let (began, mut child) = (Instant::now(), None::<Child>);
+    let began = Instant::now();
+    let mut child = None::<Child>;
     while began.elapsed() < TIMEOUT {
         if let Some((connection, info)) = running_engine(home).await? {
             let started =
@@ -109,7 +110,8 @@ fn why_it_stopped(home: &Home) -> Error {
 
 /// Returns once another engine could start. `None` if none was running.
 pub(crate) async fn stop_engine(home: &Home) -> Result<Option<EngineInfo>> {
-    let (began, mut stopped) = (Instant::now(), None::<EngineInfo>);
+    let began = Instant::now();
+    let mut stopped = None::<EngineInfo>;
     while home.has_engine() || stopped.is_none() {
         match running_engine(home).await? {
             // A service manager, or a command, has already started the next one.

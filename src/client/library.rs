@@ -61,7 +61,8 @@ impl Client {
 
     async fn admit(&self, registration: &Registration) -> Result<Option<RunHandle>> {
         // In a task of its own, so that if the caller gives up, the run that it gets is still ended.
-        let (client, registration) = (self.clone(), registration.clone());
+        let client = self.clone();
+        let registration = registration.clone();
         let admit = async move {
             let admission: Admission = client.engine.post(wire::REGISTER, &registration).await?;
             Ok(admission.run.map(|run| RunHandle::new(client, run)))

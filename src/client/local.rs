@@ -96,7 +96,9 @@ impl Provider for Local {
                     "the engine did not answer within {}s; these rows are the store's",
                     ANSWER_TIMEOUT.as_secs()
                 );
-                (source.ok, source.error, source.warnings) = (false, Some(error), Vec::new());
+                source.ok = false;
+                source.error = Some(error);
+                source.warnings = Vec::new();
             }
             snapshot
         })
@@ -130,12 +132,14 @@ impl Provider for Local {
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        let (of, name) = (OfSession::named(session), session.to_owned());
+        let of = OfSession::named(session);
+        let name = session.to_owned();
         Box::pin(async move { self.read(wire::SESSION, &of, move |view| view.detail_with_processes(&name)).await })
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
-        let (of, name) = (OfSession::named(session).at(from.clone()), session.to_owned());
+        let of = OfSession::named(session).at(from.clone());
+        let name = session.to_owned();
         Box::pin(async move { self.read(wire::LOG, &of, move |view| view.log(&name, from.as_ref())).await })
     }
 }

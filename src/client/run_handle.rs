@@ -86,7 +86,8 @@ async fn end(client: &Client, run: RunId, result: Result<(), &str>) -> Result<()
 impl Drop for RunHandle {
     fn drop(&mut self) {
         if !self.has_ended {
-            let (home, run) = (self.client.home.clone(), self.id);
+            let home = self.client.home.clone();
+            let run = self.id;
             // The caller's runtime may be gone, or be the thing that is stuck.
             let _ = std::thread::Builder::new().spawn(move || end_dropped(home, run));
         }

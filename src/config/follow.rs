@@ -34,10 +34,12 @@ pub(super) fn follow_files(candidates: Vec<PathBuf>, home: Home) -> watch::Recei
 }
 
 async fn reload(mut changes: PathWatch, candidates: &[PathBuf], sender: &watch::Sender<Config>) {
-    let (mut touch, mut waited) = (changes.touched().await, false);
+    let mut touch = changes.touched().await;
+    let mut waited = false;
     loop {
         debounce(&mut changes, touch).await;
-        let (paths, earlier) = (candidates.to_vec(), sender.borrow().kept.clone());
+        let paths = candidates.to_vec();
+        let earlier = sender.borrow().kept.clone();
         let read = tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, || earlier.clone())));
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
@@ -49,7 +51,8 @@ async fn reload(mut changes: PathWatch, candidates: &[PathBuf], sender: &watch::
         if *sender.borrow() != config {
             sender.send_replace(config);
         }
-        (touch, waited) = (changes.touched().await, false);
+        touch = changes.touched().await;
+        waited = false;
     }
 }
 

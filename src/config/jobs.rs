@@ -33,7 +33,8 @@ pub(crate) fn user_home() -> PathBuf {
 
 /// The environment that cron gives a job.
 pub(crate) fn minimal_env() -> BTreeMap<String, String> {
-    let (home, user) = (text_of(&user_home()), os::user());
+    let home = text_of(&user_home());
+    let user = os::user();
     [("HOME", &*home), ("LOGNAME", &user), ("USER", &user), ("PATH", "/usr/bin:/bin"), ("SHELL", SHELL)]
         .into_iter()
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
@@ -90,7 +91,8 @@ pub(super) fn reminder(
     } else if launch.is_none() && message.is_none() && session.is_none() && !shares_a_name() {
         table.report_missing("it has nothing to do; give a command, a message or a session");
     }
-    let (name, schedule) = (name?, schedule?);
+    let name = name?;
+    let schedule = schedule?;
     Some(ReminderSpec {
         name,
         schedule,

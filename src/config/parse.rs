@@ -24,7 +24,8 @@ pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<Stri
 
     let mut settings = reader.settings(&mut root);
     let mut config = reader.view_settings(&mut root);
-    let (sessions, reminders) = (root.tables("session"), root.tables("reminder"));
+    let sessions = root.tables("session");
+    let reminders = root.tables("reminder");
     settings.faulty.extend(root.unknown().filter_map(|(key, _)| root.closest_key(key)).filter(|key| is_settings(key)));
     let sound = if settings.faulty.is_empty() { Some(text.to_owned()) } else { sound() };
     if let Some(earlier) = sound.as_deref().filter(|_| !settings.faulty.is_empty()) {
@@ -151,7 +152,9 @@ impl Reader<'_> {
         tables: Vec<Table<'_>>,
         mut read: impl FnMut(&mut Table<'_>) -> Option<(String, T)>,
     ) -> (Vec<T>, Vec<String>) {
-        let (mut good, mut set_aside, mut taken) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut good = Vec::new();
+        let mut set_aside = Vec::new();
+        let mut taken = BTreeSet::new();
         for mut table in tables {
             let entry = read(&mut table);
             let name = entry.as_ref().map(|(name, _)| name.clone()).or_else(|| intended_name(&table));

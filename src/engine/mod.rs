@@ -64,7 +64,8 @@ impl Engine {
             self.no_ends_before = now.awake + RESUME_GRACE;
         }
         // After the clock has stepped back, slots that come on time are no catch-ups.
-        (self.now, self.began_at) = (now, self.began_at.min(now.wall));
+        self.now = now;
+        self.began_at = self.began_at.min(now.wall);
         actor.clone_into(&mut self.actor);
         let result = input(self);
         ENGINE.clone_into(&mut self.actor);

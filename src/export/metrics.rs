@@ -221,7 +221,8 @@ mod tests {
 
     #[test]
     fn a_name_stays_inside_its_label_and_what_is_unknown_has_no_series() {
-        let (name, age_ms) = ("a\"} 1\n\\".into(), Some(Millis(1500)));
+        let name = "a\"} 1\n\\".into();
+        let age_ms = Some(Millis(1500));
         let locks = vec![LockRow { source: "local".into(), name, age_ms, ..LockRow::default() }];
         let page = render(&Snapshot { locks, ..snapshot() });
         assert!(page.contains(r#"unstuck_lock_age_seconds{source="local",lock="a\"} 1 \\"} 1.5"#), "{page}");
@@ -262,7 +263,8 @@ mod tests {
 
     #[test]
     fn the_sample_rules_use_only_metrics_that_exist() {
-        let (page, rules) = (render(&snapshot()), include_str!("../../assets/prometheus/unstuck.rules.yml"));
+        let page = render(&snapshot());
+        let rules = include_str!("../../assets/prometheus/unstuck.rules.yml");
         let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let used: Vec<_> = words.filter(|word| word.starts_with("unstuck_")).collect();
         assert!(used.len() > 5);

@@ -13,7 +13,8 @@ const RECENT_EVENTS: usize = 50;
 
 pub(super) fn render(snapshot: &Snapshot) -> String {
     let Counts { live, stuck, cold, archived } = snapshot.sessions.iter().map(|row| row.state).collect();
-    let (host, taken_at) = (escape(&snapshot.host), snapshot.taken_at);
+    let host = escape(&snapshot.host);
+    let taken_at = snapshot.taken_at;
     let summary = format!(
         "{OPENING}: {host}\n\nTaken {taken_at}: {stuck} stuck, {live} live, {cold} cold, {archived} archived.\n"
     );
@@ -108,7 +109,9 @@ fn locks(snapshot: &Snapshot) -> String {
 
 fn watchers(snapshot: &Snapshot) -> String {
     let rows = snapshot.watchers.iter().map(|row| {
-        let (pid, backlog, note) = (known(row.pid), known(row.backlog), known(row.note.as_ref()));
+        let pid = known(row.pid);
+        let backlog = known(row.backlog);
+        let note = known(row.note.as_ref());
         [row.state.to_string(), row.session.clone(), row.source.clone(), pid, backlog, note]
     });
     table("Watchers", ["State", "Session", "Source", "Pid", "Backlog", "Note"], rows)
@@ -148,7 +151,8 @@ fn escape(outside: &str) -> String {
     let outside = text::sanitize(outside);
     let mut safe = String::with_capacity(outside.len());
     for (at, c) in outside.char_indices() {
-        let (before, after) = (&outside[..at], &outside[at + c.len_utf8()..]);
+        let before = &outside[..at];
+        let after = &outside[at + c.len_utf8()..];
         let within_word = before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
         let starts_link = (c == ':' && after.starts_with("//"))
             || (c == '.' && before.ends_with(['w', 'W']) && {

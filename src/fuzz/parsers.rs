@@ -74,7 +74,8 @@ fn any_address_is_taken_or_refused() {
     let addresses =
         ["ops@box.invalid", "ssh://a@[::1]:22/~/b%20c", "https://box.invalid:7070/x", "dsh=/srv/a", "localhost:7070"];
     texts_like(&addresses, |typed| {
-        let (url, program) = (Some(typed.to_owned()), Some(typed.to_owned()));
+        let url = Some(typed.to_owned());
+        let program = Some(typed.to_owned());
         drop(Remote::new(SourceEntry { url, program, ..SourceEntry::default() }));
         drop((typed.parse::<SourceFlag>(), config::Listen::parse_address(typed)));
     });

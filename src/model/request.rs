@@ -141,8 +141,9 @@ pub(crate) struct EngineInfo {
 impl std::fmt::Display for Pruned {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let count = super::text::count;
-        let (runs, events, messages) =
-            (count(self.runs, "past run"), count(self.events, "event"), count(self.messages, "delivered message"));
+        let runs = count(self.runs, "past run");
+        let events = count(self.events, "event");
+        let messages = count(self.messages, "delivered message");
         write!(f, "{runs}, {events}, {messages} and {}", count(self.sessions.len() as u64, "idle session"))
     }
 }

@@ -190,7 +190,8 @@ mod tests {
 
     #[test]
     fn passed_slots_are_counted() {
-        let (due, now) = ("2026-12-25T00:00:00Z".parse().unwrap(), "2026-12-25T12:00:30Z".parse().unwrap());
+        let due = "2026-12-25T00:00:00Z".parse().unwrap();
+        let now = "2026-12-25T12:00:30Z".parse().unwrap();
         let expected = Passed { count: 721, latest: "2026-12-25T12:00:00Z".parse().unwrap() };
         assert_eq!(new_york("* * * * *").passed(due, now), expected);
         assert_eq!(Schedule::Every(Span::secs(60)).passed(due, now), expected);

@@ -117,7 +117,8 @@ fn sort_sessions(rows: &mut Vec<SessionRow>) {
         return;
     }
     let names: String = rows.iter().map(|row| row.name.as_str()).collect();
-    let (mut order, mut rest) = (Vec::with_capacity(rows.len()), names.as_str());
+    let mut order = Vec::with_capacity(rows.len());
+    let mut rest = names.as_str();
     for (at, row) in rows.iter().enumerate() {
         let name;
         (name, rest) = rest.split_at(row.name.len());

@@ -119,7 +119,8 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
     let (text, malformed) = encoding.decode_without_bom_handling(&bytes[bom..]);
     let line_of = |bad: char| text.chars().take_while(|&c| c != bad).filter(|&c| c == '\n').count() + 1;
     if malformed {
-        let (line, name) = (line_of(char::REPLACEMENT_CHARACTER), encoding.name());
+        let line = line_of(char::REPLACEMENT_CHARACTER);
+        let name = encoding.name();
         return Err(Error::invalid(format!("line {line} is not valid {name}; save the file as UTF-8")));
     }
     if text.contains('\0') {

@@ -147,7 +147,8 @@ impl fmt::Display for Span {
         if *self > Self::MAX {
             return f.pad("never");
         }
-        let (mut rest, mut text) = (self.0, String::new());
+        let mut rest = self.0;
+        let mut text = String::new();
         for (size, unit) in UNITS.into_iter().chain([(1, "ms")]) {
             if rest >= size {
                 text += &format!("{}{unit}", rest / size);

@@ -25,7 +25,8 @@ impl Home {
     pub fn check_owner(&self) -> Result<()> {
         match os::owner(&self.0) {
             Ok(owner) if owner != os::uid() => {
-                let (owner, home) = (os::user_name(owner), self.0.display());
+                let owner = os::user_name(owner);
+                let home = self.0.display();
                 Err(Error::forbidden(format!(
                     "the home {home} belongs to {owner}, who alone starts its engine; act as that user: \
                      sudo -u {owner} unstuck --home {home} ..."

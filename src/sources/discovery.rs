@@ -91,7 +91,8 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
         match entries.iter_mut().find(is_same) {
             // What was named with no folder takes the one that is found.
             Some(earlier) => {
-                (earlier.path, earlier.stall) = (earlier.path.take().or(later.path), earlier.stall.or(later.stall))
+                earlier.path = earlier.path.take().or(later.path);
+                earlier.stall = earlier.stall.or(later.stall);
             }
             None => entries.push(later),
         }

@@ -91,7 +91,8 @@ mod tests {
 
     #[test]
     fn watchers_change_only_by_changes_of_their_own() {
-        let (mut replica, now) = (Replica::default(), Timestamp::default());
+        let mut replica = Replica::default();
+        let now = Timestamp::default();
         let removed = Change::Removed { kind: RowKind::Session, source: LOCAL.into(), name: "triage".into() };
         incident().into_changes().chain([removed]).for_each(|change| replica.apply(change, now));
         let has_triage = |replica: &Replica| {

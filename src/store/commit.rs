@@ -83,7 +83,8 @@ impl Batch<'_> {
                 ],
             ),
             Write::Finished(finished) => {
-                let (session, ended_at) = (finished.session, finished.run.ended_at.unwrap_or_default());
+                let session = finished.session;
+                let ended_at = finished.run.ended_at.unwrap_or_default();
                 let values = params![key(finished.id.0), key(session.0), ended_at.unix_ms(), json(&finished.run)?];
                 self.run("INSERT INTO history VALUES (?, ?, ?, ?)", values)?;
                 self.forgotten.extend(retention::trim_session(self.db, session, self.runs_per_session)?);

@@ -77,7 +77,9 @@ fn every_kind_of_record_reads_back() {
     let answered = Answered { request: "abc".to_owned(), at: stored.now.wall, answer: "7".to_owned() };
     stored.store.commit(&[], &[answered], 1).unwrap();
 
-    let (opened, now, id) = (Store::open(&stored.home).unwrap(), stored.now, stored.id("日报"));
+    let opened = Store::open(&stored.home).unwrap();
+    let now = stored.now;
+    let id = stored.id("日报");
     let engine = Engine::recover(opened.saved, limits(""), BootId("boot".to_owned()), now);
     assert_eq!(engine.rows(now), stored.engine.rows(now));
     let launch = opened.store.launch(engine.settings(id).unwrap().1.unwrap()).unwrap();
@@ -121,7 +123,8 @@ fn a_launch_is_removed_with_its_last_user() {
 #[test]
 fn retention_spares_all_that_belongs_to_a_session_with_a_run() {
     let mut stored = Stored::new();
-    let (running, idle) = (["Daily Report", "日报", "team:nightly", "lead"], ["daily-report", "nudge"]);
+    let running = ["Daily Report", "日报", "team:nightly", "lead"];
+    let idle = ["daily-report", "nudge"];
     for name in running.into_iter().chain(idle) {
         let run = stored.start(name);
         stored.end(run);
@@ -136,11 +139,14 @@ fn retention_spares_all_that_belongs_to_a_session_with_a_run() {
     stored.step(Engine::tick);
 
     let kept = |stored: &Stored, name| {
-        let (store, id) = (&stored.store, stored.id(name));
-        let (runs, events) = (store.past_runs(id, 10).unwrap(), store.events(Some(id), None, 100).unwrap());
+        let store = &stored.store;
+        let id = stored.id(name);
+        let runs = store.past_runs(id, 10).unwrap();
+        let events = store.events(Some(id), None, 100).unwrap();
         (runs.len(), events.len(), store.messages(id, 0).unwrap().len())
     };
-    let (before, later) = (running.map(|name| kept(&stored, name)), stored.now.wall + time("1d"));
+    let before = running.map(|name| kept(&stored, name));
+    let later = stored.now.wall + time("1d");
     for sweep in [Sweep::RunsBefore(later), Sweep::EventsBeyond(1), Sweep::DeliveredBefore(later)] {
         let counted = stored.store.count(sweep).unwrap();
         assert_eq!(stored.store.sweep(sweep).unwrap().len() as u64, counted);
@@ -210,7 +216,9 @@ fn a_newer_or_foreign_store_is_refused_untouched() {
 fn a_backup_beside_a_writer_holds_one_moment() {
     let mut stored = Stored::new();
     stored.start("first");
-    let (home, copies, is_done) = (stored.home.clone(), TempDir::new().unwrap(), AtomicBool::new(false));
+    let home = stored.home.clone();
+    let copies = TempDir::new().unwrap();
+    let is_done = AtomicBool::new(false);
     let paths = [1, 2, 3, 4, 5].map(|number| copies.path().join(format!("{number}.db")));
     let copied = std::thread::scope(|scope| {
         scope.spawn(|| {

@@ -25,7 +25,8 @@ fn the_console_finds_an_install_and_stops_only_the_duplicate_watcher() {
 fn a_role_lock_is_freed_only_once_its_owner_is_dead() {
     let world = World::new();
     let mut install = Install::new(&world.dir().join("elsewhere"));
-    let (carol, source) = (install.agent("carol"), format!("--source agmsg={}", install.home.display()));
+    let carol = install.agent("carol");
+    let source = format!("--source agmsg={}", install.home.display());
     world.fails(&format!("{source} unlock ops/carol --force"), 1, "is alive");
     assert!(install.is_alive(carol));
 

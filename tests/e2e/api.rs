@@ -89,7 +89,8 @@ fn a_request_that_is_repeated_across_a_crash_acts_once() {
 #[test]
 fn a_bad_request_gets_a_4xx_with_its_cause_and_changes_nothing() {
     let world = serving();
-    let (huge, deep) = (" ".repeat((4 << 20) + 1), format!("{{\"limits\": {}", "[".repeat(100_000)));
+    let huge = " ".repeat((4 << 20) + 1);
+    let deep = format!("{{\"limits\": {}", "[".repeat(100_000));
     let cases = [
         ("POST /v1/runs/register", "{", 400, "EOF"),
         ("POST /v1/runs/register", "", 400, "missing field `session`"),

@@ -215,7 +215,8 @@ fn a_hang_up_ends_the_console_even_when_no_signal_tells_it() {
         let world = World::new();
         let mut screen = Screen::open(world.program("sh").args(["-c", start]), 80, 24);
         screen.shows("No sessions yet");
-        let (run, pid) = (world.start("job", "sleep 600"), world.engine_pid());
+        let run = world.start("job", "sleep 600");
+        let pid = world.engine_pid();
         screen.shows("1 live").hang_up();
         wait_until("the console to exit", || !is_alive(pid));
         assert_eq!(screen.exit_code(), 0, "{start}");

@@ -20,7 +20,8 @@ fn the_next_engine_shows_the_same_run_and_counts() {
         if next_engine {
             world.ok("restart");
         }
-        let (session, reminder) = (world.row("sessions", "sync"), world.row("reminders", "sync"));
+        let session = world.row("sessions", "sync");
+        let reminder = world.row("reminders", "sync");
         assert_eq!(
             (&session["state"], &session["run"]["id"], &session["run"]["pid"]),
             (&json!("stuck"), &run["id"], &run["pid"])
@@ -70,7 +71,8 @@ fn commands_that_wait_outlast_the_engine() {
     world.ok("restart");
     let mut waiting = world.spawn(&format!("run job --lock db --wait -- sh -c '{WAITS_THEN_EXITS}'"));
     world.await_row("locks", "db", |row| row["state"] == "held");
-    let (mut locker, events) = (world.spawn("lock db -- echo granted"), world.spawn("events -f"));
+    let mut locker = world.spawn("lock db -- echo granted");
+    let events = world.spawn("events -f");
     world.await_row("locks", "db", |row| row["waiters"] == 1);
     wait_until("the run to be acknowledged", || waiting.stderr().contains("started run"));
     world.crash_engine();
@@ -160,8 +162,8 @@ fn after_a_reboot_a_run_is_lost_and_nothing_is_signalled() {
     let keeper = crate::support::parent_of(leader);
     signal(keeper, "KILL");
     wait_until("the keeper to die", || !is_alive(keeper));
-    let (boot, record) =
-        (std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap(), format!("state/runs/{run}/keeper.jsonl"));
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    let record = format!("state/runs/{run}/keeper.jsonl");
     world.write(&record, world.read(&record).replace(boot.trim(), "an-earlier-boot"));
     for table in ["counters", "runs"] {
         world

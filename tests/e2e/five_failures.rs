@@ -50,7 +50,8 @@ fn an_aborted_run_frees_its_lock_though_its_process_lives_on() {
     let gateway = std::process::id();
     let register =
         |session| world.post("/v1/runs/register", &json!({ "session": session, "pid": gateway }))["run"].clone();
-    let (aborted, next) = (register("chat 1"), register("chat 2"));
+    let aborted = register("chat 1");
+    let next = register("chat 2");
     let first = world.post("/v1/locks/acquire", &json!({ "lock": "transcript", "run": aborted }));
 
     world.post(&format!("/v1/runs/{}/end", aborted.as_str().unwrap()), &json!({ "failed": true, "why": "aborted" }));

@@ -113,7 +113,8 @@ fn the_installed_unit_takes_over_and_ends_the_reboot_notice() {
     let warns_of_reboot =
         |name: &str| world.run(&format!("remind add {name} --every 1h -- true")).stderr.contains("reboot");
     assert!(warns_of_reboot("before"));
-    let (run, first_engine) = (world.start("job", "sleep 600"), world.engine_pid());
+    let run = world.start("job", "sleep 600");
+    let first_engine = world.engine_pid();
 
     world.stand_in("loginctl", "echo \"loginctl $*\" >>calls");
     world.stand_in("systemctl", "echo Failed to connect to bus >&2; exit 1");

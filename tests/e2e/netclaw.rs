@@ -19,7 +19,8 @@ fn the_skips_and_the_run_behind_them_show_with_no_engine_and_no_token() {
     let install = Install::stuck(&world.dir().join("netclaw"));
     let (source, _daemon) = attach(&install);
     let snapshot = world.json(&format!("{source} export"));
-    let (reminder, session) = (&snapshot["reminders"][0], &snapshot["sessions"][0]);
+    let reminder = &snapshot["reminders"][0];
+    let session = &snapshot["sessions"][0];
     assert!(reminder["skipped_duplicates"] == 3 && reminder["blocked_by"] == install.session(), "{reminder}");
     assert!(session["state"] == "stuck" && session["run"]["id"] == reminder["blocked_by"], "{session}");
     assert_eq!(world.run(&format!("{source} check")).code, Some(2));

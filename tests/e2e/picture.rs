@@ -33,7 +33,8 @@ fn colour(colour: Color, default: &str) -> String {
 }
 
 fn svg(screen: &Screen, (columns, rows): (u16, u16), (text, background): (&str, &str)) -> String {
-    let (width, height) = (f32::from(columns) * CELL.0 + 2.0 * MARGIN, f32::from(rows) * CELL.1 + 2.0 * MARGIN);
+    let width = f32::from(columns) * CELL.0 + 2.0 * MARGIN;
+    let height = f32::from(rows) * CELL.1 + 2.0 * MARGIN;
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {height}\" font-size=\"14\" \
          font-family=\"DejaVu Sans Mono, Menlo, Consolas, monospace\" xml:space=\"preserve\">\n\
@@ -45,9 +46,11 @@ fn svg(screen: &Screen, (columns, rows): (u16, u16), (text, background): (&str, 
     };
     for row in 0..rows {
         let cells: Vec<_> = (0..columns).filter_map(|column| screen.cell(row, column)).collect();
-        let (mut x, y) = (MARGIN, MARGIN + f32::from(row) * CELL.1);
+        let mut x = MARGIN;
+        let y = MARGIN + f32::from(row) * CELL.1;
         for stretch in cells.chunk_by(|a, b| look(a) == look(b)) {
-            let (((ink, paper), bold, _), length) = (look(stretch[0]), stretch.len() as f32 * CELL.0);
+            let ((ink, paper), bold, _) = look(stretch[0]);
+            let length = stretch.len() as f32 * CELL.0;
             let words: String =
                 stretch.iter().map(|cell| if cell.has_contents() { cell.contents() } else { " " }).collect();
             if paper != background {
@@ -60,8 +63,8 @@ fn svg(screen: &Screen, (columns, rows): (u16, u16), (text, background): (&str, 
                 .unwrap();
             }
             if !words.trim().is_empty() {
-                let (words, weight) =
-                    (words.replace('&', "&amp;").replace('<', "&lt;"), if bold { " font-weight=\"bold\"" } else { "" });
+                let words = words.replace('&', "&amp;").replace('<', "&lt;");
+                let weight = if bold { " font-weight=\"bold\"" } else { "" };
                 writeln!(
                     svg,
                     r#"<text x="{x:.1}" y="{}" textLength="{length:.1}" fill="{ink}"{weight}>{words}</text>"#,
@@ -94,7 +97,8 @@ fn demo(world: &World, theme: &str, (columns, rows): (u16, u16)) -> Screen {
 #[test]
 #[ignore = "writes assets/console.svg"]
 fn for_the_readme() {
-    let (world, size) = (World::new(), (138, 23));
+    let world = World::new();
+    let size = (138, 23);
     let mut screen = demo(&world, "dark", size);
     std::fs::write(
         concat!(env!("CARGO_MANIFEST_DIR"), "/assets/console.svg"),

@@ -51,7 +51,8 @@ fn use_the_console(world: &World) {
 
 #[test]
 fn its_commands_work() {
-    let (world, commands) = (World::new(), commands());
+    let world = World::new();
+    let commands = commands();
     assert!(commands.len() > 6, "{commands:?}");
     for command in commands {
         match command.as_str() {

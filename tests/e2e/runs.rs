@@ -237,7 +237,8 @@ fn wait_gives_the_runs_code_though_nobody_reads_its_output() {
 fn a_run_outlives_the_thread_that_started_it() {
     let world = World::new();
     let leader = (world.start("job", "exec sleep 600"), pid_of(&world.row("sessions", "job")["run"])).1;
-    let (engine, keeper) = (world.engine_pid(), parent_of(leader).to_string());
+    let engine = world.engine_pid();
+    let keeper = parent_of(leader).to_string();
     // A child passes to the first thread once the one that started it has gone idle and ended.
     let children = || std::fs::read_to_string(format!("/proc/{engine}/task/{engine}/children")).unwrap();
     wait_until("the thread to end", || children().split(' ').any(|pid| pid == keeper));

@@ -74,6 +74,7 @@ fn crash(tool: &mut dyn Supervisor) -> String {
     wait_until("the job to end", || !is_alive(job));
     sleep(REACTION);
     let kept = |is_kept| if is_kept { "kept" } else { "lost" };
-    let (line, code) = (kept(tool.log(JOB).contains("last words")), kept(tool.exit_code(JOB) == Some(7)));
+    let line = kept(tool.log(JOB).contains("last words"));
+    let code = kept(tool.exit_code(JOB) == Some(7));
     format!("{fate}, shown as {state}; output {line}, exit code {code}")
 }

@@ -153,7 +153,8 @@ fn in_turns(tools: &Tools, time: impl Fn(&dyn Supervisor, usize) -> Duration) ->
 
 fn kill(tool: &dyn Supervisor, job: usize) -> Duration {
     let pid = wait_for("the job", || sleepers(tool.world()).remove(&seconds(job)));
-    let (mut command, began) = (tool.kill(&format!("job-{job}")), Instant::now());
+    let mut command = tool.kill(&format!("job-{job}"));
+    let began = Instant::now();
     let mut killer = command.stdout(Stdio::null()).spawn().unwrap();
     while is_alive(pid) {
         assert!(began.elapsed() < IDLE, "{command:?} did not end the job");

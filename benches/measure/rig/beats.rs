@@ -43,7 +43,9 @@ impl Beats {
 
 /// Evenly spaced and one at a time, so that no two share a wake-up of the engine.
 fn send(runs: &[String], mut connections: Vec<Http>, stop: &AtomicBool) -> f64 {
-    let (began, gap, mut sent) = (Instant::now(), PERIOD / runs.len() as u32, 0);
+    let began = Instant::now();
+    let gap = PERIOD / runs.len() as u32;
+    let mut sent = 0;
     while !stop.load(Ordering::Relaxed) {
         thread::sleep((gap * sent as u32).saturating_sub(began.elapsed()));
         connections[sent % CONNECTIONS].post(&format!("/v1/runs/{}/beat", runs[sent % runs.len()]), &json!({}));

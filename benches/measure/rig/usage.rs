@@ -83,7 +83,8 @@ impl Meter {
     }
 
     pub fn read(&self) -> Used {
-        let (elapsed, after) = (self.began.elapsed(), counters(&self.pids));
+        let elapsed = self.began.elapsed();
+        let after = counters(&self.pids);
         let grown = |at: usize| -> u64 {
             after.iter().map(|(thread, now)| now[at] - self.before.get(thread).map_or(0, |then| then[at])).sum()
         };

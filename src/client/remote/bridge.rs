@@ -36,14 +36,16 @@ impl Bridge {
         let (replies, mut outbox) = mpsc::channel::<BridgeReply>(BUFFERED_LINES);
         let write = async {
             // The first line end parts us from anything that the shell has printed.
-            let (mut output, mut line) = (tokio::io::stdout(), "\n".to_owned());
+            let mut output = tokio::io::stdout();
+            let mut line = "\n".to_owned();
             while output.write_all(line.as_bytes()).await.is_ok() && output.flush().await.is_ok() {
                 line = protocol::line(&outbox.recv().await?).ok()?;
             }
             Some(())
         };
         let read = async {
-            let (mut input, mut open) = (BufReader::new(tokio::io::stdin()).lines(), FuturesUnordered::new());
+            let mut input = BufReader::new(tokio::io::stdin()).lines();
+            let mut open = FuturesUnordered::new();
             loop {
                 tokio::select! {
                     line = input.next_line() => open.push(self.reply(serde_json::from_str(&line.ok()??).ok()?, &replies)),

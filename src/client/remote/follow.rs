@@ -33,7 +33,8 @@ impl<'a> BoxFollower<'a> {
     pub async fn run(mut self) {
         let mut pause = FIRST_PAUSE;
         loop {
-            let (began, heard_before) = (Instant::now(), self.remote.mirror().heard_at);
+            let began = Instant::now();
+            let heard_before = self.remote.mirror().heard_at;
             let Err(error) = self.relay().await;
             self.link.disconnect();
             self.outage(&error).await;
@@ -80,7 +81,8 @@ impl<'a> BoxFollower<'a> {
 
     async fn outage(&mut self, error: &Error) {
         self.is_away = true;
-        let (naming, stale) = (&self.remote.naming, self.remote.mirror().stale_sources(&error.message));
+        let naming = &self.remote.naming;
+        let stale = self.remote.mirror().stale_sources(&error.message);
         if stale.iter().all(|row| row.name != naming.name) {
             self.show(Update::Snapshot(Box::new(naming.unreadable(error)))).await;
         }

@@ -96,7 +96,8 @@ impl Remote {
             .naming
             .remote_name(source)
             .ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))?;
-        let (link, ask) = (self.link()?, ask(far.to_owned()));
+        let link = self.link()?;
+        let ask = ask(far.to_owned());
         let silence = async {
             sleep(PING_EVERY).await;
             while timeout(TIMEOUT, link.ask(&Request::Ping)).await.is_ok() {

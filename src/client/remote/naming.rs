@@ -25,7 +25,8 @@ impl SourceNames {
 
     fn source(&self, row: &mut SourceRow) {
         if row.name == LOCAL {
-            (row.kind, row.location) = (REMOTE.to_owned(), self.location.clone());
+            row.kind = REMOTE.to_owned();
+            row.location = self.location.clone();
             if row.running == Some(false) && row.warnings.is_empty() {
                 row.warnings.push("no engine is running".to_owned());
             }

@@ -98,10 +98,12 @@ impl SshLink {
         command.args(&self.arguments).env("SSH_ASKPASS_REQUIRE", "never").env_remove(super::http::TOKEN_VARIABLE);
         let (process, input, output, errors) =
             PipedChild::spawn(&mut command).map_err(|cause| Error::unavailable(format!("can't run ssh: {cause}")))?;
-        let ((questions, mut asked), state) = (mpsc::unbounded_channel(), Arc::<LoginState>::default());
+        let (questions, mut asked) = mpsc::unbounded_channel();
+        let state = Arc::<LoginState>::default();
         let shared = state.clone();
         let task = tokio::spawn(async move {
-            let (_process, mut said) = (process, Vec::new());
+            let _process = process;
+            let mut said = Vec::new();
             let cut_short = {
                 let mut listening = std::pin::pin!(collect(errors, &mut said));
                 let talking = async { tokio::try_join!(shared.write(input, &mut asked), shared.read(output)) };
@@ -143,7 +145,8 @@ impl LoginState {
     }
 
     async fn read(&self, output: ChildStdout) -> Result<(), Option<Error>> {
-        let (mut output, mut line) = (BufReader::with_capacity(64 << 10, output), Vec::new());
+        let mut output = BufReader::with_capacity(64 << 10, output);
+        let mut line = Vec::new();
         loop {
             let chunk = output.fill_buf().await.ok().filter(|chunk| !chunk.is_empty()).ok_or(None)?;
             let taken = memchr::memchr(b'\n', chunk).map_or(chunk.len(), |at| at + 1);

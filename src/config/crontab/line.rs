@@ -93,7 +93,8 @@ fn five_fields(rest: &mut &str) -> Result<String> {
 
 /// The first bare `%` ends the command, and each later one is a line break in its input. `\%` is a percent sign.
 fn split_at_percent(text: &str) -> (String, Option<String>) {
-    let (mut plain, mut chars) = (String::new(), text.chars());
+    let mut plain = String::new();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
             '%' => plain.push('\n'),

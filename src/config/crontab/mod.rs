@@ -106,7 +106,8 @@ impl Reader<'_> {
         let schedule = Schedule::Cron { line: job.schedule.parse()?, zone };
         schedule.first(self.context.now)?;
 
-        let (shell, script) = (self.variable("SHELL"), &*job.command);
+        let shell = self.variable("SHELL");
+        let script = &*job.command;
         let command = match &job.input {
             None => vec![shell, "-c", script],
             Some(input) => vec!["/bin/sh", "-c", WITH_INPUT, "sh", input, shell, script],

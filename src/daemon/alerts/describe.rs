@@ -58,7 +58,8 @@ impl Rows {
 
     /// `reminder feed-sync on edge`, then the predicate.
     pub fn sentence(&self, subject: &Subject, predicate: &str) -> String {
-        let (rows, name) = (self.source(&subject.source), &subject.name);
+        let rows = self.source(&subject.source);
+        let name = &subject.name;
         let (noun, title) = match subject.row_kind() {
             RowKind::Session => ("session", rows.and_then(|rows| rows.session(name)?.title.as_ref())),
             RowKind::Reminder => ("reminder", rows.and_then(|rows| rows.reminders.get(name)?.row.title.as_ref())),

@@ -65,7 +65,8 @@ impl DigestCounts {
     /// Makes the digest, and starts counting anew.
     pub fn close(&mut self, context: &StepContext<'_>) -> Notice {
         let tally = std::mem::replace(self, Self::starting(context.now));
-        let (counts, findings) = (context.rows.counts(), context.rows.findings(context.now));
+        let counts = context.rows.counts();
+        let findings = context.rows.findings(context.now);
         let ended: u64 = tally.runs.values().sum();
         let unsuccessful = ended - tally.runs.get(Outcome::Succeeded.as_str()).unwrap_or(&0);
         let message = format!(

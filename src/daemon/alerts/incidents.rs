@@ -149,7 +149,9 @@ impl Incident {
                 seen.session.as_ref().and_then(|name| context.rows.source(&subject.source)?.sessions.get(name));
             self.onset = session.and_then(|held| held.at(now).run?.age_ms).unwrap_or_default().min(FLAPPING);
         }
-        (self.last, self.absent, self.over_since) = (seen, false, None);
+        self.last = seen;
+        self.absent = false;
+        self.over_since = None;
     }
 
     fn announce(&mut self, subject: &Subject, timeout: Span, context: &StepContext<'_>, step: &mut Step) {
@@ -159,7 +161,8 @@ impl Incident {
         };
         if due.is_some_and(|due| step.reached(due, context.now)) {
             self.repeats = self.repeats.saturating_add(u32::from(stage == Stage::Repeated));
-            (self.standing, self.told_at) = (IncidentState::Open, context.now);
+            self.standing = IncidentState::Open;
+            self.told_at = context.now;
             let description = context.rows.describe(subject, &self.last, context.sender.home.as_deref(), context.now);
             step.notices.push(self.notice(subject, stage, description, context));
             if let Some(next) = self.next_repeat(context.settings) {
@@ -184,7 +187,8 @@ impl Incident {
             Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGOTTEN,
             _ if self.standing == IncidentState::Pending => return false,
             Absence::Unproven(until) => {
-                (self.absent, self.over_since) = (true, None);
+                self.absent = true;
+                self.over_since = None;
                 if let Some(until) = until {
                     step.reached(until, now);
                 }
@@ -194,7 +198,8 @@ impl Incident {
         };
         self.absent = true;
         if step.reached(*self.over_since.get_or_insert(now) + self.calm, now) {
-            (self.standing, self.told_at) = (IncidentState::Recovered, now);
+            self.standing = IncidentState::Recovered;
+            self.told_at = now;
             let description = Description { message: context.rows.sentence(subject, &words), ..Description::default() };
             step.notices.push(self.notice(subject, Stage::Recovered, description, context));
         }

@@ -76,7 +76,8 @@ impl Outbox {
         let Some(queue) = self.queues.get_mut(key) else { return };
         let Err(failure) = result else {
             queue.notices.retain(|notice| notice.id != sent.id);
-            let (notices, dropped) = (std::mem::take(&mut queue.notices), queue.dropped.saturating_sub(sent.dropped));
+            let notices = std::mem::take(&mut queue.notices);
+            let dropped = queue.dropped.saturating_sub(sent.dropped);
             *queue = Queue { notices, dropped, ..Queue::default() };
             return;
         };
@@ -87,14 +88,17 @@ impl Outbox {
         queue.problem = Some(failure.cause);
         if queue.rejections >= MAX_REJECTIONS {
             queue.notices.retain(|notice| notice.id != sent.id);
-            (queue.dropped, queue.failures, queue.rejections) = (queue.dropped + 1, 0, 0);
+            queue.dropped = queue.dropped + 1;
+            queue.failures = 0;
+            queue.rejections = 0;
         }
     }
 
     /// A line for each destination whose latest try failed.
     pub fn problems(&self) -> impl Iterator<Item = String> {
         self.queues.values().filter_map(|queue| {
-            let (cause, waiting) = (queue.problem.as_ref()?, queue.notices.len());
+            let cause = queue.problem.as_ref()?;
+            let waiting = queue.notices.len();
             Some(format!("alerts are not getting through ({waiting} waiting, {} dropped): {cause}", queue.dropped))
         })
     }

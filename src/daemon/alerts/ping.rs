@@ -35,7 +35,8 @@ pub(super) async fn run(mut config: watch::Receiver<Config>) {
 }
 
 async fn keep_pinging(url: &SecretUrl, every: Span, limit: Span) {
-    let (every, mut retry) = (Duration::from(every), None);
+    let every = Duration::from(every);
+    let mut retry = None;
     loop {
         let started = Instant::now();
         let result = call(url, limit.into(), |client| client.get(url.expose().clone())).await;

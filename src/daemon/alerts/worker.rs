@@ -104,7 +104,8 @@ impl AlertWorker {
     }
 
     fn take(&mut self, update: Update) {
-        let (now, mut is_news) = (os::wall(), false);
+        let now = os::wall();
+        let mut is_news = false;
         match update {
             Update::Snapshot(snapshot) => self.rows.replace(*snapshot, now),
             Update::Changes(changes) => {
@@ -158,8 +159,10 @@ impl AlertWorker {
         if self.state.outbox == self.saved.outbox && (self.saved_at..self.saved_at + SAVE_DELAY).contains(&now) {
             return self.wake_at(self.saved_at + SAVE_DELAY);
         }
-        (self.saved, self.saved_at) = (self.state.clone(), now);
-        let (state, home) = (self.state.clone(), self.home.clone());
+        self.saved = self.state.clone();
+        self.saved_at = now;
+        let state = self.state.clone();
+        let home = self.home.clone();
         if let Ok(Err(cause)) = tokio::task::spawn_blocking(move || state.save(&home)).await {
             tracing::warn!("can't save the state of alerts: {cause}");
         }

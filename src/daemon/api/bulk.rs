@@ -32,7 +32,8 @@ impl Write for Pieces {
 
 /// Every row, sorted and written. A long answer leaves in pieces as it is written; a short one states its length.
 pub(super) async fn written(hub: &Hub, write: fn(&Snapshot, &mut BufWriter<Pieces>) -> io::Result<()>) -> Result<Body> {
-    let (mut rows, (sender, mut pieces)) = (hub.gather().await, mpsc::unbounded_channel());
+    let mut rows = hub.gather().await;
+    let (sender, mut pieces) = mpsc::unbounded_channel();
     tokio::task::spawn_blocking(move || {
         rows.settle();
         let mut body = BufWriter::with_capacity(PIECE_BYTES, Pieces(sender));

@@ -102,7 +102,8 @@ impl Handle {
         F: Fn(&View) -> Result<Option<T>> + Clone + Send + 'static,
     {
         loop {
-            let (check, (waiter, woken)) = (check.clone(), oneshot::channel());
+            let check = check.clone();
+            let (waiter, woken) = oneshot::channel();
             let look = move |driver: &mut Driver| {
                 let answer = check(&driver.view());
                 if let Ok(None) = answer {

@@ -39,7 +39,8 @@ pub(crate) async fn maintain(host: Handle, mut config: watch::Receiver<Config>) 
 impl View<'_> {
     /// What `prune` would remove.
     pub fn prunable(&self, older_than: Span) -> Result<Pruned> {
-        let (before, count) = (ago(older_than), |sweep| self.stored(|store| store.count(sweep)));
+        let before = ago(older_than);
+        let count = |sweep| self.stored(|store| store.count(sweep));
         Ok(Pruned {
             applied: false,
             runs: count(Sweep::RunsBefore(before))?,

@@ -113,7 +113,9 @@ impl Handle {
         if matches!(&word, RunMessage::Beat(note) if self.beats.offer(run, note.as_deref())) {
             return Ok(false);
         }
-        let (heard, is_beat, beats) = (word.clone(), matches!(word, RunMessage::Beat(_)), self.beats.clone());
+        let heard = word.clone();
+        let is_beat = matches!(word, RunMessage::Beat(_));
+        let beats = self.beats.clone();
         let handle_message = move |engine: &mut crate::engine::Engine| {
             if engine.has_keeper(run) {
                 return Ok(None);
@@ -137,7 +139,8 @@ impl Handle {
     /// Returns once the lock is granted.
     pub async fn acquire(&self, actor: &str, asked: LockRequest) -> Result<Token> {
         let holder = Holder { run: asked.run, process: asked.pid.map(process).transpose()? };
-        let (lock, process) = (asked.lock.clone(), holder.process.clone());
+        let lock = asked.lock.clone();
+        let process = holder.process.clone();
         // Asking again is harmless in itself, and a stored answer could name a token that is spent.
         match self.change(&Caller::named(actor), move |engine| engine.acquire(&asked, process)).await? {
             Claimed::Granted(token) => Ok(token),
@@ -149,7 +152,8 @@ impl Handle {
     }
 
     pub async fn watch(&self, caller: &Caller, session: String, pid: u32, owner: Option<u32>) -> Result<WatcherId> {
-        let (watcher, owner) = (process(pid)?, owner.map(process).transpose()?);
+        let watcher = process(pid)?;
+        let owner = owner.map(process).transpose()?;
         self.change(caller, move |engine| engine.watch(&session, watcher, owner)).await
     }
 

@@ -69,7 +69,9 @@ pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<
         .map_err(Error::doing("can't start the engine"))?;
     let (inputs, queue) = mpsc::channel(QUEUED_INPUTS);
     let handle = Handle::new(home.clone(), inputs);
-    let (home, config, beats) = (home.clone(), config.clone(), handle.beats.clone());
+    let home = home.clone();
+    let config = config.clone();
+    let beats = handle.beats.clone();
     let drive = async move || {
         let (reports, reported) = mpsc::unbounded_channel();
         let mut driver = Driver::new(home, beats, opened, &config, reports);
@@ -120,7 +122,9 @@ impl Driver {
     }
 
     async fn run(mut self, mut queue: mpsc::Receiver<Input>, mut reported: mpsc::UnboundedReceiver<Report>) {
-        let (mut inputs, mut reports, mut beats_due) = (Vec::new(), Vec::new(), None);
+        let mut inputs = Vec::new();
+        let mut reports = Vec::new();
+        let mut beats_due = None;
         loop {
             let deadline = self.engine.deadline();
             let wall = deadline.wall.filter(|_| self.rests_until.is_none());
@@ -149,7 +153,8 @@ impl Driver {
                 }
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }
-            let (mut reads, mut stop) = (Vec::new(), false);
+            let mut reads = Vec::new();
+            let mut stop = false;
             for input in inputs.drain(..) {
                 match input {
                     Input::Change(change) => change(&mut self),
@@ -212,7 +217,8 @@ impl Driver {
     }
 
     fn declare(&mut self, declared: Declared) -> Vec<String> {
-        (self.declaring, self.undeclared) = (Some(declared.clone()), None);
+        self.declaring = Some(declared.clone());
+        self.undeclared = None;
         self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 

@@ -108,7 +108,9 @@ impl Engine {
 
     fn unlock(&mut self, token: Token, mode: UnlockMode, order: StopOrder) -> Result<(Done, Option<Awaited>)> {
         let lease = self.lease(token)?;
-        let (lock, run, holder) = (lease.lock.clone(), lease.holder.run, self.describe_holder(&lease.holder));
+        let lock = lease.lock.clone();
+        let run = lease.holder.run;
+        let holder = self.describe_holder(&lease.holder);
         let stopped = Done::with_message(format!("stopped {holder} and freed lock {lock}"));
         match (mode, run) {
             (UnlockMode::IfDead, _) => Err(Error::refused(format!(

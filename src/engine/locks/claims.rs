@@ -94,7 +94,8 @@ impl Engine {
 
     /// Follows who waits for whom, from the wanted lock. Reaching one of the asker's own is a cycle.
     fn refuse_deadlock(&self, locks: &[Name], asker: &Holder, within: &[Token]) -> Result<()> {
-        let (mut wanted, mut seen) = (locks.to_vec(), BTreeSet::new());
+        let mut wanted = locks.to_vec();
+        let mut seen = BTreeSet::new();
         while let Some(lock) = wanted.pop() {
             let Some((token, lease)) = self.lease_on(&lock).filter(|(token, _)| seen.insert(*token)) else { continue };
             if holds(asker, within, token, lease) {
@@ -199,7 +200,9 @@ impl Engine {
     /// Grants in order, until nobody can go ahead.
     pub(in crate::engine) fn serve_claims(&mut self) {
         while std::mem::take(&mut self.index.queue_moved) {
-            let (mut reserved, mut taken, mut served) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+            let mut reserved = BTreeSet::new();
+            let mut taken = BTreeSet::new();
+            let mut served = Vec::new();
             for (id, claim) in self.state.claims.iter() {
                 let is_too_late = claim.locks.iter().any(|lock| taken.contains(lock));
                 if !is_too_late && self.may_go_ahead(claim, |lock| reserved.contains(lock)) {

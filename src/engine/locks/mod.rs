@@ -143,8 +143,10 @@ impl Engine {
     pub(super) fn lease_timer(&mut self, token: Token) {
         let is_due = self.lease_deadline(token).is_some_and(|due| due <= self.now.awake);
         let Some(lease) = self.state.leases.edit(token).filter(|_| is_due) else { return };
-        let (lock, run, age, max_hold) =
-            (lease.lock.clone(), lease.holder.run, self.now.awake.since(lease.granted), lease.max_hold);
+        let lock = lease.lock.clone();
+        let run = lease.holder.run;
+        let age = self.now.awake.since(lease.granted);
+        let max_hold = lease.max_hold;
         if std::mem::replace(&mut lease.overdue, true) {
             return self.stop_holding_process(token, Rule::LockOverdue.word());
         }

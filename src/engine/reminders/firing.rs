@@ -33,7 +33,8 @@ impl Engine {
     /// Returns the run that it started, if it started one.
     pub(in crate::engine) fn fire(&mut self, id: ReminderId, slot: Timestamp, trigger: Trigger) -> Option<RunId> {
         let reminder = self.state.reminders.get(id)?;
-        let (session, message) = (reminder.session, reminder.message.clone());
+        let session = reminder.session;
+        let message = reminder.message.clone();
         let blocker = self.blocker(reminder);
         if let (Some(blocker), None) = (blocker, &message) {
             self.overlap(id, slot, blocker);
@@ -45,7 +46,8 @@ impl Engine {
         }
         let is_cold = blocker.is_none() && !reminder.owns_session;
         let launch = reminder.launch.or(self.command_of(session).ok()).filter(|_| message.is_none() || is_cold);
-        let (wakes, is_unattended) = (is_cold && launch.is_some(), trigger != Trigger::Operator);
+        let wakes = is_cold && launch.is_some();
+        let is_unattended = trigger != Trigger::Operator;
         if is_unattended && is_cold && reminder.when_cold == WhenCold::Hold {
             self.defer(id, slot, PendingUntil::Retried);
             return None;

@@ -189,7 +189,8 @@ impl Engine {
     }
 
     pub(super) fn set_paused(&mut self, id: ReminderId, paused: bool) -> Result<Done> {
-        let (reminder, verb) = (self.reminder(id)?, if paused { "paused" } else { "resumed" });
+        let reminder = self.reminder(id)?;
+        let verb = if paused { "paused" } else { "resumed" };
         if reminder.paused == paused {
             return Ok(Done::with_message(format!(
                 "reminder {} is already {}",

@@ -37,9 +37,11 @@ impl Engine {
     fn spend_slots(&mut self, id: ReminderId) -> Option<(Timestamp, u64)> {
         let now = self.now.wall;
         let reminder = self.state.reminders.edit(id)?;
-        let (schedule, due) = (reminder.schedule.as_ref()?, reminder.next_at.filter(|due| *due <= now)?);
+        let schedule = reminder.schedule.as_ref()?;
+        let due = reminder.next_at.filter(|due| *due <= now)?;
         let passed = schedule.passed(due, now);
-        (reminder.next_at, reminder.last_slot) = (schedule.after(passed.latest), Some(passed.latest));
+        reminder.next_at = schedule.after(passed.latest);
+        reminder.last_slot = Some(passed.latest);
         Some((passed.latest, passed.count))
     }
 

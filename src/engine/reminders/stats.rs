@@ -18,7 +18,8 @@ impl Engine {
     ) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let tally = &mut reminder.tally;
-        (tally.fired, tally.skip_streak) = (tally.fired + 1, 0);
+        tally.fired = tally.fired + 1;
+        tally.skip_streak = 0;
         tally.mark(slot, if run.is_some() { SlotResult::Running } else { SlotResult::Succeeded }, 1);
         let message = format!("reminder {} fired", reminder.name);
         self.record(entry(EventKind::ReminderFired, message).reminder(id).run(run).slot(slot).cause(trigger.word()));
@@ -27,7 +28,8 @@ impl Engine {
     pub(in crate::engine) fn count_skip(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let tally = &mut reminder.tally;
-        (tally.skipped, tally.skip_streak) = (tally.skipped + 1, tally.skip_streak + 1);
+        tally.skipped = tally.skipped + 1;
+        tally.skip_streak = tally.skip_streak + 1;
         tally.mark(slot, SlotResult::Skipped, 1);
         let cause = if reminder.guard.is_some() { "guard_held" } else { "session_busy" };
         let message = format!("reminder {} skipped, {} in a row, behind {blocker}", reminder.name, tally.skip_streak);
@@ -57,7 +59,8 @@ impl ReminderStats {
     fn mark(&mut self, at: Timestamp, result: SlotResult, count: u64) {
         match self.recent.last_mut() {
             Some(last) if last.result == result && matches!(result, SlotResult::Skipped | SlotResult::Missed) => {
-                (last.at, last.count) = (at, last.count + count);
+                last.at = at;
+                last.count = last.count + count;
             }
             _ => self.recent.push(Slot { at, result, count }),
         }

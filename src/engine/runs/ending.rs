@@ -76,7 +76,8 @@ impl Engine {
             self.out.kills.push((id, stop.clone()));
         }
         let Some(run) = self.state.runs.edit(id) else { return };
-        let (was_queued, grace) = (run.phase == Phase::Queued, run.limits.term_grace);
+        let was_queued = run.phase == Phase::Queued;
+        let grace = run.limits.term_grace;
         if !run.take_stop(stop) {
             return;
         }
@@ -149,7 +150,9 @@ impl Engine {
         let message = past.warning.iter().fold(message, |message, warning| format!("{message}; warning: {warning}"));
         let error = end.why.unwrap_or_else(|| last.summary());
         if let Some(session) = self.state.sessions.edit(run.session) {
-            (session.run, session.last_run, session.active_at) = (None, Some(last), self.now.wall);
+            session.run = None;
+            session.last_run = Some(last);
+            session.active_at = self.now.wall;
             if let Some(duration) = past.duration_ms.filter(|_| end.outcome == Outcome::Succeeded) {
                 session.history.add(duration, run.longest_silence);
             }

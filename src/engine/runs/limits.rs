@@ -107,7 +107,9 @@ impl Engine {
     fn adjust_locks_of(&mut self, run: RunId, patch: &LimitsPatch) {
         for token in self.index.leases_of.of(&run) {
             if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {
-                (lease.max_hold, lease.max_hold_is_set, lease.overdue) = (max_hold, true, false);
+                lease.max_hold = max_hold;
+                lease.max_hold_is_set = true;
+                lease.overdue = false;
             }
         }
         let until = patch.max_wait.and(self.state.runs.get(run)).map(|run| run.queued_until(self.now.awake));

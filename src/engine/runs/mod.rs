@@ -31,7 +31,8 @@ impl Engine {
         limits: Limits,
         back_off: Option<BackOff>,
     ) -> RunId {
-        let (id, now) = (RunId(next(&mut self.state.counters.run)), self.now);
+        let id = RunId(next(&mut self.state.counters.run));
+        let now = self.now;
         if origin.catch_up {
             self.index.catch_up_runs.insert(id);
         }
@@ -63,7 +64,8 @@ impl Engine {
         };
         self.state.runs.insert(id, run);
         if let Some(session) = self.state.sessions.edit(session) {
-            (session.run, session.active_at) = (Some(id), now.wall);
+            session.run = Some(id);
+            session.active_at = now.wall;
         }
         self.touch_reminders_of(session);
         if back_off.is_none() {
@@ -90,13 +92,16 @@ impl Engine {
     pub(super) fn launch_run(&mut self, id: RunId) {
         let now = self.now;
         let Some(run) = self.state.runs.edit(id) else { return };
-        (run.since, run.started_at) = (now.awake, now.wall);
+        run.since = now.awake;
+        run.started_at = now.wall;
         self.out.topics.insert(Topic::Run(id));
         if run.is_registered() {
-            (run.phase, run.evidence) = (Phase::Active, Evidence::starting_at(now.awake));
+            run.phase = Phase::Active;
+            run.evidence = Evidence::starting_at(now.awake);
             self.record(entry(EventKind::RunStarted, format!("{id} registered")).run(id));
         } else {
-            (run.phase, run.probed_at) = (Phase::Starting, Some(now.awake));
+            run.phase = Phase::Starting;
+            run.probed_at = Some(now.awake);
             self.out.effects.extend(self.start_order(id).map(Effect::Start));
         }
     }
@@ -131,12 +136,14 @@ impl Engine {
         }
         let Some(run) = self.state.runs.edit(id) else { return };
         let message = format!("{id} started as pid {}", process.pid);
-        (run.process, run.since) = (Some(process), at);
+        run.process = Some(process);
+        run.since = at;
         if run.evidence.as_of < at {
             run.evidence = Evidence::starting_at(at);
         }
         if run.phase == Phase::Starting {
-            (run.phase, run.probed_at) = (Phase::Active, None);
+            run.phase = Phase::Active;
+            run.probed_at = None;
         }
         self.touch_leases_of(id);
         self.out.topics.insert(Topic::Run(id));

@@ -98,7 +98,9 @@ impl Engine {
         };
         run.note_silence_until(now);
         let evidence = &mut run.evidence;
-        (evidence.as_of, evidence.alive_at, evidence.progress_at) = (now, now, now);
+        evidence.as_of = now;
+        evidence.alive_at = now;
+        evidence.progress_at = now;
         let waiting_since = evidence.waiting.take().map(|waiting| waiting.since);
         match word {
             RunMessage::Waiting(note) => {

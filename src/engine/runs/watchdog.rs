@@ -161,7 +161,8 @@ impl Engine {
     /// Brings the stuck reason in line with the facts. A run that is being stopped keeps its reason.
     pub(in crate::engine) fn reflag(&mut self, id: RunId) {
         let Some(run) = self.state.runs.get(id).filter(|run| run.phase == Phase::Active) else { return };
-        let (at, limits) = (run.judged_at, self.limits_of(id));
+        let at = run.judged_at;
+        let limits = self.limits_of(id);
         let flagged = verdict::flagged(&limits, at);
         let reason = flagged.and_then(Limit::reason);
         let cause = flagged.and_then(|limit| limit.cause);

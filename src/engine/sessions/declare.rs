@@ -35,8 +35,9 @@ impl Engine {
         let launch = spec.launch.map(|launch| self.keep_launch(launch));
         if let Some(session) = self.state.sessions.edit(id) {
             session.declared = true;
-            (session.launch, session.limits, session.wake_budget) =
-                (launch.or(session.launch), spec.limits, spec.wake_budget);
+            session.launch = launch.or(session.launch);
+            session.limits = spec.limits;
+            session.wake_budget = spec.wake_budget;
         }
     }
 

@@ -79,7 +79,8 @@ impl Engine {
         self.record(entry(EventKind::WatcherArmed, format!("watcher armed as pid {}", process.pid)).session(session));
         self.state.watchers.insert(id, Watcher { session, process, owner });
         if let Some(session) = self.state.sessions.edit(session) {
-            (session.watcher, session.active_at) = (Some(id), self.now.wall);
+            session.watcher = Some(id);
+            session.active_at = self.now.wall;
         }
         Ok(id)
     }

@@ -100,7 +100,8 @@ impl Engine {
             session.last_reminder = None;
             if !session.declared {
                 session.limits = if is_new { spec.limits.clone() } else { spec.limits.over(&session.limits) };
-                (session.launch, session.wake_budget) = (Some(launch), spec.wake_budget.or(session.wake_budget));
+                session.launch = Some(launch);
+                session.wake_budget = spec.wake_budget.or(session.wake_budget);
             }
         }
         let limits = self.limits_for(id, None, &spec.limits);
@@ -146,8 +147,12 @@ impl Engine {
     /// The mark is committed with the order to stop, so it stands whatever becomes of the run.
     pub(super) fn archive(&mut self, id: SessionId) {
         let Some(session) = self.state.sessions.edit(id) else { return };
-        (session.archived, session.unseen, session.active_at) = (true, false, self.now.wall);
-        let (run, watcher, message) = (session.run, session.watcher, format!("session {} archived", session.name));
+        session.archived = true;
+        session.unseen = false;
+        session.active_at = self.now.wall;
+        let run = session.run;
+        let watcher = session.watcher;
+        let message = format!("session {} archived", session.name);
         self.record(entry(EventKind::SessionArchived, message).session(id));
         for reminder in self.index.reminders_of.of(&id) {
             self.drop_pending(reminder, "its session was archived");
@@ -163,7 +168,8 @@ impl Engine {
 
     pub(super) fn unarchive(&mut self, id: SessionId) {
         let Some(session) = self.state.sessions.edit(id) else { return };
-        (session.archived, session.active_at) = (false, self.now.wall);
+        session.archived = false;
+        session.active_at = self.now.wall;
         let message = format!("session {} unarchived", session.name);
         self.record(entry(EventKind::SessionUnarchived, message).session(id));
         for reminder in self.index.reminders_of.of(&id) {

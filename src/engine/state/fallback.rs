@@ -52,9 +52,11 @@ impl Engine {
 
     fn reload(&mut self, mut saved: Saved, now: Now) {
         let spent = self.state.counters.clone();
-        (saved.counters.run, saved.counters.token) = (spent.run, spent.token);
+        saved.counters.run = spent.run;
+        saved.counters.token = spent.token;
         let lost = std::mem::replace(self, Self::from_saved(saved, self.defaults.clone(), self.now));
-        (self.began_at, self.no_ends_before) = (lost.began_at, lost.no_ends_before);
+        self.began_at = lost.began_at;
+        self.no_ends_before = lost.no_ends_before;
         self.index.retired = lost.index.retired;
         self.uncommitted.vacated = lost.uncommitted.vacated;
         self.uncommitted.vacated.retain(|token| self.state.leases.get(*token).is_some());

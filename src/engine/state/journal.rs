@@ -59,7 +59,8 @@ impl Entry {
     }
 
     pub fn measured(mut self, value: Millis, limit: Span) -> Self {
-        (self.event.value_ms, self.event.limit_ms) = (Some(value), limit.finite());
+        self.event.value_ms = Some(value);
+        self.event.limit_ms = limit.finite();
         self
     }
 }

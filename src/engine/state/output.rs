@@ -116,7 +116,8 @@ impl Engine {
 
         let mut sessions = state.sessions.take_unshown();
         let runs = state.runs.take_unshown();
-        let (reminders, leases) = (state.reminders.take_unshown(), state.leases.take_unshown());
+        let reminders = state.reminders.take_unshown();
+        let leases = state.leases.take_unshown();
         if !with_rows {
             out.changes.clear();
             return out;

@@ -83,7 +83,10 @@ impl Engine {
         let Now { awake: now, wall } = self.now;
         for id in state.runs.ids() {
             let Some(run) = state.runs.edit(id) else { continue };
-            (run.since, run.judged_at, run.spared_until, run.lock_waits) = (now, now, now, LockWaits::default());
+            run.since = now;
+            run.judged_at = now;
+            run.spared_until = now;
+            run.lock_waits = LockWaits::default();
             run.not_before = run.not_before.map(|_| now + run.reset_at.map_or(Millis(0), |at| at.since(wall)));
             run.tree = TreeEvidence::default();
             if let Some(stop) = &mut run.stop {
@@ -152,9 +155,11 @@ impl Engine {
         }
         // Its beats are not stored, and it could reach nobody while no engine ran.
         if run.reason != Some(StuckReason::Silent) {
-            (run.evidence.alive_at, run.evidence.progress_at) = (now, now);
+            run.evidence.alive_at = now;
+            run.evidence.progress_at = now;
         }
-        (run.probed_at, run.adopted_at) = (Some(now), Some(now));
+        run.probed_at = Some(now);
+        run.adopted_at = Some(now);
         if let Some(stop) = &mut run.stop {
             stop.at = now;
         }

@@ -57,7 +57,8 @@ impl Engine {
     }
 
     fn run_row(&self, id: RunId, run: &Run, now: Awake) -> RunRow {
-        let (evidence, limits) = (&run.evidence, self.limits_of(id));
+        let evidence = &run.evidence;
+        let limits = self.limits_of(id);
         let flagged = verdict::flagged(&limits, run.judged_at).filter(|limit| limit.reason() == run.reason);
         let has_begun = matches!(run.phase, Phase::Active | Phase::Stopping) && evidence.as_of >= run.since;
         RunRow {
@@ -113,7 +114,8 @@ impl Engine {
     pub(super) fn reminder_row(&self, id: ReminderId, now: Now) -> Option<ReminderRow> {
         let reminder = self.state.reminders.get(id)?;
         let session = self.state.sessions.get(reminder.session)?;
-        let (tally, next_at) = (&reminder.tally, self.next_slot(id));
+        let tally = &reminder.tally;
+        let next_at = self.next_slot(id);
         let unhandled = next_at.filter(|slot| now.wall.since(*slot) > OVERDUE_AFTER);
         let in_the_way = tally.skip_streak > 0 || reminder.pending.is_some() || reminder.guard.is_some();
         Some(ReminderRow {

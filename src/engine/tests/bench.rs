@@ -141,7 +141,9 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
-        let (disk, boot, now) = (Disk::default(), BootId("boot".to_owned()), *BEGINNING);
+        let disk = Disk::default();
+        let boot = BootId("boot".to_owned());
+        let now = *BEGINNING;
         Self {
             engine: Engine::recover(disk.load(), LimitsPatch::default(), boot.clone(), now),
             now,
@@ -222,7 +224,8 @@ impl Bench {
 
     /// The run's tree goes. Returns the report of that, which the engine has not had.
     pub fn end_unseen(&mut self, run: RunId, exit: Exit) -> Report {
-        let (at, keeper) = (Some(self.now.awake), self.keeper(run));
+        let at = Some(self.now.awake);
+        let keeper = self.keeper(run);
         let gone = Report::Gone { run, exit, stopped: keeper.was_stopped, at, evidence: Some(keeper.evidence.clone()) };
         keeper.ending.insert(gone).clone()
     }
@@ -250,7 +253,8 @@ impl Bench {
     pub fn pass(&mut self, length: &str) {
         let until = self.now.awake + time(length);
         for _ in 0..MAX_TURNS {
-            let (deadline, now) = (self.engine.deadline(), self.now);
+            let deadline = self.engine.deadline();
+            let now = self.now;
             let slot = deadline.wall.map(|slot| now.awake + slot.since(now.wall));
             let next = deadline.awake.into_iter().chain(slot).min().filter(|next| *next <= until);
             let jump = next.unwrap_or(until).since(now.awake);

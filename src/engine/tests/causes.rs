@@ -128,7 +128,8 @@ fn an_announced_retry_is_a_sign_of_life_until_it_is_due() {
     let mut bench = Bench::new();
     let run = bench.run("job", "");
     bench.observe(run, |evidence, at| {
-        let (kind, what) = (RepetitionKind::ApiRetries, "429".to_owned());
+        let kind = RepetitionKind::ApiRetries;
+        let what = "429".to_owned();
         evidence.repetition = Some(Repetition { kind, at, next_at: at + time("1h"), what });
     });
     bench.pass("1h");

@@ -77,7 +77,8 @@ fn a_fire_ends_only_the_stuck_run_that_its_preview_showed() {
     let of_nothing = confirmed(&bench);
     bench.act(of_nothing.clone()).unwrap();
     bench.pass("2m");
-    let (first, of_first) = (bench.run_of("job").unwrap(), confirmed(&bench));
+    let first = bench.run_of("job").unwrap();
+    let of_first = confirmed(&bench);
     assert_refused(bench.act(of_nothing), "left alone");
     bench.act(of_first.clone()).unwrap();
     bench.pass("2m");
@@ -89,7 +90,8 @@ fn a_fire_ends_only_the_stuck_run_that_its_preview_showed() {
 #[test]
 fn an_action_that_names_its_run_follows_a_rename() {
     let mut bench = Bench::new();
-    let (run, other) = (bench.run("job", ""), bench.run("other", ""));
+    let run = bench.run("job", "");
+    let other = bench.run("other", "");
     let preview = bench.engine.preview(&kill("job")).unwrap();
     bench.step(|engine| engine.rename("job", "renamed".parse().unwrap())).unwrap();
     let namesake = bench.run("job", "");

@@ -111,7 +111,8 @@ fn a_wait_runs_out() {
 #[test]
 fn a_revoked_token_is_refused_and_its_late_release_frees_nothing() {
     let mut bench = Bench::new();
-    let (run, db) = (bench.run("job", "locks=db"), "db".parse().unwrap());
+    let run = bench.run("job", "locks=db");
+    let db = "db".parse().unwrap();
     bench.lock_as(2, "db").unwrap();
     assert_refused(bench.act(unlock(UnlockMode::IfDead)), "which is alive");
     let choices = bench.engine.preview(&unlock(UnlockMode::IfDead)).unwrap().choices;

@@ -14,7 +14,9 @@ fn crash_while_starting(bench: &mut Bench) -> RunId {
 #[test]
 fn the_next_engine_reads_the_evidence_before_it_judges_and_records_a_missed_exit() {
     let mut bench = Bench::new();
-    let (works, exits, hangs) = (bench.run_healthy("a", ""), bench.run("b", "locks=db"), bench.run("c", ""));
+    let works = bench.run_healthy("a", "");
+    let exits = bench.run("b", "locks=db");
+    let hangs = bench.run("c", "");
     bench.skip("1m");
     bench.end_unseen(exits, Exit::Code(7));
     bench.skip("5h");

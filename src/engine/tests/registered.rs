@@ -22,7 +22,8 @@ fn beat(bench: &mut Bench, run: RunId) -> bool {
 #[test]
 fn a_run_that_aborts_frees_its_lock_while_the_gateway_and_its_other_runs_go_on() {
     let mut bench = Bench::new();
-    let (aborts, waits) = (register(&mut bench, "a", "locks=db"), register(&mut bench, "b", "locks=db"));
+    let aborts = register(&mut bench, "a", "locks=db");
+    let waits = register(&mut bench, "b", "locks=db");
     for _ in 0..2 {
         bench.step(|engine| engine.end_registered(aborts, false, None)).unwrap();
     }
@@ -76,7 +77,8 @@ fn beats_that_a_restart_forgot_are_not_held_against_a_run() {
 #[test]
 fn a_flagged_run_gets_the_time_to_speak_to_a_new_engine() {
     let mut bench = Bench::new();
-    let (recovered, dead) = (register(&mut bench, "a", ""), register(&mut bench, "b", ""));
+    let recovered = register(&mut bench, "a", "");
+    let dead = register(&mut bench, "b", "");
     bench.pass("11m");
     bench.skip("1h");
     bench.restart();

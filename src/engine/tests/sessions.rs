@@ -9,7 +9,8 @@ fn cold_session(when_cold: WhenCold, wake_budget: Option<u32>) -> Bench {
     let mut bench = Bench::new();
     let run = bench.run("lead", "");
     bench.exit(run, 0);
-    let (session, message) = (Some("lead".to_owned()), Some("check the build".to_owned()));
+    let session = Some("lead".to_owned());
+    let message = Some("check the build".to_owned());
     let when_cold = Some(when_cold);
     bench.remind(ReminderSpec { session, message, launch: None, when_cold, wake_budget, ..reminder("nudge", "1h") });
     bench
@@ -37,7 +38,8 @@ fn archive_retires_the_run_and_the_watcher_and_no_slot_fires_or_is_replayed() {
 #[test]
 fn a_failed_retirement_leaves_it_archived_and_delete_waits_for_the_run() {
     let mut bench = Bench::new();
-    let (run, delete) = (bench.run("job", ""), Action::Delete { session: "job".to_owned() });
+    let run = bench.run("job", "");
+    let delete = Action::Delete { session: "job".to_owned() };
     bench.keeper(run).survives_stops = true;
     bench.act(archive("job")).unwrap();
     bench.restart();

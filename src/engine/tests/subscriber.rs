@@ -28,7 +28,10 @@ impl Subscriber {
             match change {
                 Change::Session(mut row) => {
                     if let Some(run) = &mut row.run {
-                        (run.age_ms, run.quiet_ms, run.value_ms, run.ends_in_ms) = (None, None, None, None);
+                        run.age_ms = None;
+                        run.quiet_ms = None;
+                        run.value_ms = None;
+                        run.ends_in_ms = None;
                     }
                     self.sessions.insert(row.name.clone(), row);
                 }

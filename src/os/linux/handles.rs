@@ -15,7 +15,8 @@ pub(crate) fn working_directory(pid: u32) -> Option<PathBuf> {
 /// Whether it is seen to listen on this TCP port.
 pub(crate) fn listens_on(pid: u32, port: u16) -> bool {
     const LISTENING: &str = "0A";
-    let (files, port) = (open_files(pid), format!(":{port:04X}"));
+    let files = open_files(pid);
+    let port = format!(":{port:04X}");
     let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
     tables.iter().flat_map(|table| table.lines()).any(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {

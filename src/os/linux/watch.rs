@@ -40,9 +40,11 @@ impl Inotify {
 
     /// Watches each place at which the path could come to lead elsewhere: a link, a missing part, its end.
     fn walk(&mut self, path: &Path, links_left: u32) -> io::Result<()> {
-        let (mut folder, mut parts) = (PathBuf::new(), path.components());
+        let mut folder = PathBuf::new();
+        let mut parts = path.components();
         while let Some(part) = parts.next() {
-            let (here, rest) = (folder.join(part), parts.as_path());
+            let here = folder.join(part);
+            let rest = parts.as_path();
             let is_folder = || here.symlink_metadata().is_ok_and(|about| about.is_dir());
             if rest.as_os_str().is_empty() || !is_folder() {
                 self.names.insert(part.as_os_str().to_owned());
@@ -84,7 +86,8 @@ impl Inotify {
     /// The latest of the waiting events that matter.
     fn drain(&self) -> io::Result<Option<FileChange>> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
-        let (mut events, mut latest) = (inotify::Reader::new(self.fd.get_ref(), &mut buffer), None);
+        let mut events = inotify::Reader::new(self.fd.get_ref(), &mut buffer);
+        let mut latest = None;
         loop {
             let event = match events.next() {
                 Ok(event) => event,

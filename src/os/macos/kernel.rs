@@ -49,7 +49,8 @@ pub(super) fn start_block(pid: c_int) -> Option<Vec<u8>> {
     // SAFETY: it takes no pointer.
     let most = usize::try_from(unsafe { libc::sysconf(libc::_SC_ARG_MAX) }).ok()?;
     // The kernel answers a buffer that is too small with the wrong part of the block, and no error.
-    let (mut block, mut size) = (vec![0_u8; most], most);
+    let mut block = vec![0_u8; most];
+    let mut size = most;
     // SAFETY: the name has three parts, and the buffer `size` bytes.
     let failed = unsafe { libc::sysctl(name.as_mut_ptr(), 3, block.as_mut_ptr().cast(), &mut size, null_mut(), 0) };
     block.truncate(size);
@@ -68,7 +69,8 @@ pub(super) fn short_text(name: &CStr) -> Option<String> {
 /// # Safety
 /// Any bytes must make a valid `T`. `call` may write no more than the size it is given, and returns how many bytes.
 unsafe fn filled<T>(call: impl FnOnce(*mut c_void, c_int) -> c_int) -> Option<T> {
-    let (mut value, size) = (MaybeUninit::<T>::zeroed(), c_int::try_from(size_of::<T>()).ok()?);
+    let mut value = MaybeUninit::<T>::zeroed();
+    let size = c_int::try_from(size_of::<T>()).ok()?;
     // SAFETY: every byte is set, and the caller vouches that any will do.
     (call(value.as_mut_ptr().cast(), size) == size).then(|| unsafe { value.assume_init() })
 }

@@ -50,7 +50,8 @@ impl Queue {
     }
 
     fn take(&self, events: &mut [libc::kevent], timeout: Option<&libc::timespec>) -> io::Result<usize> {
-        let (room, timeout) = (i32::try_from(events.len()).unwrap_or(0), timeout.map_or(null(), std::ptr::from_ref));
+        let room = i32::try_from(events.len()).unwrap_or(0);
+        let timeout = timeout.map_or(null(), std::ptr::from_ref);
         // SAFETY: there is room for that many events, and the timeout is null or from a reference.
         let count = unsafe { libc::kevent(self.0.as_raw_fd(), null(), 0, events.as_mut_ptr(), room, timeout) };
         usize::try_from(count).map_err(|_| io::Error::last_os_error())

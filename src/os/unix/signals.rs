@@ -51,7 +51,8 @@ pub(super) fn catch_all() {
 /// For starting a program, which would inherit the mask. Call `catch_all` first.
 #[allow(unsafe_code)]
 pub(super) fn with_none_blocked<T>(work: impl FnOnce() -> T) -> T {
-    let (mut none, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut none = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: `sigemptyset` initialises the one set before it is read, and this call the other.
     unsafe {
         libc::sigemptyset(none.as_mut_ptr());

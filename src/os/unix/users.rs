@@ -19,7 +19,8 @@ pub(crate) fn owner(path: &Path) -> io::Result<u32> {
 
 /// The login name, else `#1000`, which `sudo -u` takes too.
 pub(crate) fn user_name(uid: u32) -> String {
-    let (users, wanted) = (fs::read_to_string("/etc/passwd").unwrap_or_default(), uid.to_string());
+    let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
+    let wanted = uid.to_string();
     let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&wanted));
     entry.and_then(|line| line.split(':').next()).map_or_else(|| format!("#{uid}"), str::to_owned)
 }

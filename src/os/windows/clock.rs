@@ -28,7 +28,9 @@ pub(crate) fn boot() -> BootId {
 
 fn boot_count() -> Option<u32> {
     let key = wide(r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters");
-    let (name, mut count, mut size) = (wide("BootId"), 0_u32, u32::BITS / 8);
+    let name = wide("BootId");
+    let mut count = 0_u32;
+    let mut size = u32::BITS / 8;
     // SAFETY: both names end in a zero, and `count` has `size` bytes.
     let status = unsafe {
         let count = (&raw mut count).cast();

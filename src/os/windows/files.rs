@@ -15,7 +15,8 @@ pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     path.parent().map_or(Ok(()), create_private_dir)?;
-    let (name, access) = (wide(path), OwnerOnly::new()?);
+    let name = wide(path);
+    let access = OwnerOnly::new()?;
     // SAFETY: the name ends in a zero, and `access` outlives the call.
     let made = succeeded(unsafe { CreateDirectoryW(name.as_ptr(), &access.attributes()) });
     // Someone else may have just made it.

@@ -37,7 +37,8 @@ impl Job {
     fn set_flags(&self, flags: u32) -> io::Result<()> {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = flags;
-        let (job, size) = (self.0.as_raw_handle(), size_of_val(&limits) as u32);
+        let job = self.0.as_raw_handle();
+        let size = size_of_val(&limits) as u32;
         // SAFETY: the handle is open, and `limits` is the structure of that class, with `size` bytes.
         succeeded(unsafe {
             SetInformationJobObject(job, JobObjectExtendedLimitInformation, (&raw const limits).cast(), size)

@@ -19,7 +19,8 @@ impl PipedChild {
     /// Needs a runtime.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (job, mut child) = (Job::new()?, command.creation_flags(CREATE_NO_WINDOW).spawn()?);
+        let job = Job::new()?;
+        let mut child = command.creation_flags(CREATE_NO_WINDOW).spawn()?;
         // This fails for a child that has already ended, whose last words are still wanted.
         let _ = job.add(child.as_raw_handle());
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())

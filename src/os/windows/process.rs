@@ -65,7 +65,8 @@ impl Process {
     /// The pid of its creator, which may long since be a stranger's.
     fn creator(&self) -> Option<u32> {
         let mut info = PROCESS_BASIC_INFORMATION::default();
-        let (handle, size) = (self.0.as_raw_handle(), u32::try_from(size_of_val(&info)).ok()?);
+        let handle = self.0.as_raw_handle();
+        let size = u32::try_from(size_of_val(&info)).ok()?;
         // SAFETY: the handle is open, and `info` has `size` bytes.
         let status = unsafe {
             NtQueryInformationProcess(handle, ProcessBasicInformation, (&raw mut info).cast(), size, null_mut())
@@ -77,7 +78,8 @@ impl Process {
     fn command_line(&self) -> Option<Vec<u16>> {
         /// The header, and the longest text that it can describe.
         const SIZE: u32 = 16 + (64 << 10);
-        let (handle, mut buffer) = (self.0.as_raw_handle(), vec![0_u64; SIZE as usize / 8]);
+        let handle = self.0.as_raw_handle();
+        let mut buffer = vec![0_u64; SIZE as usize / 8];
         // SAFETY: the handle is open, and the buffer has `SIZE` bytes, aligned for the header.
         // On success the header points to its text within the buffer.
         unsafe {
@@ -117,7 +119,8 @@ pub(in crate::os) fn pids() -> impl Iterator<Item = u32> {
 }
 
 pub(in crate::os) fn argv(pid: u32) -> Option<Vec<String>> {
-    let (line, mut count) = (Process::to_read(pid)?.command_line()?, 0);
+    let line = Process::to_read(pid)?.command_line()?;
+    let mut count = 0;
     // SAFETY: the line ends in a zero. What comes back is null, or `count` texts in one block that is ours to free.
     unsafe {
         let words = std::ptr::NonNull::new(CommandLineToArgvW(line.as_ptr(), &mut count))?.as_ptr();

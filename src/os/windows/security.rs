@@ -20,13 +20,17 @@ use super::win32::{Local, narrow, owned, succeeded, wide};
 pub(super) fn own_sid() -> io::Result<String> {
     /// The header and the longest SID, with room to spare.
     const SIZE: u32 = 128;
-    let (mut token, mut user, mut written, mut text) = (null_mut(), [0_u64; SIZE as usize / 8], 0, null_mut());
+    let mut token = null_mut();
+    let mut user = [0_u64; SIZE as usize / 8];
+    let mut written = 0;
+    let mut text = null_mut();
     // SAFETY: each pointer comes from a reference that outlives its call, and is read only once that has succeeded.
     // `user` has `SIZE` bytes, is aligned for the header, and holds the SID that the header points to.
     // The token and the text are new, and ours to free.
     unsafe {
         succeeded(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
-        let (token, user) = (owned(token)?, user.as_mut_ptr().cast::<TOKEN_USER>());
+        let token = owned(token)?;
+        let user = user.as_mut_ptr().cast::<TOKEN_USER>();
         succeeded(GetTokenInformation(token.as_raw_handle(), TokenUser, user.cast(), SIZE, &mut written))?;
         succeeded(ConvertSidToStringSidW((*user).User.Sid, &mut text))?;
         let _block = Local::own(text);
@@ -39,7 +43,8 @@ pub(super) struct OwnerOnly(Local);
 
 impl OwnerOnly {
     pub fn new() -> io::Result<Self> {
-        let (text, mut made) = (wide(format!("D:P(A;OICI;FA;;;{})", own_sid()?)), null_mut());
+        let text = wide(format!("D:P(A;OICI;FA;;;{})", own_sid()?));
+        let mut made = null_mut();
         let convert = ConvertStringSecurityDescriptorToSecurityDescriptorW;
         // SAFETY: the text ends in a zero. On success the descriptor is new, and ours to free.
         unsafe {

@@ -60,7 +60,8 @@ impl Listener {
 }
 
 fn instance(name: &Path, is_first: bool) -> io::Result<NamedPipeServer> {
-    let (access, mut options) = (OwnerOnly::new()?, ServerOptions::new());
+    let access = OwnerOnly::new()?;
+    let mut options = ServerOptions::new();
     let mut attributes = access.attributes();
     options.first_pipe_instance(is_first).reject_remote_clients(true);
     // SAFETY: the attributes are valid, and `access` outlives the call.

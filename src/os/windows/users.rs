@@ -9,7 +9,8 @@ use super::security::{OwnerOnly, own_sid};
 
 pub(crate) fn hostname() -> String {
     const BUFFER_CHARS: u32 = 256;
-    let (mut name, mut length) = ([0_u16; BUFFER_CHARS as usize], BUFFER_CHARS);
+    let mut name = [0_u16; BUFFER_CHARS as usize];
+    let mut length = BUFFER_CHARS;
     // SAFETY: the buffer has `length` units.
     let is_named = unsafe { GetComputerNameExW(ComputerNameDnsHostname, name.as_mut_ptr(), &mut length) } != 0;
     String::from_utf16_lossy(name.get(..length as usize).filter(|_| is_named).unwrap_or_default())

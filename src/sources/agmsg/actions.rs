@@ -52,7 +52,8 @@ impl Agmsg {
     fn reclaimable(&mut self, name: &str, lease: Option<&str>) -> Result<RoleLock> {
         let lock = self.look_again()?.locks.into_iter().find(|lock| lock.role.to_string() == name);
         let lock = lock.ok_or_else(|| Error::not_found(format!("{} has no lock {name:?}", self.spec.name)))?;
-        let (owner, agent) = (lock.owner_in_words(), &lock.role.agent);
+        let owner = lock.owner_in_words();
+        let agent = &lock.role.agent;
         let refusal = match (&lock.owner, lock.liveness) {
             _ if lease.is_some_and(|lease| lease != lock.lease) => format!("lock {name} has changed hands: look again"),
             (_, Liveness::Dead) => return Ok(lock),

@@ -44,7 +44,8 @@ pub(super) struct Stores(Cache<Store, sqlite::Stamp>);
 
 impl Stores {
     pub fn read(&mut self, db: &Path, roster: &Roster, warnings: &mut Warnings) -> Backlogs {
-        let (mut backlogs, mut by_folder) = (BTreeMap::new(), HashMap::new());
+        let mut backlogs = BTreeMap::new();
+        let mut by_folder = HashMap::new();
         for team in &roster.teams {
             let folder = if team.has_own_store() { db.join("teams").join(&team.name) } else { db.to_owned() };
             let store = by_folder.entry(folder).or_insert_with_key(|folder| warnings.keep(self.store(folder)));
@@ -55,7 +56,8 @@ impl Stores {
     }
 
     fn store(&mut self, folder: &Path) -> Result<Arc<Store>> {
-        let (path, lines) = (folder.join("messages.db"), folder.join("events.jsonl"));
+        let path = folder.join("messages.db");
+        let lines = folder.join("events.jsonl");
         if lines.exists() {
             return Err(crate::sources::support::files::unreadable(&lines, "only agmsg's SQLite store gives backlogs"));
         }
@@ -69,7 +71,8 @@ impl Stores {
 fn select(connection: &Connection) -> rusqlite::Result<Store> {
     let by_watermark = sqlite::columns(connection, "read_cursors")?.is_empty();
     let mut query = connection.prepare(if by_watermark { UNREAD } else { PAST_THE_CURSOR.trim() })?;
-    let (mut rows, mut unread) = (query.query([])?, HashMap::<_, Vec<_>>::new());
+    let mut rows = query.query([])?;
+    let mut unread = HashMap::<_, Vec<_>>::new();
     while let Some(row) = rows.next()? {
         unread.entry(Role { team: row.get(0)?, agent: row.get(1)? }).or_default().push(row.get(2)?);
     }

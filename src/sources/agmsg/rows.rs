@@ -67,7 +67,9 @@ impl Observation {
             }
             _ => format!("nothing streams its messages: run `/agmsg actas {}` in its agent", role.agent),
         };
-        let (source, session, note) = (source.to_owned(), role.to_string(), Some(line(&note)));
+        let source = source.to_owned();
+        let session = role.to_string();
+        let note = Some(line(&note));
         Some(WatcherRow { source, session, state: WatcherState::Missing, pid: None, backlog, note })
     }
 

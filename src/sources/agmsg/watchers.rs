@@ -98,7 +98,8 @@ fn recognise(info: &ProcessInfo, home: &Path, run: &RunFolder, table: &HashMap<u
     if !script.ends_with("watch.sh") || !matches!(Path::new(shell).file_stem()?.to_str()?, "bash" | "sh") {
         return None;
     }
-    let (pid, given) = (info.id.pid, Instance(given.clone()));
+    let pid = info.id.pid;
+    let given = Instance(given.clone());
     let stamp = format!(".{pid}");
     let by_pid_file = run.matching("watch.", ".pid").map(|(key, _)| Instance(key.to_owned()));
     let recorded = by_pid_file

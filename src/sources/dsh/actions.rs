@@ -31,7 +31,8 @@ enum Step {
 impl Plan {
     pub fn preview(&self) -> Preview {
         let Self { session, label, run, .. } = self;
-        let (session, run) = (session.clone(), run.clone());
+        let session = session.clone();
+        let run = run.clone();
         let mut effects: Vec<_> = run.iter().map(|run| format!("The host aborts run {run}")).collect();
         let (title, action) = match &self.step {
             Step::Cancel => {
@@ -77,7 +78,8 @@ impl Dsh {
             }
             HostStatus::Foreign(error) | HostStatus::Unusable(error) => return Err(error.clone()),
         };
-        let (run, archived) = (observation.run_of(session), observation.archive.contains(name));
+        let run = observation.run_of(session);
+        let archived = observation.archive.contains(name);
         check_pin(name, aimed_at.as_deref(), run.as_deref())?;
         let step = match action {
             Action::Kill { .. } if run.is_none() => {

@@ -58,7 +58,8 @@ pub(super) struct Logs {
 impl Logs {
     /// Says whether anything changed.
     pub fn read(&mut self, home: &Path, now: Timestamp, warnings: &mut Warnings) -> bool {
-        let (mut before, mut changed) = (std::mem::take(&mut self.logs), false);
+        let mut before = std::mem::take(&mut self.logs);
+        let mut changed = false;
         for project in self.list(&home.join("sessions"), now, warnings) {
             for folder in self.list(&project, now, warnings) {
                 let held = self.list(&folder, now, warnings).into_iter();

@@ -100,7 +100,8 @@ impl Source for Dsh {
             Ok(observation) => observation,
             Err(error) => return DSH.snapshot(&self.spec, now, Err(error)),
         };
-        let (reminders, first) = (observation.reminder_rows(), observation.is_first_generation());
+        let reminders = observation.reminder_rows();
+        let first = observation.is_first_generation();
         let sessions = observation.session_rows(&reminders);
         let running = match observation.contact {
             HostStatus::Answering(_) => Some(true),

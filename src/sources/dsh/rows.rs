@@ -119,7 +119,8 @@ impl Observation<'_> {
 
     /// A session writes nothing while it waits for its subagents, so their work counts as its own.
     fn with_subagents<'s>(&'s self, session: &'s Session) -> Vec<&'s Session> {
-        let (mut team, mut next) = (vec![session], 0);
+        let mut team = vec![session];
+        let mut next = 0;
         while let Some(&member) = team.get(next) {
             for Log { session: other, .. } in self.logs.iter() {
                 if other.delegator() == Some(&member.id) && team.iter().all(|known| known.id != other.id) {

@@ -34,7 +34,8 @@ impl Pending {
             scheduled_at: Timestamp,
         }
         let Record { id, kind, title, prompt, every_seconds, scheduled_at: due } = Record::deserialize(record).ok()?;
-        let (prompt, every) = (title.or(prompt).as_deref().map(line), every_seconds.map(Span::secs));
+        let prompt = title.or(prompt).as_deref().map(line);
+        let every = every_seconds.map(Span::secs);
         Some(Self { id, prompt, kind, every, due, fired: 0, missed: 0, recent: Vec::new() })
     }
 
@@ -56,7 +57,8 @@ impl Pending {
         }
         self.recent.push(Slot { at: passed.latest, result: SlotResult::Succeeded, count: 1 });
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_SLOTS));
-        (self.fired, self.missed) = (self.fired + 1, self.missed.saturating_add(passed.count - 1));
+        self.fired = self.fired + 1;
+        self.missed = self.missed.saturating_add(passed.count - 1);
         self.due = schedule.after(passed.latest).unwrap_or(passed.latest);
     }
 }

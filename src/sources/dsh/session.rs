@@ -52,7 +52,8 @@ impl Event<'_> {
             dt: Vec<i64>,
         }
         let last_chunk = || {
-            let (start, packed) = (self.time0?, serde_json::from_str::<Packed>(self.data?.get()).ok()?);
+            let start = self.time0?;
+            let packed = serde_json::from_str::<Packed>(self.data?.get()).ok()?;
             Some(packed.dt.into_iter().fold(start, i64::saturating_add))
         };
         self.time.or_else(last_chunk).map(Timestamp::from_unix_ms)

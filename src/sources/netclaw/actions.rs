@@ -22,7 +22,8 @@ impl Netclaw {
     }
 
     pub(super) fn preview_switch(&mut self, id: &str, enable: bool) -> Result<Preview> {
-        let (target, reminder) = (self.target(id, enable)?, id.to_owned());
+        let target = self.target(id, enable)?;
+        let reminder = id.to_owned();
         if enable {
             let effects = ["Netclaw clears its failures and schedules it again", "It does not run now"];
             let title = format!("Enable Netclaw reminder {id}");

@@ -137,7 +137,8 @@ impl Daemon {
 
     /// `None` if the API can't be used, or is of a build that has no status route.
     pub fn status(&mut self, reminder: &Reminder, now: Timestamp, warnings: &mut Warnings) -> Option<Status> {
-        let (http, id) = (self.api().ok()?, &reminder.definition.id);
+        let http = self.api().ok()?;
+        let id = &reminder.definition.id;
         let latest = reminder.history.runs.last().map(|run| run.ended_at());
         let files = (reminder.reminder_log.clone(), reminder.definition.enabled, latest);
         let standing = self.answers.get(id).filter(|answer| {

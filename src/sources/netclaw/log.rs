@@ -130,7 +130,8 @@ impl LogSummary {
             message.strip_prefix("Reminder '").and_then(|rest| rest.strip_suffix("' execution completed successfully"))
         {
             let reminder_log = self.reminder_log(id);
-            (reminder_log.open, reminder_log.failure) = (None, None);
+            reminder_log.open = None;
+            reminder_log.failure = None;
         } else if let Some(rest) = message.strip_prefix("reminder_skipped_duplicate_execution") {
             self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.skip(at, rest));
         } else if let Some(rest) = message.strip_prefix("ReminderExecution ") {
@@ -166,7 +167,8 @@ impl ReminderLog {
         let (before, counter) = message.rsplit_once(" skip_count=").unwrap_or_default();
         self.counter = counter.parse().unwrap_or(self.counter);
         let result = if before.rsplit_once(" source=").is_none_or(|(_, cause)| cause == "active") {
-            (self.duplicates, self.streak) = (self.duplicates + 1, self.streak + 1);
+            self.duplicates = self.duplicates + 1;
+            self.streak = self.streak + 1;
             // The skip proves a guard even where the line that took it is lost.
             self.open.get_or_insert_default().held_at = at;
             SlotResult::Skipped
@@ -176,7 +178,8 @@ impl ReminderLog {
         };
         match self.skips.back_mut() {
             Some(last) if result == SlotResult::Skipped && last.result == result && self.streak > 1 => {
-                (last.at, last.count) = (at, last.count + 1);
+                last.at = at;
+                last.count = last.count + 1;
             }
             _ => self.skips.push_back(Slot { at, result, count: 1 }),
         }
@@ -189,7 +192,8 @@ impl ReminderLog {
         let execution = field(message, " execution_id=", &[" "]).map(str::to_owned);
         let step = message.split(':').next().unwrap_or_default();
         if step == "Dispatched" {
-            (self.dispatched, self.streak) = (self.dispatched + 1, 0);
+            self.dispatched = self.dispatched + 1;
+            self.streak = 0;
             self.open = Some(Run { execution, started_at: Some(at), held_at: at, ..Run::default() });
             return;
         }
@@ -199,7 +203,8 @@ impl ReminderLog {
         match step {
             "Initialized" | "CurrentSession Initialized" => {
                 let run = self.open.get_or_insert(Run { started_at: Some(at), held_at: at, ..Run::default() });
-                (run.execution, run.session) = (execution, field(message, " session_id=", &[" "]).map(str::to_owned));
+                run.execution = execution;
+                run.session = field(message, " session_id=", &[" "]).map(str::to_owned);
             }
             "Completed" | "Failed" | "Stalled" | "reached its absolute limit" | "ReportFailed" | "ReportDenied" => {
                 self.open = None;

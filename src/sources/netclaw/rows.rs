@@ -26,7 +26,8 @@ impl Observation {
             let chats =
                 entry.active && self.daemon_status.running == Some(true) && reminders::id_in(&entry.id).is_none();
             if chats && Span::millis(quiet.0) <= stall.min(super::DEFAULT_STALL) {
-                let (id, pid) = (entry.id.clone(), self.daemon_status.pid);
+                let id = entry.id.clone();
+                let pid = self.daemon_status.pid;
                 judge(
                     &mut row,
                     RunRow { id, pid, registered: true, quiet_ms: Some(quiet), ..Default::default() },
@@ -38,7 +39,8 @@ impl Observation {
         for reminder in &self.reminders {
             for run in &reminder.history.runs {
                 if let Some(row) = run.session_id.as_ref().and_then(|session| rows.get_mut(session)) {
-                    let (id, ended_at) = (row.name.clone(), Some(run.ended_at()));
+                    let id = row.name.clone();
+                    let ended_at = Some(run.ended_at());
                     row.last_run =
                         Some(LastRun { id, outcome: outcome(run), exit_code: None, ended_at, warning: None });
                     row.title = row.title.take().or_else(|| title(reminder));
@@ -74,7 +76,8 @@ impl Observation {
 
     pub fn reminder_row(&self, source: &str, reminder: &Reminder) -> ReminderRow {
         let Reminder { definition, history, reminder_log, status, guard, lost } = reminder;
-        let (schedule, latest) = (definition.schedule.schedule(), history.runs.last());
+        let schedule = definition.schedule.schedule();
+        let latest = history.runs.last();
         let next_at = definition.enabled.then(|| next_slot(reminder, schedule.as_ref())).flatten();
         let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > OVERDUE_GRACE && guard.is_none());
         let unended = guard.as_ref().or(lost.as_ref());

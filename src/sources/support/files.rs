@@ -84,7 +84,8 @@ pub fn read_text(path: &Path, cap: u64) -> Result<String> {
 
 /// The lines that start within the last `cap` bytes of a file.
 pub fn last_lines(path: &Path, cap: u64) -> Result<Vec<String>> {
-    let (mut file, mut bytes) = (open(path)?, Vec::new());
+    let mut file = open(path)?;
+    let mut bytes = Vec::new();
     let start = file.metadata().map_err(|cause| unreadable(path, cause))?.len().saturating_sub(cap);
     let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(cap).read_to_end(&mut bytes));
     read.map_err(|cause| unreadable(path, cause))?;
@@ -175,8 +176,10 @@ mod tests {
     #[test]
     fn a_file_is_parsed_again_only_after_a_change() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, other) = (folder.path().join("a"), folder.path().join("b"));
-        let (mut cache, mut parses) = (Cache::default(), 0);
+        let path = folder.path().join("a");
+        let other = folder.path().join("b");
+        let mut cache = Cache::default();
+        let mut parses = 0;
         let mut get = || {
             let value = cache.get(&path, |path| (parses += 1, json::<u32>(path, 99)).1);
             cache.sweep();

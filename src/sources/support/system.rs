@@ -23,7 +23,8 @@ impl System {
         if self.marks.iter().any(|mark| folder.join(mark).exists()) {
             return Ok(());
         }
-        let (folder, marks) = (folder.display(), self.marks.join(", "));
+        let folder = folder.display();
+        let marks = self.marks.join(", ");
         Err(Error::failed(format!("{folder} is no state folder of {}: it has none of {marks}", self.kind)))
     }
 

@@ -41,7 +41,8 @@ impl Tail {
                 true => self.frames(&mut file, &mut each),
                 false => self.lines(&mut file, &mut each),
             });
-            (self.seen, self.damage) = (Some(stamp), read.err().map(|cause| cause.to_string()));
+            self.seen = Some(stamp);
+            self.damage = read.err().map(|cause| cause.to_string());
         }
         self.damage.as_ref().map_or(Ok(()), |cause| Err(unreadable(path, cause)))
     }
@@ -103,7 +104,8 @@ mod tests {
 
     #[test]
     fn each_line_is_passed_on_once_and_only_when_whole() {
-        let (folder, mut tail) = (tempfile::tempdir().unwrap(), Tail::default());
+        let folder = tempfile::tempdir().unwrap();
+        let mut tail = Tail::default();
         let path = folder.path().join("a.log");
         assert_eq!(append_and_read(&mut tail, &path, b"one\r\ntw").0, ["one"]);
         assert!(tail.is_torn());
@@ -116,7 +118,8 @@ mod tests {
     #[cfg(feature = "zstd")]
     #[test]
     fn frames_can_arrive_a_byte_at_a_time_and_damage_keeps_what_came_before() {
-        let (folder, mut tail) = (tempfile::tempdir().unwrap(), Tail::default());
+        let folder = tempfile::tempdir().unwrap();
+        let mut tail = Tail::default();
         let path = folder.path().join("a.zstd");
         let frame = |text: &str| zstd::encode_all(text.as_bytes(), 0).unwrap();
         let mut lines = Vec::new();

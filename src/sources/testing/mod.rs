@@ -14,7 +14,8 @@ use super::{Source, SourceSpec};
 use crate::model::{Snapshot, Timestamp};
 
 pub(super) fn spec(name: &str, path: &Path, url: Option<&str>) -> SourceSpec {
-    let (name, url) = (name.to_owned(), url.map(str::to_owned));
+    let name = name.to_owned();
+    let url = url.map(str::to_owned);
     SourceSpec { name, path: path.to_owned(), url, stall: None, keep_in: path.join("never-made") }
 }
 
@@ -45,7 +46,8 @@ pub(super) fn sample(name: &str) -> Option<TempDir> {
         eprintln!("skipped: there are no samples in {}", samples.display());
         return None;
     }
-    let (original, copy) = (samples.join(name), tempfile::tempdir().unwrap());
+    let original = samples.join(name);
+    let copy = tempfile::tempdir().unwrap();
     for (path, (_, bytes)) in contents(&original) {
         let path = copy.path().join(path.strip_prefix(&original).unwrap());
         bytes.map_or_else(|| fs::create_dir(&path), |bytes| fs::write(&path, bytes)).unwrap();

@@ -40,7 +40,8 @@ pub(crate) struct Server {
 impl Server {
     pub fn start(mut answer: impl FnMut(&Request) -> Response + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (address, stopped) = (listener.local_addr().unwrap(), Arc::new(AtomicBool::new(false)));
+        let address = listener.local_addr().unwrap();
+        let stopped = Arc::new(AtomicBool::new(false));
         let stop = Arc::clone(&stopped);
         let thread = std::thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !stop.load(Ordering::SeqCst)) {

@@ -113,7 +113,8 @@ pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::
         file.seek(SeekFrom::Start((offset - start).min(SEGMENT_BYTES)))?;
         let read = file.take(most).read_to_end(&mut bytes)? as u64;
         push(&mut pieces, Chunk::Kept(bytes));
-        (offset, most) = (offset + read, most - read);
+        offset = offset + read;
+        most = most - read;
         if most == 0 {
             break;
         }

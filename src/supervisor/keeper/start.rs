@@ -79,7 +79,8 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
 
 /// The order, and whatever came after it.
 fn read_start_request(stream: &PlainStream) -> Option<(StartRequest, Vec<u8>)> {
-    let (mut reader, mut line) = (BufReader::with_capacity(512, stream), Vec::new());
+    let mut reader = BufReader::with_capacity(512, stream);
+    let mut line = Vec::new();
     reader.read_until(b'\n', &mut line).ok()?;
     Some((protocol::decode(&line)?, reader.buffer().to_vec()))
 }

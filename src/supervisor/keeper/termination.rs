@@ -108,7 +108,8 @@ mod tests {
             parent,
             session: 1,
         };
-        let (tree, mut sent) = (tree.iter().map(member).collect::<Vec<_>>(), Vec::new());
+        let tree = tree.iter().map(member).collect::<Vec<_>>();
+        let mut sent = Vec::new();
         let survivors =
             termination.signal_tree_with(&tree, Awake(at), |process, signal| sent.push((process.pid, signal)));
         sent.retain(|&(_, signal)| signal != Signal::Continue);

@@ -21,7 +21,8 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn parse(file: &str) -> Result<Vec<(String, String)>> {
-    let (mut rest, mut entries) = (file.trim_start(), Vec::new());
+    let mut rest = file.trim_start();
+    let mut entries = Vec::new();
     while !rest.is_empty() {
         if rest.starts_with('#') {
             rest = first_line(rest).1;
@@ -63,7 +64,8 @@ fn entry(text: &str) -> Result<(&str, String, &str), &'static str> {
 
 /// The value up to the closing quote, which may be lines away, and the text after it.
 fn quoted(text: &str, quote: char) -> Option<(String, &str)> {
-    let (mut chars, mut value) = (text.chars(), String::new());
+    let mut chars = text.chars();
+    let mut value = String::new();
     loop {
         match chars.next()? {
             c if c == quote => return Some((value, chars.as_str())),

@@ -38,7 +38,8 @@ impl Standby {
     pub fn expect(&mut self, home: &Home, jobs: impl IntoIterator<Item = Job>) {
         self.expected.clear();
         for job in jobs.into_iter().take(MAX_EXPECTED) {
-            let (home, run) = (home.clone(), job.run);
+            let home = home.clone();
+            let run = job.run;
             let keeper = self.spare.take_if(|(meant, _)| *meant == run).and_then(|(_, spare)| take(&spare));
             self.expected.insert(run, tokio::task::spawn_blocking(move || launch::prepare(&home, job, keeper)));
         }
@@ -58,8 +59,10 @@ impl Standby {
 }
 
 fn spare_for(home: &Home, run: RunId) -> Spare {
-    let (spare, folder) = (Spare::default(), home.run(run));
-    let (filled, emptied) = (spare.clone(), spare.clone());
+    let spare = Spare::default();
+    let folder = home.run(run);
+    let filled = spare.clone();
+    let emptied = spare.clone();
     let spawning = tokio::task::spawn_blocking(move || {
         let keeper = spawn_keeper(&folder).ok();
         if let Ok(mut slot) = filled.lock() {

@@ -30,7 +30,8 @@ fn options(context: &Context) -> Result<Options> {
 }
 
 pub(super) async fn open_box(context: &Context) -> Result<()> {
-    let (mut options, hub) = (options(context)?, Arc::new(context.hub()?));
+    let mut options = options(context)?;
+    let hub = Arc::new(context.hub()?);
     let home = &context.home;
     let mut embedded = None;
     // An engine fires reminders and ends runs, which a read-only console must not bring about.

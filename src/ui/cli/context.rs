@@ -128,7 +128,8 @@ impl Context {
         let [source] = sources[..] else {
             return Err(Error::refused(format!("{name:?} is in {}; say which with --on", sources.join(" and "))));
         };
-        let (source, name) = (source.to_owned(), name.clone());
+        let source = source.to_owned();
+        let name = name.clone();
         Ok(Target { source, name, seen: Some(snapshot) })
     }
 

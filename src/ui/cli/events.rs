@@ -57,8 +57,8 @@ pub(super) async fn events(context: &Context, args: EventsArgs) -> Result<()> {
 /// Returns the last one that it printed.
 async fn print_stored(context: &Context, args: &EventsArgs) -> Result<Option<Event>> {
     let (after, limit) = if args.all { (Some(0), PAGE) } else { (None, args.limit) };
-    let (mut query, mut last) =
-        (EventQuery { session: args.session.clone(), after, limit: Some(limit), wait: false }, None);
+    let mut query = EventQuery { session: args.session.clone(), after, limit: Some(limit), wait: false };
+    let mut last = None;
     loop {
         let mut events = stored(context, query.clone()).await?;
         events.iter().try_for_each(|event| print(context, event))?;

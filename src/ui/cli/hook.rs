@@ -55,7 +55,8 @@ async fn hand_over(context: &Context, session: &str, is_repeat: bool) -> Result<
     }
     // With no engine to mark them as delivered, the agent would get them again at every turn.
     let engine = context.engine().await?;
-    let (mut reason, mut last) = (format!("Messages for {session} came during this turn:"), None);
+    let mut reason = format!("Messages for {session} came during this turn:");
+    let mut last = None;
     for message in &inbox.messages {
         if reason.len() + message.text.len() > MAX_BYTES {
             break;

@@ -65,7 +65,8 @@ pub(super) async fn import(context: &Context, args: ImportArgs) -> Result<()> {
         match added {
             Ok(warnings) => {
                 warnings.iter().for_each(|warning| output::notice(format!("line {line}: {warning}")));
-                let (name, schedule) = (spec.name.to_string(), spec.schedule.to_string());
+                let name = spec.name.to_string();
+                let schedule = spec.schedule.to_string();
                 report.reminders.push(Imported { name, schedule, new, line, remove });
             }
             Err(error) => report.not_carried_over.push(SkippedLine { line, why: error.message, is_mistake: true }),

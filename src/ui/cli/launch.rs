@@ -88,7 +88,8 @@ fn watchable(path: PathBuf) -> Result<String> {
             path.display()
         )));
     }
-    let (is_pattern, path) = (path.to_string_lossy().contains(['*', '?']), absolute(path)?);
+    let is_pattern = path.to_string_lossy().contains(['*', '?']);
+    let path = absolute(path)?;
     let file = std::path::Path::new(&path);
     if !file.exists() && (is_pattern || !file.parent().is_some_and(std::path::Path::exists)) {
         output::notice(format!(

@@ -34,7 +34,8 @@ fn sessions_table(snapshot: &Snapshot) -> String {
             reminder.skipped_duplicates.unwrap_or(0);
     }
     let row = |session: &SessionRow| {
-        let (run, key) = (session.run.as_deref(), (&session.source, Some(&session.name)));
+        let run = session.run.as_deref();
+        let key = (&session.source, Some(&session.name));
         let why = [
             session.unseen.then(|| "unseen".to_owned()),
             session.why_in(output::local_zone(), snapshot.taken_at),
@@ -72,7 +73,8 @@ pub(super) async fn locks(context: &Context) -> Result<()> {
 pub(super) fn locks_table(locks: &[LockRow]) -> String {
     let row = |lock: &LockRow| {
         let holder = lock.session.clone().or(lock.pid.map(|pid| format!("pid {pid}")));
-        let (state, age) = (lock.state.to_string(), age_against_limit(lock));
+        let state = lock.state.to_string();
+        let age = age_against_limit(lock);
         [
             state,
             lock.name.clone(),

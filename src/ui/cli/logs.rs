@@ -50,7 +50,9 @@ pub(super) async fn stream(
     mut from: Option<LogCursor>,
     follow: Follow,
 ) -> Result<()> {
-    let (hub, on_terminal, mut pause) = (context.hub()?, std::io::stdout().is_terminal(), FIRST_PAUSE);
+    let hub = context.hub()?;
+    let on_terminal = std::io::stdout().is_terminal();
+    let mut pause = FIRST_PAUSE;
     loop {
         let chunk = hub.log(source, session, from).await?;
         if chunk.text.is_empty() {
@@ -81,7 +83,8 @@ fn only_colours(output: &str) -> String {
         plain.replace("\r\n", "\n").replace('\r', "\n").chars().map(keep).collect::<String>()
     };
     let mut pieces = output.split("\x1b[");
-    let (mut shown, mut is_coloured) = (defuse(pieces.next().unwrap_or_default()), false);
+    let mut shown = defuse(pieces.next().unwrap_or_default());
+    let mut is_coloured = false;
     for piece in pieces {
         let sets_colour = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').starts_with('m');
         shown += if sets_colour { "\x1b[" } else { "\u{fffd}[" };

@@ -8,7 +8,8 @@ use crate::model::{Error, Result};
 
 /// One page: the global options, then a section for each command.
 pub(super) fn print_manual() -> Result<()> {
-    let (mut root, mut page) = (Cli::command().disable_help_subcommand(true), Vec::new());
+    let mut root = Cli::command().disable_help_subcommand(true);
+    let mut page = Vec::new();
     let man = clap_mangen::Man::new(root.clone());
     let sections = [
         clap_mangen::Man::render_title,

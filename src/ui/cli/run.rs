@@ -51,7 +51,8 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
 
 /// The new run would wait for a lock that is not freed until this command returns.
 async fn refuse_own_locks(context: &Context, wanted: &[String]) -> Result<()> {
-    let (tokens, run) = (lock::held_for_us(context), context.own_run().map(|run| run.to_string()));
+    let tokens = lock::held_for_us(context);
+    let run = context.own_run().map(|run| run.to_string());
     if wanted.is_empty() || (tokens.is_empty() && run.is_none()) {
         return Ok(());
     }

@@ -38,7 +38,8 @@ pub(super) fn service(context: &Context, command: ServiceCommand) -> Result<()> 
     context.refuse_if_read_only()?;
     client::check_can_start(&context.home)?;
     let installed = unit.install()?;
-    let (file, systemctl) = (installed.file.display(), scope.systemctl().join(" "));
+    let file = installed.file.display();
+    let systemctl = scope.systemctl().join(" ");
     match installed.linger_problem {
         None => context
             .report(&Done::with_message(format!("installed {file}; `{systemctl} status {}` shows it", unit.name))),

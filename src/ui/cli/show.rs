@@ -29,7 +29,8 @@ struct Shown {
 }
 
 pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
-    let (target, hub) = (context.find_session(typed).await?, context.hub()?);
+    let target = context.find_session(typed).await?;
+    let hub = context.hub()?;
     let mut rows = match target.seen {
         Some(rows) => rows,
         None => context.snapshot().await?,

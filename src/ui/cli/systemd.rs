@@ -68,7 +68,8 @@ impl Scope {
 
 impl Unit {
     pub fn new(home: &Home, program: &Path, scope: Scope) -> Result<Self> {
-        let (program, folder) = (executable(program)?, argument(home.path())?);
+        let program = executable(program)?;
+        let folder = argument(home.path())?;
         let (user, target) = match scope {
             Scope::User => ("", "default.target"),
             Scope::System => ("User=root\n", "multi-user.target"),

@@ -9,7 +9,9 @@ use crate::model::text;
 /// An empty cell shows as a dash, except in the last column, so that fields can be counted.
 pub(super) fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     // Every cell's text in one piece, since a table may have a million.
-    let (mut texts, mut sizes, mut widths) = (String::new(), Vec::new(), [0; N]);
+    let mut texts = String::new();
+    let mut sizes = Vec::new();
+    let mut widths = [0; N];
     for row in [header.map(str::to_owned)].into_iter().chain(rows) {
         for (column, cell) in row.iter().enumerate() {
             let cell = if cell.is_empty() && column + 1 < N { Cow::Borrowed("-") } else { text::sanitize(cell) };
@@ -19,7 +21,8 @@ pub(super) fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<
             widths[column] = widths[column].max(width);
         }
     }
-    let (mut table, mut rest) = (String::new(), texts.as_str());
+    let mut table = String::new();
+    let mut rest = texts.as_str();
     for row in sizes.chunks(N) {
         let mut gap = 0;
         for (&(bytes, width), widest) in row.iter().zip(widths) {

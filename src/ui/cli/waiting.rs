@@ -27,7 +27,8 @@ pub(super) async fn with_progress_note<T>(context: &Context, awaited: WaitFor, w
 }
 
 async fn report_progress(context: &Context, awaited: WaitFor) -> Infallible {
-    let (own_run, mut looks_without_engine) = (context.own_run(), 0);
+    let own_run = context.own_run();
+    let mut looks_without_engine = 0;
     loop {
         let has_engine = context.home.has_engine();
         looks_without_engine = if has_engine { 0 } else { looks_without_engine + 1 };

@@ -75,7 +75,8 @@ pub(super) struct ProviderCaller {
 
 impl ProviderCaller {
     pub async fn perform(self, call: ProviderCall) -> CallResult {
-        let (provider, actor) = (&self.provider, &self.actor);
+        let provider = &self.provider;
+        let actor = &self.actor;
         match call {
             ProviderCall::Preview(proposal, orders) => {
                 let preview =
@@ -121,7 +122,8 @@ async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
 
 fn save_as_new(snapshot: &Snapshot, format: Format, folder: &Path) -> Result<PathBuf> {
     let folder = std::path::absolute(folder).map_err(Error::doing("can't export to the current directory"))?;
-    let (time, extension) = (snapshot.taken_at.utc().format("%Y%m%dT%H%M%SZ"), format.extension());
+    let time = snapshot.taken_at.utc().format("%Y%m%dT%H%M%SZ");
+    let extension = format.extension();
     let mut path = folder.join(format!("unstuck-{time}.{extension}"));
     for copy in 2.. {
         if !path.exists() {

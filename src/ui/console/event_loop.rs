@@ -54,7 +54,8 @@ async fn drive(
     let mut engine_stopped = pin!(engine_stopped.fuse());
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    let (mut drawn_at, mut draw_at) = (Instant::now() - REDRAW_INTERVAL, None);
+    let mut drawn_at = Instant::now() - REDRAW_INTERVAL;
+    let mut draw_at = None;
     loop {
         let mut due = Instant::now();
         tokio::select! {
@@ -93,7 +94,8 @@ async fn drive(
         draw_at = Some(draw_at.map_or(due, |earlier| due.min(earlier)));
         if draw_at <= Some(Instant::now()) && events.is_empty() {
             screen.show(app.at(os::now()))?;
-            (drawn_at, draw_at) = (Instant::now(), None);
+            drawn_at = Instant::now();
+            draw_at = None;
         }
         tasks.start(&mut app);
     }

@@ -48,10 +48,12 @@ impl From<KeyEvent> for Chord {
 impl FromStr for Chord {
     type Err = Error;
     fn from_str(text: &str) -> Result<Self> {
-        let (mut rest, mut modifiers) = (text, KeyModifiers::NONE);
+        let mut rest = text;
+        let mut modifiers = KeyModifiers::NONE;
         for (prefix, modifier) in MODIFIERS {
             if rest.get(..prefix.len()).is_some_and(|start| start.replace('+', "-").eq_ignore_ascii_case(prefix)) {
-                (rest, modifiers) = (&rest[prefix.len()..], modifiers | modifier);
+                rest = &rest[prefix.len()..];
+                modifiers = modifiers | modifier;
             }
         }
         let word = rest.to_lowercase();
@@ -86,7 +88,8 @@ impl Keymap {
     }
 
     fn build(patch: &BTreeMap<String, Vec<String>>) -> Result<Self> {
-        let (mut map, mut patched) = (Self(Vec::new()), Vec::new());
+        let mut map = Self(Vec::new());
+        let mut patched = Vec::new();
         for (name, keys) in patch {
             let entry = entries().find(|entry| entry.name == name.replace('_', "-"));
             let command = entry.ok_or_else(|| unknown_word("action", name, entries().map(|entry| entry.name)))?.command;

@@ -113,7 +113,8 @@ fn restore() {
 }
 
 fn restore_before_a_panic_is_printed() {
-    let (console, print) = (thread::current().id(), std::panic::take_hook());
+    let console = thread::current().id();
+    let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if thread::current().id() == console {
             restore();

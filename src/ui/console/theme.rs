@@ -53,7 +53,9 @@ impl Theme {
     }
 
     pub fn colourless() -> Self {
-        let (bold, dim, reversed) = (Style::new().bold(), Style::new().dim(), Style::new().reversed());
+        let bold = Style::new().bold();
+        let dim = Style::new().dim();
+        let reversed = Style::new().reversed();
         Self { dim, border: dim, accent: bold, brand: reversed, selected: reversed, bad: bold, ..Self::default() }
     }
 
@@ -113,7 +115,8 @@ fn parse_style(text: &str) -> Result<Style> {
         word.parse::<Color>()
             .map_err(|_| Error::invalid(format!("{word:?} is not a colour; write a name, 0 to 255, or #rrggbb")))
     };
-    let (mut style, mut words) = (Style::new(), text.split_whitespace());
+    let mut style = Style::new();
+    let mut words = text.split_whitespace();
     while let Some(word) = words.next() {
         style = match MODIFIERS.iter().find(|(name, _)| *name == word) {
             Some((_, modifier)) => style.add_modifier(*modifier),

@@ -106,8 +106,8 @@ impl DemoStage {
     /// This process is the gateway. Its runs abort while they hold a lock, and it lives on.
     async fn aborting_gateway(&self) -> Result<Infallible> {
         let mut registration = Registration::new("3 abort: gateway-chat");
-        (registration.limits.locks, registration.limits.max_hold) =
-            (Some(vec!["chat.jsonl".to_owned()]), Some(Span::secs(15)));
+        registration.limits.locks = Some(vec!["chat.jsonl".to_owned()]);
+        registration.limits.max_hold = Some(Span::secs(15));
         registration.limits.term_grace = Some(Span::millis(500));
         loop {
             // An operator may have archived the session, or be in its way.

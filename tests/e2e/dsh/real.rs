@@ -80,7 +80,8 @@ fn a_hung_turn_is_seen_and_ended() {
     host.call("session.create", &json!({"sessionId": SESSION, "cwd": world.dir()}));
     let content = json!([{"type": "text", "text": HANG}]);
     host.call("session.prompt", &json!({"sessionId": SESSION, "mode": "queue", "content": content}));
-    let (path, url) = (world.dir().join(".dsh"), format!("http://127.0.0.1:{}", host.port));
+    let path = world.dir().join(".dsh");
+    let url = format!("http://127.0.0.1:{}", host.port);
     world.write("state/config.toml", format!("[[source]]\nkind = 'dsh'\npath = {path:?}\nurl = {url:?}\nstall = '3s'"));
 
     let mut screen = Screen::open(&world.command(""), 160, 30);

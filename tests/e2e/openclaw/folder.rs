@@ -151,7 +151,8 @@ impl Folder {
 
     /// A session whose id is the end of its key, and whose latest run started so long ago.
     pub fn session(&self, key: &str, status: &str, age: i64) {
-        let (id, at) = (key.rsplit(':').next().unwrap(), ago(age));
+        let id = key.rsplit(':').next().unwrap();
+        let at = ago(age);
         let ended = (status != "running").then_some(at + 1000);
         self.patch(key, json!({"sessionId": id, "status": status, "startedAt": at, "updatedAt": at, "endedAt": ended}));
     }
@@ -184,7 +185,8 @@ impl Folder {
 
     /// Writes what each generation writes when a job starts a run under `base`. Its session id is `run`.
     pub fn start_job(&self, id: &str, base: &str, age: i64) {
-        let (at, own) = (ago(age), format!("{base}:run:run"));
+        let at = ago(age);
+        let own = format!("{base}:run:run");
         let child = (self.generation == Generation::Sqlite).then_some(&own);
         let insert = "INSERT INTO task_runs VALUES (?1 || ?3, 'cron', ?1, 'running', ?2, ?3, NULL, NULL)";
         self.shared().execute(insert, params![id, child, at]).unwrap();
@@ -200,7 +202,8 @@ impl Folder {
 
     /// Every file, with its bytes.
     pub fn contents(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let (mut files, mut folders) = (BTreeMap::new(), vec![self.root.clone()]);
+        let mut files = BTreeMap::new();
+        let mut folders = vec![self.root.clone()];
         while let Some(folder) = folders.pop() {
             for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
                 if path.is_dir() {

@@ -147,10 +147,13 @@ impl Gateway {
 }
 
 fn check_signature(params: &Value) -> Result<Value, String> {
-    let (device, text) = (&params["device"], |value: &Value| value.as_str().unwrap().to_owned());
+    let device = &params["device"];
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
     let bytes = |name: &str| URL_SAFE_NO_PAD.decode(text(&device[name])).unwrap();
     let scopes = params["scopes"].as_array().unwrap().iter().map(text).collect::<Vec<_>>().join(",");
-    let (id, at, platform) = (text(&device["id"]), &device["signedAt"], text(&params["client"]["platform"]));
+    let id = text(&device["id"]);
+    let at = &device["signedAt"];
+    let platform = text(&params["client"]["platform"]);
     let claim = format!("v3|{id}|cli|cli|operator|{scopes}|{at}|{TOKEN}|{NONCE}|{platform}|");
     let key = VerifyingKey::try_from(&bytes("publicKey")[..]).unwrap();
     let signed = key.verify(claim.as_bytes(), &Signature::from_slice(&bytes("signature")).unwrap()).is_ok();

@@ -15,7 +15,8 @@ const DAY: i64 = 1440 * MINUTE;
 fn sessions_show_in_all_four_states_and_looking_changes_nothing() {
     for generation in BOTH {
         let case = Case::new(generation);
-        let (folder, gateway) = (&case.folder, Gateway::start(&case.folder, Flaw::None));
+        let folder = &case.folder;
+        let gateway = Gateway::start(&case.folder, Flaw::None);
         folder.session("agent:main:busy", "running", 0);
         folder.session("agent:main:hung", "running", 20 * MINUTE);
         folder.session("agent:ops:idle", "failed", DAY);
@@ -81,7 +82,8 @@ fn a_growing_transcript_is_a_sign_of_life_and_an_incoming_message_is_not() {
 #[test]
 fn each_lock_is_judged_by_its_own_limit_and_its_own_owner() {
     let case = Case::new(Generation::Json);
-    let (folder, alive) = (&case.folder, Process::alive());
+    let folder = &case.folder;
+    let alive = Process::alive();
     folder.set_gateway(alive);
     for (id, status, holder, age, max_hold) in [
         ("within", "running", alive, 10, 17),
@@ -121,7 +123,8 @@ fn slots_that_pass_under_a_running_job_show_as_derived_skips() {
 
         let snapshot = case.export();
         assert_eq!(snapshot["counts"], json!({"live": 0, "stuck": 1, "cold": 0, "archived": 0}));
-        let (job, session) = (row(&snapshot, "reminders", "Daily Report"), &snapshot["sessions"][0]);
+        let job = row(&snapshot, "reminders", "Daily Report");
+        let session = &snapshot["sessions"][0];
         assert!(job["skipped_duplicates"] == 5 && job["skips_derived"] == true, "{job}");
         assert_eq!((&job["session"], &job["blocked_by"]), (&session["name"], &session["run"]["id"]));
         assert!(row(&snapshot, "reminders", "idle")["skipped_duplicates"].is_null());
@@ -134,7 +137,8 @@ fn slots_that_pass_under_a_running_job_show_as_derived_skips() {
 #[test]
 fn a_job_that_came_due_with_a_hung_one_is_held_back_and_not_stuck() {
     let case = Case::new(Generation::Json);
-    let (folder, marked_at) = (&case.folder, ago(31 * MINUTE));
+    let folder = &case.folder;
+    let marked_at = ago(31 * MINUTE);
     folder.set_gateway(Process::alive());
     for id in ["answered", "cancelled", "hung", "queued"] {
         folder.job(id, json!({}));

@@ -108,7 +108,8 @@ impl Real {
     }
 
     fn config(&self, port: u16) -> Value {
-        let (off, timeout) = (json!({"enabled": false}), 900);
+        let off = json!({"enabled": false});
+        let timeout = 900;
         let model = json!({"id": "m", "name": "m", "contextWindow": 200_000, "maxTokens": 1000});
         let provider = json!({
             "baseUrl": format!("http://127.0.0.1:{}/v1", serve_model()), "apiKey": "none",

@@ -33,7 +33,9 @@ fn exported(near: &World, screen: &mut Screen) -> Value {
 
 #[test]
 fn a_stopped_or_killed_engine_keeps_its_rows_and_comes_back() {
-    let (far, well, near) = (Served::plain(), Served::plain(), World::new());
+    let far = Served::plain();
+    let well = Served::plain();
+    let near = World::new();
     for (name, served) in [("far", &far), ("well", &well)] {
         served.world.start(&format!("{name}-job"), "sleep 600");
         attach_with_token(&near, name, &served.url, &served.token("viewer"), "");
@@ -64,13 +66,17 @@ fn a_stopped_or_killed_engine_keeps_its_rows_and_comes_back() {
 
 /// Relays to `port`. Once the flag is set, connections made before that carry nothing, and stay open.
 fn cable(port: u16) -> (u16, Arc<AtomicBool>) {
-    let (listener, cut) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
-    let (own_port, flag) = (listener.local_addr().unwrap().port(), cut.clone());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let cut = Arc::new(AtomicBool::new(false));
+    let own_port = listener.local_addr().unwrap().port();
+    let flag = cut.clone();
     std::thread::spawn(move || {
         for near in listener.incoming().flatten() {
-            let (far, is_doomed) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), !cut.load(Ordering::SeqCst));
+            let far = TcpStream::connect(("127.0.0.1", port)).unwrap();
+            let is_doomed = !cut.load(Ordering::SeqCst);
             for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                let (cut, mut bytes) = (cut.clone(), [0; 4096]);
+                let cut = cut.clone();
+                let mut bytes = [0; 4096];
                 std::thread::spawn(move || {
                     while let Ok(count @ 1..) = from.read(&mut bytes) {
                         if !(is_doomed && cut.load(Ordering::SeqCst)) {
@@ -88,7 +94,9 @@ fn cable(port: u16) -> (u16, Arc<AtomicBool>) {
 #[test]
 fn over_ssh_a_hung_engine_and_a_quiet_cable_are_both_noticed() {
     let Some(sshd) = Sshd::start("") else { return };
-    let (far, near, (port, cut)) = (&sshd.far, sshd.near(), cable(sshd.port));
+    let far = &sshd.far;
+    let near = sshd.near();
+    let (port, cut) = cable(sshd.port);
     attach(&near, "box", &format!("ssh://far:{port}"), "");
     let mut screen = console(&near);
     screen.press("6").shows("no engine is running").press("1");
@@ -120,7 +128,8 @@ fn rows_and_words_of_a_later_version_do_not_break_the_stream() {
     let changes = json!([{"queue": {}}, {"removed": {"kind": "queue", "source": "local", "name": "q"}}, {"session": session("last", "live")}]);
     let updates = [json!({"snapshot": snapshot}), json!({"hint": 1}), json!({"changes": changes})];
     let stream: String = updates.iter().zip(1..).map(|(update, id)| format!("id: {id}\ndata: {update}\n\n")).collect();
-    let (later, near) = (TcpListener::bind("127.0.0.1:0").unwrap(), World::new());
+    let later = TcpListener::bind("127.0.0.1:0").unwrap();
+    let near = World::new();
     attach_with_token(&near, "later", &format!("http://{}", later.local_addr().unwrap()), "any", "");
     std::thread::spawn(move || {
         for mut client in later.incoming().flatten() {
@@ -139,7 +148,8 @@ fn rows_and_words_of_a_later_version_do_not_break_the_stream() {
 
 #[test]
 fn a_box_whose_other_sources_hang_still_shows_its_own_rows() {
-    let (slow, near) = (TcpListener::bind("127.0.0.1:0").unwrap(), World::new());
+    let slow = TcpListener::bind("127.0.0.1:0").unwrap();
+    let near = World::new();
     attach_with_token(&near, "slow", &format!("http://{}", slow.local_addr().unwrap()), "any", "");
     let own = World::new();
     own.start("job", "sleep 600");

@@ -7,7 +7,8 @@ use crate::support::{World, is_alive, signal, wait_until};
 #[test]
 fn every_source_of_a_box_is_shown_and_a_kill_records_who_did_it() {
     let Some(sshd) = Sshd::start("") else { return };
-    let (far, near) = (&sshd.far, sshd.near());
+    let far = &sshd.far;
+    let near = sshd.near();
     install_openclaw(far);
     let run = far.start("job --lock db", "echo hello from afar; sleep 600");
     attach(&near, "ops-2", "far", "");
@@ -35,7 +36,8 @@ fn every_source_of_a_box_is_shown_and_a_kill_records_who_did_it() {
 #[test]
 fn an_action_reaches_another_system_there_and_is_recorded() {
     let Some(sshd) = Sshd::start("") else { return };
-    let (far, near) = (&sshd.far, sshd.near());
+    let far = &sshd.far;
+    let near = sshd.near();
     install_openclaw(far);
     let lock = ".openclaw/agents/main/sessions/s.jsonl.lock";
     // This pid, with another start time, is a process that has gone.
@@ -51,7 +53,8 @@ fn an_action_reaches_another_system_there_and_is_recorded() {
 #[test]
 fn reading_starts_no_engine_there_and_acting_does() {
     let Some(sshd) = Sshd::start("") else { return };
-    let (far, near) = (&sshd.far, sshd.near());
+    let far = &sshd.far;
+    let near = sshd.near();
     let listed = near.run("ls --source remote=far");
     assert!(listed.code == Some(0) && listed.stderr.contains("remote: no engine is running"), "{listed:#?}");
     assert!(!far.home.exists());
@@ -71,7 +74,8 @@ fn reading_starts_no_engine_there_and_acting_does() {
 #[test]
 fn a_home_is_only_a_path_and_a_talkative_shell_does_no_harm() {
     let Some(sshd) = Sshd::start("") else { return };
-    let (near, mut far) = (sshd.near(), World::new());
+    let near = sshd.near();
+    let mut far = World::new();
     let marker = far.dir().join("ran");
     far.home = far.dir().join(format!("it's $(touch {0}); `touch {0}`", marker.display()));
     far.start("job", "sleep 600");
@@ -100,7 +104,8 @@ fn the_cause_of_a_failure_is_what_ssh_said() {
 #[test]
 fn a_key_can_be_held_to_reading() {
     let Some(sshd) = Sshd::start("restrict,command=\"unstuck --read-only bridge\"") else { return };
-    let (run, near) = (sshd.far.start("job", "sleep 600"), sshd.near());
+    let run = sshd.far.start("job", "sleep 600");
+    let near = sshd.near();
     near.fails("kill job --source remote=far", 1, "this ssh login is read-only");
     assert!(!sshd.far.processes_of(&run).is_empty());
 }
@@ -108,7 +113,8 @@ fn a_key_can_be_held_to_reading() {
 #[test]
 fn ssh_goes_with_us_even_when_we_are_killed_while_it_waits() {
     let Some(sshd) = Sshd::start("") else { return };
-    let (near, mute) = (sshd.near(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let near = sshd.near();
+    let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let list = near.spawn(&format!("ls --source remote=ssh://{}", mute.local_addr().unwrap()));
     let _held_open = mute.accept().unwrap();
     let ssh = near.processes().into_iter().find(|&pid| pid != list.pid()).unwrap();

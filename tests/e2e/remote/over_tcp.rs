@@ -5,10 +5,12 @@ use crate::support::{Outcome, World, wait_until};
 
 #[test]
 fn an_operator_acts_under_the_name_of_the_token_and_a_reader_only_looks() {
-    let (far, near) = (World::new(), World::new());
+    let far = World::new();
+    let near = World::new();
     install_openclaw(&far);
     let far = Served::start(far, "--listen localhost:0");
-    let (run, own) = (far.world.start("job", "sleep 600"), near.start("job", "sleep 600"));
+    let run = far.world.start("job", "sleep 600");
+    let own = near.start("job", "sleep 600");
     let tokens = [far.token("alice --operator"), far.token("viewer")];
     attach_with_token(&near, "acting", &far.url, &tokens[0], "");
     attach_with_token(&near, "looking", &far.url, &tokens[1], "");
@@ -31,7 +33,8 @@ fn an_operator_acts_under_the_name_of_the_token_and_a_reader_only_looks() {
 
 #[test]
 fn two_boxes_that_name_each_other_do_not_loop() {
-    let (one, two) = (Served::plain(), Served::plain());
+    let one = Served::plain();
+    let two = Served::plain();
     for (near, far) in [(&one, &two), (&two, &one)] {
         attach_with_token(&near.world, "other", &far.url, &far.token("viewer"), "");
         wait_until("the config to be read", || !near.world.events("config_loaded").is_empty());
@@ -42,7 +45,8 @@ fn two_boxes_that_name_each_other_do_not_loop() {
 
 #[test]
 fn the_token_can_come_from_the_environment_and_never_from_the_url() {
-    let (far, near) = (Served::plain(), World::new());
+    let far = Served::plain();
+    let near = World::new();
     far.world.start("job", "sleep 600");
     let token = far.token("viewer");
     let list = |url: &str, token: &str| {
@@ -61,7 +65,8 @@ fn the_token_can_come_from_the_environment_and_never_from_the_url() {
 #[test]
 #[cfg_attr(not(feature = "tls"), ignore = "needs TLS")]
 fn tls_needs_the_right_authority_and_takes_a_renewed_certificate() {
-    let (far, near) = (World::new(), World::new());
+    let far = World::new();
+    let near = World::new();
     certify(&far);
     let far = Served::start(far, "--listen 127.0.0.1:0 --tls-cert cert.pem --tls-key key.pem");
     far.world.start("job", "sleep 600");

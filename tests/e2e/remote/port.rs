@@ -36,7 +36,8 @@ fn every_route_needs_a_token_and_a_reader_changes_nothing() {
 #[test]
 fn a_token_is_stored_hashed_and_its_removal_ends_its_streams() {
     let far = Served::plain();
-    let (token, other) = (far.token("alice --operator"), far.token("viewer"));
+    let token = far.token("alice --operator");
+    let other = far.token("viewer");
     far.world.fails("token add alice", 1, "already");
     far.world.fails("token add ../alice", 2, "a token's name");
     far.world.fails("token rm alice --read-only", 1, "--read-only");
@@ -57,7 +58,8 @@ fn a_token_is_stored_hashed_and_its_removal_ends_its_streams() {
 #[test]
 fn a_pid_is_refused() {
     let far = Served::plain();
-    let (token, pid) = (far.token("gateway --operator"), far.engine.pid());
+    let token = far.token("gateway --operator");
+    let pid = far.engine.pid();
     assert_eq!(far.request("POST /v1/runs/register", &token, r#"{"session": "chat"}"#).0, 200);
     for (path, field) in [("runs/register", "session"), ("locks/acquire", "lock"), ("watchers", "session")] {
         let (status, why) =

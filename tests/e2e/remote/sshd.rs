@@ -58,7 +58,8 @@ impl Sshd {
     /// A box whose user's ssh config knows this one as `far`, and as `stranger` without its host key.
     pub fn near(&self) -> World {
         let near = World::new();
-        let (here, there) = (near.dir().display(), self.far.dir().display());
+        let here = near.dir().display();
+        let there = self.far.dir().display();
         near.write("known_hosts", format!("far {}", self.far.read("host_key.pub")));
         let config = format!(
             "Host stranger\nHostKeyAlias stranger\nHost keyless\nPubkeyAuthentication no\n\

@@ -20,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// Asks until there is an answer. `what` names it if none comes.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
-    let (began, mut pause) = (Instant::now(), Duration::from_millis(5));
+    let began = Instant::now();
+    let mut pause = Duration::from_millis(5);
     loop {
         if let Some(answer) = ask() {
             return answer;

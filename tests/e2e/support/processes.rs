@@ -52,7 +52,8 @@ pub struct Spawned {
 impl Spawned {
     pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stdout, stderr) = (Captured::default(), Captured::default());
+        let stdout = Captured::default();
+        let stderr = Captured::default();
         let readers = vec![
             capture(child.stdout.take().unwrap(), stdout.clone()),
             capture(child.stderr.take().unwrap(), stderr.clone()),
@@ -90,7 +91,8 @@ impl Drop for Spawned {
 
 fn capture(stream: impl Read + Send + 'static, into: Captured) -> JoinHandle<()> {
     std::thread::spawn(move || {
-        let (mut stream, mut line) = (BufReader::new(stream), Vec::new());
+        let mut stream = BufReader::new(stream);
+        let mut line = Vec::new();
         while stream.read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
             into.lock().unwrap().push_str(&String::from_utf8_lossy(&line));
             line.clear();

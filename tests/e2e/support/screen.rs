@@ -51,7 +51,8 @@ impl Screen {
         command.get_current_dir().into_iter().for_each(|folder| builder.cwd(folder));
         let pair = native_pty_system().openpty(size(columns, rows)).unwrap();
         let child = pair.slave.spawn_command(builder).unwrap();
-        let (mut reader, (sender, output)) = (pair.master.try_clone_reader().unwrap(), mpsc::channel());
+        let mut reader = pair.master.try_clone_reader().unwrap();
+        let (sender, output) = mpsc::channel();
         thread::spawn(move || {
             let mut bytes = [0; 8192];
             while reader.read(&mut bytes).is_ok_and(|count| count > 0 && sender.send(bytes[..count].to_vec()).is_ok()) {

@@ -81,9 +81,11 @@ async fn a_notice_outlasts_a_restart_and_a_server_that_is_down_slow_and_failing(
 
 #[tokio::test]
 async fn a_slow_destination_holds_up_no_other() {
-    let (slow, slack) = (Port::reserve(), Port::reserve());
+    let slow = Port::reserve();
+    let slack = Port::reserve();
     let rig = Rig::new(&format!("webhook = {:?}\nslack = {:?}\ntimeout = \"1h\"", slow.url(), slack.url()));
-    let (mut slow, mut slack) = (slow.serve(&[Reply::Hang]), slack.serve(&[]));
+    let mut slow = slow.serve(&[Reply::Hang]);
+    let mut slack = slack.serve(&[]);
     rig.start();
     slow.next().await;
     assert!(slack.next().await["text"].as_str().unwrap().contains("unstuck kill job --run r1 --home "));
@@ -104,7 +106,8 @@ async fn a_command_that_hangs_is_killed_with_its_children_and_tried_again() {
 
 #[tokio::test]
 async fn rows_are_followed_only_while_there_is_a_destination() {
-    let (switch, hook) = (Port::reserve(), Port::reserve());
+    let switch = Port::reserve();
+    let hook = Port::reserve();
     let rig = Rig::new(&format!("ping = {:?}\nping_every = \"50ms\"", switch.url()));
     let mut pings = switch.serve(&[Reply::Status(503)]);
     rig.start();

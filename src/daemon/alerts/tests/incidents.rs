@@ -88,7 +88,8 @@ fn watcher(state: WatcherState) -> Change {
 fn every_kind_opens_repeats_and_recovers() {
     let unkillable = SessionRow { reason: Some(StuckReason::Unkillable), ..stuck("job", "r1") };
     let ended = || Change::Session(cold("job", "r1", Outcome::Terminated));
-    let (skipping, healthy) = (ReminderRow { skip_streak: Some(3), ..reminder("job") }, || failing(0));
+    let skipping = ReminderRow { skip_streak: Some(3), ..reminder("job") };
+    let healthy = || failing(0);
     let freed = Change::Removed { kind: RowKind::Lock, source: LOCAL.into(), name: "feed.db".into() };
     for (kind, wrong, right) in [
         (Kind::Stuck, Change::Session(stuck("job", "r1")), ended()),
@@ -237,7 +238,8 @@ fn an_incident_survives_a_rename_and_a_clock_that_steps_back() {
 #[test]
 fn the_digest_comes_daily_with_what_happened() {
     let mut world = World::new();
-    (world.settings.digest, world.settings.zone) = ("09:00".parse().ok(), Some("Europe/Berlin".parse().unwrap()));
+    world.settings.digest = "09:00".parse().ok();
+    world.settings.zone = Some("Europe/Berlin".parse().unwrap());
     world.see([failing(1)]);
     let mut tally = DigestCounts::starting(world.now);
     tally.note_notice(&world.told[0]);
@@ -254,8 +256,9 @@ fn the_digest_comes_daily_with_what_happened() {
 
 #[test]
 fn only_a_stuck_run_is_critical() {
-    let (sessions, locks, sources) =
-        (vec![stuck("job", "r1"), live("ok", "r2")], vec![overdue_lock()], vec![source(false)]);
+    let sessions = vec![stuck("job", "r1"), live("ok", "r2")];
+    let locks = vec![overdue_lock()];
+    let sources = vec![source(false)];
     let found = findings(&Snapshot { sessions, locks, sources, ..Snapshot::default() });
     let found: Vec<_> = found.iter().map(|finding| (finding.severity, &*finding.message)).collect();
     let expected = [

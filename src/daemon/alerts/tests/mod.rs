@@ -27,13 +27,18 @@ fn live(name: &str, run: &str) -> SessionRow {
 /// Silent for ten minutes, and ended in ten more.
 fn stuck(name: &str, run: &str) -> SessionRow {
     let mut row = SessionRow { state: SessionState::Stuck, reason: Some(StuckReason::Silent), ..live(name, run) };
-    let (run, ten) = (row.run.as_mut().unwrap(), Some(Millis::secs(600)));
-    (run.age_ms, run.value_ms, run.limit_ms, run.ends_in_ms) = (ten, ten, ten, ten);
+    let run = row.run.as_mut().unwrap();
+    let ten = Some(Millis::secs(600));
+    run.age_ms = ten;
+    run.value_ms = ten;
+    run.limit_ms = ten;
+    run.ends_in_ms = ten;
     row
 }
 
 fn reminder(name: &str) -> ReminderRow {
-    let (source, session) = (LOCAL.into(), Some(name.into()));
+    let source = LOCAL.into();
+    let session = Some(name.into());
     ReminderRow {
         source,
         name: name.into(),

@@ -6,7 +6,8 @@ use crate::daemon::alerts::outbox::{MAX_QUEUED, MAX_REJECTIONS, Outbox};
 use crate::model::Timestamp;
 
 fn holding(stages: impl IntoIterator<Item = Stage>) -> (Outbox, Timestamp) {
-    let (mut outbox, now) = (Outbox::default(), Timestamp::default());
+    let mut outbox = Outbox::default();
+    let now = Timestamp::default();
     outbox.address(&["a".into()]);
     for stage in stages {
         outbox.post(Sender { host: "ops-1".into(), home: None }.notice(stage, String::new(), now));

@@ -65,7 +65,8 @@ impl Authenticator {
                 return Ok((StatusCode::UNAUTHORIZED, headers, error).into_response());
             }
         };
-        let (name, access) = (format!("token {}", token.bearer.name), token.bearer.access);
+        let name = format!("token {}", token.bearer.name);
+        let access = token.bearer.access;
         *self.shown.lock().unwrap_or_else(PoisonError::into_inner) = Some(token);
         let only_looks =
             matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == wire::PREVIEW;

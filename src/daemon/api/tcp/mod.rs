@@ -46,7 +46,8 @@ impl Port {
 
     /// Never returns. Dropping the future closes the port and every connection.
     pub async fn serve(mut self, tokens: Tokens, router: Router) {
-        let (mut connections, mut strangers) = (JoinSet::new(), VecDeque::<(Authenticator, AbortHandle)>::new());
+        let mut connections = JoinSet::new();
+        let mut strangers = VecDeque::<(Authenticator, AbortHandle)>::new();
         loop {
             let stream = match self.listener.accept().await {
                 Ok((stream, _)) => stream,

@@ -40,7 +40,8 @@ pub struct Agent {
 impl Agent {
     pub fn healthy(began: Awake, works_for: Millis) -> Self {
         let finishes = began + works_for;
-        let (lull_from, lull_until) = (finishes, finishes);
+        let lull_from = finishes;
+        let lull_until = finishes;
         Self {
             began,
             quiet_phase: QuietPhase::Silent,
@@ -56,7 +57,8 @@ impl Agent {
     pub fn any(began: Awake, rng: &mut Rng) -> Self {
         let longest = rng.of(&[2, 20, 80]);
         let mut agent = Self::healthy(began, rng.up_to(longest));
-        (agent.succeeds, agent.lingers) = (!rng.one_in(3), rng.one_in(6));
+        agent.succeeds = !rng.one_in(3);
+        agent.lingers = rng.one_in(6);
         if rng.one_in(2) {
             agent.quiet_phase = rng.of(&QUIET_PHASES);
             agent.lull_from = began + rng.up_to(10);
@@ -81,7 +83,8 @@ impl Agent {
 
     /// What a keeper that has watched it until `now` knows.
     pub fn evidence(&self, now: Awake) -> Evidence {
-        let (quiet_phase, worked_until) = (self.lull_at(now), now.min(self.finishes));
+        let quiet_phase = self.lull_at(now);
+        let worked_until = now.min(self.finishes);
         let progress_at = if quiet_phase.is_some() { self.lull_from } else { worked_until };
         Evidence {
             as_of: now,

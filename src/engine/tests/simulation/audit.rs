@@ -52,7 +52,8 @@ impl World {
 
     fn deserves(&self, run: RunId, rule: &str) -> bool {
         let now = self.machine.now.awake;
-        let (tree, guest) = (self.machine.trees.get(&run), self.machine.guests.get(&run));
+        let tree = self.machine.trees.get(&run);
+        let guest = self.machine.guests.get(&run);
         let agent = tree.map(|tree| tree.agent).or_else(|| guest?.agent);
         let Some(agent) = agent.filter(|_| self.machine.runs(run)) else { return true };
         // What it said while nobody could hear may be missed.
@@ -124,7 +125,8 @@ impl World {
     }
 
     fn audit_event(&mut self, session: Option<SessionId>, run: Option<RunId>, event: &Event) {
-        let (audit, now) = (&mut self.audit, self.machine.now.awake);
+        let audit = &mut self.audit;
+        let now = self.machine.now.awake;
         let what = format!("{} {}", event.kind, event.cause.as_deref().unwrap_or_default());
         if let Some(cause) = run.and_then(|run| self.disk.runs.get(&run)?.cause) {
             *audit.seen.entry(format!("cause {cause}")).or_default() += 1;

@@ -95,13 +95,15 @@ impl World {
     pub fn release_lock(&mut self) {
         let Some((current, lease)) = self.rng.pick(&self.disk.leases) else { return };
         let token = self.rng.pick(&self.audit.given_up).filter(|_| self.rng.one_in(2)).unwrap_or(current);
-        let (lock, token) = (lease.lock.clone(), *token);
+        let lock = lease.lock.clone();
+        let token = *token;
         self.audit.given_up.insert(token);
         self.submit(|engine| engine.release(&lock, token));
     }
 
     pub fn send(&mut self) {
-        let (to, text) = (self.rng.of(&SESSIONS), format!("note {}", self.rng.below(1 << 32)));
+        let to = self.rng.of(&SESSIONS);
+        let text = format!("note {}", self.rng.below(1 << 32));
         if let Some((seq, inbox)) = self.ask(|engine| engine.send(to, text.clone())) {
             assert_eq!(self.disk.messages[&(inbox.session, seq)].text, text, "an accepted message is not stored");
         }
@@ -132,7 +134,8 @@ impl World {
     }
 
     pub fn pull(&mut self, session: SessionId) {
-        let (seq, name) = (self.write_out(session), self.disk.sessions[&session].name.clone());
+        let seq = self.write_out(session);
+        let name = self.disk.sessions[&session].name.clone();
         self.ask(|engine| engine.acknowledge_pull(name.as_str(), seq));
     }
 

@@ -111,7 +111,8 @@ impl World {
         match self.machine.trees.get_mut(&run).filter(|tree| now < tree.gone_at) {
             Some(Tree { stopped_at: Some(_), .. }) => {}
             Some(tree) => {
-                (tree.stopped_at, tree.gone_at) = (Some(now), now + self.rng.of(&[Span::ZERO, grace]));
+                tree.stopped_at = Some(now);
+                tree.gone_at = now + self.rng.of(&[Span::ZERO, grace]);
                 if self.has_faults && self.rng.one_in(8) {
                     tree.survives_at = now + grace + Span::secs(2);
                     tree.gone_at = tree.survives_at + self.rng.up_to(20);

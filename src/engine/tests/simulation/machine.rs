@@ -116,7 +116,8 @@ impl Machine {
     pub fn reboot(&mut self, awake: Awake) {
         for tree in self.trees.values_mut() {
             tree.lost |= self.now.awake < tree.gone_at;
-            (tree.gone_at, tree.survives_at) = (Awake(0), Awake::NEVER);
+            tree.gone_at = Awake(0);
+            tree.survives_at = Awake::NEVER;
         }
         self.guests.clear();
         self.processes.clear();

@@ -68,7 +68,8 @@ fn deck(weighted: impl IntoIterator<Item = (Move, usize)>) -> Vec<Move> {
 /// Returns how often each thing happened.
 fn play(seed: u64, is_traced: bool) -> BTreeMap<String, u64> {
     let mut world = World::new(seed);
-    (world.has_faults, world.is_traced) = (true, is_traced);
+    world.has_faults = true;
+    world.is_traced = is_traced;
     // Each seed leaves some faults out, since one fault often hides what another would do.
     let deck = deck(COMMANDS.into_iter().chain(FAULTS.into_iter().filter(|_| !world.rng.one_in(3))));
     for _ in 0..MOVES_IN_A_SEED {
@@ -90,7 +91,9 @@ fn every_seed_is_safe_and_makes_progress() {
         return;
     }
     let seeds = setting("UNSTUCK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
-    let (next, seen, failed) = (AtomicU64::new(0), Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
+    let next = AtomicU64::new(0);
+    let seen = Mutex::new(BTreeMap::<String, u64>::new());
+    let failed = Mutex::new(Vec::new());
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in turns.take_while(|seed| *seed < seeds && failed.lock().unwrap().len() < MAX_FAILURES) {
@@ -108,7 +111,8 @@ fn every_seed_is_safe_and_makes_progress() {
     };
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-    let (seen, failed) = (seen.into_inner().unwrap(), failed.into_inner().unwrap());
+    let seen = seen.into_inner().unwrap();
+    let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     println!("{seeds} seeds: {seen:#?}");
     let unreached: Vec<_> = MUST_BE_REACHED.into_iter().filter(|what| !seen.contains_key(*what)).collect();

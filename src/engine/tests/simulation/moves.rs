@@ -118,17 +118,22 @@ impl World {
         }
         self.machine.reboot(Awake(1) + self.rng.up_to(2000));
         self.machine.now.wall = self.machine.now.wall + self.rng.up_to(120);
-        (self.commits_fail_until, self.loads_fail_until) = (Awake(0), Awake(0));
+        self.commits_fail_until = Awake(0);
+        self.loads_fail_until = Awake(0);
         self.audit.spared_until.clear();
     }
 
     /// The faults stop and nobody helps: every old run ends, every lock comes free and every reminder fires again.
     pub fn demand_progress(&mut self) {
-        (self.has_faults, self.is_calm, self.dies_after_next_commit) = (false, true, false);
-        (self.commits_fail_until, self.loads_fail_until) = (Awake(0), Awake(0));
+        self.has_faults = false;
+        self.is_calm = true;
+        self.dies_after_next_commit = false;
+        self.commits_fail_until = Awake(0);
+        self.loads_fail_until = Awake(0);
         self.start_engine();
         self.pass(Millis::secs(2));
-        let (last_run, last_token) = (self.disk.counters.run, self.disk.counters.token);
+        let last_run = self.disk.counters.run;
+        let last_token = self.disk.counters.token;
         let due = self.disk.reminders.iter().filter(|(_, reminder)| self.must_fire(reminder));
         let fired: BTreeMap<_, _> = due.map(|(id, reminder)| (*id, reminder.tally.fired)).collect();
         let behind = |world: &Self| {

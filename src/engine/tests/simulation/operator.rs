@@ -61,7 +61,9 @@ impl World {
     }
 
     pub fn rearrange(&mut self) {
-        let (reminder, session, other) = (self.rng.of(&REMINDERS), self.rng.of(&SESSIONS), self.rng.of(&SESSIONS));
+        let reminder = self.rng.of(&REMINDERS);
+        let session = self.rng.of(&SESSIONS);
+        let other = self.rng.of(&SESSIONS);
         match self.rng.below(6) {
             0 => drop(self.submit(|engine| engine.remove_reminder(reminder))),
             1 => drop(self.submit(|engine| engine.rename(session, other.parse()?))),
@@ -82,7 +84,8 @@ impl World {
     }
 
     pub fn act(&mut self) {
-        let (session, reminder) = (self.rng.of(&SESSIONS).to_owned(), self.rng.of(&REMINDERS).to_owned());
+        let session = self.rng.of(&SESSIONS).to_owned();
+        let reminder = self.rng.of(&REMINDERS).to_owned();
         let stored = self.disk.sessions.values().find(|stored| stored.name.as_str() == session);
         let current = stored.and_then(|stored| stored.run).unwrap_or(RunId::NONE);
         let seen = if self.rng.one_in(4) { RunId(current.0.saturating_sub(1)) } else { current };
@@ -112,10 +115,12 @@ impl World {
 
     pub fn unlock(&mut self) {
         let Some((current, lease)) = self.rng.pick(&self.disk.leases) else { return };
-        let (lock, holder) = (lease.lock.to_string(), lease.holder.clone());
+        let lock = lease.lock.to_string();
+        let holder = lease.holder.clone();
         let seen = Token(current.0 - u64::from(self.rng.one_in(4)));
         let mode = self.rng.of(&[UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke]);
-        let (is_current, action) = (seen == *current, Action::Unlock { lock, lease: Some(seen.to_string()), mode });
+        let is_current = seen == *current;
+        let action = Action::Unlock { lock, lease: Some(seen.to_string()), mode };
         self.trace(|| format!("{action:?}"));
         if self.submit(|engine| engine.act(&action)).is_some() && is_current {
             match (mode, holder.run) {

@@ -48,7 +48,8 @@ pub fn defaults() -> LimitsPatch {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut machine = Machine::default();
-        (machine.now, machine.boot) = (*BEGINNING, BootId("boot".to_owned()));
+        machine.now = *BEGINNING;
+        machine.boot = BootId("boot".to_owned());
         let mut world = Self {
             rng: Rng(seed),
             machine,
@@ -87,8 +88,12 @@ impl World {
 
     pub fn crash(&mut self) {
         self.trace(|| "the engine dies".to_owned());
-        (self.engine, self.runner, self.subscriber) = (None, Runner::default(), None);
-        (self.rests_until, self.is_ahead_of_store, self.dies_after_next_commit) = (None, false, false);
+        self.engine = None;
+        self.runner = Runner::default();
+        self.subscriber = None;
+        self.rests_until = None;
+        self.is_ahead_of_store = false;
+        self.dies_after_next_commit = false;
     }
 
     /// Adds a request to the batch that the next turn commits. `None` if it is refused, or no engine runs.
@@ -157,7 +162,8 @@ impl World {
     }
 
     fn engine_deadline(&self) -> Option<Awake> {
-        let (deadline, now) = (self.engine.as_ref()?.deadline(), self.machine.now);
+        let deadline = self.engine.as_ref()?.deadline();
+        let now = self.machine.now;
         let slot = deadline.wall.map(|slot| now.awake + slot.since(now.wall));
         self.rests_until.or(deadline.awake.into_iter().chain(slot).min())
     }

@@ -19,7 +19,8 @@ fn source_in(home: &Path, processes: impl Processes + 'static) -> Agmsg {
 
 fn start() -> (TempDir, Install, Agmsg) {
     let folder = tempfile::tempdir().unwrap();
-    let (install, source) = (Install::new(folder.path()), source_in(folder.path(), Kernel));
+    let install = Install::new(folder.path());
+    let source = source_in(folder.path(), Kernel);
     (folder, install, source)
 }
 
@@ -48,10 +49,12 @@ fn unlock(role: &str, mode: UnlockMode) -> Action {
 
 #[test]
 fn every_state_of_a_watcher_is_told_apart_and_another_installs_are_ignored() {
-    let ((_folder, mut install, mut source), (_other_folder, mut other, _)) = (start(), start());
+    let (_folder, mut install, mut source) = start();
+    let (_other_folder, mut other, _) = start();
     let [alice, bob, carol] = ["alice", "bob", "carol"].map(|role| install.agent(role));
     let [extra, armed] = [(); 2].map(|()| install.watcher(alice, "alice"));
-    let (stale, orphan) = (install.watcher(bob, "bob"), install.watcher(carol, "carol"));
+    let stale = install.watcher(bob, "bob");
+    let orphan = install.watcher(carol, "carol");
     other.agent("alice");
     other.watcher(alice, "alice");
     install.kill(carol);
@@ -103,8 +106,10 @@ fn an_extra_watcher_that_has_become_the_only_one_is_left_running() {
 #[test]
 fn watchers_without_a_name_share_the_free_roles_and_are_not_extra() {
     let (_folder, mut install, mut source) = start();
-    let (first, second) = (install.agent("alice"), install.agent("carol"));
-    let (one, two) = (install.watcher(first, ""), install.watcher(second, ""));
+    let first = install.agent("alice");
+    let second = install.agent("carol");
+    let one = install.watcher(first, "");
+    let two = install.watcher(second, "");
     let seen = read(&mut source);
     let mut rows: Vec<_> =
         watchers(&seen).into_iter().map(|(role, state, pid, _)| (role, state, pid.unwrap())).collect();
@@ -120,7 +125,8 @@ fn watchers_without_a_name_share_the_free_roles_and_are_not_extra() {
 #[test]
 fn a_lock_is_freed_only_if_its_owner_is_dead_unchanged_and_nobody_else_reclaims_it() {
     let (_folder, mut install, mut source) = start();
-    let (path, first) = (install.home.join("run/actas.ops__carol.session"), install.agent("carol"));
+    let path = install.home.join("run/actas.ops__carol.session");
+    let first = install.agent("carol");
     for mode in [UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke] {
         assert_says(source.act(unlock("carol", mode)), "/agmsg drop carol");
     }

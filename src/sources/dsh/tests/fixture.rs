@@ -55,7 +55,8 @@ impl Install {
 
     /// Appends one line, as a frame of its own.
     pub fn write(&self, session: &str, line: &Value) {
-        let (path, bytes) = (self.log(session), format!("{line}\n").into_bytes());
+        let path = self.log(session);
+        let bytes = format!("{line}\n").into_bytes();
         #[cfg(feature = "zstd")]
         let bytes = zstd::encode_all(&bytes[..], 0).unwrap();
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -77,7 +78,9 @@ impl Install {
     /// With a token, the host is of the second generation.
     pub fn serve(&self, token: Option<&'static str>) -> Server {
         let ids = |ids: &[&str]| ids.iter().map(ToString::to_string).collect();
-        let (running, resident, archived) = (ids(&[HUNG]), ids(&[HUNG, ARMED]), ids(&[ARMED]));
+        let running = ids(&[HUNG]);
+        let resident = ids(&[HUNG, ARMED]);
+        let archived = ids(&[ARMED]);
         let mut host = Host { install: self.clone(), token, running, resident, archived };
         Server::start(move |request| host.answer(request))
     }
@@ -93,7 +96,8 @@ struct Host {
 
 impl Host {
     fn answer(&mut self, request: &Request) -> Response {
-        let (method, payload) = (request.path.trim_start_matches("/api/"), &request.body["payload"]);
+        let method = request.path.trim_start_matches("/api/");
+        let payload = &request.body["payload"];
         self.install.calls.lock().unwrap().push(method.to_owned());
         let result = match self.token {
             None if method == "events.mux" => {

@@ -177,7 +177,8 @@ fn retry_wakes_a_cold_session_and_no_other() {
 fn with_no_host_or_another_folders_an_open_turn_is_not_live() {
     let items = json!({"items": [{"sessionId": "session-other", "running": true}]});
     let other = move |_: &_| Response::Json(200, json!({"result": {"ok": true, "value": items}}));
-    let (mut absent, foreign) = (Rig::new(), Rig::with(|_| Server::start(other), ""));
+    let mut absent = Rig::new();
+    let foreign = Rig::with(|_| Server::start(other), "");
     absent.host = None;
     for (mut rig, cause) in [(absent, "start the host"), (foreign, "other sessions than this folder")] {
         let seen = rig.read();
@@ -236,7 +237,8 @@ fn the_second_generation_needs_its_token_and_is_unverified() {
 fn the_sample_shows_its_five_sessions_from_packed_and_plain_logs() {
     use crate::sources::testing::sample;
     let Some(copy) = sample("dsh") else { return };
-    let (home, rpc) = (copy.path().join("home"), copy.path().join("rpc"));
+    let home = copy.path().join("home");
+    let rpc = copy.path().join("rpc");
     let host = Server::start(move |request| {
         let text =
             |ending| fs::read_to_string(rpc.join(format!("{}.{ending}", &request.path["/api/".len()..]))).unwrap();

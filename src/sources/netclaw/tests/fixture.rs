@@ -26,7 +26,8 @@ impl Install {
             "updatedAtMs": install.ago(55).timestamp_millis(),
         });
         install.append("schedules/reminders/sync.json", &definition.to_string());
-        let (session, start) = (install.session(), install.ago(50).timestamp_millis());
+        let session = install.session();
+        let start = install.ago(50).timestamp_millis();
         let catalog = format!(
             "CREATE TABLE sessions(persistence_id, title, status, created_at, last_activity);
              INSERT INTO sessions VALUES ('session-{session}', NULL, 'active', {start}, {start} + 60000)"
@@ -72,7 +73,8 @@ impl Install {
     /// Like the real daemon, it rewrites the definition on a switch, forgets its skips on a
     /// disable, and leaves the run alone.
     pub fn serve(&self, token: Option<&'static str>) -> Server {
-        let (path, mut skips) = (self.home.join("schedules/reminders/sync.json"), 3);
+        let path = self.home.join("schedules/reminders/sync.json");
+        let mut skips = 3;
         let next = self.ago(-10).format("soon (%Y-%m-%d %H:%M:%SZ)").to_string();
         Server::start(move |request| {
             if request.header("authorization") != token.map(|token| format!("Bearer {token}")).as_deref() {
@@ -85,7 +87,8 @@ impl Install {
                 }
                 route @ ("/api/reminders/sync/enable" | "/api/reminders/sync/disable") => {
                     let mut definition: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-                    (definition["enabled"], skips) = (route.ends_with("/enable").into(), 0);
+                    definition["enabled"] = route.ends_with("/enable").into();
+                    skips = 0;
                     definition["updatedAtMs"] = Utc::now().timestamp_millis().into();
                     fs::write(path.with_extension("tmp"), definition.to_string()).unwrap();
                     fs::rename(path.with_extension("tmp"), &path).unwrap();

@@ -54,7 +54,8 @@ fn pause() -> Action {
 fn a_run_that_never_ended_is_stuck_and_blocks_its_reminder() {
     let mut rig = Rig::early();
     let seen = rig.read();
-    let (session, reminder) = (&seen.sessions[0], &seen.reminders[0]);
+    let session = &seen.sessions[0];
+    let reminder = &seen.reminders[0];
     let run = session.run.as_ref().unwrap();
     assert_eq!((session.state, run.age_ms, run.quiet_ms), (SessionState::Stuck, minutes(50), minutes(49)));
     assert_eq!((reminder.skipped_duplicates, reminder.skip_streak, reminder.fired), (Some(3), Some(3), Some(1)));
@@ -71,7 +72,8 @@ fn a_run_that_never_ended_is_stuck_and_blocks_its_reminder() {
 #[test]
 fn a_run_whose_own_log_grows_is_live() {
     let mut rig = Rig::early();
-    let (session, log) = (rig.install.session(), "00:00:01.000 [WRN] Tool: slow disk\n00:00:02.000 [INF] Tool: done");
+    let session = rig.install.session();
+    let log = "00:00:01.000 [WRN] Tool: slow disk\n00:00:02.000 [INF] Tool: done";
     rig.install.append(&format!("logs/sessions/{}/session.log", session.replace('/', "_")), log);
     let seen = rig.read();
     assert_eq!(
@@ -105,7 +107,8 @@ fn each_kind_of_end_frees_the_guard_and_another_runs_end_does_not() {
 #[test]
 fn the_history_ends_a_run_whose_end_line_was_dropped() {
     let mut rig = Rig::early();
-    let (session, fired_at) = (rig.install.session(), rig.install.ago(50));
+    let session = rig.install.session();
+    let fired_at = rig.install.ago(50);
     let row = json!({"firedAt": fired_at, "success": false, "durationMs": 2_900_000, "sessionId": session, "errorMessage": "no"});
     rig.install.append("schedules/reminders/sync.history.jsonl", &format!("{row}\n{{\"firedAt\":\"20"));
     let seen = rig.read();
@@ -122,7 +125,8 @@ fn the_history_ends_a_run_whose_end_line_was_dropped() {
 #[test]
 fn a_guard_dies_with_its_daemon_even_if_the_pid_is_used_again() {
     let folder = tempfile::tempdir().unwrap();
-    let (install, server) = (Install::stuck(folder.path()), early_daemon());
+    let install = Install::stuck(folder.path());
+    let server = early_daemon();
     let port = server.url().rsplit_once(':').unwrap().1.to_owned();
     install.append("config/netclaw.json", &format!("{{\"Daemon\": {{\"Host\": \"0.0.0.0\", \"Port\": {port}}}, }}"));
     let mut source = open(spec("netclaw", folder.path(), None));
@@ -182,7 +186,8 @@ fn a_daemon_that_refuses_us_or_is_another_homes_is_not_used() {
     let another = |_: &Install| Server::start(|_| Response::Json(200, json!({"process": {"pid": 0}})));
     let locked = Rig::new(|install| install.serve(Some("other")), "/?token=secret");
     for (mut rig, cause) in [(locked, "401"), (Rig::new(another, ""), "is process 0")] {
-        let (seen, refusal) = (rig.read(), rig.source.act(pause()).unwrap_err());
+        let seen = rig.read();
+        let refusal = rig.source.act(pause()).unwrap_err();
         assert_says(&seen.sources[0].warnings, cause);
         assert_says(&refusal, cause);
         assert_eq!(seen.sessions[0].state, SessionState::Stuck);

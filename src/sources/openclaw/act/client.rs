@@ -115,7 +115,8 @@ fn greeting(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> V
         Some(Credential::Password(password)) => (json!({"password": password}), ""),
         None => (json!({}), ""),
     };
-    let (signed_at, platform) = (os::wall().unix_ms(), std::env::consts::OS);
+    let signed_at = os::wall().unix_ms();
+    let platform = std::env::consts::OS;
     let claim = format!("v3|{id}|cli|cli|operator|{}|{signed_at}|{token}|{nonce}|{platform}|", SCOPES.join(","));
     json!({
         "minProtocol": PROTOCOL,

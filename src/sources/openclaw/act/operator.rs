@@ -93,7 +93,8 @@ impl Operator<'_> {
             StopMethod::Cancel { job, task } => self.cancel(run, job, task.clone())?,
         };
         let timeout = if refusal.is_some() { CLEANUP_TIMEOUT } else { CONFIRM_TIMEOUT };
-        let (id, session) = (&run.id, &run.session);
+        let id = &run.id;
+        let session = &run.session;
         let (after, mut done) = match (self.watch(timeout, |after| is_over(after, run)), refusal) {
             (Ok(after), None) => (after, Done::with_message(format!("terminated run {id} of {session}"))),
             (Ok(after), Some(_)) => (after, Done::with_message(format!("run {id} of {session} had ended by itself"))),

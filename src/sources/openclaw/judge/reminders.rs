@@ -9,9 +9,13 @@ const LATE_AFTER: Millis = Millis::secs(90);
 const RECENT_RUNS: usize = 20;
 
 pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> ReminderRow {
-    let (state, now) = (&observation.state, observation.now);
-    let (run, schedule, paused) = (observation.run_of(job), job.schedule(), job.enabled == Some(false));
-    let (neighbour, is_abandoned) = (observation.blocking_run_in_batch(job), observation.is_abandoned(job));
+    let state = &observation.state;
+    let now = observation.now;
+    let run = observation.run_of(job);
+    let schedule = job.schedule();
+    let paused = job.enabled == Some(false);
+    let neighbour = observation.blocking_run_in_batch(job);
+    let is_abandoned = observation.is_abandoned(job);
     let started_at = job.state.running_at.filter(|_| !is_abandoned);
     let skipped = started_at.zip(schedule.as_ref()).map(|(start, schedule)| {
         let first = job.slot_after(schedule, start).filter(|slot| *slot <= now && !paused);

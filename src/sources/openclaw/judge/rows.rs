@@ -19,7 +19,8 @@ impl Observation {
     pub fn into_snapshot(mut self, spec: &SourceSpec, cannot: &BTreeMap<String, String>) -> Snapshot {
         let mut snapshot = SYSTEM.snapshot(spec, self.now, self.about());
         snapshot.sources.iter_mut().for_each(|row| row.cannot.extend(cannot.clone()));
-        let (state, source) = (&self.state, spec.name.as_str());
+        let state = &self.state;
+        let source = spec.name.as_str();
         let is_folded = |entry: &Entry| self.runs.iter().any(|run| run.folded.as_ref() == Some(&entry.key));
         let mut sessions = Vec::with_capacity(state.registries().map(|registry| registry.entries.len()).sum());
         sessions.extend(state.entries().filter(|entry| !is_folded(entry)).map(|entry| self.session_row(entry, source)));
@@ -140,7 +141,8 @@ impl Observation {
     fn about(&mut self) -> Result<SystemInfo> {
         let warnings = std::mem::take(&mut self.state.problems);
         let state = &self.state;
-        let (version, generation) = (state.version(), state.generation());
+        let version = state.version();
+        let generation = state.generation();
         let store = generation.map(|generation| if generation == Generation::Json { "JSON" } else { "SQLite" });
         let was_run = |(release, kind)| version == Some(release) && generation.is_none_or(|found| found == kind);
         let about = SystemInfo {

@@ -39,7 +39,8 @@ enum Fault {
 
 /// The entries, and how many others were not understood.
 fn entries(mut window: Window<impl Read>) -> Result<(Vec<Entry>, usize), Fault> {
-    let (mut entries, mut bad) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut bad = 0;
     if !window.skip(b'{')? {
         return Err(window.value::<IgnoredAny>().err().unwrap_or(Fault::Shape));
     }

@@ -149,7 +149,8 @@ impl Reader {
         let mut problems = Warnings::default();
         let env_file = files::Stamp::of(&self.install.env_file()).ok().flatten();
         if self.env_file != env_file {
-            (self.env_file, self.settings) = (env_file, Cache::default());
+            self.env_file = env_file;
+            self.settings = Cache::default();
         }
         let settings = self.settings.get(&self.install.config(), |path| Settings::read(path, &self.install));
         let settings = problems.keep(settings).flatten().unwrap_or_else(|| Settings::bare(&self.install).into());
@@ -157,7 +158,9 @@ impl Reader {
         let jobs_known = shared.as_ref().is_some_and(|shared| shared.problem.is_none());
         let shared = shared.unwrap_or_default();
 
-        let (mut agents, mut locks, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+        let mut agents = Vec::new();
+        let mut locks = Vec::new();
+        let mut unread = Vec::new();
         let databases = SYSTEM.check(&self.install.root).and_then(|()| self.agent_databases(&shared));
         for (id, database) in databases.map_err(|error| unread.push(error)).unwrap_or_default() {
             let file = self.registry_file(&id, &settings);

@@ -61,7 +61,8 @@ fn entries(connection: &Connection, columns: &[String]) -> rusqlite::Result<Vec<
         let full = serde_json::from_slice::<Entry>(row.get_ref(1)?.as_bytes()?);
         if let (Some(entry), Ok(full)) = (entries.get_mut(&row.get(0)?), full) {
             entry.started_at = full.started_at.or(entry.started_at);
-            (entry.lifecycle_run_id, entry.last_interaction_at) = (full.lifecycle_run_id, full.last_interaction_at);
+            entry.lifecycle_run_id = full.lifecycle_run_id;
+            entry.last_interaction_at = full.last_interaction_at;
         }
         Ok(())
     })?;

@@ -24,7 +24,8 @@ struct Observation {
 impl Observation {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let (root, (pid, start)) = (folder.path().join("state"), own_process());
+        let root = folder.path().join("state");
+        let (pid, start) = own_process();
         write(&root.join("tmp/openclaw-0/gateway.state.lock"), json!({"pid": pid, "startTime": start}));
         let observation =
             Self { source: source_at(&root), sessions: root.join("agents/main/sessions"), _folder: folder };

@@ -34,7 +34,8 @@ fn revive(folder: &Path, root: &Path) {
         if path.is_dir() {
             revive(&path, root);
         } else if path.extension().is_some_and(|ending| ending == "lock") {
-            let (mut record, (pid, start)) = (files::json::<Value>(&path, 9999).unwrap(), own_process());
+            let mut record = files::json::<Value>(&path, 9999).unwrap();
+            let (pid, start) = own_process();
             let config = root.join("openclaw.json");
             let own =
                 json!({"pid": pid, "starttime": start, "startTime": start, "stateDir": root, "configPath": config});
@@ -49,7 +50,8 @@ fn revive(folder: &Path, root: &Path) {
 /// The sample as it was when captured, and as it would be 10 silent minutes later.
 fn read_alive(version: &str) -> Option<[Snapshot; 2]> {
     let copy = testing::sample(&format!("openclaw/{version}"))?;
-    let (sample, root) = (copy.path(), copy.path().join("dot-openclaw"));
+    let sample = copy.path();
+    let root = copy.path().join("dot-openclaw");
     revive(sample, &root);
     if version == JSON {
         let temp = sample.join(format!("openclaw-{}", os::owner(&root).unwrap()));
@@ -120,8 +122,8 @@ fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
         for vector in vectors["ids"].as_array().unwrap() {
             assert_eq!(job(json!({"id": vector["id"]})).session(&state.settings), vector["isolatedBase"]);
             if let Some(key) = vector["mainRun"].as_str() {
-                let (main, at) =
-                    (json!({"id": vector["id"], "sessionTarget": "main"}), Timestamp::from_unix_ms(17e11 as i64));
+                let main = json!({"id": vector["id"], "sessionTarget": "main"});
+                let at = Timestamp::from_unix_ms(17e11 as i64);
                 assert_eq!(job(main).session_of_run(&state.settings, state.generation(), at), key);
             }
         }

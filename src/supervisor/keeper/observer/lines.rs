@@ -179,7 +179,8 @@ mod tests {
     use super::*;
 
     fn lines_of(bytes: &[u8], chunk: usize) -> Vec<String> {
-        let (mut lines, mut found) = (Lines::default(), Vec::new());
+        let mut lines = Lines::default();
+        let mut found = Vec::new();
         bytes.chunks(chunk).for_each(|chunk| lines.feed(chunk, |line| found.push(line.to_owned())));
         found
     }

@@ -56,12 +56,14 @@ impl Follower {
     }
 
     async fn until_ended(&mut self, mut job: Option<Job>, mut begun: Option<Preparing>) -> Result<Ending, Cancelled> {
-        let (mut launches, mut pause) = (0, Millis(1));
+        let mut launches = 0;
+        let mut pause = Millis(1);
         let mut unclaimed = Exit::Lost("no keeper ever recorded it".into());
         loop {
             if job.is_some() && (self.keeper.is_stopping() || launches == MAX_LAUNCHES) {
                 let why = if self.keeper.is_stopping() { "it was stopped first" } else { "its keeper exited at once" };
-                (job, unclaimed) = (None, Exit::NotStarted(why.into()));
+                job = None;
+                unclaimed = Exit::NotStarted(why.into());
             }
             let begun = begun.take();
             let link = match (survey(&self.folder, job.is_none()), &job) {
@@ -73,7 +75,8 @@ impl Follower {
                 (Ok(Found::Unclaimed), Some(unstarted)) => {
                     launches += 1;
                     self.launch(unstarted.clone(), begun).await?.unwrap_or_else(|cause| {
-                        (job, unclaimed) = (None, Exit::NotStarted(cause.message));
+                        job = None;
+                        unclaimed = Exit::NotStarted(cause.message);
                         None
                     })
                 }
@@ -127,7 +130,8 @@ impl Follower {
             && let Some(notice) = self.keeper.run_until(link.next()).await?
         {
             // The run is taken on, so its environment need not stay in memory.
-            (*job, self.met_keeper) = (None, true);
+            *job = None;
+            self.met_keeper = true;
             ending = self.keeper.handle_message(notice);
         }
         self.keeper.connect(None);
@@ -146,7 +150,9 @@ impl Follower {
         let mut sweep = Sweep::new(os::awake() + record.term_grace);
         let marker = launch::marker(&self.home, self.run).map(|(key, value)| format!("{key}={value}"));
         loop {
-            let (record, marker, just_died) = (record.clone(), marker.clone(), self.met_keeper);
+            let record = record.clone();
+            let marker = marker.clone();
+            let just_died = self.met_keeper;
             match self.keeper.run_until(blocking(move || orphans_of_run(&record, &marker, just_died))).await? {
                 Ok(found) if found.is_empty() => return Ok(ending),
                 Ok(found) => sweep.add(found),

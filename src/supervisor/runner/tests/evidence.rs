@@ -9,7 +9,8 @@ const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":true,"se
 
 /// Writes to the file, and returns when that began.
 fn grow(rig: &Rig, name: &str) -> crate::model::Awake {
-    let (path, at) = (rig.path(name), os::awake());
+    let path = rig.path(name);
+    let at = os::awake();
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, std::fs::read_to_string(&path).unwrap_or_default() + "more\n").unwrap();
     at

@@ -8,9 +8,11 @@ async fn died(rig: &mut Rig) -> ProcessId {
 
 #[tokio::test]
 async fn only_a_death_that_is_certain_and_still_watched_is_reported() {
-    let (mut host, mut rig) = (Rig::new(), Rig::new());
+    let mut host = Rig::new();
+    let mut rig = Rig::new();
     host.start("sleep 600 & echo $! > a; sleep 600 & echo $! > b; sleep 600").await;
-    let (dropped, kept) = (host.process("a").await, host.process("b").await);
+    let dropped = host.process("a").await;
+    let kept = host.process("b").await;
     let elsewhere = ProcessId { namespace: Some(1), ..dropped.clone() };
     let predecessor = ProcessId { start: kept.start - 1, ..kept.clone() };
     for process in [&dropped, &elsewhere, &kept, &kept, &predecessor] {
@@ -32,9 +34,11 @@ async fn only_a_death_that_is_certain_and_still_watched_is_reported() {
 
 #[tokio::test]
 async fn a_stopped_holder_is_not_reported_dead_before_its_descendants() {
-    let (mut host, mut rig) = (Rig::new(), Rig::new());
+    let mut host = Rig::new();
+    let mut rig = Rig::new();
     host.start(r#"(sh -c 'trap "" TERM; echo $$ > child; exec sleep 600' & wait) & echo $! > holder; sleep 600"#).await;
-    let (holder, child) = (host.process("holder").await, host.process("child").await);
+    let holder = host.process("holder").await;
+    let child = host.process("child").await;
     rig.runner.watch(holder.clone());
     rig.runner.stop_process(holder.clone(), Span::millis(300));
     assert_eq!(died(&mut rig).await, holder);

@@ -51,7 +51,8 @@ impl Rig {
     /// As if the engine had died and another had started.
     fn restart(&mut self) {
         let (sender, reports) = unbounded_channel();
-        (self.runner, self.reports) = (Runner::new(self.home.clone(), sender), reports);
+        self.runner = Runner::new(self.home.clone(), sender);
+        self.reports = reports;
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -68,7 +69,8 @@ impl Rig {
         let script = format!("upon() {{ until [ -e $1 ]; do sleep 0.02; done; }}; {script}");
         let env = [("PATH".into(), std::env::var("PATH").unwrap()), ("HOME".into(), cwd.clone())].into();
         let launch = Launch { command: vec!["sh".into(), "-c".into(), script], cwd, env };
-        let (extra_env, watch_files) = (Vec::new(), Vec::new());
+        let extra_env = Vec::new();
+        let watch_files = Vec::new();
         Job {
             run: RUN,
             session: "日 报".into(),
@@ -88,7 +90,8 @@ impl Rig {
     }
 
     async fn report<T>(&mut self, mut wanted: impl FnMut(Report) -> Option<T>) -> T {
-        let (deadline, mut passed) = (tokio::time::Instant::now() + TIMEOUT, None);
+        let deadline = tokio::time::Instant::now() + TIMEOUT;
+        let mut passed = None;
         while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
             passed = Some(report.clone());
             if let Some(found) = wanted(report) {
@@ -149,13 +152,15 @@ impl Rig {
     }
 
     fn log(&self) -> String {
-        let (mut log, mut offset) = (String::new(), 0);
+        let mut log = String::new();
+        let mut offset = 0;
         loop {
             let (text, next) = read_log(&self.home, RUN, offset).unwrap();
             if next == offset {
                 return log;
             }
-            (log, offset) = (log + &text, next);
+            log = log + &text;
+            offset = next;
         }
     }
 

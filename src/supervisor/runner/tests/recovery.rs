@@ -45,7 +45,8 @@ async fn a_dead_keepers_processes_are_swept_whether_or_not_an_engine_saw_it_die(
     let script = "trap '' TERM; (setsid sleep 600 & echo $! > a); (env -i sleep 600 & echo $! > b); \
                   env -i setsid sleep 600 & echo $! > c; wait";
     for engine_is_up in [true, false] {
-        let (mut rig, mut neighbour) = (Rig::new(), Rig::new());
+        let mut rig = Rig::new();
+        let mut neighbour = Rig::new();
         let namesake = neighbour.start("sleep 600").await;
         rig.runner.start(Job { term_grace: Span::millis(50), ..rig.job(script) });
         let tree = [rig.started().await, rig.process("a").await, rig.process("b").await, rig.process("c").await];

@@ -26,7 +26,8 @@ async fn a_run_gets_its_own_environment_and_no_value_is_left_lying_about() {
     std::fs::write(rig.path("keys"), "\u{feff}export KEY='s3cret'\r\nUNSTUCK_RUN=r9\r\n").unwrap();
     let mut job = rig.job(r#"echo "${#KEY} $TOKEN $UNSTUCK_RUN $UNSTUCK_SESSION ${CARGO-unset}"; sleep 600"#);
     job.launch.env.insert("KEY".into(), "stale".into());
-    (job.env_file, job.extra_env) = (Some("keys".into()), vec![("TOKEN".into(), "7".into())]);
+    job.env_file = Some("keys".into());
+    job.extra_env = vec![("TOKEN".into(), "7".into())];
     rig.runner.start(job);
     rig.printed("6 7 r1 日 报 unset").await;
     let of_keeper = ["cmdline", "environ"].map(|name| PathBuf::from(format!("/proc/{}/{name}", rig.keeper().pid)));

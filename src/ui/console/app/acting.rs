@@ -96,7 +96,9 @@ impl App {
     }
 
     pub(super) fn propose(&mut self, action_key: ActionKey, subjects: &[RowInContext], extra: &ActionValue) {
-        let (mut orders, mut grounds, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+        let mut orders = Vec::new();
+        let mut grounds = Vec::new();
+        let mut left_out = Vec::new();
         for subject in subjects {
             match order(action_key, subject, extra) {
                 Ok(order) if orders.contains(&order) => {}
@@ -224,7 +226,10 @@ impl App {
     pub(super) fn on_acted(&mut self, results: Vec<(SourceAction, Result<Done>)>) {
         self.under_way = self.under_way.saturating_sub(1);
         let total = results.len();
-        let (mut done, mut warnings, mut failures, mut undo) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut done = Vec::new();
+        let mut warnings = Vec::new();
+        let mut failures = Vec::new();
+        let mut undo = Vec::new();
         for (SourceAction { source, action }, result) in results {
             match (action, result) {
                 (Action::MarkSeen { .. }, Ok(_)) => return,

@@ -138,7 +138,9 @@ impl App {
     }
 
     pub(super) fn show(&mut self, view: View) {
-        (self.view, self.page, self.log) = (view, None, None);
+        self.view = view;
+        self.page = None;
+        self.log = None;
     }
 
     pub(super) fn move_cursor_by(&mut self, motion: Motion) {

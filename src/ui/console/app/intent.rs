@@ -96,7 +96,8 @@ fn on_session(verb: Verb, subject: &RowInContext, extra: &ActionValue) -> Result
     let session = subject.session.as_ref().map(|row| &row.name).or(unlisted);
     let session = session.ok_or_else(|| lacks(subject, "session"))?.clone();
     let state = subject.session.as_ref().map(|row| row.state);
-    let (run, is_archived) = (subject.run_id(), state == Some(SessionState::Archived));
+    let run = subject.run_id();
+    let is_archived = state == Some(SessionState::Archived);
     let is_past = matches!(subject.focus, Focus::Event(_));
     let is_running = (run.is_some() && !is_past) || matches!(state, Some(SessionState::Live | SessionState::Stuck));
     // Archive and retry are about the session, so they name its present run, whatever the row's was.

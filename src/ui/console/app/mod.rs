@@ -223,7 +223,8 @@ impl App {
     /// Puts changed rows in their places. Comes before anything that reads them.
     pub fn settle(&mut self) {
         self.rows.settle();
-        let (before, now) = (self.under_cursor.take(), self.look_under_cursor());
+        let before = self.under_cursor.take();
+        let now = self.look_under_cursor();
         let is_same = |now: &UnderCursor, before: UnderCursor| {
             now.key == before.key && (now.healthy_run.is_none() || now.healthy_run == before.healthy_run)
         };

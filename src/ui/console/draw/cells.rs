@@ -78,7 +78,8 @@ impl Cells<'_> {
     }
 
     fn session(&self, row: &SessionRow) -> Vec<Cell> {
-        let (theme, run) = (self.theme, row.run.as_deref());
+        let theme = self.theme;
+        let run = row.run.as_deref();
         let mut name = Line::from(plain(row.title.as_ref().unwrap_or(&row.name)));
         name.extend(row.unseen.then(|| span(" ◆", theme.accent)));
         let next = self.subject.reminders.iter().filter(|row| !row.paused).filter_map(|row| row.next_at).min();

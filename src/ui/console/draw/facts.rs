@@ -127,7 +127,8 @@ impl Facts<'_> {
     }
 
     pub fn reminder(&mut self, row: &ReminderRow) {
-        let (app, theme) = (self.app, &self.app.theme);
+        let app = self.app;
+        let theme = &self.app.theme;
         let next = row.next_at.filter(|_| !row.paused);
         let schedule = [
             row.schedule.clone(),

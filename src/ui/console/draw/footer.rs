@@ -54,7 +54,8 @@ fn advice(app: &App, prompt: &Prompt) -> Option<String> {
 
 fn position(app: &App) -> Vec<Span<'static>> {
     let listing = app.listing();
-    let (shown, filter) = (listing.shown().len(), &listing.filter().typed);
+    let shown = listing.shown().len();
+    let filter = &listing.filter().typed;
     let choices = listed([
         (!listing.marks.is_empty()).then(|| format!("{} marked", listing.marks.len())),
         (!filter.is_empty()).then(|| format!("/{} {shown} of {}", text::fit(filter, 30), listing.total())),

@@ -22,7 +22,8 @@ struct Row {
 }
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
-    let (height, wide) = (usize::from(area.height.saturating_sub(1)), area.width >= super::WIDE);
+    let height = usize::from(area.height.saturating_sub(1));
+    let wide = area.width >= super::WIDE;
     let first = app.rows.listing_mut(app.view).scroll(height);
     app.page_height = height;
     let listing = app.listing();
@@ -36,7 +37,8 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
         let area = area.inner(Margin::new(3, 1));
         return put(frame, area, nothing_to_show(app, area.width.into()));
     }
-    let (columns, gap) = (app.view.columns(), if wide { 2 } else { 1 });
+    let columns = app.view.columns();
+    let gap = if wide { 2 } else { 1 };
     let widths = widths(columns, &rows, listing.order().0, usize::from(area.width).saturating_sub(GUTTER), gap);
     let selected = listing.cursor() - first.min(listing.cursor());
     let lines = rows.into_iter().enumerate().map(|(at, row)| paint(app, row, at == selected, &widths, gap));
@@ -69,18 +71,21 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
     // The columns come in by their use, each if there is still room for it.
     let mut by_use: Vec<_> = columns.iter().enumerate().filter(|(at, _)| wanted[*at] > 0).collect();
     by_use.sort_by_key(|&(at, column)| if at == sorted { 0 } else { column.spare });
-    let (mut widths, mut left) = (vec![0; columns.len()], room + gap);
+    let mut widths = vec![0; columns.len()];
+    let mut left = room + gap;
     for (at, column) in by_use {
         let width = wanted[at].min(column.cut_to + usize::from(at == sorted && at > 0));
         if width + gap <= left || column.spare == 0 || at == sorted {
-            (widths[at], left) = (width, left.saturating_sub(width + gap));
+            widths[at] = width;
+            left = left.saturating_sub(width + gap);
         }
     }
     // What is left goes round, a column at a time, so that no one text takes it all.
     for _ in 0..MAX_COLUMN_WIDTH {
         for (width, wanted) in widths.iter_mut().zip(&wanted) {
             if left > 0 && *width > 0 && *width < *wanted {
-                (*width, left) = (*width + 1, left - 1);
+                *width = *width + 1;
+                left = left - 1;
             }
         }
     }
@@ -123,13 +128,15 @@ fn paint(app: &App, row: Row, is_selected: bool, widths: &[usize], gap: usize) -
 }
 
 fn nothing_to_show(app: &App, width: usize) -> Vec<Line<'static>> {
-    let (theme, listing) = (&app.theme, app.listing());
+    let theme = &app.theme;
+    let listing = app.listing();
     let things = app.view.title().to_lowercase();
     if !app.rows.loaded {
         return wrapped("Reading…", theme.dim, width);
     }
     if listing.total() > 0 {
-        let (filter, back) = (&listing.filter().typed, app.keymap.key_hint(Command::Back));
+        let filter = &listing.filter().typed;
+        let back = app.keymap.key_hint(Command::Back);
         return wrapped(&format!("No {things} match {filter:?}. {back} clears the filter."), theme.dim, width);
     }
     let ways: &[(&str, &str)] = match app.view {

@@ -17,8 +17,10 @@ use crate::ui::console::rows::View;
 const ONE_LINE: usize = 150;
 
 pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
-    let (theme, options) = (&app.theme, &app.options);
-    let (counts, mode) = (counts(app), mode(app));
+    let theme = &app.theme;
+    let options = &app.options;
+    let counts = counts(app);
+    let mode = mode(app);
     let mut first = Line::from(span(" unstuck ", theme.brand));
     let room = width.saturating_sub(first.width() + Line::from(counts.clone()).width() + 2);
     let who = if options.as_of.is_some() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
@@ -55,7 +57,8 @@ fn counts(app: &App) -> Vec<Span<'static>> {
 }
 
 fn alerts(app: &App) -> Vec<Span<'static>> {
-    let (theme, totals) = (&app.theme, &app.rows.totals);
+    let theme = &app.theme;
+    let totals = &app.rows.totals;
     let mut alerts: Vec<(String, Style)> = Vec::new();
     let mut add = |count: usize, text: String, style| alerts.extend((count > 0).then_some((text, style)));
     for (state, count) in totals.bad_locks {
@@ -89,7 +92,8 @@ fn mode(app: &App) -> Vec<Span<'static>> {
 }
 
 pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
-    let (theme, totals) = (&app.theme, &app.rows.totals);
+    let theme = &app.theme;
+    let totals = &app.rows.totals;
     let troubles = [
         totals.sessions.stuck,
         totals.skipping + totals.overdue_reminders,
@@ -100,7 +104,8 @@ pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
     ];
     let mut line = Line::default();
     for (view, trouble) in View::ALL.into_iter().zip(troubles) {
-        let (start, is_open) = (line.width() as u16, view == app.view);
+        let start = line.width() as u16;
+        let is_open = view == app.view;
         let key = app.keymap.key(Command::Show(view)).unwrap_or_default();
         let title = if is_open || area.width >= 76 { view.title() } else { "" };
         line.push_span(span(format!(" {key} "), if is_open { theme.accent } else { theme.dim }));

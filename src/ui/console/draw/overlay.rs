@@ -40,7 +40,8 @@ fn boxed(frame: &mut Frame, area: Rect, title: &str, border: Style, theme: &Them
 }
 
 fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
-    let (theme, inner) = (&app.theme, dialog_text_width(area));
+    let theme = &app.theme;
+    let inner = dialog_text_width(area);
     let answer = |choice: usize, label: &str| {
         let key = app.keymap.key(Command::Choose(choice)).unwrap_or_default();
         vec![span(format!(" {key} "), theme.brand), plain(format!(" {label}   "))]
@@ -91,7 +92,8 @@ fn dialog(
     theme: &Theme,
     lines: Vec<Line<'static>>,
 ) {
-    let (width, height) = (area.width.min(DIALOG_WIDTH), lines.len().saturating_add(2).min(area.height.into()) as u16);
+    let width = area.width.min(DIALOG_WIDTH);
+    let height = lines.len().saturating_add(2).min(area.height.into()) as u16;
     let place = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height };
     boxed(frame, place, Command::Act(action_key).name(), border, theme, lines);
 }
@@ -140,7 +142,8 @@ fn many_previews(
 }
 
 fn palette(frame: &mut Frame, area: Rect, app: &App, typed: &str, selected: usize) {
-    let (theme, offers) = (&app.theme, offers(typed, app.view));
+    let theme = &app.theme;
+    let offers = offers(typed, app.view);
     let shown = offers.len().clamp(1, usize::from(area.height).saturating_sub(2).clamp(1, 12));
     let line = |(at, offer): (usize, &PaletteEntry)| {
         let key = if let PaletteChoice::Command(command) = offer.pick { app.keymap.key(command) } else { None };

@@ -73,7 +73,8 @@ pub(super) fn sparkline(recent: &[Slot], cells: usize) -> String {
 
 /// One mark for each slot, the newest on the right, in at most `width` columns.
 pub(super) fn timeline(recent: &[Slot], width: usize, theme: &Theme) -> Vec<Span<'static>> {
-    let (mut room, mut stretches) = (width as u64, Vec::new());
+    let mut room = width as u64;
+    let mut stretches = Vec::new();
     for alike in recent.chunk_by(|a, b| a.result == b.result).rev() {
         let count = alike.iter().fold(0, |sum: u64, slot| sum.saturating_add(slot.count));
         let (glyph, style) = look(alike[0].result.as_str(), theme);

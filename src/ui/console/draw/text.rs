@@ -48,7 +48,8 @@ pub(super) fn cut(line: Line<'static>, width: usize) -> Line<'static> {
     if line.width() <= width {
         return line;
     }
-    let (mut room, mut kept) = (width, Vec::new());
+    let mut room = width;
+    let mut kept = Vec::new();
     for part in line.spans {
         if part.width() >= room {
             let overlong = format!("{} ", part.content);
@@ -79,7 +80,8 @@ pub(super) fn wrapped(text: &str, style: Style, width: usize) -> Vec<Line<'stati
 
 /// Wrapped text that starts after `lead`, and goes on below its own start.
 pub(super) fn hanging_indent(lead: Span<'static>, text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
-    let (text, indent) = (text::sanitize(text), lead.width());
+    let text = text::sanitize(text);
+    let indent = lead.width();
     let leads = std::iter::once(lead).chain(std::iter::repeat(plain(" ".repeat(indent))));
     let parts = fold(&text, width.saturating_sub(indent).max(1));
     parts.into_iter().zip(leads).map(|(part, lead)| Line::from(vec![lead, span(&text[part], style)])).collect()
@@ -116,7 +118,8 @@ pub(super) fn clock(time: Timestamp, app: &App) -> String {
 pub(super) fn finish(buffer: &mut Buffer, coloured: bool, ascii: bool) {
     for cell in &mut buffer.content {
         if !coloured {
-            (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+            cell.fg = Color::Reset;
+            cell.bg = Color::Reset;
         }
         if ascii && !cell.symbol().is_ascii() {
             let run_if_requested = ASCII.iter().find(|(glyphs, _)| glyphs.contains(cell.symbol()));

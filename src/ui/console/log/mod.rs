@@ -197,13 +197,17 @@ fn shortened(line: &str) -> &str {
 
 /// Parts of at most `width` columns, broken after a space where there is one. Empty text is one part.
 pub(super) fn fold(text: &str, width: usize) -> Vec<Range<usize>> {
-    let (mut parts, mut start, mut used, mut after_space) = (Vec::new(), 0, 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut used = 0;
+    let mut after_space = 0;
     if text.len() > width {
         for (at, grapheme) in text.grapheme_indices(true) {
             while used + grapheme.width() > width && at > start {
                 let end = if after_space > start { after_space } else { at };
                 parts.push(start..end);
-                (start, used) = (end, text[end..at].width());
+                start = end;
+                used = text[end..at].width();
             }
             used += grapheme.width();
             if grapheme == " " {

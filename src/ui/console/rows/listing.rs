@@ -153,7 +153,8 @@ impl Listing {
         self.filter = filter;
         let followed = self.followed.as_ref().and_then(|key| self.slot(key));
         if followed.is_none_or(|slot| self.visibility[slot] != Visibility::Shown) {
-            (self.followed, self.cursor) = (None, 0);
+            self.followed = None;
+            self.cursor = 0;
         }
         self.show();
     }

@@ -210,7 +210,8 @@ impl Rows {
     fn settle_counted(&mut self) {
         let totals = &mut self.totals;
         if self.sessions.listing.settle() {
-            (totals.waiting, totals.unseen) = (0, 0);
+            totals.waiting = 0;
+            totals.unseen = 0;
             let state = |LinkedSession { row, .. }: &LinkedSession| {
                 totals.waiting += usize::from(row.run.as_ref().is_some_and(|run| run.needs_person));
                 totals.unseen += usize::from(row.unseen);
@@ -219,7 +220,9 @@ impl Rows {
             totals.sessions = self.sessions.all().map(state).collect();
         }
         if self.reminders.listing.settle() {
-            (totals.skipped, totals.skipping, totals.overdue_reminders) = (0, 0, 0);
+            totals.skipped = 0;
+            totals.skipping = 0;
+            totals.overdue_reminders = 0;
             for row in self.reminders.all() {
                 totals.skipped = totals.skipped.saturating_add(row.skipped_duplicates.unwrap_or(0));
                 totals.skipping += usize::from(!row.paused && row.skip_streak > Some(0));

@@ -72,7 +72,8 @@ fn place_among(word: &str, words: &[&str]) -> u8 {
 
 impl LinkedSession {
     fn urgency(&self, arrived: Awake) -> Rank {
-        let (row, run) = (&self.row, self.row.run.as_deref());
+        let row = &self.row;
+        let run = self.row.run.as_deref();
         let failed =
             row.last_run.as_ref().is_some_and(|last| last.outcome != Outcome::Succeeded || last.warning.is_some());
         let class = match row.state {
@@ -107,7 +108,9 @@ impl Listed for LinkedSession {
     }
 
     fn text(&self) -> Box<str> {
-        let (row, run, why) = (&self.row, self.row.run.as_deref(), self.row.why());
+        let row = &self.row;
+        let run = self.row.run.as_deref();
+        let why = self.row.why();
         let fields = [
             (Field::Session, Some(row.name.as_str())),
             (Field::State, Some(row.state.as_str())),
@@ -252,7 +255,8 @@ impl Listed for WatcherRow {
     }
 
     fn ranks(&self, _: Awake) -> Vec<Rank> {
-        let (source, note) = (alphabetical(Some(&self.source)), alphabetical(self.note.as_deref()));
+        let source = alphabetical(Some(&self.source));
+        let note = alphabetical(self.note.as_deref());
         vec![self.state as Rank, BY_NAME, source, descending(self.pid), descending(self.backlog), note]
     }
 

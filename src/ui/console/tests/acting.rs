@@ -78,7 +78,8 @@ fn unlock_has_a_second_choice() {
 
 #[test]
 fn keys_act_on_what_the_row_stands_for() {
-    let (feed, run) = (|| "feed-sync".to_owned(), || Some("r812".to_owned()));
+    let feed = || "feed-sync".to_owned();
+    let run = || Some("r812".to_owned());
     let limits = Box::new(LimitsPatch { stall: Some(Span::secs(1200)), retries: Some(2), ..LimitsPatch::default() });
     for (keys, action) in [
         ("2xy", kill("feed-sync", "r812")),

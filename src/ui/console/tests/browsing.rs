@@ -138,7 +138,9 @@ proptest! {
             console.app.rows.listing_mut(View::Sessions).set_filter(Filter::new("!s1"));
             console
         };
-        let (mut console, mut ages, mut row) = (arranged(), BTreeMap::new(), session("agent:main:ops"));
+        let mut console = arranged();
+        let mut ages = BTreeMap::new();
+        let mut row = session("agent:main:ops");
         for (name, age) in steps {
             row.name = format!("s{name}");
             row.run.as_mut().unwrap().age_ms = age.map(Millis);

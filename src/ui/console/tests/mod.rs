@@ -179,7 +179,8 @@ impl Console {
     }
 
     fn wait(&mut self, seconds: u64) -> &mut Self {
-        let (now, by) = (self.app.now, Millis::secs(seconds));
+        let now = self.app.now;
+        let by = Millis::secs(seconds);
         self.app.at(Now { awake: now.awake + by, wall: now.wall + by }).on_tick();
         self
     }

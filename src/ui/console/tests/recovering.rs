@@ -82,7 +82,8 @@ fn a_burst_spares_a_run_that_recovered_just_before_it() {
 
 #[test]
 fn a_y_does_not_overtake_a_recovery_that_is_still_queued() {
-    let (mut console, (sender, mut updates)) = (Console::new(), mpsc::channel(1));
+    let mut console = Console::new();
+    let (sender, mut updates) = mpsc::channel(1);
     sender.try_send(Update::Changes(vec![live("feed-sync")])).unwrap();
     event_loop::caught_up(&mut console.press("x").app, &mut updates);
     assert_eq!(console.press("y").acted(), []);

@@ -112,7 +112,8 @@ fn any_output_in_any_pieces_gives_short_inert_evidence() {
     ];
     crate::fuzz::rounds(|rng| {
         let stream = streams[rng.below(streams.len())];
-        let (output, mut observer) = (rng.mutate(stream.as_bytes()).repeat(2), Observer::new(&Launch::default(), &[]));
+        let output = rng.mutate(stream.as_bytes()).repeat(2);
+        let mut observer = Observer::new(&Launch::default(), &[]);
         output.chunks(1 + rng.below(300)).for_each(|piece| observer.output(piece, Awake(1)));
         let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
         assert!(line.len() <= 2700 && !line.chars().any(text::is_active), "{line:?}");
