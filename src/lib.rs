@@ -13,6 +13,9 @@
 //! # }
 //! ```
 
+// Much of the lower layers is there for the command line and the console.
+#![cfg_attr(not(feature = "ui"), allow(dead_code, unused_imports))]
+
 mod agent;
 mod client;
 mod config;
@@ -26,6 +29,7 @@ mod os;
 mod sources;
 mod store;
 mod supervisor;
+#[cfg(feature = "ui")]
 mod ui;
 mod verdict;
 
@@ -44,6 +48,7 @@ pub fn keeper_main() -> std::process::ExitCode {
 }
 
 /// The whole of the `unstuck` program.
+#[cfg(feature = "ui")]
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
     ui::cli::main()

@@ -1,6 +1,6 @@
 //! Reads when a usage limit ends from the words in which a CLI says so.
 
-use chrono::{Datelike, NaiveDate, NaiveTime, TimeZone};
+use chrono::{Datelike, NaiveDate, NaiveTime};
 
 use crate::model::{Millis, Timestamp, Zone};
 
@@ -70,8 +70,8 @@ fn duration(text: &str) -> Option<Millis> {
 fn moment(text: &str, now: Timestamp, zone: Zone) -> Option<Timestamp> {
     let pieces = pieces(text);
     let (at, time) = (0..pieces.len()).find_map(|at| Some((at, time_of_day(&pieces[at..])?)))?;
-    let on = |date: NaiveDate| Some(Timestamp::from(zone.from_local_datetime(&date.and_time(time)).latest()?));
-    let today = now.utc().with_timezone(&zone).date_naive();
+    let on = |date: NaiveDate| zone.moments(date.and_time(time)).map(|(_, last)| last);
+    let today = zone.local(now).date();
     let dates = match month_and_day(&pieces[..at]) {
         Some((month, day)) => [0, 1].map(|years| NaiveDate::from_ymd_opt(today.year() + years, month, day)),
         None => [Some(today), today.succ_opt()],

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::updates::Updates;
 use super::wire::{self, OnSource};
-use crate::model::{Error, ErrorKind, LOCAL, Result, Span, text};
+use crate::model::{Error, ErrorKind, LOCAL, Result, Span};
 use crate::os;
 use crate::os::Home;
 use crate::os::net;
@@ -110,7 +110,7 @@ impl Connection {
             away_since = away_since.filter(|_| began.elapsed() < REACHED);
             match answer {
                 Ok(bytes) => {
-                    return text::from_json(&bytes).map_err(Error::doing("can't read the engine's answer"));
+                    return serde_json::from_slice(&bytes).map_err(Error::doing("can't read the engine's answer"));
                 }
                 Err(error)
                     if error.kind == ErrorKind::Unavailable

@@ -4,11 +4,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::model::{Change, Error, Result, Snapshot, Update, text};
+use crate::model::text;
+use crate::model::{Change, Error, Result, Snapshot, Update};
 
 /// An update of a kind that we don't know changes nothing.
 pub(crate) fn update(json: &[u8]) -> Result<Update> {
-    text::from_json(json).or_else(|_| {
+    serde_json::from_slice(json).or_else(|_| {
         let mut update = parse(json)?;
         match update.get_mut("snapshot") {
             Some(snapshot) => parse_valid_rows(snapshot).map(|snapshot| Update::Snapshot(Box::new(snapshot))),
@@ -18,7 +19,7 @@ pub(crate) fn update(json: &[u8]) -> Result<Update> {
 }
 
 pub(crate) fn snapshot(json: &[u8]) -> Result<Snapshot> {
-    text::from_json(json).or_else(|_| parse_valid_rows(&mut parse(json)?))
+    serde_json::from_slice(json).or_else(|_| parse_valid_rows(&mut parse(json)?))
 }
 
 fn parse(json: &[u8]) -> Result<Value> {

@@ -9,15 +9,15 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
 use super::Connection;
-use super::wire::{self, OfSession, OnSource};
+use super::wire::{self, Empty, OfSession, OnSource};
 use super::{RESTART_TIMEOUT, ensure_engine};
 use crate::model::{
-    Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
+    Action, ActionRecord, Caller, Detail, Done, Error, ErrorKind, Event, EventKind, LOCAL, LogChunk, LogCursor,
+    Preview, Result, Snapshot, Update,
 };
-use crate::os::Home;
-use crate::sources;
-use crate::sources::View;
-use crate::sources::{Provider, unreadable};
+use crate::os::{self, EngineLock, Home};
+use crate::sources::{self, ActionLog, Provider, View, unreadable};
+use crate::store::Store;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// With no engine: how often to look for one, and after how many looks to read the store again.
@@ -37,12 +37,16 @@ impl Local {
     {
         let ask = async { Connection::local(&self.home)?.get(path, query).await };
         match tokio::time::timeout(ANSWER_TIMEOUT, ask).await {
-            Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_) => self.look(from_store).await,
+            Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_) => self.read_store(from_store).await,
             Ok(answer) => answer,
         }
     }
 
-    async fn look<T: Send + 'static>(&self, read: impl FnOnce(&View) -> Result<T> + Send + 'static) -> Result<T> {
+    /// Answers from what is committed, whether or not an engine runs.
+    pub async fn read_store<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let home = self.home.clone();
         tokio::task::spawn_blocking(move || sources::look(&home, read))
             .await
@@ -117,29 +121,73 @@ impl Provider for Local {
         Box::pin(async move {
             match async { Connection::local(&self.home)?.post(wire::PREVIEW, &action).await }.await {
                 Err(Error { kind: ErrorKind::Unavailable, .. }) => {
-                    self.look(move |view| view.engine.preview(&action)).await
+                    self.read_store(move |view| view.engine.preview(&action)).await
                 }
                 answer => answer,
             }
         })
     }
 
-    fn act<'a>(&'a self, _: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+    fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async move {
             let (connection, ..) = ensure_engine(&self.home).await?;
-            connection.acting_as(actor).with_timeout(RESTART_TIMEOUT).post(wire::ACTIONS, &action).await
+            connection.acting_as(&caller.actor).with_timeout(RESTART_TIMEOUT).post(wire::ACTIONS, &action).await
         })
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
         let of = OfSession::named(session);
         let name = session.to_owned();
-        Box::pin(async move { self.read(wire::SESSION, &of, move |view| view.detail_with_processes(&name)).await })
+        Box::pin(async move {
+            self.read(wire::SESSION, &of, move |view| Ok(view.detail(&name)?.with_output().with_processes())).await
+        })
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
         let of = OfSession::named(session).at(from.clone());
         let name = session.to_owned();
-        Box::pin(async move { self.read(wire::LOG, &of, move |view| view.log(&name, from.as_ref())).await })
+        Box::pin(async move { self.read(wire::LOG, &of, move |view| view.log(&name, from.as_ref())?.read()).await })
+    }
+}
+
+/// Tells the engine, or writes to the store if none runs: an action elsewhere is no reason to start one.
+impl ActionLog for Local {
+    fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let home = self.home.clone();
+            let event = Event {
+                source: LOCAL.to_owned(),
+                kind: EventKind::SourceAction,
+                at: os::wall(),
+                actor: actor.to_owned(),
+                message: action.line(),
+                ..Event::default()
+            };
+            let appended = tokio::task::spawn_blocking(move || append_without_engine(&home, event));
+            let recorded = async {
+                if appended.await.map_err(Error::failed)?? {
+                    return Ok(());
+                }
+                let engine = Connection::local(&self.home)?.acting_as(actor).with_timeout(RESTART_TIMEOUT);
+                engine.post::<Empty>(wire::SOURCE_ACTIONS, &action).await.map(drop)
+            };
+            let late = |_| Error::unavailable("the engine did not answer");
+            tokio::time::timeout(ANSWER_TIMEOUT, recorded).await.map_err(late)?
+        })
+    }
+}
+
+/// False if an engine is running, and so is the only one who may write.
+fn append_without_engine(home: &Home, event: Event) -> Result<bool> {
+    if home.has_engine() && home.socket().exists() {
+        return Ok(false);
+    }
+    home.check_owner()?;
+    home.create()?;
+    // Another command that does the same holds the lock only for a moment, which `take` waits for.
+    match EngineLock::take(home) {
+        Ok(_lock) => Store::append_event(home, event).map(|()| true),
+        Err(Error { kind: ErrorKind::Refused, .. }) => Ok(false),
+        Err(cause) => Err(cause),
     }
 }

@@ -95,7 +95,7 @@ impl Drop for RunHandle {
 }
 
 fn end_dropped(home: Home, run: RunId) -> Option<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
+    let runtime = crate::os::runtime().ok()?;
     let mut client = Client::to(home).ok()?;
     client.engine = client.engine.with_timeout(ENDING_TIMEOUT);
     runtime.block_on(end(&client, run, Err("its handle was dropped"))).ok()

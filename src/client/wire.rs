@@ -18,6 +18,7 @@ pub(crate) const LOG: &str = "/v1/session/log";
 pub(crate) const RENAME: &str = "/v1/session/rename";
 pub(crate) const PREVIEW: &str = "/v1/actions/preview";
 pub(crate) const ACTIONS: &str = "/v1/actions";
+pub(crate) const SOURCE_ACTIONS: &str = "/v1/source-actions";
 pub(crate) const PRUNE: &str = "/v1/prune";
 pub(crate) const RUNS: &str = "/v1/runs";
 pub(crate) const REGISTER: &str = "/v1/runs/register";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Config, LastGood, load_from};
+use super::{Config, LastGood, SourceKinds, load_from};
 use crate::os::Home;
 use crate::os::{FileChange, PathWatch};
 
@@ -16,31 +16,41 @@ const DEBOUNCE: Duration = Duration::from_millis(100);
 const SAVING: Duration = Duration::from_secs(2);
 
 /// The config now, and after each change. Call it inside a runtime; it ends with its last receiver.
-pub(crate) fn follow(home: Home) -> watch::Receiver<Config> {
-    follow_files(home.config_candidates(), home)
+pub(crate) fn follow(home: Home, kinds: SourceKinds<'static>) -> watch::Receiver<Config> {
+    follow_files(home.config_candidates(), home, kinds)
 }
 
-pub(super) fn follow_files(candidates: Vec<PathBuf>, home: Home) -> watch::Receiver<Config> {
+pub(super) fn follow_files(
+    candidates: Vec<PathBuf>,
+    home: Home,
+    kinds: SourceKinds<'static>,
+) -> watch::Receiver<Config> {
     // The watch comes before the read, so no change falls between them.
     let changes = PathWatch::new(&candidates);
-    let (sender, receiver) = watch::channel(load_from(&candidates, || LastGood::read(&home)));
+    let (sender, receiver) = watch::channel(load_from(&candidates, kinds, || LastGood::read(&home)));
     tokio::spawn(async move {
         tokio::select! {
             () = sender.closed() => {}
-            () = reload(changes, &candidates, &sender) => {}
+            () = reload(changes, &candidates, kinds, &sender) => {}
         }
     });
     receiver
 }
 
-async fn reload(mut changes: PathWatch, candidates: &[PathBuf], sender: &watch::Sender<Config>) {
+async fn reload(
+    mut changes: PathWatch,
+    candidates: &[PathBuf],
+    kinds: SourceKinds<'static>,
+    sender: &watch::Sender<Config>,
+) {
     let mut touch = changes.touched().await;
     let mut waited = false;
     loop {
         debounce(&mut changes, touch).await;
         let paths = candidates.to_vec();
         let earlier = sender.borrow().kept.clone();
-        let read = tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, || earlier.clone())));
+        let read =
+            tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, kinds, || earlier.clone())));
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
         if !waited && has_vanished(&sender.borrow(), &config) {

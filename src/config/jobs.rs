@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
 use toml::de::DeValue;
 
 use super::table::{Table, amount, expected, flag, number, one_of, path, resolve, span, string, strings, time_text};
@@ -47,8 +46,8 @@ pub(super) fn defaults(table: &mut Table<'_>, folder: &Path) -> Defaults {
         cwd: table.get("cwd", |value| path(value, folder)),
         env: table.get("env", env).unwrap_or_default(),
         zone: zone(table),
-        overlap: table.get("overlap", |value| one_of(value, Overlap::value_variants())),
-        when_cold: table.get("when_cold", |value| one_of(value, WhenCold::value_variants())),
+        overlap: table.get("overlap", |value| one_of(value, Overlap::ALL)),
+        when_cold: table.get("when_cold", |value| one_of(value, WhenCold::ALL)),
         catch_up: table.get("catch_up", span),
     }
 }
@@ -74,8 +73,8 @@ pub(super) fn reminder(
     let session = table.get("session", self::name).map(String::from);
     let (launch, limits) = launch_and_limits(table, defaults, folder);
     let message = table.get("message", message);
-    let overlap = table.get("overlap", |value| one_of(value, Overlap::value_variants())).or(defaults.overlap);
-    let when_cold = table.get("when_cold", |value| one_of(value, WhenCold::value_variants()));
+    let overlap = table.get("overlap", |value| one_of(value, Overlap::ALL)).or(defaults.overlap);
+    let when_cold = table.get("when_cold", |value| one_of(value, WhenCold::ALL));
     let when_cold = when_cold.or(defaults.when_cold.filter(|_| session.is_some()));
     let catch_up = table.get("catch_up", span).or(defaults.catch_up);
     let wake_budget = table.get("wake_budget", number);
@@ -204,9 +203,7 @@ fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
     read("max_cost", &|one, value| amount(value).map(|cost| one.max_cost = Some(cost)));
     read("max_memory", &|one, value| amount(value).map(|size| one.max_memory = Some(size)));
     read("tty", &|one, value| flag(value).map(|tty| one.tty = Some(tty)));
-    read("leftovers", &|one, value| {
-        one_of(value, Leftovers::value_variants()).map(|policy| one.leftovers = Some(policy))
-    });
+    read("leftovers", &|one, value| one_of(value, Leftovers::ALL).map(|policy| one.leftovers = Some(policy)));
     read("retries", &|one, value| number(value).map(|count| one.retries = Some(count)));
     read("locks", &|one, value| strings(value).map(|locks| one.locks = Some(locks)));
     read("watch_files", &|one, value| {

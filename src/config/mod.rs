@@ -24,31 +24,35 @@ pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntr
 use crate::model::{Error, Result, text};
 use crate::os::Home;
 
-/// Marks a problem that sets nothing aside.
-pub(crate) const WARNING: &str = "warning: ";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// The words that a `[[source]]` can have as its `kind`. The layer that has the adapters supplies them.
+type SourceKinds<'a> = &'a [&'a str];
+
 /// Never fails: what is wrong is in `problems`, and the last good file stands in for a broken one.
-pub(crate) fn load(home: &Home) -> Config {
-    load_from(&home.config_candidates(), || LastGood::read(home))
+pub(crate) fn load(home: &Home, kinds: SourceKinds) -> Config {
+    load_from(&home.config_candidates(), kinds, || LastGood::read(home))
 }
 
 /// `earlier` is only asked for when something is wrong.
-fn load_from(candidates: &[PathBuf], earlier: impl Fn() -> Option<LastGood>) -> Config {
+fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> Option<LastGood>) -> Config {
     // A dangling link counts as a broken file: taking it for no file would drop every reminder.
     let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok()) else {
         return Config::default();
     };
     let text = read(path).map_err(|cause| format!("{}: {cause}", path.display()));
-    let problem = match text.and_then(|text| parse::parse(path, &text, || earlier()?.sound)) {
+    let problem = match text.and_then(|text| parse::parse(path, &text, kinds, || earlier()?.sound)) {
         Ok(config) => return config,
         Err(problem) => text::sanitize(&problem).into_owned(),
     };
     let path = Some(path.clone());
-    match earlier().and_then(|kept| parse::parse(&kept.path, &kept.text, || kept.sound.clone()).ok()) {
-        Some(good) => {
-            Config { path, problems: vec![format!("{problem}; the last good config stays in force")], ..good }
-        }
+    match earlier().and_then(|kept| parse::parse(&kept.path, &kept.text, kinds, || kept.sound.clone()).ok()) {
+        Some(good) => Config {
+            path,
+            problems: vec![format!("{problem}; the last good config stays in force")],
+            warnings: Vec::new(),
+            ..good
+        },
         None => Config { path, problems: vec![problem], broken: true, ..Config::default() },
     }
 }

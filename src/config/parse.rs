@@ -7,12 +7,17 @@ use toml::de::DeTable;
 
 use super::jobs::{self, Defaults};
 use super::table::{self, ConfigError, Table};
-use super::{AlertSettings, Config, LastGood, Listen, Retention, alerts, sections};
+use super::{AlertSettings, Config, LastGood, Listen, Retention, SourceKinds, alerts, sections};
 use crate::agent;
 use crate::model::{Declared, Launch, LimitsPatch, text};
 
 /// Fails only for a text that is not TOML. `sound` gives an earlier text whose settings had no mistake.
-pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<String>) -> Result<Config, String> {
+pub(super) fn parse(
+    path: &Path,
+    text: &str,
+    kinds: SourceKinds,
+    sound: impl FnOnce() -> Option<String>,
+) -> Result<Config, String> {
     let lines = Lines::new(path, text);
     // The parser's own rendering quotes the line, which may hold a secret.
     let document = DeTable::parse(text).map_err(|cause| {
@@ -20,10 +25,10 @@ pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<Stri
     })?;
     let folder = path.parent().unwrap_or(path);
     let mut root = Table::new(document.get_ref(), 0);
-    let mut reader = Reader { folder, mistakes: Vec::new() };
+    let mut reader = Reader { folder, mistakes: Vec::new(), warnings: Vec::new() };
 
     let mut settings = reader.settings(&mut root);
-    let mut config = reader.view_settings(&mut root);
+    let mut config = reader.view_settings(&mut root, kinds);
     let sessions = root.tables("session");
     let reminders = root.tables("reminder");
     settings.faulty.extend(root.unknown().filter_map(|(key, _)| root.closest_key(key)).filter(|key| is_settings(key)));
@@ -42,6 +47,7 @@ pub(super) fn parse(path: &Path, text: &str, sound: impl FnOnce() -> Option<Stri
     Ok(Config {
         path: Some(path.to_owned()),
         problems: reader.mistakes.iter().map(|mistake| lines.place(mistake)).collect(),
+        warnings: reader.warnings.iter().map(|warning| lines.place(warning)).collect(),
         retention: settings.retention,
         alerts: settings.alerts,
         listen: settings.listen,
@@ -68,6 +74,7 @@ fn is_settings(key: &str) -> bool {
 struct Reader<'p> {
     folder: &'p Path,
     mistakes: Vec<ConfigError>,
+    warnings: Vec<ConfigError>,
 }
 
 impl Reader<'_> {
@@ -82,12 +89,12 @@ impl Reader<'_> {
     }
 
     /// What only changes how things are shown, and which.
-    fn view_settings(&mut self, root: &mut Table<'_>) -> Config {
+    fn view_settings(&mut self, root: &mut Table<'_>, kinds: SourceKinds) -> Config {
         let console = self.section(root, "console", &mut BTreeSet::new(), sections::console);
         let discover = root.get("discover", table::flag).unwrap_or(true);
         let folder = self.folder;
         let (sources, _) = self.entries("source", root.tables("source"), |table| {
-            sections::source(table, folder).map(|source| (source.name.clone(), source))
+            sections::source(table, folder, kinds).map(|source| (source.name.clone(), source))
         });
         Config { console, discover, sources, ..Config::default() }
     }
@@ -114,7 +121,7 @@ impl Reader<'_> {
     /// Takes each table that has a mistake from the earlier text.
     fn fall_back(&mut self, settings: &mut Settings, earlier: &str, root: &Table<'_>) {
         let Ok(document) = DeTable::parse(earlier) else { return };
-        let mut reader = Reader { folder: self.folder, mistakes: Vec::new() };
+        let mut reader = Reader { folder: self.folder, mistakes: Vec::new(), warnings: Vec::new() };
         let mut earlier_root = Table::new(document.get_ref(), 0);
         let earlier = reader.settings(&mut earlier_root);
         for &key in settings.faulty.iter().filter(|key| earlier_root.has(key)) {
@@ -141,7 +148,7 @@ impl Reader<'_> {
             warnings.extend(cost_warning(table, reminder.launch.as_ref(), &reminder.limits));
             Some((reminder.name.to_string(), reminder))
         });
-        self.mistakes.append(&mut warnings);
+        self.warnings = warnings;
         Declared { defaults: defaults.limits.clone(), sessions, reminders, set_aside }
     }
 
@@ -194,7 +201,7 @@ fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
 fn cost_warning(table: &Table<'_>, launch: Option<&Launch>, limits: &LimitsPatch) -> Option<ConfigError> {
     limits.max_cost.filter(|_| limits.max_tokens.is_none())?;
     let warning = agent::cost_warning(&launch?.command)?;
-    Some(ConfigError { at: table.position("command"), what: format!("{}{warning}", super::WARNING) })
+    Some(ConfigError { at: table.position("command"), what: format!("warning: {warning}") })
 }
 
 /// Turns byte offsets into line numbers.

@@ -8,10 +8,8 @@ use toml::de::DeValue;
 use super::table::{
     Table, amount, expected, flag, number, one_of, path, positive_span, resolve, span, string, strings,
 };
-use super::{ConsoleSettings, Listen, Retention, SourceEntry};
+use super::{ConsoleSettings, Listen, Retention, SourceEntry, SourceKinds};
 use crate::model::{ByteSize, Error, LOCAL, Name, Result};
-
-const SOURCE_KINDS: [&str; 5] = ["openclaw", "netclaw", "dsh", "agmsg", "remote"];
 
 pub(super) fn retention(table: &mut Table<'_>) -> Retention {
     let usual = Retention::default();
@@ -77,9 +75,9 @@ pub(super) fn listen(table: &mut Table<'_>, folder: &Path) -> Option<Listen> {
     listen
 }
 
-pub(super) fn source(table: &mut Table<'_>, folder: &Path) -> Option<SourceEntry> {
+pub(super) fn source(table: &mut Table<'_>, folder: &Path, kinds: SourceKinds) -> Option<SourceEntry> {
     let name = table.get("name", |value| string(value)?.parse::<Name>()).map(String::from);
-    let kind = table.get("kind", |value| one_of(value, &SOURCE_KINDS));
+    let kind = table.get("kind", |value| one_of(value, kinds));
     let entry = SourceEntry {
         name: name.or(kind.map(str::to_owned)).unwrap_or_default(),
         kind: kind.unwrap_or_default().to_owned(),
@@ -96,7 +94,7 @@ pub(super) fn source(table: &mut Table<'_>, folder: &Path) -> Option<SourceEntry
         !url.contains("://") || ["ssh://", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme))
     };
     if kind.is_none() {
-        table.report_missing(format!("it has no kind; write one of {}", SOURCE_KINDS.join(", ")));
+        table.report_missing(format!("it has no kind; write one of {}", kinds.join(", ")));
     } else if entry.name == LOCAL {
         table.report("name", "that name is this box's own engine");
     } else if kind == Some("remote") && !entry.url.as_deref().is_some_and(reachable) {

@@ -13,8 +13,10 @@ const DAY_SECS: u64 = 86_400;
 pub(crate) struct Config {
     /// The file that was found, usable or not.
     pub path: Option<PathBuf>,
-    /// Mistakes and warnings, one line each, fit for a terminal.
+    /// Mistakes, one line each, fit for a terminal.
     pub problems: Vec<String>,
+    /// The same for what is doubtful, but is used as it was written.
+    pub warnings: Vec<String>,
     /// The file is unusable and no last good copy stands in, so `declared` says nothing.
     pub broken: bool,
     pub declared: Declared,
@@ -29,11 +31,19 @@ pub(crate) struct Config {
     pub kept: Option<LastGood>,
 }
 
+impl Config {
+    /// The mistakes, then the warnings.
+    pub fn messages(&self) -> impl Iterator<Item = &String> {
+        self.problems.iter().chain(&self.warnings)
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             path: None,
             problems: Vec::new(),
+            warnings: Vec::new(),
             broken: false,
             declared: Declared::default(),
             retention: Retention::default(),
@@ -73,7 +83,7 @@ impl Default for Retention {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct SourceEntry {
     pub name: String,
-    /// `openclaw`, `netclaw`, `dsh`, `agmsg` or `remote`.
+    /// An adapter's name, or `remote`.
     pub kind: String,
     pub path: Option<PathBuf>,
     /// A remote's `ssh://[user@]host[:port][/home]` or `http(s)://`, or another system's gateway.

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::Router;
-use clap::Args;
 use tokio::sync::watch;
 
 use crate::config::{Config, Listen};
@@ -15,27 +14,19 @@ use crate::daemon::driver::Handle;
 /// At boot an address or a certificate may come later than we do.
 const RETRY_EVERY: Duration = Duration::from_secs(3);
 
-// Each takes the place of its key in `[listen]`. A doc comment here would replace the help of `serve`.
-#[derive(Debug, Clone, Default, Args)]
+/// Settings from the command line. Each takes the place of its key in `[listen]`.
+#[derive(Debug, Clone, Default)]
 pub(crate) struct ListenFlags {
-    /// Also serve the API on this IP address and port, to those who have a token
-    #[arg(long, value_name = "ADDR", value_parser = Listen::parse_address)]
-    listen: Option<SocketAddr>,
-    /// The certificate chain for that port, in PEM form
-    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
-    tls_cert: Option<PathBuf>,
-    /// Its private key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
-    /// Allow plain HTTP off loopback, where anyone on the way can read tokens
-    #[arg(long, requires = "listen")]
-    insecure: bool,
+    pub address: Option<SocketAddr>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub insecure: bool,
 }
 
 impl ListenFlags {
     fn over(&self, config: &Config) -> Option<Listen> {
         let configured = config.listen.as_ref();
-        let address = self.listen.or(configured.map(|listen| listen.address))?;
+        let address = self.address.or(configured.map(|listen| listen.address))?;
         Some(Listen {
             address,
             tls_cert: self.tls_cert.clone().or_else(|| configured?.tls_cert.clone()),

@@ -1,9 +1,8 @@
-//! A whole engine in this process: the host, the API, alerts, retention and the config.
+//! A whole engine in this process: the driver, the API, alerts, retention and the config.
 
 pub(crate) mod alerts;
 pub(crate) mod api;
 pub(crate) mod driver;
-mod election;
 mod listening;
 mod logging;
 mod socket;
@@ -22,7 +21,7 @@ use crate::config::{self, Config};
 use crate::model::{EngineInfo, Error, Result, VERSION};
 use crate::os;
 use crate::os::Home;
-use crate::sources::{Hub, Provider, SourceFlag, other_sources};
+use crate::sources::{self, Hub, Provider, SourceFlag, other_sources};
 use driver::Handle;
 use listening::Listening;
 
@@ -63,7 +62,7 @@ impl Host {
         listen: ListenFlags,
     ) -> Result<Self> {
         home.create()?;
-        let lock = election::win(&home)?;
+        let lock = os::EngineLock::take(&home)?;
         let stop = Arc::new(Notify::new());
         let (running, stopped) = watch::channel(Err(Error::failed("the engine crashed")));
         let (ready, is_ready) = std::sync::mpsc::channel();
@@ -111,11 +110,8 @@ struct Parts {
 
 impl Parts {
     fn serve(self, ready: impl FnOnce()) -> Result<()> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()
-            .map_err(Error::doing("can't start the engine"))?;
-        let config = runtime.block_on(async { config::follow(self.home.clone()) });
+        let runtime = os::runtime()?;
+        let config = runtime.block_on(async { config::follow(self.home.clone(), &sources::KINDS) });
         let first = config.borrow().clone();
         let (handle, engine) = driver::start(&self.home, &first)?;
         config::remember(&self.home, &first);
@@ -180,7 +176,7 @@ impl Parts {
 
     /// Other boxes are left out: each alerts for itself, and two that name each other would loop.
     fn members(&self, host: &Handle, config: &Config) -> Vec<Arc<dyn Provider>> {
-        let mut members = other_sources(&self.home, config, &self.sources, |_| None);
+        let mut members = other_sources(&self.home, config, &self.sources, Arc::new(host.clone()), |_| None);
         members.insert(0, Arc::new(host.clone()));
         members
     }

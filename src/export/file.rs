@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::{Format, render, report, sheet};
 use crate::model::{Error, Result, SCHEMA, Snapshot, text};
+use crate::os;
 
 const MAX_MIB: u64 = 512;
 const HOW_TO_GET_ONE: &str = "`unstuck export` writes a snapshot as JSON";
@@ -61,7 +62,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
         return Err(too_large());
     }
     // A pipe or a device has no size to check beforehand.
-    File::open(path).and_then(|file| text::read_at_most(file, limit)).map_err(Error::failed)?.ok_or_else(too_large)
+    File::open(path).and_then(|file| os::read_at_most(file, limit)).map_err(Error::failed)?.ok_or_else(too_large)
 }
 
 fn parse(file: &str) -> Result<Snapshot> {

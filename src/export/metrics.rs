@@ -13,28 +13,10 @@ pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8"
 /// A metric that names rows has at most this many series. The rows that are worst off come first.
 const MAX_NAMED: usize = 200;
 
-const SESSION_STATES: [SessionState; 4] =
-    [SessionState::Live, SessionState::Stuck, SessionState::Cold, SessionState::Archived];
-const REASONS: [StuckReason; 5] = [
-    StuckReason::Unkillable,
-    StuckReason::Finished,
-    StuckReason::Silent,
-    StuckReason::Looping,
-    StuckReason::LockOverdue,
-];
-const CAUSES: [StuckCause; 8] = [
-    StuckCause::Idle,
-    StuckCause::Stopped,
-    StuckCause::GaveUp,
-    StuckCause::SameCalls,
-    StuckCause::SameErrors,
-    StuckCause::ApiRetries,
-    StuckCause::InTool,
-    StuckCause::Busy,
-];
-const LOCK_STATES: [LockState; 4] = [LockState::Held, LockState::Overdue, LockState::Orphaned, LockState::Unreadable];
-const WATCHER_STATES: [WatcherState; 5] =
-    [WatcherState::Armed, WatcherState::Duplicate, WatcherState::Orphan, WatcherState::Stale, WatcherState::Missing];
+/// The words that always get a series, even at zero.
+fn known<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> Vec<&'static str> {
+    all.iter().copied().map(word).filter(|word| *word != "unknown").collect()
+}
 
 pub(crate) fn render(snapshot: &Snapshot) -> String {
     let mut page = Page { snapshot, text: String::new(), omitted: 0 };
@@ -70,13 +52,19 @@ impl<'s> Page<'s> {
     fn sessions(&mut self) {
         let rows = &self.snapshot.sessions;
         let states = rows.iter().map(|row| (&*row.source, row.state.as_str()));
-        self.count_rows("sessions", "Sessions by state.", "state", &SESSION_STATES.map(SessionState::as_str), states);
+        self.count_rows(
+            "sessions",
+            "Sessions by state.",
+            "state",
+            &known(SessionState::ALL, SessionState::as_str),
+            states,
+        );
         let reasons = rows.iter().filter_map(|row| Some((&*row.source, row.reason?.as_str())));
         self.count_rows(
             "stuck_sessions",
             "Stuck sessions by reason.",
             "reason",
-            &REASONS.map(StuckReason::as_str),
+            &known(StuckReason::ALL, StuckReason::as_str),
             reasons,
         );
         let stuck = rows.iter().filter_map(|row| {
@@ -85,7 +73,7 @@ impl<'s> Page<'s> {
         self.family("session_stuck", "1 for each session that is stuck.", stuck);
         let causes = rows.iter().filter_map(|row| Some((&*row.source, row.run.as_ref()?.cause?.as_str())));
         let help = "Silent and looping runs by cause.";
-        self.count_rows("stuck_runs", help, "cause", &CAUSES.map(StuckCause::as_str), causes);
+        self.count_rows("stuck_runs", help, "cause", &known(StuckCause::ALL, StuckCause::as_str), causes);
         let warned = rows.iter().filter(|row| row.last_run.as_ref().is_some_and(|last| last.warning.is_some()));
         let warned = warned.map(|row| (vec![("source", &*row.source), ("session", &*row.name)], 1.0));
         self.family("last_run_warning", "1 for each session whose last run has a warning.", warned);
@@ -141,7 +129,7 @@ impl<'s> Page<'s> {
             "locks",
             "Locks that are not free, by state.",
             "state",
-            &LOCK_STATES.map(LockState::as_str),
+            &known(LockState::ALL, LockState::as_str),
             states,
         );
         let mut each = |name, help, value: fn(&LockRow) -> Option<f64>| {
@@ -157,7 +145,13 @@ impl<'s> Page<'s> {
     fn watchers(&mut self) {
         let rows = &self.snapshot.watchers;
         let states = rows.iter().map(|row| (&*row.source, row.state.as_str()));
-        self.count_rows("watchers", "Watchers by state.", "state", &WATCHER_STATES.map(WatcherState::as_str), states);
+        self.count_rows(
+            "watchers",
+            "Watchers by state.",
+            "state",
+            &known(WatcherState::ALL, WatcherState::as_str),
+            states,
+        );
         let backlogs = rows.iter().filter_map(|row| {
             let labels = vec![("source", &*row.source), ("session", &*row.session), ("watcher", row.state.as_str())];
             Some((labels, row.backlog.filter(|backlog| *backlog > 0)? as f64))

@@ -15,15 +15,11 @@ pub(crate) use processes::{ProcessLine, process_lines};
 
 use crate::model::{Snapshot, text};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Format {
-    /// Everything; `unstuck open` reads it
     #[default]
     Json,
-    /// One line for each row, for a spreadsheet
     Csv,
-    /// An incident report in Markdown
-    #[value(alias = "markdown")]
     Md,
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::{is_sanitized, mutations_of, rounds};
+use super::{damage, for_any, is_sanitized, mutations_of};
 use crate::config;
 use crate::daemon::alerts;
 use crate::daemon::api::Tokens;
@@ -20,7 +20,7 @@ fn scratch() -> (TempDir, Home) {
 }
 
 /// Calls `read` with each of many damaged copies of one file of a release's home.
-fn damage(name: &str, read: impl Fn(&Home)) {
+fn with_damaged(name: &str, read: impl Fn(&Home)) {
     let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/0.1.0/home");
     let (_folder, home) = scratch();
     let file = home.path().join(name);
@@ -34,13 +34,13 @@ fn damage(name: &str, read: impl Fn(&Home)) {
 #[test]
 fn a_keepers_damaged_records_are_no_error() {
     let folder = |home: &Home| Folder(home.runs().join("r3"));
-    damage("runs/r3/keeper.jsonl", |home| assert!(folder(home).record().is_ok()));
-    damage("runs/r3/exit.json", |home| assert!(folder(home).ending().is_ok()));
+    with_damaged("runs/r3/keeper.jsonl", |home| assert!(folder(home).record().is_ok()));
+    with_damaged("runs/r3/exit.json", |home| assert!(folder(home).ending().is_ok()));
 }
 
 #[test]
 fn a_damaged_token_is_listed_under_its_own_name_or_as_an_error() {
-    damage("tokens/monitor.json", |home| {
+    with_damaged("tokens/monitor.json", |home| {
         let listed = Tokens::of(home).list().unwrap();
         assert!(listed.len() == 1 && listed.iter().flatten().all(|bearer| bearer.name == "monitor"));
     });
@@ -48,14 +48,14 @@ fn a_damaged_token_is_listed_under_its_own_name_or_as_an_error() {
 
 #[test]
 fn a_damaged_state_of_alerts_is_read_or_passed_over() {
-    damage("alerts.json", |home| drop(alerts::delivery_problems(home)));
+    with_damaged("alerts.json", |home| drop(alerts::delivery_problems(home)));
 }
 
 #[test]
 fn a_broken_config_is_named_whatever_its_last_good_copy_holds() {
-    damage("config.last-good.json", |home| {
+    with_damaged("config.last-good.json", |home| {
         std::fs::write(home.path().join("config.toml"), "[broken").unwrap();
-        assert!(!config::load(home).problems.is_empty());
+        assert!(!config::load(home, &[]).problems.is_empty());
     });
 }
 
@@ -63,17 +63,17 @@ fn a_broken_config_is_named_whatever_its_last_good_copy_holds() {
 fn any_segments_of_a_log_can_be_read_to_their_end() {
     let output = "\x1b[31mError\x1b[0m\r\n日报 5%\r50%\n{\"type\":\"thread.started\",\"thread_id\":\"t\"}\n";
     let run: RunId = "r1".parse().unwrap();
-    rounds(|rng| {
+    // They may overlap, or leave gaps of any size.
+    let segments = proptest::collection::vec((0..100_u64, proptest::sample::select(&[0, 20, 50][..]), damage()), 1..=3);
+    for_any(1, (segments, 0..200_u64), |(segments, mut offset)| {
         let (_folder, home) = scratch();
         std::fs::create_dir_all(home.run(run)).unwrap();
-        // They may overlap, or leave gaps of any size.
-        for _ in 0..=rng.below(3) {
-            let start = (rng.below(100) as u64) << [0, 20, 50][rng.below(3)];
+        for (start, shift, damage) in segments {
+            let start = start << shift;
             let name = if start < 30 { "output.log".to_owned() } else { format!("output.{start}.log") };
-            std::fs::write(home.run(run).join(name), rng.mutate(output.as_bytes())).unwrap();
+            std::fs::write(home.run(run).join(name), damage.apply(output.as_bytes())).unwrap();
         }
         assert!(runner::tail(&home, run, 5).iter().all(|line| is_sanitized(line)));
-        let mut offset = rng.below(200) as u64;
         let ends = (0..10).any(|_| {
             let (_, next) = runner::read_log(&home, run, offset).unwrap();
             std::mem::replace(&mut offset, next) == next

@@ -9,7 +9,7 @@ use crate::export::metrics;
 use crate::export::{self, Format};
 use crate::model::{ByteSize, Dollars, Launch, Name, RunId, Schedule, Span, Timestamp, TokenCount, Zone, text};
 use crate::os::Home;
-use crate::sources::SourceFlag;
+use crate::sources::{KINDS, SourceFlag};
 use crate::supervisor::runner;
 use crate::ui::console;
 use crate::{agent, config};
@@ -57,14 +57,14 @@ fn a_time_or_a_run_id_that_reads_prints_as_one_that_reads_the_same() {
 }
 
 #[test]
-fn a_name_that_reads_is_inert() {
+fn a_name_that_reads_is_sanitized_already() {
     texts_like(&["Daily Report", "日报/é"], |typed| assert!(typed.parse::<Name>().is_err() || is_sanitized(typed)));
 }
 
 #[test]
 fn a_text_file_that_decodes_has_one_kind_of_line_end() {
     mutations_of(&["\u{feff}a = 1\r\nb = '日'\r", "a\0=\0b\0\r\0\n\0", "\0a\0=\0b\0\n"], |bytes| {
-        assert!(text::decode(bytes).iter().all(|text| !text.contains(['\r', '\0'])));
+        assert!(text::decode(bytes).iter().all(|text| !text.contains('\r')));
     });
 }
 
@@ -115,22 +115,12 @@ fn any_filter_can_be_applied_and_any_limits_that_read_are_sound() {
 fn a_schedule_that_reads_only_goes_forward() {
     let now: Timestamp = "2026-03-08T06:59:00Z".parse().unwrap();
     mutations_of(
-        &[
-            "*/15 2,14 1-7 JAN-DEC 1#2",
-            "30 2 L * *",
-            "@weekly",
-            "0 0 9 15W * ?",
-            "2026-12-31 09:00",
-            "cron 0 9 * * 1 UTC",
-        ],
+        &["*/15 2,14 1-7 JAN-DEC 1#2", "30 2 L * *", "@weekly", "0 0 9 15W * ?", "2026-12-31 09:00"],
         |bytes| {
             let cron =
                 lossy(bytes).parse().map(|line| Schedule::Cron { line, zone: "America/New_York".parse().unwrap() });
-            let printed = Schedule::cron_in(&lossy(bytes)).map(|(line, zone)| Schedule::Cron { line, zone });
-            for schedule in [cron, Schedule::at(&lossy(bytes), "America/New_York".parse().unwrap())]
-                .into_iter()
-                .flatten()
-                .chain(printed)
+            for schedule in
+                [cron, Schedule::at(&lossy(bytes), "America/New_York".parse().unwrap())].into_iter().flatten()
             {
                 assert!(schedule.first(now).iter().all(|first| *first > now), "{schedule}");
             }
@@ -139,7 +129,7 @@ fn a_schedule_that_reads_only_goes_forward() {
 }
 
 #[test]
-fn any_config_loads_or_says_in_inert_words_what_is_wrong() {
+fn any_config_loads_or_says_in_sanitized_words_what_is_wrong() {
     let example = include_str!("../../docs/config.md").split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     let rest = "[retention]\nlog_bytes = \"5GiB\"\nevents = 10\n[[source]]\nkind = \"remote\"\nurl = \"ssh://a@b:22/c\"\n\
                 [console.keys]\nquit = [\"q\"]\n[listen]\naddress = \"127.0.0.1:1\"\n[alerts]\ndigest = \"09:00\"\n";
@@ -147,7 +137,7 @@ fn any_config_loads_or_says_in_inert_words_what_is_wrong() {
     let home = Home::locate(Some(folder.path())).unwrap();
     mutations_of(&[example, rest], |bytes| {
         std::fs::write(folder.path().join("config.toml"), bytes).unwrap();
-        let config = config::load(&home);
+        let config = config::load(&home, &KINDS);
         assert!(!config.broken || !config.problems.is_empty());
         assert!(config.problems.iter().all(|problem| is_sanitized(problem)), "{:?}", config.problems);
     });

@@ -1,6 +1,6 @@
 //! What other processes send: keepers, engines, and the agents whose output is shown.
 
-use super::{is_sanitized, mutations_of, rounds, texts_like};
+use super::{damage, for_any, is_sanitized, mutations_of, texts_like};
 use crate::client::{Updates, lenient};
 use crate::model::{Change, Evidence, Exit, Launch, Leftovers, Span, Update};
 use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Request, RunMessage, StartRequest};
@@ -9,7 +9,7 @@ use crate::{agent, export};
 
 #[test]
 fn a_keepers_message_is_taken_whatever_came_before_it() {
-    let order = StartRequest {
+    let start = StartRequest {
         launch: Launch::default(),
         program: "/bin/sh".into(),
         term_grace: Span::secs(5),
@@ -19,15 +19,14 @@ fn a_keepers_message_is_taken_whatever_came_before_it() {
         leftovers: Leftovers::Keep,
     };
     let messages = [
-        protocol::encode(&order),
+        protocol::encode(&start),
         protocol::encode(&Request::Stop { grace: Span::secs(5) }),
         protocol::encode(&Request::Say(RunMessage::Beat(Some("note".to_owned())))),
         protocol::encode(&KeeperMessage::Evidence(Evidence::default())),
         protocol::encode(&KeeperMessage::Ended(Ending::unseen(Exit::Code(7)))),
     ];
-    rounds(|rng| {
-        let message = &messages[rng.below(messages.len())];
-        let damaged = rng.mutate(message);
+    for_any(1, (0..messages.len(), damage()), |(message, damage)| {
+        let damaged = damage.apply(&messages[message]);
         drop((protocol::decode::<StartRequest>(&damaged), protocol::decode::<Request>(&damaged)));
         let mut received = [damaged, b"\n".to_vec(), protocol::encode(&KeeperMessage::Heard)].concat();
         assert_eq!(std::iter::from_fn(|| protocol::take(&mut received)).last(), Some(KeeperMessage::Heard));
@@ -40,7 +39,7 @@ fn any_event_stream_gives_updates_and_then_an_error() {
     let changes = Update::Changes(snapshot.sessions.iter().cloned().map(Change::Session).collect());
     let [first, second] =
         [Update::Snapshot(Box::new(snapshot)), changes].map(|update| serde_json::to_string(&update).unwrap());
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let runtime = crate::os::runtime().unwrap();
     mutations_of(
         &[&format!("id: 1\ndata: {first}\n\nid: 2\ndata: {second}\n\n"), "id: 1\r\n: note\ndata:{}\n\n"],
         |bytes| {
@@ -59,7 +58,7 @@ fn rows_from_another_engine_can_be_shown_if_they_are_read() {
 }
 
 #[test]
-fn any_line_of_an_agent_is_shown_in_inert_words() {
+fn any_line_of_an_agent_is_shown_sanitized() {
     let lines = [
         r#"{"type":"assistant","session_id":"s","message":{"content":[{"type":"tool_use","name":"Bash","input":{"command":"ls"}}]}}"#,
         r#"{"type":"system","subtype":"api_retry","attempt":2,"max_retries":10,"error_status":429,"error":"rate_limit"}"#,
@@ -70,7 +69,7 @@ fn any_line_of_an_agent_is_shown_in_inert_words() {
 }
 
 #[test]
-fn any_line_of_output_is_drawn_as_inert_text_with_styles_that_fit_it() {
+fn any_line_of_output_is_drawn_as_sanitized_text_with_styles_that_fit_it() {
     texts_like(&["\x1b[1;38;5;196m日报\x1b[0m\t5%\r\x1b[38;2;1;2;3m50%\x1b]0;title\x1b\\\x1b(B\x1b[2J"], |raw| {
         let mut carried = String::new();
         for line in [Styled::parse(raw, &mut carried), Styled::parse("next", &mut carried)] {

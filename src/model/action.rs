@@ -5,11 +5,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::states::words;
-use super::{LimitsPatch, Span};
+use super::{LimitsPatch, Span, text};
 
 /// An operator's action. One that names a `run` or a `lease` is refused if that has been replaced.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumDiscriminants)]
+#[strum_discriminants(name(Verb), vis(pub(crate)), doc = "The kind of an [`Action`], without its target.")]
+#[strum_discriminants(
+    derive(strum::Display, strum::IntoStaticStr, strum::VariantArray),
+    strum(serialize_all = "snake_case")
+)]
 #[serde(tag = "action", rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are the names of rows")]
@@ -61,61 +65,18 @@ pub enum UnlockMode {
     Revoke,
 }
 
-words! {
-    /// The kind of an [`Action`], without its target.
-    #[allow(missing_docs, reason = "one for each action")]
-    pub enum Verb {
-        Kill = "kill",
-        Unlock = "unlock",
-        Archive = "archive",
-        Unarchive = "unarchive",
-        Retry = "retry",
-        Fire = "fire",
-        Pause = "pause",
-        Resume = "resume",
-        Extend = "extend",
-        SetLimits = "set_limits",
-        MarkSeen = "mark_seen",
-        StopWatcher = "stop_watcher",
-        Delete = "delete",
-    }
-}
-
 impl Verb {
-    pub(crate) const ALL: [Self; 13] = [
-        Self::Kill,
-        Self::Unlock,
-        Self::Archive,
-        Self::Unarchive,
-        Self::Retry,
-        Self::Fire,
-        Self::Pause,
-        Self::Resume,
-        Self::Extend,
-        Self::SetLimits,
-        Self::MarkSeen,
-        Self::StopWatcher,
-        Self::Delete,
-    ];
+    pub(crate) const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
+    /// The word for it in JSON.
+    pub(crate) fn as_str(self) -> &'static str {
+        self.into()
+    }
 }
 
 impl Action {
     pub(crate) fn verb(&self) -> Verb {
-        match self {
-            Self::Kill { .. } => Verb::Kill,
-            Self::Unlock { .. } => Verb::Unlock,
-            Self::Archive { .. } => Verb::Archive,
-            Self::Unarchive { .. } => Verb::Unarchive,
-            Self::Retry { .. } => Verb::Retry,
-            Self::Fire { .. } => Verb::Fire,
-            Self::Pause { .. } => Verb::Pause,
-            Self::Resume { .. } => Verb::Resume,
-            Self::Extend { .. } => Verb::Extend,
-            Self::SetLimits { .. } => Verb::SetLimits,
-            Self::MarkSeen { .. } => Verb::MarkSeen,
-            Self::StopWatcher { .. } => Verb::StopWatcher,
-            Self::Delete { .. } => Verb::Delete,
-        }
+        self.into()
     }
 }
 
@@ -164,5 +125,22 @@ pub struct Done {
 impl Done {
     pub(crate) fn with_message(message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), ..Self::default() }
+    }
+}
+
+/// What an action on another system came to, for the history of events.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ActionRecord {
+    pub source: String,
+    /// What was seen, in a sentence.
+    pub message: String,
+}
+
+impl ActionRecord {
+    /// The message of its event: one line of bounded length.
+    pub fn line(&self) -> String {
+        const MAX_COLUMNS: usize = 2000;
+        text::fit(&text::sanitize(&format!("{}: {}", self.source, self.message)), MAX_COLUMNS).into_owned()
     }
 }

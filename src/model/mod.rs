@@ -3,6 +3,7 @@
 mod action;
 mod amounts;
 mod detail;
+pub(crate) mod dotenv;
 mod error;
 mod event;
 mod evidence;
@@ -27,8 +28,8 @@ mod update;
 mod why;
 mod zone;
 
-pub use action::{Action, Done, UnlockMode, Verb};
-pub(crate) use action::{Choice, Preview};
+pub use action::{Action, Done, UnlockMode};
+pub(crate) use action::{ActionRecord, Choice, Preview, Verb};
 pub(crate) use amounts::{ByteSize, Dollars, TokenCount};
 pub use detail::PastRun;
 pub(crate) use detail::{Detail, LogChunk, LogCursor, ProcessRow};
@@ -46,7 +47,9 @@ pub(crate) use name::{Name, NameIndex, slug};
 pub(crate) use process::{BootId, HOLDER_MARK, Liveness, ProcessId};
 pub(crate) use report::Report;
 pub use request::Registration;
-pub(crate) use request::{Admission, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunMessage, RunStatus};
+pub(crate) use request::{
+    Admission, Caller, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunMessage, RunStatus,
+};
 pub use rows::{LastRun, LockRow, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
 pub(crate) use sample::{Connection, IoCounters, OpenFile, ProcessDetails, ProcessUsage};
 pub(crate) use schedule::{CronLine, Schedule};

@@ -147,3 +147,17 @@ impl std::fmt::Display for Pruned {
         write!(f, "{runs}, {events}, {messages} and {}", count(self.sessions.len() as u64, "idle session"))
     }
 }
+
+/// Who asks.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Caller {
+    pub actor: String,
+    /// A request that is repeated with the same id gets the first one's answer.
+    pub request: Option<String>,
+}
+
+impl Caller {
+    pub fn named(actor: &str) -> Self {
+        Self { actor: actor.to_owned(), request: None }
+    }
+}

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{NaiveDateTime, TimeZone};
+use chrono::NaiveDateTime;
 use croner::parser::{CronParser, FixedTimeRule, Seconds};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -77,15 +77,9 @@ impl Schedule {
             .ok_or_else(|| {
                 Error::invalid(format!("{text:?} is not a time; write 2026-12-31 09:00 or 2026-12-31T09:00:00Z"))
             })?;
-        let time = zone.from_local_datetime(&local).earliest();
-        time.map(|time| Self::At(time.into()))
+        zone.moments(local)
+            .map(|(first, _)| Self::At(first))
             .ok_or_else(|| Error::invalid(format!("{text:?} does not exist in {zone}: the clocks go forward over it")))
-    }
-
-    /// The line and the zone of a cron schedule, from the way it prints.
-    pub fn cron_in(printed: &str) -> Option<(CronLine, Zone)> {
-        let (line, zone) = printed.strip_prefix("cron ")?.rsplit_once(' ')?;
-        Some((line.parse().ok()?, zone.parse().ok()?))
     }
 
     /// The first slot of a schedule made at `now`, or why it would never fire.
@@ -104,7 +98,7 @@ impl Schedule {
         let next = match self {
             Self::Every(every) => slot + every.finite()?,
             Self::Cron { line, zone } => {
-                line.parsed.find_next_occurrence(&whole_second(slot, *zone), false).ok()?.into()
+                timestamp(line.parsed.find_next_occurrence(&zone.zoned_second(slot), false).ok()?)
             }
             Self::At(at) => *at,
         };
@@ -122,8 +116,8 @@ impl Schedule {
         while let Some(next) = self.after(passed.latest).filter(|next| *next <= now) {
             passed = Passed { count: passed.count + 1, latest: next };
             if let (MAX_COUNTED_SLOTS, Self::Cron { line, zone }) = (passed.count, self) {
-                let latest = line.parsed.find_previous_occurrence(&whole_second(now, *zone), true);
-                passed.latest = latest.map_or(now, Timestamp::from);
+                let latest = line.parsed.find_previous_occurrence(&zone.zoned_second(now), true);
+                passed.latest = latest.map_or(now, timestamp);
                 break;
             }
         }
@@ -131,8 +125,8 @@ impl Schedule {
     }
 }
 
-fn whole_second(time: Timestamp, zone: Zone) -> chrono::DateTime<Zone> {
-    Timestamp::from_unix_ms(time.unix_ms() / 1000 * 1000).utc().with_timezone(&zone)
+fn timestamp(time: jiff::ZonedDateTime) -> Timestamp {
+    Timestamp::from_unix_ms(time.timestamp().as_millisecond())
 }
 
 impl fmt::Display for Schedule {

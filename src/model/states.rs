@@ -18,6 +18,9 @@ macro_rules! words {
         }
 
         impl $name {
+            #[allow(dead_code, reason = "not every vocabulary is listed somewhere")]
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
+
             /// The word for it in JSON and on screen.
             $visibility fn as_str(self) -> &'static str {
                 match self {
@@ -116,12 +119,10 @@ words! {
 
 words! {
     /// What happens to processes that outlive a run's command.
-    #[derive(Default, clap::ValueEnum)]
+    #[derive(Default)]
     pub(crate) enum Leftovers {
-        /// End them, after a moment to finish if the command exited cleanly
         #[default]
         End = "end",
-        /// Leave them running
         Keep = "keep",
     }
 }
@@ -227,26 +228,21 @@ words! {
 
 words! {
     /// What a fire does when a run is in its way.
-    #[derive(Default, clap::ValueEnum)]
+    #[derive(Default)]
     pub(crate) enum Overlap {
-        /// Count a skip and wait for the next slot
         #[default]
         Skip = "skip",
-        /// Run once, as soon as the way is free
         Queue = "queue",
-        /// End the run in the way, then run
         Replace = "replace",
     }
 }
 
 words! {
     /// What a fire does when the session that it targets has no run.
-    #[derive(Default, clap::ValueEnum)]
+    #[derive(Default)]
     pub(crate) enum WhenCold {
-        /// Start the session, within its daily wake budget
         #[default]
         Wake = "wake",
-        /// Show the reminder as overdue until a retry
         Hold = "hold",
     }
 }

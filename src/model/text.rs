@@ -1,7 +1,6 @@
-//! Makes outside text safe to show, and reads text files whatever their encoding.
+//! Makes outside text safe to show, and turns the bytes of a file into text.
 
 use std::borrow::Cow;
-use std::io::{self, Read};
 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
@@ -37,12 +36,12 @@ pub(crate) fn sanitize(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_active) {
         return Cow::Borrowed(text);
     }
-    let defuse = |c: char| match c {
+    let replace = |c: char| match c {
         _ if !is_active(c) => c,
         _ if c.is_whitespace() => ' ',
         _ => char::REPLACEMENT_CHARACTER,
     };
-    Cow::Owned(text.chars().map(defuse).collect())
+    Cow::Owned(text.chars().map(replace).collect())
 }
 
 /// JSON allows some characters that a terminal acts on, so those are written as escapes too.
@@ -58,11 +57,6 @@ pub(crate) fn sanitize_json(json: String) -> String {
         }
     }
     safe
-}
-
-/// Checks the encoding once for the whole, which is much quicker than the parser's check of each string.
-pub(crate) fn from_json<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    str::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str)
 }
 
 /// Cuts to at most `width` columns, between characters, ending in `…` when something was cut.
@@ -94,39 +88,15 @@ pub(crate) fn percent(percent: f64) -> String {
     format!("{}%", percent.round() as u32)
 }
 
-/// All of the input, or `None` as soon as it turns out to have more than `most` bytes.
-pub(crate) fn read_at_most(input: impl Read, most: u64) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::new();
-    let length = input.take(most + 1).read_to_end(&mut bytes)?;
-    Ok((length as u64 <= most).then_some(bytes))
-}
-
-/// Reads a text file that may have been through Windows or an editor: UTF-8 or UTF-16, with or
-/// without a BOM, with any line ending. Lines of the result end in `\n`.
+/// The text of a file in UTF-8, or in the encoding that its byte order mark names. Its lines end in `\n`.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
-    use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-    let (encoding, bom) = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
-            return Err(Error::invalid("it is UTF-32; save it as UTF-8"));
-        }
-        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [b'P', b'K', 3, 4, ..] => {
-            return Err(Error::invalid("it is compressed; unpack it first"));
-        }
-        [1..=0x7f, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=0x7f, ..] => (UTF_16BE, 0),
-        _ => Encoding::for_bom(bytes).unwrap_or((UTF_8, 0)),
-    };
-    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[bom..]);
-    let line_of = |bad: char| text.chars().take_while(|&c| c != bad).filter(|&c| c == '\n').count() + 1;
-    if malformed {
-        let line = line_of(char::REPLACEMENT_CHARACTER);
-        let name = encoding.name();
-        return Err(Error::invalid(format!("line {line} is not valid {name}; save the file as UTF-8")));
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_malformed {
+        let line = text.split('\n').take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+        return Err(Error::invalid(format!("line {line} is not valid {}; save the file as UTF-8", encoding.name())));
     }
-    if text.contains('\0') {
-        return Err(Error::invalid(format!("line {} has a NUL byte, so it is not a text file", line_of('\0'))));
-    }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text)
 }
 
 #[cfg(test)]
@@ -134,7 +104,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn control_sequences_become_inert() {
+    fn control_sequences_are_replaced() {
         assert_eq!(sanitize("a\x1b[2J\tb\u{202e}\u{9b}"), "a\u{fffd}[2J b\u{fffd}\u{fffd}");
     }
 
@@ -152,12 +122,11 @@ mod tests {
     }
 
     #[test]
-    fn every_encoding_reads_the_same() {
-        let units = || "a = 日\r\nb\r\n".encode_utf16();
+    fn a_byte_order_mark_names_the_encoding() {
+        let units = || "\u{feff}a = 日\r\nb\r\n".encode_utf16();
         let little: Vec<u8> = units().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = units().flat_map(u16::to_be_bytes).collect();
-        let with_bom = [&[0xff, 0xfe], &little[..]].concat();
-        for bytes in [little, big, with_bom, "\u{feff}a = 日\rb\r".into()] {
+        for bytes in [little, big, "\u{feff}a = 日\rb\r".into()] {
             assert_eq!(decode(&bytes).unwrap(), "a = 日\nb\n");
         }
         assert!(decode(b"ok\ncaf\xe9").unwrap_err().message.contains("line 2"));

@@ -19,7 +19,8 @@ pub(crate) enum Update {
 impl Update {
     /// Says of each source in it that it can do no action.
     pub fn forbid_all(&mut self, why: &str) {
-        let forbid = |row: &mut SourceRow| row.cannot.extend(Verb::ALL.map(|verb| (verb.to_string(), why.to_owned())));
+        let forbid =
+            |row: &mut SourceRow| row.cannot.extend(Verb::ALL.iter().map(|verb| (verb.to_string(), why.to_owned())));
         match self {
             Self::Snapshot(snapshot) => snapshot.sources.iter_mut().for_each(forbid),
             Self::Changes(changes) => changes

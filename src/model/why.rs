@@ -28,8 +28,8 @@ impl SessionRow {
     /// The same for a screen, with a time as the clock in `zone` shows it.
     pub(crate) fn why_in(&self, zone: Zone, now: Timestamp) -> Option<String> {
         self.why_with(|time| {
-            let local = time.utc().with_timezone(&zone);
-            let is_today = local.date_naive() == now.utc().with_timezone(&zone).date_naive();
+            let local = zone.local(time);
+            let is_today = local.date() == zone.local(now).date();
             local.format(if is_today { "%H:%M" } else { "%b %d %H:%M" }).to_string()
         })
     }

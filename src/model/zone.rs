@@ -1,15 +1,14 @@
-//! Time zones, from a database that is compiled in, so that a stored name reads on any box.
-//!
-//! It is jiff's, since chrono-tz's tables hold pointers that every command would have to relocate as it starts.
+//! Time zones. Names come from a built-in list, so that a stored name reads on any box. Rules come from the system's
+//! database, which gets updates, or else from the built-in one.
 
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::{FixedOffset, MappedLocalTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeZone, Utc};
-use jiff::tz::AmbiguousOffset;
+use chrono::{NaiveDateTime, TimeDelta};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::{Error, Result, Timestamp};
 
 /// A zone by its IANA name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,13 +17,39 @@ pub(crate) struct Zone(&'static str);
 impl Zone {
     pub const UTC: Self = Self("UTC");
 
-    fn rules(self) -> jiff::tz::TimeZone {
-        jiff::tz::TimeZone::get(self.0).unwrap_or(jiff::tz::TimeZone::UTC)
+    fn rules(self) -> TimeZone {
+        TimeZone::get(self.0).or_else(|_| TimeZoneDatabase::bundled().get(self.0)).unwrap_or(TimeZone::UTC)
     }
 
-    fn with(self, offset: jiff::tz::Offset) -> ZoneOffset {
-        ZoneOffset { zone: self, offset: FixedOffset::east_opt(offset.seconds()).unwrap_or(Utc.fix()) }
+    /// What the clocks here show at that moment.
+    pub fn local(self, time: Timestamp) -> NaiveDateTime {
+        let offset = self.rules().to_offset(nearest_instant(time.unix_ms() / 1000));
+        time.utc().naive_utc() + TimeDelta::seconds(offset.seconds().into())
     }
+
+    /// The first and the last moment at which the clocks here show this time. They differ in the hour that autumn
+    /// repeats, and the hour that spring skips has none.
+    pub fn moments(self, local: NaiveDateTime) -> Option<(Timestamp, Timestamp)> {
+        let as_if_utc = local.and_utc();
+        let at =
+            |offset: Offset| Timestamp::from_unix_ms(as_if_utc.timestamp_millis() - i64::from(offset.seconds()) * 1000);
+        let civil = Offset::UTC.to_datetime(nearest_instant(as_if_utc.timestamp()));
+        match self.rules().to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } => Some((at(offset), at(offset))),
+            AmbiguousOffset::Fold { before, after } => Some((at(before), at(after))),
+            AmbiguousOffset::Gap { .. } => None,
+        }
+    }
+
+    /// The start of that moment's second, in the form that the cron library takes.
+    pub(super) fn zoned_second(self, time: Timestamp) -> jiff::ZonedDateTime {
+        nearest_instant(time.unix_ms() / 1000).to_zoned_datetime(self.rules())
+    }
+}
+
+/// jiff's range ends a day before ours.
+fn nearest_instant(second: i64) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(second).unwrap_or(if second < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX })
 }
 
 impl FromStr for Zone {
@@ -56,60 +81,6 @@ impl<'de> Deserialize<'de> for Zone {
     }
 }
 
-/// How far a zone is from UTC at some moment.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct ZoneOffset {
-    zone: Zone,
-    offset: FixedOffset,
-}
-
-impl Offset for ZoneOffset {
-    fn fix(&self) -> FixedOffset {
-        self.offset
-    }
-}
-
-impl fmt::Display for ZoneOffset {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.offset.fmt(f)
-    }
-}
-
-/// The nearest moment that jiff can hold.
-fn as_if_utc(time: &NaiveDateTime) -> jiff::Timestamp {
-    let second = time.and_utc().timestamp();
-    jiff::Timestamp::from_second(second).unwrap_or(if second < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX })
-}
-
-impl TimeZone for Zone {
-    type Offset = ZoneOffset;
-
-    fn from_offset(offset: &ZoneOffset) -> Self {
-        offset.zone
-    }
-
-    fn offset_from_local_date(&self, local: &NaiveDate) -> MappedLocalTime<ZoneOffset> {
-        self.offset_from_local_datetime(&local.and_time(NaiveTime::MIN))
-    }
-
-    fn offset_from_local_datetime(&self, local: &NaiveDateTime) -> MappedLocalTime<ZoneOffset> {
-        let local = jiff::tz::Offset::UTC.to_datetime(as_if_utc(local));
-        match self.rules().to_ambiguous_timestamp(local).offset() {
-            AmbiguousOffset::Unambiguous { offset } => MappedLocalTime::Single(self.with(offset)),
-            AmbiguousOffset::Fold { before, after } => MappedLocalTime::Ambiguous(self.with(before), self.with(after)),
-            AmbiguousOffset::Gap { .. } => MappedLocalTime::None,
-        }
-    }
-
-    fn offset_from_utc_date(&self, utc: &NaiveDate) -> ZoneOffset {
-        self.offset_from_utc_datetime(&utc.and_time(NaiveTime::MIN))
-    }
-
-    fn offset_from_utc_datetime(&self, utc: &NaiveDateTime) -> ZoneOffset {
-        self.with(self.rules().to_offset(as_if_utc(utc)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,9 +98,10 @@ mod tests {
     fn a_local_time_is_once_twice_or_never() {
         let berlin: Zone = "Europe/Berlin".parse().unwrap();
         let moments = |year, month, day| {
-            let found =
-                berlin.with_ymd_and_hms(year, month, day, 2, 30, 0).map(|time| time.to_utc().format("%R").to_string());
-            [found.clone().earliest(), found.latest()].map(Option::unwrap_or_default)
+            let local = chrono::NaiveDate::from_ymd_opt(year, month, day).unwrap().and_hms_opt(2, 30, 0).unwrap();
+            let found = berlin.moments(local).map(<[_; 2]>::from);
+            assert!(found.iter().flatten().all(|time| berlin.local(*time) == local));
+            found.map(|both| both.map(|time| time.utc().format("%R").to_string())).unwrap_or_default()
         };
         assert_eq!(moments(2026, 3, 29), ["", ""]);
         assert_eq!(moments(2026, 10, 25), ["00:30", "01:30"]);

@@ -4,11 +4,14 @@
 //! everywhere, and build on `native`, which is one system, and on `family`, which is what its kind shares.
 
 mod clock;
+mod engine_lock;
 mod home;
 pub(crate) mod net;
 mod output;
 mod process;
+mod read;
 mod replace;
+mod runtime;
 mod tree;
 mod watch;
 
@@ -36,6 +39,7 @@ use unix as family;
 use {windows as family, windows as native};
 
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
+pub(crate) use engine_lock::EngineLock;
 pub(crate) use family::bounded::run_bounded;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
 pub(crate) use family::piped_child::PipedChild;
@@ -58,6 +62,8 @@ pub(crate) use native::{
 };
 pub(crate) use output::output_closed;
 pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
+pub(crate) use read::read_at_most;
 pub(crate) use replace::replace_file;
+pub(crate) use runtime::runtime;
 pub(crate) use tree::{Member, all_members};
 pub(crate) use watch::{FileChange, PathWatch};

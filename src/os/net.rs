@@ -1,8 +1,5 @@
 //! The one place where an HTTP client is set up.
 
-/// The [`cause`] of a request that got no answer.
-pub(crate) const TIMED_OUT: &str = "no answer in time";
-
 /// A client to finish and build. With `tls` false it trusts no certificate, which saves loading
 /// the system's roots.
 #[cfg(feature = "tls")]
@@ -32,7 +29,7 @@ fn named() -> reqwest::ClientBuilder {
 /// Why a request failed, without its URL, which may hold a secret.
 pub(crate) fn cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
-        return TIMED_OUT.to_owned();
+        return "no answer in time".to_owned();
     }
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());

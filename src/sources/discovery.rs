@@ -2,16 +2,20 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use super::Provider;
 use super::polled::Polled;
+use super::{ActionLog, Provider};
 use crate::config::{Config, SourceEntry};
 use crate::model::{Error, LOCAL, Result, slug};
 use crate::os::Home;
 use crate::sources::{self, SourceSpec};
 
 pub(crate) const REMOTE: &str = "remote";
+
+/// Every kind of source that a flag or the config can name.
+pub(crate) static KINDS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| sources::SYSTEMS.iter().map(|system| system.kind).chain([REMOTE]).collect());
 
 /// `KIND=PATH_OR_URL`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,21 +27,22 @@ pub(crate) struct SourceFlag {
 impl FromStr for SourceFlag {
     type Err = Error;
     fn from_str(text: &str) -> Result<Self> {
-        let kinds: Vec<_> = sources::SYSTEMS.iter().map(|system| system.kind).chain([REMOTE]).collect();
         match text.split_once('=') {
-            Some((kind, place)) if kinds.contains(&kind) && !place.is_empty() => {
+            Some((kind, place)) if KINDS.contains(&kind) && !place.is_empty() => {
                 Ok(Self { kind: kind.to_owned(), place: place.to_owned() })
             }
-            _ => Err(Error::invalid(format!("write KIND=PATH_OR_URL, where KIND is one of {}", kinds.join(", ")))),
+            _ => Err(Error::invalid(format!("write KIND=PATH_OR_URL, where KIND is one of {}", KINDS.join(", ")))),
         }
     }
 }
 
 /// Every source but `local`. `remote` makes the provider for another box, if one is wanted.
+/// Actions go to `log`, except those on another box, which records its own.
 pub(crate) fn other_sources(
     home: &Home,
     config: &Config,
     flags: &[SourceFlag],
+    log: Arc<dyn ActionLog>,
     remote: impl Fn(SourceEntry) -> Option<Arc<dyn Provider>>,
 ) -> Vec<Arc<dyn Provider>> {
     let provider = |entry: SourceEntry| match sources::SYSTEMS.iter().find(|system| system.kind == entry.kind) {
@@ -50,7 +55,8 @@ pub(crate) fn other_sources(
                 url: entry.url,
                 stall: entry.stall,
             };
-            Some(Arc::new(Polled::new(entry.name, entry.kind, move || (system.open)(spec))) as Arc<dyn Provider>)
+            Some(Arc::new(Polled::new(entry.name, entry.kind, log.clone(), move || (system.open)(spec)))
+                as Arc<dyn Provider>)
         }
     };
     entries(config, flags, &|key| std::env::var(key).ok()).into_iter().filter_map(provider).collect()

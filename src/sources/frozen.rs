@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
 use super::Provider;
-use crate::model::{Action, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+use crate::model::{Action, Caller, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
 
 pub(crate) struct Frozen(pub Snapshot);
 
@@ -34,7 +34,7 @@ impl Provider for Frozen {
         refuse("so nothing in it can be changed")
     }
 
-    fn act<'a>(&'a self, _: &'a str, _: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
+    fn act<'a>(&'a self, _: &'a str, _: Action, _: &'a Caller) -> BoxFuture<'a, Result<Done>> {
         refuse("so nothing in it can be changed")
     }
 

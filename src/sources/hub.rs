@@ -6,7 +6,7 @@ use futures_util::future::{BoxFuture, join_all};
 use tokio::sync::{mpsc, watch};
 
 use super::{Provider, unreadable};
-use crate::model::{Action, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+use crate::model::{Action, Caller, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
 use crate::os;
 
 type Members = Vec<Arc<dyn Provider>>;
@@ -56,13 +56,13 @@ impl Provider for Hub {
     }
 
     fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
-        let mut roster = self.members.subscribe();
+        let mut followed = self.members.subscribe();
         Box::pin(async move {
             loop {
-                let members = roster.borrow_and_update().clone();
+                let members = followed.borrow_and_update().clone();
                 tokio::select! {
                     _ = join_all(members.iter().map(|member| member.follow(updates.clone()))) => return,
-                    Ok(()) = roster.changed() => {}
+                    Ok(()) = followed.changed() => {}
                 }
                 let before = join_all(members.iter().map(|member| member.snapshot())).await;
                 for source in before.into_iter().flat_map(|rows| rows.sources).filter(|source| !self.owns(&source.name))
@@ -78,8 +78,8 @@ impl Provider for Hub {
         Box::pin(async move { self.member(source)?.preview(source, action).await })
     }
 
-    fn act<'a>(&'a self, source: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
-        Box::pin(async move { self.member(source)?.act(source, action, actor).await })
+    fn act<'a>(&'a self, source: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async move { self.member(source)?.act(source, action, caller).await })
     }
 
     fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {

@@ -1,16 +1,17 @@
 //! Gives an adapter a thread of its own and reads it again and again, so that one which hangs or
 //! panics costs nothing but its own rows.
 
-use std::sync::{LazyLock, mpsc as blocking};
+use std::sync::{Arc, LazyLock, mpsc as blocking};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::{Provider, diff, unreadable};
+use super::{ActionLog, Provider, diff, unreadable};
 use crate::model::{
-    Action, Change, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, SourceRow, Update,
+    Action, ActionRecord, Caller, Change, Detail, Done, Error, ErrorKind, LogChunk, LogCursor, Preview, Result,
+    Snapshot, SourceRow, Update,
 };
 use crate::os;
 use crate::sources::Source;
@@ -28,10 +29,16 @@ pub(super) struct Polled {
     /// Started on first use, since most commands never look at other systems.
     worker: LazyLock<AdapterQueue, Box<dyn FnOnce() -> AdapterQueue + Send>>,
     acted: Notify,
+    log: Arc<dyn ActionLog>,
 }
 
 impl Polled {
-    pub fn new(name: String, kind: String, open: impl FnOnce() -> Box<dyn Source> + Send + 'static) -> Self {
+    pub fn new(
+        name: String,
+        kind: String,
+        log: Arc<dyn ActionLog>,
+        open: impl FnOnce() -> Box<dyn Source> + Send + 'static,
+    ) -> Self {
         let start = move || {
             let (worker, queue) = blocking::channel::<AdapterCall>();
             // If the thread can't start, the queue is dropped and every call says so.
@@ -41,7 +48,7 @@ impl Polled {
             });
             worker
         };
-        Self { name, kind, worker: LazyLock::new(Box::new(start)), acted: Notify::new() }
+        Self { name, kind, worker: LazyLock::new(Box::new(start)), acted: Notify::new(), log }
     }
 
     async fn call<T: Send + 'static>(
@@ -69,6 +76,25 @@ impl Polled {
 
     async fn read(&self) -> Result<Snapshot> {
         self.call(|source| Ok(source.read(os::wall()))).await
+    }
+
+    /// A failure is recorded too, since part of the action may have happened. A refusal changed nothing.
+    async fn act_and_record(&self, action: Action, actor: &str) -> Result<Done> {
+        let verb = action.verb();
+        let mut result = self.within(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
+        self.acted.notify_one();
+        let message = match &result {
+            Ok(done) => done.message.clone(),
+            Err(Error { kind: ErrorKind::Failed | ErrorKind::Unavailable, message }) => {
+                format!("{verb} failed: {message}")
+            }
+            Err(_) => return result,
+        };
+        let recorded = self.log.record(ActionRecord { source: self.name.clone(), message }, actor).await;
+        if let (Ok(done), Err(cause)) = (&mut result, recorded) {
+            done.warnings.push(format!("it was done, but is not recorded: {cause}"));
+        }
+        result
     }
 
     /// Keeps the rows that were last seen, marked as stale.
@@ -133,12 +159,8 @@ impl Provider for Polled {
         Box::pin(self.within(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
     }
 
-    fn act<'a>(&'a self, _: &'a str, action: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
-        Box::pin(async {
-            let done = self.within(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
-            self.acted.notify_one();
-            done
-        })
+    fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(self.act_and_record(action, &caller.actor))
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {

@@ -3,7 +3,9 @@
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use crate::model::{Action, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, SourceRow, Update};
+use crate::model::{
+    Action, ActionRecord, Caller, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, SourceRow, Update,
+};
 
 /// Supplies the rows of one source, or of all the sources of another box.
 ///
@@ -20,14 +22,19 @@ pub(crate) trait Provider: Send + Sync {
 
     fn preview<'a>(&'a self, source: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>>;
 
-    /// Returns once the effect was seen. `actor` is recorded where the source keeps a record.
-    fn act<'a>(&'a self, source: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>>;
+    /// The one way to act, from a key, a command or a route. Returns once the effect was seen, and leaves an event.
+    fn act<'a>(&'a self, source: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>>;
 
     fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>>;
 
     /// Output after `from`; with no cursor, that of the session's latest run from its start.
     fn log<'a>(&'a self, source: &'a str, session: &'a str, from: Option<LogCursor>)
     -> BoxFuture<'a, Result<LogChunk>>;
+}
+
+/// Where actions on other systems are recorded: this box's own history of events.
+pub(crate) trait ActionLog: Send + Sync {
+    fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>>;
 }
 
 /// The snapshot of a source that could not be read at all.

@@ -1,11 +1,12 @@
-//! Every question that can be asked of the engine and its store, with or without a running host.
+//! Every question that can be asked of the engine and its store, whether or not an engine runs.
 
 use std::collections::BTreeMap;
 
+use super::pending::{PendingDetail, PendingLog};
 use crate::engine::{Engine, Saved, Subscription};
 use crate::model::{
-    Detail, Error, Event, EventQuery, Inbox, LOCAL, Liveness, LogChunk, LogCursor, PastRun, Phase, Result, RunId,
-    RunStatus, Snapshot, SourceRow, VERSION,
+    Detail, Error, Event, EventQuery, Inbox, LOCAL, Liveness, LogCursor, PastRun, Phase, Result, RunId, RunStatus,
+    Snapshot, SourceRow, VERSION,
 };
 use crate::os;
 use crate::os::Home;
@@ -16,7 +17,6 @@ const EVENTS_IN_A_SNAPSHOT: u32 = 200;
 const DEFAULT_EVENTS: u32 = 100;
 const MAX_EVENTS: u32 = 1000;
 const PAST_RUNS_SHOWN: u32 = 50;
-const OUTPUT_LINES: usize = 40;
 
 /// What is wrong with the engine itself.
 #[derive(Debug, Default)]
@@ -96,41 +96,28 @@ impl View<'_> {
         self.stored(|store| store.events(session, query.after, query.limit.unwrap_or(DEFAULT_EVENTS).min(MAX_EVENTS)))
     }
 
-    pub fn detail(&self, name: &str) -> Result<Detail> {
+    pub fn detail(&self, name: &str) -> Result<PendingDetail> {
         let session = self.engine.find_session(name)?;
         let (limits, launch) = self.engine.settings(session)?;
         let launch = launch.map(|id| self.stored(|store| store.launch(id))).transpose()?.flatten();
         let (command, cwd) = launch.map(|launch| (launch.command, launch.cwd)).unzip();
         let history = self.engine.history(session)?;
-        Ok(Detail {
+        let detail = Detail {
             command,
             cwd,
             limits: Some(limits),
             runs: self.stored(|store| store.past_runs(session, PAST_RUNS_SHOWN))?,
-            output: self
-                .engine
-                .latest_run(session)
-                .map(|run| runner::tail(self.home, run, OUTPUT_LINES))
-                .unwrap_or_default(),
+            output: Vec::new(),
             processes: Vec::new(),
             usual_duration_ms: history.usual_duration(),
             longest_silence_ms: history.longest_silence(),
-        })
+        };
+        let run = self.engine.latest_run(session);
+        let has_processes = run.is_some_and(|run| self.engine.has_process(run));
+        Ok(PendingDetail { detail, home: self.home.clone(), run, has_processes })
     }
 
-    /// The session's run, if it has processes. Reading those blocks, so it is left to the caller.
-    pub fn run_with_processes(&self, name: &str) -> Option<RunId> {
-        let latest = self.engine.latest_run(self.engine.find_session(name).ok()?);
-        latest.filter(|run| self.engine.has_process(*run))
-    }
-
-    /// `detail` with the processes. It blocks.
-    pub fn detail_with_processes(&self, name: &str) -> Result<Detail> {
-        let processes = self.run_with_processes(name).map(|run| runner::processes(self.home, run));
-        Ok(Detail { processes: processes.unwrap_or_default(), ..self.detail(name)? })
-    }
-
-    pub fn log(&self, name: &str, from: Option<&LogCursor>) -> Result<LogChunk> {
+    pub fn log(&self, name: &str, from: Option<&LogCursor>) -> Result<PendingLog> {
         let (run, offset) = match from {
             Some(cursor) => (cursor.run.parse()?, cursor.offset),
             None => {
@@ -149,8 +136,7 @@ impl View<'_> {
             |gone| if from.is_some() && offset == 0 { Err(gone) } else { Ok(true) },
             |run| Ok(run.ended.is_some()),
         )?;
-        let (text, offset) = runner::read_log(self.home, run, offset)?;
-        Ok(LogChunk { ended: has_ended && text.is_empty(), text, next: LogCursor { run: run.to_string(), offset } })
+        Ok(PendingLog { home: self.home.clone(), run, offset, has_ended })
     }
 
     pub fn run(&self, id: RunId) -> Result<RunStatus> {

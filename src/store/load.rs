@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Result, Store};
 use crate::engine::Saved;
-use crate::model::{ClaimId, ReminderId, RunId, SessionId, Token, WatcherId, text};
+use crate::model::{ClaimId, ReminderId, RunId, SessionId, Token, WatcherId};
 
 impl Store {
     pub fn load(&self) -> Result<Saved> {
@@ -38,5 +38,5 @@ impl Store {
 
 pub(super) fn parse<Record: DeserializeOwned>(row: &rusqlite::Row, column: usize) -> Result<Record> {
     let json = row.get_ref(column)?.as_bytes().map_err(|cause| super::StoreError::Damaged(cause.to_string()))?;
-    Ok(text::from_json(json)?)
+    Ok(serde_json::from_slice(json)?)
 }

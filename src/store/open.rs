@@ -6,8 +6,8 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Result, Store, StoreError};
-use crate::engine::Saved;
-use crate::model::{self, Error};
+use crate::engine::{Saved, Write};
+use crate::model::{self, Error, Event};
 use crate::os;
 use crate::os::Home;
 
@@ -45,6 +45,16 @@ impl Store {
         };
         let (store, saved) = Self::open_and_load(&path).map_err(|cause| cannot(cause.to_string()))?;
         Ok(Opened { store, saved, set_aside: Some(set_aside) })
+    }
+
+    /// Adds one event while no engine runs. The caller holds the home's lock.
+    pub fn append_event(home: &Home, event: Event) -> model::Result<()> {
+        let (mut store, Saved { mut counters, .. }) = Self::open_and_load(&home.store())?;
+        counters.event += 1;
+        let event = Event { seq: counters.event, ..event };
+        let writes = [Write::Counters(counters), Write::Event { session: None, run: None, event }];
+        store.commit(&writes, &[], u32::MAX)?;
+        Ok(())
     }
 
     fn open_and_load(path: &Path) -> Result<(Self, Saved)> {

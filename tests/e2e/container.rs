@@ -23,12 +23,10 @@ fn descendants(pid: u32) -> Vec<u32> {
 }
 
 #[test]
+#[ignore = "needs root, or unprivileged user namespaces"]
 fn as_pid_one_it_reaps_orphans_keeps_exit_codes_and_stops_on_term() {
     let world = World::new();
-    let Some(flags) = namespace(&world) else {
-        eprintln!("skipped: unshare can't make a pid namespace here");
-        return;
-    };
+    let flags = namespace(&world).expect("unshare must be able to make a pid namespace");
     // A run's orphans go to its keeper. These come from outside any run, as those of `docker exec` do.
     let orphans = "for i in $(seq 500); do sh -c 'sleep 0.1 &'; done";
     world.write(

@@ -17,6 +17,7 @@ mod flags;
 mod import;
 mod inbox;
 mod input;
+mod layers;
 mod limits;
 mod locks;
 mod monitoring;

@@ -1,7 +1,5 @@
 //! `check`, `/metrics` and the systemd unit.
 
-use std::io::{ErrorKind, Write};
-
 use crate::support::{Outcome, World, is_alive, wait_until};
 
 #[track_caller]
@@ -9,17 +7,6 @@ fn assert_check(world: &World, code: i32, words: &str) {
     let outcome = world.run("check");
     let first = outcome.stdout.lines().next().unwrap_or_default();
     assert!(outcome.code == Some(code) && first.contains(words) && first.matches('|').count() == 1, "{outcome:?}");
-}
-
-/// A tool that judges our output must be there in CI, and may be missing elsewhere.
-fn has_tool(world: &World, tool: &str) -> bool {
-    let missing = world.program(tool).arg("--version").output().is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
-    assert!(!missing || std::env::var_os("CI").is_none(), "{tool} is not on PATH");
-    if missing {
-        // Straight to the stream, since the harness hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "not checked: {tool} is not on PATH");
-    }
-    !missing
 }
 
 #[track_caller]
@@ -77,19 +64,24 @@ fn check_sees_a_config_that_no_engine_has_read() {
 fn check_says_unknown_for_bad_usage_and_an_unreadable_store() {
     let world = World::new();
     world.fails("check --nonsense", 3, "--nonsense");
+    world.fails("--on local check --nonsense", 3, "--nonsense");
+    world.fails("--on check ls --nonsense", 2, "--nonsense");
     world.write("state/unstuck.db", "this is not a database, though it is long enough to have a header");
     assert_check(&world, 3, "UNKNOWN");
 }
 
-#[test]
-fn metrics_show_what_is_stuck_and_what_it_blocks() {
-    let world = World::new();
+fn metrics_of_a_stuck_reminder(world: &World) -> String {
     world.remind("'a \"b\"' --every 200ms --stall 300ms --auto-kill never --lock db", "sleep 600");
     world.await_row("sessions", "a \"b\"", |row| row["state"] == "stuck");
     world.await_row("reminders", "a \"b\"", |row| row["skip_streak"] != 0);
     let (status, page) = world.http("GET /metrics", "", "");
-    let page = page.as_str().unwrap();
     assert_eq!(status, 200);
+    page.as_str().unwrap().to_owned()
+}
+
+#[test]
+fn metrics_show_what_is_stuck_and_what_it_blocks() {
+    let page = metrics_of_a_stuck_reminder(&World::new());
     for series in [
         r#"unstuck_sessions{source="local",state="stuck"} "#,
         r#"unstuck_stuck_sessions{source="local",reason="silent"} "#,
@@ -100,11 +92,15 @@ fn metrics_show_what_is_stuck_and_what_it_blocks() {
         let value = page.lines().find_map(|line| line.strip_prefix(series)?.parse::<f64>().ok());
         assert!(value > Some(0.0), "{series}: {page}");
     }
-    if has_tool(&world, "promtool") {
-        world.write("page", page);
-        world.write("rules.yml", include_str!("../../assets/prometheus/unstuck.rules.yml"));
-        assert_passes(&world, "promtool check metrics <page && promtool check rules rules.yml");
-    }
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn prometheus_finds_no_fault_in_the_metrics_or_the_rules() {
+    let world = World::new();
+    world.write("page", metrics_of_a_stuck_reminder(&world));
+    world.write("rules.yml", include_str!("../../assets/prometheus/unstuck.rules.yml"));
+    assert_passes(&world, "promtool check metrics <page && promtool check rules rules.yml");
 }
 
 #[test]
@@ -139,13 +135,12 @@ fn the_installed_unit_takes_over_and_ends_the_reboot_notice() {
 }
 
 #[test]
+#[ignore = "needs systemd-analyze"]
 fn systemd_finds_no_fault_in_the_unit() {
     let mut world = World::new();
     world.home = world.dir().join("50% \"odd\" $home");
     let unit = world.ok("service print");
     assert!(unit.contains(r#"/50%% \"odd\" $$home" serve --take-over"#), "{unit}");
-    if has_tool(&world, "systemd-analyze") {
-        world.write("unstuck.service", unit);
-        assert_passes(&world, "systemd-analyze verify ./unstuck.service 2>said && ! grep unstuck.service said");
-    }
+    world.write("unstuck.service", unit);
+    assert_passes(&world, "systemd-analyze verify ./unstuck.service 2>said && ! grep unstuck.service said");
 }

@@ -3,9 +3,11 @@
 #[path = "../../src/sources/netclaw/tests/fixture.rs"]
 mod fixture;
 
+use serde_json::json;
+
 use self::fixture::Install;
 use crate::support::screen::Screen;
-use crate::support::{World, server};
+use crate::support::{World, server, wait_until};
 
 /// The flags that name the source, and its daemon.
 fn attach(install: &Install) -> (String, server::Server) {
@@ -43,6 +45,29 @@ fn the_archive_key_pauses_the_reminder_and_a_command_resumes_it() {
     assert!(is_paused());
     world.ok(&format!("{source} remind resume sync"));
     assert!(!is_paused());
+    assert_eq!(world.events("source_action").len(), 2);
+}
+
+#[test]
+fn an_action_leaves_one_event_whichever_way_it_came_and_a_refusal_leaves_none() {
+    let world = World::new();
+    let (source, _daemon) = attach(&Install::stuck(&world.dir().join("netclaw")));
+    world.ok(&format!("{source} remind pause sync"));
+    assert!(!world.home.join("unstuck.sock").exists(), "an engine was started");
+
+    let engine = world.spawn(&format!("{source} serve"));
+    wait_until("it to serve", || engine.stderr().contains("serving"));
+    world.ok(&format!("{source} remind resume sync"));
+    world.post("/v1/actions?source=netclaw", &json!({"action": "pause", "reminder": "sync"}));
+    world.fails(&format!("{source} remind fire sync"), 1, "wait for its next slot");
+
+    let events = world.events("source_action");
+    let words = events.iter().map(|event| event["message"].as_str().unwrap());
+    let disabled: Vec<_> =
+        words.map(|message| message.starts_with("netclaw: ") && message.contains("disabled")).collect();
+    assert_eq!(disabled, [true, false, true], "{events:?}");
+    assert!(events[..2].iter().all(|event| event["actor"] == "ops"), "{events:?}");
+    assert!(events.is_sorted_by(|earlier, later| earlier["seq"].as_u64() < later["seq"].as_u64()));
 }
 
 #[test]

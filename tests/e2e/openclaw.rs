@@ -1,6 +1,7 @@
 //! OpenClaw as a source: on folders that the tests build, and, when asked for, the real thing.
 
 mod acting;
+#[path = "../../src/sources/openclaw/tests/fixture.rs"]
 mod folder;
 mod gateway;
 mod live;

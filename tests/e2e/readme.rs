@@ -56,7 +56,7 @@ fn its_commands_work() {
     assert!(commands.len() > 6, "{commands:?}");
     for command in commands {
         match command.as_str() {
-            "cargo run --release -- demo" => try_the_demo(&world),
+            "cargo run -- demo" => try_the_demo(&world),
             "cargo test" | "cargo install --locked --path ." => {}
             "unstuck" => use_the_console(&world),
             line => {

@@ -8,11 +8,12 @@ use crate::support::{Outcome, Screen, World, is_alive, wait_until};
 struct SmallDisk(std::path::PathBuf);
 
 impl SmallDisk {
-    fn mount(world: &World) -> Option<Self> {
+    fn mount(world: &World) -> Self {
         std::fs::create_dir(&world.home).unwrap();
         let mounted =
             world.program("mount").args(["-t", "tmpfs", "-o", "size=1m,mode=700", "tmpfs"]).arg(&world.home).output();
-        mounted.is_ok_and(|mount| mount.status.success()).then(|| Self(world.home.clone()))
+        assert!(mounted.unwrap().status.success(), "mounting a small filesystem needs root");
+        Self(world.home.clone())
     }
 }
 
@@ -23,11 +24,10 @@ impl Drop for SmallDisk {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn on_a_full_disk_kill_works_nothing_starts_and_the_last_good_state_survives() {
     let world = World::new();
-    let Some(_disk) = SmallDisk::mount(&world) else {
-        return eprintln!("skipped: mounting a small filesystem needs root");
-    };
+    let _disk = SmallDisk::mount(&world);
     let doomed = world.start("doomed --lock db", "sleep 600");
     let healthy = world.start("healthy", "sleep 600");
     assert!(std::fs::write(world.home.join("filler"), vec![0; 2 << 20]).is_err());

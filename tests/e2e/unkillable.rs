@@ -7,14 +7,12 @@ use crate::support::{BINARY, Spawned, World, pid_of, signal, wait_until};
 const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups sleep 600";
 
 /// An engine that is root but for the right to signal other users.
-fn powerless_engine(world: &World) -> Option<Spawned> {
-    if !world.program("sh").args(["-c", &AS_NOBODY.replace("sleep 600", "true")]).output().unwrap().status.success() {
-        eprintln!("skipped: running a process as another user needs root and setpriv");
-        return None;
-    }
+fn powerless_engine(world: &World) -> Spawned {
+    let tried = world.program("sh").args(["-c", &AS_NOBODY.replace("sleep 600", "true")]).output().unwrap();
+    assert!(tried.status.success(), "running a process as another user needs root and setpriv");
     let engine = Spawned::start(world.program("setpriv").args(["--bounding-set", "-kill", BINARY, "serve"]));
     wait_until("it to serve", || engine.stderr().contains("serving"));
-    Some(engine)
+    engine
 }
 
 fn await_other_user(pid: u32) {
@@ -24,10 +22,11 @@ fn await_other_user(pid: u32) {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_failed_kill_is_reported_and_keeps_locks_and_guard_until_the_process_is_gone() {
     let world = World::new();
     world.write(".config/unstuck/config.toml", "[alerts]\ncommand = \"cat >>notices\"\n");
-    let Some(_engine) = powerless_engine(&world) else { return };
+    let _engine = powerless_engine(&world);
     world.remind("job --every 300ms --lock db --term-grace 100ms", &format!("exec {AS_NOBODY}"));
     let pid = pid_of(&world.await_row("sessions", "job", |row| row["run"]["pid"].is_u64())["run"]);
     await_other_user(pid);
@@ -50,9 +49,10 @@ fn a_failed_kill_is_reported_and_keeps_locks_and_guard_until_the_process_is_gone
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_holder_that_may_not_be_signalled_is_not_taken_for_dead() {
     let world = World::new();
-    let Some(_engine) = powerless_engine(&world) else { return };
+    let _engine = powerless_engine(&world);
     let holder = Spawned::start(world.program("sh").args(["-c", &format!("exec {AS_NOBODY}")]));
     await_other_user(holder.pid());
     world.post("/v1/locks/acquire", &json!({ "lock": "db", "pid": holder.pid(), "max_hold": "1ms" }));

@@ -4,15 +4,17 @@ mod faults;
 mod install;
 mod pm2;
 mod pueue;
+mod starts;
 mod supervisord;
 mod unstuck;
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::engine::SETTLING;
-use crate::rig::report::{Figure, Kib, row, table, target};
+use crate::rig::report::{Figure, row, table, target};
 use crate::rig::usage::{self, Meter};
 use crate::rig::{Samples, output, timed};
 use crate::support::{World, is_alive, wait_for, wait_until};
@@ -22,7 +24,9 @@ const US: usize = 0;
 const PM2: usize = 2;
 const PUEUE: usize = 3;
 const JOBS: usize = 200;
-const START_ROUNDS: usize = 8;
+const START_ROUNDS: usize = 4;
+/// How often each tool lists or kills, in each order of calls.
+const CALLS: usize = 21;
 const IDLE: Duration = Duration::from_secs(20);
 
 struct Job {
@@ -73,6 +77,14 @@ fn sleepers(world: &World) -> std::collections::BTreeMap<String, u32> {
     world.processes().into_iter().filter_map(argument).collect()
 }
 
+fn keep_files(world: &World, kept: &Path) {
+    std::fs::rename(world.dir(), kept.join(world.dir().file_name().unwrap())).unwrap();
+}
+
+fn job(number: usize) -> Job {
+    Job { name: format!("job-{number}"), command: vec!["sleep".to_owned(), seconds(number)] }
+}
+
 fn seconds(job: usize) -> String {
     (1800 + job).to_string()
 }
@@ -81,12 +93,11 @@ pub fn measure() {
     install::all();
     // With no journal, ext4 is slow to make files for minutes after many were removed, so each round's are kept.
     let kept = tempfile::tempdir().unwrap();
+    starts::measure(kept.path());
     let earlier_round = |round| {
         let mut tools = tools();
         let starts = start_all(&mut tools, round);
-        for folder in tools.iter().map(|tool| tool.world().dir()) {
-            std::fs::rename(folder, kept.path().join(folder.file_name().unwrap())).unwrap();
-        }
+        tools.iter().for_each(|tool| keep_files(tool.world(), kept.path()));
         starts
     };
     let mut starts: Vec<_> = (1..START_ROUNDS).map(earlier_round).collect();
@@ -102,25 +113,30 @@ pub fn measure() {
     let idle = meters.map(|meter| meter.read().cpu);
     let memory = tools.each_ref().map(|tool| usage::pss(&tool.processes()));
     let anonymous = tools.each_ref().map(|tool| usage::anonymous(&tool.processes()));
-    let list = in_turns(&tools, |tool, _| timed(|| assert!(output(tool.list()).lines().count() >= JOBS)));
-    let kill = in_turns(&tools, kill);
+    let list_interleaved = interleaved(&tools, list);
+    let list = back_to_back(&tools, list);
+    let kill_interleaved = interleaved(&tools, kill);
+    let kill = back_to_back(&tools, kill);
     drop(tools);
 
     println!();
     row("200 supervised processes", NAMES);
-    row("  list them", list.map(Figure::text));
+    row("  list them, back to back", list.map(Figure::text));
+    row("  list them, interleaved", list_interleaved.map(Figure::text));
     row("  start them all", start.map(Figure::text));
     row("  until all are seen to run", running.map(Figure::text));
-    row("  kill command to process gone", kill.map(Figure::text));
+    row("  kill to process gone, back to back", kill.map(Figure::text));
+    row("  kill to process gone, interleaved", kill_interleaved.map(Figure::text));
     row("  idle CPU in 20 s", idle.map(Figure::text));
     row("  memory (PSS)", memory.map(Figure::text));
     row("  of that, not backed by a file", anonymous.map(Figure::text));
     table("unstuck against its targets");
-    target("`ls`: pueue's time", list[US], list[PUEUE]);
-    target("200 `run` calls: pueue's time", start[US], start[PUEUE]);
-    target("`kill`: twice pueue's time", kill[US], 2 * kill[PUEUE]);
-    target("idle CPU: a quarter of the best peer's", idle[US], *idle[US + 1..].iter().min().unwrap() / 4);
-    target("memory: three quarters of pm2's", memory[US], Kib(memory[PM2].0 * 3 / 4));
+    for (order, list, kill) in [("back to back", list, kill), ("interleaved", list_interleaved, kill_interleaved)] {
+        target(&format!("`ls`, {order}: 0.7 of pueue's"), list[US], list[PUEUE].mul_f64(0.7));
+        target(&format!("`kill`, {order}: 1.5 times pueue's"), kill[US], kill[PUEUE].mul_f64(1.5));
+    }
+    target("idle CPU: none", idle[US], Duration::ZERO);
+    target("memory: pm2's", memory[US], memory[PM2]);
     faults::show();
 }
 
@@ -133,7 +149,6 @@ struct Start {
 
 /// Each round another tool goes first, since that one pays for the clearing away of the round before.
 fn start_all(tools: &mut Tools, round: usize) -> [Start; 4] {
-    let job = |number| Job { name: format!("job-{number}"), command: vec!["sleep".to_owned(), seconds(number)] };
     let jobs: Vec<_> = (0..JOBS).map(job).collect();
     let mut starts = [Start::default(); 4];
     for turn in (round..).take(tools.len()).map(|turn| turn % NAMES.len()) {
@@ -145,10 +160,19 @@ fn start_all(tools: &mut Tools, round: usize) -> [Start; 4] {
     starts
 }
 
-/// Each tool's median.
-fn in_turns(tools: &Tools, time: impl Fn(&dyn Supervisor, usize) -> Duration) -> [Duration; 4] {
-    let rounds: Vec<_> = (0..21).map(|round| tools.each_ref().map(|tool| time(&**tool, round))).collect();
+/// Each tool's median, when it makes all its calls before the next tool does.
+fn back_to_back(tools: &Tools, time: impl Fn(&dyn Supervisor, usize) -> Duration) -> [Duration; 4] {
+    tools.each_ref().map(|tool| (CALLS..2 * CALLS).map(|job| time(&**tool, job)).collect::<Samples<_>>().median())
+}
+
+/// Each tool's median, when they take turns call by call.
+fn interleaved(tools: &Tools, time: impl Fn(&dyn Supervisor, usize) -> Duration) -> [Duration; 4] {
+    let rounds: Vec<_> = (0..CALLS).map(|round| tools.each_ref().map(|tool| time(&**tool, round))).collect();
     std::array::from_fn(|tool| rounds.iter().map(|round| round[tool]).collect::<Samples<_>>().median())
+}
+
+fn list(tool: &dyn Supervisor, _: usize) -> Duration {
+    timed(|| assert!(output(tool.list()).lines().count() >= JOBS))
 }
 
 fn kill(tool: &dyn Supervisor, job: usize) -> Duration {

@@ -29,6 +29,11 @@ impl Pueue {
         tool
     }
 
+    /// With `exec`, its shell does not stay to be counted or killed.
+    pub fn start_command(&self, job: &Job) -> Command {
+        self.command(&["add", &format!("exec {}", job.command.join(" "))])
+    }
+
     fn lift_limit(&self) {
         wait_until("pueued", || self.command(&["parallel", "0"]).output().unwrap().status.success());
     }
@@ -59,10 +64,9 @@ impl Supervisor for Pueue {
     }
 
     fn start(&mut self, jobs: &[Job]) {
-        for Job { name, command } in jobs {
-            // With `exec`, its shell does not stay to be counted or killed.
-            output(self.command(&["add", &format!("exec {}", command.join(" "))]));
-            self.tasks.push(name.clone());
+        for job in jobs {
+            output(self.start_command(job));
+            self.tasks.push(job.name.clone());
         }
     }
 

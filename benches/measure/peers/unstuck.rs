@@ -4,7 +4,7 @@ use std::process::Command;
 
 use super::faults::HANGING;
 use super::{Job, Supervisor};
-use crate::rig::Engine;
+use crate::rig::{Engine, output};
 use crate::support::World;
 
 pub struct Unstuck(Engine);
@@ -12,6 +12,11 @@ pub struct Unstuck(Engine);
 impl Unstuck {
     pub fn new() -> Self {
         Self(Engine::start())
+    }
+
+    pub fn start_command(&self, Job { name, command }: &Job) -> Command {
+        let limits = if name == HANGING { "--stall 5s" } else { "" };
+        self.world().command(&format!("run {name} {limits} -- {}", command.join(" ")))
     }
 }
 
@@ -29,10 +34,7 @@ impl Supervisor for Unstuck {
     }
 
     fn start(&mut self, jobs: &[Job]) {
-        for Job { name, command } in jobs {
-            let limits = if name == HANGING { "--stall 5s" } else { "" };
-            self.0.call(&format!("run {name} {limits} -- {}", command.join(" ")));
-        }
+        jobs.iter().for_each(|job| drop(output(self.start_command(job))));
     }
 
     fn list(&self) -> Command {

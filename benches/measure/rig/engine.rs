@@ -62,7 +62,6 @@ impl Engine {
         usage::children(self.pid())
     }
 
-    /// A burst of starts leaves a spare one for a moment.
     pub fn await_keepers(&self, count: usize) -> Vec<u32> {
         wait_for("a keeper for each run", || Some(self.keepers()).filter(|keepers| keepers.len() == count))
     }

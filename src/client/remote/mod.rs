@@ -23,7 +23,7 @@ pub(crate) use bridge::Bridge;
 use super::lenient;
 use crate::config::SourceEntry;
 use crate::model::{
-    Action, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
+    Action, Caller, Detail, Done, Error, ErrorKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update,
 };
 use crate::os;
 use crate::sources::Provider;
@@ -159,8 +159,8 @@ impl Provider for Remote {
         })
     }
 
-    fn act<'a>(&'a self, source: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
-        let actor = format!("{actor}@{}", os::hostname());
+    fn act<'a>(&'a self, source: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
+        let actor = format!("{}@{}", caller.actor, os::hostname());
         Box::pin(self.call(source, |source| Request::Act { source, action, actor }))
     }
 

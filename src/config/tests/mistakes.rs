@@ -109,6 +109,6 @@ fn no_problem_repeats_a_secret() {
 #[test]
 fn a_cost_cap_that_cannot_work_is_warned_of_and_kept() {
     let config = Scratch::new().with(reminder("a").replace("true", "codex exec hello") + "max_cost = 5\n");
-    assert!(matches!(&config.problems[..], [one] if one.contains("line 4: warning: ")), "{:?}", config.problems);
+    assert!(matches!(&config.warnings[..], [one] if one.contains("line 4: warning: ")), "{:?}", config.warnings);
     assert_eq!(names(&config), ["a"]);
 }

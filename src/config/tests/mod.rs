@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use super::{Config, LastGood, load_from};
 use crate::os::Home;
 
+const KINDS: &[&str] = &["openclaw", "netclaw", "dsh", "agmsg", "remote"];
+
 struct Scratch {
     folder: tempfile::TempDir,
     home: Home,
@@ -31,7 +33,7 @@ impl Scratch {
     }
 
     fn load(&self) -> Config {
-        load_from(&self.candidates(), || LastGood::read(&self.home))
+        load_from(&self.candidates(), KINDS, || LastGood::read(&self.home))
     }
 
     fn with(&self, text: impl AsRef<[u8]>) -> Config {

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::config::follow::follow_files;
 
 fn follow(scratch: &Scratch) -> Receiver<Config> {
-    follow_files(scratch.candidates(), scratch.home.clone())
+    follow_files(scratch.candidates(), scratch.home.clone(), super::KINDS)
 }
 
 /// The very next config, so that one published in between fails the test.

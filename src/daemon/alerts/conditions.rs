@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::rows::Rows;
+use super::subject::{Kind, Subject};
 use crate::config::AlertSettings;
 use crate::model::{
     LOCAL, LockState, Millis, Outcome, Phase, ReminderRow, RunRow, SessionRow, SessionState, Span, StuckReason,
@@ -17,27 +18,6 @@ const STARTING: Span = Span::secs(3);
 const NEXT_FIRE_WINDOW: Millis = Millis::secs(900);
 /// No later fire ends the streak of a one-off that was skipped, so it counts for this long.
 const LOST_ONE_OFF_COUNTS: Millis = Millis::secs(86_400);
-
-/// The kinds of incident, the worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
-    KillFailed,
-    Stuck,
-    SkipStreak,
-    LockOverdue,
-    ReminderFailing,
-    ReminderOverdue,
-    UnwatchedBacklog,
-}
-
-/// One kind of trouble with one session, reminder or lock.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Subject {
-    pub kind: Kind,
-    pub source: String,
-    pub name: String,
-}
 
 /// A condition that holds now.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,8 +58,8 @@ impl Rows {
         match kind {
             Kind::KillFailed | Kind::Stuck => {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
-                let timeout = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
-                Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), timeout))
+                let delay = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
+                Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), delay))
             }
             // It had one slot, so it needs no streak, and ending the run in its way would not bring that back.
             Kind::SkipStreak if reminder().is_some_and(is_lost_one_off) => {
@@ -102,12 +82,12 @@ impl Rows {
             }
             Kind::LockOverdue => {
                 let row = &rows.locks.get(name)?.row;
-                let timeout = match row.state {
+                let delay = match row.state {
                     LockState::Overdue => Span::ZERO,
                     LockState::Orphaned => SELF_RECOVERY_TIME,
                     _ => return None,
                 };
-                Some((in_session(row.session.as_ref(), row.run.as_ref(), None), timeout))
+                Some((in_session(row.session.as_ref(), row.run.as_ref(), None), delay))
             }
             Kind::UnwatchedBacklog => {
                 let watchers = rows.watchers.get(name).filter(|_| !rows.is_archived(name))?;

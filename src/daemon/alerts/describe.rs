@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::conditions::{Condition, Kind, Subject, is_lost_one_off};
+use super::conditions::{Condition, is_lost_one_off};
 use super::rows::{Rows, SourceRows};
+use super::subject::{Kind, Subject};
 use crate::model::text::{count, fit, sanitize};
 use crate::model::{
     LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckCause, StuckReason, Timestamp, Verb,

@@ -1,38 +1,14 @@
 //! The daily digest: what happened since the last one, and what is wrong now.
 
-use std::collections::BTreeMap;
-
 use chrono::Timelike;
-use serde::{Deserialize, Serialize};
 
 use super::incidents::StepContext;
-use super::notice::{Notice, Stage};
+use super::notice::{Digest, DigestCounts, Notice, Stage};
 use crate::config::AlertSettings;
 use crate::model::text::count;
-use crate::model::{Counts, Event, EventKind, Outcome, Schedule, Timestamp, Zone};
+use crate::model::{Event, EventKind, Outcome, Schedule, Timestamp, Zone};
 
 const MAX_LISTED: usize = 20;
-
-/// What has happened since the last digest.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct DigestCounts {
-    pub since: Timestamp,
-    /// Ended runs, by outcome.
-    runs: BTreeMap<String, u64>,
-    skipped: u64,
-    opened: u64,
-    recovered: u64,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Digest {
-    #[serde(flatten)]
-    tally: DigestCounts,
-    counts: Counts,
-    /// The worst of what is wrong now.
-    pub findings: Vec<String>,
-}
 
 impl DigestCounts {
     pub fn starting(since: Timestamp) -> Self {
@@ -64,25 +40,25 @@ impl DigestCounts {
 
     /// Makes the digest, and starts counting anew.
     pub fn close(&mut self, context: &StepContext<'_>) -> Notice {
-        let tally = std::mem::replace(self, Self::starting(context.now));
+        let since_last = std::mem::replace(self, Self::starting(context.now));
         let counts = context.rows.counts();
         let findings = context.rows.findings(context.now);
-        let ended: u64 = tally.runs.values().sum();
-        let unsuccessful = ended - tally.runs.get(Outcome::Succeeded.as_str()).unwrap_or(&0);
+        let ended: u64 = since_last.runs.values().sum();
+        let unsuccessful = ended - since_last.runs.get(Outcome::Succeeded.as_str()).unwrap_or(&0);
         let message = format!(
             "{} live, {} stuck, {} cold, {} now; in the last {}: {} ended ({unsuccessful} without success), {}, {}",
             counts.live,
             counts.stuck,
             counts.cold,
             count(findings.len(), "problem"),
-            context.now.since(tally.since),
+            context.now.since(since_last.since),
             count(ended, "run"),
-            count(tally.skipped, "skip"),
-            count(tally.opened, "new incident"),
+            count(since_last.skipped, "skip"),
+            count(since_last.opened, "new incident"),
         );
         let findings = findings.iter().take(MAX_LISTED).map(|finding| finding.message.clone()).collect();
         Notice {
-            digest: Some(Digest { tally, counts, findings }),
+            digest: Some(Digest { since_last, counts, findings }),
             ..context.sender.notice(Stage::Digest, message, context.now)
         }
     }

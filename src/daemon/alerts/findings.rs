@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::conditions::{Kind, Subject};
 use super::describe::clause;
 use super::rows::{Rows, SourceRows};
+use super::subject::{Kind, Subject};
 use crate::config::AlertSettings;
 use crate::model::text::sanitize;
 use crate::model::{LOCAL, LockState, Snapshot, Timestamp, WatcherState};

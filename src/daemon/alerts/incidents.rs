@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::conditions::{Absence, Condition, Subject};
+use super::conditions::{Absence, Condition};
 use super::describe::Description;
 use super::notice::{Notice, NoticeSubject, Sender, Stage};
 use super::rows::Rows;
+use super::subject::Subject;
 use crate::config::AlertSettings;
 use crate::model::{Millis, RowKind, Span, Timestamp};
 

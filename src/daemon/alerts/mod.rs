@@ -14,6 +14,7 @@ mod outbox;
 mod ping;
 mod rows;
 mod state;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod worker;

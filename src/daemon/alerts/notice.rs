@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::conditions::{Kind, Subject};
-use super::digest::Digest;
-use crate::model::{StuckCause, StuckReason, Timestamp};
+use super::subject::{Kind, Subject};
+use crate::model::{Counts, StuckCause, StuckReason, Timestamp};
 
 /// Fields may be added without raising this.
 const SCHEMA: u32 = 1;
@@ -51,6 +50,27 @@ pub(super) struct NoticeSubject {
     pub count: u64,
     pub ends_at: Option<Timestamp>,
     pub commands: BTreeMap<String, String>,
+}
+
+/// What has happened since the last digest.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct DigestCounts {
+    pub since: Timestamp,
+    /// Ended runs, by outcome.
+    pub runs: BTreeMap<String, u64>,
+    pub skipped: u64,
+    pub opened: u64,
+    pub recovered: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Digest {
+    #[serde(flatten)]
+    pub since_last: DigestCounts,
+    pub counts: Counts,
+    /// The worst of what is wrong now.
+    pub findings: Vec<String>,
 }
 
 /// Where notices come from.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::conditions::{Kind, Subject};
+use super::subject::{Kind, Subject};
 use crate::model::{
     Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
 };

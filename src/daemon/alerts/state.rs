@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::digest::DigestCounts;
 use super::incidents::Incidents;
+use super::notice::DigestCounts;
 use super::outbox::Outbox;
 use crate::os;
 use crate::os::Home;

@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::deliver::{self, Failure};
-use super::digest::DigestCounts;
 use super::incidents::StepContext;
+use super::notice::DigestCounts;
 use super::notice::{Notice, Sender};
 use super::rows::Rows;
 use super::state::State;

@@ -10,8 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Access;
 use crate::client::wire;
-use crate::daemon::driver::Caller;
-use crate::model::{Error, ErrorKind, Result, text};
+use crate::model::{Caller, Error, ErrorKind, Result, text};
 
 /// Room for the largest command line and environment that a kernel accepts by default.
 pub(super) const MAX_BODY_BYTES: usize = 4 << 20;

@@ -1,14 +1,14 @@
 //! Carries out an operator's action, and reports success only once its effect has been seen.
 
-use super::{AwaitedPhase, Caller, Handle};
+use super::{AwaitedPhase, Handle};
 use crate::engine::{Acted, Awaited, Topic};
-use crate::model::{Action, Done, Error, PastRun, Result, RunId, Span, Token};
+use crate::model::{Action, Caller, Done, Error, PastRun, Result, RunId, Span, Token};
 
 /// How long a lock's holder, a process outside any run, gets to be gone after its grace.
 const HOLDER_TIMEOUT: Span = Span::secs(60);
 
 impl Handle {
-    pub async fn act(&self, caller: &Caller, action: Action) -> Result<Done> {
+    pub(super) async fn perform(&self, caller: &Caller, action: Action) -> Result<Done> {
         let (Acted { mut done, awaited }, committed) = self.attempt(caller, move |engine| engine.act(&action)).await?;
         if let Err(error) = committed {
             if !self.goes_ahead_uncommitted(awaited).await? {

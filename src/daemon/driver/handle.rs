@@ -6,43 +6,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
-use super::beats::Beats;
-use super::task::Driver;
+use super::task::{Driver, Input};
 use crate::engine::{Engine, Topic};
-use crate::model::{Change, Error, Result, Snapshot};
-use crate::os;
+use crate::model::{Caller, Change, Error, Result, Snapshot};
 use crate::os::Home;
 use crate::sources::View;
-use crate::store::Answered;
-
-type Work = Box<dyn FnOnce(&mut Driver) + Send>;
-
-pub(super) enum Input {
-    /// Runs before the batch's commit.
-    Change(Work),
-    /// Runs after it, so it sees only what is on disk.
-    Read(Work),
-    ShutDown,
-}
-
-/// Who asks.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Caller {
-    pub actor: String,
-    /// A request that is repeated with the same id gets the first one's answer.
-    pub request: Option<String>,
-}
-
-impl Caller {
-    pub fn named(actor: &str) -> Self {
-        Self { actor: actor.to_owned(), request: None }
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Handle {
     pub home: Arc<Home>,
-    pub(super) beats: Arc<Beats>,
     inputs: mpsc::Sender<Input>,
 }
 
@@ -52,7 +24,7 @@ fn stopped<E>(_: E) -> Error {
 
 impl Handle {
     pub(super) fn new(home: Home, inputs: mpsc::Sender<Input>) -> Self {
-        Self { home: Arc::new(home), beats: Arc::default(), inputs }
+        Self { home: Arc::new(home), inputs }
     }
 
     /// Returns once the change is on disk.
@@ -150,31 +122,5 @@ impl Handle {
     /// Commits what has arrived and stops. Runs are left alone.
     pub async fn shut_down(&self) {
         let _ = self.inputs.send(Input::ShutDown).await;
-    }
-}
-
-impl Driver {
-    /// Makes the change, unless the same request has made it before.
-    fn once<T: Serialize + DeserializeOwned>(
-        &mut self,
-        caller: &Caller,
-        change: impl FnOnce(&mut Engine) -> Result<T>,
-    ) -> Result<T> {
-        if let Some(request) = &caller.request {
-            let in_this_batch = self.answers.iter().find(|answered| answered.request == *request);
-            // A store that can't be read must not stand in the way of a kill.
-            if let Some(answer) =
-                in_this_batch.map(|answered| answered.answer.clone()).or_else(|| self.store.answer(request).ok()?)
-            {
-                return serde_json::from_str(&answer)
-                    .map_err(|_| Error::invalid(format!("the request id {request:?} was used for something else")));
-            }
-        }
-        let now = os::now();
-        let value = self.engine.step(now, &caller.actor, change)?;
-        if let (Some(request), Ok(answer)) = (caller.request.clone(), serde_json::to_string(&value)) {
-            self.answers.push(Answered { request, at: now.wall, answer });
-        }
-        Ok(value)
     }
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use super::{Caller, Handle};
+use super::Handle;
 use crate::config::{Config, Retention};
-use crate::model::{Error, EventKind, Millis, Pruned, Result, RunId, Span, Timestamp};
+use crate::model::{Caller, Error, EventKind, Millis, Pruned, Result, RunId, Span, Timestamp};
 use crate::os;
 use crate::sources::View;
 use crate::store::Sweep;

@@ -1,16 +1,36 @@
 //! Drives the engine: one task that steps it, commits its output and dispatches its effects.
 
 mod actions;
-mod beats;
 mod handle;
+mod inspect;
 mod maintenance;
-mod processes;
 mod provider;
 mod requests;
-mod starts;
 mod task;
 
-pub(crate) use handle::{Caller, Handle};
+pub(crate) use handle::Handle;
 pub(crate) use maintenance::maintain;
 pub(crate) use requests::AwaitedPhase;
-pub(crate) use task::start;
+
+use std::thread::JoinHandle;
+
+use tokio::sync::mpsc;
+
+use crate::config::Config;
+use crate::model::{Error, Result};
+use crate::os::{self, Home};
+use crate::store::Store;
+
+/// Opens the store, adopts what is in it, and drives the engine on a thread of its own until
+/// [`Handle::shut_down`]. The caller holds the home's lock.
+pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<()>)> {
+    let opened = Store::open(home)?;
+    let runtime = os::runtime()?;
+    let (inputs, queue) = mpsc::channel(task::QUEUED_INPUTS);
+    let handle = Handle::new(home.clone(), inputs);
+    let home = home.clone();
+    let config = config.clone();
+    let drive = move || runtime.block_on(task::drive(home, opened, config, queue));
+    let thread = std::thread::Builder::new().name("engine".to_owned()).spawn(drive);
+    Ok((handle, thread.map_err(Error::doing("can't start the engine"))?))
+}

@@ -5,9 +5,13 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use super::{Caller, Handle};
-use crate::model::{Action, Detail, Done, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
-use crate::sources::{Provider, unreadable};
+use super::Handle;
+use crate::engine::Engine;
+use crate::model::{
+    Action, ActionRecord, Caller, Detail, Done, EventKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot,
+    Update,
+};
+use crate::sources::{ActionLog, Provider, unreadable};
 
 impl Provider for Handle {
     fn owns(&self, source: &str) -> bool {
@@ -44,8 +48,8 @@ impl Provider for Handle {
         Box::pin(self.read(move |view| view.engine.preview(&action)))
     }
 
-    fn act<'a>(&'a self, _: &'a str, action: Action, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
-        Box::pin(async move { Handle::act(self, &Caller::named(actor), action).await })
+    fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(self.perform(caller, action))
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
@@ -53,7 +57,16 @@ impl Provider for Handle {
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
-        let session = session.to_owned();
-        Box::pin(self.read(move |view| view.log(&session, from.as_ref())))
+        Box::pin(self.log_chunk(session.to_owned(), from))
+    }
+}
+
+impl ActionLog for Handle {
+    fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
+        let record = move |engine: &mut Engine| {
+            engine.note(EventKind::SourceAction, action.line());
+            Ok(())
+        };
+        Box::pin(async move { self.change(&Caller::named(actor), record).await })
     }
 }

@@ -1,14 +1,13 @@
 //! Requests that take more than one step: those that look at the world first, or wait.
 
 use serde::Deserialize;
-use tokio::sync::oneshot;
 use utoipa::ToSchema;
 
-use super::{Caller, Handle};
-use crate::engine::{Claimed, Holder, Topic};
+use super::Handle;
+use crate::engine::{Claimed, Engine, Holder, Topic};
 use crate::model::{
-    Admission, Done, Error, Event, EventQuery, Inbox, Launch, LimitsPatch, Liveness, LockRequest, Phase, ProcessId,
-    Registration, Result, RunId, RunMessage, RunStatus, SessionSpec, Token, WatcherId,
+    Admission, Caller, Done, Error, Event, EventQuery, Inbox, Launch, LimitsPatch, Liveness, LockRequest, Phase,
+    ProcessId, Registration, Result, RunId, RunMessage, RunStatus, SessionSpec, Token, WatcherId,
 };
 use crate::supervisor::{keeper, runner};
 use crate::{agent, os};
@@ -16,6 +15,7 @@ use crate::{agent, os};
 /// How far a run must have come for a wait to return. A failed kill ends any wait.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = Until)]
 pub(crate) enum AwaitedPhase {
     /// It has a process, or is queued for a lock.
     Accepted,
@@ -56,11 +56,7 @@ impl Handle {
 
     /// Returns what the run waits for, if it is queued. Fails if its command could not be started.
     pub(super) async fn accepted(&self, run: RunId) -> Result<Option<String>> {
-        let status = tokio::select! {
-            biased;
-            true = self.keeper_started(run) => return Ok(None),
-            status = self.await_run(run, AwaitedPhase::Accepted) => status?,
-        };
+        let status = self.await_run(run, AwaitedPhase::Accepted).await?;
         match status.ended.as_ref().filter(|past| past.started_at.is_none()) {
             Some(past) => Err(Error::failed(format!(
                 "run {run} did not start: {}",
@@ -68,18 +64,6 @@ impl Handle {
             ))),
             None => Ok(status.waiting_for),
         }
-    }
-
-    /// True as soon as a run that is starting has its process. The run is on disk and its keeper has recorded
-    /// the start, so nobody need wait for our own record of that.
-    async fn keeper_started(&self, run: RunId) -> bool {
-        let (tell, told) = oneshot::channel();
-        let listen = self.with_driver(move |driver| {
-            if driver.engine.run_status(run).is_some_and(|status| status.phase == Phase::Starting) {
-                driver.starting.insert(run, tell);
-            }
-        });
-        listen.await.is_ok() && told.await.is_ok()
     }
 
     pub async fn await_run(&self, run: RunId, until: AwaitedPhase) -> Result<RunStatus> {
@@ -108,21 +92,13 @@ impl Handle {
         Ok(admission)
     }
 
-    /// Passes a run's word to whoever keeps its evidence. Returns whether the run should stop.
-    pub async fn handle_message(&self, caller: &Caller, run: RunId, word: RunMessage) -> Result<bool> {
-        if matches!(&word, RunMessage::Beat(note) if self.beats.offer(run, note.as_deref())) {
-            return Ok(false);
-        }
-        let heard = word.clone();
-        let is_beat = matches!(word, RunMessage::Beat(_));
-        let beats = self.beats.clone();
-        let handle_message = move |engine: &mut crate::engine::Engine| {
-            if engine.has_keeper(run) {
-                return Ok(None);
-            }
-            let stop = engine.handle_message(run, heard)?;
-            beats.set_routine(run, is_beat && !stop);
-            Ok(Some(stop))
+    /// Passes a run's message to whoever keeps its evidence: its keeper, or else the engine.
+    /// Returns whether the run should stop.
+    pub async fn handle_message(&self, caller: &Caller, run: RunId, message: RunMessage) -> Result<bool> {
+        let is_beat = matches!(message, RunMessage::Beat(_));
+        let for_engine = message.clone();
+        let handle_message = move |engine: &mut Engine| {
+            if engine.has_keeper(run) { Ok(None) } else { engine.handle_message(run, for_engine).map(Some) }
         };
         match self.attempt(caller, handle_message).await? {
             (Some(stop), committed) => {
@@ -130,7 +106,7 @@ impl Handle {
             }
             (None, _) => {
                 let home = self.home.clone();
-                let told = tokio::task::spawn_blocking(move || keeper::tell(&home, run, word)).await;
+                let told = tokio::task::spawn_blocking(move || keeper::tell(&home, run, message)).await;
                 told.map_err(Error::doing("can't reach the run's keeper"))?.map(|()| false)
             }
         }

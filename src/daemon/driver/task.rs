@@ -2,34 +2,39 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, mpsc, oneshot};
 
-use super::beats::Beats;
-use super::handle::{Handle, Input};
-use super::starts;
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
 use crate::model::{
-    Awake, Change, Declared, Error, EventKind, Exit, Now, PastRun, Report, Result, RunId, RunMessage, Span, VERSION,
+    Awake, Caller, Change, Declared, Error, EventKind, Exit, PastRun, Report, Result, RunId, Span, VERSION,
 };
 use crate::os;
 use crate::os::Home;
 use crate::sources::{View, Warnings};
 use crate::store::{Answered, Opened, Store, StoreError};
-use crate::supervisor::runner::{self, Runner, sleep_until};
+use crate::supervisor::runner::{Job, Runner, sleep_until};
 
-const QUEUED_INPUTS: usize = 4096;
+pub(super) const QUEUED_INPUTS: usize = 4096;
 /// Inputs that share one commit, at most.
 const BATCH: usize = 512;
 /// A subscriber this many commits behind starts again from a snapshot.
 const SUBSCRIBER_LAG: usize = 1024;
-/// How long deadlines and adoption rest after a failed commit, which they would only repeat.
+/// After a failed commit, deadlines and adoption wait this long, since their commit would fail too.
 const COMMIT_RETRY_DELAY: Span = Span::secs(1);
 
-/// How long routine beats gather before they reach the rows, if nothing else wakes the engine.
-const BEATS_GATHER: Span = Span::millis(50);
+type Work = Box<dyn FnOnce(&mut Driver) + Send>;
+
+pub(super) enum Input {
+    /// Runs before the batch's commit.
+    Change(Work),
+    /// Runs after it, so it sees only what is on disk.
+    Read(Work),
+    ShutDown,
+}
 
 type AfterCommit = Box<dyn FnOnce(&Result<()>)>;
 
@@ -42,55 +47,32 @@ pub(super) struct Driver {
     pub answers: Vec<Answered>,
     pub after_commit: Vec<AfterCommit>,
     pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
-    /// Who waits to hear that a run's keeper has started it.
-    pub starting: HashMap<RunId, oneshot::Sender<()>>,
     home: Home,
-    beats: Arc<Beats>,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
     /// Ends that were seen but could not be committed.
     unrecorded: BTreeMap<RunId, PastRun>,
-    rests_until: Option<Awake>,
+    /// Set after a failed commit: when to act on deadlines again.
+    retry_at: Option<Awake>,
     /// What the config declares, from the step that applies it until its commit.
     declaring: Option<Declared>,
-    /// The same after that commit failed, to be applied again after the rest.
+    /// The same after that commit failed, to be applied again at `retry_at`.
     undeclared: Option<Declared>,
     /// A commit failed and so did the reload, so nothing may be written on top.
     is_ahead_of_store: bool,
 }
 
-/// Opens the store, adopts what is in it, and drives the engine on a thread of its own until
-/// [`Handle::shut_down`]. The caller holds the home's lock.
-pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<()>)> {
-    let opened = Store::open(home)?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::doing("can't start the engine"))?;
-    let (inputs, queue) = mpsc::channel(QUEUED_INPUTS);
-    let handle = Handle::new(home.clone(), inputs);
-    let home = home.clone();
-    let config = config.clone();
-    let beats = handle.beats.clone();
-    let drive = async move || {
-        let (reports, reported) = mpsc::unbounded_channel();
-        let mut driver = Driver::new(home, beats, opened, &config, reports);
-        driver.configure(config);
-        driver.commit();
-        driver.run(queue, reported).await;
-    };
-    let thread = std::thread::Builder::new().name("engine".to_owned()).spawn(move || runtime.block_on(drive()));
-    Ok((handle, thread.map_err(Error::doing("can't start the engine"))?))
+/// Returns once it is told to shut down, or every sender is gone.
+pub(super) async fn drive(home: Home, opened: Opened, config: Config, queue: mpsc::Receiver<Input>) {
+    let (reports, reported) = mpsc::unbounded_channel();
+    let mut driver = Driver::new(home, opened, &config, reports);
+    driver.configure(config);
+    driver.commit();
+    driver.run(queue, reported).await;
 }
 
 impl Driver {
-    fn new(
-        home: Home,
-        beats: Arc<Beats>,
-        opened: Opened,
-        config: &Config,
-        reports: mpsc::UnboundedSender<Report>,
-    ) -> Self {
+    fn new(home: Home, opened: Opened, config: &Config, reports: mpsc::UnboundedSender<Report>) -> Self {
         let Opened { store, mut saved, set_aside } = opened;
         // A new or restored store must not hand out the id of a run that has a folder.
         saved.counters.run = saved.counters.run.max(home.run_folders().map(|(run, _)| run.0).max().unwrap_or(0));
@@ -108,13 +90,11 @@ impl Driver {
             answers: Vec::new(),
             after_commit: Vec::new(),
             waiters: HashMap::new(),
-            starting: HashMap::new(),
             home,
-            beats,
             runs_per_session: config.retention.runs_per_session,
             reports,
             unrecorded: BTreeMap::new(),
-            rests_until: None,
+            retry_at: None,
             declaring: None,
             undeclared: None,
             is_ahead_of_store: false,
@@ -124,33 +104,19 @@ impl Driver {
     async fn run(mut self, mut queue: mpsc::Receiver<Input>, mut reported: mpsc::UnboundedReceiver<Report>) {
         let mut inputs = Vec::new();
         let mut reports = Vec::new();
-        let mut beats_due = None;
         loop {
             let deadline = self.engine.deadline();
-            let wall = deadline.wall.filter(|_| self.rests_until.is_none());
+            let wall = deadline.wall.filter(|_| self.retry_at.is_none());
             tokio::select! {
                 received = queue.recv_many(&mut inputs, BATCH) => if received == 0 { return },
                 _ = reported.recv_many(&mut reports, BATCH) => {}
-                () = self.beats.arrived.notified(), if beats_due.is_none() => {
-                    beats_due = Some(os::awake() + BEATS_GATHER);
-                    continue;
-                }
-                () = sleep_until(beats_due.unwrap_or(Awake::NEVER)) => {}
-                () = sleep_until(self.rests_until.or(deadline.awake).unwrap_or(Awake::NEVER)) => {}
+                () = sleep_until(self.retry_at.or(deadline.awake).unwrap_or(Awake::NEVER)) => {}
                 Some(()) = async { os::sleep_until_wall(wall?).await; Some(()) } => {}
             }
             // Whatever is waiting is read before any deadline is judged.
             reports.extend(std::iter::from_fn(|| reported.try_recv().ok()));
             inputs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_INPUTS));
-            beats_due = None;
-            self.take_in_beats(os::now());
             for report in reports.drain(..) {
-                if let Report::Started { run, .. } = &report
-                    && let Some(waiter) = self.starting.remove(run)
-                {
-                    let _ = waiter.send(());
-                    self.runner.answered(*run);
-                }
                 self.engine.step(os::now(), ENGINE, |engine| engine.report(report));
             }
             let mut reads = Vec::new();
@@ -162,16 +128,13 @@ impl Driver {
                     Input::ShutDown => stop = true,
                 }
             }
-            if !stop && self.rests_until.is_none_or(|until| until <= os::awake()) {
-                self.rests_until = None;
+            if !stop && self.retry_at.is_none_or(|until| until <= os::awake()) {
+                self.retry_at = None;
                 self.engine.take_probes().into_iter().for_each(|effect| self.dispatch(effect));
                 if let Some(declared) = self.undeclared.take() {
                     self.declare(declared);
                 }
-                // The time is read first, so that every beat answered before it counts.
-                let now = os::now();
-                self.take_in_beats(now);
-                self.engine.step(now, ENGINE, Engine::tick);
+                self.engine.step(os::now(), ENGINE, Engine::tick);
             }
             self.commit();
             reads.into_iter().for_each(|read| read(&mut self));
@@ -183,11 +146,28 @@ impl Driver {
         }
     }
 
-    /// A run that has ended since refuses its beat, and hears so at its next.
-    fn take_in_beats(&mut self, now: Now) {
-        for (run, note) in self.beats.take() {
-            let _ = self.engine.step(now, ENGINE, |engine| engine.handle_message(run, RunMessage::Beat(note)));
+    /// Makes the change, unless the same request has made it before.
+    pub fn once<T: Serialize + DeserializeOwned>(
+        &mut self,
+        caller: &Caller,
+        change: impl FnOnce(&mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(request) = &caller.request {
+            let in_this_batch = self.answers.iter().find(|answered| answered.request == *request);
+            // A store that can't be read must not stand in the way of a kill.
+            if let Some(answer) =
+                in_this_batch.map(|answered| answered.answer.clone()).or_else(|| self.store.answer(request).ok()?)
+            {
+                return serde_json::from_str(&answer)
+                    .map_err(|_| Error::invalid(format!("the request id {request:?} was used for something else")));
+            }
         }
+        let now = os::now();
+        let value = self.engine.step(now, &caller.actor, change)?;
+        if let (Some(request), Ok(answer)) = (caller.request.clone(), serde_json::to_string(&value)) {
+            self.answers.push(Answered { request, at: now.wall, answer });
+        }
+        Ok(value)
     }
 
     pub fn view(&self) -> View<'_> {
@@ -202,7 +182,7 @@ impl Driver {
 
     /// A config that can't be used at all changes nothing.
     pub fn configure(&mut self, config: Config) {
-        let mut problems = config.problems;
+        let mut problems: Vec<_> = config.messages().cloned().collect();
         if !config.broken {
             self.runs_per_session = config.retention.runs_per_session;
             problems.extend(self.declare(config.declared));
@@ -224,13 +204,6 @@ impl Driver {
 
     fn commit(&mut self) {
         let output = self.engine.take_output(self.changes.receiver_count() > 0);
-        for topic in &output.topics {
-            if let Topic::Run(run) = topic {
-                self.beats.set_routine(*run, false);
-                self.starting.remove(run);
-            }
-        }
-        self.runner.expect(starts::expected(&output, &self.store));
         let answers = std::mem::take(&mut self.answers);
         let committed = if self.is_ahead_of_store {
             Err(StoreError::Other("it could not be read back".to_owned()))
@@ -244,7 +217,6 @@ impl Driver {
             }
             Err(cause) => Err(self.failed(output, &cause)),
         };
-        self.runner.expect([]);
         if let (Some(declared), Err(_)) = (self.declaring.take(), &result) {
             self.undeclared = Some(declared);
         }
@@ -278,18 +250,16 @@ impl Driver {
     fn failed(&mut self, output: Output, cause: &StoreError) -> Error {
         let error = Error::failed(format!("the store can't record changes: {cause}"));
         tracing::error!("{error}");
-        self.beats.forget_routines();
         if matches!(cause, StoreError::Damaged(_)) {
             Store::mark_suspect(&self.home);
         }
         let stored = self.store.load().inspect_err(|cause| tracing::error!("can't reload the engine: {cause}")).ok();
         self.is_ahead_of_store = stored.is_none();
-        let salvage = self.engine.fall_back(output, stored, os::now());
-        self.rests_until.get_or_insert(os::awake() + COMMIT_RETRY_DELAY);
-        salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
-        self.unrecorded.extend(salvage.ended.into_iter().map(|finished| (finished.id, finished.run)));
+        let surviving = self.engine.fall_back(output, stored, os::now());
+        self.retry_at.get_or_insert(os::awake() + COMMIT_RETRY_DELAY);
+        surviving.effects.into_iter().for_each(|effect| self.dispatch(effect));
+        self.unrecorded.extend(surviving.ended.into_iter().map(|finished| (finished.id, finished.run)));
         self.waiters.clear();
-        self.starting.clear();
         self.warnings.store = Some(format!("{error}; kills still work, but nothing starts"));
         self.publish_source();
         error
@@ -316,14 +286,29 @@ impl Driver {
         }
     }
 
-    /// A run whose command can't be read ends as not started.
-    fn job(&self, start: Start) -> Option<runner::Job> {
-        let run = start.run;
-        starts::stored(start, &self.store)
-            .inspect_err(|cause| {
-                let exit = Exit::NotStarted(format!("its command can't be read from the store: {cause}"));
-                let _ = self.reports.send(Report::Gone { run, exit, stopped: false, at: None, evidence: None });
-            })
-            .ok()
+    /// Adds the command, which only the store keeps. A run whose command can't be read ends as not started.
+    fn job(&self, start: Start) -> Option<Job> {
+        let Start { run, session, launch, env, term_grace, watch_files, env_file, tty, leftovers } = start;
+        let cause = match self.store.launch(launch) {
+            Ok(Some(launch)) => {
+                let extra_env = env;
+                return Some(Job {
+                    run,
+                    session,
+                    launch,
+                    extra_env,
+                    term_grace,
+                    watch_files,
+                    env_file,
+                    tty,
+                    leftovers,
+                });
+            }
+            Ok(None) => "it is missing".to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        let exit = Exit::NotStarted(format!("its command can't be read from the store: {cause}"));
+        let _ = self.reports.send(Report::Gone { run, exit, stopped: false, at: None, evidence: None });
+        None
     }
 }

@@ -152,6 +152,11 @@ impl Engine {
         }
     }
 
+    /// `None` for a reminder whose schedule is kept by the program that registers its runs.
+    pub fn schedule_of(&self, typed: &str) -> Result<Option<Schedule>> {
+        Ok(self.reminder(self.find_reminder(typed)?)?.schedule.clone())
+    }
+
     pub fn remove_reminder(&mut self, typed: &str) -> Result<Done> {
         let id = self.find_reminder(typed)?;
         self.refuse_declared_reminder(id)?;

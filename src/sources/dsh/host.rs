@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::logs::Logs;
 use crate::model::{Error, ErrorKind, Millis, Result, Timestamp};
-use crate::sources::support::http::{self, Address, Http};
+use crate::sources::support::http::{Address, CallError, Http, Reply};
 use crate::sources::support::websocket::WebSocket;
 use crate::sources::support::words::line;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3080";
 const TIMEOUT: Duration = Duration::from_secs(5);
 const STARTUP_GRACE: Duration = Duration::from_secs(1);
-/// How long an answer stands while nothing suggests that it has changed.
+/// How long an answer is_fresh while nothing suggests that it has changed.
 const ANSWER_TTL: Millis = Millis::secs(30);
 
 /// What came of asking the host.
@@ -53,44 +53,47 @@ struct Listed {
 
 pub(super) struct Host {
     http: Result<Http>,
-    contact: HostStatus,
+    status: HostStatus,
 }
 
 impl Host {
     pub fn new(url: Option<&str>) -> Self {
         let http = Address::parse(url.unwrap_or(DEFAULT_URL)).and_then(|address| Http::new(address, TIMEOUT));
-        Self { http, contact: HostStatus::Absent(Error::unavailable("its host was not asked")) }
+        Self { http, status: HostStatus::Absent(Error::unavailable("its host was not asked")) }
     }
 
-    /// Makes the next contact ask for everything again.
+    /// Makes the next refresh ask for everything again.
     pub fn forget(&mut self) {
-        if let HostStatus::Answering(session_list) = &mut self.contact {
+        if let HostStatus::Answering(session_list) = &mut self.status {
             (session_list.listed_at, session_list.announced_at) = Default::default();
         }
     }
 
-    pub fn contact(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) -> &HostStatus {
-        let last = match &mut self.contact {
+    pub fn refresh(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) -> &HostStatus {
+        let last = match &mut self.status {
             HostStatus::Answering(session_list) => std::mem::take(session_list),
             _ => SessionList::default(),
         };
-        self.contact = match self.ask(last, logs, logs_changed, now) {
-            Ok(contact) => contact,
-            Err(error) if error.kind == ErrorKind::Unavailable && !http::timed_out(&error) => HostStatus::Absent(error),
+        self.status = match self.query(last, logs, logs_changed, now) {
+            Ok(status) => status,
             Err(error) => HostStatus::Unusable(Error::new(error.kind, format!("its host can't be asked: {error}"))),
         };
-        &self.contact
+        &self.status
     }
 
-    fn ask(&mut self, last: SessionList, logs: &Logs, logs_changed: bool, now: Timestamp) -> Result<HostStatus> {
-        let stands = |since: Timestamp| since <= now && now.since(since) < ANSWER_TTL;
-        let (first_generation, attached) = match self.post("host.describe", json!({})) {
+    fn query(&mut self, last: SessionList, logs: &Logs, logs_changed: bool, now: Timestamp) -> Result<HostStatus> {
+        let is_fresh = |since: Timestamp| since <= now && now.since(since) < ANSWER_TTL;
+        let described = match self.send("host.describe", json!({})) {
+            Err(CallError::Unreachable(error)) => return Ok(HostStatus::Absent(error)),
+            reply => value_of("host.describe", &reply?),
+        };
+        let (first_generation, attached) = match described {
             Ok(host) => (true, host["attachedSessions"].as_u64()),
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden) => (false, None),
             Err(error) => return Err(error),
         };
         let same = (first_generation, attached) == (last.first_generation, last.attached);
-        if same && !logs_changed && last.running.is_empty() && stands(last.listed_at) {
+        if same && !logs_changed && last.running.is_empty() && is_fresh(last.listed_at) {
             return Ok(HostStatus::Answering(last));
         }
         let listed = self.list(first_generation)?;
@@ -99,16 +102,16 @@ impl Host {
             let why = format!("the host at {address} has other sessions than this folder; give this source its URL");
             return Ok(HostStatus::Foreign(Error::refused(why)));
         }
-        let those = |pick: fn(&Listed) -> bool| {
-            listed.iter().filter(move |item| pick(item)).map(|item| item.session_id.clone())
+        let ids_of = |wanted: fn(&Listed) -> bool| {
+            listed.iter().filter(move |item| wanted(item)).map(|item| item.session_id.clone())
         };
         let (resident, announced_at) = match attached {
-            Some(_) if same && stands(last.announced_at) => (last.resident, last.announced_at),
+            Some(_) if same && is_fresh(last.announced_at) => (last.resident, last.announced_at),
             Some(count) => (self.announced(count).ok(), now),
             None if listed.iter().all(|item| item.agent_available.is_none()) => (None, now),
-            None => (Some(those(|item| item.agent_available == Some(true)).collect()), now),
+            None => (Some(ids_of(|item| item.agent_available == Some(true)).collect()), now),
         };
-        let running = those(|item| item.running).collect();
+        let running = ids_of(|item| item.running).collect();
         Ok(HostStatus::Answering(SessionList {
             first_generation,
             running,
@@ -159,7 +162,7 @@ impl Host {
 
     /// Calls a method, named as in the first generation, in the way of the host's own generation.
     pub fn call(&self, method: &str, request: Value) -> Result<()> {
-        let reply = match &self.contact {
+        let reply = match &self.status {
             HostStatus::Answering(SessionList { first_generation: false, .. }) => {
                 self.post(&method.replace('.', "/"), json!({"args": {"request": request}}))
             }
@@ -169,22 +172,29 @@ impl Host {
     }
 
     fn post(&self, method: &str, payload: Value) -> Result<Value> {
+        value_of(method, &self.send(method, payload)?)
+    }
+
+    fn send(&self, method: &str, payload: Value) -> Result<Reply, CallError> {
         let route: Vec<_> = std::iter::once("api").chain(method.split('/')).collect();
         let request = json!({"type": "client-request", "rpcId": "unstuck", "method": method, "payload": payload});
-        let reply: Value = self.http()?.post(&route, &request)?.json()?;
-        let result = &reply["result"];
-        match result["ok"].as_bool() {
-            Some(true) => Ok(result["value"].clone()),
-            Some(false) => {
-                let said = result["error"]["message"].as_str().or(result["error"]["code"].as_str());
-                Err(Error::refused(format!("the host refused {method}: {}", line(said.unwrap_or("no reason")))))
-            }
-            None => Err(Error::failed("what answers is not DeepSeek Harness")),
-        }
+        self.http().map_err(CallError::Other)?.post(&route, &request)
     }
 
     fn http(&self) -> Result<&Http> {
         self.http.as_ref().map_err(Clone::clone)
+    }
+}
+
+fn value_of(method: &str, reply: &Reply) -> Result<Value> {
+    let result = &reply.json::<Value>()?["result"];
+    match result["ok"].as_bool() {
+        Some(true) => Ok(result["value"].clone()),
+        Some(false) => {
+            let said = result["error"]["message"].as_str().or(result["error"]["code"].as_str());
+            Err(Error::refused(format!("the host refused {method}: {}", line(said.unwrap_or("no reason")))))
+        }
+        None => Err(Error::failed("what answers is not DeepSeek Harness")),
     }
 }
 

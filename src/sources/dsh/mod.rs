@@ -72,7 +72,7 @@ impl Dsh {
         if let Some(tasks) = warnings.keep(self.storage.tasks(home)) {
             self.tasks = tasks;
         }
-        let contact = self.host.contact(&self.logs, changed, now);
+        let contact = self.host.refresh(&self.logs, changed, now);
         if let HostStatus::Foreign(error) | HostStatus::Unusable(error) = contact {
             warnings.add(error);
         }

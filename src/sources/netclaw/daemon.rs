@@ -80,13 +80,16 @@ impl Daemon {
         let pid = warnings.keep(recorded).flatten().map(|record| record.0);
         let mut daemon_status = DaemonStatus { running, pid, version: None };
         // With no daemon of this home, whatever has its port is somebody else.
-        let greeting = match (running, &spec.url) {
+        let checked = match (running, &spec.url) {
             (Some(false), None) => Err(Error::unavailable("its daemon is not running")),
-            _ => self.greet(spec, pid),
+            _ => self.check_api(spec, pid),
         };
-        self.trouble = greeting.as_ref().err().cloned();
-        match greeting {
-            Ok(version) => (daemon_status.running, daemon_status.version) = (Some(true), version),
+        self.trouble = checked.as_ref().err().cloned();
+        match checked {
+            Ok(version) => {
+                daemon_status.running = Some(true);
+                daemon_status.version = version;
+            }
             Err(error) if running == Some(false) && error.kind == ErrorKind::Unavailable => {}
             Err(error) => warnings.add(format!("its API can't be used, so the rows come from its files: {error}")),
         }
@@ -97,7 +100,7 @@ impl Daemon {
     }
 
     /// Makes sure that the daemon answers and is this home's. Gives its version.
-    fn greet(&mut self, spec: &SourceSpec, pid: Option<u32>) -> Result<Option<String>> {
+    fn check_api(&mut self, spec: &SourceSpec, pid: Option<u32>) -> Result<Option<String>> {
         let url = match &spec.url {
             Some(url) => url.clone(),
             None => {
@@ -141,14 +144,18 @@ impl Daemon {
         let id = &reminder.definition.id;
         let latest = reminder.history.runs.last().map(|run| run.ended_at());
         let files = (reminder.reminder_log.clone(), reminder.definition.enabled, latest);
-        let standing = self.answers.get(id).filter(|answer| {
+        let cached = self.answers.get(id).filter(|answer| {
             let executing = answer.status.as_ref().is_some_and(|status| status.executing);
             !executing && answer.files == files && answer.at <= now && now.since(answer.at) < STATUS_TTL
         });
-        if let Some(answer) = standing {
+        if let Some(answer) = cached {
             return answer.status.clone();
         }
-        let status = match http.get(&["api", "reminders", id, "status"], &[]).and_then(|reply| reply.json()) {
+        let status = match http
+            .get(&["api", "reminders", id, "status"], &[])
+            .map_err(Error::from)
+            .and_then(|reply| reply.json())
+        {
             Ok(status) => Some(status),
             Err(error) if error.kind == ErrorKind::NotFound => None,
             Err(error) => {

@@ -6,9 +6,10 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue, SET_COOKIE};
 use reqwest::{RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::runtime::Runtime;
 
 use crate::model::{Error, Result};
-use crate::os::net;
+use crate::os::{self, net};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 
@@ -54,6 +55,20 @@ pub struct Http {
     pub address: Address,
     client: reqwest::Client,
     headers: HeaderMap,
+    runtime: Runtime,
+}
+
+#[derive(Debug)]
+pub enum CallError {
+    /// No server is there, as opposed to one that hangs or answers badly.
+    Unreachable(Error),
+    Other(Error),
+}
+
+impl From<CallError> for Error {
+    fn from((CallError::Unreachable(error) | CallError::Other(error)): CallError) -> Self {
+        error
+    }
 }
 
 pub struct Reply {
@@ -64,17 +79,17 @@ pub struct Reply {
 }
 
 impl Http {
-    /// `patience` covers a whole call, from connecting to the last byte.
+    /// `timeout` covers a whole call, from connecting to the last byte.
     pub fn new(address: Address, timeout: Duration) -> Result<Self> {
         let client = net::client(address.base.scheme() == "https")
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .timeout(timeout)
-            // A connection can't outlive the runtime of the call that made it.
+            // Nothing serves a connection between calls, so none is kept.
             .pool_max_idle_per_host(0)
             .build()
             .map_err(Error::doing("can't set up an HTTP client"))?;
-        Ok(Self { address, client, headers: HeaderMap::new() })
+        Ok(Self { address, client, headers: HeaderMap::new(), runtime: os::runtime()? })
     }
 
     /// Sends this header with every later call.
@@ -86,41 +101,35 @@ impl Http {
         Ok(())
     }
 
-    pub fn get(&self, route: &[&str], query: &[(&str, &str)]) -> Result<Reply> {
+    pub fn get(&self, route: &[&str], query: &[(&str, &str)]) -> Result<Reply, CallError> {
         self.send(self.client.get(self.address.route(route)).query(query))
     }
 
-    pub fn post(&self, route: &[&str], body: &Value) -> Result<Reply> {
+    pub fn post(&self, route: &[&str], body: &Value) -> Result<Reply, CallError> {
         self.send(self.client.post(self.address.route(route)).json(body))
     }
 
-    fn send(&self, request: RequestBuilder) -> Result<Reply> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(Error::doing("can't start an HTTP call"))?;
-        let reply = runtime.block_on(self.exchange(request.headers(self.headers.clone())));
-        // Dropping it would wait for a name look-up that hangs.
-        runtime.shutdown_background();
-        reply
+    fn send(&self, request: RequestBuilder) -> Result<Reply, CallError> {
+        self.runtime.block_on(self.exchange(request.headers(self.headers.clone())))
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<Reply> {
-        let unreachable = |cause| Error::unavailable(format!("can't reach {}: {}", self.address, net::cause(cause)));
+    async fn exchange(&self, request: RequestBuilder) -> Result<Reply, CallError> {
+        let unreachable = |cause: reqwest::Error| {
+            let kind = if cause.is_timeout() { CallError::Other } else { CallError::Unreachable };
+            kind(Error::unavailable(format!("can't reach {}: {}", self.address, net::cause(cause))))
+        };
         let mut response = request.send().await.map_err(unreachable)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
-                return Err(Error::too_large(format!("{} sent over {} MiB", self.address, MAX_REPLY_BYTES >> 20)));
+                let message = format!("{} sent over {} MiB", self.address, MAX_REPLY_BYTES >> 20);
+                return Err(CallError::Other(Error::too_large(message)));
             }
         }
         let cookie = response.headers().get(SET_COOKIE).and_then(|value| value.to_str().ok()?.split(';').next());
         Ok(Reply { status: response.status(), cookie: cookie.map(str::to_owned), body })
     }
-}
-
-/// Tells a server that hangs from one that is not there.
-pub fn timed_out(error: &Error) -> bool {
-    error.message.ends_with(net::TIMED_OUT)
 }
 
 impl Reply {
@@ -161,7 +170,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = Address::parse(&format!("http://{}", listener.local_addr().unwrap())).unwrap();
         let silent = Http::new(address.clone(), Duration::from_millis(50)).unwrap().get(&[], &[("token", "secret")]);
-        assert_eq!(silent.err().unwrap().message, format!("can't reach {address}: no answer in time"));
+        let Err(CallError::Other(error)) = silent else { panic!("a silent server is there") };
+        assert_eq!(error.message, format!("can't reach {address}: no answer in time"));
 
         let server = std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {

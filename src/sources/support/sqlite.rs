@@ -181,7 +181,7 @@ mod tests {
     #[test]
     #[ignore = "the other process of the tests below"]
     fn owner() {
-        let Some(path) = std::env::var_os("OWNED_DATABASE") else { return };
+        let path = std::env::var_os("OWNED_DATABASE").expect("only the tests below start this");
         let connection = Connection::open(path).unwrap();
         for sql in std::io::stdin().lines() {
             connection.execute_batch(&sql.unwrap()).unwrap();

@@ -1,46 +1,47 @@
-//! Spoils one file of a recorded state folder at a time, or a server's replies. The source must still give its one row.
+//! Spoils one file of a state folder at a time, or a server's replies. The source must still give its one row.
 
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::server::{Response, Server};
 use super::{contents, sample, spec};
+use crate::fuzz::{damage, for_any};
 use crate::sources::SYSTEMS;
 
-fn survives(kind: &str, name: &str) {
-    let Some(folder) = sample(name) else { return };
+pub fn assert_survives_damage(kind: &str, folder: &Path) {
     // A server of our own that hangs up, so that no adapter tries its system's usual port.
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", server.local_addr().unwrap());
     std::thread::spawn(move || server.incoming().for_each(drop));
 
     let files: Vec<(PathBuf, Vec<u8>)> =
-        contents(folder.path()).into_iter().filter_map(|(path, (_, bytes))| Some((path, bytes?))).collect();
+        contents(folder).into_iter().filter_map(|(path, (_, bytes))| Some((path, bytes?))).collect();
     let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
-    let mut source = (system.open)(spec(kind, folder.path(), Some(&url)));
-    crate::fuzz::fewer_rounds(10, |rng| {
-        let (path, original) = &files[rng.below(files.len())];
-        std::fs::write(path, rng.mutate(original)).unwrap();
+    let mut source = (system.open)(spec(kind, folder, Some(&url)));
+    assert!(source.read(crate::os::wall()).sources[0].ok);
+    for_any(10, (0..files.len(), damage()), |(file, damage)| {
+        let (path, original) = &files[file];
+        std::fs::write(path, damage.apply(original)).unwrap();
         let seen = source.read(crate::os::wall());
         assert_eq!(seen.sources.len(), 1, "{}", path.display());
-        seen.sessions.get(rng.below(seen.sessions.len())).map(|row| source.detail(&row.name));
+        seen.sessions.iter().take(5).for_each(|row| drop(source.detail(&row.name)));
         std::fs::write(path, original).unwrap();
     });
 }
 
 #[test]
-fn openclaw_survives_any_damage() {
-    survives("openclaw", "openclaw/2026.6.11/dot-openclaw");
-    survives("openclaw", "openclaw/2026.9.6/dot-openclaw");
-}
-
-#[test]
-fn the_other_systems_survive_any_damage() {
-    for (kind, name) in
-        [("netclaw", "netclaw/current"), ("dsh", "dsh/home"), ("agmsg", "agmsg/v1.0.6"), ("agmsg", "agmsg/v1.2.1")]
-    {
-        survives(kind, name);
+#[ignore = "needs UNSTUCK_SAMPLES"]
+fn recorded_state_survives_any_damage() {
+    for name in [
+        "openclaw/2026.6.11/dot-openclaw",
+        "openclaw/2026.9.6/dot-openclaw",
+        "netclaw/current",
+        "dsh/home",
+        "agmsg/v1.0.6",
+        "agmsg/v1.2.1",
+    ] {
+        assert_survives_damage(name.split('/').next().unwrap(), sample(name).path());
     }
 }
 
@@ -61,10 +62,10 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
     let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
     let read = || (system.open)(spec(kind, folder.path(), Some(&server.url()))).read(crate::os::wall());
     assert_eq!(read().sources[0].running, Some(true));
-    crate::fuzz::fewer_rounds(3, |rng| {
+    for_any(3, (0..sound.len(), damage()), |(route, damage)| {
         let mut replies = sound.clone();
-        let (_, reply) = &mut replies[rng.below(sound.len())];
-        *reply = rng.mutate(reply);
+        let (_, reply) = &mut replies[route];
+        *reply = damage.apply(reply);
         *current.lock().unwrap() = replies;
         assert!(read().sources[0].ok);
     });

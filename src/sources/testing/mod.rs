@@ -10,6 +10,8 @@ use std::time::SystemTime;
 
 use tempfile::TempDir;
 
+pub(super) use fuzz::assert_survives_damage;
+
 use super::{Source, SourceSpec};
 use crate::model::{Snapshot, Timestamp};
 
@@ -38,21 +40,17 @@ pub(super) fn read_untouched(source: &mut dyn Source, folder: &Path, now: Timest
     snapshot
 }
 
-/// A copy of a folder of recorded state, if the samples are on this machine.
-pub(super) fn sample(name: &str) -> Option<TempDir> {
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
-    let samples = std::env::var_os("UNSTUCK_SAMPLES").map_or(beside, PathBuf::from);
-    if !samples.is_dir() {
-        eprintln!("skipped: there are no samples in {}", samples.display());
-        return None;
-    }
-    let original = samples.join(name);
+/// A copy of a folder of state that was recorded from the real system. Those are not part of this repository.
+pub(super) fn sample(name: &str) -> TempDir {
+    let samples = std::env::var_os("UNSTUCK_SAMPLES").expect("UNSTUCK_SAMPLES must name the folder of samples");
+    let original = Path::new(&samples).join(name);
+    assert!(original.is_dir(), "there is no sample {}", original.display());
     let copy = tempfile::tempdir().unwrap();
     for (path, (_, bytes)) in contents(&original) {
         let path = copy.path().join(path.strip_prefix(&original).unwrap());
         bytes.map_or_else(|| fs::create_dir(&path), |bytes| fs::write(&path, bytes)).unwrap();
     }
-    Some(copy)
+    copy
 }
 
 #[track_caller]

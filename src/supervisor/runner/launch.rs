@@ -1,8 +1,8 @@
 //! What a run needs before it can start: its environment, its program, its folder and a keeper.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::spawn::spawn_keeper;
+use super::spawn::{find_program, spawn_keeper};
 use super::{env_file, environment};
 use crate::model::{Error, Launch, Leftovers, Result, RunId, Span};
 use crate::os;
@@ -37,16 +37,16 @@ pub(super) fn marker(home: &Home, run: RunId) -> [(String, String); 2] {
     [("UNSTUCK_HOME".into(), home.path().to_string_lossy().into_owned()), ("UNSTUCK_RUN".into(), run.to_string())]
 }
 
-/// A keeper, which does nothing until it is sent the order.
+/// A keeper, which does nothing until it is sent the request.
 pub(super) struct Prepared {
     pub keeper: os::Stream,
-    pub order: StartRequest,
+    pub request: StartRequest,
 }
 
-/// Makes the run's folder, and starts a keeper unless one is `waiting`. It blocks.
-pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Result<Prepared> {
+/// Makes the run's folder and starts a keeper. It blocks.
+pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
     let folder = home.run(job.run);
-    let keeper = waiting.map_or_else(|| spawn_keeper(&folder), Ok)?;
+    let keeper = spawn_keeper(&folder)?;
     let (mut launch, program) = resolve(&job.launch, job.env_file.as_deref())?;
     environment::prevent_held_output(&mut launch.env, job.tty);
     launch.env.extend(job.extra_env);
@@ -54,7 +54,7 @@ pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Res
     launch.env.insert("UNSTUCK_SESSION".into(), job.session);
     os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
     let descriptor_limit = os::original_descriptor_limit();
-    let order = StartRequest {
+    let request = StartRequest {
         launch,
         program,
         term_grace: job.term_grace,
@@ -63,7 +63,7 @@ pub(super) fn prepare(home: &Home, job: Job, waiting: Option<os::Stream>) -> Res
         tty: job.tty,
         leftovers: job.leftovers,
     };
-    Ok(Prepared { keeper, order })
+    Ok(Prepared { keeper, request })
 }
 
 /// The launch with its env file read in, and its program's file, once that and its directory are seen to be there.
@@ -88,26 +88,4 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> 
     let file = if program.contains(std::path::is_separator) { program.into() } else { found.to_string_lossy() };
     let file = file.into_owned();
     Ok((launch, file))
-}
-
-pub(super) fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {
-    let is_path = name.contains(std::path::is_separator);
-    let candidates: Vec<PathBuf> = if is_path {
-        vec![cwd.join(name)]
-    } else {
-        std::env::split_paths(search_path).map(|folder| cwd.join(folder).join(name)).collect()
-    };
-    if let Some(program) = candidates.iter().find(|path| os::is_executable(path)) {
-        return Ok(program.clone());
-    }
-    let why = if candidates.iter().any(|path| path.exists()) {
-        "it is not an executable file"
-    } else if name.contains(' ') {
-        "command not found; no shell reads it, so give its arguments apart or use sh -c"
-    } else if is_path {
-        "file not found"
-    } else {
-        "command not found in the run's PATH"
-    };
-    Err(Error::invalid(format!("can't run {name:?}: {why}")))
 }

@@ -22,8 +22,8 @@ pub(super) struct Requests(Arc<os::Stream>);
 
 impl Link {
     /// To a keeper that was just started.
-    pub async fn order(mut stream: os::Stream, order: StartRequest) -> io::Result<Self> {
-        stream.write_all(&protocol::encode(&order)).await?;
+    pub async fn start(mut stream: os::Stream, request: StartRequest) -> io::Result<Self> {
+        stream.write_all(&protocol::encode(&request)).await?;
         Self::over(stream).await
     }
 

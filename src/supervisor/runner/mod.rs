@@ -9,7 +9,6 @@ mod logs;
 mod peek;
 mod sampling;
 mod spawn;
-mod standby;
 mod survey;
 mod sweep;
 #[cfg(test)]
@@ -25,7 +24,6 @@ pub(crate) use logs::{read_log, tail};
 pub(crate) use peek::peek;
 use sampling::Sampling;
 pub(crate) use sampling::processes;
-use standby::Standby;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use watches::Watches;
 
@@ -41,7 +39,6 @@ pub(crate) struct Runner {
     reports: UnboundedSender<Report>,
     followers: HashMap<RunId, UnboundedSender<Command>>,
     sampling: Sampling,
-    standby: Standby,
     watches: Watches,
 }
 
@@ -54,18 +51,7 @@ impl Runner {
             watches: Watches::new(reports.clone()),
             reports,
             followers: HashMap::new(),
-            standby: Standby::default(),
         }
-    }
-
-    /// Gets ready for runs that will be started if their commit succeeds, and drops those of the previous call.
-    pub fn expect(&mut self, jobs: impl IntoIterator<Item = Job>) {
-        self.standby.expect(&self.home, jobs);
-    }
-
-    /// A caller has been told that this run started, and may be about to start another.
-    pub fn answered(&mut self, run: RunId) {
-        self.standby.answered(&self.home, run);
     }
 
     /// Reports `Started`, `Evidence` as it changes, and `Gone`. A run starts at most once, whoever asks.
@@ -81,7 +67,7 @@ impl Runner {
         }
         let (commands, inbox) = unbounded_channel();
         let follower = Follower::new(self.home.clone(), run, inbox, self.reports.clone());
-        tokio::spawn(follower.follow(unstarted, self.standby.claim(run)));
+        tokio::spawn(follower.follow(unstarted));
         self.followers.insert(run, commands);
     }
 

@@ -1,9 +1,8 @@
-//! Finds the keeper's program, and starts it.
+//! Finds programs, and starts a keeper.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use super::launch::find_program;
 use crate::model::{Error, Result};
 use crate::os;
 use crate::supervisor::keeper;
@@ -52,4 +51,26 @@ fn keeper_beside_us() -> Option<PathBuf> {
         .flatten()
         .map(|folder| folder.join(keeper_file()))
         .find(|it| os::is_executable(it))
+}
+
+pub(super) fn find_program(name: &str, search_path: &str, cwd: &Path) -> Result<PathBuf> {
+    let is_path = name.contains(std::path::is_separator);
+    let candidates: Vec<PathBuf> = if is_path {
+        vec![cwd.join(name)]
+    } else {
+        std::env::split_paths(search_path).map(|folder| cwd.join(folder).join(name)).collect()
+    };
+    if let Some(program) = candidates.iter().find(|path| os::is_executable(path)) {
+        return Ok(program.clone());
+    }
+    let why = if candidates.iter().any(|path| path.exists()) {
+        "it is not an executable file"
+    } else if name.contains(' ') {
+        "command not found; no shell reads it, so give its arguments apart or use sh -c"
+    } else if is_path {
+        "file not found"
+    } else {
+        "command not found in the run's PATH"
+    };
+    Err(Error::invalid(format!("can't run {name:?}: {why}")))
 }

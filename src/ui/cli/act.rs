@@ -3,11 +3,10 @@
 use clap::Subcommand;
 use clap_complete::ArgValueCandidates;
 
-use super::commands::{SessionName, example};
+use super::args::{SessionName, example};
 use super::context::Target;
 use super::{Context, completion};
-use crate::client::wire;
-use crate::model::{Action, ErrorKind, LOCAL, Result, Span, UnlockMode};
+use crate::model::{Action, Caller, ErrorKind, LOCAL, Result, Span, UnlockMode};
 use crate::os;
 use crate::sources::Provider;
 
@@ -111,15 +110,16 @@ async fn on_session(
 
 pub(super) async fn perform(context: &Context, source: &str, action: Action) -> Result<()> {
     context.refuse_if_read_only()?;
-    if source != LOCAL {
-        return context.report(&context.hub()?.act(source, action, &os::user()).await?);
+    if source == LOCAL {
+        // A mistyped name is no reason to start an engine.
+        if !context.home.has_engine()
+            && let Err(error) = context.local.preview(LOCAL, action.clone()).await
+            && error.kind == ErrorKind::NotFound
+        {
+            return Err(error);
+        }
+        // This says so if it starts an engine, or finds one of another version.
+        context.engine().await?;
     }
-    // A mistyped name is no reason to start an engine.
-    if !context.home.has_engine()
-        && let Err(error) = context.local.preview(LOCAL, action.clone()).await
-        && error.kind == ErrorKind::NotFound
-    {
-        return Err(error);
-    }
-    context.report(&context.engine().await?.post(wire::ACTIONS, &action).await?)
+    context.report(&context.hub()?.act(source, action, &Caller::named(&os::user())).await?)
 }

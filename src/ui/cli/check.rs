@@ -42,7 +42,7 @@ pub(super) async fn check(context: &Context) -> Result<ExitCode> {
 /// What is wrong with our own engine and its config, which no row shows.
 fn of_engine(context: &Context, local: &SourceRow, snapshot: &Snapshot) -> Vec<Finding> {
     let config = context.config();
-    let mut warnings: Vec<_> = config.problems.iter().chain(&local.warnings).cloned().collect();
+    let mut warnings: Vec<_> = config.messages().chain(&local.warnings).cloned().collect();
     warnings.sort();
     warnings.dedup();
     warnings.extend(alerts::delivery_problems(&context.home).into_iter().filter(|_| config.alerts.has_destination()));

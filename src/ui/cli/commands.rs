@@ -1,20 +1,13 @@
-//! Every command and the flags that all of them share. Help, completions and the man page come from here.
+//! Every command. Help, completions and the man page come from here.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, FromArgMatches, Parser, Subcommand};
-use clap_complete::ArgValueCandidates;
+use clap::{Parser, Subcommand};
 
+use super::args::{Globals, SessionName, example};
 use super::token::TokenCommand;
-use super::{act, completion, engine, events, export, hook, inbox, inside, lock, logs, remind, run, service};
+use super::{act, engine, events, export, hook, inbox, inside, lock, logs, remind, run, service};
 use crate::model::{Name, Span};
-use crate::sources::SourceFlag;
-
-/// The end of a command's help.
-pub(super) fn example(lines: &str) -> String {
-    lines.lines().fold("Example:".to_owned(), |text, line| format!("{text}\n  {line}"))
-}
 
 /// See what is stuck among unattended AI-agent sessions, and fix it with one key
 ///
@@ -27,48 +20,6 @@ pub(super) struct Cli {
     pub globals: Globals,
     #[command(subcommand)]
     pub command: Option<Command>,
-}
-
-impl Cli {
-    /// Parses a line that is right with only the command that it begins with, which is much quicker.
-    /// Any other line, and help, needs the whole parser.
-    pub fn parse_usual(words: &[OsString]) -> Option<Self> {
-        let typed = match words.get(1)?.to_str()? {
-            // Scripts call it in loops, so it is spared even the list of the others.
-            "run" => run::RunArgs::augment_args(clap::Command::new("run")),
-            name => Command::augment_subcommands(clap::Command::new("unstuck")).find_subcommand(name)?.clone(),
-        };
-        let parser =
-            Globals::augment_args(clap::Command::new("unstuck")).disable_help_subcommand(true).subcommand(typed);
-        Self::from_arg_matches_mut(&mut parser.try_get_matches_from(words).ok()?).ok()
-    }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-pub(super) struct Globals {
-    /// The engine's folder [default: $UNSTUCK_HOME, else ~/.local/state/unstuck]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub home: Option<PathBuf>,
-    /// Print JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Refuse every change
-    #[arg(long, global = true)]
-    pub read_only: bool,
-    /// The source to look at or act on, when a name is in several
-    #[arg(long, global = true, value_name = "SOURCE")]
-    pub on: Option<String>,
-    /// Attach to openclaw, netclaw, dsh or agmsg by its state folder, or to a remote box
-    #[arg(long, global = true, value_name = "KIND=PATH_OR_URL")]
-    pub source: Vec<SourceFlag>,
-}
-
-#[derive(Args)]
-pub(super) struct SessionName {
-    /// The session: its exact name, else ignoring case, else by slug
-    #[arg(value_name = "NAME", add = ArgValueCandidates::new(completion::sessions))]
-    pub name: String,
 }
 
 // Building every command's flags would take longer than most commands do.

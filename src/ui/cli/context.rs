@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::commands::Globals;
+use super::args::Globals;
 use super::output;
 use crate::client::Connection;
 use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
 use crate::config::{self, Config};
 use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, Snapshot, Span};
 use crate::os::Home;
-use crate::sources::{Hub, Provider, REMOTE, other_sources};
+use crate::sources::{Hub, KINDS, Provider, REMOTE, other_sources};
 
 pub(super) struct Context {
     pub home: Home,
@@ -43,12 +43,13 @@ impl Context {
     }
 
     pub fn config(&self) -> &Config {
-        self.config.get_or_init(|| config::load(&self.home))
+        self.config.get_or_init(|| config::load(&self.home, &KINDS))
     }
 
     fn others(&self) -> &[Arc<dyn Provider>] {
         let remote = |entry| Some(Arc::new(Remote::new(entry)) as Arc<dyn Provider>);
-        self.others.get_or_init(|| other_sources(&self.home, self.config(), &self.flags.source, remote))
+        self.others
+            .get_or_init(|| other_sources(&self.home, self.config(), &self.flags.source, self.local.clone(), remote))
     }
 
     /// Every source, or the one that `--on` names.

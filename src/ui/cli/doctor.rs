@@ -9,7 +9,7 @@ use super::systemd;
 use crate::daemon::alerts;
 use crate::model::{LOCAL, Result, Snapshot, SourceRow, text};
 use crate::sources::Provider;
-use crate::{client, config, store};
+use crate::{client, store};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,7 +69,8 @@ impl Report {
         }
         for local in snapshot.sources.iter().filter(|source| source.name == LOCAL) {
             local.error.iter().for_each(|error| self.add(Level::Problem, "engine", error));
-            let of_engine = local.warnings.iter().filter(|warning| !context.config().problems.contains(warning));
+            let of_engine =
+                local.warnings.iter().filter(|warning| context.config().messages().all(|message| message != *warning));
             of_engine.for_each(|warning| self.add(Level::Warning, "engine", warning));
         }
     }
@@ -84,13 +85,8 @@ impl Report {
                 .as_ref()
                 .map_or_else(|| "none, and none is needed".to_owned(), |path| path.display().to_string()),
         );
-        for problem in &config.problems {
-            self.add(
-                if problem.contains(config::WARNING) { Level::Warning } else { Level::Problem },
-                "config",
-                problem,
-            );
-        }
+        config.problems.iter().for_each(|problem| self.add(Level::Problem, "config", problem));
+        config.warnings.iter().for_each(|warning| self.add(Level::Warning, "config", warning));
         if !config.alerts.has_destination() {
             self.add(
                 Level::Warning,

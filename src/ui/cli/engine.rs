@@ -1,9 +1,13 @@
 //! `serve`, `stop` and `restart`. None of them touches a run.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
 use clap::Args;
 
 use super::systemd;
 use super::{Context, output};
+use crate::config::Listen;
 use crate::daemon::{self, Host, ListenFlags};
 use crate::model::{Done, Result};
 use crate::{client, os};
@@ -16,8 +20,18 @@ pub(super) struct ServeArgs {
     /// Print nothing but errors
     #[arg(long)]
     quiet: bool,
-    #[command(flatten)]
-    listen: ListenFlags,
+    /// Also serve the API on this IP address and port, to those who have a token
+    #[arg(long, value_name = "ADDR", value_parser = Listen::parse_address)]
+    listen: Option<SocketAddr>,
+    /// The certificate chain for that port, in PEM form
+    #[arg(long, value_name = "FILE", requires_all = ["listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Allow plain HTTP off loopback, where anyone on the way can read tokens
+    #[arg(long, requires = "listen")]
+    insecure: bool,
 }
 
 pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
@@ -32,7 +46,9 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
         client::stop_engine(&context.home).await?;
     }
     let _log = daemon::start_logging(&context.home);
-    let mut host = Host::start_listening(context.home.clone(), false, context.flags.source.clone(), args.listen)?;
+    let ServeArgs { listen: address, tls_cert, tls_key, insecure, .. } = args;
+    let listen = ListenFlags { address, tls_cert, tls_key, insecure };
+    let mut host = Host::start_listening(context.home.clone(), false, context.flags.source.clone(), listen)?;
     if !args.quiet {
         output::notice(format!("serving {} as pid {}", context.home.path().display(), std::process::id()));
         if let Ok(Some((_, engine))) = client::running_engine(&context.home).await {

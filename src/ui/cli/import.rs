@@ -96,7 +96,7 @@ fn read(file: Option<&Path>) -> Result<String> {
 }
 
 fn read_some(input: impl Read) -> std::io::Result<Vec<u8>> {
-    text::read_at_most(input, MAX_CRONTAB_BYTES)?
+    os::read_at_most(input, MAX_CRONTAB_BYTES)?
         .ok_or_else(|| std::io::Error::other("it is over 1 MiB, so it is no crontab"))
 }
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::commands::SessionName;
+use super::args::SessionName;
 use super::{Context, output};
 use crate::client::Connection;
 use crate::client::wire::{self, Delivered, Empty, NewMessage, NewWatcher, OfSession, Sent, Watching};
@@ -32,7 +32,7 @@ pub(super) struct WatchArgs {
 
 pub(super) async fn send(context: &Context, session: String, mut text: String) -> Result<()> {
     if text == "-" {
-        let read = text::read_at_most(std::io::stdin(), MAX_READ_BYTES);
+        let read = os::read_at_most(std::io::stdin(), MAX_READ_BYTES);
         let bytes = read.map_err(Error::doing("can't read the message"))?.ok_or_else(|| {
             Error::too_large(format!("the input has 1 MiB or more, and the limit is {MAX_MESSAGE_BYTES} bytes"))
         })?;

@@ -3,7 +3,7 @@
 use clap::Subcommand;
 
 use super::Context;
-use super::commands::example;
+use super::args::example;
 use crate::client::Connection;
 use crate::client::wire::{self, Heard, Note, RunResult};
 use crate::model::{Error, ErrorKind, Result, RunId, RunMessage};

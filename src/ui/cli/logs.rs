@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::commands::SessionName;
+use super::args::SessionName;
 use super::{Context, output};
 use crate::model::{LOCAL, LogCursor, Result, text};
 use crate::sources::Provider;

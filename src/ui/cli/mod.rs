@@ -1,6 +1,7 @@
 //! The command line. `commands` defines it; every other file carries out a few commands.
 
 mod act;
+mod args;
 mod bridge;
 mod check;
 mod commands;
@@ -31,13 +32,14 @@ mod table;
 mod tests;
 mod token;
 mod upkeep;
+mod values;
 mod waiting;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{ErrorKind, Result};
 use crate::os;
 use crate::supervisor::keeper;
 use commands::{Cli, Command};
@@ -50,35 +52,44 @@ pub(crate) fn main() -> ExitCode {
         return code;
     }
     clap_complete::CompleteEnv::with_factory(Cli::command).var(completion::VARIABLE).complete();
-    let words: Vec<_> = std::env::args_os().collect();
-    let cli = match Cli::parse_usual(&words).map_or_else(|| Cli::try_parse_from(&words), Ok) {
+    let mut matches = match Cli::command().try_get_matches() {
+        Ok(matches) => matches,
+        Err(error) => return report_usage(&error),
+    };
+    let fixed_code = fixed_failure_code(&matches);
+    let cli = match Cli::from_arg_matches_mut(&mut matches) {
         Ok(cli) => cli,
-        Err(error) => {
-            let _ = error.print();
-            return if error.use_stderr() { failure_code(USAGE) } else { ExitCode::SUCCESS };
-        }
+        Err(error) => return report_usage(&error),
     };
     execute(cli).unwrap_or_else(|error| {
         output::notice(&error);
-        failure_code(if error.kind == ErrorKind::Invalid { USAGE } else { 1 })
+        fixed_code.unwrap_or(if error.kind == ErrorKind::Invalid { USAGE } else { 1 }).into()
     })
 }
 
-/// To a monitoring system 2 means critical, and to Claude Code that its agent may not stop.
-fn failure_code(usual: u8) -> ExitCode {
-    let is_command = |word: &String| Cli::command().find_subcommand(word).is_some();
-    let command = std::env::args_os().skip(1).filter_map(|word| word.into_string().ok()).find(is_command);
-    ExitCode::from(match command.as_deref() {
-        Some("check") => 3,
-        Some("hook") => 1,
-        _ => usual,
-    })
+/// Prints a mistake in the command line, or the help or version that was asked for.
+fn report_usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let understood = Cli::command().ignore_errors(true).try_get_matches();
+    understood.ok().as_ref().and_then(fixed_failure_code).unwrap_or(USAGE).into()
+}
+
+/// Two commands never fail with 2: to a monitoring system it means critical, and to Claude Code that its agent may
+/// not stop.
+fn fixed_failure_code(matches: &ArgMatches) -> Option<u8> {
+    match matches.subcommand_name()? {
+        "check" => Some(3),
+        "hook" => Some(1),
+        _ => None,
+    }
 }
 
 fn execute(cli: Cli) -> Result<ExitCode> {
     let context = Context::new(cli.globals)?;
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::doing("can't start"))?;
+    let runtime = os::runtime()?;
     let result = runtime.block_on(async {
         match cli.command {
             Some(command) => dispatch(&context, command).await,

@@ -52,5 +52,5 @@ pub(super) fn columns() -> Option<usize> {
 }
 
 pub(super) fn local_time(time: Timestamp) -> String {
-    time.utc().with_timezone(&local_zone()).format("%Y-%m-%d %H:%M:%S").to_string()
+    local_zone().local(time).format("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -3,16 +3,15 @@
 use clap::{Args, Subcommand};
 use clap_complete::ArgValueCandidates;
 
-use super::commands::example;
+use super::args::example;
 use super::launch::LimitArgs;
 use super::{Context, act, completion, import, list, service};
 use crate::client::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
-    Action, CronLine, Error, LimitsPatch, Message, Name, NameIndex, Overlap, ReminderPatch, ReminderSpec, Result,
-    Schedule, Span, WhenCold, Zone,
+    Action, CronLine, Error, LimitsPatch, Message, Name, Overlap, ReminderPatch, ReminderSpec, Result, Schedule, Span,
+    WhenCold, Zone,
 };
 use crate::os;
-use crate::sources::Provider;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -136,14 +135,16 @@ impl Settings {
         if self.at.is_some() || self.cron.is_some() == self.tz.is_some() {
             return Ok(());
         }
-        let rows = context.local.snapshot().await.reminders;
-        let row = rows.iter().map(|row| (row.name.clone(), row)).collect::<NameIndex<_>>().find("reminder", typed)?;
-        match row.schedule.as_deref().and_then(Schedule::cron_in) {
-            Some((line, zone)) => (self.cron, self.tz) = (self.cron.take().or(Some(line)), self.tz.or(Some(zone))),
-            None if self.cron.is_none() => {
-                return Err(Error::invalid(format!("reminder {} has no cron line for --tz to apply to", row.name)));
+        let name = typed.to_owned();
+        match context.local.read_store(move |view| view.engine.schedule_of(&name)).await? {
+            Some(Schedule::Cron { line, zone }) => {
+                self.cron.get_or_insert(line);
+                self.tz.get_or_insert(zone);
             }
-            None => {}
+            _ if self.cron.is_none() => {
+                return Err(Error::invalid(format!("reminder {typed} has no cron line for --tz to apply to")));
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::commands::example;
+use super::args::example;
 use super::systemd::{self, Scope, Unit};
 use super::{Context, output};
 use crate::model::{Done, Error, Result};

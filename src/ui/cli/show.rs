@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::table::{self, cell};
 use super::{Context, list, output};
 use crate::model::{
-    Action, Agent, Detail, Error, Leftovers, LockRow, NameIndex, PastRun, ProcessRow, ReminderRow, Result, RunRow,
-    SessionRow, Timestamp, WatcherRow, text,
+    Action, Agent, Caller, Detail, Error, Leftovers, LockRow, NameIndex, PastRun, ProcessRow, ReminderRow, Result,
+    RunRow, SessionRow, Timestamp, WatcherRow, text,
 };
 use crate::sources::Provider;
 use crate::{export, os};
@@ -58,7 +58,12 @@ pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
     context.print(&shown, || shown.render(rows.taken_at))?;
     // A person has now looked. A script that reads JSON is no person, and looking starts no engine.
     if shown.session.unseen && !context.flags.json && !context.flags.read_only && context.home.has_engine() {
-        hub.act(&shown.session.source, Action::MarkSeen { session: shown.session.name.clone() }, &os::user()).await?;
+        hub.act(
+            &shown.session.source,
+            Action::MarkSeen { session: shown.session.name.clone() },
+            &Caller::named(&os::user()),
+        )
+        .await?;
     }
     Ok(())
 }

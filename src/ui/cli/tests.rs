@@ -30,8 +30,6 @@ fn every_command_has_an_example_that_parses() {
         for line in plain.filter(|line| line.trim_start().starts_with("unstuck ")) {
             let parsed = Cli::command().try_get_matches_from(shlex::split(&line).unwrap());
             assert!(parsed.is_ok(), "{line}: {}", parsed.unwrap_err());
-            let words: Vec<_> = shlex::split(&line).unwrap().into_iter().map(Into::into).collect();
-            assert!(Cli::parse_usual(&words).is_some(), "{line}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::commands::example;
+use super::args::example;
 use super::{Context, output, table};
 use crate::daemon::api::{Access, Tokens};
 use crate::model::{Done, Result};

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::rows::Key;
 use crate::export::{self, Format};
-use crate::model::{Action, Detail, Done, Error, LogChunk, LogCursor, Millis, Preview, Result, Snapshot};
+use crate::model::{Action, Caller, Detail, Done, Error, LogChunk, LogCursor, Millis, Preview, Result, Snapshot};
 use crate::sources::Provider;
 
 const READ_LIMIT: Millis = Millis::secs(30);
@@ -76,7 +76,7 @@ pub(super) struct ProviderCaller {
 impl ProviderCaller {
     pub async fn perform(self, call: ProviderCall) -> CallResult {
         let provider = &self.provider;
-        let actor = &self.actor;
+        let caller = &Caller::named(&self.actor);
         match call {
             ProviderCall::Preview(proposal, orders) => {
                 let preview =
@@ -89,7 +89,7 @@ impl ProviderCaller {
             // No time limit: ending a run takes as long as its grace, and the result must be the real one.
             ProviderCall::Act(orders) => {
                 let act = |order: SourceAction| async move {
-                    let result = provider.act(&order.source, order.action.clone(), actor).await;
+                    let result = provider.act(&order.source, order.action.clone(), caller).await;
                     (order, result)
                 };
                 CallResult::Acted(stream::iter(orders).map(act).buffer_unordered(CALLS_AT_ONCE).collect().await)

@@ -49,6 +49,18 @@ pub(super) enum ActionKey {
     Delete,
 }
 
+impl ActionKey {
+    /// The footer always shows these.
+    pub const ALWAYS_HINTED: [Self; 4] = [Self::Terminate, Self::Unlock, Self::Archive, Self::Retry];
+    /// It shows these on a row that they can act on.
+    pub const SOMETIMES_HINTED: [Self; 3] = [Self::Unarchive, Self::Extend, Self::Pause];
+
+    /// Its preview seldom asks for a confirmation, so the next key should not cancel it.
+    pub fn is_usually_harmless(self) -> bool {
+        matches!(self, Self::Extend | Self::Limit | Self::Pause | Self::Unarchive)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Motion {
     Up,

@@ -23,7 +23,7 @@ use crate::os;
 use crate::sources::Provider;
 use app::App;
 #[cfg(test)]
-pub(crate) use {app::intent::parse_limits, log::Styled, rows::Filter};
+pub(crate) use {app::limits::parse_limits, log::Styled, rows::Filter};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Options {

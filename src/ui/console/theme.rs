@@ -8,6 +8,7 @@ use ratatui::style::{Color, Modifier, Style};
 
 use super::unknown_word;
 use crate::model::{Error, Result, text};
+use crate::os;
 
 const MAX_BYTES: u64 = 1 << 20;
 const BUILT_IN: [(&str, &str); 3] = [
@@ -74,7 +75,7 @@ impl Theme {
 
     /// A file changes the roles that it names, over the theme that its `base` names.
     fn read(path: &Path) -> Result<Self> {
-        let read = File::open(path).and_then(|file| text::read_at_most(file, MAX_BYTES));
+        let read = File::open(path).and_then(|file| os::read_at_most(file, MAX_BYTES));
         let bytes = read.map_err(Error::invalid)?.ok_or_else(|| Error::too_large("it is over the limit of 1 MiB"))?;
         let mut roles = roles(&text::decode(&bytes)?)?;
         Self::built_in(roles.remove("base").as_deref().unwrap_or("dark"))?.patched(roles)

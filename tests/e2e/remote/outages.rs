@@ -92,8 +92,9 @@ fn cable(port: u16) -> (u16, Arc<AtomicBool>) {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn over_ssh_a_hung_engine_and_a_quiet_cable_are_both_noticed() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     let far = &sshd.far;
     let near = sshd.near();
     let (port, cut) = cable(sshd.port);

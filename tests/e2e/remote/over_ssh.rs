@@ -5,8 +5,9 @@ use super::sshd::Sshd;
 use crate::support::{World, is_alive, signal, wait_until};
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn every_source_of_a_box_is_shown_and_a_kill_records_who_did_it() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     let far = &sshd.far;
     let near = sshd.near();
     install_openclaw(far);
@@ -34,8 +35,9 @@ fn every_source_of_a_box_is_shown_and_a_kill_records_who_did_it() {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn an_action_reaches_another_system_there_and_is_recorded() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     let far = &sshd.far;
     let near = sshd.near();
     install_openclaw(far);
@@ -51,8 +53,9 @@ fn an_action_reaches_another_system_there_and_is_recorded() {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn reading_starts_no_engine_there_and_acting_does() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     let far = &sshd.far;
     let near = sshd.near();
     let listed = near.run("ls --source remote=far");
@@ -72,8 +75,9 @@ fn reading_starts_no_engine_there_and_acting_does() {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn a_home_is_only_a_path_and_a_talkative_shell_does_no_harm() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     let near = sshd.near();
     let mut far = World::new();
     let marker = far.dir().join("ran");
@@ -87,8 +91,9 @@ fn a_home_is_only_a_path_and_a_talkative_shell_does_no_harm() {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn the_cause_of_a_failure_is_what_ssh_said() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     for (url, more, cause) in [
         ("stranger", "", "Host key verification failed"),
         ("keyless", "", "Permission denied"),
@@ -102,8 +107,9 @@ fn the_cause_of_a_failure_is_what_ssh_said() {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn a_key_can_be_held_to_reading() {
-    let Some(sshd) = Sshd::start("restrict,command=\"unstuck --read-only bridge\"") else { return };
+    let sshd = Sshd::start("restrict,command=\"unstuck --read-only bridge\"");
     let run = sshd.far.start("job", "sleep 600");
     let near = sshd.near();
     near.fails("kill job --source remote=far", 1, "this ssh login is read-only");
@@ -111,8 +117,9 @@ fn a_key_can_be_held_to_reading() {
 }
 
 #[test]
+#[ignore = "needs sshd and ssh"]
 fn ssh_goes_with_us_even_when_we_are_killed_while_it_waits() {
-    let Some(sshd) = Sshd::start("") else { return };
+    let sshd = Sshd::start("");
     let near = sshd.near();
     let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let list = near.spawn(&format!("ls --source remote=ssh://{}", mute.local_addr().unwrap()));

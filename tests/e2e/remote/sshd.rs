@@ -18,13 +18,9 @@ fn installed(program: &str) -> Option<PathBuf> {
 }
 
 impl Sshd {
-    /// `None` where there is no sshd. `key_options` go before the key in `authorized_keys`.
-    pub fn start(key_options: &str) -> Option<Self> {
-        let Some(sshd) = installed("ssh").and(installed("sshd")) else {
-            assert!(std::env::var_os("CI").is_none(), "these tests need openssh-server and openssh-client");
-            eprintln!("skipped: sshd or ssh is not installed");
-            return None;
-        };
+    /// `key_options` go before the key in `authorized_keys`.
+    pub fn start(key_options: &str) -> Self {
+        let sshd = installed("ssh").and(installed("sshd")).expect("sshd and ssh must be installed");
         // As root, sshd wants the empty folder that its service would make.
         let _ = std::fs::create_dir("/run/sshd");
         let far = World::new();
@@ -48,7 +44,7 @@ impl Sshd {
                 has_said("Server listening") || has_said("already in use") || !is_alive(process.pid())
             });
             if has_said("Server listening") {
-                return Some(Self { _process: process, far, port });
+                return Self { _process: process, far, port };
             }
             wait_until("why sshd stopped", || !process.stderr().is_empty());
             assert!(has_said("already in use"), "{}", process.stderr());

@@ -33,7 +33,7 @@ impl Rig {
 
     fn configure(&self, alerts: &str) {
         std::fs::write(self.folder.path().join("config.toml"), format!("[alerts]\n{alerts}")).unwrap();
-        self.config.send_replace(config::load(&self.home));
+        self.config.send_replace(config::load(&self.home, &[]));
         assert_eq!(self.config.borrow().problems, [""; 0]);
     }
 
@@ -126,7 +126,7 @@ async fn a_digest_missed_in_a_downtime_is_sent_on_start() {
     let port = Port::reserve();
     let rig = Rig::new(&format!("webhook = {:?}\ndigest = \"09:00\"", port.url()));
     let since = os::wall() - Millis::secs(3 * 86_400);
-    let state = serde_json::json!({ "version": 1, "incidents": [], "outbox": {}, "tally": { "since": since } });
+    let state = serde_json::json!({ "version": 1, "incidents": [], "outbox": {}, "counts": { "since": since } });
     std::fs::write(rig.folder.path().join("alerts.json"), state.to_string()).unwrap();
     let mut requests = port.serve(&[]);
     rig.start();

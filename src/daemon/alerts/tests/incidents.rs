@@ -2,12 +2,12 @@
 
 use super::{cold, failing, live, reminder, source, stuck};
 use crate::config::AlertSettings;
-use crate::daemon::alerts::conditions::Kind;
-use crate::daemon::alerts::digest::DigestCounts;
 use crate::daemon::alerts::incidents::{Incidents, StepContext};
+use crate::daemon::alerts::notice::DigestCounts;
 use crate::daemon::alerts::notice::Stage::{Opened, Recovered, Repeated};
 use crate::daemon::alerts::notice::{Notice, NoticeSubject, Sender, Stage};
 use crate::daemon::alerts::rows::Rows;
+use crate::daemon::alerts::subject::Kind;
 use crate::daemon::alerts::{Severity, findings};
 use crate::model::{
     Change, Event, EventKind, LOCAL, LockRow, LockState, Millis, Outcome, ReminderRow, RowKind, SessionRow, Slot,
@@ -241,16 +241,17 @@ fn the_digest_comes_daily_with_what_happened() {
     world.settings.digest = "09:00".parse().ok();
     world.settings.zone = Some("Europe/Berlin".parse().unwrap());
     world.see([failing(1)]);
-    let mut tally = DigestCounts::starting(world.now);
-    tally.note_notice(&world.told[0]);
+    let mut counts = DigestCounts::starting(world.now);
+    counts.note_notice(&world.told[0]);
     for outcome in ["succeeded", "failed", "succeeded"] {
-        tally.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
+        counts.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
     }
-    let now = tally.due(&world.settings, Zone::UTC).unwrap();
-    let digest = tally.close(&StepContext { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
+    let now = counts.due(&world.settings, Zone::UTC).unwrap();
+    let digest =
+        counts.close(&StepContext { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
     let expected = "1 problem now; in the last 8h: 3 runs ended (1 without success), 0 skips, 1 new incident";
     assert!(digest.message.ends_with(expected), "{}", digest.message);
-    assert_eq!(tally.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));
+    assert_eq!(counts.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));
     assert_eq!(serde_json::from_value::<Notice>(serde_json::to_value(&digest).unwrap()).unwrap(), digest);
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::{mpsc, watch};
 
-use crate::model::{Action, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
+use crate::model::{Action, Caller, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
 use crate::sources::Provider;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,7 +41,7 @@ impl Provider for Feed {
         unreachable!("alerts only follow")
     }
 
-    fn act<'a>(&'a self, _: &'a str, _: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
+    fn act<'a>(&'a self, _: &'a str, _: Action, _: &'a Caller) -> BoxFuture<'a, Result<Done>> {
         unreachable!("alerts only follow")
     }
 

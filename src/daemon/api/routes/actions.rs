@@ -3,11 +3,10 @@
 use axum::Json;
 
 use super::{Answer, State};
-use crate::client::wire::{self, OnSource, Rename};
+use crate::client::wire::{self, Empty, OnSource, Rename};
 use crate::daemon::api::extract::{Body, Query};
-use crate::daemon::driver::Caller;
-use crate::model::{Action, Done, EventKind, LOCAL, Preview};
-use crate::sources::Provider;
+use crate::model::{Action, ActionRecord, Caller, Done, LOCAL, Preview};
+use crate::sources::{ActionLog, Provider};
 
 /// What an action would do. Nothing is changed.
 #[utoipa::path(post, path = wire::PREVIEW, params(OnSource), request_body = Action, responses((status = OK, body = Preview)))]
@@ -23,17 +22,13 @@ pub(super) async fn act(
     Query(on): Query<OnSource>,
     Body(action): Body<Action>,
 ) -> Answer<Done> {
-    let Some(source) = on.source.filter(|source| source != LOCAL) else {
-        return api.host.act(&caller, action).await.map(Json);
-    };
-    let mut done = api.hub.act(&source, action, &caller.actor).await?;
-    let message = format!("{source}: {}", done.message);
-    let record = move |engine: &mut crate::engine::Engine| {
-        engine.note(EventKind::SourceAction, message);
-        Ok(())
-    };
-    done.warnings.extend(api.host.change(&Caller::named(&caller.actor), record).await.err().map(|error| error.message));
-    Ok(Json(done))
+    api.hub.act(on.source.as_deref().unwrap_or(LOCAL), action, &caller).await.map(Json)
+}
+
+/// Record an action that the caller carried out on another system itself, as a `source_action` event.
+#[utoipa::path(post, path = wire::SOURCE_ACTIONS, request_body = ActionRecord, responses((status = OK, body = Empty)))]
+pub(super) async fn record(api: State, caller: Caller, Body(action): Body<ActionRecord>) -> Answer<Empty> {
+    api.host.record(action, &caller.actor).await.map(|()| Json(Empty {}))
 }
 
 /// Rename a session, during a run too.

@@ -10,8 +10,7 @@ use super::{Answer, State};
 use crate::client::wire::{self, Prune};
 use crate::daemon::api::bulk;
 use crate::daemon::api::extract::Body;
-use crate::daemon::driver::Caller;
-use crate::model::{EngineInfo, Pruned, Result};
+use crate::model::{Caller, EngineInfo, Pruned, Result};
 
 /// Which engine answers.
 #[utoipa::path(get, path = wire::ENGINE, responses((status = OK, body = EngineInfo)))]

@@ -5,9 +5,8 @@ use axum::Json;
 use super::{Answer, State};
 use crate::client::wire::{self, Delivered, Empty, NewMessage, NewWatcher, OfSession, Sent, Watching};
 use crate::daemon::api::extract::{Body, Id, Peer, Query};
-use crate::daemon::driver::Caller;
 use crate::engine::Engine;
-use crate::model::{Error, Inbox, WatcherId};
+use crate::model::{Caller, Error, Inbox, WatcherId};
 
 /// Put a message in a session's inbox.
 #[utoipa::path(post, path = wire::MESSAGES, request_body = NewMessage, responses((status = OK, body = Sent)))]

@@ -5,8 +5,7 @@ use axum::Json;
 use super::{Answer, State};
 use crate::client::wire::{self, Empty, Grant};
 use crate::daemon::api::extract::{Body, Peer, Query};
-use crate::daemon::driver::Caller;
-use crate::model::LockRequest;
+use crate::model::{Caller, LockRequest};
 
 /// Wait for a lock. Asking again keeps the place in the queue, or returns the same token.
 #[utoipa::path(post, path = wire::ACQUIRE, request_body = LockRequest, responses((status = OK, body = Grant)))]

@@ -55,6 +55,7 @@ pub(crate) fn router(api: Api) -> Router {
         .route(wire::LOG, get(rows::log))
         .route(wire::PREVIEW, post(actions::preview))
         .route(wire::ACTIONS, post(actions::act))
+        .route(wire::SOURCE_ACTIONS, post(actions::record))
         .route(wire::RENAME, post(actions::rename))
         .route(wire::RUNS, post(runs::start))
         .route(wire::REGISTER, post(runs::register))
@@ -89,7 +90,7 @@ pub(crate) fn router(api: Api) -> Router {
     paths(
         engine::engine, engine::stop, engine::prune, engine::metrics,
         rows::snapshot, rows::updates, rows::events, rows::session, rows::log,
-        actions::preview, actions::act, actions::rename,
+        actions::preview, actions::act, actions::record, actions::rename,
         runs::start, runs::register, runs::status, runs::beat, runs::waiting, runs::done, runs::end,
         reminders::add, reminders::edit, reminders::remove,
         locks::acquire, locks::release, locks::check,

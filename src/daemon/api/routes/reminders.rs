@@ -5,8 +5,7 @@ use axum::Json;
 use super::{Answer, State};
 use crate::client::wire::{self, EditReminder, RemoveReminder};
 use crate::daemon::api::extract::Body;
-use crate::daemon::driver::Caller;
-use crate::model::{Done, ReminderSpec};
+use crate::model::{Caller, Done, ReminderSpec};
 
 /// Add a reminder.
 #[utoipa::path(post, path = wire::REMINDERS, request_body = ReminderSpec, responses((status = OK, body = Done)))]

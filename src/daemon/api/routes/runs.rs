@@ -7,8 +7,8 @@ use utoipa::IntoParams;
 use super::{Answer, State};
 use crate::client::wire::{self, Empty, Heard, Note, RunResult};
 use crate::daemon::api::extract::{Body, Id, Peer, Query};
-use crate::daemon::driver::{AwaitedPhase, Caller};
-use crate::model::{Admission, Done, Registration, RunId, RunMessage, RunStatus, SessionSpec};
+use crate::daemon::driver::AwaitedPhase;
+use crate::model::{Admission, Caller, Done, Registration, RunId, RunMessage, RunStatus, SessionSpec};
 
 /// Create or update a session, and start a supervised run in it.
 #[utoipa::path(post, path = wire::RUNS, request_body = SessionSpec, responses((status = OK, body = Done)))]

@@ -11,7 +11,7 @@ use super::*;
 use crate::model::WatcherState::{Armed, Duplicate, Missing, Orphan, Stale};
 use crate::model::{Liveness, LockState, UnlockMode, WatcherState};
 use crate::os::{self, ProcessInfo};
-use crate::sources::testing::{assert_says, read_untouched, sample, spec};
+use crate::sources::testing::{assert_says, assert_survives_damage, read_untouched, sample, spec};
 
 fn source_in(home: &Path, processes: impl Processes + 'static) -> Agmsg {
     Agmsg::new(spec("agmsg", home, None), home.join("db"), Box::new(processes))
@@ -222,9 +222,10 @@ fn a_subshell_that_outlives_its_parent_for_a_moment_is_no_duplicate() {
 }
 
 #[test]
-fn both_samples_show_the_same_scene() {
+#[ignore = "needs UNSTUCK_SAMPLES"]
+fn recorded_samples_show_the_same_scene() {
     for (version, [extra, armed, stale]) in [("1.0.6", [3470, 3741, 2960]), ("1.2.1", [20246, 22173, 16716])] {
-        let Some(home) = sample(&format!("agmsg/v{version}")) else { return };
+        let home = sample(&format!("agmsg/v{version}"));
         let process = |line: &str| {
             let [pid, parent, command] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let id = ProcessId { pid: pid.parse().unwrap(), start: 0, boot: Default::default(), namespace: None };
@@ -245,4 +246,11 @@ fn both_samples_show_the_same_scene() {
         assert_eq!(locks(&seen), [("ops/carol", LockState::Orphaned), ("ops/alice", held), ("ops/bob", held)]);
         assert_eq!((seen.sources[0].version.as_deref(), seen.sources[0].problems().as_str()), (Some(version), ""));
     }
+}
+
+#[test]
+fn it_survives_any_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let _install = Install::new(folder.path());
+    assert_survives_damage("agmsg", folder.path());
 }

@@ -11,7 +11,7 @@ use self::fixture::{ARMED, COLD, HUNG, Install};
 use self::server::{Response, Server};
 use super::*;
 use crate::model::{Millis, Outcome, SessionRow, SessionState, SlotResult};
-use crate::sources::testing::{assert_says, read_untouched, server, spec};
+use crate::sources::testing::{assert_says, assert_survives_damage, read_untouched, server, spec};
 
 struct Rig {
     install: Install,
@@ -234,9 +234,10 @@ fn the_second_generation_needs_its_token_and_is_unverified() {
 
 #[cfg(feature = "zstd")]
 #[test]
-fn the_sample_shows_its_five_sessions_from_packed_and_plain_logs() {
+#[ignore = "needs UNSTUCK_SAMPLES"]
+fn recorded_sample_shows_its_five_sessions_from_packed_and_plain_logs() {
     use crate::sources::testing::sample;
-    let Some(copy) = sample("dsh") else { return };
+    let copy = sample("dsh");
     let home = copy.path().join("home");
     let rpc = copy.path().join("rpc");
     let host = Server::start(move |request| {
@@ -270,4 +271,11 @@ fn the_sample_shows_its_five_sessions_from_packed_and_plain_logs() {
         fs::copy(copy.path().join(format!("decoded/{}.jsonl", row.name)), folder.join("session.jsonl")).unwrap();
     }
     assert_eq!(read("2026-12-25T05:50:02Z"), seen);
+}
+
+#[test]
+fn it_survives_any_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let _install = Install::new(folder.path());
+    assert_survives_damage("dsh", folder.path());
 }

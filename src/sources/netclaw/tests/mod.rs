@@ -11,7 +11,7 @@ use self::fixture::Install;
 use self::server::{Response, Server};
 use super::*;
 use crate::model::{Millis, Outcome, SessionState, SlotResult};
-use crate::sources::testing::{assert_says, read_untouched, sample, server, spec};
+use crate::sources::testing::{assert_says, assert_survives_damage, read_untouched, sample, server, spec};
 
 const fn minutes(count: u64) -> Option<Millis> {
     Some(Millis::secs(count * 60))
@@ -207,8 +207,8 @@ fn it_is_found_by_its_variable_or_its_folder() {
 }
 
 /// Reads a sample with this process as its daemon, long after all its files were last written.
-fn read_sample(name: &str, daemon: &Server) -> Option<Snapshot> {
-    let home = sample(name)?;
+fn read_sample(name: &str, daemon: &Server) -> Snapshot {
+    let home = sample(name);
     fs::write(home.path().join("netclaw.pid"), format!("{}\n{}", std::process::id(), os::wall())).unwrap();
     let mut source = open(spec("netclaw", home.path(), Some(&daemon.url())));
     let seen = read_untouched(&mut *source, home.path(), "2100-01-01T00:00:00Z".parse().unwrap());
@@ -216,12 +216,13 @@ fn read_sample(name: &str, daemon: &Server) -> Option<Snapshot> {
     for row in &seen.sessions {
         assert_says(source.detail(&row.name).unwrap().output, "placeholder");
     }
-    Some(seen)
+    seen
 }
 
 #[test]
-fn the_early_sample_shows_49_skips_behind_one_run() {
-    let Some(seen) = read_sample("netclaw/june-2026", &early_daemon()) else { return };
+#[ignore = "needs UNSTUCK_SAMPLES"]
+fn recorded_early_sample_shows_49_skips_behind_one_run() {
+    let seen = read_sample("netclaw/june-2026", &early_daemon());
     let [disk, sync] = &seen.reminders[..] else { panic!("{seen:?}") };
     assert_eq!((disk.fired, disk.skipped_duplicates, &disk.blocked_by), (Some(1), Some(0), &None));
     assert_eq!((sync.skipped_duplicates, sync.skip_streak), (Some(49), Some(49)));
@@ -232,8 +233,9 @@ fn the_early_sample_shows_49_skips_behind_one_run() {
 }
 
 #[test]
-fn the_current_sample_reads_the_same_with_and_without_its_api() {
-    let Some(api) = sample("netclaw/api") else { return };
+#[ignore = "needs UNSTUCK_SAMPLES"]
+fn recorded_current_sample_reads_the_same_with_and_without_its_api() {
+    let api = sample("netclaw/api");
     let current = Server::start(move |request| {
         let (status, file) = match request.path.as_str() {
             "/api/reminders" => (200, "reminders.json"),
@@ -242,8 +244,8 @@ fn the_current_sample_reads_the_same_with_and_without_its_api() {
         };
         Response::Json(status, serde_json::from_slice::<Value>(&fs::read(api.path().join(file)).unwrap()).unwrap())
     });
-    let seen = read_sample("netclaw/current", &current).unwrap();
-    assert_eq!(seen.reminders, read_sample("netclaw/current", &early_daemon()).unwrap().reminders);
+    let seen = read_sample("netclaw/current", &current);
+    assert_eq!(seen.reminders, read_sample("netclaw/current", &early_daemon()).reminders);
     let sync = &seen.reminders[1];
     assert_eq!([sync.fired, sync.skipped_duplicates, sync.skip_streak, sync.failure_streak], [2, 2, 1, 1].map(Some));
     assert_eq!(sync.blocked_by.as_deref(), Some("reminder/webinar-sync/1792456500000"));
@@ -251,4 +253,11 @@ fn the_current_sample_reads_the_same_with_and_without_its_api() {
     assert_says(&sync.last_error, "stalled");
     let outcomes: Vec<_> = seen.sessions.iter().map(|row| Some(row.last_run.as_ref()?.outcome)).collect();
     assert_eq!(outcomes, [Some(Outcome::Succeeded), Some(Outcome::TimedOut), None]);
+}
+
+#[test]
+fn it_survives_any_damage() {
+    let folder = tempfile::tempdir().unwrap();
+    let _install = Install::stuck(folder.path());
+    assert_survives_damage("netclaw", folder.path());
 }

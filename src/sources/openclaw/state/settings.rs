@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::model::{Result, Span};
+use crate::model::{Result, Span, dotenv};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
 use crate::sources::support::words::line;
@@ -92,8 +92,10 @@ fn credential(auth: &Value, install: &Install) -> Option<Credential> {
         let named = named.or(auth[field]["id"].as_str().filter(|_| auth[field]["source"] == "env"));
         match (named, auth[field].as_str()) {
             (None, Some(literal)) => Some(literal.to_owned()),
-            (Some(other), _) if other != variable => std::env::var(other).ok().or_else(|| dotenv(install, other)),
-            _ => from_env.clone().or_else(|| dotenv(install, variable)),
+            (Some(other), _) if other != variable => {
+                std::env::var(other).ok().or_else(|| from_env_file(install, other))
+            }
+            _ => from_env.clone().or_else(|| from_env_file(install, variable)),
         }
     };
     let token = find("token", "OPENCLAW_GATEWAY_TOKEN", &install.token).map(Credential::Token);
@@ -102,12 +104,9 @@ fn credential(auth: &Value, install: &Install) -> Option<Credential> {
 }
 
 /// A variable from the `.env` file that OpenClaw loads from its state folder.
-fn dotenv(install: &Install, variable: &str) -> Option<String> {
+fn from_env_file(install: &Install, variable: &str) -> Option<String> {
     let text = files::read_text(&install.env_file(), MAX_BYTES).ok()?;
-    text.lines().rev().find_map(|line| {
-        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
-        (name.trim() == variable).then(|| value.trim().trim_matches(['"', '\'']).to_owned())
-    })
+    dotenv::entries(&text).flatten().filter(|(name, _)| name == variable).last().map(|(_, value)| value)
 }
 
 fn collect_secrets(value: &Value, secrets: &mut Vec<String>) {

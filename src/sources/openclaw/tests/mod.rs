@@ -1,8 +1,10 @@
 //! Tests of what only the inside shows. What a user sees is tested through the binary, in `tests/e2e`.
 
 mod discovery;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+mod fixture;
 mod previews;
-mod samples;
+mod recorded;
 
 use std::path::Path;
 
@@ -24,4 +26,18 @@ fn write(path: &Path, text: impl ToString) {
 fn own_process() -> (u32, u64) {
     let process = crate::os::identify(std::process::id()).unwrap();
     (process.pid, process.start)
+}
+
+#[test]
+fn both_generations_survive_any_damage() {
+    use fixture::{Folder, Generation, MINUTE, Process};
+    for generation in [Generation::Json, Generation::Sqlite] {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = Folder::new(scratch.path().join("state"), generation);
+        folder.set_gateway(Process::alive());
+        folder.session("agent:main:ops", "running", 20 * MINUTE);
+        folder.job("sync", serde_json::json!({}));
+        folder.start_job("sync", "agent:main:cron:sync", 20 * MINUTE);
+        crate::sources::testing::assert_survives_damage("openclaw", &folder.root);
+    }
 }

@@ -14,7 +14,6 @@ use tokio::task::JoinError;
 use super::launch::{self, Job, Prepared};
 use super::link::Link;
 use super::sleep_until;
-use super::standby::Preparing;
 use super::survey::{Found, survey};
 use super::sweep::{Sweep, Swept, orphans_of_run};
 use crate::model::{Error, Exit, Millis, Report, RunId};
@@ -49,13 +48,13 @@ impl Follower {
         Self { keeper: KeeperLink::new(run, folder.clone(), commands, reports), home, run, folder, met_keeper: false }
     }
 
-    pub async fn follow(mut self, unstarted: Option<Job>, begun: Option<Preparing>) {
-        if let Ok(ending) = self.until_ended(unstarted, begun).await {
+    pub async fn follow(mut self, unstarted: Option<Job>) {
+        if let Ok(ending) = self.until_ended(unstarted).await {
             self.keeper.close(ending).await;
         }
     }
 
-    async fn until_ended(&mut self, mut job: Option<Job>, mut begun: Option<Preparing>) -> Result<Ending, Cancelled> {
+    async fn until_ended(&mut self, mut job: Option<Job>) -> Result<Ending, Cancelled> {
         let mut launches = 0;
         let mut pause = Millis(1);
         let mut unclaimed = Exit::Lost("no keeper ever recorded it".into());
@@ -65,7 +64,6 @@ impl Follower {
                 job = None;
                 unclaimed = Exit::NotStarted(why.into());
             }
-            let begun = begun.take();
             let link = match (survey(&self.folder, job.is_none()), &job) {
                 (Ok(Found::Ended(ending)), _) => return Ok(*ending),
                 (Ok(Found::Abandoned(record)), _) => return self.sweep(record).await,
@@ -74,7 +72,7 @@ impl Follower {
                 (Ok(Found::Unclaimed), None) => return Ok(self.keeper.unseen(unclaimed)),
                 (Ok(Found::Unclaimed), Some(unstarted)) => {
                     launches += 1;
-                    self.launch(unstarted.clone(), begun).await?.unwrap_or_else(|cause| {
+                    self.launch(unstarted.clone()).await?.unwrap_or_else(|cause| {
                         job = None;
                         unclaimed = Exit::NotStarted(cause.message);
                         None
@@ -100,19 +98,14 @@ impl Follower {
     }
 
     /// No link means that the folder has to be looked at again.
-    async fn launch(&mut self, job: Job, begun: Option<Preparing>) -> Result<Result<Option<Link>, Error>, Cancelled> {
+    async fn launch(&mut self, job: Job) -> Result<Result<Option<Link>, Error>, Cancelled> {
         let home = self.home.clone();
-        let mut preparing = pin!(async {
-            match begun {
-                Some(begun) => begun.await,
-                None => blocking(move || launch::prepare(&home, job, None)).await,
-            }
-        });
+        let mut preparing = pin!(blocking(move || launch::prepare(&home, job)));
         // A directory on a dead mount can hold this up for ever, and a stop must not wait for it.
         while !self.keeper.is_stopping() {
             match self.keeper.step(preparing.as_mut()).await? {
-                Some(Ok(Ok(Prepared { keeper, order }))) => {
-                    return Ok(Ok(self.keeper.run_until(Link::order(keeper, order)).await?.ok()));
+                Some(Ok(Ok(Prepared { keeper, request }))) => {
+                    return Ok(Ok(self.keeper.run_until(Link::start(keeper, request)).await?.ok()));
                 }
                 Some(Ok(Err(cause))) => return Ok(Err(cause)),
                 Some(Err(cause)) => return Ok(Err(Error::failed(cause))),
@@ -127,12 +120,12 @@ impl Follower {
         self.keeper.connect(Some(link.requests()));
         let mut ending = None;
         while ending.is_none()
-            && let Some(notice) = self.keeper.run_until(link.next()).await?
+            && let Some(message) = self.keeper.run_until(link.next()).await?
         {
             // The run is taken on, so its environment need not stay in memory.
             *job = None;
             self.met_keeper = true;
-            ending = self.keeper.handle_message(notice);
+            ending = self.keeper.handle_message(message);
         }
         self.keeper.connect(None);
         Ok(ending)

@@ -31,10 +31,10 @@ async fn the_next_engine_adopts_a_run_before_and_after_its_exit() {
 #[tokio::test]
 async fn a_run_that_no_keeper_recorded_is_lost_and_a_late_keeper_backs_out() {
     let mut rig = Rig::new();
-    let launch::Prepared { keeper: stream, order } = launch::prepare(&rig.home, rig.job("touch ran"), None).unwrap();
+    let launch::Prepared { keeper: stream, request } = launch::prepare(&rig.home, rig.job("touch ran")).unwrap();
     rig.runner.adopt(RUN, None);
     assert!(matches!(rig.gone().await.exit, Exit::Lost(_)));
-    let mut late = link::Link::order(stream, order).await.unwrap();
+    let mut late = link::Link::start(stream, request).await.unwrap();
     while late.next().await.is_some() {}
     assert!(!rig.path("ran").exists());
 }

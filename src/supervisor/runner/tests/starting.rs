@@ -128,32 +128,3 @@ async fn of_many_that_start_one_run_only_one_does() {
     assert!(matches!(rig.gone().await.exit, Exit::Lost(_)));
     assert_eq!(std::fs::read_to_string(rig.path("count")).unwrap(), "once\n");
 }
-
-/// The processes that have a folder of this home on their command line.
-fn keepers(rig: &Rig) -> usize {
-    let is_ours = |word: &String| std::path::Path::new(word).starts_with(rig.home.runs());
-    os::processes().iter().filter(|process| process.argv.iter().any(is_ours)).count()
-}
-
-#[tokio::test]
-async fn a_run_that_was_expected_and_not_committed_leaves_no_keeper_and_never_starts() {
-    let mut rig = Rig::new();
-    rig.runner.expect([rig.job("touch ran")]);
-    until(|| rig.home.run(RUN).exists() && keepers(&rig) == 1).await;
-    rig.runner.expect([]);
-    until(|| keepers(&rig) == 0).await;
-    assert!(!rig.path("ran").exists());
-}
-
-#[tokio::test]
-async fn a_run_starts_though_the_keeper_that_stood_by_for_it_has_died() {
-    let mut rig = Rig::new();
-    rig.runner.expect([rig.job("exit 7")]);
-    until(|| rig.home.run(RUN).exists() && keepers(&rig) == 1).await;
-    let folder = rig.home.run(RUN).display().to_string();
-    let keeper = os::processes().into_iter().find(|process| process.argv.contains(&folder)).unwrap();
-    os::signal(&keeper.id, Signal::Kill).unwrap();
-    until(|| keepers(&rig) == 0).await;
-    rig.start("exit 7").await;
-    assert_eq!(rig.gone().await.exit, Exit::Code(7));
-}

@@ -1,6 +1,6 @@
 //! From a key to a change: pin the targets, preview, confirm, act, and say what was seen.
 
-use super::intent::{ActionValue, order};
+use super::intent::{ActionValue, action_for};
 use super::{App, Modal, PromptKind, StatusLevel};
 use crate::model::{Action, Awake, Done, Millis, Preview, Result, RunId, Verb, text};
 use crate::ui::console::calls::{ProposalId, ProviderCall, SourceAction};
@@ -75,13 +75,15 @@ impl App {
                 .show_status(StatusLevel::Note, format!("read-only: {why}, and nothing can be changed from it"));
         }
         let subjects = self.targets();
-        let possible = subjects.iter().any(|subject| order(action_key, subject, &ActionValue::None).is_ok());
+        let possible = subjects.iter().any(|subject| action_for(action_key, subject, &ActionValue::None).is_ok());
         match action_key {
             ActionKey::Unarchive if !possible && !self.undo.is_empty() => {
                 let orders = std::mem::take(&mut self.undo);
                 self.act(orders);
             }
-            ActionKey::Extend | ActionKey::Limit if possible => self.prompt(PromptKind::Value { action_key, subjects }),
+            _ if possible && let Some(input) = action_key.value_prompt() => {
+                self.prompt(PromptKind::Value { action_key, input, subjects });
+            }
             _ => self.propose(action_key, &subjects, &ActionValue::None),
         }
     }
@@ -95,12 +97,12 @@ impl App {
         marks.iter().filter_map(|key| self.subject_of(self.view, key)).collect()
     }
 
-    pub(super) fn propose(&mut self, action_key: ActionKey, subjects: &[RowInContext], extra: &ActionValue) {
+    pub(super) fn propose(&mut self, action_key: ActionKey, subjects: &[RowInContext], value: &ActionValue) {
         let mut orders = Vec::new();
         let mut grounds = Vec::new();
         let mut left_out = Vec::new();
         for subject in subjects {
-            match order(action_key, subject, extra) {
+            match action_for(action_key, subject, value) {
                 Ok(order) if orders.contains(&order) => {}
                 Ok(order) => {
                     grounds.extend(subject.troubles_behind(&order.action));
@@ -128,10 +130,7 @@ impl App {
             deaf_until,
             confirmed_at: None,
         };
-        // These seldom ask for a confirmation, so the next key should not cancel them.
-        if proposal.is_single()
-            && matches!(action_key, ActionKey::Extend | ActionKey::Limit | ActionKey::Pause | ActionKey::Unarchive)
-        {
+        if proposal.is_single() && action_key.is_usually_harmless() {
             self.await_off_screen(proposal);
         } else {
             self.modal = Some(Modal::Confirm(proposal));

@@ -1,35 +1,47 @@
 //! Which action a key means on a row, or why it means none.
 
-use clap::ValueEnum;
-
 use super::App;
-use crate::model::{Action, Error, Leftovers, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
+use super::limits::parse_limits;
+use crate::model::{Action, Error, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
 use crate::ui::console::calls::SourceAction;
 use crate::ui::console::commands::ActionKey;
 use crate::ui::console::rows::{Focus, RowInContext};
-use crate::ui::console::unknown_word;
 
-const LIMITS: [&str; 13] = [
-    "stall",
-    "auto-kill",
-    "timeout",
-    "term-grace",
-    "max-hold",
-    "max-wait",
-    "max-stuck",
-    "max-tokens",
-    "max-cost",
-    "max-memory",
-    "retries",
-    "tty",
-    "leftovers",
-];
-
-/// What the operator typed for a deed that takes a value.
-pub(super) enum ActionValue {
+/// What the operator typed for an action that takes a value.
+pub(in crate::ui::console) enum ActionValue {
     None,
     Time(Span),
     Limits(Box<LimitsPatch>),
+}
+
+/// How to ask for the value of an action that takes one.
+pub(in crate::ui::console) struct ValuePrompt {
+    /// The words before and after the names of the rows.
+    pub label: (&'static str, &'static str),
+    pub advice: &'static str,
+    /// The row's present limits take the place of the advice, once they are known.
+    pub shows_limits: bool,
+    pub parse: fn(&str) -> Result<ActionValue>,
+}
+
+impl ActionKey {
+    pub(in crate::ui::console) fn value_prompt(self) -> Option<&'static ValuePrompt> {
+        match self {
+            Self::Extend => Some(&ValuePrompt {
+                label: ("extend ", " by"),
+                advice: "a duration, such as 30m or 1h30m",
+                shows_limits: false,
+                parse: |typed| typed.parse().map(ActionValue::Time),
+            }),
+            Self::Limit => Some(&ValuePrompt {
+                label: ("new limit for ", ""),
+                advice: "such as: stall 20m auto-kill never",
+                shows_limits: true,
+                parse: |typed| parse_limits(typed).map(|limits| ActionValue::Limits(limits.into())),
+            }),
+            _ => None,
+        }
+    }
 }
 
 impl App {
@@ -42,7 +54,7 @@ impl App {
             _ => None,
         };
         let can_undo = action_key == ActionKey::Unarchive && !self.undo.is_empty();
-        (word, !self.options.read_only && (can_undo || order(action_key, subject, &ActionValue::None).is_ok()))
+        (word, !self.options.read_only && (can_undo || action_for(action_key, subject, &ActionValue::None).is_ok()))
     }
 }
 
@@ -66,7 +78,7 @@ fn verb(action_key: ActionKey, subject: &RowInContext) -> Verb {
 }
 
 /// It names the run or the lease that the row shows, so that it can reach no other.
-pub(super) fn order(action_key: ActionKey, subject: &RowInContext, extra: &ActionValue) -> Result<SourceAction> {
+pub(super) fn action_for(action_key: ActionKey, subject: &RowInContext, value: &ActionValue) -> Result<SourceAction> {
     let verb = verb(action_key, subject);
     if let Some(why) = subject.source.cannot.get(verb.as_str()) {
         return Err(Error::refused(format!("{}: {why}", subject.source.name)));
@@ -85,12 +97,12 @@ pub(super) fn order(action_key: ActionKey, subject: &RowInContext, extra: &Actio
         (Verb::Fire, _) => Action::Fire { reminder: reminder(subject)?, run: present_run(subject) },
         (Verb::Pause, _) => Action::Pause { reminder: reminder(subject)? },
         (Verb::Resume, _) => Action::Resume { reminder: reminder(subject)? },
-        _ => on_session(verb, subject, extra)?,
+        _ => on_session(verb, subject, value)?,
     };
     Ok(SourceAction { source: subject.source.name.clone(), action })
 }
 
-fn on_session(verb: Verb, subject: &RowInContext, extra: &ActionValue) -> Result<Action> {
+fn on_session(verb: Verb, subject: &RowInContext, value: &ActionValue) -> Result<Action> {
     // A reminder of another system can name a session that has no row.
     let unlisted = if let Focus::Reminder(row) = &subject.focus { row.session.as_ref() } else { None };
     let session = subject.session.as_ref().map(|row| &row.name).or(unlisted);
@@ -102,7 +114,7 @@ fn on_session(verb: Verb, subject: &RowInContext, extra: &ActionValue) -> Result
     let is_running = (run.is_some() && !is_past) || matches!(state, Some(SessionState::Live | SessionState::Stuck));
     // Archive and retry are about the session, so they name its present run, whatever the row's was.
     let present = present_run(subject);
-    Ok(match (verb, extra) {
+    Ok(match (verb, value) {
         (Verb::Kill | Verb::Extend, _) if !is_running => return Err(Error::refused(format!("{session} has no run"))),
         (Verb::Archive, _) if is_archived => return Err(Error::refused(format!("{session} is archived already"))),
         (Verb::Unarchive, _) if !is_archived => return Err(Error::refused(format!("{session} is not archived"))),
@@ -136,48 +148,4 @@ fn reminder(subject: &RowInContext) -> Result<String> {
 
 fn lacks(subject: &RowInContext, what: &str) -> Error {
     Error::refused(format!("{} has no {what}", subject.name()))
-}
-
-/// Reads `stall 20m auto-kill=never`.
-pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
-    let mut limits = LimitsPatch::default();
-    let mut words = typed.split([' ', '=', ',']).filter(|word| !word.is_empty());
-    while let Some(word) = words.next() {
-        let name = word.trim_start_matches('-').replace('_', "-");
-        if !LIMITS.contains(&name.as_str()) {
-            return Err(unknown_word("limit", word, LIMITS));
-        }
-        let value = words.next().ok_or_else(|| Error::invalid(format!("{name} needs a value")))?;
-        match name.as_str() {
-            "stall" => limits.stall = Some(value.parse()?),
-            "auto-kill" => limits.auto_kill = Some(value.parse()?),
-            "timeout" => limits.timeout = Some(value.parse()?),
-            "term-grace" => limits.term_grace = Some(value.parse()?),
-            "max-hold" => limits.max_hold = Some(value.parse()?),
-            "max-wait" => limits.max_wait = Some(value.parse()?),
-            "max-stuck" => limits.max_stuck = Some(value.parse()?),
-            "max-tokens" => limits.max_tokens = Some(value.parse()?),
-            "max-cost" => limits.max_cost = Some(value.parse()?),
-            "max-memory" => limits.max_memory = Some(value.parse()?),
-            "tty" => limits.tty = Some(parse_tty(value)?),
-            "leftovers" => limits.leftovers = Some(parse_leftovers(value)?),
-            _ => limits.retries = Some(value.parse().map_err(|_| Error::invalid(format!("{value:?} is not a count")))?),
-        }
-    }
-    if limits == LimitsPatch::default() {
-        return Err(Error::invalid(format!("name a limit and its value: {}", LIMITS.join(", "))));
-    }
-    limits.check().map(|()| limits)
-}
-
-fn parse_tty(typed: &str) -> Result<bool> {
-    match typed.to_ascii_lowercase().as_str() {
-        "on" | "true" | "yes" => Ok(true),
-        "off" | "false" | "no" => Ok(false),
-        _ => Err(Error::invalid(format!("tty is on or off, not {typed:?}"))),
-    }
-}
-
-fn parse_leftovers(typed: &str) -> Result<Leftovers> {
-    Leftovers::from_str(typed, true).map_err(|_| Error::invalid(format!("leftovers is end or keep, not {typed:?}")))
 }

@@ -3,7 +3,8 @@
 mod acting;
 mod fetching;
 mod input;
-pub(super) mod intent;
+mod intent;
+pub(super) mod limits;
 mod palette;
 mod pointer;
 mod prompt;

@@ -4,7 +4,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use super::intent::{ActionValue, parse_limits};
+use super::intent::ValuePrompt;
 use super::{App, Modal, PaletteChoice, StatusLevel, offers};
 use crate::model::text;
 use crate::ui::console::commands::ActionKey;
@@ -26,6 +26,7 @@ pub(in crate::ui::console) enum PromptKind {
     /// The rows are those that were meant when the key was pressed.
     Value {
         action_key: ActionKey,
+        input: &'static ValuePrompt,
         subjects: Vec<RowInContext>,
     },
 }
@@ -91,19 +92,13 @@ impl App {
                 Some(PaletteChoice::SortBy(column)) => self.sort_by(column),
                 None => self.show_status(StatusLevel::Note, format!("no action matches {typed:?}")),
             },
-            PromptKind::Value { action_key, subjects } => {
-                let extra = match action_key {
-                    ActionKey::Extend => typed.parse().map(ActionValue::Time),
-                    _ => parse_limits(typed).map(|limits| ActionValue::Limits(limits.into())),
-                };
-                match extra {
-                    Ok(extra) => self.propose(*action_key, subjects, &extra),
-                    Err(cause) => {
-                        self.show_status(StatusLevel::Failed, cause);
-                        self.modal = Some(Modal::Prompt(prompt));
-                    }
+            PromptKind::Value { action_key, input, subjects } => match (input.parse)(typed) {
+                Ok(value) => self.propose(*action_key, subjects, &value),
+                Err(cause) => {
+                    self.show_status(StatusLevel::Failed, cause);
+                    self.modal = Some(Modal::Prompt(prompt));
                 }
-            }
+            },
         }
     }
 }

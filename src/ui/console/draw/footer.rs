@@ -42,11 +42,13 @@ pub(super) fn status(app: &App, width: usize) -> Vec<Line<'static>> {
 fn advice(app: &App, prompt: &Prompt) -> Option<String> {
     match &prompt.purpose {
         PromptKind::Filter => Some("words, state:stuck, source:local, !word".to_owned()),
-        PromptKind::Value { action_key: ActionKey::Extend, .. } => Some("a duration, such as 30m or 1h30m".to_owned()),
-        PromptKind::Value { subjects, .. } => {
-            let detail = subjects.first().filter(|_| subjects.len() == 1).and_then(|subject| app.detail(subject));
+        PromptKind::Value { input, subjects, .. } => {
+            let detail = subjects
+                .first()
+                .filter(|_| input.shows_limits && subjects.len() == 1)
+                .and_then(|subject| app.detail(subject));
             let present = detail.and_then(|detail| limits_in_words(detail.as_ref().ok()?.limits.as_ref()?));
-            Some(present.unwrap_or_else(|| "such as: stall 20m auto-kill never".to_owned()))
+            Some(present.unwrap_or_else(|| input.advice.to_owned()))
         }
         PromptKind::Search | PromptKind::Palette { .. } => None,
     }
@@ -81,16 +83,13 @@ fn typing(frame: &mut Frame, area: Rect, app: &App, prompt: &Prompt) {
     let label = match &prompt.purpose {
         PromptKind::Filter | PromptKind::Search => " /".to_owned(),
         PromptKind::Palette { .. } => " :".to_owned(),
-        PromptKind::Value { action_key, subjects } => {
+        PromptKind::Value { input, subjects, .. } => {
             let rows = match subjects.as_slice() {
                 [one] => text::fit(one.name(), 20).into_owned(),
                 all => text::count(all.len(), "row"),
             };
-            if *action_key == ActionKey::Extend {
-                format!(" extend {rows} by: ")
-            } else {
-                format!(" new limit for {rows}: ")
-            }
+            let (before, after) = input.label;
+            format!(" {before}{rows}{after}: ")
         }
     };
     let label = span(label, app.theme.accent.bold());
@@ -105,8 +104,8 @@ fn typing(frame: &mut Frame, area: Rect, app: &App, prompt: &Prompt) {
 /// As many as fit, the most useful first. Help and quit are always there.
 fn hints(app: &App, subject: Option<&RowInContext>, width: usize) -> Line<'static> {
     use Command::{Act, Back, Export, Filter, Help, Log, Mark, NextMatch, Open, Palette, Quit, Sort, Wrap};
-    let four = [ActionKey::Terminate, ActionKey::Unlock, ActionKey::Archive, ActionKey::Retry].map(Act);
-    let more = [ActionKey::Unarchive, ActionKey::Extend, ActionKey::Pause].map(Act).into_iter();
+    let four = ActionKey::ALWAYS_HINTED.map(Act);
+    let more = ActionKey::SOMETIMES_HINTED.map(Act).into_iter();
     let more: Vec<_> =
         more.filter(|command| matches!(command, Act(action_key) if app.hint(*action_key, subject).1)).collect();
     let wanted = match (&app.log, &app.page) {

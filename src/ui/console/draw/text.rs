@@ -109,9 +109,9 @@ pub(super) fn padded(text: &str, width: usize) -> String {
 
 /// A local time: of day if it is today, else with its date.
 pub(super) fn clock(time: Timestamp, app: &App) -> String {
-    let local = |time: Timestamp| time.utc().with_timezone(&app.zone);
-    let is_today = local(time).date_naive() == local(app.wall()).date_naive();
-    local(time).format(if is_today { "%H:%M:%S" } else { "%b %d %H:%M" }).to_string()
+    let local = app.zone.local(time);
+    let is_today = local.date() == app.zone.local(app.wall()).date();
+    local.format(if is_today { "%H:%M:%S" } else { "%b %d %H:%M" }).to_string()
 }
 
 /// Takes out of the finished frame what the terminal or its user does not want.

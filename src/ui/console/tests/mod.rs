@@ -91,7 +91,7 @@ impl Provider for Recorder {
         ready(Ok(self.previewed(action))).boxed()
     }
 
-    fn act<'a>(&'a self, source: &'a str, action: Action, _: &'a str) -> BoxFuture<'a, Result<Done>> {
+    fn act<'a>(&'a self, source: &'a str, action: Action, _: &'a Caller) -> BoxFuture<'a, Result<Done>> {
         let done = Done::with_message(format!("{} done", action.verb()));
         self.acted.lock().unwrap().push((source.to_owned(), action));
         ready(self.refusal.lock().unwrap().clone().map_or(Ok(done), Err)).boxed()

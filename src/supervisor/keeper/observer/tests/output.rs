@@ -110,11 +110,10 @@ fn any_output_in_any_pieces_gives_short_inert_evidence() {
         ),
         "\x1b[31mError: 429, attempt 1\x1b[0m\r\n  at go (a.js:3)\n日报 50%\r",
     ];
-    crate::fuzz::rounds(|rng| {
-        let stream = streams[rng.below(streams.len())];
-        let output = rng.mutate(stream.as_bytes()).repeat(2);
+    crate::fuzz::for_any(1, (0..streams.len(), crate::fuzz::damage(), 1..300_usize), |(stream, damage, chunk_size)| {
+        let output = damage.apply(streams[stream].as_bytes()).repeat(2);
         let mut observer = Observer::new(&Launch::default(), &[]);
-        output.chunks(1 + rng.below(300)).for_each(|piece| observer.output(piece, Awake(1)));
+        output.chunks(chunk_size).for_each(|piece| observer.output(piece, Awake(1)));
         let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
         assert!(line.len() <= 2700 && !line.chars().any(text::is_active), "{line:?}");
     });

@@ -18,7 +18,7 @@ const SQLITE: &str = "2026.9.6";
 
 /// Runs a check on a copy of each version's sample.
 fn for_each_sample(check: impl Fn(&Path)) {
-    let Some(copy) = testing::sample("openclaw") else { return };
+    let copy = testing::sample("openclaw");
     let samples = files::list(copy.path()).unwrap();
     assert!(samples.len() >= 2);
     samples.iter().for_each(|sample| check(sample));
@@ -48,8 +48,8 @@ fn revive(folder: &Path, root: &Path) {
 }
 
 /// The sample as it was when captured, and as it would be 10 silent minutes later.
-fn read_alive(version: &str) -> Option<[Snapshot; 2]> {
-    let copy = testing::sample(&format!("openclaw/{version}"))?;
+fn read_alive(version: &str) -> [Snapshot; 2] {
+    let copy = testing::sample(&format!("openclaw/{version}"));
     let sample = copy.path();
     let root = copy.path().join("dot-openclaw");
     revive(sample, &root);
@@ -57,7 +57,7 @@ fn read_alive(version: &str) -> Option<[Snapshot; 2]> {
         let temp = sample.join(format!("openclaw-{}", os::owner(&root).unwrap()));
         fs::rename(sample.join("tmpdir/openclaw-1000"), temp).unwrap();
     }
-    Some([0, 600].map(|later| source_at(&root).read(captured_at(sample) + Millis::secs(later))))
+    [0, 600].map(|later| source_at(&root).read(captured_at(sample) + Millis::secs(later)))
 }
 
 fn named(snapshot: &Snapshot, state: SessionState) -> Vec<&str> {
@@ -70,6 +70,7 @@ fn row<'a>(snapshot: &'a Snapshot, part: &str) -> &'a SessionRow {
 }
 
 #[test]
+#[ignore = "needs UNSTUCK_SAMPLES"]
 fn with_its_gateway_gone_no_sample_has_a_run() {
     for_each_sample(|sample| {
         let snapshot = testing::read_untouched(
@@ -87,8 +88,9 @@ fn with_its_gateway_gone_no_sample_has_a_run() {
 }
 
 #[test]
+#[ignore = "needs UNSTUCK_SAMPLES"]
 fn the_json_sample_has_four_runs_with_a_lock_each() {
-    let Some([then, later]) = read_alive(JSON) else { return };
+    let [then, later] = read_alive(JSON);
     let running = ["cron:daily report", "cron:daily-monitor", "hung", "tool"];
     assert_eq!(named(&then, SessionState::Live), running);
     assert_eq!(named(&later, SessionState::Stuck), running);
@@ -103,8 +105,9 @@ fn the_json_sample_has_four_runs_with_a_lock_each() {
 }
 
 #[test]
+#[ignore = "needs UNSTUCK_SAMPLES"]
 fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
-    let Some([then, later]) = read_alive(SQLITE) else { return };
+    let [then, later] = read_alive(SQLITE);
     assert_eq!(named(&then, SessionState::Live), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&later, SessionState::Stuck), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&then, SessionState::Archived), ["failed", "to-archive"]);
@@ -114,6 +117,7 @@ fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
 }
 
 #[test]
+#[ignore = "needs UNSTUCK_SAMPLES"]
 fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
     for_each_sample(|sample| {
         let vectors: Value = files::json(&sample.join("key-vectors.json"), 1 << 20).unwrap();

@@ -1,0 +1,41 @@
+//! One home has one engine: whoever holds a kernel lock, which dies with its process.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use super::Home;
+use crate::model::{Error, Result};
+
+/// Someone who only asks whether the lock is taken holds it for an instant, far shorter than this.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// Its holder is the only one who may write the store.
+pub(crate) struct EngineLock(File);
+
+impl Drop for EngineLock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that is being started still shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+impl EngineLock {
+    /// Refused if an engine is running.
+    pub fn take(home: &Home) -> Result<Self> {
+        let cannot = || Error::doing(format!("can't write the home {}", home.path().display()));
+        let file = super::private_file().open(home.engine_lock()).map_err(cannot())?;
+        let began = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::WouldBlock) if began.elapsed() < LOCK_TIMEOUT => {
+                    std::thread::sleep(LOCK_TIMEOUT / 40)
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Error::refused(format!("an engine is already running in {}", home.path().display())));
+                }
+                Err(TryLockError::Error(cause)) => return Err(cannot()(cause)),
+            }
+        }
+    }
+}
