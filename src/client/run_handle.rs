@@ -2,7 +2,7 @@
 
 use super::Client;
 use super::wire::{self, Empty, Grant, Heard, Note, RunResult};
-use crate::model::{LockRequest, Result, RunId, RunStatus, Span, Token};
+use crate::model::{LockRequest, Registration, Result, RunId, RunStatus, Span, Token};
 use crate::os::Home;
 
 /// How long a dropped handle goes on trying to reach the engine.
@@ -99,4 +99,11 @@ fn end_dropped(home: Home, run: RunId) -> Option<()> {
     let mut client = Client::to(home).ok()?;
     client.engine = client.engine.with_timeout(ENDING_TIMEOUT);
     runtime.block_on(end(&client, run, Err("its handle was dropped"))).ok()
+}
+
+impl Registration {
+    /// A run in `session`, hosted by this process.
+    pub fn new(session: impl Into<String>) -> Self {
+        Self { session: session.into(), pid: Some(std::process::id()), ..Self::default() }
+    }
 }

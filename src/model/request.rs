@@ -26,13 +26,6 @@ pub struct Registration {
     pub limits: LimitsPatch,
 }
 
-impl Registration {
-    /// A run in `session`, hosted by this process.
-    pub fn new(session: impl Into<String>) -> Self {
-        Self { session: session.into(), pid: Some(std::process::id()), ..Self::default() }
-    }
-}
-
 /// Exactly one of the two is set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Admission {
