@@ -16,7 +16,7 @@ pub(crate) struct AlertSettings {
     pub destinations: Vec<Destination>,
     /// Time to an incident's first repeat.
     pub repeat: Span,
-    /// Skips in a row that make an incident.
+    /// How many skips in a row open an incident.
     pub skip_streak: u64,
     /// How long a backlog may go unwatched.
     pub backlog_after: Span,
@@ -26,7 +26,7 @@ pub(crate) struct AlertSettings {
     pub digest: Option<NaiveTime>,
     /// The zone of that time; `None` for the box's own.
     pub zone: Option<Zone>,
-    /// A dead-man's switch.
+    /// A URL to ping regularly, for an outside monitor that alerts when the pings stop.
     pub ping: Option<SecretUrl>,
     pub ping_every: Span,
 }
@@ -48,7 +48,7 @@ impl Default for AlertSettings {
 }
 
 impl AlertSettings {
-    /// Whether a notice would reach anyone. A ping carries none.
+    /// Whether notices are sent anywhere. `ping` does not count, since it carries no notice.
     pub fn has_destination(&self) -> bool {
         !self.destinations.is_empty()
     }
@@ -61,7 +61,7 @@ pub(crate) enum Destination {
     Command(Launch),
 }
 
-/// An address that is its own credential. It prints as its host and port alone.
+/// A URL that contains a secret. It prints as only its host and port.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct SecretUrl(Url);
 
@@ -115,7 +115,7 @@ pub(super) fn read(table: &mut Table<'_>, folder: &Path) -> AlertSettings {
 fn destinations(table: &mut Table<'_>, folder: &Path) -> Vec<Destination> {
     let urls =
         |value: &DeValue<'_>| strings(value)?.iter().map(|url| SecretUrl::parse(url)).collect::<Result<Vec<_>>>();
-    // Slack refuses any shape but its own.
+    // Slack rejects any payload but its own format.
     let by_host = |url: SecretUrl| match url.0.host_str() {
         Some("hooks.slack.com") => Destination::Slack(url),
         _ => Destination::Webhook(url),

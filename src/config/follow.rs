@@ -10,12 +10,13 @@ use super::{Config, LastGood, SourceKinds, load_from};
 use crate::os::Home;
 use crate::os::{FileChange, PathWatch};
 
-/// The steps of one save follow each other within this.
+/// File events this close together count as one save.
 const DEBOUNCE: Duration = Duration::from_millis(100);
-/// How long a file may be half written, empty or missing before that is taken to be meant.
+/// How long a half-written, empty or missing file is assumed to be in the middle of a save.
 const SAVING: Duration = Duration::from_secs(2);
 
-/// The config now, and after each change. Call it inside a runtime; it ends with its last receiver.
+/// Returns a channel with the current config, updated after each change. Call it inside a Tokio runtime. The watching
+/// task ends when the last receiver is dropped.
 pub(crate) fn follow(home: Home, kinds: SourceKinds<'static>) -> watch::Receiver<Config> {
     follow_files(home.config_candidates(), home, kinds)
 }
@@ -25,7 +26,7 @@ pub(super) fn follow_files(
     home: Home,
     kinds: SourceKinds<'static>,
 ) -> watch::Receiver<Config> {
-    // The watch comes before the read, so no change falls between them.
+    // Start watching before reading, so that no change is missed.
     let changes = PathWatch::new(&candidates);
     let (sender, receiver) = watch::channel(load_from(&candidates, kinds, || LastGood::read(&home)));
     tokio::spawn(async move {

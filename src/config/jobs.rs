@@ -14,7 +14,7 @@ use crate::os;
 
 const SHELL: &str = "/bin/sh";
 
-/// What applies wherever an entry is silent.
+/// The values for the keys that an entry does not set.
 #[derive(Clone, Default)]
 pub(super) struct Defaults {
     pub limits: LimitsPatch,
@@ -150,7 +150,7 @@ fn launch_and_limits(table: &mut Table<'_>, defaults: &Defaults, folder: &Path) 
     (launch, limits(table, base))
 }
 
-/// A command as cron would start it: a string goes to the shell, and an array to no shell.
+/// Parses a command and gives it cron's environment. A string runs in the shell, and an array runs directly.
 pub(super) fn launch(value: &DeValue<'_>, base: &Path) -> Result<Launch> {
     let mut command = match value {
         DeValue::String(line) if line.trim().is_empty() => Vec::new(),
@@ -184,7 +184,7 @@ pub(super) fn env(value: &DeValue<'_>) -> Result<BTreeMap<String, String>> {
 fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
     let file = |path: String| if path.is_empty() { path } else { text_of(&resolve(&path, base)) };
     let mut limits = LimitsPatch::default();
-    // Each limit is checked alone, so that a wrong one is named on its own line and spoils no other.
+    // Each limit is checked separately, so that an error has the right line number and affects no other limit.
     let mut read = |key, set: &dyn Fn(&mut LimitsPatch, &DeValue<'_>) -> Result<()>| {
         let one = table.get(key, |value| {
             let mut one = LimitsPatch::default();

@@ -16,7 +16,7 @@ pub(crate) struct LastGood {
     pub(super) path: PathBuf,
     /// The latest text that was valid TOML.
     pub(super) text: String,
-    /// The latest text with no mistake in a table of settings.
+    /// The latest text with no mistake in `[defaults]`, `[retention]`, `[alerts]` or `[listen]`.
     pub(super) sound: Option<String>,
 }
 
@@ -33,7 +33,7 @@ impl fmt::Debug for LastGood {
     }
 }
 
-/// Keeps the config for `load` to fall back on. Only the engine calls it. A failure is logged.
+/// Saves the config for `load` to fall back on. Only the engine calls it. A failure is logged.
 pub(crate) fn remember(home: &Home, config: &Config) {
     if config.broken || LastGood::read(home) == config.kept {
         return;

@@ -26,15 +26,15 @@ use crate::os::Home;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// The words that a `[[source]]` can have as its `kind`. The layer that has the adapters supplies them.
+/// The valid `kind` values of a `[[source]]`. The caller passes them in, since the adapters are in a higher layer.
 type SourceKinds<'a> = &'a [&'a str];
 
-/// Never fails: what is wrong is in `problems`, and the last good file stands in for a broken one.
+/// Never fails. Errors are listed in `problems`, and the last good config is used in place of a broken one.
 pub(crate) fn load(home: &Home, kinds: SourceKinds) -> Config {
     load_from(&home.config_candidates(), kinds, || LastGood::read(home))
 }
 
-/// `earlier` is only asked for when something is wrong.
+/// `earlier` is called only when the file has an error.
 fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> Option<LastGood>) -> Config {
     // A dangling link counts as a broken file: taking it for no file would drop every reminder.
     let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok()) else {

@@ -1,4 +1,4 @@
-//! Turns the text of a config into a `Config`, keeping each mistake to the entry or table that has it.
+//! Parses config text into a `Config`. A mistake affects only the entry or table that contains it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::{AlertSettings, Config, LastGood, Listen, Retention, SourceKinds, ale
 use crate::agent;
 use crate::model::{Declared, Launch, LimitsPatch, text};
 
-/// Fails only for a text that is not TOML. `sound` gives an earlier text whose settings had no mistake.
+/// Fails only if the text is not TOML. `last_valid` returns an earlier text whose critical tables had no mistake.
 pub(super) fn parse(
     path: &Path,
     text: &str,
@@ -56,14 +56,14 @@ pub(super) fn parse(
     })
 }
 
-/// The tables in which a slip could end a run, delete history or silence an alert.
+/// The tables in which a mistake could end a run, delete history or silence an alert.
 #[derive(Default)]
 struct Settings {
     defaults: Defaults,
     retention: Retention,
     alerts: AlertSettings,
     listen: Option<Listen>,
-    /// Those of them that have a mistake.
+    /// The names of those that have a mistake.
     faulty: BTreeSet<&'static str>,
 }
 
@@ -83,12 +83,12 @@ impl Reader<'_> {
         let defaults = self.section(root, "defaults", &mut faulty, jobs::defaults);
         let retention = self.section(root, "retention", &mut faulty, |table, _| sections::retention(table));
         let alerts = self.section(root, "alerts", &mut faulty, alerts::read);
-        // A port is never opened on half of its settings.
+        // Never open a port if `[listen]` has a mistake.
         let listen = self.section(root, "listen", &mut faulty, sections::listen).filter(|_| !faulty.contains("listen"));
         Settings { defaults, retention, alerts, listen, faulty }
     }
 
-    /// What only changes how things are shown, and which.
+    /// Reads `[console]`, `discover` and `[[source]]`, which only affect what is shown and how.
     fn view_settings(&mut self, root: &mut Table<'_>, kinds: SourceKinds) -> Config {
         let console = self.section(root, "console", &mut BTreeSet::new(), sections::console);
         let discover = root.get("discover", table::flag).unwrap_or(true);
@@ -118,7 +118,7 @@ impl Reader<'_> {
         value
     }
 
-    /// Takes each table that has a mistake from the earlier text.
+    /// Replaces each table that has a mistake with its version from the earlier text.
     fn fall_back(&mut self, settings: &mut Settings, earlier: &str, root: &Table<'_>) {
         let Ok(document) = DeTable::parse(earlier) else { return };
         let mut reader = Reader { folder: self.folder, mistakes: Vec::new(), warnings: Vec::new() };
@@ -186,7 +186,7 @@ impl Reader<'_> {
     }
 }
 
-/// The name of an entry that could not be read, even if the slip is in the key `name` itself.
+/// The name of an entry that could not be read, even if the key `name` itself is misspelled.
 fn intended_name(table: &Table<'_>) -> Option<String> {
     let misspelled = || table.unknown().find(|(key, _)| table.closest_key(key) == Some("name"));
     table.peek("name").or_else(|| misspelled()?.1.get_ref().as_str()).map(str::to_owned)

@@ -22,7 +22,7 @@ pub(super) fn retention(table: &mut Table<'_>) -> Retention {
     }
 }
 
-/// Zero reads as "no limit" to some and as "keep nothing" to others, so it is refused.
+/// Zero could mean either "no limit" or "keep nothing", so it is refused.
 pub(super) fn at_least_one<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
     match number::<u64>(value)? {
         0 => Err(Error::invalid("it must be at least 1")),

@@ -1,4 +1,4 @@
-//! What the config says, once it is read.
+//! The parsed config.
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,11 +13,11 @@ const DAY_SECS: u64 = 86_400;
 pub(crate) struct Config {
     /// The file that was found, usable or not.
     pub path: Option<PathBuf>,
-    /// Mistakes, one line each, fit for a terminal.
+    /// Errors, each as one sanitized line.
     pub problems: Vec<String>,
-    /// The same for what is doubtful, but is used as it was written.
+    /// Like `problems`, for settings that look wrong but are used as written.
     pub warnings: Vec<String>,
-    /// The file is unusable and no last good copy stands in, so `declared` says nothing.
+    /// The file is unusable and there is no last good copy, so `declared` must be ignored.
     pub broken: bool,
     pub declared: Declared,
     pub retention: Retention,
@@ -27,7 +27,7 @@ pub(crate) struct Config {
     pub discover: bool,
     pub console: ConsoleSettings,
     pub listen: Option<Listen>,
-    /// The text that all this was read from, for `remember`.
+    /// The text that this config was parsed from, for `remember` to save.
     pub kept: Option<LastGood>,
 }
 
@@ -60,7 +60,7 @@ impl Default for Config {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Retention {
     pub runs_per_session: u32,
-    /// The age at which runs, events and logs go.
+    /// The age at which runs, events and logs are deleted.
     pub history: Span,
     pub events: u64,
     /// The size of all runs' logs together.
@@ -91,7 +91,7 @@ pub(crate) struct SourceEntry {
     pub stall: Option<Span>,
     pub token_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
-    /// What `unstuck` is called on the far box.
+    /// The name or path of the `unstuck` program on the remote box.
     pub program: Option<String>,
     pub insecure: bool,
     pub enabled: bool,
@@ -118,7 +118,7 @@ pub(crate) struct Listen {
     pub address: SocketAddr,
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
-    /// Allows plain HTTP off loopback.
+    /// Allows plain HTTP on addresses other than loopback.
     pub insecure: bool,
 }
 

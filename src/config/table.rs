@@ -1,6 +1,6 @@
 //! Reads typed values out of a TOML table, and names each mistake with its line.
 //!
-//! The keys that a table is asked for are the valid ones, so no list of them is kept apart.
+//! A key is valid if the code asks for it, so there is no separate list of valid keys.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue};
 use super::user_home;
 use crate::model::{Error, Result, Span};
 
-/// Beyond this, two keys have too little in common for one to be a slip for the other.
+/// Below this similarity, one key is not taken for a typo of the other.
 const MIN_SIMILARITY: f64 = 0.7;
 
 /// Something wrong, at a byte offset of the file.
@@ -45,7 +45,7 @@ impl<'a> Table<'a> {
         Self { entries, at, asked: Vec::new(), mistakes: Vec::new() }
     }
 
-    /// Where the key is, or else the table.
+    /// The byte offset of the key, or of the table if the key is absent.
     pub fn position(&self, key: &str) -> usize {
         self.entries.iter().find(|entry| same_key(entry.key, key)).map_or(self.at, |entry| entry.at)
     }
@@ -54,7 +54,7 @@ impl<'a> Table<'a> {
         self.entries.iter().any(|entry| same_key(entry.key, key))
     }
 
-    /// The text under a key, whatever else is wrong.
+    /// The string value of a key, without marking the key as read or reporting errors.
     pub fn peek(&self, key: &str) -> Option<&'a str> {
         self.entries.iter().find(|entry| same_key(entry.key, key))?.value.get_ref().as_str()
     }
@@ -63,7 +63,7 @@ impl<'a> Table<'a> {
         self.mistakes.push(ConfigError { at: self.position(key), what: what.to_string() });
     }
 
-    /// Complains of a lack, unless a slip that is already named would explain it.
+    /// Reports that something is missing, unless another mistake or an unknown key may explain it.
     pub fn report_missing(&mut self, what: impl Display) {
         if self.mistakes.is_empty() && self.entries.iter().all(|entry| entry.taken) {
             self.mistakes.push(ConfigError { at: self.at, what: what.to_string() });
@@ -189,7 +189,7 @@ pub(super) fn number<N: TryFrom<u64>>(value: &DeValue<'_>) -> Result<N> {
         .ok_or_else(|| Error::invalid("it is out of range, or no whole number"))
 }
 
-/// Tokens, dollars or bytes: a number, or text that may have a unit.
+/// An amount of tokens, dollars or bytes: a number, or text that may have a unit.
 pub(super) fn amount<T: FromStr<Err = Error>>(value: &DeValue<'_>) -> Result<T> {
     match value {
         DeValue::String(text) => text.parse(),
@@ -207,12 +207,12 @@ pub(super) fn positive_span(value: &DeValue<'_>) -> Result<Span> {
     Some(span(value)?).filter(|span| *span > Span::ZERO).ok_or_else(|| Error::invalid("it must be more than 0"))
 }
 
-/// A time, in quotes or as TOML's own kind of value.
+/// A time, as a string or as a TOML datetime.
 pub(super) fn time_text(value: &DeValue<'_>) -> Result<String> {
     value.as_datetime().map_or_else(|| string(value), |time| Ok(time.to_string()))
 }
 
-/// The choice whose word the value is.
+/// The choice whose name matches the value, ignoring case.
 pub(super) fn one_of<T: Display + Copy>(value: &DeValue<'_>, choices: &[T]) -> Result<T> {
     let typed = string(value)?;
     let words: Vec<_> = choices.iter().map(T::to_string).collect();

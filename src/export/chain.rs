@@ -1,10 +1,10 @@
-//! The blocking chain: what waits, behind which run, which holds what.
+//! The blocking chain: the reminders that wait, the run that blocks them, and the locks that it holds.
 
 use crate::model::{LockRow, LockState, ReminderRow, RunRow, SessionRow, StuckReason};
 
 /// The chain through a session, or `None` if it blocks nothing and holds nothing.
 ///
-/// Reminders and locks of other sessions are ignored. The text is not yet inert.
+/// Reminders and locks of other sessions are ignored. The caller must sanitize the text.
 pub(crate) fn chain(session: &SessionRow, reminders: &[&ReminderRow], locks: &[&LockRow]) -> Option<String> {
     let run = session.run.as_deref();
     let is_ours =

@@ -24,10 +24,10 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if existing.as_ref().is_some_and(|found| !found.is_file()) {
         return File::options().write(true).open(path)?.write_all(bytes);
     }
-    // A link keeps pointing at the file that it names.
+    // Replace a symlink's target, not the symlink.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
-    // The cause alone: the draft's own name would only confuse.
+    // Report only the cause, since the temporary file's name would confuse.
     let mut draft =
         tempfile::Builder::new().prefix(".unstuck-").tempfile_in(folder).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => io::Error::other(format!("there is no folder {}", folder.display())),
@@ -41,7 +41,7 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     draft.persist(&path).map(drop).map_err(|failed| failed.error)
 }
 
-/// Reads a JSON export. Fields and words that this version does not know are accepted.
+/// Reads a JSON export. Unknown fields and enum values are accepted.
 pub(crate) fn open(path: &Path) -> Result<Snapshot> {
     read(path)
         .and_then(|bytes| parse(&text::decode(&bytes)?))

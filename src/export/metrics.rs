@@ -10,10 +10,10 @@ use crate::model::{
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// A metric that names rows has at most this many series. The rows that are worst off come first.
+/// A metric with a series per row has at most this many. The rows in the worst state come first.
 const MAX_NAMED: usize = 200;
 
-/// The words that always get a series, even at zero.
+/// The label values that always get a series, even at zero.
 fn known<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> Vec<&'static str> {
     all.iter().copied().map(word).filter(|word| *word != "unknown").collect()
 }
@@ -159,7 +159,7 @@ impl<'s> Page<'s> {
         self.family("inbox_backlog", "Messages that wait, for each session that has any.", backlogs);
     }
 
-    /// Counts rows by source and word. A readable source has every word, so that a zero is a series too.
+    /// Counts rows by source and label value. A readable source gets a series for every value, even at zero.
     fn count_rows(
         &mut self,
         name: &str,
@@ -181,7 +181,7 @@ impl<'s> Page<'s> {
     }
 
     fn write(&mut self, name: &str, help: &str, mut series: impl Iterator<Item = (Labels<'s>, f64)>, most: usize) {
-        // Two rows can come to the same labels, and a scrape must not have a series twice.
+        // Two rows can have the same labels, and a scrape must not contain a series twice.
         let unique: BTreeMap<_, _> =
             series.by_ref().take(most).map(|(labels, value)| (braces(&labels), value)).collect();
         self.omitted += series.count();

@@ -10,12 +10,12 @@ use crate::model::{ByteSize, ProcessRow, text};
 const MAX_DEPTH: usize = 10;
 const MIN_COMMAND_COLUMNS: usize = 16;
 
-/// One line of the drawing. Its parts follow each other with nothing between them, and all are inert.
+/// One line of the tree. Its fields are sanitized, and are printed in order with no separator.
 #[derive(Debug, Default)]
 pub(crate) struct ProcessLine {
     pub branches: String,
     pub command: String,
-    /// On a line of its own it is not cut, and may be wider than the drawing.
+    /// What the process waits for. On a line of its own it is not truncated, and may exceed the tree's width.
     pub wait: String,
     /// Pid, state, memory and CPU; or the heading, or the count of processes that are left out.
     pub figures: String,
@@ -42,12 +42,12 @@ fn figures(pid: &str, state: &str, memory: &str, cpu: &str) -> String {
 
 struct Node<'a> {
     process: &'a ProcessRow,
-    /// For it and each of its ancestors but the root, from the top: whether a sibling follows.
+    /// For each ancestor below the root and then for this node: whether it has a later sibling.
     has_next: Vec<bool>,
     has_children: bool,
 }
 
-/// A parent must come before its children, so that no list can make a cycle.
+/// Orders the processes depth-first. A parent counts only if it is listed before its child, which rules out cycles.
 fn in_tree_order(processes: &[ProcessRow], max: usize) -> Vec<Node<'_>> {
     let mut place_of = HashMap::new();
     let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();

@@ -137,7 +137,7 @@ fn known(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// Nothing, if there are no rows.
+/// A Markdown table with a heading, or an empty string if there are no rows.
 fn table<const N: usize>(title: &str, head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let body: String = rows.map(|cells| format!("| {} |\n", cells.map(|cell| escape(&cell)).join(" | "))).collect();
     if body.is_empty() {
@@ -146,7 +146,7 @@ fn table<const N: usize>(title: &str, head: [&str; N], rows: impl Iterator<Item 
     format!("\n## {title}\n\n| {} |\n|{}\n{body}", head.join(" | "), "---|".repeat(N))
 }
 
-/// Text for the middle of a line, where it can start no emphasis, link, tag, formula or cell.
+/// Escapes text for use within a line, so that it can't start emphasis, a link, a tag, a formula or a table cell.
 fn escape(outside: &str) -> String {
     let outside = text::sanitize(outside);
     let mut safe = String::with_capacity(outside.len());

@@ -31,8 +31,8 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
     String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).into_owned()
 }
 
-/// A spreadsheet takes a cell that starts with an apostrophe as text. Where the list separator is
-/// a semicolon, a cell also starts after each of those.
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. In some locales a semicolon also separates
+/// cells, so the text after each semicolon is escaped too.
 fn no_formula(cell: &str) -> String {
     let defuse = |part: &str| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');

@@ -1,10 +1,10 @@
-//! The ways in which a sound input is damaged.
+//! Random edits that damage a valid input.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-/// What parsers tend to trip over.
+/// Byte sequences that often break parsers.
 const SPLICES: &[&[u8]] = &[
     b"\0",
     b"\r",

@@ -1,4 +1,4 @@
-//! What a home holds beside its store, which a crash, a full disk or a hand can damage.
+//! Fuzzes the files in a home other than the store. A crash, a full disk or a manual edit can damage them.
 
 use std::path::Path;
 

@@ -14,8 +14,8 @@ pub(crate) use damage::damage;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-/// Runs `test` on many values, the same ones each time, and shrinks one that makes it panic.
-/// A test that costs `cost` times the usual gets that many times fewer.
+/// Runs `test` on many values, the same ones each time, and shrinks one that makes it panic. The number of cases is
+/// divided by `cost`, so that slow tests run fewer.
 pub(crate) fn for_any<S: Strategy>(cost: u32, values: S, test: impl FnMut(S::Value)) {
     let usual = Config::default();
     let config = Config { cases: usual.cases.div_ceil(cost), failure_persistence: None, ..usual };

@@ -1,4 +1,4 @@
-//! What users write: names, times, addresses, keys, and files such as configs, crontabs and snapshots.
+//! Fuzzes the parsers of user input: names, times, addresses, keys, configs, crontabs and snapshots.
 
 use super::{is_sanitized, mutations_of, texts_like};
 use crate::client::Remote;

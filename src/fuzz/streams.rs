@@ -1,4 +1,4 @@
-//! What other processes send: keepers, engines, and the agents whose output is shown.
+//! Fuzzes the parsers of data from other processes: keepers, engines and agents.
 
 use super::{damage, for_any, is_sanitized, mutations_of, texts_like};
 use crate::client::{Updates, lenient};

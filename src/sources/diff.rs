@@ -1,4 +1,4 @@
-//! The changes that lead from one reading of a source to the next.
+//! Computes the changes between two snapshots of a source.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

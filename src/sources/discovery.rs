@@ -1,4 +1,4 @@
-//! Decides which other systems to attach to: those named by flags, by the config, and found.
+//! Builds the list of other systems to attach to, from flags, the config and auto-discovery.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -17,7 +17,7 @@ pub(crate) const REMOTE: &str = "remote";
 pub(crate) static KINDS: LazyLock<Vec<&str>> =
     LazyLock::new(|| sources::SYSTEMS.iter().map(|system| system.kind).chain([REMOTE]).collect());
 
-/// `KIND=PATH_OR_URL`.
+/// A source given on the command line as `KIND=PATH_OR_URL`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct SourceFlag {
     kind: String,
@@ -36,8 +36,8 @@ impl FromStr for SourceFlag {
     }
 }
 
-/// Every source but `local`. `remote` makes the provider for another box, if one is wanted.
-/// Actions go to `log`, except those on another box, which records its own.
+/// A provider for every source except `local`. `remote` makes the provider for another box, or returns `None` to skip
+/// it. Actions are recorded in `log`, except those on another box, which records its own.
 pub(crate) fn other_sources(
     home: &Home,
     config: &Config,
@@ -68,7 +68,7 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
     let mut entries: Vec<SourceEntry> = Vec::new();
     for SourceFlag { kind, place } in flags {
         let is_url = kind == REMOTE || place.contains("://");
-        // A folder and an address of one kind describe the same installation.
+        // A path flag and a URL flag of the same kind describe one installation.
         let lacks_it = |other: &SourceEntry| {
             other.kind == *kind && if is_url { other.url.is_none() } else { other.path.is_none() }
         };
@@ -95,7 +95,7 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
             earlier.name == later.name || (real(earlier).is_some() && real(earlier) == real(&later))
         };
         match entries.iter_mut().find(is_same) {
-            // What was named with no folder takes the one that is found.
+            // A source that was named without a path gets the path of the later entry.
             Some(earlier) => {
                 earlier.path = earlier.path.take().or(later.path);
                 earlier.stall = earlier.stall.or(later.stall);

@@ -1,4 +1,4 @@
-//! A snapshot from a file, shown as it was.
+//! A read-only provider that serves a snapshot loaded from a file.
 
 use std::future::ready;
 

@@ -1,4 +1,4 @@
-//! Every source behind one provider. None waits for another.
+//! Combines all sources into one provider. They are read concurrently.
 
 use std::sync::Arc;
 
@@ -20,12 +20,12 @@ impl Hub {
         Self { members: watch::Sender::new(members) }
     }
 
-    /// Followers start again with the new members.
+    /// Replaces the providers. Running `follow` calls restart with the new ones.
     pub fn replace(&self, members: Members) {
         self.members.send_replace(members);
     }
 
-    /// Every source's rows, in no order and not counted.
+    /// The rows of all sources, unsorted and with `counts` not filled in.
     pub async fn gather(&self) -> Snapshot {
         let members = self.members.borrow().clone();
         let parts = join_all(members.iter().map(|member| member.snapshot())).await;

@@ -1,5 +1,5 @@
-//! Where rows come from. Each other agent system has an adapter here, which reads its files and never edits them.
-//! The `hub` merges their rows with those of our own engine.
+//! The sources of rows. Each other agent system has an adapter here, which reads its files and never edits them. The
+//! `hub` merges their rows with those of our own engine.
 
 mod agmsg;
 mod diff;
@@ -33,7 +33,7 @@ type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// How one kind of system is found and opened.
 pub(crate) struct Adapter {
     pub kind: &'static str,
-    /// Its installations on this box: a name for each source, and its state folder.
+    /// Finds the installations on this box. Returns a source name and a state folder for each.
     pub discover: fn(Env) -> Vec<(String, std::path::PathBuf)>,
     pub open: fn(SourceSpec) -> Box<dyn Source>,
 }

@@ -1,4 +1,5 @@
-//! Answers that still need a run's files or processes to be read. That blocks, so the engine's thread hands them on.
+//! Replies that still need a run's files or processes to be read. Reading blocks, so the engine's thread leaves it to
+//! the caller.
 
 use crate::model::{Detail, LogChunk, LogCursor, Result, RunId};
 use crate::os::Home;
@@ -7,7 +8,7 @@ use crate::supervisor::runner;
 const OUTPUT_LINES: usize = 40;
 
 pub(crate) struct PendingDetail {
-    /// It lacks the output and the processes until those are read.
+    /// `output` and `processes` are empty until they are read.
     pub detail: Detail,
     pub(super) home: Home,
     pub(super) run: Option<RunId>,

@@ -1,5 +1,4 @@
-//! Gives an adapter a thread of its own and reads it again and again, so that one which hangs or
-//! panics costs nothing but its own rows.
+//! Polls an adapter on its own thread, so that a hang or a panic affects only that adapter's rows.
 
 use std::sync::{Arc, LazyLock, mpsc as blocking};
 use std::time::Duration;
@@ -41,7 +40,7 @@ impl Polled {
     ) -> Self {
         let start = move || {
             let (worker, queue) = blocking::channel::<AdapterCall>();
-            // If the thread can't start, the queue is dropped and every call says so.
+            // If the thread can't start, the queue is dropped and every call returns an error.
             let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
                 let mut source = open();
                 queue.into_iter().for_each(|work| work(source.as_mut()));
@@ -56,7 +55,7 @@ impl Polled {
         work: impl FnOnce(&mut dyn Source) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, replied) = oneshot::channel();
-        // An action whose caller has given up must not happen later, unseen.
+        // Skip the call if its caller has given up, so that an action never runs later without anyone knowing.
         let work = move |source: &mut dyn Source| {
             if !reply.is_closed() {
                 drop(reply.send(work(source)));
@@ -78,7 +77,8 @@ impl Polled {
         self.call(|source| Ok(source.read(os::wall()))).await
     }
 
-    /// A failure is recorded too, since part of the action may have happened. A refusal changed nothing.
+    /// Failures are recorded too, since part of the action may have happened. Refusals change nothing and are not
+    /// recorded.
     async fn act_and_record(&self, action: Action, actor: &str) -> Result<Done> {
         let verb = action.verb();
         let mut result = self.within(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
@@ -97,7 +97,7 @@ impl Polled {
         result
     }
 
-    /// Keeps the rows that were last seen, marked as stale.
+    /// The update for a failed read. It keeps the last rows and marks the source as stale.
     fn outage(&self, last: Option<&Snapshot>, error: &Error) -> Update {
         match last.and_then(|last| last.sources.first()) {
             Some(row) => Update::Changes(vec![Change::Source(SourceRow {
@@ -168,7 +168,7 @@ impl Provider for Polled {
         Box::pin(self.within(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
     }
 
-    /// Another system's log is the tail that its adapter shows, in one piece.
+    /// For another system, the log is the output tail from `detail`, returned as a single chunk.
     fn log<'a>(
         &'a self,
         source: &'a str,

@@ -1,4 +1,4 @@
-//! The one interface through which rows arrive and actions leave.
+//! The interface for reading a source's rows and running actions on it.
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
@@ -17,17 +17,18 @@ pub(crate) trait Provider: Send + Sync {
     /// The rows as they are now. A failure shows in the source's own row.
     fn snapshot(&self) -> BoxFuture<'_, Snapshot>;
 
-    /// Sends a snapshot and then changes, through any outage, until the receiver is dropped.
+    /// Sends a snapshot and then changes until the receiver is dropped. An outage does not end the stream.
     fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()>;
 
     fn preview<'a>(&'a self, source: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>>;
 
-    /// The one way to act, from a key, a command or a route. Returns once the effect was seen, and leaves an event.
+    /// Runs an action; the console, the command line and the API all call this. Returns once the effect is confirmed,
+    /// and records an event.
     fn act<'a>(&'a self, source: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>>;
 
     fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>>;
 
-    /// Output after `from`; with no cursor, that of the session's latest run from its start.
+    /// The output after `from`. Without a cursor, the output of the session's latest run from its start.
     fn log<'a>(&'a self, source: &'a str, session: &'a str, from: Option<LogCursor>)
     -> BoxFuture<'a, Result<LogChunk>>;
 }

@@ -1,12 +1,12 @@
 //! A subscriber's copy of the rows, kept current by changes.
 //!
-//! The console keeps its own, in `console::rows`, where a row's place is also its place in the sorted columns.
+//! The console keeps a separate copy in `console::rows`, where a row's index is also its index in the sorted columns.
 
 use std::collections::BTreeMap;
 
 use crate::model::{Change, LockRow, Millis, ReminderRow, RowKind, SessionRow, SourceRow, Timestamp, WatcherRow};
 
-/// It holds no events.
+/// The rows of each source, by source name. Events are not stored.
 #[derive(Default)]
 pub(crate) struct Replica(BTreeMap<String, SourceRows>);
 
@@ -20,7 +20,7 @@ pub(crate) struct SourceRows {
     pub watchers: BTreeMap<String, Vec<WatcherRow>>,
 }
 
-/// A row, and the moment that its ages count up to.
+/// A row, and the time at which its ages were measured.
 pub(crate) struct Timestamped<Row> {
     pub row: Row,
     pub since: Timestamp,
@@ -43,7 +43,7 @@ impl Replica {
         self.0.values()
     }
 
-    /// A snapshot is taken in by forgetting each source that it names, and then applying it as changes.
+    /// Removes a source's rows. To load a snapshot, call this for each of its sources and then apply it as changes.
     pub fn forget(&mut self, source: &str) {
         self.0.remove(source);
     }

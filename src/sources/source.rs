@@ -7,28 +7,29 @@ use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Span, Timest
 /// One installation of another system, however it was found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct SourceSpec {
-    /// What its rows carry as `source`.
+    /// The value of the `source` field in its rows.
     pub name: String,
     /// Its state folder.
     pub path: PathBuf,
-    /// Where its gateway or daemon listens, if not where its own files say.
+    /// The URL of its gateway or daemon. It overrides the address in the system's own files.
     pub url: Option<String>,
     /// Silence after which one of its runs is stuck; `None` for the adapter's default.
     pub stall: Option<Span>,
-    /// A folder of ours, made on demand, for what an adapter must keep, such as a device key.
+    /// A folder in our home for the adapter's own files, such as a device key. It is created on demand.
     pub keep_in: PathBuf,
 }
 
 /// An adapter runs on a thread of its own, so it may block, but every wait has a time-out.
 pub(crate) trait Source: Send {
-    /// Its rows at `now`, with exactly one source row. It keeps what it needs to read only what
-    /// changed the next time. What can't be read is named in the source row; the rest still shows.
+    /// The rows at `now`, with exactly one source row. Adapters cache between calls and reread only what changed.
+    /// Anything unreadable is reported in the source row, and the other rows are still returned.
     fn read(&mut self, now: Timestamp) -> Snapshot;
 
-    /// What the action would do, with its target pinned; or why it can't, and what to do instead.
+    /// Describes what the action would do, and pins it to the current run, lock or process. If the action is not
+    /// possible, the error says why and what to do instead.
     fn preview(&mut self, action: Action) -> Result<Preview>;
 
-    /// Checks the target again, acts, and reports what it then saw.
+    /// Checks the target again, runs the action, and reports the observed result.
     fn act(&mut self, action: Action) -> Result<Done>;
 
     fn detail(&mut self, session: &str) -> Result<Detail>;

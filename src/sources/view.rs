@@ -1,4 +1,4 @@
-//! Every question that can be asked of the engine and its store, whether or not an engine runs.
+//! Read-only queries on the engine and its store. They work whether or not an engine is running.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ pub(crate) struct View<'a> {
     pub home: &'a Home,
 }
 
-/// Answers from the store and the keepers, for when no engine runs. It changes nothing.
+/// Runs `read` on a view built from the store and the keepers, for when no engine is running. It changes nothing.
 pub(crate) fn look<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) -> Result<T> {
     let unreadable = |cause| Error::failed(format!("can't read the store {}: {cause}", home.store().display()));
     let store = Store::open_to_read(&home.store()).map_err(unreadable)?;
@@ -48,7 +48,7 @@ pub(crate) fn look<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) -> Res
 }
 
 impl View<'_> {
-    /// In no order, and not counted.
+    /// The rows are unsorted, and `counts` is not filled in.
     pub fn snapshot(&self) -> Snapshot {
         let events = self.events(&EventQuery { limit: Some(EVENTS_IN_A_SNAPSHOT), ..EventQuery::default() });
         let mut source = self.source_row();
@@ -125,7 +125,8 @@ impl View<'_> {
                 (latest.ok_or_else(|| Error::not_found(format!("session {name} has not run yet")))?, 0)
             }
         };
-        // Only at the start: the session may be renamed while its output is followed.
+        // Check that the run belongs to the session only on the first read, since the session may be renamed while its
+        // output is followed.
         if let (0, Ok(session)) = (offset, self.engine.find_session(name))
             && self.engine.latest_run(session) != Some(run)
             && self.stored(|store| store.session_of(run))?.is_some_and(|owner| owner != session)

@@ -13,7 +13,7 @@ pub(super) enum Line<'t> {
 }
 
 pub(super) struct JobLine<'t> {
-    /// Five fields that mean to us what the line means to cron.
+    /// The five time fields, translated to our cron syntax.
     pub schedule: String,
     pub user: Option<&'t str>,
     pub command: String,
@@ -85,7 +85,8 @@ fn five_fields(rest: &mut &str) -> Result<String> {
     if weekday.is_empty() {
         return Err(Error::invalid("it has fewer than five time fields"));
     }
-    // Cron wants either day field to match, unless one starts with a star: then it wants both, which we write `+`.
+    // Cron fires if either day field matches. If one starts with a star, both must match, which our syntax writes as
+    // `+`.
     let days = [day, weekday];
     let both = if days.iter().any(|field| field.starts_with('*')) && !days.contains(&"*") { "+" } else { "" };
     Ok(format!("{minute} {hour} {day} {month} {both}{weekday}"))

@@ -1,4 +1,4 @@
-//! Turns a crontab into paused reminders, and names what does not carry over.
+//! Turns a crontab into paused reminders, and lists the lines that can't be imported.
 
 mod line;
 mod naming;
@@ -15,7 +15,7 @@ use crate::model::{Error, Launch, Leftovers, LimitsPatch, ReminderSpec, Result, 
 /// Gives the text after `%` to the job as its standard input.
 const WITH_INPUT: &str = r#"printf %s "$1" | "$2" -c "$3""#;
 
-/// What cron itself would bring to the file.
+/// The settings that cron takes from outside the file.
 pub(crate) struct Context {
     /// The format of `/etc/crontab`, which has a user before each command.
     pub system: bool,
@@ -28,7 +28,7 @@ pub(crate) struct Context {
 #[derive(Debug, Default)]
 pub(crate) struct Import {
     pub jobs: Vec<Job>,
-    /// Jobs and settings that stay behind.
+    /// The jobs and settings that were not imported.
     pub left: Vec<SkippedLine>,
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct Job {
 pub(crate) struct SkippedLine {
     pub line: usize,
     pub why: String,
-    /// The line is wrong, and not just something that a reminder can't do.
+    /// The line is invalid, as opposed to valid but unsupported.
     pub is_mistake: bool,
 }
 
@@ -84,7 +84,7 @@ impl Reader<'_> {
         self.env.get(name).map_or("", String::as_str)
     }
 
-    /// Returns what is lost, if the variable tells cron to do something.
+    /// Sets a variable. Returns a warning if it controls a cron feature that reminders lack.
     fn set(&mut self, name: &str, value: &str) -> Option<String> {
         // Cron does not let a crontab change it.
         if name != "LOGNAME" {

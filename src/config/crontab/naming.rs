@@ -1,6 +1,6 @@
 //! Names for imported jobs, such as `backup-3fa2c1`: the program, and a digest of the line.
 //!
-//! A name does not depend on where its line stands, so importing again finds the same reminders.
+//! A name does not depend on the line number, so importing again finds the same reminders.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,7 +18,7 @@ const WRAPPERS: [&str; 17] = [
     "sh", "sudo", "time", "timeout",
 ];
 
-/// How often each name was asked for, since a crontab may have one line twice.
+/// Counts the uses of each name, since a crontab may have the same line twice.
 #[derive(Default)]
 pub(super) struct Names(BTreeMap<String, u32>);
 

@@ -1,4 +1,4 @@
-//! Crontabs, read as cron reads them.
+//! Tests that crontabs are read as cron reads them.
 
 use std::process::Command;
 

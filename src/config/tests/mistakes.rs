@@ -1,4 +1,4 @@
-//! Each mistake is named, and spoils as little as it can.
+//! Tests that each mistake is reported and disables as little as possible.
 
 use super::{Scratch, names, reminder};
 use crate::config::remember;

@@ -1,4 +1,4 @@
-//! Files with nothing wrong in them.
+//! Tests of valid config files.
 
 use super::{Scratch, names, reminder};
 use crate::config::{Config, Destination, user_home};

@@ -1,4 +1,4 @@
-//! Following the file through the ways in which editors and deployments change it.
+//! Tests that the config is reloaded however an editor or a deployment changes it.
 
 use std::fs;
 use std::time::Duration;
@@ -14,7 +14,7 @@ fn follow(scratch: &Scratch) -> Receiver<Config> {
     follow_files(scratch.candidates(), scratch.home.clone(), super::KINDS)
 }
 
-/// The very next config, so that one published in between fails the test.
+/// Waits for the next published config, so that an unexpected intermediate one fails the test.
 async fn next(config: &mut Receiver<Config>) -> Config {
     timeout(Duration::from_secs(60), config.changed()).await.unwrap().unwrap();
     config.borrow_and_update().clone()

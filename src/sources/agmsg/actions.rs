@@ -1,4 +1,4 @@
-//! The two safe steps: stopping a watcher that does harm or nothing, and freeing a dead owner's lock.
+//! The two safe actions: stopping a watcher that is not armed, and freeing a lock whose owner is dead.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -11,7 +11,7 @@ use crate::model::{Action, Done, Error, Liveness, Preview, Result, UnlockMode, W
 use crate::sources::support::acting::await_effect;
 use crate::sources::support::warnings::Warnings;
 
-/// A watcher that has just been launched looks like an extra one until it has written its pid file.
+/// A new watcher looks like a duplicate until it has written its pid file.
 const LAUNCH_TIME: Duration = Duration::from_secs(1);
 
 impl Agmsg {
@@ -48,7 +48,7 @@ impl Agmsg {
         Ok(Done::with_message(format!("{state} watcher {pid} of {session} has exited{}", rest.unwrap_or_default())))
     }
 
-    /// The lock as it is now, if it is the one that was shown and its owner is dead.
+    /// Rereads the lock. Fails unless it still matches `lease` and its owner is dead.
     fn reclaimable(&mut self, name: &str, lease: Option<&str>) -> Result<RoleLock> {
         let lock = self.look_again()?.locks.into_iter().find(|lock| lock.role.to_string() == name);
         let lock = lock.ok_or_else(|| Error::not_found(format!("{} has no lock {name:?}", self.spec.name)))?;
@@ -76,7 +76,7 @@ impl Agmsg {
         Ok(Preview::of(action, format!("Free the role lock {name}"), effects))
     }
 
-    /// agmsg's protocol: whoever makes the guard folder reads the owner again, and only then unlinks.
+    /// Follows agmsg's protocol: create the guard folder, check the owner again, and only then remove the lock.
     pub(super) fn unlock(&mut self, name: &str, lease: Option<&str>) -> Result<Done> {
         let lock = self.reclaimable(name, lease)?;
         let guard = lock.path.with_added_extension("reclaim.d");
@@ -103,7 +103,7 @@ fn watching<'a>(observation: &'a Observation, session: &'a str) -> impl Iterator
     observation.watchers.iter().filter(move |watcher| watcher.sessions().iter().any(|name| name == session))
 }
 
-/// The armed watcher that would be left.
+/// The pid of another armed watcher of the session, if there is one.
 fn remaining(observation: &Observation, session: &str, stopped: u32) -> Option<u32> {
     let armed = watching(observation, session).filter(|watcher| watcher.state == WatcherState::Armed);
     armed.map(|watcher| watcher.process.pid).find(|&pid| pid != stopped)

@@ -1,4 +1,4 @@
-//! Messages that wait, from agmsg's SQLite stores. Their bodies are never read.
+//! Counts unread messages in agmsg's SQLite stores. Their bodies are never read.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -22,7 +22,7 @@ const PAST_THE_CURSOR: &str = "
 
 #[derive(Default)]
 struct Store {
-    /// Before 1.2 a streamed message stays unread, and only a watcher's watermark tells.
+    /// Before 1.2 a streamed message stays marked unread, so only a watcher's watermark shows that it was delivered.
     by_watermark: bool,
     unread: HashMap<Role, Vec<i64>>,
 }

@@ -1,4 +1,4 @@
-//! Role locks: who acts under each name.
+//! Role locks, which record the agent that currently has each role.
 
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ pub(super) struct RoleLock {
     pub path: PathBuf,
     pub owner: Result<Instance>,
     pub liveness: Liveness,
-    /// Differs for any other file in its place.
+    /// Identifies this lock file. It changes when the file is rewritten or replaced.
     pub lease: String,
     stamp: Option<Stamp>,
     /// Its role is no longer in the team.

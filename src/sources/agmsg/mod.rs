@@ -26,7 +26,7 @@ use super::support::words::line;
 use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 
-/// The lines of releases that were run.
+/// Version prefixes of the releases that this adapter was tested against.
 const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
 const LOG_BYTES: u64 = 1 << 20;
 const SUBSHELL_LIFETIME: Duration = Duration::from_millis(150);
@@ -43,7 +43,7 @@ const AGMSG: System = System {
     ],
 };
 
-/// Each install is a skill with a marker file, under the name of its command.
+/// Each install is a skill folder that is named after its command and contains an `.agmsg` marker file.
 pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
     let skills = user_home(env).and_then(|home| files::list(&home.join(".agents/skills")).ok());
     let named = |folder: PathBuf| match folder.file_name()?.to_str()? {
@@ -64,14 +64,14 @@ struct Agmsg {
     /// The folder of its message stores.
     db: PathBuf,
     processes: Box<dyn Processes>,
-    /// The watchers of the last pass.
+    /// The watchers found by the previous read.
     known: Vec<ProcessId>,
     texts: Cache<String>,
     teams: Teams,
     stores: Stores,
 }
 
-/// All the evidence of one pass.
+/// The result of one read of the installation.
 struct Observation {
     version: Option<String>,
     roster: Roster,
@@ -97,7 +97,8 @@ impl Agmsg {
         let locks = locks::all(&run, &roster, &*self.processes);
         let scan = || watchers::all(home, &run, &roster, &locks, &*self.processes);
         let mut watchers = scan();
-        // A subshell that has just lost its parent looks like a watcher, so a new, unrecorded one must last.
+        // A subshell whose parent has just exited looks like a watcher. So a new watcher that no pid file names counts
+        // only if a second scan finds it too.
         let recorded = |it: &Watcher| run.recorded_watcher(&it.instance) == Some(it.process.pid);
         if watchers.iter().any(|it| !recorded(it) && !self.known.contains(&it.process)) {
             std::thread::sleep(SUBSHELL_LIFETIME);

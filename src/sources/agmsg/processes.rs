@@ -1,4 +1,4 @@
-//! The table of processes, behind a seam so that a recorded one can stand in for it.
+//! The process table, behind a trait so that tests can use a recorded one.
 
 use std::io;
 
@@ -10,7 +10,7 @@ pub(super) trait Processes: Send {
 
     fn liveness(&self, pid: u32) -> Liveness;
 
-    /// Sends TERM to that very process, never to a later one with its pid.
+    /// Sends TERM to exactly that process, never to a later one that reuses its pid.
     fn terminate(&self, process: &ProcessId) -> io::Result<()>;
 }
 

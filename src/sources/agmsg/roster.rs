@@ -14,7 +14,7 @@ use crate::sources::support::warnings::Warnings;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const ESCAPED_IN_KEYS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
-/// A name in a team. It prints as `team/name`.
+/// An agent name within a team. It prints as `team/name`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Role {
     pub team: String,
@@ -84,8 +84,8 @@ impl Roster {
         self.teams.iter().any(|team| team.name == role.team && team.agents.contains_key(&role.agent))
     }
 
-    /// The role in a file's name: `<team>__<agent>`, by names or by ids. A name may itself hold `__`,
-    /// so the key is matched against the teams before it is split.
+    /// Parses the `<team>__<agent>` key in a file name, which uses either names or ids. A name may itself contain `__`,
+    /// so the key is matched against the known teams before it is split.
     pub fn role_keyed(&self, key: &str) -> Role {
         let escape = |name: &str| utf8_percent_encode(name, ESCAPED_IN_KEYS).to_string();
         let unescape = |name: &str| percent_decode_str(name).decode_utf8_lossy().into_owned();

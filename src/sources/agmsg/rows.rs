@@ -56,7 +56,7 @@ impl Observation {
     fn missing(&self, source: &str, role: &Role, member: &Member) -> Option<WatcherRow> {
         let backlog = self.backlog(role);
         let lock = self.locks.iter().find(|lock| lock.role == *role);
-        // Codex is reached through a bridge, so it has no watcher.
+        // Codex receives messages through a bridge, so it has no watcher.
         let bridged = member.registrations.iter().all(|registration| registration.kind == "codex");
         let acting = lock.is_some_and(|lock| lock.liveness == Liveness::Alive) && !bridged;
         let note = match lock {
@@ -73,7 +73,7 @@ impl Observation {
         Some(WatcherRow { source, session, state: WatcherState::Missing, pid: None, backlog, note })
     }
 
-    /// The agents that watch the role or are recorded as acting in it.
+    /// The agents that watch the role, hold its lock, or have a `ready` file for it.
     pub fn instances_of(&self, session: &str) -> BTreeSet<Instance> {
         let watching = self.watchers.iter().filter(|it| it.sessions().iter().any(|name| name == session));
         let locking = self.locks.iter().filter(|lock| lock.role.to_string() == session);
@@ -87,7 +87,7 @@ impl Observation {
 
     fn backlog(&self, role: &Role) -> Option<u64> {
         let mut instances = self.instances_of(&role.to_string());
-        // A rename moves the old messages to the new name. They were streamed by what is now a stale watcher.
+        // A rename moves old messages to the new name, so use the watermark of the stale watcher that streamed them.
         if let (true, Some((_, member))) = (instances.is_empty(), self.roster.members().find(|(it, _)| it == role)) {
             let stale = self.watchers.iter().filter(|it| it.state == WatcherState::Stale);
             instances.extend(stale.filter(|it| it.shares_project_with(member)).map(|it| it.instance.clone()));

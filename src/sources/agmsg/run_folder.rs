@@ -1,4 +1,4 @@
-//! The small files in `run/`, and whether the agent that one of them names is alive.
+//! Reads the small files in `run/`, and checks whether the agents that they name are alive.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -40,7 +40,7 @@ pub(super) struct Entry {
 pub(super) struct RunFolder(BTreeMap<String, Entry>);
 
 impl RunFolder {
-    /// Fails if the folder can't be listed, since every watcher would then seem to be an extra one.
+    /// Fails if the folder can't be listed, since every watcher would then look like a duplicate.
     pub fn read(folder: &Path, texts: &mut Cache<String>, warnings: &mut Warnings) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for path in files::list(folder)? {
@@ -79,7 +79,8 @@ impl RunFolder {
         self.text(&format!("watch.{instance}.pid"))?.parse().ok()
     }
 
-    /// By agmsg's own rule. `None` for a bare id that no file ties to a process.
+    /// Whether the instance's agent is alive, by agmsg's own rule. `None` for a bare id that no file links to a
+    /// process.
     pub fn liveness(&self, instance: &Instance, processes: &dyn Processes) -> Option<Liveness> {
         if let Some(pid) = instance.pid() {
             return Some(match (processes.liveness(pid), self.get(&format!("cc-instance.{pid}"))) {
@@ -99,7 +100,8 @@ impl RunFolder {
     }
 }
 
-/// These files are rewritten in place with text of the same length, faster than their times tick.
+/// Bypasses the cache for a recently modified file. These files are rewritten in place with text of the same length,
+/// faster than the mtime's resolution, so the stamp can miss a change.
 fn read(texts: &mut Cache<String>, path: &Path) -> Result<Arc<String>> {
     let settled = Stamp::of(path)?.is_some_and(|stamp| crate::os::wall().since(stamp.modified()).0 > 1000);
     let kept = if settled { texts.get(path, short_text)? } else { None };

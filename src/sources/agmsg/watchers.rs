@@ -1,4 +1,4 @@
-//! Finds this install's `watch.sh` processes, and tells the sound ones from the others.
+//! Finds this install's `watch.sh` processes and classifies each as armed, stale, duplicate or orphaned.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -18,16 +18,16 @@ pub(super) struct Watcher {
     pub project: String,
     /// The kind of agent, such as `claude-code`.
     kind: String,
-    /// The one name that it listens under; without it, it serves every free role of its project.
+    /// The agent name that it listens for. Without one, it serves every free role of its project.
     pub name: Option<String>,
-    /// The roles whose messages it takes, or took before they lost their name.
+    /// The roles whose messages it receives, or received before they were renamed or removed.
     pub roles: Vec<Role>,
     pub state: WatcherState,
     pub owner: Liveness,
 }
 
 impl Watcher {
-    /// What its rows go by.
+    /// The session names of its rows.
     pub fn sessions(&self) -> Vec<String> {
         match self.roles.is_empty() {
             true => vec![self.name.as_ref().unwrap_or(&self.project).clone()],
@@ -44,7 +44,7 @@ impl Watcher {
         let taken =
             |role: &Role| !holds(role) && locks.iter().any(|it| it.role == *role && it.liveness != Liveness::Dead);
         let named = |role: &Role| self.name.as_ref().is_none_or(|name| *name == role.agent);
-        // agmsg has its own ways from a directory to a project, so a lock that it granted counts too.
+        // agmsg maps directories to projects by its own rules, so holding the role's lock also counts as a match.
         let known = roster.members().filter(|(role, it)| named(role) && (self.shares_project_with(it) || holds(role)));
         let mut roles: Vec<_> = known.map(|(role, _)| role).collect();
         if let (true, Some(name)) = (roles.is_empty(), &self.name) {
@@ -91,7 +91,7 @@ pub(super) fn all(
     watchers
 }
 
-/// Reads `bash <home>/scripts/watch.sh <instance> <project> <kind> [name]`.
+/// Recognizes a process whose command line is `bash <home>/scripts/watch.sh <instance> <project> <kind> [name]`.
 fn recognise(info: &ProcessInfo, home: &Path, run: &RunFolder, table: &HashMap<u32, ProcessInfo>) -> Option<Watcher> {
     let [shell, script, given, project, kind, rest @ ..] = &info.argv[..] else { return None };
     let script = Path::new(script);
@@ -130,7 +130,7 @@ fn recognise(info: &ProcessInfo, home: &Path, run: &RunFolder, table: &HashMap<u
     })
 }
 
-/// A watcher that is given a bare id adds the pid of the agent among its ancestors.
+/// Appends the agent's pid to a bare session id, as the watcher itself does. The agent is one of its ancestors.
 fn with_agent_pid(given: Instance, info: &ProcessInfo, run: &RunFolder, table: &HashMap<u32, ProcessInfo>) -> Instance {
     let ancestors = std::iter::successors(table.get(&info.parent), |ancestor| table.get(&ancestor.parent));
     let known = ancestors.take(MAX_ANCESTORS).map(|ancestor| ancestor.id.pid).find_map(|pid| {

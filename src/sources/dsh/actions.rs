@@ -1,4 +1,4 @@
-//! Cancel, archive and wake, each planned from a fresh look and reported once its effect is seen.
+//! Cancel, archive and wake. Each is planned from a fresh read, and reported once its effect is confirmed.
 
 use serde_json::json;
 
@@ -9,15 +9,15 @@ use super::{DSH, Dsh, no_session};
 use crate::model::{Action, Done, Error, Preview, Result, text};
 use crate::sources::support::acting::{NO_RUN, await_effect};
 
-/// An action that the present state allows, with what it would touch.
+/// An action that the current state allows, and what it would affect.
 pub(super) struct Plan {
     step: Step,
     session: String,
-    /// The session as an operator knows it.
+    /// The session's name for display, with its title if it has one.
     label: String,
-    /// Its turn in flight.
+    /// The run id of its current turn.
     run: Option<String>,
-    /// Its reminders that archiving would leave armed.
+    /// How many of its reminders would stay armed after archiving.
     armed: usize,
     first_generation: bool,
 }
@@ -112,7 +112,7 @@ impl Dsh {
         }
     }
 
-    /// Waits until `seen` gives something for the session while the host answers.
+    /// Polls until `check` returns `Some` for the session. Reads in which the host does not answer are skipped.
     fn watch<T>(
         &mut self,
         name: &str,
@@ -126,7 +126,7 @@ impl Dsh {
         })
     }
 
-    /// Ends the planned run, if there is one, and says what was then seen.
+    /// Cancels the plan's run, if it has one, and returns a message that says how the run ended.
     fn cancel(&mut self, Plan { session: name, run, .. }: &Plan) -> Result<Option<String>> {
         let Some(run) = run else { return Ok(None) };
         self.host.call("session.cancel", json!({"sessionId": name}))?;
@@ -135,7 +135,7 @@ impl Dsh {
             let ended = session.ended.iter().find(|turn| session.run_id(turn.number) == *run);
             let how = match ended {
                 Some(turn) => turn.outcome.as_str(),
-                // With no log to tell how, the host's word must do.
+                // The log has no record of the turn, so rely on the host's report.
                 None if session.turn.is_none() && observation.run_of(session).is_none() => "no longer running",
                 None => return None,
             };
@@ -145,7 +145,7 @@ impl Dsh {
 
     fn archive(&mut self, plan: &Plan) -> Result<Done> {
         let name = &plan.session;
-        // The second generation refuses to archive a session that is at work.
+        // The second generation refuses to archive a running session.
         let cancelled = if plan.first_generation { None } else { self.cancel(plan)? };
         self.host.call("workspace.archiveSession", json!({"sessionId": name}))?;
         let unseen = format!("the host agreed, but {name} is not archived");
@@ -184,7 +184,7 @@ impl Dsh {
     }
 }
 
-/// Refuses unless the session is still as the operator saw it.
+/// Fails unless the session's current run is the one that the action was previewed for.
 fn check_pin(name: &str, pinned: Option<&str>, current: Option<&str>) -> Result<()> {
     Err(Error::refused(match (pinned, current) {
         (None, _) | (Some(NO_RUN), None) => return Ok(()),

@@ -1,4 +1,4 @@
-//! The host's RPC. Looking uses only calls that wake no session.
+//! The RPC client for the host, DeepSeek Harness's server. Reads use only calls that wake no session.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -15,17 +15,17 @@ use crate::sources::support::words::line;
 const DEFAULT_URL: &str = "http://127.0.0.1:3080";
 const TIMEOUT: Duration = Duration::from_secs(5);
 const STARTUP_GRACE: Duration = Duration::from_secs(1);
-/// How long an answer is_fresh while nothing suggests that it has changed.
+/// How long a reply is cached while nothing suggests that it has changed.
 const ANSWER_TTL: Millis = Millis::secs(30);
 
-/// What came of asking the host.
+/// The result of querying the host.
 pub(super) enum HostStatus {
     Answering(SessionList),
     /// Nothing listens.
     Absent(Error),
-    /// What answers serves other sessions.
+    /// The host at this address serves another folder's sessions.
     Foreign(Error),
-    /// Something listens, and may be this folder's host, but can't be asked.
+    /// Something listens and may be this folder's host, but querying it failed.
     Unusable(Error),
 }
 
@@ -34,7 +34,7 @@ pub(super) enum HostStatus {
 pub(super) struct SessionList {
     pub first_generation: bool,
     pub running: HashSet<String>,
-    /// Those in its memory, whose timers are armed; `None` if it would not say.
+    /// The sessions that the host has in memory, whose timers are armed. `None` if the host did not report them.
     pub resident: Option<HashSet<String>>,
     attached: Option<u64>,
     listed_at: Timestamp,
@@ -62,7 +62,7 @@ impl Host {
         Self { http, status: HostStatus::Absent(Error::unavailable("its host was not asked")) }
     }
 
-    /// Makes the next refresh ask for everything again.
+    /// Expires the cached replies, so that the next refresh queries everything.
     pub fn forget(&mut self) {
         if let HostStatus::Answering(session_list) = &mut self.status {
             (session_list.listed_at, session_list.announced_at) = Default::default();
@@ -131,7 +131,7 @@ impl Host {
         Vec::deserialize(&reply?["items"]).map_err(|_| Error::failed("its list of sessions has an unknown shape"))
     }
 
-    /// Trades the token in the URL for a cookie.
+    /// Exchanges the token in the URL for a cookie.
     fn sign_in(&mut self) -> Result<()> {
         let http = self.http.as_mut().map_err(|error| error.clone())?;
         let cookie = match &http.address.token {
@@ -142,7 +142,7 @@ impl Host {
         http.authorize(reqwest::header::COOKIE, &cookie.ok_or_else(|| Error::forbidden(needed))?)
     }
 
-    /// The resident sessions, which the event socket announces to each newcomer.
+    /// The resident sessions, which the event socket announces to each new client.
     fn announced(&self, count: u64) -> Result<HashSet<String>> {
         let mut resident = HashSet::new();
         if count == 0 {
@@ -160,7 +160,7 @@ impl Host {
         Ok(resident)
     }
 
-    /// Calls a method, named as in the first generation, in the way of the host's own generation.
+    /// Calls a method by its first-generation name, and translates the call for a second-generation host.
     pub fn call(&self, method: &str, request: Value) -> Result<()> {
         let reply = match &self.status {
             HostStatus::Answering(SessionList { first_generation: false, .. }) => {
@@ -198,7 +198,8 @@ fn value_of(method: &str, reply: &Reply) -> Result<Value> {
     }
 }
 
-/// No file names the host's port, so a host is known only by having this folder's sessions.
+/// Whether the host serves this folder. No file records the host's port, so the only test is that it lists this
+/// folder's sessions.
 fn serves(listed: &[Listed], logs: &Logs) -> bool {
     let ours: HashSet<_> = logs.iter().map(|log| &log.session.id).collect();
     let shares_one = listed.iter().any(|item| ours.contains(&item.session_id));

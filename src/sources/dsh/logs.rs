@@ -9,7 +9,7 @@ use crate::sources::support::files::{self, Cache, Stamp, unreadable};
 use crate::sources::support::tail::Tail;
 use crate::sources::support::warnings::Warnings;
 
-/// A log that ends in mid-frame may be in mid-write for this long.
+/// For this long after a change, a log with an incomplete end is assumed to be still being written.
 const WRITE_TIME: Millis = Millis::secs(2);
 
 pub(super) struct Log {
@@ -51,12 +51,12 @@ impl Log {
 #[derive(Default)]
 pub(super) struct Logs {
     logs: BTreeMap<PathBuf, Log>,
-    /// What each folder holds, listed again only when it changes.
+    /// Folder listings, cached until the folder changes.
     listings: Cache<Vec<PathBuf>>,
 }
 
 impl Logs {
-    /// Says whether anything changed.
+    /// Returns whether anything changed.
     pub fn read(&mut self, home: &Path, now: Timestamp, warnings: &mut Warnings) -> bool {
         let mut before = std::mem::take(&mut self.logs);
         let mut changed = false;
@@ -80,7 +80,7 @@ impl Logs {
 
     fn list(&mut self, folder: &Path, now: Timestamp, warnings: &mut Warnings) -> Vec<PathBuf> {
         let listed = Stamp::of(folder).and_then(|stamp| match stamp {
-            // A folder's time is coarse, so a young one could change again and keep its stamp.
+            // A folder's mtime is coarse, so a recently changed folder could change again and keep its stamp.
             Some(stamp) if now.since(stamp.modified()) > WRITE_TIME => {
                 let list = |folder: &Path| files::list(folder).map_err(Error::unavailable);
                 self.listings.get_at(folder, stamp, list).map(|paths| paths.to_vec())

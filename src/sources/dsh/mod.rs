@@ -1,4 +1,4 @@
-//! DeepSeek Harness: sessions and reminders folded from its logs, and what its host says of them.
+//! The DeepSeek Harness adapter. It rebuilds sessions and reminders from the logs, and asks the host for their state.
 
 mod actions;
 mod host;
@@ -65,7 +65,7 @@ impl Dsh {
         let home = &self.spec.path;
         DSH.check(home)?;
         let changed = self.logs.read(home, now, warnings);
-        // While a file is unreadable, what it said last is the best that is known.
+        // While a file is unreadable, keep using its last contents.
         if let Some(archive) = warnings.keep(self.storage.archive(home)) {
             self.archive = archive;
         }

@@ -1,4 +1,4 @@
-//! Turns the evidence of one pass into rows.
+//! Builds rows from one read of the logs and the host.
 
 use std::collections::HashMap;
 
@@ -29,7 +29,7 @@ impl Observation<'_> {
         !later_host && self.tasks.is_none() && self.logs.iter().all(|log| log.session.header.version == 0)
     }
 
-    /// Whether the host has the session in memory, and so its timers; `None` if that can't be told.
+    /// Whether the host has the session in memory, which means that its timers run. `None` if unknown.
     pub fn is_resident(&self, session: &str) -> Option<bool> {
         match self.contact {
             HostStatus::Answering(session_list) if session_list.running.contains(session) => Some(true),
@@ -39,7 +39,7 @@ impl Observation<'_> {
         }
     }
 
-    /// The id of its turn in flight.
+    /// The run id of the session's current turn.
     pub fn run_of(&self, session: &Session) -> Option<String> {
         let running = match self.contact {
             HostStatus::Answering(session_list) => session_list.running.contains(&session.id),

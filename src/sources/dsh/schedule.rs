@@ -1,4 +1,4 @@
-//! Reminders: folded from `schedule/change` events, or kept as tasks by the second generation.
+//! Reminders. The first generation logs them as `schedule/change` events, and the second stores them as tasks.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -47,7 +47,7 @@ impl Pending {
         }
     }
 
-    /// All the slots up to `at` collapse into one fire.
+    /// Records one fire for all the slots up to `at`. The earlier slots count as missed.
     fn repeat(&mut self, every: Span, at: Timestamp) {
         let schedule = Schedule::Every(every);
         let passed = schedule.passed(self.due, at);
@@ -70,7 +70,7 @@ pub(super) struct Reminders {
 }
 
 impl Reminders {
-    /// `None` if the change is not one that is known.
+    /// Applies a `schedule/change` event. `None` if it is not understood.
     pub fn change(&mut self, data: &Value, at: Timestamp) -> Option<()> {
         let place = self.pending.iter().position(|pending| data["id"] == pending.id);
         match ((data["version"] == 1).then_some(data["operation"].as_str()?)?, place) {

@@ -1,4 +1,4 @@
-//! One session, folded from the events of its log.
+//! One session's state, rebuilt from the events in its log.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,7 +12,7 @@ use super::transcript;
 use crate::model::{Outcome, PastRun, Timestamp};
 use crate::sources::support::words::line;
 
-/// Only version 0 was run. Up to this one, the events read here are taken to be the same.
+/// Only format 0 was tested. Formats up to this one are assumed to have the same events.
 pub(super) const NEWEST_FORMAT: u32 = 4;
 const KEPT_TURNS: usize = 10;
 
@@ -35,7 +35,7 @@ pub(super) struct Event<'a> {
     #[serde(alias = "seq0")]
     seq: Option<u64>,
     time: Option<i64>,
-    /// The start of a row that packs several chunks of a stream.
+    /// The start time of a line that packs several streamed chunks.
     time0: Option<i64>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
@@ -100,7 +100,7 @@ impl Session {
         self.header.parent_session.as_deref().filter(|_| self.header.delegation_depth > 0)
     }
 
-    /// Turns are counted within a session, so a run's id starts with a part of the session's.
+    /// Turn numbers are unique only within a session, so a run id starts with a prefix of the session id.
     pub fn run_id(&self, turn: u64) -> String {
         format!("{:.8}/turn-{turn}", self.id.trim_start_matches("session-"))
     }

@@ -1,4 +1,4 @@
-//! The two files in `storages/` that matter here: what is archived, and the later schedule.
+//! Reads two files in `storages/`: the list of archived sessions, and the second generation's schedule.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::model::Result;
 use crate::sources::support::files::{self, Cache, unreadable};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
-/// Both files have reached this version.
+/// The newest known version of both files.
 const NEWEST_VERSION: u64 = 2;
 
 /// The ids of the sessions that are archived.

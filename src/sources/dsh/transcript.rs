@@ -1,4 +1,4 @@
-//! A session's events in words.
+//! Formats a session's events as readable lines.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -12,8 +12,8 @@ use crate::sources::support::words::line;
 
 const KEPT_LINES: usize = 200;
 
-/// `None` for an event that an operator need not read. A tool's arguments and results are left out,
-/// since they may hold secrets.
+/// One line for an event, or `None` if it is not worth showing. A tool's arguments and results are left out, since they
+/// may hold secrets.
 pub(super) fn words(kind: &str, data: &Value) -> Option<String> {
     let said = |content: &Value| {
         let blocks = content.as_array()?.iter().filter(|block| block["type"] == "text");

@@ -1,4 +1,4 @@
-//! The one thing that Netclaw lets an outsider do: disable a reminder, and enable it again.
+//! The only actions that Netclaw's API allows: disabling and enabling a reminder.
 
 use super::reminders::Reminder;
 use super::{Netclaw, rows};
@@ -11,7 +11,7 @@ impl Netclaw {
         found.ok_or_else(|| Error::not_found(format!("{} has no reminder {id:?}", self.spec.name)))
     }
 
-    /// The reminder as it is now, if it can be switched.
+    /// Rereads the reminder. Fails if it is already in the wanted state or the API is unusable.
     fn target(&mut self, id: &str, enable: bool) -> Result<Reminder> {
         let reminder = self.find(id)?;
         if reminder.definition.enabled == enable {

@@ -17,7 +17,7 @@ const LOG_TAIL_BYTES: u64 = 32 << 10;
 pub(super) struct Entry {
     pub id: String,
     pub title: Option<String>,
-    /// It is in the daemon's memory, which does not say that it is working.
+    /// The session is loaded in the daemon's memory. It may still be idle.
     pub active: bool,
     pub created_at: Timestamp,
     pub active_at: Timestamp,
@@ -38,7 +38,7 @@ impl Catalog {
         }
     }
 
-    /// Adds the run's latest sign of life and its latest error.
+    /// Fills in the run's last activity time, last error and last log line.
     pub fn observe(&mut self, home: &Path, run: &mut Run, entries: &[Entry], warnings: &mut Warnings) {
         let Some(session) = &run.session else { return };
         let listed = entries.iter().find(|entry| entry.id == *session);
@@ -73,7 +73,7 @@ fn select(connection: &Connection) -> rusqlite::Result<Vec<Entry>> {
     rows.collect()
 }
 
-/// The session's log in either layout. The path in the catalog is not used: the home may have moved.
+/// Finds the session's log in either folder layout. The catalog's path is not used, since the home may have moved.
 pub(super) fn session_log(home: &Path, session: &str) -> Option<PathBuf> {
     let plain: String = session.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
     let hash = digest(session, 8);

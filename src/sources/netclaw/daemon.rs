@@ -22,9 +22,9 @@ use crate::sources::support::words::line;
 const TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// How long the status of an idle reminder stands while its files don't change.
+/// How long an idle reminder's status is cached while its files don't change.
 const STATUS_TTL: Millis = Millis::secs(10);
-/// How much later than its pid file says a process may seem to have started.
+/// How much later than the time in its pid file a process may start and still count as the daemon.
 const CLOCK_SLACK: Millis = Millis::secs(60);
 
 #[derive(Clone, Default)]
@@ -44,7 +44,7 @@ pub(super) struct Status {
 }
 
 impl Status {
-    /// It comes as prose that ends in `(2026-10-20 01:05:00Z)`.
+    /// Parses `next_fire`, which is text that ends in `(2026-10-20 01:05:00Z)`.
     pub fn next_at(&self) -> Option<Timestamp> {
         let time = self.next_fire.as_ref()?.rsplit_once('(')?.1;
         NaiveDateTime::parse_from_str(time, "%Y-%m-%d %H:%M:%SZ)").ok().map(|time| time.and_utc().into())
@@ -53,7 +53,7 @@ impl Status {
 
 struct Answer {
     at: Timestamp,
-    /// The log, the switch and the end of the history when it was asked for.
+    /// The reminder's log, enabled flag and last end time when it was fetched. A change in any of them expires it.
     files: (ReminderLog, bool, Option<Timestamp>),
     status: Option<Status>,
 }
@@ -62,9 +62,9 @@ struct Answer {
 pub(super) struct Daemon {
     pid_file: Cache<(u32, Option<Timestamp>)>,
     config: Cache<String>,
-    /// The client for the URL beside it.
+    /// The HTTP client, and the URL that it was made for.
     client: Option<(String, Http)>,
-    /// Why the API can't be used in this pass.
+    /// Why the API can't be used during the current read.
     trouble: Option<Error>,
     answers: HashMap<String, Answer>,
 }
@@ -79,7 +79,7 @@ impl Daemon {
         };
         let pid = warnings.keep(recorded).flatten().map(|record| record.0);
         let mut daemon_status = DaemonStatus { running, pid, version: None };
-        // With no daemon of this home, whatever has its port is somebody else.
+        // If this home's daemon is not running, whatever listens on its port is another program.
         let checked = match (running, &spec.url) {
             (Some(false), None) => Err(Error::unavailable("its daemon is not running")),
             _ => self.check_api(spec, pid),
@@ -99,7 +99,7 @@ impl Daemon {
         daemon_status
     }
 
-    /// Makes sure that the daemon answers and is this home's. Gives its version.
+    /// Checks that the daemon answers and belongs to this home. Returns its version.
     fn check_api(&mut self, spec: &SourceSpec, pid: Option<u32>) -> Result<Option<String>> {
         let url = match &spec.url {
             Some(url) => url.clone(),
@@ -160,7 +160,7 @@ impl Daemon {
             Err(error) if error.kind == ErrorKind::NotFound => None,
             Err(error) => {
                 warnings.add(format!("its API gave no status of {id}: {error}"));
-                // One time-out in a pass is enough.
+                // After a time-out, skip the API for the rest of this read.
                 self.trouble = Some(error).filter(|error| error.kind == ErrorKind::Unavailable);
                 return None;
             }
@@ -170,7 +170,7 @@ impl Daemon {
         status
     }
 
-    /// Makes the next pass ask for everything again.
+    /// Clears the cached statuses, so that the next read fetches them again.
     pub fn forget(&mut self) {
         self.answers.clear();
     }
@@ -203,7 +203,7 @@ fn is_running(pid: u32, recorded_start: Option<Timestamp>) -> Option<bool> {
         Err(liveness) => return (liveness == Liveness::Dead).then_some(false),
     };
     let younger = recorded_start.zip(os::started_at(&process)).is_some_and(|(then, start)| start > then + CLOCK_SLACK);
-    // A step of the wall clock also makes a process seem younger, so its name is asked too.
+    // A jump of the wall clock also makes a process seem newer than its pid file, so check its name too.
     let named = || os::inspect(pid).is_some_and(|info| info.argv.iter().take(2).any(|word| word.contains("netclawd")));
     Some(!younger || named())
 }

@@ -1,4 +1,4 @@
-//! Folds the daemon's log, the only record of when a guard was taken and of each skip.
+//! Parses the daemon's log, the only record of each skip and of when a guard was taken.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crate::sources::support::tail::Tail;
 use crate::sources::support::warnings::Warnings;
 use crate::sources::support::words::line;
 
-/// Days before the newest are read only while they fit in this.
+/// On the first read, logs of earlier days are included only while the total size stays within this.
 const FIRST_READ_BYTES: u64 = 128 << 20;
 const KEPT_SKIPS: usize = 32;
 
@@ -21,7 +21,7 @@ pub(super) struct Run {
     pub execution: Option<String>,
     pub session: Option<String>,
     pub started_at: Option<Timestamp>,
-    /// The latest line that shows the guard to be held.
+    /// The time of the latest log line that shows that the guard is held.
     pub held_at: Timestamp,
     pub alive_at: Option<Timestamp>,
     pub last_line: Option<String>,
@@ -31,19 +31,19 @@ pub(super) struct Run {
 /// What the log says of one reminder.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct ReminderLog {
-    /// Its run that has no end line.
+    /// The run that has started and has no end line yet.
     pub open: Option<Run>,
     pub dispatched: u64,
     pub duplicates: u64,
-    /// Skips for lateness or capacity, which Netclaw adds to the same counter.
+    /// Skips for lateness or capacity. Netclaw counts them together with duplicates.
     pub missed: u64,
     pub streak: u64,
-    /// That counter, as last printed.
+    /// Netclaw's own skip count, as last logged.
     pub counter: u64,
     pub skips: VecDeque<Slot>,
     pub fired_at: Option<Timestamp>,
     pub failure: Option<String>,
-    /// When the daemon last started, and so scheduled it anew.
+    /// When the daemon last started, which reschedules every reminder.
     pub restarted_at: Option<Timestamp>,
 }
 
@@ -112,8 +112,8 @@ struct LogSummary {
 }
 
 impl LogSummary {
-    /// A title may hold anything, so messages are told by their start, ids are taken from before
-    /// the title, and counters from the end of the line.
+    /// A title may contain anything, so messages are matched by prefix, ids are taken from before the title, and
+    /// counters from the end of the line.
     fn take(&mut self, day: NaiveDate, text: &str) {
         let Some((time, level, message)) = split(text) else { return };
         let known = message.starts_with("Reminder") || message.starts_with("reminder_") || level == "ERR";
@@ -169,7 +169,7 @@ impl ReminderLog {
         let result = if before.rsplit_once(" source=").is_none_or(|(_, cause)| cause == "active") {
             self.duplicates = self.duplicates + 1;
             self.streak = self.streak + 1;
-            // The skip proves a guard even where the line that took it is lost.
+            // A skip proves that the guard is held, even if the line for the run's start was lost.
             self.open.get_or_insert_default().held_at = at;
             SlotResult::Skipped
         } else {

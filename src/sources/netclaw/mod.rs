@@ -22,7 +22,7 @@ use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Error, Preview, Result, Snapshot, Span, Timestamp, Verb};
 use crate::os;
 
-/// Netclaw's own limit, in the builds that have one.
+/// Matches Netclaw's own silence limit, in the builds that have one.
 const DEFAULT_STALL: Span = Span::secs(20 * 60);
 
 const NETCLAW: System = System {
@@ -61,7 +61,7 @@ struct Netclaw {
     daemon: Daemon,
 }
 
-/// All the evidence of one pass.
+/// The result of one read of the installation.
 struct Observation {
     now: Timestamp,
     daemon_status: DaemonStatus,

@@ -1,4 +1,4 @@
-//! Each reminder's definition and history, and who holds its guard once all evidence is weighed.
+//! Reads each reminder's definition and history, and works out which run holds its guard.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -56,7 +56,7 @@ impl Timing {
 }
 
 impl Definition {
-    /// The chat session that it runs inside, if it gets none of its own.
+    /// The chat session that it runs in, or `None` if each run gets its own session.
     pub fn chat(&self) -> Option<&str> {
         let delivery = self.delivery.as_ref().filter(|delivery| delivery.kind.as_deref() == Some("CurrentSession"));
         delivery?.session_id.as_deref()
@@ -104,7 +104,7 @@ pub(super) struct Reminder {
     pub definition: Arc<Definition>,
     pub history: Arc<History>,
     pub reminder_log: ReminderLog,
-    /// What the daemon says, if it can be asked.
+    /// The status from the daemon's API, if that is reachable.
     pub status: Option<Status>,
     /// The run that holds its guard.
     pub guard: Option<Run>,
@@ -113,7 +113,8 @@ pub(super) struct Reminder {
 }
 
 impl Reminder {
-    /// The daemon's word counts most. Without it, a guard is held until the log or the history ends it.
+    /// Sets `guard` and `lost`. The daemon's status takes precedence. Without it, a guard counts as held until the log
+    /// or the history shows that the run ended.
     pub fn settle_guard(&mut self, daemon_runs: Option<bool>, sessions: &[Entry]) {
         // Log lines can be dropped, so the history may know of an end that the log lacks.
         let ended_at = self.history.runs.last().map(Finished::ended_at);
@@ -145,7 +146,7 @@ impl Reminder {
         self.started(session) || self.definition.chat() == Some(session)
     }
 
-    /// A run goes by its session's id, which is all that the history keeps.
+    /// A run's id is its session's id, since the history stores no other.
     pub fn name_of(&self, session: Option<&String>) -> String {
         session.cloned().unwrap_or_else(|| format!("reminder/{}", self.definition.id))
     }

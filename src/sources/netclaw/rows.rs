@@ -1,4 +1,4 @@
-//! Turns the evidence of one pass into rows.
+//! Builds rows from one read of the installation.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ impl Observation {
         let mut rows = BTreeMap::new();
         for entry in self.sessions.iter() {
             let mut row = SessionRow { title: entry.title.clone(), ..blank(&entry.id) };
-            // A chat's turns are not recorded, so one that has gone quiet is idle as far as can be told.
+            // Netclaw does not record a chat's turns, so a quiet chat is assumed to be idle.
             let quiet = self.now.since(entry.active_at);
             let chats =
                 entry.active && self.daemon_status.running == Some(true) && reminders::id_in(&entry.id).is_none();
@@ -100,7 +100,7 @@ impl Observation {
             fired: Some(reminder_log.dispatched.max(history.runs.len() as u64 + u64::from(unended.is_some()))),
             next_at,
             skipped_duplicates: Some(skipped(reminder)),
-            // Once the run in the way has ended, nothing is being skipped.
+            // Once the blocking run has ended, nothing is being skipped.
             skip_streak: Some(if unended.is_some() { streak(reminder) } else { 0 }),
             missed: (reminder_log.missed > 0).then_some(reminder_log.missed),
             failure_streak: reported.or(definition.consecutive_failures).or(Some(failures)),
@@ -165,7 +165,7 @@ fn outcome(run: &Finished) -> Outcome {
     }
 }
 
-/// The log can lose lines and the daemon's counter starts again from 0, so the larger count is right.
+/// The log can lose lines and the daemon's counter can reset to 0, so use the larger count.
 pub(super) fn skipped(reminder: &Reminder) -> u64 {
     let reported = reminder.status.as_ref().and_then(|status| status.skipped_duplicates).unwrap_or(0);
     reminder
@@ -180,7 +180,7 @@ fn streak(reminder: &Reminder) -> u64 {
     if is_first_run { skipped(reminder) } else { reminder.reminder_log.streak }
 }
 
-/// The daemon's own word, else the slot after the last time that it was fired or scheduled.
+/// The next fire time from the daemon, or else the first slot after the reminder was last fired or scheduled.
 fn next_slot(reminder: &Reminder, schedule: Option<&Schedule>) -> Option<Timestamp> {
     let Reminder { definition, history, reminder_log, status, .. } = reminder;
     if let Some(next) = status.as_ref().and_then(|status| status.next_at()) {

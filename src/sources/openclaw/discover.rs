@@ -53,7 +53,8 @@ pub(super) struct Install {
     /// Where the JSON generation may have put its gateway's pid file.
     pub temp_folders: Vec<PathBuf>,
     config: Option<PathBuf>,
-    /// Of the variables that OpenClaw reads. They hold for the default folder only, not for a profile.
+    /// This and the next two come from OpenClaw's environment variables, which apply only to the default folder and not
+    /// to a profile.
     pub port: Option<u16>,
     pub token: Option<String>,
     pub password: Option<String>,

@@ -1,4 +1,4 @@
-//! How OpenClaw spells session keys. One job can appear in them in four ways.
+//! OpenClaw's session key formats. A job can appear in a key in four forms.
 
 const MAX_SLUG: usize = 64;
 
@@ -29,13 +29,14 @@ pub(super) fn split(key: &str) -> Option<(&str, &str)> {
     key.strip_prefix("agent:")?.split_once(':')
 }
 
-/// The key that a cron run's key, or one below it, was made from.
+/// The part before `:run:` in the key of a cron run or of one of its subagents.
 pub(super) fn base_of_run(key: &str) -> Option<&str> {
     let (base, _) = key.rsplit_once(":run:")?;
     split(base)?.1.starts_with("cron:").then_some(base)
 }
 
-/// What OpenClaw's sweeps take for the job in a key, and whether the key is below a run's own.
+/// Parses a cron run's key as OpenClaw's cleanup does. Returns the job segment, and whether the key belongs to a
+/// descendant of the run.
 pub(super) fn swept_as(key: &str) -> Option<(&str, bool)> {
     let mut parts = split(key)?.1.split(':');
     match [parts.next()?, parts.next()?, parts.next()?, parts.next()?] {

@@ -1,6 +1,6 @@
 //! OpenClaw, in both of its generations: sessions in JSON files, and sessions in SQLite.
 //!
-//! `state` reads its files, `judge` turns them into rows, and `act` changes things through its gateway.
+//! `state` reads its files, `analysis` turns them into rows, and `act` runs actions through its gateway.
 
 mod act;
 mod detail;

@@ -1,15 +1,16 @@
-//! What the adapters' actions share.
+//! Helpers for the adapters' actions.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use crate::model::{Error, Result};
 
-/// Pins an action to a session that has no run, so that it can't end one that starts later.
+/// The run id for an action that was previewed while its session had no run, so that it can't end a run that starts
+/// later.
 pub const NO_RUN: &str = "none";
 const ACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Looks until an action's effect is seen. If it never is, the error says `unseen`.
+/// Polls `check` until it returns `Some`. On a time-out, the error starts with `timeout_message`.
 pub fn await_effect<T>(unseen: impl Display, mut look: impl FnMut() -> Option<T>) -> Result<T> {
     let deadline = Instant::now() + ACTION_TIMEOUT;
     loop {

@@ -1,4 +1,4 @@
-//! Reads another system's files: never waiting, never without a bound, and again only after a change.
+//! Reads another system's files without blocking on pipes, with size limits, and with a cache of parsed results.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use crate::model::{Error, ErrorKind, Result, Timestamp, text};
 use crate::os;
 
-/// Differs whenever a file was written or replaced.
+/// A fingerprint of a file that changes whenever the file is written or replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub size: u64,
@@ -118,7 +118,7 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// What was parsed from each of some files, kept until the file's stamp changes.
+/// Caches the parsed contents of files until their stamps change.
 pub struct Cache<T, S = Stamp>(HashMap<PathBuf, CacheEntry<T, S>>);
 
 struct CacheEntry<T, S> {
@@ -137,7 +137,8 @@ impl<T> Cache<T> {
     /// `None` if there is no such file. `parse` runs only if the file changed since it last ran.
     pub fn get(&mut self, path: &Path, parse: impl FnOnce(&Path) -> Result<T>) -> Result<Option<Arc<T>>> {
         let Some(stamp) = Stamp::of(path)? else { return Ok(None) };
-        // A change of owner or mode leaves the stamp as it was, so a refusal to open is never kept.
+        // A change of owner or mode does not change the stamp, so open the file here to keep such errors out of the
+        // cache.
         if !self.0.get(path).is_some_and(|kept| kept.stamp == stamp) {
             match open(path) {
                 Err(error) if error.kind == ErrorKind::NotFound => return Ok(None),
@@ -149,7 +150,7 @@ impl<T> Cache<T> {
 }
 
 impl<T, S: PartialEq> Cache<T, S> {
-    /// As `get`, for a stamp that the caller took before this call. An `Unavailable` error is not kept.
+    /// Like `get`, with a stamp that the caller has already taken. An `Unavailable` error is not cached.
     pub fn get_at(&mut self, path: &Path, stamp: S, parse: impl FnOnce(&Path) -> Result<T>) -> Result<Arc<T>> {
         if let Some(kept) = self.0.get_mut(path).filter(|kept| kept.stamp == stamp) {
             kept.asked_for = true;
@@ -163,7 +164,7 @@ impl<T, S: PartialEq> Cache<T, S> {
         value
     }
 
-    /// Forgets the files that were not asked for since the last sweep. Call it after each pass.
+    /// Evicts the entries that were not used since the last sweep. Call it after each read of the source.
     pub fn sweep(&mut self) {
         self.0.retain(|_, kept| std::mem::take(&mut kept.asked_for));
     }
@@ -188,7 +189,7 @@ mod tests {
         assert_eq!(get(), Ok(None));
         fs::write(&path, "1").unwrap();
         assert_eq!([get(), get()], [Ok(Some(1)), Ok(Some(1))]);
-        // The same size and time, so only the inode tells.
+        // The size and time are the same, so only the inode differs.
         fs::write(&other, "2").unwrap();
         let modified = fs::metadata(&path).unwrap().modified().unwrap();
         File::options().write(true).open(&other).unwrap().set_modified(modified).unwrap();

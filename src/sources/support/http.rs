@@ -60,7 +60,7 @@ pub struct Http {
 
 #[derive(Debug)]
 pub enum CallError {
-    /// No server is there, as opposed to one that hangs or answers badly.
+    /// Nothing is listening, as opposed to a server that hangs or answers badly.
     Unreachable(Error),
     Other(Error),
 }
@@ -85,7 +85,7 @@ impl Http {
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .timeout(timeout)
-            // Nothing serves a connection between calls, so none is kept.
+            // The runtime is idle between calls and can't maintain connections, so none are pooled.
             .pool_max_idle_per_host(0)
             .build()
             .map_err(Error::doing("can't set up an HTTP client"))?;

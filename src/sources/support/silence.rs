@@ -1,13 +1,14 @@
-//! Puts another system's run before the judge of our own.
+//! Applies our own stall check to another system's run.
 
 use crate::model::{Awake, Evidence, RunRow, SessionRow, SessionState, Span, TreeEvidence};
 use crate::verdict::{Signs, stall_limit};
 
-/// Gives the session its run: live, or stuck once it is silent for `stall` and waits for nobody.
+/// Sets the session's run and state: stuck if the run has been silent for `stall` and is not waiting for a person, and
+/// live otherwise.
 pub fn judge(row: &mut SessionRow, mut run: RunRow, stall: Span) {
     row.state = SessionState::Live;
     if let Some(quiet) = run.quiet_ms.filter(|_| !run.needs_person) {
-        // Time counts from its last sign of life. Its processes are not ours to look at, so no cause can be told.
+        // Time zero is the run's last activity. We don't inspect another system's processes, so the cause is unknown.
         let now = Awake(0) + quiet;
         let tree = TreeEvidence::unreadable(now);
         let signs = Signs { evidence: &Evidence::default(), tree: Some(&tree), resumed_at: Awake(0) };

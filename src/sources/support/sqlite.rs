@@ -1,7 +1,7 @@
 //! Reads another system's SQLite database and leaves every byte of its folder as it was.
 //!
-//! A plain read-only connection creates `-wal` and `-shm` files and writes to the second, so the
-//! way in is chosen by which of them exist.
+//! A plain read-only connection creates `-wal` and `-shm` files and writes to the second, so the access mode is chosen
+//! by which of them already exist.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -21,12 +21,12 @@ const SPECIAL_IN_URI: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
 /// The first bytes of the `-shm` file, which change with each commit.
 const INDEX_HEADER_BYTES: u64 = 48;
 
-/// Differs after every commit. Use it with `files::Cache::get_at`.
+/// A fingerprint of a database that changes with every commit. Use it with `files::Cache::get_at`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stamp {
     main: files::Stamp,
     log: Option<files::Stamp>,
-    /// A commit shows only once it is in the index, which is some time after the log was written.
+    /// The header of the WAL index. A commit is visible only once it is in the index, which is written after the WAL.
     index: Option<Vec<u8>>,
 }
 
@@ -46,16 +46,16 @@ impl Stamp {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Access {
-    /// Under SQLite's own locks, with the log's index mapped read-only.
+    /// Uses SQLite's own locks, and maps the WAL index read-only.
     Shared,
-    /// There is no log, so the main file holds everything.
+    /// There is no WAL, so the main file holds everything.
     MainOnly,
-    /// There is a log and no index, which is then built in memory.
+    /// There is a WAL but no index file, so the index is built in memory.
     PrivateIndex,
 }
 
-/// Runs `query` on one consistent state of the database, rows that are still in its log included.
-/// It may run more than once. A database that is locked gives an `Unavailable` error.
+/// Runs `query` on one consistent state of the database, including rows that are still in the WAL. `query` may run more
+/// than once. A locked database gives an `Unavailable` error.
 pub fn read<T>(path: &Path, mut query: impl FnMut(&Connection) -> rusqlite::Result<T>) -> Result<T> {
     for _ in 0..ATTEMPTS {
         let before = Stamp::of(path)?.ok_or_else(|| Error::not_found(format!("{} does not exist", path.display())))?;
@@ -76,7 +76,7 @@ pub fn columns(connection: &Connection, table: &str) -> rusqlite::Result<Vec<Str
 
 fn choose(path: &Path, stamp: &Stamp) -> Result<Access> {
     let header = head(path, 100).map_err(Error::unavailable)?;
-    // Given an empty database, SQLite would delete the log beside it.
+    // Given an empty database, SQLite would delete the WAL beside it.
     if header.is_empty() {
         return Err(unreadable(path, "it is empty"));
     }
@@ -154,7 +154,8 @@ mod tests {
 
     const TWO_ROWS: &str = "PRAGMA journal_mode = WAL; CREATE TABLE t(n); INSERT INTO t VALUES (1), (2)";
 
-    /// Locks and the index are shared within a process, so the owner must be another one.
+    /// A child process that has the database open. SQLite shares locks and the WAL index within a process, so the tests
+    /// need a second one.
     struct Owner(Child);
 
     impl Owner {

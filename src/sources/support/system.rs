@@ -1,4 +1,4 @@
-//! What is said of another system as a whole: where it is, whether it can be read, and what it can't do.
+//! Describes another system as a whole: where it is, whether it can be read, and which actions it lacks.
 
 use std::path::{Path, PathBuf};
 
@@ -10,9 +10,9 @@ use crate::sources::{Env, SourceSpec};
 /// What is true of every installation of one system.
 pub struct System {
     pub kind: &'static str,
-    /// Its folder has at least one of these.
+    /// A state folder of this system contains at least one of these paths.
     pub marks: &'static [&'static str],
-    /// Actions that it can't do: why, and what to do instead.
+    /// Unsupported actions, each with a message that says why and what to do instead.
     pub cannot: &'static [(&'static [Verb], &'static str)],
 }
 
@@ -33,7 +33,7 @@ impl System {
         let home = user_home(env);
         let folder = match env(variable).filter(|path| !path.trim().is_empty()) {
             Some(path) => Some(expand(&path, home.as_deref())),
-            // An empty default folder is no installation, but one that can't be opened should be seen.
+            // Skip a default folder that has no marker, but keep an unreadable one so that its error is shown.
             None => home
                 .map(|home| home.join(default))
                 .filter(|folder| folder.is_dir() && (self.check(folder).is_ok() || std::fs::read_dir(folder).is_err())),
@@ -41,7 +41,7 @@ impl System {
         folder.map(|folder| (self.kind.to_owned(), folder)).into_iter().collect()
     }
 
-    /// A snapshot with its source row alone, for the adapter to fill.
+    /// A snapshot that has only the source row. The adapter adds the other rows.
     pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, about: Result<SystemInfo>) -> Snapshot {
         let reasons = self.cannot.iter().flat_map(|(verbs, why)| verbs.iter().map(move |verb| (verb, why)));
         let row = SourceRow {
@@ -74,7 +74,7 @@ impl System {
     }
 }
 
-/// What one pass learned of an installation.
+/// The facts about an installation that go into its source row.
 pub struct SystemInfo {
     pub version: Option<String>,
     pub verified: bool,

@@ -7,16 +7,16 @@ use std::path::Path;
 use super::files::{self, Stamp, unreadable};
 use crate::model::Result;
 
-/// The most of one line or one frame that is held in memory.
+/// The size limit for one line or one frame in memory.
 const MAX_PIECE_BYTES: u64 = 64 << 20;
 
-/// A place in a log of lines: plain, or in zstd frames if its name ends in `.zstd`.
+/// A read position in a log of lines. The log is plain text, or zstd frames if its name ends in `.zstd`.
 #[derive(Default)]
 pub struct Tail {
     /// The end of the last whole line or frame.
     offset: u64,
     seen: Option<Stamp>,
-    /// The start of a line that the next frame ends.
+    /// An incomplete line that continues in the next frame.
     carried: Vec<u8>,
     damage: Option<String>,
 }
@@ -32,7 +32,8 @@ impl Tail {
         self.seen.is_some_and(|seen| seen.size > self.offset)
     }
 
-    /// Passes on each whole line that is new. The lines before a damaged place are still passed on.
+    /// Calls `each` for every new complete line. If the file is damaged, the lines before the damage are still
+    /// delivered.
     pub fn read(&mut self, path: &Path, stamp: Stamp, mut each: impl FnMut(&[u8])) -> Result<()> {
         if self.seen != Some(stamp) {
             let mut file = BufReader::new(files::open(path)?);

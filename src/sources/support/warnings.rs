@@ -1,4 +1,4 @@
-//! What could not be read in one pass, while the rest was.
+//! Collects the non-fatal errors of one read of a source.
 
 use std::fmt::Display;
 
@@ -14,7 +14,7 @@ impl Warnings {
         self.0.push(text::sanitize(&warning.to_string()).into_owned());
     }
 
-    /// The value, or nothing but a warning.
+    /// Like `Result::ok`, but records the error as a warning.
     pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.add(error)).ok()
     }

@@ -12,13 +12,13 @@ use crate::model::{Error, Result};
 
 pub struct WebSocket {
     socket: tungstenite::WebSocket<DeadlineStream>,
-    /// Host and port: all of the URL that an error may show.
+    /// Host and port, the only parts of the URL that an error may show.
     peer: String,
     timeout: Duration,
 }
 
 impl WebSocket {
-    /// Opens a `ws://` URL. `patience` limits this, and each later `send`.
+    /// Opens a `ws://` URL. `timeout` applies to connecting and to each later `send`.
     pub fn connect(url: &str, timeout: Duration) -> Result<Self> {
         let request = url.into_client_request().map_err(|_| Error::invalid("its WebSocket URL is malformed"))?;
         let (Some("ws"), Some(host)) = (request.uri().scheme_str(), request.uri().host()) else {
@@ -39,7 +39,7 @@ impl WebSocket {
         self.socket.send(Message::text(message.to_string())).map_err(|cause| lost(&self.peer, &cause))
     }
 
-    /// The next message, or `None` once `deadline` has passed. The socket can still be used then.
+    /// The next message, or `None` once `deadline` has passed. The socket stays usable after a time-out.
     pub fn receive_by(&mut self, deadline: Instant) -> Result<Option<Value>> {
         self.socket.get_mut().deadline = deadline;
         loop {
@@ -61,7 +61,7 @@ impl WebSocket {
 }
 
 impl Drop for WebSocket {
-    /// Says goodbye, so that the server doesn't log a broken connection.
+    /// Sends a close frame, so that the server doesn't log a broken connection.
     fn drop(&mut self) {
         self.socket.get_mut().deadline = Instant::now() + Duration::from_millis(100);
         let _ = self.socket.close(None);
@@ -101,7 +101,7 @@ fn lost(peer: &str, error: &tungstenite::Error) -> Error {
     }
 }
 
-/// One deadline for all reads and writes, which a peer that trickles bytes can't stretch.
+/// A stream with one deadline for all reads and writes, so that a peer can't extend the wait by sending slowly.
 struct DeadlineStream {
     stream: TcpStream,
     deadline: Instant,

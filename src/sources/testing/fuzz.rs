@@ -1,4 +1,4 @@
-//! Spoils one file of a state folder at a time, or a server's replies. The source must still give its one row.
+//! Damages one state file or one server reply at a time. The source must still return exactly one source row.
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::fuzz::{damage, for_any};
 use crate::sources::SYSTEMS;
 
 pub fn assert_survives_damage(kind: &str, folder: &Path) {
-    // A server of our own that hangs up, so that no adapter tries its system's usual port.
+    // A server that drops every connection, so that no adapter tries its system's default port.
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", server.local_addr().unwrap());
     std::thread::spawn(move || server.incoming().for_each(drop));
@@ -45,7 +45,8 @@ fn recorded_state_survives_any_damage() {
     }
 }
 
-/// `file` makes a folder one of that system's. Each of `replies` answers the routes that end as it says.
+/// `file` is the marker that makes the folder a state folder of `kind`. Each of `replies` is a route suffix and the
+/// reply to it.
 fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'static str, &str); 3]) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join(file);

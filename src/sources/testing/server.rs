@@ -10,7 +10,7 @@ use serde_json::Value;
 use tungstenite::protocol::Role;
 
 pub(crate) struct Request {
-    /// With its query.
+    /// Includes the query string.
     pub path: String,
     pub body: Value,
     headers: Vec<String>,
@@ -45,7 +45,7 @@ impl Server {
         let stop = Arc::clone(&stopped);
         let thread = std::thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !stop.load(Ordering::SeqCst)) {
-                // A client may leave at any point.
+                // A client may disconnect at any point.
                 let _ = serve(&stream, &mut answer);
             }
         });

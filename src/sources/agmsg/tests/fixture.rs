@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-/// Does to the files what agmsg's watcher does, keeps a subshell as it does, and lives until its input closes.
+/// A mock of agmsg's watcher. Like the real one, it writes a pid file and has a subshell. It exits when its input
+/// closes.
 const WATCHER: &str = r#"
 pid_file="$(dirname "$0")/../run/watch.$1.pid"
 echo $$ > "$pid_file"
@@ -33,7 +34,7 @@ pub struct Install {
 }
 
 impl Install {
-    /// The team `ops` has alice, carol and robert, who was bob. One message waits for each of the last two.
+    /// The team `ops` has alice, carol and robert (renamed from bob). Carol and robert each have one unread message.
     pub fn new(home: &Path) -> Self {
         let install = Self { home: home.to_owned(), children: Vec::new() };
         let member =
@@ -99,7 +100,7 @@ impl Install {
 
 impl Drop for Install {
     fn drop(&mut self) {
-        // Waiting closes each one's input, at which it exits.
+        // `wait` closes each child's stdin, which makes it exit.
         self.children.iter_mut().for_each(|child| drop(child.wait()));
     }
 }

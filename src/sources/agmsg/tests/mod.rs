@@ -1,4 +1,4 @@
-//! agmsg's adapter against real stand-in processes, and against the samples with a recorded table.
+//! Tests the agmsg adapter against mock agents and watchers, and against samples with a recorded process table.
 
 mod fixture;
 
@@ -194,7 +194,7 @@ impl Processes for Recorded {
     }
 }
 
-/// A table in which one more process is there for the first look only.
+/// The real process table, plus one process that appears only in the first listing.
 struct ShortLivedProcess(std::cell::Cell<Option<ProcessInfo>>);
 
 impl Processes for ShortLivedProcess {

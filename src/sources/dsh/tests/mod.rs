@@ -1,4 +1,4 @@
-//! DeepSeek Harness's adapter against homes that the tests write, and against the samples.
+//! Tests the DeepSeek Harness adapter against generated homes and recorded samples.
 
 mod fixture;
 

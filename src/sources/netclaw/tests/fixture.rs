@@ -70,8 +70,8 @@ impl Install {
         self.append(&at.format("logs/daemon-%Y-%m-%d.log").to_string(), &line);
     }
 
-    /// Like the real daemon, it rewrites the definition on a switch, forgets its skips on a
-    /// disable, and leaves the run alone.
+    /// Like the real daemon, the mock rewrites the definition on enable and disable, resets its skip count on disable,
+    /// and does not stop the run.
     pub fn serve(&self, token: Option<&'static str>) -> Server {
         let path = self.home.join("schedules/reminders/sync.json");
         let mut skips = 3;

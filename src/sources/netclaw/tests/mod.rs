@@ -1,4 +1,4 @@
-//! Netclaw's adapter against homes that the tests write, and against the samples.
+//! Tests the Netclaw adapter against generated homes and recorded samples.
 
 mod fixture;
 

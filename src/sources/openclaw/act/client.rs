@@ -31,7 +31,7 @@ pub(super) struct Client {
     calls: u32,
 }
 
-/// Why the gateway must not be contacted, and what to do instead.
+/// If the gateway must not be contacted, a message that says why and what to do instead.
 pub(super) fn out_of_reach(state: &State) -> Option<&'static str> {
     match state.gateway.liveness {
         Liveness::Dead => Some("its gateway is not running; start it with `openclaw gateway run`"),
@@ -69,12 +69,12 @@ impl Client {
         Err(Error::refused(format!("the gateway refused {method}: {}", self.settings.scrub(cause))))
     }
 
-    /// Why a reply says that nothing was done, without the secrets that it may repeat.
+    /// The reply's `reason` for doing nothing, with secrets removed.
     pub fn reason_in(&self, reply: &Value) -> Option<String> {
         reply["reason"].as_str().map(|reason| self.settings.scrub(reason))
     }
 
-    /// Events arrive in between, and don't extend the wait.
+    /// Waits for the wanted frame. Other frames are skipped and don't extend the time-out.
     fn wait_for(&mut self, method: &str, is_wanted: impl Fn(&Value) -> bool) -> Result<Value> {
         let deadline = Instant::now() + TIMEOUT;
         let scrubbed = |error: Error| Error::new(error.kind, self.settings.scrub(&error.message));
@@ -135,7 +135,7 @@ fn greeting(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> V
     })
 }
 
-/// The gateway keeps a record of each key that it meets, so one is made once and kept.
+/// Loads or creates our device key. The gateway records every key that it sees, so the same one is reused.
 fn device_key(folder: &Path) -> Result<SigningKey> {
     let path = folder.join("device.key");
     let secret = match files::read(&path, 32) {
@@ -156,6 +156,6 @@ fn new_key(folder: &Path, path: &Path) -> std::io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&secret)?;
     file.as_file().sync_all()?;
-    // If another process was first, its key is the one.
+    // If another process created the key first, use that one.
     file.persist_noclobber(path).map(drop).or_else(|lost| if path.exists() { Ok(()) } else { Err(lost.error) })
 }

@@ -1,4 +1,4 @@
-//! Actions. A plan is made from a fresh reading, for the preview and again for the act itself.
+//! Actions. Each is planned from a fresh read, once for the preview and again when it runs.
 
 mod client;
 mod operator;
@@ -15,7 +15,7 @@ use client::Client;
 use operator::Operator;
 use plan::Plan;
 
-/// The actions that this installation can't do as it is now: why, and what to do instead.
+/// The actions that are unavailable in the current state, each with why and what to do instead.
 pub(super) fn cannot(state: &State) -> BTreeMap<String, String> {
     const NO_ARCHIVE: &str = "this OpenClaw has no archive; it came with 2026.7.1";
     let mut cannot = Vec::new();

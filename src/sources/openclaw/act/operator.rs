@@ -1,4 +1,4 @@
-//! Carries out a plan over the gateway. A reply is not proof, so each step then watches the files.
+//! Executes a plan through the gateway. A reply does not prove success, so each step is confirmed in the files.
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use crate::sources::openclaw::state::{Generation, Job};
 
 /// How long the files may take to show what the gateway said it did.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a run that has ended, or an answer of "no such run", may take to be followed by the rest.
+/// How long to wait for the gateway to clean up after a run ends, or after it replies that there is no such run.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 const REACQUIRE_WINDOW: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -39,7 +39,7 @@ impl Operator<'_> {
         }
     }
 
-    /// The first picture of which `holds` is true, or else the last one.
+    /// Polls until `condition` is true and returns that observation. On a time-out, the error is the last one.
     fn watch(
         &mut self,
         timeout: Duration,
@@ -48,7 +48,7 @@ impl Operator<'_> {
         let deadline = Instant::now() + timeout;
         loop {
             match self.source.look() {
-                // What can't be read shows nothing, not that something is gone.
+                // A failed read has no rows, which does not prove that something is gone.
                 observation if observation.state.failure.is_none() && holds(&observation) => return Ok(observation),
                 observation if Instant::now() >= deadline => return Err(observation.into()),
                 _ => std::thread::sleep(POLL_INTERVAL),
@@ -61,7 +61,7 @@ impl Operator<'_> {
         for lock in observation.locks.iter().filter(|lock| lock.run() == Some(&run.id)) {
             match self.lock_after(lock) {
                 None => done.message += "; its lock is released",
-                // The next run's, of which `stop` has told.
+                // The next run holds the lock, and `stop` has already warned about that run.
                 Some(later) if later.run().is_some() => {}
                 Some(_) => {
                     done.warnings.push(format!("its lock {} is still there; unlock it if it stays", lock.file.name()))
@@ -71,7 +71,7 @@ impl Operator<'_> {
         Ok(done)
     }
 
-    /// What is at a lock's path once the gateway has had time to release it.
+    /// Waits for the gateway to release the lock. Returns the lock that is still at its path, if any.
     pub fn lock_after(&mut self, lock: &JudgedLock) -> Option<JudgedLock> {
         let find = |after: &Observation| after.locks.iter().find(|other| other.file.path == lock.file.path).cloned();
         for _ in 0..2 {
@@ -113,7 +113,7 @@ impl Operator<'_> {
 
     /// `None` if the gateway did it; else why not.
     fn abort(&mut self, run: &Run, id: Option<&str>) -> Result<Option<String>> {
-        // The id in the row is not always one that the gateway can abort by, so the session's key comes second.
+        // The gateway can't always abort by the run id in the row, so fall back to the session key.
         let aborted = (id.is_some() && self.abort_session(&run.session, id)?)
             || ((id.is_none() || !is_over(&self.source.look(), run)) && self.abort_session(&run.session, None)?);
         let why = "the gateway has no such run that it can abort; send /stop in that chat, or restart the gateway";
@@ -176,7 +176,7 @@ impl Operator<'_> {
         let latest = |observation: &Observation| {
             observation.state.shared.job(id).and_then(|job| job.state.running_at.max(job.state.last_at))
         };
-        // The mark of a run that was just ended goes a moment later.
+        // A job stays marked as running for a moment after its run is ended.
         let is_free = |now: &Observation| now.state.shared.job(id).is_none_or(|job| job.state.running_at.is_none());
         let before = latest(&self.watch(CLEANUP_TIMEOUT, is_free).unwrap_or_else(|marked| *marked));
         let reply = self.client.call("cron.run", json!({"id": id, "mode": "force"}))?;
@@ -201,7 +201,7 @@ impl Operator<'_> {
     }
 }
 
-/// Only what could be read counts.
+/// Whether the run has ended. `false` if the files that would list it could not be read.
 fn is_over(observation: &Observation, run: &Run) -> bool {
     let is_known = match &run.stop {
         StopMethod::Abort { .. } => {

@@ -1,4 +1,4 @@
-//! What an action on a session or a job comes to, or why it is refused.
+//! Turns an action on a session or a job into a plan, or refuses it.
 
 use crate::model::{Action, Error, Preview, Result};
 use crate::sources::openclaw::judge::{Observation, Run, StopMethod};
@@ -15,7 +15,7 @@ pub(super) enum Plan<'a> {
     Unarchive {
         key: String,
     },
-    /// Run a job now, having ended its stuck run.
+    /// Run a job now, after ending its stuck run if it has one.
     Fire {
         job: &'a Job,
         stuck: Option<&'a Run>,
@@ -62,7 +62,7 @@ impl<'a> Plan<'a> {
         if is_archived(observation, &key) {
             return Err(Error::refused(format!("{key} is archived; unarchive it first")));
         }
-        // A chat can share its session with a job, which is then not what there is to run again.
+        // A chat can share its session with a job. Retrying the chat must not run that job.
         let job = match run {
             Some(run) => run.job.as_ref().and_then(|id| observation.state.shared.job(id)),
             None => observation
@@ -79,7 +79,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The action that makes this plan again, unless its run has been replaced.
+    /// The action for this plan, pinned to its run so that it fails if the run is replaced.
     pub fn action(&self) -> Action {
         let id = |run: &Run| Some(run.id.clone());
         match self {
@@ -132,7 +132,7 @@ pub(super) fn is_archived(observation: &Observation, key: &str) -> bool {
     observation.state.entry(key).is_some_and(|entry| entry.archived_at.is_some())
 }
 
-/// The session's key and its run, which must be the pinned one.
+/// Resolves the session's key and current run. Fails if the run is not the pinned one.
 fn target<'a>(observation: &'a Observation, session: &str, pinned: Option<&str>) -> Result<(String, Option<&'a Run>)> {
     let key = observation.session_named(session)?;
     let named = observation.runs.iter().find(|run| run.session == key && Some(run.id.as_str()) == pinned);

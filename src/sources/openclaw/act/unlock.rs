@@ -1,6 +1,6 @@
-//! Frees a lock: abort, look again, and remove only an unchanged file.
+//! Frees a lock: aborts its holder, rereads the lock, and removes the file only if it is unchanged.
 //!
-//! The holder is not told when its file goes, so removing it under a live run would allow two writers.
+//! The holder does not notice when its file is removed, so removing it during a live run would allow two writers.
 
 use serde_json::json;
 
@@ -11,15 +11,15 @@ use crate::model::{Action, Done, Error, Liveness, Millis, Preview, Result, Unloc
 use crate::sources::openclaw::OpenClaw;
 use crate::sources::openclaw::judge::{JudgedLock, Observation, Owner, Run};
 
-/// OpenClaw creates the file and then writes it. It gives an empty one this long itself.
+/// OpenClaw creates a lock file before writing it, and itself waits this long before giving up on an empty one.
 const EMPTY_LOCK_GRACE: Millis = Millis::secs(30);
 
-/// What has to happen before the file may go.
+/// What must happen before the lock file may be removed.
 enum Prerequisite<'a> {
     Nothing,
-    /// Have the gateway abort whatever it still has in the session, though no run shows.
+    /// Ask the gateway to abort anything in the session, although the files show no run.
     Abort,
-    /// The same, though the holder may be at work.
+    /// Like `Abort`, but the holder may still be working.
     AbortUnknownWork,
     Stop(&'a Run),
 }
@@ -124,7 +124,7 @@ pub(super) fn perform(source: &mut OpenClaw, name: &str, lease: Option<&str>, mo
     let Some(still) = operator.lock_after(lock) else {
         return Ok(then(done, format!("the gateway released lock {name}")));
     };
-    // Where only their times tied the lock to the run, it may turn out to be another's.
+    // A lock that was matched to the run only by time may belong to another run.
     if matches!(lock.owner, Owner::Run { by_time: true, .. }) && still.owner != Owner::EndedRun {
         let next = format!("lock {name} stays, since it may be another run's; unlock it if it shows as orphaned");
         return Err(Error::failed(then(done, next).message));

@@ -4,7 +4,7 @@
 use crate::model::Liveness;
 use crate::sources::openclaw::state::{Job, State};
 
-/// Whether a job's mark stands for no run of its own: that has ended, or has not had its turn.
+/// Whether a job is marked as running only because of its batch: its own run has ended or has not started yet.
 pub(super) fn is_held_back(state: &State, job: &Job) -> bool {
     if state.gateway.liveness == Liveness::Dead || state.gateway.started_at > job.state.running_at {
         return false;
@@ -19,6 +19,6 @@ pub(super) fn is_held_back(state: &State, job: &Job) -> bool {
     };
     // A one-off deletes its session when it succeeds.
     let is_deleted = !has_row(job) && neighbours.iter().any(|other| !other.targets_main() && has_row(other));
-    // A `main` job only hands over an event. The work that follows has a row of its own.
+    // A `main` job only sends an event. The resulting work has its own row.
     task.outcome().is_some() || job.targets_main() || is_deleted || state.answered.contains(&job.id)
 }

@@ -1,11 +1,11 @@
-//! Ties sessions to cron jobs, by every spelling that a job has in session keys.
+//! Maps session keys to cron jobs, by every form that a job can have in a key.
 
 use std::collections::HashMap;
 
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Job, State};
 
-/// For each key that a job's sessions are made from, that job's place in the list.
+/// Maps each base key to the index of its job.
 pub(super) struct JobKeys(HashMap<String, usize>);
 
 impl JobKeys {
@@ -16,7 +16,7 @@ impl JobKeys {
             let idle = job.state.running_at.is_none();
             claims.extend(spellings.filter_map(|(doubt, key)| Some(((doubt, idle), key?, place))));
         }
-        // Where two jobs share a key, the later claim stays: the surer spelling, then the job that runs.
+        // If two jobs share a key, the last entry wins: the more reliable form, and then the job that is running.
         claims.sort_by_key(|(rank, ..)| std::cmp::Reverse(*rank));
         Self(claims.into_iter().map(|(_, key, place)| (key, place)).collect())
     }

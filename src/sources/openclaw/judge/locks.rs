@@ -1,4 +1,4 @@
-//! Whose each lock is. Its file names a process, but neither a session nor a run.
+//! Works out which run holds each lock. A lock file names a process, but neither a session nor a run.
 
 use super::{Run, StopMethod};
 use crate::model::{Liveness, LockState, Millis, Timestamp};
@@ -20,17 +20,17 @@ pub(crate) struct JudgedLock {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Owner {
-    /// The file does not say.
+    /// The lock file can't be read or parsed.
     Unreadable,
     DeadProcess,
     /// The gateway holds it for a run that is over.
     EndedRun,
-    /// This run. `by_time` if nothing but their times ties the two.
+    /// A run in flight holds it. `by_time` is set if the match rests only on timestamps.
     Run {
         id: String,
         by_time: bool,
     },
-    /// The gateway holds it, for one of several runs or for work that is no run.
+    /// The gateway holds it, either for one of several possible runs or for work that is not a run.
     Unclear,
     /// A process that is not the gateway, or that can't be seen.
     OtherProcess,
@@ -74,10 +74,11 @@ impl JudgedLock {
     }
 }
 
-/// A lock that is taken anew, and a transcript that grows, are signs of life of the runs that may hold them.
+/// Finds the owner of each lock. Also updates `active_at` of the runs that may hold a lock, since taking the lock or
+/// writing its transcript counts as activity.
 pub(super) fn judge(state: &State, runs: &mut [Run], now: Timestamp) -> Vec<JudgedLock> {
     let mut files: Vec<&Lock> = state.locks.iter().collect();
-    // What a row or a transcript identifies is settled first; the rest take the cron runs that are left.
+    // Match the locks that a row or a transcript identifies first. The others are matched to the remaining cron runs.
     files.sort_by_cached_key(|file| (entry_of(state, file).is_none() && file.cron_tag.is_none(), file.taken_at));
     let mut judged: Vec<JudgedLock> = Vec::new();
     for file in files {
@@ -114,7 +115,7 @@ fn entry_of<'a>(state: &'a State, lock: &Lock) -> Option<&'a Entry> {
     registry.entries.iter().filter(|entry| entry.writes_to(&lock.transcript)).max_by_key(|entry| entry.is_running())
 }
 
-/// A cron run's transcript is in no row until the run ends.
+/// Whether the run could hold the lock. No row names a cron run's transcript until the run ends.
 fn may_hold(run: &Run, lock: &Lock, entry: Option<&Entry>) -> bool {
     match (entry, &run.stop) {
         (Some(entry), _) => run.session == entry.key || run.folded.as_ref() == Some(&entry.key),
@@ -131,7 +132,7 @@ fn may_be_for(lock: &Lock, job: &str) -> bool {
     lock.cron_tag.as_ref().is_none_or(|tag| tag.strip_prefix(job).is_some_and(|name| name.starts_with(' ')))
 }
 
-/// For a lock of the gateway's that no run in flight may hold: whether its run is seen to be over.
+/// Whether the files show that the lock's run has ended. For a gateway lock that matches no run in flight.
 fn has_outlived_run(state: &State, lock: &Lock, holder: &Holder, entry: Option<&Entry>, now: Timestamp) -> bool {
     let last_used = lock.taken_at.max(lock.written_at.unwrap_or_default());
     let is_over = |end: Timestamp| now.since(end.max(last_used)) > HANDOVER;

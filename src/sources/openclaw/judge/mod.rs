@@ -15,8 +15,8 @@ use super::state::{Job, State};
 use crate::model::{NameIndex, Result, Span, Timestamp};
 use job_keys::JobKeys;
 
-/// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes.
-/// OpenClaw drops a hung run's lock after 5 and may abort it after 6; the flag should come before both.
+/// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes. OpenClaw drops a hung
+/// run's lock after 5 minutes and may abort it after 6, so flag the run before either.
 const DEFAULT_STALL: Span = Span::secs(180);
 
 /// An installation at one moment.
@@ -71,7 +71,7 @@ impl Observation {
         self.stall.finite().is_some_and(|limit| self.now.since(run.active_at) > limit)
     }
 
-    /// The key of the row that a typed name means. The key of a cron run in flight means its job's row.
+    /// Resolves a name that the user typed to a session key. The key of a running cron run resolves to its job's row.
     pub fn session_named(&self, typed: &str) -> Result<String> {
         if let Some(run) = self.runs.iter().find(|run| run.folded.as_deref() == Some(typed)) {
             return Ok(run.session.clone());

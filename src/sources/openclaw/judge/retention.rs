@@ -1,4 +1,4 @@
-//! Warns where OpenClaw's own sweeps would delete the row of work that is still going on.
+//! Warns when OpenClaw's own cleanup would delete the row of work that is still running.
 
 use super::Observation;
 use crate::model::Millis;
@@ -7,7 +7,7 @@ use crate::sources::openclaw::state::{Entry, Generation, Job};
 
 const MAINTENANCE_KEEPS: Millis = Millis::secs(7 * 86_400);
 
-/// For a row that is live, or that belongs to a running job.
+/// Only a row that is live, or that belongs to a running job, can get a warning.
 pub(super) fn warning(observation: &Observation, entry: &Entry, is_live: bool) -> Option<String> {
     let state = &observation.state;
     let (spelling, is_descendant) = keys::swept_as(&entry.key)?;
@@ -28,7 +28,8 @@ pub(super) fn warning(observation: &Observation, entry: &Entry, is_live: bool) -
         .then(|| format!("OpenClaw would prune this live row: it is past cron.sessionRetention ({retention})"))
 }
 
-/// The spellings that `tasks maintenance` knows depend on the version. None knows `sessionTarget`.
+/// Whether `tasks maintenance` recognizes `spelling` as this job. That depends on the version, and no version
+/// recognizes `sessionTarget`.
 fn is_known_as(observation: &Observation, job: &Job, spelling: &str) -> bool {
     let state = &observation.state;
     let is_json = state.generation() == Some(Generation::Json);

@@ -1,4 +1,4 @@
-//! The picture as rows.
+//! Converts an `Observation` to the rows of a snapshot.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::sources::openclaw::state::{Entry, Generation, Status};
 use crate::sources::support::silence::judge;
 use crate::sources::support::system::SystemInfo;
 
-/// The releases that were run against this adapter.
+/// The releases that this adapter was tested against.
 const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("2026.9.6", Generation::Sqlite)];
 
 impl Observation {
@@ -82,7 +82,7 @@ impl Observation {
         Some(LastRun { id: runs::chat_run_id(entry), outcome, exit_code: None, ended_at, warning: None })
     }
 
-    /// A job's own row has no status.
+    /// A job's own row has no status, so its last run comes from the job's state and tasks.
     fn last_run_of_job(&self, key: &str) -> Option<LastRun> {
         let job = self.job_of(key).filter(|job| job.session(&self.state.settings) == key)?;
         if let Some(start) = job.state.running_at.filter(|_| self.run_of(job).is_none()) {

@@ -1,4 +1,4 @@
-//! Which runs are in flight. `running` in a file is only a claim, since it survives a crash.
+//! Finds the runs that are in flight. A `running` status in a file is not enough, since it survives a crash.
 
 use super::{JobKeys, batch};
 use crate::model::{Liveness, Millis, Timestamp};
@@ -8,7 +8,7 @@ use crate::sources::support::files::Stamp;
 
 /// A job and its session are in two databases, which disagree for a moment as a run starts and ends.
 const STORE_LAG: Millis = Millis::secs(30);
-/// An incoming message updates the row within this time, however stuck the run is.
+/// An incoming message updates the row within this time even if the run is stuck, so that update is not activity.
 const MESSAGE_WRITE_LAG: Millis = Millis::secs(5);
 
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ pub(crate) struct Run {
     pub id: String,
     /// The key of the row that shows it.
     pub session: String,
-    /// The key of a cron run's own row, which is shown as part of its job's.
+    /// The key of a cron run's own row, which is hidden and merged into its job's row.
     pub folded: Option<String>,
     pub job: Option<String>,
     pub started_at: Option<Timestamp>,
@@ -48,7 +48,7 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
                 run.active_at = run.active_at.max(active_at);
                 continue;
             }
-            // A subagent below a run's key has a run of its own.
+            // A subagent's key extends the cron run's key, but the subagent is a separate run.
             let is_own_row =
                 keys::base_of_run(&entry.key).is_some() && !keys::swept_as(&entry.key).is_some_and(|(_, below)| below);
             let job = job_keys.job_of(state, &entry.key).filter(|_| is_own_row);
@@ -69,7 +69,7 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
     runs
 }
 
-/// Whether the gateway that was there at `time` may still be.
+/// Whether the gateway that was running at `time` may still be running.
 fn is_hosted(state: &State, time: Timestamp) -> bool {
     state.gateway.liveness != Liveness::Dead && state.gateway.started_at <= Some(time)
 }
@@ -79,7 +79,7 @@ fn is_locked(state: &State, agent: &Agent, entry: &Entry) -> bool {
     locks.filter_map(|lock| lock.holder.as_ref().ok()).any(|holder| holder.liveness() == Liveness::Alive)
 }
 
-/// In the SQLite generation, the row of an interrupted cron run says `running` for good.
+/// In the SQLite generation, the row of an interrupted cron run stays `running` forever.
 fn is_left_over(state: &State, job: &Job, active_at: Timestamp, now: Timestamp) -> bool {
     let is_past = job.state.running_at.map_or(now.since(active_at) > STORE_LAG, |start| active_at < start);
     state.generation() == Some(Generation::Sqlite) && is_past

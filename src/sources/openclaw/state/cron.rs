@@ -98,7 +98,7 @@ impl Job {
         self.session(settings)
     }
 
-    /// The keys that its runs' keys may be made from, the surest first: by target, raw id, `sessionKey` and slug.
+    /// The possible base keys of its runs' sessions, most reliable first: by target, raw id, `sessionKey` and slug.
     pub fn spellings(&self, settings: &Settings) -> [Option<String>; 4] {
         [
             (!self.targets_main()).then(|| self.session(settings)),

@@ -1,4 +1,4 @@
-//! Finds an installation's gateway process. Its pid file and its lease both outlive it.
+//! Finds an installation's gateway process. Its pid file and its lease can both remain after it exits.
 
 use std::path::{Path, PathBuf};
 
@@ -52,7 +52,7 @@ struct PidFile {
 
 #[derive(Default)]
 pub(super) struct Finder {
-    /// A gateway that was found by its open files, kept so that all processes are searched only once.
+    /// A gateway that was found by its open files, cached to avoid scanning all processes again.
     found: Option<ProcessId>,
 }
 
@@ -109,7 +109,8 @@ fn is_pid_file(path: &Path) -> bool {
 
 fn pid_files(temp: &Path, install: &Install) -> Vec<PidFile> {
     let folders = match os::owner(&install.root).ok() {
-        // Its own folder is small, and may have been made under another user's number.
+        // The temp folder inside the state folder is small, and may have been made under another uid, so list all of
+        // it.
         _ if temp.starts_with(&install.root) => files::list(temp).unwrap_or_default(),
         Some(user) => vec![temp.join(format!("openclaw-{user}"))],
         None => vec![temp.join("openclaw")],
@@ -121,7 +122,7 @@ fn pid_files(temp: &Path, install: &Install) -> Vec<PidFile> {
 fn leased(lease: &Lease, now: Timestamp) -> Option<Gateway> {
     let owner = &lease.payload["owner"];
     let pid = owner["pid"].as_u64()?.try_into().ok()?;
-    // The pid of a gateway in a container means nothing here, so only its heartbeat tells.
+    // The pid of a gateway in a container means nothing here, so rely on whether its lease has expired.
     if owner["host"].as_str().is_some_and(|host| host != os::hostname()) {
         let elsewhere = Gateway { liveness: Liveness::Unknown, started_at: lease.taken_at, ..GONE };
         return (lease.expires_at > Some(now)).then_some(elsewhere);
@@ -131,7 +132,7 @@ fn leased(lease: &Lease, now: Timestamp) -> Option<Gateway> {
     Some(Gateway { liveness, pid: Some(pid), started_at: lease.taken_at, port })
 }
 
-/// A live process that holds a lock is the gateway if it listens on its port, and may be so otherwise.
+/// A live lock holder is the gateway if it listens on the configured port. Otherwise its liveness is `Unknown`.
 fn from_lock_holder(locks: &[Lock], settings: &Settings) -> Option<Gateway> {
     let mut holders = locks.iter().filter_map(|lock| lock.holder.as_ref().ok());
     let pid = holders.find(|holder| holder.liveness() == Liveness::Alive)?.pid;

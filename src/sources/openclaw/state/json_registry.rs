@@ -70,7 +70,7 @@ struct Window<R> {
     source: R,
     step: usize,
     bytes: Vec<u8>,
-    /// How much of `bytes` is used up, and how much of the file came before them.
+    /// How many of `bytes` have been consumed.
     at: usize,
     before: usize,
 }
@@ -80,7 +80,7 @@ impl<R: Read> Window<R> {
         Self { source, step, bytes: Vec::new(), at: 0, before: 0 }
     }
 
-    /// Drops what is used up and reads on. `false` at the end of the file.
+    /// Drops the consumed bytes and reads more. `false` at the end of the file.
     fn slide(&mut self) -> Result<bool, Fault> {
         self.bytes.drain(..self.at);
         self.before += std::mem::take(&mut self.at);
@@ -120,7 +120,7 @@ impl<R: Read> Window<R> {
             let rest = &self.bytes[self.at..];
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
             let fault = match values.next() {
-                // A number that ends with the window may go on beyond it.
+                // A number that ends at the window's edge may continue beyond it.
                 Some(Ok(value)) if values.byte_offset() < rest.len() => {
                     self.at += values.byte_offset();
                     return Ok(value);
@@ -129,7 +129,7 @@ impl<R: Read> Window<R> {
                 Some(Err(cause)) if !cause.is_eof() => Some((cause.line(), cause.column())),
                 _ => None,
             };
-            // The window's edge can cut a number into a wrong one, so a fault counts once it repeats.
+            // A number cut by the window's edge can look invalid, so report an error only if it repeats after a slide.
             if (fault.is_some() && fault == last_fault) || !self.slide()? {
                 return Err(if fault.is_some() { self.syntax() } else { Fault::Torn });
             }

@@ -35,7 +35,7 @@ pub(crate) struct Lock {
     pub path: PathBuf,
     /// The name of the file that it guards.
     pub transcript: String,
-    /// Differs for any other file that has had, or will have, this path.
+    /// Identifies this lock file among all that ever have this path.
     pub lease: String,
     pub taken_at: Timestamp,
     pub holder: Result<Holder>,

@@ -1,4 +1,4 @@
-//! What an installation's files say. Nothing here judges, and nothing contacts the gateway.
+//! Reads an installation's files, without interpreting them or contacting the gateway.
 
 mod cron;
 mod gateway;
@@ -43,9 +43,9 @@ pub(super) struct State {
     pub shared: Arc<Shared>,
     /// The jobs could be read, so one that is not marked as running is not running.
     pub jobs_known: bool,
-    /// The jobs of a batch whose transcripts end in a final answer since the batch began.
+    /// The ids of the jobs in a batch that have written a final answer to their transcripts since the batch began.
     pub answered: Vec<String>,
-    /// A schema is newer than any that was checked.
+    /// A database schema is newer than any that was tested.
     pub newer: bool,
     /// Why no session could be read.
     pub failure: Option<Error>,
@@ -101,7 +101,7 @@ impl State {
         numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|release| release < (2026, month))
     }
 
-    /// `unread` says why registries could not be read.
+    /// Sets `has_newer_schema`, `failure` and `problems`. `read_errors` are those of the unreadable registries.
     fn note_faults(&mut self, unread: Vec<Error>) {
         self.newer = self.shared.schema > NEWEST_SHARED_SCHEMA
             || self.registries().any(|registry| registry.schema > NEWEST_AGENT_SCHEMA);
@@ -116,11 +116,11 @@ impl State {
     }
 }
 
-/// Reads an installation again and again, parsing only what changed.
+/// Reads an installation repeatedly, and parses only what changed.
 pub(super) struct Reader {
     install: Install,
     settings: Cache<Settings>,
-    /// The settings hold what `.env` said, so they are read again when it changes.
+    /// The stamp of `.env`. The settings include its values, so they are reread when it changes.
     env_file: Option<files::Stamp>,
     shared: shared::Reader,
     files: Cache<Registry>,
@@ -165,7 +165,8 @@ impl Reader {
         for (id, database) in databases.map_err(|error| unread.push(error)).unwrap_or_default() {
             let file = self.registry_file(&id, &settings);
             let folder = file.parent().map(Path::to_owned).unwrap_or_default();
-            // Locks first: a run that starts in between then shows without its lock, not the reverse.
+            // Read locks first. A run that starts in between then appears without a lock, instead of a lock without a
+            // run.
             locks.extend(problems.keep(self.locks.read(&id, &folder)).unwrap_or_default());
             let registry = self.registry(&id, &database, &file, &mut problems).map_err(|error| unread.push(error)).ok();
             agents.push(Agent { id, folder, registry });
@@ -226,7 +227,8 @@ impl Reader {
         moved.map_or_else(usual, |path| expand(&path, self.install.home.as_deref()))
     }
 
-    /// The database if it holds sessions, else the file. The JSON generation has a database too, without them.
+    /// Reads the database if it holds sessions, and otherwise the JSON file. The JSON generation also has a database,
+    /// but without sessions.
     fn registry(&mut self, id: &str, database: &Path, file: &Path, problems: &mut Warnings) -> Result<Arc<Registry>> {
         let from_database = sqlite::Stamp::of(database).and_then(|stamp| match stamp {
             Some(stamp) => self.databases.get_at(database, stamp, |path| sqlite_registry::read(path, id)),

@@ -25,7 +25,7 @@ pub(crate) enum Status {
     Other,
 }
 
-/// The few fields that matter of a session's entry, under OpenClaw's names.
+/// The fields that we use from a session's entry, under OpenClaw's names.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Entry {
@@ -76,14 +76,14 @@ pub(crate) struct Registry {
     pub schema: u32,
     /// Sorted by key.
     pub entries: Vec<Entry>,
-    /// Says how many entries were left out.
+    /// A warning that says how many entries were skipped.
     pub problem: Option<String>,
 }
 
 impl Registry {
     pub(super) fn new(path: &Path, generation: Generation, agent: &str, mut entries: Vec<Entry>, bad: usize) -> Self {
         for entry in &mut entries {
-            // Each agent can have a `global` of its own.
+            // Unprefixed keys such as `global` can occur in every agent, so add the agent to make them unique.
             if agent != "main" && !entry.key.starts_with("agent:") {
                 entry.key = format!("agent:{agent}:{}", entry.key);
             }

@@ -1,4 +1,4 @@
-//! What matters of `openclaw.json`, and the secrets in it that must never be shown.
+//! The settings that we use from `openclaw.json`, and the secrets in it that must never be shown.
 
 use std::path::Path;
 
@@ -33,7 +33,7 @@ pub(crate) struct Settings {
     pub store: Option<String>,
     /// How long the rows of cron runs are kept.
     pub run_retention: Span,
-    /// The silence that OpenClaw was told to warn of.
+    /// `diagnostics.stuckSessionWarnMs`: the silence after which OpenClaw itself warns.
     pub warn_after: Option<Span>,
     secrets: Vec<String>,
 }
@@ -81,7 +81,7 @@ impl Settings {
 fn default_agent(agents: &Value) -> Option<&str> {
     let listed = agents["list"].as_array().into_iter().flatten().filter_map(|one| Some((one["id"].as_str()?, one)));
     let keyed = agents["entries"].as_object().into_iter().flatten().map(|(id, one)| (id.as_str(), one));
-    // A map has lost its order by now, so there `main` stands in for the first.
+    // Parsing loses the order of a map's keys, so for a map assume that `main` was first.
     let is_first = |id: &str| !agents["entries"].is_object() || id == "main";
     listed.chain(keyed).min_by_key(|(id, one)| (one["default"] != true, !is_first(id))).map(|(id, _)| id)
 }

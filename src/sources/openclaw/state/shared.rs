@@ -30,7 +30,7 @@ pub(crate) struct Shared {
     pub(super) lease: Option<Lease>,
     /// Each agent's id, and its database's path from the state folder.
     pub(super) agent_databases: Vec<(String, String)>,
-    /// Says how many jobs were left out.
+    /// A warning that says how many jobs were skipped.
     pub(super) problem: Option<String>,
 }
 
@@ -47,7 +47,7 @@ impl Shared {
         self.tasks.iter().filter(|task| task.job == job.id)
     }
 
-    /// The task of the run that a job is marked as having. A scheduled one starts a little after the mark.
+    /// The task of the job's current run. A scheduled task starts a little after the job is marked as running.
     pub fn current_task<'a>(&'a self, job: &'a Job) -> Option<&'a Task> {
         let marked_at = job.state.running_at?;
         self.tasks_of(job).find(|task| task.started_at >= Some(marked_at))
@@ -63,7 +63,7 @@ impl Shared {
         let bad = count - jobs.len();
         let problem = (bad > 0)
             .then(|| format!("{} has {} of an unknown shape, left out", path.display(), text::count(bad, "job")));
-        // A state folder that was moved keeps its jobs under both paths; the later come first.
+        // A moved state folder has each job twice, once for each path. The newer copy comes first and is kept.
         jobs.sort_by(|one, other| one.id.cmp(&other.id));
         jobs.dedup_by(|one, other| one.id == other.id);
         Self { jobs, problem, ..self }

@@ -1,7 +1,7 @@
 //! Reads the sessions in an agent's database.
 //!
-//! A row's columns lie behind about 14 KB of `entry_json`, so reading them reads the whole file.
-//! Each has an index, though, and a query for one column at a time is answered from that alone.
+//! In each row, the columns that we need come after about 14 KB of `entry_json`, so selecting them together reads the
+//! whole file. Each has an index, though, so a query for a single column reads only that index.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -43,7 +43,7 @@ fn entries(connection: &Connection, columns: &[String]) -> rusqlite::Result<Vec<
         Ok(())
     })?;
     if has("entry_valid") {
-        // These are left where a session was deleted and its history kept.
+        // Placeholder rows remain where a session was deleted and its history kept.
         let placeholders = "SELECT rowid FROM session_nodes WHERE entry_valid != 1 AND entry_valid = -1";
         each(connection, placeholders, |row| row.get(0).map(|id| drop(entries.remove(&id))))?;
     }

@@ -27,7 +27,7 @@ pub(super) fn ends_in_answer(path: &Path) -> Result<bool> {
     Ok(last.is_some_and(|event| event["message"]["stopReason"] == "stop"))
 }
 
-/// The last messages of a session, in words. `file` is its transcript's name in the JSON generation.
+/// The last messages of a session, as readable lines. `file` is its transcript's name in the JSON generation.
 pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Result<Vec<String>> {
     let bytes = match agent.registry.as_ref().filter(|registry| registry.generation == Some(Generation::Sqlite)) {
         Some(registry) => end_of_table(&registry.path, session_id)?,

@@ -29,14 +29,14 @@ pub enum Generation {
 pub struct Process(u32, u64);
 
 impl Process {
-    /// This one, which stands in for the gateway.
+    /// The test process, which stands in for the gateway.
     pub fn alive() -> Self {
         let stat = fs::read_to_string("/proc/self/stat").unwrap();
         let start = stat.rsplit_once(')').unwrap().1.split_whitespace().nth(19).unwrap();
         Self(std::process::id(), start.parse().unwrap())
     }
 
-    /// An earlier one, whose pid has gone to this one.
+    /// A dead process whose pid the test process has reused.
     pub fn replaced() -> Self {
         Self(std::process::id(), 1)
     }
@@ -149,7 +149,7 @@ impl Folder {
         change.commit().unwrap();
     }
 
-    /// A session whose id is the end of its key, and whose latest run started so long ago.
+    /// Writes a session whose id is the last segment of its key, and whose latest run started `age` ms ago.
     pub fn session(&self, key: &str, status: &str, age: i64) {
         let id = key.rsplit(':').next().unwrap();
         let at = ago(age);

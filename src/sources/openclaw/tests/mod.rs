@@ -1,4 +1,4 @@
-//! Tests of what only the inside shows. What a user sees is tested through the binary, in `tests/e2e`.
+//! Tests of the adapter's internals. User-visible behaviour is tested through the binary, in `tests/e2e`.
 
 mod discovery;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]

@@ -1,4 +1,4 @@
-//! What a preview pins, and what is read again.
+//! Tests that a preview pins its target, and that files are parsed again only after a change.
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Checks against state folders captured from real gateways, where they are at hand.
+//! Tests against state folders captured from real gateways. They need `UNSTUCK_SAMPLES`.
 
 use std::fs;
 use std::path::Path;
@@ -28,7 +28,7 @@ fn captured_at(sample: &Path) -> Timestamp {
     Timestamp::from_unix_ms(files::json(&sample.join("captured-at-ms.txt"), 99).unwrap())
 }
 
-/// Names this process wherever a lock or a pid file names the gateway, and dates back the copies.
+/// Rewrites every lock and pid file to name this process as the gateway, and backdates the other files.
 fn revive(folder: &Path, root: &Path) {
     for path in files::list(folder).unwrap() {
         if path.is_dir() {
