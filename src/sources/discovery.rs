@@ -21,15 +21,15 @@ pub(crate) static KINDS: LazyLock<Vec<&str>> =
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct SourceFlag {
     kind: String,
-    place: String,
+    location: String,
 }
 
 impl FromStr for SourceFlag {
     type Err = Error;
     fn from_str(text: &str) -> Result<Self> {
         match text.split_once('=') {
-            Some((kind, place)) if KINDS.contains(&kind) && !place.is_empty() => {
-                Ok(Self { kind: kind.to_owned(), place: place.to_owned() })
+            Some((kind, location)) if KINDS.contains(&kind) && !location.is_empty() => {
+                Ok(Self { kind: kind.to_owned(), location: location.to_owned() })
             }
             _ => Err(Error::invalid(format!("write KIND=PATH_OR_URL, where KIND is one of {}", KINDS.join(", ")))),
         }
@@ -49,7 +49,7 @@ pub(crate) fn other_sources(
         None => remote(entry),
         Some(system) => {
             let spec = SourceSpec {
-                keep_in: home.path().join("sources").join(slug(&entry.name)),
+                data_dir: home.path().join("sources").join(slug(&entry.name)),
                 name: entry.name.clone(),
                 path: entry.path.unwrap_or_default(),
                 url: entry.url,
@@ -66,19 +66,22 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
     let entry =
         |name: String, kind: &str| SourceEntry { name, kind: kind.to_owned(), enabled: true, ..SourceEntry::default() };
     let mut entries: Vec<SourceEntry> = Vec::new();
-    for SourceFlag { kind, place } in flags {
-        let is_url = kind == REMOTE || place.contains("://");
+    for SourceFlag { kind, location } in flags {
+        let is_url = kind == REMOTE || location.contains("://");
         // A path flag and a URL flag of the same kind describe one installation.
-        let lacks_it = |other: &SourceEntry| {
+        let lacks_location = |other: &SourceEntry| {
             other.kind == *kind && if is_url { other.url.is_none() } else { other.path.is_none() }
         };
-        if !entries.iter().any(lacks_it) {
-            let taken = entries.iter().filter(|other| other.kind == *kind).count();
-            entries.push(entry(if taken == 0 { kind.clone() } else { format!("{kind}-{}", taken + 1) }, kind));
+        if !entries.iter().any(lacks_location) {
+            let same_kind_count = entries.iter().filter(|other| other.kind == *kind).count();
+            entries.push(entry(
+                if same_kind_count == 0 { kind.clone() } else { format!("{kind}-{}", same_kind_count + 1) },
+                kind,
+            ));
         }
-        match entries.iter_mut().find(|other| lacks_it(other)) {
-            Some(other) if is_url => other.url = Some(place.clone()),
-            Some(other) => other.path = Some(std::path::absolute(place).unwrap_or_else(|_| PathBuf::from(place))),
+        match entries.iter_mut().find(|other| lacks_location(other)) {
+            Some(other) if is_url => other.url = Some(location.clone()),
+            Some(other) => other.path = Some(std::path::absolute(location).unwrap_or_else(|_| PathBuf::from(location))),
             None => {}
         }
     }
@@ -90,9 +93,10 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
         })
     });
     for later in config.sources.iter().cloned().chain(found) {
-        let real = |entry: &SourceEntry| entry.path.as_ref().and_then(|path| path.canonicalize().ok());
+        let canonical_path = |entry: &SourceEntry| entry.path.as_ref().and_then(|path| path.canonicalize().ok());
         let is_same = |earlier: &&mut SourceEntry| {
-            earlier.name == later.name || (real(earlier).is_some() && real(earlier) == real(&later))
+            earlier.name == later.name
+                || (canonical_path(earlier).is_some() && canonical_path(earlier) == canonical_path(&later))
         };
         match entries.iter_mut().find(is_same) {
             // A source that was named without a path gets the path of the later entry.

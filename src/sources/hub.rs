@@ -29,9 +29,9 @@ impl Hub {
     pub async fn gather(&self) -> Snapshot {
         let members = self.members.borrow().clone();
         let parts = join_all(members.iter().map(|member| member.snapshot())).await;
-        let mut whole = Snapshot::new(os::hostname(), os::wall());
-        parts.into_iter().for_each(|part| whole.absorb(part));
-        whole
+        let mut merged = Snapshot::new(os::hostname(), os::wall());
+        parts.into_iter().for_each(|part| merged.absorb(part));
+        merged
     }
 
     /// The provider of one source.
@@ -49,20 +49,20 @@ impl Provider for Hub {
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
-            let mut whole = self.gather().await;
-            whole.settle();
-            whole
+            let mut merged = self.gather().await;
+            merged.settle();
+            merged
         })
     }
 
     fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
-        let mut followed = self.members.subscribe();
+        let mut members_watch = self.members.subscribe();
         Box::pin(async move {
             loop {
-                let members = followed.borrow_and_update().clone();
+                let members = members_watch.borrow_and_update().clone();
                 tokio::select! {
                     _ = join_all(members.iter().map(|member| member.follow(updates.clone()))) => return,
-                    Ok(()) = followed.changed() => {}
+                    Ok(()) = members_watch.changed() => {}
                 }
                 let before = join_all(members.iter().map(|member| member.snapshot())).await;
                 for source in before.into_iter().flat_map(|rows| rows.sources).filter(|source| !self.owns(&source.name))

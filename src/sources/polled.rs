@@ -65,11 +65,11 @@ impl Polled {
         replied.await.map_err(|_| Error::failed(format!("the adapter for {} has crashed", self.name)))?
     }
 
-    async fn within<T>(&self, limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-        timeout(limit, call).await.map_err(|_| self.no_answer(limit))?
+    async fn with_timeout<T>(&self, limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout(limit, call).await.map_err(|_| self.timeout_error(limit))?
     }
 
-    fn no_answer(&self, timeout: Duration) -> Error {
+    fn timeout_error(&self, timeout: Duration) -> Error {
         Error::unavailable(format!("{} did not answer within {}s", self.name, timeout.as_secs()))
     }
 
@@ -81,7 +81,7 @@ impl Polled {
     /// recorded.
     async fn act_and_record(&self, action: Action, actor: &str) -> Result<Done> {
         let verb = action.verb();
-        let mut result = self.within(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
+        let mut result = self.with_timeout(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
         self.acted.notify_one();
         let message = match &result {
             Ok(done) => done.message.clone(),
@@ -98,7 +98,7 @@ impl Polled {
     }
 
     /// The update for a failed read. It keeps the last rows and marks the source as stale.
-    fn outage(&self, last: Option<&Snapshot>, error: &Error) -> Update {
+    fn stale_update(&self, last: Option<&Snapshot>, error: &Error) -> Update {
         match last.and_then(|last| last.sources.first()) {
             Some(row) => Update::Changes(vec![Change::Source(SourceRow {
                 ok: false,
@@ -117,14 +117,14 @@ impl Polled {
             let reading = match timeout(READ_TIMEOUT, &mut read).await {
                 Ok(reading) => reading,
                 Err(_) => {
-                    updates.send(self.outage(last.as_ref(), &self.no_answer(READ_TIMEOUT))).await.ok()?;
+                    updates.send(self.stale_update(last.as_ref(), &self.timeout_error(READ_TIMEOUT))).await.ok()?;
                     read.await
                 }
             };
             let update = match (&reading, &last) {
                 (Ok(new), Some(old)) => Update::Changes(diff::changes(old, new)),
                 (Ok(new), None) => Update::Snapshot(Box::new(new.clone())),
-                (Err(error), _) => self.outage(last.as_ref(), error),
+                (Err(error), _) => self.stale_update(last.as_ref(), error),
             };
             last = reading.ok().or(last);
             updates.send(update).await.ok()?;
@@ -140,7 +140,7 @@ impl Provider for Polled {
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
-            self.within(READ_TIMEOUT, self.read())
+            self.with_timeout(READ_TIMEOUT, self.read())
                 .await
                 .unwrap_or_else(|error| unreadable(&self.name, &self.kind, &error))
         })
@@ -156,7 +156,7 @@ impl Provider for Polled {
     }
 
     fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
-        Box::pin(self.within(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
+        Box::pin(self.with_timeout(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
     }
 
     fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
@@ -165,7 +165,7 @@ impl Provider for Polled {
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
         let session = session.to_owned();
-        Box::pin(self.within(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
+        Box::pin(self.with_timeout(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
     }
 
     /// For another system, the log is the output tail from `detail`, returned as a single chunk.

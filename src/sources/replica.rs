@@ -50,35 +50,37 @@ impl Replica {
 
     pub fn apply(&mut self, change: Change, since: Timestamp) {
         match change {
-            Change::Source(row) => drop(self.of(&row.name).about.replace(row)),
+            Change::Source(row) => drop(self.rows_mut(&row.name).about.replace(row)),
             Change::Session(row) => {
-                drop(self.of(&row.source).sessions.insert(row.name.clone(), Timestamped { row, since }))
+                drop(self.rows_mut(&row.source).sessions.insert(row.name.clone(), Timestamped { row, since }))
             }
             Change::Reminder(row) => {
-                drop(self.of(&row.source).reminders.insert(row.name.clone(), Timestamped { row, since }))
+                drop(self.rows_mut(&row.source).reminders.insert(row.name.clone(), Timestamped { row, since }))
             }
-            Change::Lock(row) => drop(self.of(&row.source).locks.insert(row.name.clone(), Timestamped { row, since })),
+            Change::Lock(row) => {
+                drop(self.rows_mut(&row.source).locks.insert(row.name.clone(), Timestamped { row, since }))
+            }
             Change::Watchers { source, session, rows } if rows.is_empty() => {
-                drop(self.of(&source).watchers.remove(&session))
+                drop(self.rows_mut(&source).watchers.remove(&session))
             }
-            Change::Watchers { source, session, rows } => drop(self.of(&source).watchers.insert(session, rows)),
+            Change::Watchers { source, session, rows } => drop(self.rows_mut(&source).watchers.insert(session, rows)),
             Change::Renamed { source, from, to } => {
-                let sessions = &mut self.of(&source).sessions;
-                if let Some(mut held) = sessions.remove(&from) {
-                    held.row.name.clone_from(&to);
-                    sessions.insert(to, held);
+                let sessions = &mut self.rows_mut(&source).sessions;
+                if let Some(mut entry) = sessions.remove(&from) {
+                    entry.row.name.clone_from(&to);
+                    sessions.insert(to, entry);
                 }
             }
             Change::Removed { kind, source, name } => match kind {
-                RowKind::Session => drop(self.of(&source).sessions.remove(&name)),
-                RowKind::Reminder => drop(self.of(&source).reminders.remove(&name)),
-                RowKind::Lock => drop(self.of(&source).locks.remove(&name)),
+                RowKind::Session => drop(self.rows_mut(&source).sessions.remove(&name)),
+                RowKind::Reminder => drop(self.rows_mut(&source).reminders.remove(&name)),
+                RowKind::Lock => drop(self.rows_mut(&source).locks.remove(&name)),
             },
             Change::Event(_) => {}
         }
     }
 
-    fn of(&mut self, source: &str) -> &mut SourceRows {
+    fn rows_mut(&mut self, source: &str) -> &mut SourceRows {
         self.0.entry(source.to_owned()).or_default()
     }
 }

@@ -16,7 +16,7 @@ pub(crate) struct SourceSpec {
     /// Silence after which one of its runs is stuck; `None` for the adapter's default.
     pub stall: Option<Span>,
     /// A folder in our home for the adapter's own files, such as a device key. It is created on demand.
-    pub keep_in: PathBuf,
+    pub data_dir: PathBuf,
 }
 
 /// An adapter runs on a thread of its own, so it may block, but every wait has a time-out.

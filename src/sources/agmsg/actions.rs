@@ -8,24 +8,24 @@ use super::locks::RoleLock;
 use super::watchers::Watcher;
 use super::{Agmsg, Observation};
 use crate::model::{Action, Done, Error, Liveness, Preview, Result, UnlockMode, WatcherState};
-use crate::sources::support::acting::await_effect;
+use crate::sources::support::actions::await_effect;
 use crate::sources::support::warnings::Warnings;
 
 /// A new watcher looks like a duplicate until it has written its pid file.
 const LAUNCH_TIME: Duration = Duration::from_secs(1);
 
 impl Agmsg {
-    fn look_again(&mut self) -> Result<Observation> {
+    fn observe_uncached(&mut self) -> Result<Observation> {
         self.texts = Default::default();
-        self.look(&mut Warnings::default())
+        self.observe(&mut Warnings::default())
     }
 
     pub(super) fn preview_stop(&mut self, session: String, pid: Option<u32>) -> Result<Preview> {
-        let observation = self.look_again()?;
-        let watcher = stoppable(&observation, &session, pid)?;
+        let observation = self.observe_uncached()?;
+        let watcher = stoppable_watcher(&observation, &session, pid)?;
         let pid = watcher.process.pid;
         let mut effects = vec![format!("Process {pid} gets TERM; its agent and the role's lock are left alone")];
-        effects.push(match remaining(&observation, &session, pid) {
+        effects.push(match other_armed_watcher(&observation, &session, pid) {
             Some(other) => format!("Watcher {other} keeps streaming the messages"),
             None => "Messages wait in the store until an agent watches again".to_owned(),
         });
@@ -34,25 +34,25 @@ impl Agmsg {
     }
 
     pub(super) fn stop(&mut self, session: &str, pid: Option<u32>) -> Result<Done> {
-        let process = stoppable(&self.look_again()?, session, pid)?.process.clone();
+        let process = stoppable_watcher(&self.observe_uncached()?, session, pid)?.process.clone();
         let pid = process.pid;
         std::thread::sleep(LAUNCH_TIME);
-        let state = stoppable(&self.look_again()?, session, Some(pid))?.state;
+        let state = stoppable_watcher(&self.observe_uncached()?, session, Some(pid))?.state;
         self.processes.terminate(&process).map_err(Error::doing(format!("can't signal watcher {pid}")))?;
         let observation = await_effect(format!("watcher {pid} was sent TERM, but is still there"), || {
-            self.look_again()
+            self.observe_uncached()
                 .ok()
                 .filter(|observation| observation.watchers.iter().all(|watcher| watcher.process != process))
         })?;
-        let rest = remaining(&observation, session, pid).map(|other| format!("; watcher {other} is armed"));
+        let rest = other_armed_watcher(&observation, session, pid).map(|other| format!("; watcher {other} is armed"));
         Ok(Done::with_message(format!("{state} watcher {pid} of {session} has exited{}", rest.unwrap_or_default())))
     }
 
     /// Rereads the lock. Fails unless it still matches `lease` and its owner is dead.
-    fn reclaimable(&mut self, name: &str, lease: Option<&str>) -> Result<RoleLock> {
-        let lock = self.look_again()?.locks.into_iter().find(|lock| lock.role.to_string() == name);
+    fn reclaimable_lock(&mut self, name: &str, lease: Option<&str>) -> Result<RoleLock> {
+        let lock = self.observe_uncached()?.locks.into_iter().find(|lock| lock.role.to_string() == name);
         let lock = lock.ok_or_else(|| Error::not_found(format!("{} has no lock {name:?}", self.spec.name)))?;
-        let owner = lock.owner_in_words();
+        let owner = lock.describe_owner();
         let agent = &lock.role.agent;
         let refusal = match (&lock.owner, lock.liveness) {
             _ if lease.is_some_and(|lease| lease != lock.lease) => format!("lock {name} has changed hands: look again"),
@@ -67,9 +67,9 @@ impl Agmsg {
     }
 
     pub(super) fn preview_unlock(&mut self, name: &str, lease: Option<&str>) -> Result<Preview> {
-        let lock = self.reclaimable(name, lease)?;
+        let lock = self.reclaimable_lock(name, lease)?;
         let effects = vec![
-            format!("Its owner, {}, is gone; no process is signalled", lock.owner_in_words()),
+            format!("Its owner, {}, is gone; no process is signalled", lock.describe_owner()),
             format!("{} is removed under agmsg's own reclaim guard", lock.path.display()),
         ];
         let action = Action::Unlock { lock: name.to_owned(), lease: Some(lock.lease), mode: UnlockMode::IfDead };
@@ -78,7 +78,7 @@ impl Agmsg {
 
     /// Follows agmsg's protocol: create the guard folder, check the owner again, and only then remove the lock.
     pub(super) fn unlock(&mut self, name: &str, lease: Option<&str>) -> Result<Done> {
-        let lock = self.reclaimable(name, lease)?;
+        let lock = self.reclaimable_lock(name, lease)?;
         let guard = lock.path.with_added_extension("reclaim.d");
         fs::create_dir(&guard).map_err(|cause| match cause.kind() {
             ErrorKind::AlreadyExists => {
@@ -86,33 +86,33 @@ impl Agmsg {
             }
             _ => Error::failed(format!("can't make {}: {cause}", guard.display())),
         })?;
-        let removed = self.reclaimable(name, Some(&lock.lease)).and_then(|_| {
+        let removed = self.reclaimable_lock(name, Some(&lock.lease)).and_then(|_| {
             fs::remove_file(&lock.path).map_err(Error::doing(format!("can't remove {}", lock.path.display())))
         });
         let released = fs::remove_dir(&guard).map_err(|cause| format!("can't remove {}: {cause}", guard.display()));
         removed?;
-        let message = match self.look_again()?.locks.iter().find(|seen| seen.role == lock.role) {
-            Some(new) => format!("lock {name} was freed, and {} has taken it", new.owner_in_words()),
+        let message = match self.observe_uncached()?.locks.iter().find(|seen| seen.role == lock.role) {
+            Some(new) => format!("lock {name} was freed, and {} has taken it", new.describe_owner()),
             None => format!("lock {name} is free"),
         };
         Ok(Done { warnings: released.err().into_iter().collect(), ..Done::with_message(message) })
     }
 }
 
-fn watching<'a>(observation: &'a Observation, session: &'a str) -> impl Iterator<Item = &'a Watcher> {
+fn watchers_of<'a>(observation: &'a Observation, session: &'a str) -> impl Iterator<Item = &'a Watcher> {
     observation.watchers.iter().filter(move |watcher| watcher.sessions().iter().any(|name| name == session))
 }
 
 /// The pid of another armed watcher of the session, if there is one.
-fn remaining(observation: &Observation, session: &str, stopped: u32) -> Option<u32> {
-    let armed = watching(observation, session).filter(|watcher| watcher.state == WatcherState::Armed);
+fn other_armed_watcher(observation: &Observation, session: &str, stopped: u32) -> Option<u32> {
+    let armed = watchers_of(observation, session).filter(|watcher| watcher.state == WatcherState::Armed);
     armed.map(|watcher| watcher.process.pid).find(|&pid| pid != stopped)
 }
 
-fn stoppable<'a>(observation: &'a Observation, session: &'a str, pid: Option<u32>) -> Result<&'a Watcher> {
-    let named = watching(observation, session).filter(|watcher| pid.is_none_or(|pid| pid == watcher.process.pid));
-    let (armed, unsound): (Vec<_>, Vec<_>) = named.partition(|watcher| watcher.state == WatcherState::Armed);
-    match (unsound.first(), armed.first(), pid) {
+fn stoppable_watcher<'a>(observation: &'a Observation, session: &'a str, pid: Option<u32>) -> Result<&'a Watcher> {
+    let named = watchers_of(observation, session).filter(|watcher| pid.is_none_or(|pid| pid == watcher.process.pid));
+    let (armed, not_armed): (Vec<_>, Vec<_>) = named.partition(|watcher| watcher.state == WatcherState::Armed);
+    match (not_armed.first(), armed.first(), pid) {
         (Some(watcher), ..) => Ok(watcher),
         (None, Some(watcher), _) => Err(Error::refused(format!(
             "watcher {} of {session} is armed, and only its agent could start another: end it there",

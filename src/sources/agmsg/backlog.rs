@@ -48,7 +48,7 @@ impl Stores {
         let mut by_folder = HashMap::new();
         for team in &roster.teams {
             let folder = if team.has_own_store() { db.join("teams").join(&team.name) } else { db.to_owned() };
-            let store = by_folder.entry(folder).or_insert_with_key(|folder| warnings.keep(self.store(folder)));
+            let store = by_folder.entry(folder).or_insert_with_key(|folder| warnings.ok_or_warn(self.store(folder)));
             backlogs.extend(store.clone().map(|store| (team.name.clone(), store)));
         }
         self.0.sweep();

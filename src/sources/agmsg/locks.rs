@@ -7,7 +7,7 @@ use super::roster::{Role, Roster};
 use super::run_folder::{Entry, Instance, RunFolder};
 use crate::model::{Liveness, LockRow, LockState, Result, Timestamp};
 use crate::sources::support::files::Stamp;
-use crate::sources::support::words::digest;
+use crate::sources::support::strings::digest;
 
 pub(super) struct RoleLock {
     pub role: Role,
@@ -18,7 +18,7 @@ pub(super) struct RoleLock {
     pub lease: String,
     stamp: Option<Stamp>,
     /// Its role is no longer in the team.
-    nameless: bool,
+    role_removed: bool,
 }
 
 pub(super) fn all(run: &RunFolder, roster: &Roster, processes: &dyn Processes) -> Vec<RoleLock> {
@@ -31,9 +31,9 @@ pub(super) fn all(run: &RunFolder, roster: &Roster, processes: &dyn Processes) -
             Err(_) => Liveness::Unknown,
         };
         let lease = digest(format!("{stamp:?} {:?}", owner.as_ref().ok()), 8);
-        let role = roster.role_keyed(key);
-        let nameless = roster.complete && !roster.has(&role);
-        RoleLock { role, path: path.clone(), owner, liveness, lease, stamp: *stamp, nameless }
+        let role = roster.role_from_key(key);
+        let role_removed = roster.complete && !roster.has(&role);
+        RoleLock { role, path: path.clone(), owner, liveness, lease, stamp: *stamp, role_removed }
     };
     run.matching("actas.", ".session").map(lock).collect()
 }
@@ -43,7 +43,7 @@ impl RoleLock {
         self.owner.as_ref() == Ok(instance)
     }
 
-    pub fn owner_in_words(&self) -> String {
+    pub fn describe_owner(&self) -> String {
         match self.owner.as_ref().map(|owner| (owner.pid(), owner)) {
             Ok((Some(pid), _)) => format!("the agent with pid {pid}"),
             Ok((None, owner)) => format!("the agent of session {owner}"),
@@ -52,13 +52,13 @@ impl RoleLock {
     }
 
     pub fn row(&self, source: &str, now: Timestamp) -> LockRow {
-        let owner = self.owner_in_words();
+        let owner = self.describe_owner();
         let (state, note) = match (&self.owner, self.liveness) {
             (Err(error), _) => (LockState::Unreadable, Some(error.message.clone())),
             (_, Liveness::Dead) => (LockState::Orphaned, Some(format!("{owner} is gone, or in another session"))),
             (_, Liveness::Unknown) => (LockState::Held, Some(format!("can't tell whether {owner} is alive"))),
             (_, Liveness::Alive) => {
-                (LockState::Held, self.nameless.then(|| "its name is no longer in the team".into()))
+                (LockState::Held, self.role_removed.then(|| "its name is no longer in the team".into()))
             }
         };
         LockRow {

@@ -15,14 +15,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::backlog::{Backlogs, Stores};
-use self::processes::{Kernel, Processes};
+use self::processes::{OsProcesses, Processes};
 use self::roster::{Roster, Teams};
 use self::run_folder::RunFolder;
 use self::watchers::Watcher;
 use super::support::files::{self, Cache};
+use super::support::strings::one_line;
 use super::support::system::{System, SystemInfo, user_home};
 use super::support::warnings::Warnings;
-use super::support::words::line;
 use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 
@@ -33,8 +33,8 @@ const SUBSHELL_LIFETIME: Duration = Duration::from_millis(150);
 
 const AGMSG: System = System {
     kind: "agmsg",
-    marks: &[".agmsg", "teams", "db/messages.db"],
-    cannot: &[
+    markers: &[".agmsg", "teams", "db/messages.db"],
+    unsupported: &[
         (&[Verb::Kill], "agmsg runs no agents: stop an extra or orphaned watcher, or end the agent in its terminal"),
         (&[Verb::Retry], "only its agent can start a watcher: run `/agmsg actas NAME` in that agent's session"),
         (&[Verb::Archive, Verb::Unarchive, Verb::Delete], "agmsg has no archive: run `/agmsg drop NAME` in the agent"),
@@ -54,9 +54,9 @@ pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
 }
 
 pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
-    let moved = std::env::var_os("AGMSG_STORAGE_PATH").filter(|path| !path.is_empty());
-    let db = moved.map_or_else(|| spec.path.join("db"), PathBuf::from);
-    Box::new(Agmsg::new(spec, db, Box::new(Kernel)))
+    let custom_path = std::env::var_os("AGMSG_STORAGE_PATH").filter(|path| !path.is_empty());
+    let db = custom_path.map_or_else(|| spec.path.join("db"), PathBuf::from);
+    Box::new(Agmsg::new(spec, db, Box::new(OsProcesses)))
 }
 
 struct Agmsg {
@@ -65,7 +65,7 @@ struct Agmsg {
     db: PathBuf,
     processes: Box<dyn Processes>,
     /// The watchers found by the previous read.
-    known: Vec<ProcessId>,
+    known_watchers: Vec<ProcessId>,
     texts: Cache<String>,
     teams: Teams,
     stores: Stores,
@@ -83,14 +83,21 @@ struct Observation {
 
 impl Agmsg {
     fn new(spec: SourceSpec, db: PathBuf, processes: Box<dyn Processes>) -> Self {
-        let (known, texts, teams, stores) = Default::default();
-        Self { spec, db, processes, known, texts, teams, stores }
+        Self {
+            spec,
+            db,
+            processes,
+            known_watchers: Vec::new(),
+            texts: Cache::default(),
+            teams: Teams::default(),
+            stores: Stores::default(),
+        }
     }
 
-    fn look(&mut self, warnings: &mut Warnings) -> Result<Observation> {
+    fn observe(&mut self, warnings: &mut Warnings) -> Result<Observation> {
         let home = &self.spec.path;
         AGMSG.check(home)?;
-        let version = warnings.keep(self.texts.get(&home.join("VERSION"), short_text)).flatten();
+        let version = warnings.ok_or_warn(self.texts.get(&home.join("VERSION"), read_short_text)).flatten();
         let roster = self.teams.read(home, warnings);
         let run = RunFolder::read(&home.join("run"), &mut self.texts, warnings)?;
         self.texts.sweep();
@@ -100,21 +107,21 @@ impl Agmsg {
         // A subshell whose parent has just exited looks like a watcher. So a new watcher that no pid file names counts
         // only if a second scan finds it too.
         let recorded = |it: &Watcher| run.recorded_watcher(&it.instance) == Some(it.process.pid);
-        if watchers.iter().any(|it| !recorded(it) && !self.known.contains(&it.process)) {
+        if watchers.iter().any(|it| !recorded(it) && !self.known_watchers.contains(&it.process)) {
             std::thread::sleep(SUBSHELL_LIFETIME);
             let first = std::mem::replace(&mut watchers, scan());
             watchers.retain(|it| first.iter().any(|earlier| earlier.process == it.process));
         }
-        self.known = watchers.iter().map(|it| it.process.clone()).collect();
+        self.known_watchers = watchers.iter().map(|it| it.process.clone()).collect();
         let backlogs = self.stores.read(&self.db, &roster, warnings);
-        Ok(Observation { version: version.map(|text| line(&text)), roster, run, locks, watchers, backlogs })
+        Ok(Observation { version: version.map(|text| one_line(&text)), roster, run, locks, watchers, backlogs })
     }
 }
 
 impl Source for Agmsg {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
-        let observation = match self.look(&mut warnings) {
+        let observation = match self.observe(&mut warnings) {
             Ok(observation) => observation,
             Err(error) => return AGMSG.snapshot(&self.spec, now, Err(error)),
         };
@@ -122,8 +129,8 @@ impl Source for Agmsg {
         let locks: Vec<LockRow> = observation.locks.iter().map(|lock| lock.row(source, now)).collect();
         let watchers = observation.watcher_rows(source);
         let verified = observation.version.as_ref().is_some_and(|it| VERIFIED.iter().any(|line| it.starts_with(line)));
-        let about = SystemInfo { version: observation.version, verified, running: None, warnings };
-        Snapshot { locks, watchers, ..AGMSG.snapshot(&self.spec, now, Ok(about)) }
+        let info = SystemInfo { version: observation.version, verified, running: None, warnings };
+        Snapshot { locks, watchers, ..AGMSG.snapshot(&self.spec, now, Ok(info)) }
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {
@@ -144,7 +151,7 @@ impl Source for Agmsg {
 
     /// A role has no runs, so this is what its watchers have logged.
     fn detail(&mut self, session: &str) -> Result<Detail> {
-        let observation = self.look(&mut Warnings::default())?;
+        let observation = self.observe(&mut Warnings::default())?;
         let log =
             |instance| files::last_lines(&self.spec.path.join(format!("run/watch.{instance}.log")), LOG_BYTES).ok();
         let output = observation.instances_of(session).into_iter().filter_map(log).flatten().collect();
@@ -152,6 +159,6 @@ impl Source for Agmsg {
     }
 }
 
-fn short_text(path: &Path) -> Result<String> {
+fn read_short_text(path: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&files::read(path, 64 << 10)?).trim().to_owned())
 }

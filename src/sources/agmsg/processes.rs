@@ -14,9 +14,9 @@ pub(super) trait Processes: Send {
     fn terminate(&self, process: &ProcessId) -> io::Result<()>;
 }
 
-pub(super) struct Kernel;
+pub(super) struct OsProcesses;
 
-impl Processes for Kernel {
+impl Processes for OsProcesses {
     fn all(&self) -> Vec<ProcessInfo> {
         os::processes()
     }

@@ -86,10 +86,10 @@ impl Roster {
 
     /// Parses the `<team>__<agent>` key in a file name, which uses either names or ids. A name may itself contain `__`,
     /// so the key is matched against the known teams before it is split.
-    pub fn role_keyed(&self, key: &str) -> Role {
+    pub fn role_from_key(&self, key: &str) -> Role {
         let escape = |name: &str| utf8_percent_encode(name, ESCAPED_IN_KEYS).to_string();
         let unescape = |name: &str| percent_decode_str(name).decode_utf8_lossy().into_owned();
-        let mut former = None;
+        let mut former_member = None;
         for team in &self.teams {
             let rest = |start: &str| key.strip_prefix(start)?.strip_prefix("__");
             let by_id = team.team_id.as_deref().and_then(rest);
@@ -100,15 +100,15 @@ impl Roster {
             }
             match rest(&escape(&team.name)).map(|agent| team.role(&unescape(agent))) {
                 Some(role) if self.has(&role) => return role,
-                role => former = former.or(role),
+                role => former_member = former_member.or(role),
             }
         }
         let (team, agent) = key.split_once("__").unwrap_or((key, ""));
-        former.unwrap_or_else(|| Role { team: unescape(team), agent: unescape(agent) })
+        former_member.unwrap_or_else(|| Role { team: unescape(team), agent: unescape(agent) })
     }
 
     /// The latest name of a member that was renamed.
-    pub fn successor(&self, role: &Role) -> Option<&str> {
+    pub fn renamed_to(&self, role: &Role) -> Option<&str> {
         let mut name = None;
         for rename in &self.teams.iter().find(|team| team.name == role.team)?.renamed {
             if rename.from == name.unwrap_or(role.agent.as_str()) {
@@ -124,10 +124,11 @@ pub(super) struct Teams(Cache<Team>);
 
 impl Teams {
     pub fn read(&mut self, home: &Path, warnings: &mut Warnings) -> Roster {
-        let folders = warnings.keep(files::list(&home.join("teams")));
+        let folders = warnings.ok_or_warn(files::list(&home.join("teams")));
         let mut roster = Roster { teams: Vec::new(), complete: folders.is_some() };
         for folder in folders.unwrap_or_default() {
-            match warnings.keep(self.0.get(&folder.join("config.json"), |path| files::json(path, MAX_FILE_BYTES))) {
+            match warnings.ok_or_warn(self.0.get(&folder.join("config.json"), |path| files::json(path, MAX_FILE_BYTES)))
+            {
                 Some(team) => roster.teams.extend(team),
                 None => roster.complete = false,
             }

@@ -7,27 +7,27 @@ use super::roster::{Member, Role};
 use super::run_folder::Instance;
 use super::watchers::Watcher;
 use crate::model::{Liveness, WatcherRow, WatcherState};
-use crate::sources::support::words::line;
+use crate::sources::support::strings::one_line;
 
 impl Observation {
     pub fn watcher_rows(&self, source: &str) -> Vec<WatcherRow> {
         let mut rows = Vec::new();
         for watcher in &self.watchers {
-            for (place, session) in watcher.sessions().into_iter().enumerate() {
-                let role = watcher.roles.get(place);
+            for (index, session) in watcher.sessions().into_iter().enumerate() {
+                let role = watcher.roles.get(index);
                 rows.push(WatcherRow {
                     source: source.to_owned(),
                     session,
                     state: watcher.state,
                     pid: Some(watcher.process.pid),
                     backlog: role.and_then(|role| self.backlog(role)),
-                    note: self.note(watcher, role).as_deref().map(line),
+                    note: self.note(watcher, role).as_deref().map(one_line),
                 });
             }
         }
         let unserved =
             self.roster.members().filter(|(role, _)| !self.watchers.iter().any(|it| it.roles.contains(role)));
-        rows.extend(unserved.filter_map(|(role, member)| self.missing(source, &role, member)));
+        rows.extend(unserved.filter_map(|(role, member)| self.missing_row(source, &role, member)));
         rows
     }
 
@@ -40,27 +40,28 @@ impl Observation {
                 let first = others().find(|other| other.instance == watcher.instance)?.process.pid;
                 format!("watcher {first} serves the same agent: stop this one")
             }
-            WatcherState::Stale => match role.and_then(|role| self.roster.successor(role)) {
+            WatcherState::Stale => match role.and_then(|role| self.roster.renamed_to(role)) {
                 Some(new) => format!("{name} was renamed {new}: run `/agmsg actas {new}` in its agent"),
                 None => format!("{name} is no longer registered there: run `/agmsg actas NAME` in its agent"),
             },
             _ if watcher.owner == Liveness::Unknown => "can't tell whether its agent is alive".to_owned(),
             _ => {
                 let role = role?;
-                let rival = others().find(|other| other.instance != watcher.instance && other.roles.contains(role))?;
-                format!("competes with watcher {} for each message: run `/agmsg actas NAME`", rival.process.pid)
+                let competitor =
+                    others().find(|other| other.instance != watcher.instance && other.roles.contains(role))?;
+                format!("competes with watcher {} for each message: run `/agmsg actas NAME`", competitor.process.pid)
             }
         })
     }
 
-    fn missing(&self, source: &str, role: &Role, member: &Member) -> Option<WatcherRow> {
+    fn missing_row(&self, source: &str, role: &Role, member: &Member) -> Option<WatcherRow> {
         let backlog = self.backlog(role);
         let lock = self.locks.iter().find(|lock| lock.role == *role);
         // Codex receives messages through a bridge, so it has no watcher.
         let bridged = member.registrations.iter().all(|registration| registration.kind == "codex");
-        let acting = lock.is_some_and(|lock| lock.liveness == Liveness::Alive) && !bridged;
+        let has_live_agent = lock.is_some_and(|lock| lock.liveness == Liveness::Alive) && !bridged;
         let note = match lock {
-            _ if !acting && backlog.unwrap_or(0) == 0 => return None,
+            _ if !has_live_agent && backlog.unwrap_or(0) == 0 => return None,
             _ if bridged => "messages wait for its Codex bridge or its next turn".to_owned(),
             Some(lock) if lock.liveness == Liveness::Dead => {
                 format!("its agent is gone: start one and run `/agmsg actas {}`", role.agent)
@@ -69,7 +70,7 @@ impl Observation {
         };
         let source = source.to_owned();
         let session = role.to_string();
-        let note = Some(line(&note));
+        let note = Some(one_line(&note));
         Some(WatcherRow { source, session, state: WatcherState::Missing, pid: None, backlog, note })
     }
 
@@ -78,7 +79,7 @@ impl Observation {
         let watching = self.watchers.iter().filter(|it| it.sessions().iter().any(|name| name == session));
         let locking = self.locks.iter().filter(|lock| lock.role.to_string() == session);
         let ready =
-            self.run.matching("ready.", "").filter(|(key, _)| self.roster.role_keyed(key).to_string() == session);
+            self.run.matching("ready.", "").filter(|(key, _)| self.roster.role_from_key(key).to_string() == session);
         (watching.map(|watcher| watcher.instance.clone()))
             .chain(locking.filter_map(|lock| lock.owner.clone().ok()))
             .chain(ready.filter_map(|(_, entry)| Some(Instance(entry.text.as_ref().ok()?.to_string()))))

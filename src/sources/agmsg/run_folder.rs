@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::processes::Processes;
-use super::short_text;
+use super::read_short_text;
 use crate::model::{Liveness, Result};
 use crate::sources::support::files::{self, Cache, Stamp};
 use crate::sources::support::warnings::Warnings;
@@ -103,7 +103,7 @@ impl RunFolder {
 /// Bypasses the cache for a recently modified file. These files are rewritten in place with text of the same length,
 /// faster than the mtime's resolution, so the stamp can miss a change.
 fn read(texts: &mut Cache<String>, path: &Path) -> Result<Arc<String>> {
-    let settled = Stamp::of(path)?.is_some_and(|stamp| crate::os::wall().since(stamp.modified()).0 > 1000);
-    let kept = if settled { texts.get(path, short_text)? } else { None };
-    kept.map_or_else(|| short_text(path).map(Arc::new), Ok)
+    let is_old_enough = Stamp::of(path)?.is_some_and(|stamp| crate::os::wall().since(stamp.modified()).0 > 1000);
+    let cached = if is_old_enough { texts.get(path, read_short_text)? } else { None };
+    cached.map_or_else(|| read_short_text(path).map(Arc::new), Ok)
 }

@@ -39,7 +39,7 @@ impl Watcher {
         member.registrations.iter().any(|it| it.kind == self.kind && Path::new(&self.project).starts_with(&it.project))
     }
 
-    fn subscribe(&mut self, roster: &Roster, locks: &[RoleLock]) {
+    fn assign_roles(&mut self, roster: &Roster, locks: &[RoleLock]) {
         let holds = |role: &Role| locks.iter().any(|lock| lock.role == *role && lock.is_owned_by(&self.instance));
         let taken =
             |role: &Role| !holds(role) && locks.iter().any(|it| it.role == *role && it.liveness != Liveness::Dead);
@@ -49,7 +49,7 @@ impl Watcher {
         let mut roles: Vec<_> = known.map(|(role, _)| role).collect();
         if let (true, Some(name)) = (roles.is_empty(), &self.name) {
             let in_teams = roster.teams.iter().map(|team| Role { team: team.name.clone(), agent: name.clone() });
-            roles = in_teams.filter(|role| holds(role) || roster.successor(role).is_some()).collect();
+            roles = in_teams.filter(|role| holds(role) || roster.renamed_to(role).is_some()).collect();
             if roster.complete {
                 self.state = WatcherState::Stale;
             }
@@ -79,12 +79,12 @@ pub(super) fn all(
     });
     let mut previous = None;
     for watcher in &mut watchers {
-        watcher.subscribe(roster, locks);
+        watcher.assign_roles(roster, locks);
         watcher.owner = run.liveness(&watcher.instance, processes).unwrap_or(Liveness::Unknown);
-        let follows = previous.replace(watcher.instance.clone()).as_ref() == Some(&watcher.instance);
+        let is_duplicate = previous.replace(watcher.instance.clone()).as_ref() == Some(&watcher.instance);
         if watcher.owner == Liveness::Dead {
             watcher.state = WatcherState::Orphan;
-        } else if follows {
+        } else if is_duplicate {
             watcher.state = WatcherState::Duplicate;
         }
     }
@@ -100,11 +100,11 @@ fn recognise(info: &ProcessInfo, home: &Path, run: &RunFolder, table: &HashMap<u
     }
     let pid = info.id.pid;
     let given = Instance(given.clone());
-    let stamp = format!(".{pid}");
+    let pid_suffix = format!(".{pid}");
     let by_pid_file = run.matching("watch.", ".pid").map(|(key, _)| Instance(key.to_owned()));
     let recorded = by_pid_file
         .filter(|instance| run.recorded_watcher(instance) == Some(pid))
-        .chain(run.matching(".watch-start.", &stamp).map(|(key, _)| Instance(key.to_owned())))
+        .chain(run.matching(".watch-start.", &pid_suffix).map(|(key, _)| Instance(key.to_owned())))
         .find(|instance| given.0.is_empty() || given.is(&instance.0));
     let install = script.parent().and_then(Path::parent).filter(|_| script.is_absolute());
     let ours = match install {

@@ -7,7 +7,7 @@ use super::rows::Observation;
 use super::session::Session;
 use super::{DSH, Dsh, no_session};
 use crate::model::{Action, Done, Error, Preview, Result, text};
-use crate::sources::support::acting::{NO_RUN, await_effect};
+use crate::sources::support::actions::{NO_RUN, await_effect};
 
 /// An action that the current state allows, and what it would affect.
 pub(super) struct Plan {
@@ -63,15 +63,15 @@ impl Plan {
 
 impl Dsh {
     pub(super) fn plan(&mut self, action: Action) -> Result<Plan> {
-        let (Action::Kill { session: name, run: aimed_at }
-        | Action::Archive { session: name, run: aimed_at }
-        | Action::Retry { session: name, run: aimed_at }) = &action
+        let (Action::Kill { session: name, run: pinned_run }
+        | Action::Archive { session: name, run: pinned_run }
+        | Action::Retry { session: name, run: pinned_run }) = &action
         else {
             return Err(DSH.refuse(action.verb()));
         };
-        let observation = self.look_again()?;
+        let observation = self.observe_uncached()?;
         let session = &observation.logs.get(name).ok_or_else(|| no_session(observation.source, name))?.session;
-        let first_generation = match observation.contact {
+        let first_generation = match observation.host_status {
             HostStatus::Answering(session_list) => session_list.first_generation,
             HostStatus::Absent(error) => {
                 return Err(Error::unavailable(format!("{error}; start the host, or give this source its URL")));
@@ -80,7 +80,7 @@ impl Dsh {
         };
         let run = observation.run_of(session);
         let archived = observation.archive.contains(name);
-        check_pin(name, aimed_at.as_deref(), run.as_deref())?;
+        check_pin(name, pinned_run.as_deref(), run.as_deref())?;
         let step = match action {
             Action::Kill { .. } if run.is_none() => {
                 return Err(Error::refused(format!("{name} has no turn in flight")));
@@ -89,7 +89,7 @@ impl Dsh {
             _ if archived => return Err(Error::refused(format!("{name} is archived"))),
             Action::Archive { .. } => Step::Archive,
             _ if run.is_some() => return Err(Error::refused(format!("{name} has a turn in flight: terminate it"))),
-            _ => wake(&observation, session)?,
+            _ => plan_wake(&observation, session)?,
         };
         let timers_run = observation.tasks.is_none() && observation.is_resident(name) != Some(false);
         Ok(Plan {
@@ -102,7 +102,7 @@ impl Dsh {
         })
     }
 
-    pub(super) fn carry_out(&mut self, plan: &Plan) -> Result<Done> {
+    pub(super) fn execute(&mut self, plan: &Plan) -> Result<Done> {
         match &plan.step {
             Step::Cancel => {
                 Ok(Done { run: plan.run.clone(), ..Done::with_message(self.cancel(plan)?.unwrap_or_default()) })
@@ -113,16 +113,18 @@ impl Dsh {
     }
 
     /// Polls until `check` returns `Some` for the session. Reads in which the host does not answer are skipped.
-    fn watch<T>(
+    fn wait_until<T>(
         &mut self,
         name: &str,
-        unseen: String,
-        seen: impl Fn(&Observation, &Session) -> Option<T>,
+        timeout_message: String,
+        check: impl Fn(&Observation, &Session) -> Option<T>,
     ) -> Result<T> {
-        await_effect(unseen, || {
-            let observation =
-                self.look_again().ok().filter(|observation| matches!(observation.contact, HostStatus::Answering(_)))?;
-            seen(&observation, &observation.logs.get(name)?.session)
+        await_effect(timeout_message, || {
+            let observation = self
+                .observe_uncached()
+                .ok()
+                .filter(|observation| matches!(observation.host_status, HostStatus::Answering(_)))?;
+            check(&observation, &observation.logs.get(name)?.session)
         })
     }
 
@@ -130,8 +132,8 @@ impl Dsh {
     fn cancel(&mut self, Plan { session: name, run, .. }: &Plan) -> Result<Option<String>> {
         let Some(run) = run else { return Ok(None) };
         self.host.call("session.cancel", json!({"sessionId": name}))?;
-        let unseen = format!("the host took the cancel, but run {run} has not ended");
-        self.watch(name, unseen, |observation, session| {
+        let timeout_message = format!("the host took the cancel, but run {run} has not ended");
+        self.wait_until(name, timeout_message, |observation, session| {
             let ended = session.ended.iter().find(|turn| session.run_id(turn.number) == *run);
             let how = match ended {
                 Some(turn) => turn.outcome.as_str(),
@@ -148,8 +150,8 @@ impl Dsh {
         // The second generation refuses to archive a running session.
         let cancelled = if plan.first_generation { None } else { self.cancel(plan)? };
         self.host.call("workspace.archiveSession", json!({"sessionId": name}))?;
-        let unseen = format!("the host agreed, but {name} is not archived");
-        let run = self.watch(name, unseen, |observation, session| {
+        let timeout_message = format!("the host agreed, but {name} is not archived");
+        let run = self.wait_until(name, timeout_message, |observation, session| {
             observation.archive.contains(name).then(|| observation.run_of(session))
         })?;
         let mut done = Done { run: plan.run.clone(), ..Done::with_message(format!("{name} is archived")) };
@@ -164,8 +166,8 @@ impl Dsh {
 
     fn wake(&mut self, name: &str, cwd: &str, overdue: usize, dispatched: u64) -> Result<Done> {
         self.host.call("session.create", json!({"sessionId": name, "cwd": cwd}))?;
-        let unseen = format!("the host agreed, but {name} is not awake");
-        let known = self.watch(name, unseen, |observation, _| {
+        let timeout_message = format!("the host agreed, but {name} is not awake");
+        let known = self.wait_until(name, timeout_message, |observation, _| {
             Some(observation.is_resident(name)).filter(|&is| is != Some(false))
         })?;
         let mut done = Done::with_message(match known {
@@ -173,9 +175,9 @@ impl Dsh {
             None => format!("the host took the call to wake {name}, but does not say which sessions are awake"),
         });
         if overdue > 0 {
-            let unseen = "no overdue reminder has fired (is the schedule plugin loaded?)".to_owned();
+            let timeout_message = "no overdue reminder has fired (is the schedule plugin loaded?)".to_owned();
             let fired = |_: &Observation, session: &Session| session.reminders.dispatched.checked_sub(dispatched + 1);
-            match self.watch(name, unseen, fired) {
+            match self.wait_until(name, timeout_message, fired) {
                 Ok(more) => done.message += &format!("; {} fired", text::count(more + 1, "overdue reminder")),
                 Err(error) => done.warnings.push(error.message),
             }
@@ -195,7 +197,7 @@ fn check_pin(name: &str, pinned: Option<&str>, current: Option<&str>) -> Result<
     }))
 }
 
-fn wake(observation: &Observation, session: &Session) -> Result<Step> {
+fn plan_wake(observation: &Observation, session: &Session) -> Result<Step> {
     let name = &session.id;
     if observation.is_resident(name) == Some(true) {
         return Err(Error::refused(format!("{name} is awake and idle: send it a prompt in DeepSeek Harness")));

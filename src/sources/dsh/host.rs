@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::logs::Logs;
 use crate::model::{Error, ErrorKind, Millis, Result, Timestamp};
 use crate::sources::support::http::{Address, CallError, Http, Reply};
+use crate::sources::support::strings::one_line;
 use crate::sources::support::websocket::WebSocket;
-use crate::sources::support::words::line;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3080";
 const TIMEOUT: Duration = Duration::from_secs(5);
-const STARTUP_GRACE: Duration = Duration::from_secs(1);
+const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a reply is cached while nothing suggests that it has changed.
 const ANSWER_TTL: Millis = Millis::secs(30);
 
@@ -43,7 +43,7 @@ pub(super) struct SessionList {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Listed {
+struct ListedSession {
     session_id: String,
     running: bool,
     #[serde(default)]
@@ -63,9 +63,10 @@ impl Host {
     }
 
     /// Expires the cached replies, so that the next refresh queries everything.
-    pub fn forget(&mut self) {
+    pub fn clear_cache(&mut self) {
         if let HostStatus::Answering(session_list) = &mut self.status {
-            (session_list.listed_at, session_list.announced_at) = Default::default();
+            session_list.listed_at = Timestamp::default();
+            session_list.announced_at = Timestamp::default();
         }
     }
 
@@ -85,7 +86,7 @@ impl Host {
         let is_fresh = |since: Timestamp| since <= now && now.since(since) < ANSWER_TTL;
         let described = match self.send("host.describe", json!({})) {
             Err(CallError::Unreachable(error)) => return Ok(HostStatus::Absent(error)),
-            reply => value_of("host.describe", &reply?),
+            reply => parse_reply("host.describe", &reply?),
         };
         let (first_generation, attached) = match described {
             Ok(host) => (true, host["attachedSessions"].as_u64()),
@@ -97,17 +98,17 @@ impl Host {
             return Ok(HostStatus::Answering(last));
         }
         let listed = self.list(first_generation)?;
-        if !serves(&listed, logs) {
+        if !serves_this_folder(&listed, logs) {
             let address = &self.http()?.address;
             let why = format!("the host at {address} has other sessions than this folder; give this source its URL");
             return Ok(HostStatus::Foreign(Error::refused(why)));
         }
-        let ids_of = |wanted: fn(&Listed) -> bool| {
+        let ids_of = |wanted: fn(&ListedSession) -> bool| {
             listed.iter().filter(move |item| wanted(item)).map(|item| item.session_id.clone())
         };
         let (resident, announced_at) = match attached {
             Some(_) if same && is_fresh(last.announced_at) => (last.resident, last.announced_at),
-            Some(count) => (self.announced(count).ok(), now),
+            Some(count) => (self.query_resident(count).ok(), now),
             None if listed.iter().all(|item| item.agent_available.is_none()) => (None, now),
             None => (Some(ids_of(|item| item.agent_available == Some(true)).collect()), now),
         };
@@ -122,12 +123,15 @@ impl Host {
         }))
     }
 
-    fn list(&mut self, first_generation: bool) -> Result<Vec<Listed>> {
-        let later = |host: &Self| host.post("session/list", json!({"args": {"_request": {}}}));
-        let reply = match if first_generation { self.post("session.list", json!({})) } else { later(self) } {
-            Err(error) if error.kind == ErrorKind::Forbidden => self.sign_in().and_then(|()| later(self)),
-            reply => reply,
-        };
+    fn list(&mut self, first_generation: bool) -> Result<Vec<ListedSession>> {
+        let list_second_generation = |host: &Self| host.post("session/list", json!({"args": {"_request": {}}}));
+        let reply =
+            match if first_generation { self.post("session.list", json!({})) } else { list_second_generation(self) } {
+                Err(error) if error.kind == ErrorKind::Forbidden => {
+                    self.sign_in().and_then(|()| list_second_generation(self))
+                }
+                reply => reply,
+            };
         Vec::deserialize(&reply?["items"]).map_err(|_| Error::failed("its list of sessions has an unknown shape"))
     }
 
@@ -143,14 +147,14 @@ impl Host {
     }
 
     /// The resident sessions, which the event socket announces to each new client.
-    fn announced(&self, count: u64) -> Result<HashSet<String>> {
+    fn query_resident(&self, count: u64) -> Result<HashSet<String>> {
         let mut resident = HashSet::new();
         if count == 0 {
             return Ok(resident);
         }
         let url = self.http()?.address.route(&["api", "events.mux"]).as_str().replacen("http", "ws", 1);
         let mut socket = WebSocket::connect(&url, TIMEOUT)?;
-        let deadline = Instant::now() + STARTUP_GRACE;
+        let deadline = Instant::now() + ANNOUNCE_TIMEOUT;
         while (resident.len() as u64) < count {
             let message = socket.receive_by(deadline)?.ok_or_else(|| Error::failed("some were not announced"))?;
             if message["payload"]["type"] == "session/subscribed" {
@@ -172,7 +176,7 @@ impl Host {
     }
 
     fn post(&self, method: &str, payload: Value) -> Result<Value> {
-        value_of(method, &self.send(method, payload)?)
+        parse_reply(method, &self.send(method, payload)?)
     }
 
     fn send(&self, method: &str, payload: Value) -> Result<Reply, CallError> {
@@ -186,13 +190,13 @@ impl Host {
     }
 }
 
-fn value_of(method: &str, reply: &Reply) -> Result<Value> {
+fn parse_reply(method: &str, reply: &Reply) -> Result<Value> {
     let result = &reply.json::<Value>()?["result"];
     match result["ok"].as_bool() {
         Some(true) => Ok(result["value"].clone()),
         Some(false) => {
-            let said = result["error"]["message"].as_str().or(result["error"]["code"].as_str());
-            Err(Error::refused(format!("the host refused {method}: {}", line(said.unwrap_or("no reason")))))
+            let message = result["error"]["message"].as_str().or(result["error"]["code"].as_str());
+            Err(Error::refused(format!("the host refused {method}: {}", one_line(message.unwrap_or("no reason")))))
         }
         None => Err(Error::failed("what answers is not DeepSeek Harness")),
     }
@@ -200,7 +204,7 @@ fn value_of(method: &str, reply: &Reply) -> Result<Value> {
 
 /// Whether the host serves this folder. No file records the host's port, so the only test is that it lists this
 /// folder's sessions.
-fn serves(listed: &[Listed], logs: &Logs) -> bool {
+fn serves_this_folder(listed: &[ListedSession], logs: &Logs) -> bool {
     let ours: HashSet<_> = logs.iter().map(|log| &log.session.id).collect();
     let shares_one = listed.iter().any(|item| ours.contains(&item.session_id));
     shares_one || (ours.is_empty() && listed.iter().all(|item| item.blank))

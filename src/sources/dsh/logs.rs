@@ -10,20 +10,20 @@ use crate::sources::support::tail::Tail;
 use crate::sources::support::warnings::Warnings;
 
 /// For this long after a change, a log with an incomplete end is assumed to be still being written.
-const WRITE_TIME: Millis = Millis::secs(2);
+const WRITE_GRACE: Millis = Millis::secs(2);
 
 pub(super) struct Log {
     pub path: PathBuf,
     pub session: Session,
     /// Why some or all of it could not be read.
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
     tail: Tail,
     stamp: Option<Stamp>,
 }
 
 impl Log {
     fn new(path: PathBuf, id: String) -> Self {
-        Self { path, session: Session::named(id), fault: None, tail: Tail::default(), stamp: None }
+        Self { path, session: Session::named(id), error: None, tail: Tail::default(), stamp: None }
     }
 
     fn read(&mut self, now: Timestamp) -> Result<()> {
@@ -32,15 +32,15 @@ impl Log {
             *self = Self::new(self.path.clone(), self.session.id.clone());
         }
         self.stamp = Some(stamp);
-        self.tail.read(&self.path, stamp, |line| self.session.take(line))?;
+        self.tail.read(&self.path, stamp, |line| self.session.apply_line(line))?;
         let cause = match &self.session {
             Session { header, .. } if header.version > NEWEST_FORMAT => {
                 format!("its format is version {}, and the newest known is {NEWEST_FORMAT}", header.version)
             }
             Session { bad_lines: bad @ 1.., .. } => format!("{} of it can't be parsed", text::count(bad, "line")),
-            _ if now.since(stamp.modified()) < WRITE_TIME && now >= stamp.modified() => return Ok(()),
+            _ if now.since(stamp.modified()) < WRITE_GRACE && now >= stamp.modified() => return Ok(()),
             _ if stamp.size == 0 => "it is empty".to_owned(),
-            _ if self.tail.is_torn() => "its end is torn; the events before that are shown".to_owned(),
+            _ if self.tail.has_partial_end() => "its end is torn; the events before that are shown".to_owned(),
             _ => return Ok(()),
         };
         Err(unreadable(&self.path, cause))
@@ -62,14 +62,14 @@ impl Logs {
         let mut changed = false;
         for project in self.list(&home.join("sessions"), now, warnings) {
             for folder in self.list(&project, now, warnings) {
-                let held = self.list(&folder, now, warnings).into_iter();
-                let Some((_, path)) = held.filter_map(|path| Some((format_of(&path)?, path))).max() else { continue };
-                let kept = before.remove(&folder).filter(|log| log.path == path);
+                let paths = self.list(&folder, now, warnings).into_iter();
+                let Some((_, path)) = paths.filter_map(|path| Some((format_of(&path)?, path))).max() else { continue };
+                let existing = before.remove(&folder).filter(|log| log.path == path);
                 let name = || folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-                let mut log = kept.unwrap_or_else(|| Log::new(path, name()));
+                let mut log = existing.unwrap_or_else(|| Log::new(path, name()));
                 let stamp = log.stamp;
-                log.fault = log.read(now).err();
-                log.fault.iter().for_each(|fault| warnings.add(fault));
+                log.error = log.read(now).err();
+                log.error.iter().for_each(|error| warnings.add(error));
                 changed |= log.stamp != stamp;
                 self.logs.insert(folder, log);
             }
@@ -81,13 +81,13 @@ impl Logs {
     fn list(&mut self, folder: &Path, now: Timestamp, warnings: &mut Warnings) -> Vec<PathBuf> {
         let listed = Stamp::of(folder).and_then(|stamp| match stamp {
             // A folder's mtime is coarse, so a recently changed folder could change again and keep its stamp.
-            Some(stamp) if now.since(stamp.modified()) > WRITE_TIME => {
+            Some(stamp) if now.since(stamp.modified()) > WRITE_GRACE => {
                 let list = |folder: &Path| files::list(folder).map_err(Error::unavailable);
                 self.listings.get_at(folder, stamp, list).map(|paths| paths.to_vec())
             }
             _ => files::list(folder),
         });
-        warnings.keep(listed).unwrap_or_default()
+        warnings.ok_or_warn(listed).unwrap_or_default()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Log> {

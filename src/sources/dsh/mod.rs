@@ -29,8 +29,8 @@ const DEFAULT_STALL: Span = Span::secs(10 * 60);
 
 const DSH: System = System {
     kind: "dsh",
-    marks: &["sessions", "storages", "profiles"],
-    cannot: &[
+    markers: &["sessions", "storages", "profiles"],
+    unsupported: &[
         (&[Verb::Unlock], "DeepSeek Harness has no locks to free: terminate the session's turn instead"),
         (&[Verb::Unarchive], "DeepSeek Harness 0.1.0 can't unarchive; later versions do it in their web page"),
         (&[Verb::Fire], "DeepSeek Harness can't fire a reminder now: retry a cold session to fire what is overdue"),
@@ -46,8 +46,14 @@ pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
 
 pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
     let host = Host::new(spec.url.as_deref());
-    let (logs, storage, archive, tasks) = Default::default();
-    Box::new(Dsh { spec, logs, storage, archive, tasks, host })
+    Box::new(Dsh {
+        spec,
+        logs: Logs::default(),
+        storage: Storage::default(),
+        archive: Arc::default(),
+        tasks: None,
+        host,
+    })
 }
 
 struct Dsh {
@@ -61,19 +67,19 @@ struct Dsh {
 }
 
 impl Dsh {
-    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Observation<'_>> {
+    fn observe(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Observation<'_>> {
         let home = &self.spec.path;
         DSH.check(home)?;
         let changed = self.logs.read(home, now, warnings);
         // While a file is unreadable, keep using its last contents.
-        if let Some(archive) = warnings.keep(self.storage.archive(home)) {
+        if let Some(archive) = warnings.ok_or_warn(self.storage.archive(home)) {
             self.archive = archive;
         }
-        if let Some(tasks) = warnings.keep(self.storage.tasks(home)) {
+        if let Some(tasks) = warnings.ok_or_warn(self.storage.tasks(home)) {
             self.tasks = tasks;
         }
-        let contact = self.host.refresh(&self.logs, changed, now);
-        if let HostStatus::Foreign(error) | HostStatus::Unusable(error) = contact {
+        let host_status = self.host.refresh(&self.logs, changed, now);
+        if let HostStatus::Foreign(error) | HostStatus::Unusable(error) = host_status {
             warnings.add(error);
         }
         Ok(Observation {
@@ -83,34 +89,34 @@ impl Dsh {
             logs: &self.logs,
             archive: &self.archive,
             tasks: self.tasks.as_deref().map(Vec::as_slice),
-            contact,
+            host_status,
         })
     }
 
-    fn look_again(&mut self) -> Result<Observation<'_>> {
-        self.host.forget();
-        self.look(os::wall(), &mut Warnings::default())
+    fn observe_uncached(&mut self) -> Result<Observation<'_>> {
+        self.host.clear_cache();
+        self.observe(os::wall(), &mut Warnings::default())
     }
 }
 
 impl Source for Dsh {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
-        let observation = match self.look(now, &mut warnings) {
+        let observation = match self.observe(now, &mut warnings) {
             Ok(observation) => observation,
             Err(error) => return DSH.snapshot(&self.spec, now, Err(error)),
         };
         let reminders = observation.reminder_rows();
         let first = observation.is_first_generation();
         let sessions = observation.session_rows(&reminders);
-        let running = match observation.contact {
+        let running = match observation.host_status {
             HostStatus::Answering(_) => Some(true),
             HostStatus::Absent(_) | HostStatus::Foreign(_) => Some(false),
             HostStatus::Unusable(_) => None,
         };
         let version = Some(if first { "first generation" } else { "second generation" }.to_owned());
-        let about = SystemInfo { version, verified: first, running, warnings };
-        Snapshot { sessions, reminders, ..DSH.snapshot(&self.spec, now, Ok(about)) }
+        let info = SystemInfo { version, verified: first, running, warnings };
+        Snapshot { sessions, reminders, ..DSH.snapshot(&self.spec, now, Ok(info)) }
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {
@@ -119,7 +125,7 @@ impl Source for Dsh {
 
     fn act(&mut self, action: Action) -> Result<Done> {
         let plan = self.plan(action)?;
-        self.carry_out(&plan)
+        self.execute(&plan)
     }
 
     fn detail(&mut self, session: &str) -> Result<Detail> {

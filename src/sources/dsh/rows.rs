@@ -8,7 +8,7 @@ use super::schedule::{Pending, Task};
 use super::session::Session;
 use super::storage::Archive;
 use crate::model::{LastRun, Millis, Outcome, ReminderRow, RunRow, SessionRow, SessionState, Span, Timestamp};
-use crate::sources::support::silence::judge;
+use crate::sources::support::stall::attach_run;
 
 /// A fire is given this long to reach the log before it is called overdue.
 const OVERDUE_GRACE: Millis = Millis::secs(2);
@@ -20,18 +20,19 @@ pub(super) struct Observation<'a> {
     pub logs: &'a Logs,
     pub archive: &'a Archive,
     pub tasks: Option<&'a [Task]>,
-    pub contact: &'a HostStatus,
+    pub host_status: &'a HostStatus,
 }
 
 impl Observation<'_> {
     pub fn is_first_generation(&self) -> bool {
-        let later_host = matches!(self.contact, HostStatus::Answering(session_list) if !session_list.first_generation);
-        !later_host && self.tasks.is_none() && self.logs.iter().all(|log| log.session.header.version == 0)
+        let second_generation_host =
+            matches!(self.host_status, HostStatus::Answering(session_list) if !session_list.first_generation);
+        !second_generation_host && self.tasks.is_none() && self.logs.iter().all(|log| log.session.header.version == 0)
     }
 
     /// Whether the host has the session in memory, which means that its timers run. `None` if unknown.
     pub fn is_resident(&self, session: &str) -> Option<bool> {
-        match self.contact {
+        match self.host_status {
             HostStatus::Answering(session_list) if session_list.running.contains(session) => Some(true),
             HostStatus::Answering(session_list) => Some(session_list.resident.as_ref()?.contains(session)),
             HostStatus::Absent(_) | HostStatus::Foreign(_) => Some(false),
@@ -41,7 +42,7 @@ impl Observation<'_> {
 
     /// The run id of the session's current turn.
     pub fn run_of(&self, session: &Session) -> Option<String> {
-        let running = match self.contact {
+        let running = match self.host_status {
             HostStatus::Answering(session_list) => session_list.running.contains(&session.id),
             HostStatus::Absent(_) | HostStatus::Foreign(_) => false,
             HostStatus::Unusable(_) => session.turn.is_some(),
@@ -52,14 +53,14 @@ impl Observation<'_> {
     }
 
     pub fn session_rows(&self, reminders: &[ReminderRow]) -> Vec<SessionRow> {
-        let mut alarms = HashMap::new();
+        let mut reminder_warnings = HashMap::new();
         for row in reminders.iter().rev().filter(|row| row.blocked_by.is_none()) {
-            alarms.extend(row.session.as_ref().zip(row.warning.as_ref()));
+            reminder_warnings.extend(row.session.as_ref().zip(row.warning.as_ref()));
         }
         let row = |log: &Log| {
             let row = self.session_row(log);
-            let fault = log.fault.as_ref().map(|fault| fault.message.clone());
-            SessionRow { warning: alarms.get(&row.name).copied().cloned().or(row.warning).or(fault), ..row }
+            let error = log.error.as_ref().map(|error| error.message.clone());
+            SessionRow { warning: reminder_warnings.get(&row.name).copied().cloned().or(row.warning).or(error), ..row }
         };
         self.logs.iter().map(row).collect()
     }
@@ -82,13 +83,13 @@ impl Observation<'_> {
             ..SessionRow::default()
         };
         if let Some(id) = self.run_of(session) {
-            judge(&mut row, self.run_row(id, session), self.stall);
-            row.warning = match self.contact {
+            attach_run(&mut row, self.run_row(id, session), self.stall);
+            row.warning = match self.host_status {
                 HostStatus::Unusable(_) => Some("its turn is open in the log, but the host can't be asked".to_owned()),
                 _ => archived.then(|| "archived but still running".to_owned()),
             };
         } else if let Some(turn) = &session.turn {
-            let answering = matches!(self.contact, HostStatus::Answering(_));
+            let answering = matches!(self.host_status, HostStatus::Answering(_));
             // The host ends a turn a moment before the log does.
             if !answering || session.written_at.is_none_or(|at| self.now.since(at) > OVERDUE_GRACE) {
                 let elsewhere = if answering { "" } else { ", unless its host is at another URL" };
@@ -101,17 +102,17 @@ impl Observation<'_> {
 
     fn run_row(&self, id: String, session: &Session) -> RunRow {
         let Some(turn) = &session.turn else { return RunRow { id, registered: true, ..RunRow::default() } };
-        let team = self.with_subagents(session);
-        let in_flight = team.iter().filter(|member| self.run_of(member).is_some());
-        let ask = in_flight.filter_map(|member| member.turn.as_ref()?.asks.values().next()).next();
+        let sessions = self.with_subagents(session);
+        let in_flight = sessions.iter().filter(|member| self.run_of(member).is_some());
+        let question = in_flight.filter_map(|member| member.turn.as_ref()?.open_questions.values().next()).next();
         RunRow {
             id,
             registered: true,
             age_ms: Some(self.now.since(turn.started_at)),
-            quiet_ms: team.iter().filter_map(|member| member.written_at).max().map(|at| self.now.since(at)),
-            waiting_for: ask.map(|_| "a person".to_owned()),
-            needs_person: ask.is_some(),
-            note: ask.cloned(),
+            quiet_ms: sessions.iter().filter_map(|member| member.written_at).max().map(|at| self.now.since(at)),
+            waiting_for: question.map(|_| "a person".to_owned()),
+            needs_person: question.is_some(),
+            note: question.cloned(),
             last_line: turn.last_line.clone(),
             ..RunRow::default()
         }
@@ -119,17 +120,17 @@ impl Observation<'_> {
 
     /// A session writes nothing while it waits for its subagents, so their work counts as its own.
     fn with_subagents<'s>(&'s self, session: &'s Session) -> Vec<&'s Session> {
-        let mut team = vec![session];
+        let mut sessions = vec![session];
         let mut next = 0;
-        while let Some(&member) = team.get(next) {
+        while let Some(&member) = sessions.get(next) {
             for Log { session: other, .. } in self.logs.iter() {
-                if other.delegator() == Some(&member.id) && team.iter().all(|known| known.id != other.id) {
-                    team.push(other);
+                if other.delegating_parent() == Some(&member.id) && sessions.iter().all(|known| known.id != other.id) {
+                    sessions.push(other);
                 }
             }
             next += 1;
         }
-        team
+        sessions
     }
 
     pub fn reminder_rows(&self) -> Vec<ReminderRow> {
@@ -157,7 +158,7 @@ impl Observation<'_> {
 
     fn task_row(&self, task: &Task) -> ReminderRow {
         let row = self.pending_row(&task.pending, !task.paused);
-        let hostless = row.overdue && matches!(self.contact, HostStatus::Absent(_) | HostStatus::Foreign(_));
+        let hostless = row.overdue && matches!(self.host_status, HostStatus::Absent(_) | HostStatus::Foreign(_));
         let warning = hostless.then(|| "cold and overdue: no host is running to fire its reminder".to_owned());
         ReminderRow { session: task.session.clone(), warning, ..row }
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::{Schedule, Slot, SlotResult, Span, Timestamp};
-use crate::sources::support::words::line;
+use crate::sources::support::strings::one_line;
 
 const RECENT_SLOTS: usize = 24;
 
@@ -34,7 +34,7 @@ impl Pending {
             scheduled_at: Timestamp,
         }
         let Record { id, kind, title, prompt, every_seconds, scheduled_at: due } = Record::deserialize(record).ok()?;
-        let prompt = title.or(prompt).as_deref().map(line);
+        let prompt = title.or(prompt).as_deref().map(one_line);
         let every = every_seconds.map(Span::secs);
         Some(Self { id, prompt, kind, every, due, fired: 0, missed: 0, recent: Vec::new() })
     }
@@ -43,12 +43,12 @@ impl Pending {
         match (self.every, self.kind.as_str()) {
             (Some(every), _) => Schedule::Every(every).to_string(),
             (None, "after" | "at") => Schedule::At(self.due).to_string(),
-            (None, kind) => line(kind),
+            (None, kind) => one_line(kind),
         }
     }
 
     /// Records one fire for all the slots up to `at`. The earlier slots count as missed.
-    fn repeat(&mut self, every: Span, at: Timestamp) {
+    fn record_fire(&mut self, every: Span, at: Timestamp) {
         let schedule = Schedule::Every(every);
         let passed = schedule.passed(self.due, at);
         if passed.count > 1 {
@@ -71,19 +71,19 @@ pub(super) struct Reminders {
 
 impl Reminders {
     /// Applies a `schedule/change` event. `None` if it is not understood.
-    pub fn change(&mut self, data: &Value, at: Timestamp) -> Option<()> {
-        let place = self.pending.iter().position(|pending| data["id"] == pending.id);
-        match ((data["version"] == 1).then_some(data["operation"].as_str()?)?, place) {
+    pub fn apply_change(&mut self, data: &Value, at: Timestamp) -> Option<()> {
+        let index = self.pending.iter().position(|pending| data["id"] == pending.id);
+        match ((data["version"] == 1).then_some(data["operation"].as_str()?)?, index) {
             ("create", _) => self.pending.push(Pending::from_record(&data["schedule"])?),
-            ("dispatch", Some(place)) => {
+            ("dispatch", Some(index)) => {
                 self.dispatched += 1;
                 let accepted = data["acceptedAt"].as_str().and_then(|time| time.parse().ok());
-                match self.pending[place].every {
-                    Some(every) => self.pending[place].repeat(every, accepted.unwrap_or(at)),
-                    None => drop(self.pending.remove(place)),
+                match self.pending[index].every {
+                    Some(every) => self.pending[index].record_fire(every, accepted.unwrap_or(at)),
+                    None => drop(self.pending.remove(index)),
                 }
             }
-            ("delete", Some(place)) => drop(self.pending.remove(place)),
+            ("delete", Some(index)) => drop(self.pending.remove(index)),
             ("dispatch" | "delete", None) => {}
             _ => return None,
         }

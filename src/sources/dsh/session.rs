@@ -10,11 +10,11 @@ use serde_json::value::RawValue;
 use super::schedule::Reminders;
 use super::transcript;
 use crate::model::{Outcome, PastRun, Timestamp};
-use crate::sources::support::words::line;
+use crate::sources::support::strings::one_line;
 
 /// Only format 0 was tested. Formats up to this one are assumed to have the same events.
 pub(super) const NEWEST_FORMAT: u32 = 4;
-const KEPT_TURNS: usize = 10;
+const MAX_ENDED_TURNS: usize = 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -64,7 +64,7 @@ pub(super) struct Turn {
     pub number: u64,
     pub started_at: Timestamp,
     /// Approvals and questions that a person has not answered, by id.
-    pub asks: BTreeMap<String, String>,
+    pub open_questions: BTreeMap<String, String>,
     pub last_line: Option<String>,
 }
 
@@ -96,7 +96,7 @@ impl Session {
     }
 
     /// The session that waits for this one, if this one is a subagent.
-    pub fn delegator(&self) -> Option<&str> {
+    pub fn delegating_parent(&self) -> Option<&str> {
         self.header.parent_session.as_deref().filter(|_| self.header.delegation_depth > 0)
     }
 
@@ -105,7 +105,7 @@ impl Session {
         format!("{:.8}/turn-{turn}", self.id.trim_start_matches("session-"))
     }
 
-    pub fn take(&mut self, text: &[u8]) {
+    pub fn apply_line(&mut self, text: &[u8]) {
         if self.header.version > NEWEST_FORMAT || text.is_empty() {
             return;
         }
@@ -126,16 +126,18 @@ impl Session {
         self.written_at = self.written_at.max(event.at());
         let at = self.written_at.unwrap_or_default();
         match &*event.kind {
-            "session/title" => self.title = event.data()["title"].as_str().map(line),
+            "session/title" => self.title = event.data()["title"].as_str().map(one_line),
             _ if event.seq.is_some_and(|seq| seq < self.header.seed_length) => {}
-            "schedule/change" => self.bad_lines += usize::from(self.reminders.change(&event.data(), at).is_none()),
+            "schedule/change" => {
+                self.bad_lines += usize::from(self.reminders.apply_change(&event.data(), at).is_none())
+            }
             "turn/start" => {
                 let number = event.data()["turn"].as_u64().unwrap_or_default();
-                self.turn = Some(Turn { number, started_at: at, asks: BTreeMap::new(), last_line: None });
+                self.turn = Some(Turn { number, started_at: at, open_questions: BTreeMap::new(), last_line: None });
             }
             "turn/end" => self.end_turn(&event.data(), at),
             "approval/asked" | "approval/decided" | "tool/call" | "tool/result" | "assistant/message" => {
-                self.turn.iter_mut().for_each(|turn| turn.step(&event.kind, &event.data()));
+                self.turn.iter_mut().for_each(|turn| turn.apply(&event.kind, &event.data()));
             }
             _ => {}
         }
@@ -153,9 +155,9 @@ impl Session {
             },
             started_at: self.turn.take().map(|turn| turn.started_at),
             ended_at,
-            reason: line(data["reason"]["error"]["message"].as_str().unwrap_or(reason)),
+            reason: one_line(data["reason"]["error"]["message"].as_str().unwrap_or(reason)),
         });
-        if self.ended.len() > KEPT_TURNS {
+        if self.ended.len() > MAX_ENDED_TURNS {
             self.ended.pop_front();
         }
     }
@@ -181,19 +183,19 @@ impl Session {
 }
 
 impl Turn {
-    fn step(&mut self, kind: &str, data: &Value) {
+    fn apply(&mut self, kind: &str, data: &Value) {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         match kind {
             "approval/asked" => {
-                self.asks.insert(text(&data["id"]), line(&format!("approve {}", text(&data["toolName"]))))
+                self.open_questions.insert(text(&data["id"]), one_line(&format!("approve {}", text(&data["toolName"]))))
             }
-            "approval/decided" => self.asks.remove(&text(&data["id"])),
+            "approval/decided" => self.open_questions.remove(&text(&data["id"])),
             "tool/call" if data["name"] == "ask_user_question" => {
-                self.asks.insert(text(&data["callId"]), "answer a question".to_owned())
+                self.open_questions.insert(text(&data["callId"]), "answer a question".to_owned())
             }
-            "tool/result" => self.asks.remove(&text(&data["message"]["source"]["callId"])),
+            "tool/result" => self.open_questions.remove(&text(&data["message"]["source"]["callId"])),
             _ => None,
         };
-        self.last_line = transcript::words(kind, data).or(self.last_line.take());
+        self.last_line = transcript::describe_event(kind, data).or(self.last_line.take());
     }
 }

@@ -27,7 +27,7 @@ pub(super) struct Storage {
 impl Storage {
     pub fn archive(&mut self, home: &Path) -> Result<Arc<Archive>> {
         let archive = self.archive.get(&home.join("storages/workspace.json"), |path| {
-            let ids = Option::deserialize(&unit(path)?["global"]["archivedSessionIds"]);
+            let ids = Option::deserialize(&read_storage_file(path)?["global"]["archivedSessionIds"]);
             ids.map(Option::unwrap_or_default).map_err(|_| unreadable(path, "its archived ids are not a list"))
         });
         Ok(archive?.unwrap_or_default())
@@ -36,7 +36,7 @@ impl Storage {
     /// `None` for the first generation, which has no such file.
     pub fn tasks(&mut self, home: &Path) -> Result<Option<Arc<Vec<Task>>>> {
         self.tasks.get(&home.join("storages/schedule.json"), |path| {
-            let unit = unit(path)?;
+            let unit = read_storage_file(path)?;
             let tasks = unit["tables"]["tasks"].as_object().into_iter().flatten();
             let read = |(id, task): (&String, _)| {
                 Task::from_stored(id, task).ok_or_else(|| unreadable(path, format!("task {id} has an unknown shape")))
@@ -46,7 +46,7 @@ impl Storage {
     }
 }
 
-fn unit(path: &Path) -> Result<Value> {
+fn read_storage_file(path: &Path) -> Result<Value> {
     let unit: Value = files::json(path, MAX_FILE_BYTES)?;
     match unit["unit"]["version"].as_u64() {
         Some(..=NEWEST_VERSION) => Ok(unit),

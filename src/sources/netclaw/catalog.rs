@@ -9,8 +9,8 @@ use super::log::{self, Run};
 use crate::model::{Result, Timestamp};
 use crate::sources::support::files::{self, Cache, Stamp};
 use crate::sources::support::sqlite;
+use crate::sources::support::strings::{digest, one_line};
 use crate::sources::support::warnings::Warnings;
-use crate::sources::support::words::{digest, line};
 
 const LOG_TAIL_BYTES: u64 = 32 << 10;
 
@@ -39,17 +39,17 @@ impl Catalog {
     }
 
     /// Fills in the run's last activity time, last error and last log line.
-    pub fn observe(&mut self, home: &Path, run: &mut Run, entries: &[Entry], warnings: &mut Warnings) {
+    pub fn add_activity(&mut self, home: &Path, run: &mut Run, entries: &[Entry], warnings: &mut Warnings) {
         let Some(session) = &run.session else { return };
         let listed = entries.iter().find(|entry| entry.id == *session);
-        run.alive_at = run.started_at.max(listed.map(|entry| entry.active_at));
+        run.active_at = run.started_at.max(listed.map(|entry| entry.active_at));
         let Some(path) = session_log(home, session) else { return };
-        run.alive_at = run.alive_at.max(Stamp::of(&path).ok().flatten().map(Stamp::modified));
-        let Some(lines) = warnings.keep(self.logs.get(&path, last_lines)).flatten() else { return };
+        run.active_at = run.active_at.max(Stamp::of(&path).ok().flatten().map(Stamp::modified));
+        let Some(lines) = warnings.ok_or_warn(self.logs.get(&path, last_lines)).flatten() else { return };
         let mut entries = lines.iter().rev().filter_map(|text| log::split(text));
         let error = entries.find(|(_, level, _)| matches!(*level, "WRN" | "ERR" | "CRT"));
-        run.error = error.map(|(.., message)| line(message)).or(run.error.take());
-        run.last_line = lines.last().map(|text| line(text));
+        run.error = error.map(|(.., message)| one_line(message)).or(run.error.take());
+        run.last_line = lines.last().map(|text| one_line(text));
     }
 
     pub fn sweep(&mut self) {
@@ -64,7 +64,7 @@ fn select(connection: &Connection) -> rusqlite::Result<Vec<Entry>> {
         let key: String = row.get(0)?;
         Ok(Entry {
             id: key.strip_prefix("session-").unwrap_or(&key).to_owned(),
-            title: row.get::<_, Option<String>>(1)?.as_deref().map(line),
+            title: row.get::<_, Option<String>>(1)?.as_deref().map(one_line),
             active: row.get::<_, String>(2)? == "active",
             created_at: Timestamp::from_unix_ms(row.get(3)?),
             active_at: Timestamp::from_unix_ms(row.get(4)?),

@@ -16,8 +16,8 @@ use crate::sources::SourceSpec;
 use crate::sources::support::files::{self, Cache, unreadable};
 use crate::sources::support::http::{Address, Http};
 use crate::sources::support::loose_json;
+use crate::sources::support::strings::one_line;
 use crate::sources::support::warnings::Warnings;
-use crate::sources::support::words::line;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;
@@ -51,7 +51,7 @@ impl Status {
     }
 }
 
-struct Answer {
+struct CachedStatus {
     at: Timestamp,
     /// The reminder's log, enabled flag and last end time when it was fetched. A change in any of them expires it.
     files: (ReminderLog, bool, Option<Timestamp>),
@@ -65,8 +65,8 @@ pub(super) struct Daemon {
     /// The HTTP client, and the URL that it was made for.
     client: Option<(String, Http)>,
     /// Why the API can't be used during the current read.
-    trouble: Option<Error>,
-    answers: HashMap<String, Answer>,
+    api_error: Option<Error>,
+    status_cache: HashMap<String, CachedStatus>,
 }
 
 impl Daemon {
@@ -77,14 +77,14 @@ impl Daemon {
             Ok(None) => Some(false),
             Err(_) => None,
         };
-        let pid = warnings.keep(recorded).flatten().map(|record| record.0);
+        let pid = warnings.ok_or_warn(recorded).flatten().map(|record| record.0);
         let mut daemon_status = DaemonStatus { running, pid, version: None };
         // If this home's daemon is not running, whatever listens on its port is another program.
         let checked = match (running, &spec.url) {
             (Some(false), None) => Err(Error::unavailable("its daemon is not running")),
             _ => self.check_api(spec, pid),
         };
-        self.trouble = checked.as_ref().err().cloned();
+        self.api_error = checked.as_ref().err().cloned();
         match checked {
             Ok(version) => {
                 daemon_status.running = Some(true);
@@ -127,11 +127,11 @@ impl Daemon {
             let address = &http.address;
             return Err(Error::refused(format!("{address} is process {answering}, and netclaw.pid names {recorded}")));
         }
-        Ok(health["build"]["version"].as_str().map(line))
+        Ok(health["build"]["version"].as_str().map(one_line))
     }
 
     pub fn api(&self) -> Result<&Http> {
-        match (&self.trouble, &self.client) {
+        match (&self.api_error, &self.client) {
             (None, Some((_, http))) => Ok(http),
             (Some(error), _) => Err(Error::new(error.kind, format!("this needs Netclaw's API, but {error}"))),
             (None, None) => Err(Error::unavailable("Netclaw's API was not reached")),
@@ -144,12 +144,12 @@ impl Daemon {
         let id = &reminder.definition.id;
         let latest = reminder.history.runs.last().map(|run| run.ended_at());
         let files = (reminder.reminder_log.clone(), reminder.definition.enabled, latest);
-        let cached = self.answers.get(id).filter(|answer| {
-            let executing = answer.status.as_ref().is_some_and(|status| status.executing);
-            !executing && answer.files == files && answer.at <= now && now.since(answer.at) < STATUS_TTL
+        let cached = self.status_cache.get(id).filter(|entry| {
+            let executing = entry.status.as_ref().is_some_and(|status| status.executing);
+            !executing && entry.files == files && entry.at <= now && now.since(entry.at) < STATUS_TTL
         });
-        if let Some(answer) = cached {
-            return answer.status.clone();
+        if let Some(entry) = cached {
+            return entry.status.clone();
         }
         let status = match http
             .get(&["api", "reminders", id, "status"], &[])
@@ -161,24 +161,26 @@ impl Daemon {
             Err(error) => {
                 warnings.add(format!("its API gave no status of {id}: {error}"));
                 // After a time-out, skip the API for the rest of this read.
-                self.trouble = Some(error).filter(|error| error.kind == ErrorKind::Unavailable);
+                self.api_error = Some(error).filter(|error| error.kind == ErrorKind::Unavailable);
                 return None;
             }
         };
-        self.answers.retain(|_, answer| now.since(answer.at) < STATUS_TTL);
-        self.answers.insert(id.clone(), Answer { at: now, files, status: status.clone() });
+        self.status_cache.retain(|_, entry| now.since(entry.at) < STATUS_TTL);
+        self.status_cache.insert(id.clone(), CachedStatus { at: now, files, status: status.clone() });
         status
     }
 
     /// Clears the cached statuses, so that the next read fetches them again.
-    pub fn forget(&mut self) {
-        self.answers.clear();
+    pub fn clear_cache(&mut self) {
+        self.status_cache.clear();
     }
 
-    pub fn switch(&self, id: &str, enable: bool) -> Result<()> {
+    pub fn set_enabled(&self, id: &str, enable: bool) -> Result<()> {
         let route = if enable { "enable" } else { "disable" };
         let reply = self.api()?.post(&["api", "reminders", id, route], &json!({}))?.json::<Value>();
-        reply.map(drop).map_err(|error| Error::new(error.kind, line(&format!("Netclaw did not {route} {id}: {error}"))))
+        reply
+            .map(drop)
+            .map_err(|error| Error::new(error.kind, one_line(&format!("Netclaw did not {route} {id}: {error}"))))
     }
 }
 
@@ -202,10 +204,12 @@ fn is_running(pid: u32, recorded_start: Option<Timestamp>) -> Option<bool> {
         Ok(process) => process,
         Err(liveness) => return (liveness == Liveness::Dead).then_some(false),
     };
-    let younger = recorded_start.zip(os::started_at(&process)).is_some_and(|(then, start)| start > then + CLOCK_SLACK);
+    let started_later =
+        recorded_start.zip(os::started_at(&process)).is_some_and(|(then, start)| start > then + CLOCK_SLACK);
     // A jump of the wall clock also makes a process seem newer than its pid file, so check its name too.
-    let named = || os::inspect(pid).is_some_and(|info| info.argv.iter().take(2).any(|word| word.contains("netclawd")));
-    Some(!younger || named())
+    let is_netclawd =
+        || os::inspect(pid).is_some_and(|info| info.argv.iter().take(2).any(|arg| arg.contains("netclawd")));
+    Some(!started_later || is_netclawd())
 }
 
 fn configured_url(path: &Path) -> Result<String> {

@@ -7,13 +7,13 @@ use chrono::{NaiveDate, NaiveTime};
 
 use crate::model::{Slot, SlotResult, Timestamp};
 use crate::sources::support::files::{self, Stamp};
+use crate::sources::support::strings::one_line;
 use crate::sources::support::tail::Tail;
 use crate::sources::support::warnings::Warnings;
-use crate::sources::support::words::line;
 
 /// On the first read, logs of earlier days are included only while the total size stays within this.
 const FIRST_READ_BYTES: u64 = 128 << 20;
-const KEPT_SKIPS: usize = 32;
+const MAX_SKIPS: usize = 32;
 
 /// A run that holds a reminder's guard.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub(super) struct Run {
     pub started_at: Option<Timestamp>,
     /// The time of the latest log line that shows that the guard is held.
     pub held_at: Timestamp,
-    pub alive_at: Option<Timestamp>,
+    pub active_at: Option<Timestamp>,
     pub last_line: Option<String>,
     pub error: Option<String>,
 }
@@ -50,16 +50,16 @@ pub(super) struct ReminderLog {
 #[derive(Default)]
 pub(super) struct DaemonLog {
     tails: BTreeMap<NaiveDate, Tail>,
-    fold: LogSummary,
+    summary: LogSummary,
 }
 
 impl DaemonLog {
     pub fn read(&mut self, home: &Path, warnings: &mut Warnings) {
         let mut days: Vec<(NaiveDate, PathBuf, Stamp)> = Vec::new();
-        for path in warnings.keep(files::list(&home.join("logs"))).unwrap_or_default() {
+        for path in warnings.ok_or_warn(files::list(&home.join("logs"))).unwrap_or_default() {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if let Ok(day) = NaiveDate::parse_from_str(&name, "daemon-%Y-%m-%d.log")
-                && let Some(stamp) = warnings.keep(Stamp::of(&path)).flatten()
+                && let Some(stamp) = warnings.ok_or_warn(Stamp::of(&path)).flatten()
             {
                 days.push((day, path, stamp));
             }
@@ -67,18 +67,20 @@ impl DaemonLog {
         if days.iter().any(|(day, _, stamp)| self.tails.get(day).is_some_and(|tail| tail.is_replaced(*stamp))) {
             *self = Self::default();
         }
-        self.tails.retain(|kept, _| days.iter().any(|(day, ..)| day == kept));
+        self.tails.retain(|followed, _| days.iter().any(|(day, ..)| day == followed));
         let first = self.tails.keys().next().copied().or_else(|| first_day_to_read(&days));
         for (day, path, stamp) in days.into_iter().filter(|(day, ..)| Some(*day) >= first) {
             let tail = self.tails.entry(day).or_default();
-            warnings.keep(tail.read(&path, stamp, |text| self.fold.take(day, &String::from_utf8_lossy(text))));
+            warnings.ok_or_warn(
+                tail.read(&path, stamp, |text| self.summary.apply_line(day, &String::from_utf8_lossy(text))),
+            );
         }
     }
 
     pub fn reminder_log(&self, id: &str) -> ReminderLog {
         ReminderLog {
-            restarted_at: self.fold.started_at,
-            ..self.fold.reminder_logs.get(id).cloned().unwrap_or_default()
+            restarted_at: self.summary.started_at,
+            ..self.summary.reminder_logs.get(id).cloned().unwrap_or_default()
         }
     }
 }
@@ -114,16 +116,17 @@ struct LogSummary {
 impl LogSummary {
     /// A title may contain anything, so messages are matched by prefix, ids are taken from before the title, and
     /// counters from the end of the line.
-    fn take(&mut self, day: NaiveDate, text: &str) {
+    fn apply_line(&mut self, day: NaiveDate, text: &str) {
         let Some((time, level, message)) = split(text) else { return };
         let known = message.starts_with("Reminder") || message.starts_with("reminder_") || level == "ERR";
         let Some(time) = known.then(|| time.parse::<NaiveTime>().ok()).flatten() else { return };
         let at = Timestamp::from(day.and_time(time).and_utc());
         if message.starts_with("ReminderManagerActor started") {
             self.started_at = Some(at);
-            self.reminder_logs
-                .values_mut()
-                .for_each(|reminder_log| (reminder_log.open, reminder_log.streak) = (None, 0));
+            for reminder_log in self.reminder_logs.values_mut() {
+                reminder_log.open = None;
+                reminder_log.streak = 0;
+            }
         } else if let Some(rest) = message.strip_prefix("Reminder fired: id='") {
             self.reminder_log(rest.split("', title=").next().unwrap_or(rest)).fired_at = Some(at);
         } else if let Some(id) =
@@ -133,13 +136,15 @@ impl LogSummary {
             reminder_log.open = None;
             reminder_log.failure = None;
         } else if let Some(rest) = message.strip_prefix("reminder_skipped_duplicate_execution") {
-            self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.skip(at, rest));
+            self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.record_skip(at, rest));
         } else if let Some(rest) = message.strip_prefix("ReminderExecution ") {
-            self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.execution(at, rest));
+            self.reminder_log_named_in(rest)
+                .into_iter()
+                .for_each(|reminder_log| reminder_log.record_execution(at, rest));
         } else if level == "ERR" {
             let runs = self.reminder_logs.values_mut().filter_map(|reminder_log| reminder_log.open.as_mut());
             for run in runs.filter(|run| run.session.as_ref().is_some_and(|session| text.contains(session))) {
-                run.error = Some(line(message));
+                run.error = Some(one_line(message));
             }
         }
     }
@@ -163,7 +168,7 @@ impl LogSummary {
 }
 
 impl ReminderLog {
-    fn skip(&mut self, at: Timestamp, message: &str) {
+    fn record_skip(&mut self, at: Timestamp, message: &str) {
         let (before, counter) = message.rsplit_once(" skip_count=").unwrap_or_default();
         self.counter = counter.parse().unwrap_or(self.counter);
         let result = if before.rsplit_once(" source=").is_none_or(|(_, cause)| cause == "active") {
@@ -183,12 +188,12 @@ impl ReminderLog {
             }
             _ => self.skips.push_back(Slot { at, result, count: 1 }),
         }
-        if self.skips.len() > KEPT_SKIPS {
+        if self.skips.len() > MAX_SKIPS {
             self.skips.pop_front();
         }
     }
 
-    fn execution(&mut self, at: Timestamp, message: &str) {
+    fn record_execution(&mut self, at: Timestamp, message: &str) {
         let execution = field(message, " execution_id=", &[" "]).map(str::to_owned);
         let step = message.split(':').next().unwrap_or_default();
         if step == "Dispatched" {
@@ -208,7 +213,7 @@ impl ReminderLog {
             }
             "Completed" | "Failed" | "Stalled" | "reached its absolute limit" | "ReportFailed" | "ReportDenied" => {
                 self.open = None;
-                self.failure = field(message, " error_message=", &[" dispatched_at="]).map(line);
+                self.failure = field(message, " error_message=", &[" dispatched_at="]).map(one_line);
             }
             _ => {}
         }

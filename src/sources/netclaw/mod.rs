@@ -27,8 +27,8 @@ const DEFAULT_STALL: Span = Span::secs(20 * 60);
 
 const NETCLAW: System = System {
     kind: "netclaw",
-    marks: &["netclaw.db", "netclaw.pid", "netclaw.lock", "config/netclaw.json", "schedules/reminders"],
-    cannot: &[
+    markers: &["netclaw.db", "netclaw.pid", "netclaw.lock", "config/netclaw.json", "schedules/reminders"],
+    unsupported: &[
         (
             &[Verb::Kill, Verb::Unlock],
             "Netclaw has no way to terminate a run or free its guard. From 0.24.3 it ends a run that is silent for \
@@ -49,8 +49,13 @@ pub(super) fn discover(env: Env) -> Vec<(String, PathBuf)> {
 }
 
 pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
-    let (files, log, catalog, daemon) = Default::default();
-    Box::new(Netclaw { spec, files, log, catalog, daemon })
+    Box::new(Netclaw {
+        spec,
+        files: ReminderFiles::default(),
+        log: DaemonLog::default(),
+        catalog: Catalog::default(),
+        daemon: Daemon::default(),
+    })
 }
 
 struct Netclaw {
@@ -70,35 +75,35 @@ struct Observation {
 }
 
 impl Netclaw {
-    fn look(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Observation> {
+    fn observe(&mut self, now: Timestamp, warnings: &mut Warnings) -> Result<Observation> {
         let home = &self.spec.path;
         NETCLAW.check(home)?;
         let daemon_status = self.daemon.find(&self.spec, warnings);
         self.log.read(home, warnings);
-        let sessions = warnings.keep(self.catalog.entries(home)).unwrap_or_default();
+        let sessions = warnings.ok_or_warn(self.catalog.entries(home)).unwrap_or_default();
         let mut reminders = self.files.read(home, warnings);
         for reminder in &mut reminders {
             reminder.reminder_log = self.log.reminder_log(&reminder.definition.id);
             reminder.status = self.daemon.status(reminder, now, warnings);
-            reminder.settle_guard(daemon_status.running, &sessions);
+            reminder.resolve_guard(daemon_status.running, &sessions);
             if let Some(run) = &mut reminder.guard {
-                self.catalog.observe(home, run, &sessions, warnings);
+                self.catalog.add_activity(home, run, &sessions, warnings);
             }
         }
         self.catalog.sweep();
         Ok(Observation { now, daemon_status, reminders, sessions })
     }
 
-    fn look_again(&mut self) -> Result<Observation> {
-        self.daemon.forget();
-        self.look(os::wall(), &mut Warnings::default())
+    fn observe_uncached(&mut self) -> Result<Observation> {
+        self.daemon.clear_cache();
+        self.observe(os::wall(), &mut Warnings::default())
     }
 }
 
 impl Source for Netclaw {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
-        let observation = match self.look(now, &mut warnings) {
+        let observation = match self.observe(now, &mut warnings) {
             Ok(observation) => observation,
             Err(error) => return NETCLAW.snapshot(&self.spec, now, Err(error)),
         };
@@ -116,8 +121,8 @@ impl Source for Netclaw {
 
     fn preview(&mut self, action: Action) -> Result<Preview> {
         match action {
-            Action::Pause { reminder } => self.preview_switch(&reminder, false),
-            Action::Resume { reminder } => self.preview_switch(&reminder, true),
+            Action::Pause { reminder } => self.preview_set_enabled(&reminder, false),
+            Action::Resume { reminder } => self.preview_set_enabled(&reminder, true),
             Action::Archive { session, .. } => self.offer_pause(&session),
             other => Err(NETCLAW.refuse(other.verb())),
         }
@@ -125,8 +130,8 @@ impl Source for Netclaw {
 
     fn act(&mut self, action: Action) -> Result<Done> {
         match action {
-            Action::Pause { reminder } => self.switch(&reminder, false),
-            Action::Resume { reminder } => self.switch(&reminder, true),
+            Action::Pause { reminder } => self.set_enabled(&reminder, false),
+            Action::Resume { reminder } => self.set_enabled(&reminder, true),
             Action::Archive { session, .. } => {
                 let id = self.reminder_of(&session)?;
                 Err(Error::refused(format!("Netclaw has no archive; the nearest is `unstuck remind pause {id}`")))
@@ -136,7 +141,7 @@ impl Source for Netclaw {
     }
 
     fn detail(&mut self, session: &str) -> Result<Detail> {
-        let observation = self.look(os::wall(), &mut Warnings::default())?;
+        let observation = self.observe(os::wall(), &mut Warnings::default())?;
         if !observation.session_rows(&self.spec.name, Span::NEVER).iter().any(|row| row.name == session) {
             return Err(Error::not_found(format!("{} has no session {session:?}", self.spec.name)));
         }

@@ -57,7 +57,7 @@ impl Timing {
 
 impl Definition {
     /// The chat session that it runs in, or `None` if each run gets its own session.
-    pub fn chat(&self) -> Option<&str> {
+    pub fn chat_session(&self) -> Option<&str> {
         let delivery = self.delivery.as_ref().filter(|delivery| delivery.kind.as_deref() == Some("CurrentSession"));
         delivery?.session_id.as_deref()
     }
@@ -66,7 +66,7 @@ impl Definition {
 /// A run that has ended.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Finished {
+pub(super) struct FinishedRun {
     pub fired_at: Timestamp,
     pub success: bool,
     pub duration_ms: Option<Millis>,
@@ -74,7 +74,7 @@ pub(super) struct Finished {
     pub error_message: Option<String>,
 }
 
-impl Finished {
+impl FinishedRun {
     pub fn ended_at(&self) -> Timestamp {
         self.fired_at + self.duration_ms.unwrap_or_default()
     }
@@ -83,7 +83,7 @@ impl Finished {
 #[derive(Default)]
 pub(super) struct History {
     /// Oldest first.
-    pub runs: Vec<Finished>,
+    pub runs: Vec<FinishedRun>,
     bad_lines: usize,
 }
 
@@ -115,45 +115,45 @@ pub(super) struct Reminder {
 impl Reminder {
     /// Sets `guard` and `lost`. The daemon's status takes precedence. Without it, a guard counts as held until the log
     /// or the history shows that the run ended.
-    pub fn settle_guard(&mut self, daemon_runs: Option<bool>, sessions: &[Entry]) {
+    pub fn resolve_guard(&mut self, daemon_running: Option<bool>, sessions: &[Entry]) {
         // Log lines can be dropped, so the history may know of an end that the log lacks.
-        let ended_at = self.history.runs.last().map(Finished::ended_at);
+        let ended_at = self.history.runs.last().map(FinishedRun::ended_at);
         let open = self.reminder_log.open.clone().filter(|run| ended_at <= Some(run.held_at));
         let run = match &self.status {
             Some(status) => status.executing.then(|| open.unwrap_or_default()),
             None => open,
         };
         let run = run.map(|run| self.with_session(run, sessions));
-        (self.guard, self.lost) = if daemon_runs == Some(false) { (None, run) } else { (run, None) };
+        (self.guard, self.lost) = if daemon_running == Some(false) { (None, run) } else { (run, None) };
     }
 
     fn with_session(&self, mut run: Run, sessions: &[Entry]) -> Run {
         if run.session.is_none() {
-            let own = sessions.iter().filter(|entry| entry.active && self.started(&entry.id));
+            let own = sessions.iter().filter(|entry| entry.active && self.created_session(&entry.id));
             let newest = own.max_by_key(|entry| entry.created_at);
             run.started_at = run.started_at.or(newest.map(|entry| entry.created_at));
-            run.session = self.definition.chat().map(str::to_owned).or(newest.map(|entry| entry.id.clone()));
+            run.session = self.definition.chat_session().map(str::to_owned).or(newest.map(|entry| entry.id.clone()));
         }
         run
     }
 
     /// Whether the session was made for one of its runs.
-    fn started(&self, session: &str) -> bool {
-        id_in(session) == Some(&self.definition.id)
+    fn created_session(&self, session: &str) -> bool {
+        reminder_id_in(session) == Some(&self.definition.id)
     }
 
     pub fn fires_in(&self, session: &str) -> bool {
-        self.started(session) || self.definition.chat() == Some(session)
+        self.created_session(session) || self.definition.chat_session() == Some(session)
     }
 
     /// A run's id is its session's id, since the history stores no other.
-    pub fn name_of(&self, session: Option<&String>) -> String {
+    pub fn run_id(&self, session: Option<&String>) -> String {
         session.cloned().unwrap_or_else(|| format!("reminder/{}", self.definition.id))
     }
 }
 
 /// The reminder's id in a session id of the form `reminder/<id>/<unix ms>`.
-pub(super) fn id_in(session: &str) -> Option<&str> {
+pub(super) fn reminder_id_in(session: &str) -> Option<&str> {
     let rest = session.strip_prefix("reminder/")?;
     Some(rest.rsplit_once('/').map_or(rest, |(id, _)| id))
 }
@@ -166,19 +166,25 @@ pub(super) struct ReminderFiles {
 
 impl ReminderFiles {
     pub fn read(&mut self, home: &Path, warnings: &mut Warnings) -> Vec<Reminder> {
-        let paths = warnings.keep(files::list(&home.join("schedules/reminders"))).unwrap_or_default();
+        let paths = warnings.ok_or_warn(files::list(&home.join("schedules/reminders"))).unwrap_or_default();
         let mut reminders = Vec::new();
         for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "json")) {
             let definition = self.definitions.get(path, |path| files::json(path, MAX_FILE_BYTES));
-            let Some(definition) = warnings.keep(definition).flatten() else { continue };
+            let Some(definition) = warnings.ok_or_warn(definition).flatten() else { continue };
             let path = path.with_extension("history.jsonl");
-            let history = warnings.keep(self.histories.get(&path, History::parse)).flatten().unwrap_or_default();
+            let history = warnings.ok_or_warn(self.histories.get(&path, History::parse)).flatten().unwrap_or_default();
             if history.bad_lines > 0 {
                 let lines = text::count(history.bad_lines, "line");
                 warnings.add(unreadable(&path, format!("{lines} torn or of an unknown shape; the others are shown")));
             }
-            let (reminder_log, status, guard, lost) = Default::default();
-            reminders.push(Reminder { definition, history, reminder_log, status, guard, lost });
+            reminders.push(Reminder {
+                definition,
+                history,
+                reminder_log: ReminderLog::default(),
+                status: None,
+                guard: None,
+                lost: None,
+            });
         }
         self.definitions.sweep();
         self.histories.sweep();

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Observation;
 use super::log::Run;
-use super::reminders::{self, Finished, Reminder};
+use super::reminders::{self, FinishedRun, Reminder};
 use crate::model::{LastRun, Millis, Outcome, PastRun, ReminderRow, RunRow, Schedule, SessionRow, Slot, SlotResult};
 use crate::model::{Span, Timestamp};
-use crate::sources::support::silence::judge;
-use crate::sources::support::words::line;
+use crate::sources::support::stall::attach_run;
+use crate::sources::support::strings::one_line;
 
 const RECENT_SLOTS: usize = 24;
 const PAST_RUNS: usize = 20;
@@ -23,12 +23,13 @@ impl Observation {
             let mut row = SessionRow { title: entry.title.clone(), ..blank(&entry.id) };
             // Netclaw does not record a chat's turns, so a quiet chat is assumed to be idle.
             let quiet = self.now.since(entry.active_at);
-            let chats =
-                entry.active && self.daemon_status.running == Some(true) && reminders::id_in(&entry.id).is_none();
-            if chats && Span::millis(quiet.0) <= stall.min(super::DEFAULT_STALL) {
+            let is_active_chat = entry.active
+                && self.daemon_status.running == Some(true)
+                && reminders::reminder_id_in(&entry.id).is_none();
+            if is_active_chat && Span::millis(quiet.0) <= stall.min(super::DEFAULT_STALL) {
                 let id = entry.id.clone();
                 let pid = self.daemon_status.pid;
-                judge(
+                attach_run(
                     &mut row,
                     RunRow { id, pid, registered: true, quiet_ms: Some(quiet), ..Default::default() },
                     stall,
@@ -47,11 +48,11 @@ impl Observation {
                 }
             }
             let Some(run) = reminder.guard.as_ref().or(reminder.lost.as_ref()) else { continue };
-            let id = reminder.name_of(run.session.as_ref());
+            let id = reminder.run_id(run.session.as_ref());
             let row = rows.entry(id.clone()).or_insert_with(|| blank(&id));
             row.title = row.title.take().or_else(|| title(reminder));
             if reminder.guard.is_some() {
-                judge(row, self.run_row(reminder, run), stall);
+                attach_run(row, self.run_row(reminder, run), stall);
             } else {
                 row.last_run =
                     Some(LastRun { id, outcome: Outcome::Lost, exit_code: None, ended_at: None, warning: None });
@@ -63,12 +64,12 @@ impl Observation {
 
     fn run_row(&self, reminder: &Reminder, run: &Run) -> RunRow {
         RunRow {
-            id: reminder.name_of(run.session.as_ref()),
+            id: reminder.run_id(run.session.as_ref()),
             pid: self.daemon_status.pid,
             registered: true,
             reminder: Some(reminder.definition.id.clone()),
             age_ms: run.started_at.map(|start| self.now.since(start)),
-            quiet_ms: run.alive_at.map(|sign| self.now.since(sign)),
+            quiet_ms: run.active_at.map(|at| self.now.since(at)),
             last_line: run.error.clone().or_else(|| run.last_line.clone()),
             ..RunRow::default()
         }
@@ -82,7 +83,7 @@ impl Observation {
         let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > OVERDUE_GRACE && guard.is_none());
         let unended = guard.as_ref().or(lost.as_ref());
         let failure = match latest {
-            Some(run) => run.error_message.as_deref().map(line),
+            Some(run) => run.error_message.as_deref().map(one_line),
             None => reminder_log.failure.clone(),
         };
         let failures = history.runs.iter().rev().take_while(|run| !run.success).count() as u64;
@@ -92,8 +93,8 @@ impl Observation {
             name: definition.id.clone(),
             title: title(reminder),
             session: unended
-                .map(|run| reminder.name_of(run.session.as_ref()))
-                .or_else(|| definition.chat().map(str::to_owned))
+                .map(|run| reminder.run_id(run.session.as_ref()))
+                .or_else(|| definition.chat_session().map(str::to_owned))
                 .or_else(|| latest?.session_id.clone()),
             schedule: schedule.map(|schedule| schedule.to_string()).or(definition.schedule.original_expression.clone()),
             paused: !definition.enabled,
@@ -104,7 +105,7 @@ impl Observation {
             skip_streak: Some(if unended.is_some() { streak(reminder) } else { 0 }),
             missed: (reminder_log.missed > 0).then_some(reminder_log.missed),
             failure_streak: reported.or(definition.consecutive_failures).or(Some(failures)),
-            blocked_by: guard.as_ref().map(|run| reminder.name_of(run.session.as_ref())),
+            blocked_by: guard.as_ref().map(|run| reminder.run_id(run.session.as_ref())),
             guard_age_ms: guard.as_ref().and_then(|run| run.started_at).map(|start| self.now.since(start)),
             overdue: late_ms.is_some(),
             late_ms,
@@ -122,7 +123,7 @@ impl Observation {
                 .then(|| "Netclaw disabled it after its runs failed".to_owned()),
             Some(run) => Some(format!(
                 "the daemon is not running; run {} held the guard when it stopped",
-                reminder.name_of(run.session.as_ref())
+                reminder.run_id(run.session.as_ref())
             )),
             None => (self.daemon_status.running == Some(false)).then(|| "the daemon is not running".to_owned()),
         }
@@ -135,7 +136,7 @@ impl Observation {
         let mut runs: Vec<_> = runs.collect();
         runs.sort_by_key(|(_, run)| std::cmp::Reverse(run.fired_at));
         let past = runs.into_iter().take(PAST_RUNS).map(|(reminder, run)| PastRun {
-            id: reminder.name_of(run.session_id.as_ref()),
+            id: reminder.run_id(run.session_id.as_ref()),
             outcome: outcome(run),
             exit_code: None,
             signal: None,
@@ -143,7 +144,7 @@ impl Observation {
             ended_at: Some(run.ended_at()),
             duration_ms: run.duration_ms,
             reminder: Some(reminder.definition.id.clone()),
-            why: run.error_message.as_deref().map(line),
+            why: run.error_message.as_deref().map(one_line),
             agent: None,
             next: None,
             warning: None,
@@ -154,10 +155,10 @@ impl Observation {
 }
 
 fn title(reminder: &Reminder) -> Option<String> {
-    reminder.definition.title.as_deref().map(line)
+    reminder.definition.title.as_deref().map(one_line)
 }
 
-fn outcome(run: &Finished) -> Outcome {
+fn outcome(run: &FinishedRun) -> Outcome {
     match &run.error_message {
         _ if run.success => Outcome::Succeeded,
         Some(error) if error.starts_with("Reminder execution stalled") => Outcome::TimedOut,

@@ -1,6 +1,6 @@
 //! One session's past runs and the end of its transcript.
 
-use super::judge::Observation;
+use super::analysis::Observation;
 use super::state::{self, Entry};
 use crate::model::{Detail, LastRun, PastRun, Result, Timestamp};
 
@@ -20,7 +20,7 @@ fn output(observation: &Observation, key: &str) -> Result<Vec<String>> {
         return Ok(Vec::new());
     };
     let messages = state::tail(agent, entry.session_id.as_deref(), &file)?;
-    Ok(messages.iter().map(|message| state.settings.scrub(message)).collect())
+    Ok(messages.iter().map(|message| state.settings.redact(message)).collect())
 }
 
 fn past_runs(observation: &Observation, key: &str) -> Vec<PastRun> {
@@ -31,12 +31,12 @@ fn past_runs(observation: &Observation, key: &str) -> Vec<PastRun> {
             let id = job.run_id(task.started_at?);
             let last =
                 LastRun { id, outcome: task.outcome()?, exit_code: None, ended_at: task.ended_at, warning: None };
-            let why = task.error.as_ref().map(|error| state.settings.scrub(error));
-            Some(PastRun { reminder: Some(job.id.clone()), why, ..past(last, task.started_at) })
+            let why = task.error.as_ref().map(|error| state.settings.redact(error));
+            Some(PastRun { reminder: Some(job.id.clone()), why, ..to_past_run(last, task.started_at) })
         });
     let mut runs: Vec<_> = of_jobs.collect();
     if runs.is_empty() {
-        let own = |entry: &Entry| Some(past(observation.last_run(entry)?, entry.started_at));
+        let own = |entry: &Entry| Some(to_past_run(observation.last_run(entry)?, entry.started_at));
         runs.extend(state.entry(key).and_then(own));
     }
     runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
@@ -44,7 +44,7 @@ fn past_runs(observation: &Observation, key: &str) -> Vec<PastRun> {
     runs
 }
 
-fn past(last: LastRun, started_at: Option<Timestamp>) -> PastRun {
+fn to_past_run(last: LastRun, started_at: Option<Timestamp>) -> PastRun {
     PastRun {
         id: last.id,
         outcome: last.outcome,

@@ -16,7 +16,7 @@ pub(in crate::sources) fn discover(env: Env) -> Vec<(String, PathBuf)> {
         let profile = folder.file_name().and_then(|name| name.to_str()?.strip_prefix(".openclaw-"));
         let Some(profile) = profile.filter(|profile| !profile.is_empty()) else { continue };
         let in_use = SYSTEM.check(&folder).is_ok();
-        if in_use && !found.iter().any(|(_, root)| same_place(root, &folder)) {
+        if in_use && !found.iter().any(|(_, root)| same_path(root, &folder)) {
             found.push((format!("openclaw-{profile}"), folder));
         }
     }
@@ -34,15 +34,15 @@ fn home(env: Env) -> Option<PathBuf> {
     path_in(env, "OPENCLAW_HOME").or_else(|| user_home(env))
 }
 
-fn set(env: Env, key: &str) -> Option<String> {
+fn non_empty_var(env: Env, key: &str) -> Option<String> {
     env(key).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 fn path_in(env: Env, key: &str) -> Option<PathBuf> {
-    set(env, key).map(|path| expand(&path, user_home(env).as_deref()))
+    non_empty_var(env, key).map(|path| expand(&path, user_home(env).as_deref()))
 }
 
-pub(super) fn same_place(one: &Path, other: &Path) -> bool {
+pub(super) fn same_path(one: &Path, other: &Path) -> bool {
     one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
@@ -62,16 +62,16 @@ pub(super) struct Install {
 
 impl Install {
     pub fn at(root: &Path, env: Env) -> Self {
-        let is_default = default_root(env).is_some_and(|default| same_place(&default, root));
-        let own = |key| set(env, key).filter(|_| is_default);
+        let is_default = default_root(env).is_some_and(|default| same_path(&default, root));
+        let default_only_var = |key| non_empty_var(env, key).filter(|_| is_default);
         Self {
             root: root.to_owned(),
             home: home(env),
             temp_folders: path_in(env, "TMPDIR").into_iter().chain(["/tmp".into()]).collect(),
             config: path_in(env, "OPENCLAW_CONFIG_PATH").filter(|_| is_default),
-            port: own("OPENCLAW_GATEWAY_PORT").and_then(|port| port.parse().ok()),
-            token: own("OPENCLAW_GATEWAY_TOKEN"),
-            password: own("OPENCLAW_GATEWAY_PASSWORD"),
+            port: default_only_var("OPENCLAW_GATEWAY_PORT").and_then(|port| port.parse().ok()),
+            token: default_only_var("OPENCLAW_GATEWAY_TOKEN"),
+            password: default_only_var("OPENCLAW_GATEWAY_PASSWORD"),
         }
     }
 

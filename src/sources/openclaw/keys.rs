@@ -2,7 +2,7 @@
 
 const MAX_SLUG: usize = 64;
 
-fn dashed(text: &str) -> String {
+fn slugify(text: &str) -> String {
     let lower = text.to_lowercase();
     let parts = lower.split(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '_' | '-')));
     let joined = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-");
@@ -11,11 +11,11 @@ fn dashed(text: &str) -> String {
 
 /// A job's id as the JSON generation writes it in the key of a `main` job's run.
 pub(super) fn slug(id: &str) -> String {
-    Some(dashed(id)).filter(|slug| !slug.is_empty()).unwrap_or_else(|| "job".to_owned())
+    Some(slugify(id)).filter(|slug| !slug.is_empty()).unwrap_or_else(|| "job".to_owned())
 }
 
 pub(super) fn agent_id(name: &str) -> String {
-    Some(dashed(name)).filter(|id| !id.is_empty()).unwrap_or_else(|| "main".to_owned())
+    Some(slugify(name)).filter(|id| !id.is_empty()).unwrap_or_else(|| "main".to_owned())
 }
 
 /// The key under which `key` is stored for `agent`.
@@ -37,7 +37,7 @@ pub(super) fn base_of_run(key: &str) -> Option<&str> {
 
 /// Parses a cron run's key as OpenClaw's cleanup does. Returns the job segment, and whether the key belongs to a
 /// descendant of the run.
-pub(super) fn swept_as(key: &str) -> Option<(&str, bool)> {
+pub(super) fn cleanup_job_segment(key: &str) -> Option<(&str, bool)> {
     let mut parts = split(key)?.1.split(':');
     match [parts.next()?, parts.next()?, parts.next()?, parts.next()?] {
         ["cron", job, "run", run] if !job.is_empty() && !run.is_empty() => Some((job, parts.next().is_some())),

@@ -3,9 +3,9 @@
 //! `state` reads its files, `analysis` turns them into rows, and `act` runs actions through its gateway.
 
 mod act;
+mod analysis;
 mod detail;
 mod discover;
-mod judge;
 mod keys;
 mod state;
 #[cfg(test)]
@@ -17,13 +17,13 @@ use super::support::system::System;
 use super::{Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp, Verb};
 use crate::os;
+use analysis::Observation;
 use discover::Install;
-use judge::Observation;
 
 const SYSTEM: System = System {
     kind: "openclaw",
-    marks: &["openclaw.json", "clawdbot.json", "agents", "state"],
-    cannot: &[
+    markers: &["openclaw.json", "clawdbot.json", "agents", "state"],
+    unsupported: &[
         (&[Verb::Pause], "its jobs are not edited from here; use `openclaw cron disable ID`"),
         (&[Verb::Resume], "its jobs are not edited from here; use `openclaw cron enable ID`"),
         (
@@ -48,24 +48,24 @@ impl OpenClaw {
         Self { reader: state::Reader::new(Install::at(&spec.path, env)), spec }
     }
 
-    fn look_at(&mut self, now: Timestamp) -> Observation {
+    fn observe_at(&mut self, now: Timestamp) -> Observation {
         Observation::of(self.reader.read(now), self.spec.stall, now)
     }
 
-    fn look(&mut self) -> Observation {
-        self.look_at(os::wall())
+    fn observe(&mut self) -> Observation {
+        self.observe_at(os::wall())
     }
 }
 
 impl Source for OpenClaw {
     fn read(&mut self, now: Timestamp) -> Snapshot {
-        let observation = self.look_at(now);
-        let cannot = act::cannot(&observation.state);
+        let observation = self.observe_at(now);
+        let cannot = act::unavailable_actions(&observation.state);
         observation.into_snapshot(&self.spec, &cannot)
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {
-        act::preview(&self.look(), action)
+        act::preview(&self.observe(), action)
     }
 
     fn act(&mut self, action: Action) -> Result<Done> {
@@ -73,6 +73,6 @@ impl Source for OpenClaw {
     }
 
     fn detail(&mut self, session: &str) -> Result<Detail> {
-        detail::of(&self.look(), session)
+        detail::of(&self.observe(), session)
     }
 }

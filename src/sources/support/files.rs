@@ -54,51 +54,51 @@ pub fn open(path: &Path) -> Result<File> {
         false => unreadable(path, cause),
     })?;
     match file.metadata() {
-        Ok(about) if about.is_file() => Ok(file),
+        Ok(metadata) if metadata.is_file() => Ok(file),
         Ok(_) => Err(unreadable(path, "it is not a regular file")),
         Err(cause) => Err(unreadable(path, cause)),
     }
 }
 
-/// Opens a file of 1 to `cap` bytes, for reading as a stream.
-pub fn stream(path: &Path, cap: u64) -> Result<Take<File>> {
+/// Opens a file of 1 to `max_bytes` bytes, for reading as a stream.
+pub fn stream(path: &Path, max_bytes: u64) -> Result<Take<File>> {
     let file = open(path)?;
     match file.metadata().map_err(|cause| unreadable(path, cause))?.len() {
         0 => Err(unreadable(path, "it is empty")),
-        size if size > cap => Err(unreadable(path, format!("it has {size} bytes, and the limit is {cap}"))),
-        _ => Ok(file.take(cap)),
+        size if size > max_bytes => Err(unreadable(path, format!("it has {size} bytes, and the limit is {max_bytes}"))),
+        _ => Ok(file.take(max_bytes)),
     }
 }
 
-/// The whole of a file of 1 to `cap` bytes.
-pub fn read(path: &Path, cap: u64) -> Result<Vec<u8>> {
+/// The whole of a file of 1 to `max_bytes` bytes.
+pub fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    stream(path, cap)?.read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
+    stream(path, max_bytes)?.read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
     Ok(bytes)
 }
 
-/// A text file of 1 to `cap` bytes, in any encoding that an editor may have left it in.
-pub fn read_text(path: &Path, cap: u64) -> Result<String> {
-    text::decode(&read(path, cap)?).map_err(|cause| unreadable(path, cause))
+/// A text file of 1 to `max_bytes` bytes, in any encoding that an editor may have left it in.
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
+    text::decode(&read(path, max_bytes)?).map_err(|cause| unreadable(path, cause))
 }
 
-/// The lines that start within the last `cap` bytes of a file.
-pub fn last_lines(path: &Path, cap: u64) -> Result<Vec<String>> {
+/// The lines that start within the last `max_bytes` bytes of a file.
+pub fn last_lines(path: &Path, max_bytes: u64) -> Result<Vec<String>> {
     let mut file = open(path)?;
     let mut bytes = Vec::new();
-    let start = file.metadata().map_err(|cause| unreadable(path, cause))?.len().saturating_sub(cap);
-    let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(cap).read_to_end(&mut bytes));
+    let start = file.metadata().map_err(|cause| unreadable(path, cause))?.len().saturating_sub(max_bytes);
+    let read = file.seek(SeekFrom::Start(start)).and_then(|_| file.take(max_bytes).read_to_end(&mut bytes));
     read.map_err(|cause| unreadable(path, cause))?;
     Ok(String::from_utf8_lossy(&bytes).lines().skip(usize::from(start > 0)).map(str::to_owned).collect())
 }
 
-/// A JSON file of at most `cap` bytes.
-pub fn json<T: serde::de::DeserializeOwned>(path: &Path, cap: u64) -> Result<T> {
-    serde_json::from_slice(&read(path, cap)?).map_err(|cause| unreadable(path, json_fault(&cause)))
+/// A JSON file of at most `max_bytes` bytes.
+pub fn json<T: serde::de::DeserializeOwned>(path: &Path, max_bytes: u64) -> Result<T> {
+    serde_json::from_slice(&read(path, max_bytes)?).map_err(|cause| unreadable(path, describe_json_error(&cause)))
 }
 
 /// What is wrong with some JSON. The parser's own message can quote a value, which may be a secret.
-pub fn json_fault(cause: &serde_json::Error) -> String {
+pub fn describe_json_error(cause: &serde_json::Error) -> String {
     use serde_json::error::Category;
     match cause.classify() {
         Category::Eof => "it is cut short".to_owned(),
@@ -124,7 +124,7 @@ pub struct Cache<T, S = Stamp>(HashMap<PathBuf, CacheEntry<T, S>>);
 struct CacheEntry<T, S> {
     stamp: S,
     value: Result<Arc<T>>,
-    asked_for: bool,
+    used: bool,
 }
 
 impl<T, S> Default for Cache<T, S> {
@@ -139,7 +139,7 @@ impl<T> Cache<T> {
         let Some(stamp) = Stamp::of(path)? else { return Ok(None) };
         // A change of owner or mode does not change the stamp, so open the file here to keep such errors out of the
         // cache.
-        if !self.0.get(path).is_some_and(|kept| kept.stamp == stamp) {
+        if !self.0.get(path).is_some_and(|cached| cached.stamp == stamp) {
             match open(path) {
                 Err(error) if error.kind == ErrorKind::NotFound => return Ok(None),
                 opened => drop(opened?),
@@ -152,21 +152,21 @@ impl<T> Cache<T> {
 impl<T, S: PartialEq> Cache<T, S> {
     /// Like `get`, with a stamp that the caller has already taken. An `Unavailable` error is not cached.
     pub fn get_at(&mut self, path: &Path, stamp: S, parse: impl FnOnce(&Path) -> Result<T>) -> Result<Arc<T>> {
-        if let Some(kept) = self.0.get_mut(path).filter(|kept| kept.stamp == stamp) {
-            kept.asked_for = true;
-            return kept.value.clone();
+        if let Some(cached) = self.0.get_mut(path).filter(|cached| cached.stamp == stamp) {
+            cached.used = true;
+            return cached.value.clone();
         }
         self.0.remove(path);
         let value = parse(path).map(Arc::new);
         if !value.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
-            self.0.insert(path.to_owned(), CacheEntry { stamp, value: value.clone(), asked_for: true });
+            self.0.insert(path.to_owned(), CacheEntry { stamp, value: value.clone(), used: true });
         }
         value
     }
 
     /// Evicts the entries that were not used since the last sweep. Call it after each read of the source.
     pub fn sweep(&mut self) {
-        self.0.retain(|_, kept| std::mem::take(&mut kept.asked_for));
+        self.0.retain(|_, cached| std::mem::take(&mut cached.used));
     }
 }
 

@@ -23,10 +23,10 @@ pub struct Address {
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         // The text is never repeated, since it may hold the token.
-        let wrong = |why: &dyn std::fmt::Display| Error::invalid(format!("its URL can't be used: {why}"));
-        let mut base = Url::parse(text).map_err(|cause| wrong(&cause))?;
+        let invalid = |why: &dyn std::fmt::Display| Error::invalid(format!("its URL can't be used: {why}"));
+        let mut base = Url::parse(text).map_err(|cause| invalid(&cause))?;
         if !matches!(base.scheme(), "http" | "https") {
-            return Err(wrong(&"it must start with http:// or https://"));
+            return Err(invalid(&"it must start with http:// or https://"));
         }
         let token = base.query_pairs().find(|(key, _)| key == "token").map(|(_, token)| token.into_owned());
         base.set_query(None);
@@ -139,8 +139,9 @@ impl Reply {
             return serde_json::from_slice(&self.body).map_err(Error::doing("its reply is not the expected JSON"));
         }
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let said = body["error"].as_str().map(|said| format!(": {said}")).unwrap_or_default();
-        let message = format!("it answered {}{said}", self.status);
+        let server_message =
+            body["error"].as_str().map(|server_message| format!(": {server_message}")).unwrap_or_default();
+        let message = format!("it answered {}{server_message}", self.status);
         Err(match self.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::forbidden(message),
             StatusCode::NOT_FOUND => Error::not_found(message),

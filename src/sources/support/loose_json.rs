@@ -12,12 +12,12 @@ use crate::model::Result;
 /// The parser recurses without a limit, and a stack that overflows ends the whole process.
 const MAX_DEPTH: usize = 64;
 
-pub fn read(path: &Path, cap: u64) -> Result<Value> {
-    let text = files::read_text(path, cap)?;
+pub fn read(path: &Path, max_bytes: u64) -> Result<Value> {
+    let text = files::read_text(path, max_bytes)?;
     json5::from_str::<Shallow>(&text).and_then(|Shallow| json5::from_str(&text)).map_err(|cause| {
         // The parser's own message could quote a secret.
-        let place = cause.position().map(|place| format!(", at line {}", place.line + 1)).unwrap_or_default();
-        unreadable(path, format!("it is not valid JSON5{place}"))
+        let location = cause.position().map(|location| format!(", at line {}", location.line + 1)).unwrap_or_default();
+        unreadable(path, format!("it is not valid JSON5{location}"))
     })
 }
 

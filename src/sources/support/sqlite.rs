@@ -25,7 +25,7 @@ const INDEX_HEADER_BYTES: u64 = 48;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stamp {
     main: files::Stamp,
-    log: Option<files::Stamp>,
+    wal: Option<files::Stamp>,
     /// The header of the WAL index. A commit is visible only once it is in the index, which is written after the WAL.
     index: Option<Vec<u8>>,
 }
@@ -36,11 +36,11 @@ impl Stamp {
         let Some(main) = files::Stamp::of(path)? else { return Ok(None) };
         // SQLite keeps its other files beside the target of a link.
         let path = path.canonicalize().map_err(|cause| unreadable(path, cause))?;
-        let index = match head(&beside(&path, "-shm"), INDEX_HEADER_BYTES) {
+        let index = match read_prefix(&with_suffix(&path, "-shm"), INDEX_HEADER_BYTES) {
             Err(error) if error.kind == ErrorKind::NotFound => None,
             index => Some(index?),
         };
-        Ok(Some(Self { main, log: files::Stamp::of(&beside(&path, "-wal"))?, index }))
+        Ok(Some(Self { main, wal: files::Stamp::of(&with_suffix(&path, "-wal"))?, index }))
     }
 }
 
@@ -59,11 +59,11 @@ enum Access {
 pub fn read<T>(path: &Path, mut query: impl FnMut(&Connection) -> rusqlite::Result<T>) -> Result<T> {
     for _ in 0..ATTEMPTS {
         let before = Stamp::of(path)?.ok_or_else(|| Error::not_found(format!("{} does not exist", path.display())))?;
-        let access = choose(path, &before)?;
+        let access = choose_access(path, &before)?;
         let result = connect(path, access).and_then(|connection| query(&connection));
         // Without locks, only an unchanged stamp shows that no writer came in between.
         if (access == Access::Shared && result.is_ok()) || Stamp::of(path)?.as_ref() == Some(&before) {
-            return result.map_err(|cause| explain(path, &cause));
+            return result.map_err(|cause| describe_error(path, &cause));
         }
     }
     Err(Error::unavailable(unreadable(path, "it changed each time that it was read")))
@@ -74,8 +74,8 @@ pub fn columns(connection: &Connection, table: &str) -> rusqlite::Result<Vec<Str
     connection.prepare("SELECT name FROM pragma_table_info(?1)")?.query_map([table], |row| row.get(0))?.collect()
 }
 
-fn choose(path: &Path, stamp: &Stamp) -> Result<Access> {
-    let header = head(path, 100).map_err(Error::unavailable)?;
+fn choose_access(path: &Path, stamp: &Stamp) -> Result<Access> {
+    let header = read_prefix(path, 100).map_err(Error::unavailable)?;
     // Given an empty database, SQLite would delete the WAL beside it.
     if header.is_empty() {
         return Err(unreadable(path, "it is empty"));
@@ -83,11 +83,11 @@ fn choose(path: &Path, stamp: &Stamp) -> Result<Access> {
     if header.len() < 100 || !header.starts_with(b"SQLite format 3\0") {
         return Err(unreadable(path, "it is not a SQLite database"));
     }
-    let uses_log = header[18] == 2;
-    Ok(match (&stamp.log, &stamp.index) {
+    let uses_wal = header[18] == 2;
+    Ok(match (&stamp.wal, &stamp.index) {
         (Some(_), Some(_)) => Access::Shared,
         (Some(_), None) => Access::PrivateIndex,
-        (None, _) if uses_log => Access::MainOnly,
+        (None, _) if uses_wal => Access::MainOnly,
         (None, _) => Access::Shared,
     })
 }
@@ -112,7 +112,7 @@ fn connect(path: &Path, access: Access) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-fn explain(path: &Path, cause: &rusqlite::Error) -> Error {
+fn describe_error(path: &Path, cause: &rusqlite::Error) -> Error {
     match cause.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
             Error::unavailable(unreadable(path, "another program has it locked"))
@@ -132,13 +132,13 @@ fn explain(path: &Path, cause: &rusqlite::Error) -> Error {
     }
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
-fn head(path: &Path, length: u64) -> Result<Vec<u8>> {
+fn read_prefix(path: &Path, length: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     files::open(path)?.take(length).read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
     Ok(bytes)
@@ -190,7 +190,7 @@ mod tests {
         }
     }
 
-    fn count_untouched(path: &Path) -> Result<u32> {
+    fn count_and_assert_unchanged(path: &Path) -> Result<u32> {
         let contents = || {
             let paths = files::list(path.parent().unwrap()).unwrap().into_iter();
             paths.map(|path| (fs::read(&path).unwrap(), files::Stamp::of(&path), path)).collect::<Vec<_>>()
@@ -202,30 +202,30 @@ mod tests {
     }
 
     #[test]
-    fn rows_in_the_log_are_seen_and_nothing_changes() {
+    fn rows_in_the_wal_are_seen_and_nothing_changes() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a b?%.db");
         let mut owner = Owner::start(&path);
         owner.run(TWO_ROWS);
         let stamp = Stamp::of(&path);
-        assert_eq!(count_untouched(&path), Ok(2), "beside its owner");
+        assert_eq!(count_and_assert_unchanged(&path), Ok(2), "beside its owner");
         assert_eq!(Stamp::of(&path), stamp);
         owner.run("INSERT INTO t VALUES (3); BEGIN; INSERT INTO t VALUES (4)");
         assert_ne!(Stamp::of(&path), stamp);
-        assert_eq!(count_untouched(&path), Ok(3), "during a write");
+        assert_eq!(count_and_assert_unchanged(&path), Ok(3), "during a write");
         drop(owner);
-        assert_eq!(count_untouched(&path), Ok(3), "after a crash");
-        fs::remove_file(beside(&path, "-shm")).unwrap();
-        assert_eq!(count_untouched(&path), Ok(3), "copied without its index");
+        assert_eq!(count_and_assert_unchanged(&path), Ok(3), "after a crash");
+        fs::remove_file(with_suffix(&path, "-shm")).unwrap();
+        assert_eq!(count_and_assert_unchanged(&path), Ok(3), "copied without its index");
         Connection::open(&path).unwrap().execute_batch("INSERT INTO t VALUES (4)").unwrap();
-        assert_eq!(count_untouched(&path), Ok(4), "closed cleanly");
+        assert_eq!(count_and_assert_unchanged(&path), Ok(4), "closed cleanly");
     }
 
     #[test]
     fn a_locked_or_bad_database_names_its_cause() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.db");
-        let cause = || count_untouched(&path).unwrap_err().message;
+        let cause = || count_and_assert_unchanged(&path).unwrap_err().message;
         let mut owner = Owner::start(&path);
         owner.run("CREATE TABLE other(n); BEGIN EXCLUSIVE");
         assert!(cause().contains("locked"), "{}", cause());
@@ -233,7 +233,7 @@ mod tests {
         assert!(cause().ends_with("known version (no such table: t)"), "{}", cause());
         fs::write(&path, &fs::read(&path).unwrap()[..200]).unwrap();
         assert!(cause().contains("damaged"), "{}", cause());
-        fs::write(beside(&path, "-wal"), "kept").unwrap();
+        fs::write(with_suffix(&path, "-wal"), "kept").unwrap();
         for (text, expected) in [("", "it is empty"), ("text", "not a SQLite database")] {
             fs::write(&path, text).unwrap();
             assert!(cause().contains(expected), "{}", cause());

@@ -11,21 +11,21 @@ use crate::sources::{Env, SourceSpec};
 pub struct System {
     pub kind: &'static str,
     /// A state folder of this system contains at least one of these paths.
-    pub marks: &'static [&'static str],
+    pub markers: &'static [&'static str],
     /// Unsupported actions, each with a message that says why and what to do instead.
-    pub cannot: &'static [(&'static [Verb], &'static str)],
+    pub unsupported: &'static [(&'static [Verb], &'static str)],
 }
 
 impl System {
     /// Whether the folder can be read and is one of this system's.
     pub fn check(&self, folder: &Path) -> Result<()> {
         std::fs::read_dir(folder).map_err(|cause| unreadable(folder, cause))?;
-        if self.marks.iter().any(|mark| folder.join(mark).exists()) {
+        if self.markers.iter().any(|marker| folder.join(marker).exists()) {
             return Ok(());
         }
         let folder = folder.display();
-        let marks = self.marks.join(", ");
-        Err(Error::failed(format!("{folder} is no state folder of {}: it has none of {marks}", self.kind)))
+        let markers = self.markers.join(", ");
+        Err(Error::failed(format!("{folder} is no state folder of {}: it has none of {markers}", self.kind)))
     }
 
     /// The folder that `variable` names, else `default` in the home directory, if it is there.
@@ -42,8 +42,8 @@ impl System {
     }
 
     /// A snapshot that has only the source row. The adapter adds the other rows.
-    pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, about: Result<SystemInfo>) -> Snapshot {
-        let reasons = self.cannot.iter().flat_map(|(verbs, why)| verbs.iter().map(move |verb| (verb, why)));
+    pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, info: Result<SystemInfo>) -> Snapshot {
+        let reasons = self.unsupported.iter().flat_map(|(verbs, why)| verbs.iter().map(move |verb| (verb, why)));
         let row = SourceRow {
             name: spec.name.clone(),
             kind: self.kind.to_owned(),
@@ -51,7 +51,7 @@ impl System {
             cannot: reasons.map(|(verb, why)| (verb.to_string(), (*why).to_owned())).collect(),
             ..SourceRow::default()
         };
-        let row = match about {
+        let row = match info {
             Ok(SystemInfo { version, verified, running, warnings }) => SourceRow {
                 ok: true,
                 read_at: Some(now),
@@ -67,7 +67,7 @@ impl System {
     }
 
     pub fn refuse(&self, verb: Verb) -> Error {
-        match self.cannot.iter().find(|(verbs, _)| verbs.contains(&verb)) {
+        match self.unsupported.iter().find(|(verbs, _)| verbs.contains(&verb)) {
             Some((_, why)) => Error::refused(why),
             None => Error::refused(format!("{} has no {verb}", self.kind)),
         }

@@ -15,40 +15,40 @@ const MAX_PIECE_BYTES: u64 = 64 << 20;
 pub struct Tail {
     /// The end of the last whole line or frame.
     offset: u64,
-    seen: Option<Stamp>,
+    last_stamp: Option<Stamp>,
     /// An incomplete line that continues in the next frame.
-    carried: Vec<u8>,
-    damage: Option<String>,
+    partial_line: Vec<u8>,
+    error: Option<String>,
 }
 
 impl Tail {
     /// Whether the file is no longer the one that was followed, so that the reader must start over.
     pub fn is_replaced(&self, stamp: Stamp) -> bool {
-        self.seen.is_some_and(|seen| seen.inode != stamp.inode || stamp.size < self.offset)
+        self.last_stamp.is_some_and(|last_stamp| last_stamp.inode != stamp.inode || stamp.size < self.offset)
     }
 
     /// Whether the file ends in part of a line or frame.
-    pub fn is_torn(&self) -> bool {
-        self.seen.is_some_and(|seen| seen.size > self.offset)
+    pub fn has_partial_end(&self) -> bool {
+        self.last_stamp.is_some_and(|last_stamp| last_stamp.size > self.offset)
     }
 
     /// Calls `each` for every new complete line. If the file is damaged, the lines before the damage are still
     /// delivered.
     pub fn read(&mut self, path: &Path, stamp: Stamp, mut each: impl FnMut(&[u8])) -> Result<()> {
-        if self.seen != Some(stamp) {
+        if self.last_stamp != Some(stamp) {
             let mut file = BufReader::new(files::open(path)?);
-            let packed = path.extension().is_some_and(|extension| extension == "zstd");
-            let read = file.seek(SeekFrom::Start(self.offset)).and_then(|_| match packed {
-                true => self.frames(&mut file, &mut each),
-                false => self.lines(&mut file, &mut each),
+            let compressed = path.extension().is_some_and(|extension| extension == "zstd");
+            let read = file.seek(SeekFrom::Start(self.offset)).and_then(|_| match compressed {
+                true => self.read_frames(&mut file, &mut each),
+                false => self.read_lines(&mut file, &mut each),
             });
-            self.seen = Some(stamp);
-            self.damage = read.err().map(|cause| cause.to_string());
+            self.last_stamp = Some(stamp);
+            self.error = read.err().map(|cause| cause.to_string());
         }
-        self.damage.as_ref().map_or(Ok(()), |cause| Err(unreadable(path, cause)))
+        self.error.as_ref().map_or(Ok(()), |cause| Err(unreadable(path, cause)))
     }
 
-    fn lines(&mut self, file: &mut BufReader<File>, each: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    fn read_lines(&mut self, file: &mut BufReader<File>, each: &mut dyn FnMut(&[u8])) -> io::Result<()> {
         let mut line = Vec::new();
         loop {
             line.clear();
@@ -62,10 +62,10 @@ impl Tail {
     }
 
     #[cfg(feature = "zstd")]
-    fn frames(&mut self, file: &mut BufReader<File>, each: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+    fn read_frames(&mut self, file: &mut BufReader<File>, each: &mut dyn FnMut(&[u8])) -> io::Result<()> {
         let mut context = zstd::zstd_safe::DCtx::create();
         while !file.fill_buf()?.is_empty() {
-            let mut text = self.carried.clone();
+            let mut text = self.partial_line.clone();
             let frame = zstd::stream::read::Decoder::with_context(&mut *file, &mut context).single_frame();
             match frame.take(MAX_PIECE_BYTES).read_to_end(&mut text) {
                 Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
@@ -76,15 +76,15 @@ impl Tail {
                 Ok(_) => self.offset = file.stream_position()?,
             }
             let whole = text.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-            self.carried = text[whole..].to_vec();
+            self.partial_line = text[whole..].to_vec();
             text[..whole].split_inclusive(|&byte| byte == b'\n').for_each(|line| each(line.trim_ascii_end()));
         }
         Ok(())
     }
 
     #[cfg(not(feature = "zstd"))]
-    fn frames(&mut self, _: &mut BufReader<File>, _: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        self.carried.clear();
+    fn read_frames(&mut self, _: &mut BufReader<File>, _: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        self.partial_line.clear();
         Err(io::Error::other("it is compressed, and this build of unstuck lacks the zstd feature"))
     }
 }
@@ -109,9 +109,9 @@ mod tests {
         let mut tail = Tail::default();
         let path = folder.path().join("a.log");
         assert_eq!(append_and_read(&mut tail, &path, b"one\r\ntw").0, ["one"]);
-        assert!(tail.is_torn());
+        assert!(tail.has_partial_end());
         assert_eq!(append_and_read(&mut tail, &path, b"o\n").0, ["two"]);
-        assert!(append_and_read(&mut tail, &path, b"").0.is_empty() && !tail.is_torn());
+        assert!(append_and_read(&mut tail, &path, b"").0.is_empty() && !tail.has_partial_end());
         std::fs::write(&path, "new\n").unwrap();
         assert!(tail.is_replaced(Stamp::of(&path).unwrap().unwrap()));
     }

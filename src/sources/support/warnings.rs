@@ -15,7 +15,7 @@ impl Warnings {
     }
 
     /// Like `Result::ok`, but records the error as a warning.
-    pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
+    pub fn ok_or_warn<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.add(error)).ok()
     }
 

@@ -26,17 +26,17 @@ impl WebSocket {
         };
         let peer = format!("{host}:{}", request.uri().port_u16().unwrap_or(80));
         let deadline = Instant::now() + timeout;
-        let stream = connect_tcp(&peer, deadline).map_err(|cause| lost(&peer, &cause.into()))?;
+        let stream = connect_tcp(&peer, deadline).map_err(|cause| connection_error(&peer, &cause.into()))?;
         match tungstenite::client(request, DeadlineStream { stream, deadline }) {
             Ok((socket, _)) => Ok(Self { socket, peer, timeout }),
-            Err(HandshakeError::Failure(cause)) => Err(lost(&peer, &cause)),
-            Err(HandshakeError::Interrupted(_)) => Err(silent(&peer)),
+            Err(HandshakeError::Failure(cause)) => Err(connection_error(&peer, &cause)),
+            Err(HandshakeError::Interrupted(_)) => Err(timeout_error(&peer)),
         }
     }
 
     pub fn send(&mut self, message: &Value) -> Result<()> {
         self.socket.get_mut().deadline = Instant::now() + self.timeout;
-        self.socket.send(Message::text(message.to_string())).map_err(|cause| lost(&self.peer, &cause))
+        self.socket.send(Message::text(message.to_string())).map_err(|cause| connection_error(&self.peer, &cause))
     }
 
     /// The next message, or `None` once `deadline` has passed. The socket stays usable after a time-out.
@@ -54,7 +54,7 @@ impl WebSocket {
                 }
                 Ok(_) => {}
                 Err(cause) if timed_out(&cause) => return Ok(None),
-                Err(cause) => return Err(lost(&self.peer, &cause)),
+                Err(cause) => return Err(connection_error(&self.peer, &cause)),
             }
         }
     }
@@ -89,13 +89,13 @@ fn timed_out(error: &tungstenite::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock)
 }
 
-fn silent(peer: &str) -> Error {
+fn timeout_error(peer: &str) -> Error {
     Error::unavailable(format!("can't reach {peer}: no answer in time"))
 }
 
-fn lost(peer: &str, error: &tungstenite::Error) -> Error {
+fn connection_error(peer: &str, error: &tungstenite::Error) -> Error {
     match error {
-        _ if timed_out(error) => silent(peer),
+        _ if timed_out(error) => timeout_error(peer),
         tungstenite::Error::Io(cause) => Error::unavailable(format!("can't reach {peer}: {cause}")),
         other => Error::unavailable(format!("can't reach {peer}: {other}")),
     }

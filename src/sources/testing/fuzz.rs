@@ -23,9 +23,9 @@ pub fn assert_survives_damage(kind: &str, folder: &Path) {
     for_any(10, (0..files.len(), damage()), |(file, damage)| {
         let (path, original) = &files[file];
         std::fs::write(path, damage.apply(original)).unwrap();
-        let seen = source.read(crate::os::wall());
-        assert_eq!(seen.sources.len(), 1, "{}", path.display());
-        seen.sessions.iter().take(5).for_each(|row| drop(source.detail(&row.name)));
+        let snapshot = source.read(crate::os::wall());
+        assert_eq!(snapshot.sources.len(), 1, "{}", path.display());
+        snapshot.sessions.iter().take(5).for_each(|row| drop(source.detail(&row.name)));
         std::fs::write(path, original).unwrap();
     });
 }
@@ -52,8 +52,8 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
     let file = folder.path().join(file);
     std::fs::create_dir_all(file.parent().unwrap()).unwrap();
     std::fs::write(file, content).unwrap();
-    let sound = replies.map(|(route, reply)| (route, reply.as_bytes().to_vec()));
-    let current = Arc::new(Mutex::new(sound.clone()));
+    let valid = replies.map(|(route, reply)| (route, reply.as_bytes().to_vec()));
+    let current = Arc::new(Mutex::new(valid.clone()));
     let served = Arc::clone(&current);
     let server = Server::start(move |request| {
         let reply = served.lock().unwrap().iter().find(|(route, _)| request.path.ends_with(route)).cloned();
@@ -63,8 +63,8 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
     let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
     let read = || (system.open)(spec(kind, folder.path(), Some(&server.url()))).read(crate::os::wall());
     assert_eq!(read().sources[0].running, Some(true));
-    for_any(3, (0..sound.len(), damage()), |(route, damage)| {
-        let mut replies = sound.clone();
+    for_any(3, (0..valid.len(), damage()), |(route, damage)| {
+        let mut replies = valid.clone();
         let (_, reply) = &mut replies[route];
         *reply = damage.apply(reply);
         *current.lock().unwrap() = replies;
@@ -73,7 +73,7 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
 }
 
 #[test]
-fn no_reply_of_a_server_costs_a_source_its_rows() {
+fn a_source_stays_readable_whatever_its_server_replies() {
     let definition = r#"{"id":"a","enabled":true,"schedule":{"intervalTicks":600000000}}"#;
     let daemon = [
         ("health/status", r#"{"build":{"version":"0.26.0"},"process":{"pid":1}}"#),

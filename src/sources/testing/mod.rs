@@ -18,7 +18,7 @@ use crate::model::{Snapshot, Timestamp};
 pub(super) fn spec(name: &str, path: &Path, url: Option<&str>) -> SourceSpec {
     let name = name.to_owned();
     let url = url.map(str::to_owned);
-    SourceSpec { name, path: path.to_owned(), url, stall: None, keep_in: path.join("never-made") }
+    SourceSpec { name, path: path.to_owned(), url, stall: None, data_dir: path.join("never-made") }
 }
 
 /// Every path under the folder, with its time and its bytes.
@@ -32,7 +32,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, (SystemTime, Option<Vec<u8>>)> {
 }
 
 /// Reads the source, and checks that this left its folder as it was.
-pub(super) fn read_untouched(source: &mut dyn Source, folder: &Path, now: Timestamp) -> Snapshot {
+pub(super) fn read_and_assert_unchanged(source: &mut dyn Source, folder: &Path, now: Timestamp) -> Snapshot {
     let before = contents(folder);
     let snapshot = source.read(now);
     assert!(before == contents(folder), "reading changed {}", folder.display());
@@ -54,7 +54,7 @@ pub(super) fn sample(name: &str) -> TempDir {
 }
 
 #[track_caller]
-pub(super) fn assert_says(text: impl std::fmt::Debug, part: &str) {
+pub(super) fn assert_contains(text: impl std::fmt::Debug, part: &str) {
     let text = format!("{text:?}");
     assert!(text.contains(part), "{part:?} is not in {text}");
 }

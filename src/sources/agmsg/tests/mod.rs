@@ -11,7 +11,7 @@ use super::*;
 use crate::model::WatcherState::{Armed, Duplicate, Missing, Orphan, Stale};
 use crate::model::{Liveness, LockState, UnlockMode, WatcherState};
 use crate::os::{self, ProcessInfo};
-use crate::sources::testing::{assert_says, assert_survives_damage, read_untouched, sample, spec};
+use crate::sources::testing::{assert_contains, assert_survives_damage, read_and_assert_unchanged, sample, spec};
 
 fn source_in(home: &Path, processes: impl Processes + 'static) -> Agmsg {
     Agmsg::new(spec("agmsg", home, None), home.join("db"), Box::new(processes))
@@ -20,23 +20,23 @@ fn source_in(home: &Path, processes: impl Processes + 'static) -> Agmsg {
 fn start() -> (TempDir, Install, Agmsg) {
     let folder = tempfile::tempdir().unwrap();
     let install = Install::new(folder.path());
-    let source = source_in(folder.path(), Kernel);
+    let source = source_in(folder.path(), OsProcesses);
     (folder, install, source)
 }
 
 fn read(source: &mut Agmsg) -> Snapshot {
     let home = source.spec.path.clone();
-    let mut seen = read_untouched(source, &home, os::wall());
-    seen.settle();
-    seen
+    let mut snapshot = read_and_assert_unchanged(source, &home, os::wall());
+    snapshot.settle();
+    snapshot
 }
 
-fn watchers(seen: &Snapshot) -> Vec<(&str, WatcherState, Option<u32>, Option<u64>)> {
-    seen.watchers.iter().map(|row| (row.session.as_str(), row.state, row.pid, row.backlog)).collect()
+fn watchers(snapshot: &Snapshot) -> Vec<(&str, WatcherState, Option<u32>, Option<u64>)> {
+    snapshot.watchers.iter().map(|row| (row.session.as_str(), row.state, row.pid, row.backlog)).collect()
 }
 
-fn locks(seen: &Snapshot) -> Vec<(&str, LockState)> {
-    seen.locks.iter().map(|row| (row.name.as_str(), row.state)).collect()
+fn locks(snapshot: &Snapshot) -> Vec<(&str, LockState)> {
+    snapshot.locks.iter().map(|row| (row.name.as_str(), row.state)).collect()
 }
 
 fn stop(role: &str, pid: Option<u32>) -> Action {
@@ -48,7 +48,7 @@ fn unlock(role: &str, mode: UnlockMode) -> Action {
 }
 
 #[test]
-fn every_state_of_a_watcher_is_told_apart_and_another_installs_are_ignored() {
+fn every_watcher_state_is_detected_and_other_installs_are_ignored() {
     let (_folder, mut install, mut source) = start();
     let (_other_folder, mut other, _) = start();
     let [alice, bob, carol] = ["alice", "bob", "carol"].map(|role| install.agent(role));
@@ -58,7 +58,7 @@ fn every_state_of_a_watcher_is_told_apart_and_another_installs_are_ignored() {
     other.agent("alice");
     other.watcher(alice, "alice");
     install.kill(carol);
-    let seen = read(&mut source);
+    let snapshot = read(&mut source);
     let expected = [
         ("ops/robert", Missing, None, Some(1)),
         ("ops/alice", Duplicate, Some(extra), Some(0)),
@@ -66,12 +66,12 @@ fn every_state_of_a_watcher_is_told_apart_and_another_installs_are_ignored() {
         ("ops/bob", Stale, Some(stale), Some(0)),
         ("ops/alice", Armed, Some(armed), Some(0)),
     ];
-    assert_eq!(watchers(&seen), expected);
-    assert_says(&seen.watchers[3].note, "/agmsg actas robert");
+    assert_eq!(watchers(&snapshot), expected);
+    assert_contains(&snapshot.watchers[3].note, "/agmsg actas robert");
     let held = LockState::Held;
-    assert_eq!(locks(&seen), [("ops/carol", LockState::Orphaned), ("ops/alice", held), ("ops/bob", held)]);
-    assert_eq!((seen.sources[0].problems().as_str(), seen.sources[0].verified), ("", Some(true)));
-    assert!(!format!("{seen:?}").contains("private"));
+    assert_eq!(locks(&snapshot), [("ops/carol", LockState::Orphaned), ("ops/alice", held), ("ops/bob", held)]);
+    assert_eq!((snapshot.sources[0].problems().as_str(), snapshot.sources[0].verified), ("", Some(true)));
+    assert!(!format!("{snapshot:?}").contains("private"));
 }
 
 #[test]
@@ -79,8 +79,8 @@ fn only_the_extra_watcher_can_be_stopped() {
     let (_folder, mut install, mut source) = start();
     let alice = install.agent("alice");
     let [extra, armed] = [(); 2].map(|()| install.watcher(alice, "alice"));
-    assert_says(source.act(stop("alice", Some(armed))), "is armed");
-    assert_says(source.act(stop("alice", Some(alice))), "no longer a watcher");
+    assert_contains(source.act(stop("alice", Some(armed))), "is armed");
+    assert_contains(source.act(stop("alice", Some(alice))), "no longer a watcher");
     let pinned = source.preview(stop("alice", None)).unwrap().choices.remove(0).action;
     assert_eq!(pinned, stop("alice", Some(extra)));
     let expected = format!("duplicate watcher {extra} of ops/alice has exited; watcher {armed} is armed");
@@ -95,11 +95,11 @@ fn an_extra_watcher_that_has_become_the_only_one_is_left_running() {
     let [extra, armed] = [(); 2].map(|()| install.watcher(alice, "alice"));
     let pinned = source.preview(stop("alice", None)).unwrap().choices.remove(0).action;
     install.kill(armed);
-    crate::sources::support::acting::await_effect("its subshell is left", || {
+    crate::sources::support::actions::await_effect("its subshell is left", || {
         (source.read(os::wall()).watchers.len() == 3).then_some(())
     })
     .unwrap();
-    assert_says(source.act(pinned), "is armed");
+    assert_contains(source.act(pinned), "is armed");
     assert!(install.is_alive(extra));
 }
 
@@ -110,16 +110,16 @@ fn watchers_without_a_name_share_the_free_roles_and_are_not_extra() {
     let second = install.agent("carol");
     let one = install.watcher(first, "");
     let two = install.watcher(second, "");
-    let seen = read(&mut source);
+    let snapshot = read(&mut source);
     let mut rows: Vec<_> =
-        watchers(&seen).into_iter().map(|(role, state, pid, _)| (role, state, pid.unwrap())).collect();
+        watchers(&snapshot).into_iter().map(|(role, state, pid, _)| (role, state, pid.unwrap())).collect();
     rows[2..].sort_by_key(|row| row.2 == two);
     let robert = "ops/robert";
     assert_eq!(
         rows,
         [("ops/alice", Armed, one), ("ops/carol", Armed, two), (robert, Armed, one), (robert, Armed, two)]
     );
-    assert_says(&seen.watchers[2].note, "competes with");
+    assert_contains(&snapshot.watchers[2].note, "competes with");
 }
 
 #[test]
@@ -128,17 +128,17 @@ fn a_lock_is_freed_only_if_its_owner_is_dead_unchanged_and_nobody_else_reclaims_
     let path = install.home.join("run/actas.ops__carol.session");
     let first = install.agent("carol");
     for mode in [UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke] {
-        assert_says(source.act(unlock("carol", mode)), "/agmsg drop carol");
+        assert_contains(source.act(unlock("carol", mode)), "/agmsg drop carol");
     }
     install.kill(first);
     let shown = source.preview(unlock("carol", UnlockMode::IfDead)).unwrap().choices.remove(0).action;
     let second = install.agent("carol");
     install.kill(second);
-    assert_says(source.act(shown), "changed hands");
+    assert_contains(source.act(shown), "changed hands");
 
     let guard = install.home.join("run/actas.ops__carol.session.reclaim.d");
     fs::create_dir(&guard).unwrap();
-    assert_says(source.act(unlock("carol", UnlockMode::IfDead)), "being reclaimed");
+    assert_contains(source.act(unlock("carol", UnlockMode::IfDead)), "being reclaimed");
     assert!(path.exists());
     fs::remove_dir(&guard).unwrap();
     assert_eq!(source.act(unlock("carol", UnlockMode::IfDead)).unwrap().message, "lock ops/carol is free");
@@ -146,25 +146,25 @@ fn a_lock_is_freed_only_if_its_owner_is_dead_unchanged_and_nobody_else_reclaims_
 }
 
 #[test]
-fn bad_files_are_named_and_condemn_no_watcher() {
+fn bad_files_are_reported_and_watchers_stay_armed() {
     let (_folder, mut install, mut source) = start();
     let alice = install.agent("alice");
     let armed = install.watcher(alice, "alice");
     install.write("run/actas.t1__m2.session", "");
     install.write("db/messages.db", "not a database");
     install.write("VERSION", "1.6.0");
-    let seen = read(&mut source);
-    assert_eq!(watchers(&seen), [("ops/alice", Armed, Some(armed), None)]);
-    assert_eq!(locks(&seen), [("ops/carol", LockState::Unreadable), ("ops/alice", LockState::Held)]);
-    assert_says(&seen.sources[0].warnings, "messages.db is unreadable");
-    assert_eq!(seen.sources[0].verified, Some(false));
+    let snapshot = read(&mut source);
+    assert_eq!(watchers(&snapshot), [("ops/alice", Armed, Some(armed), None)]);
+    assert_eq!(locks(&snapshot), [("ops/carol", LockState::Unreadable), ("ops/alice", LockState::Held)]);
+    assert_contains(&snapshot.sources[0].warnings, "messages.db is unreadable");
+    assert_eq!(snapshot.sources[0].verified, Some(false));
 
     install.write("teams/ops/config.json", "{\"name\": ");
     install.write(&format!("run/cc-instance.{alice}"), "");
-    let seen = read(&mut source);
-    assert_eq!(watchers(&seen), [("alice", Armed, Some(armed), None)]);
-    assert_says(&seen.sources[0].warnings, "config.json is unreadable: it is cut short");
-    assert_says(source.act(unlock("alice", UnlockMode::IfDead)), "can't tell whether");
+    let snapshot = read(&mut source);
+    assert_eq!(watchers(&snapshot), [("alice", Armed, Some(armed), None)]);
+    assert_contains(&snapshot.sources[0].warnings, "config.json is unreadable: it is cut short");
+    assert_contains(source.act(unlock("alice", UnlockMode::IfDead)), "can't tell whether");
 }
 
 #[test]
@@ -199,11 +199,11 @@ struct ShortLivedProcess(std::cell::Cell<Option<ProcessInfo>>);
 
 impl Processes for ShortLivedProcess {
     fn all(&self) -> Vec<ProcessInfo> {
-        Kernel.all().into_iter().chain(self.0.take()).collect()
+        OsProcesses.all().into_iter().chain(self.0.take()).collect()
     }
 
     fn liveness(&self, pid: u32) -> Liveness {
-        Kernel.liveness(pid)
+        OsProcesses.liveness(pid)
     }
 
     fn terminate(&self, _: &ProcessId) -> std::io::Result<()> {
@@ -217,13 +217,13 @@ fn a_subshell_that_outlives_its_parent_for_a_moment_is_no_duplicate() {
     let alice = install.agent("alice");
     let mut subshell = os::inspect(install.watcher(alice, "alice")).unwrap();
     subshell.id.pid = u32::MAX;
-    let seen = read(&mut source_in(folder.path(), ShortLivedProcess(Some(subshell).into())));
-    assert_eq!(seen.watchers.iter().filter_map(|row| row.pid.map(|_| row.state)).collect::<Vec<_>>(), [Armed]);
+    let snapshot = read(&mut source_in(folder.path(), ShortLivedProcess(Some(subshell).into())));
+    assert_eq!(snapshot.watchers.iter().filter_map(|row| row.pid.map(|_| row.state)).collect::<Vec<_>>(), [Armed]);
 }
 
 #[test]
 #[ignore = "needs UNSTUCK_SAMPLES"]
-fn recorded_samples_show_the_same_scene() {
+fn recorded_samples_of_both_versions_give_the_same_rows() {
     for (version, [extra, armed, stale]) in [("1.0.6", [3470, 3741, 2960]), ("1.2.1", [20246, 22173, 16716])] {
         let home = sample(&format!("agmsg/v{version}"));
         let process = |line: &str| {
@@ -233,7 +233,7 @@ fn recorded_samples_show_the_same_scene() {
             ProcessInfo { id, parent: parent.parse().unwrap(), argv: command.split(' ').map(moved).collect() }
         };
         let table = fs::read_to_string(home.path().join("processes.tsv")).unwrap().lines().map(process).collect();
-        let seen = read(&mut source_in(home.path(), Recorded(table)));
+        let snapshot = read(&mut source_in(home.path(), Recorded(table)));
         let expected = [
             ("ops/carol", Missing, None, Some(1)),
             ("ops/robert", Missing, None, Some(1)),
@@ -241,10 +241,13 @@ fn recorded_samples_show_the_same_scene() {
             ("ops/bob", Stale, Some(stale), Some(0)),
             ("ops/alice", Armed, Some(armed), Some(0)),
         ];
-        assert_eq!(watchers(&seen), expected, "{version}");
+        assert_eq!(watchers(&snapshot), expected, "{version}");
         let held = LockState::Held;
-        assert_eq!(locks(&seen), [("ops/carol", LockState::Orphaned), ("ops/alice", held), ("ops/bob", held)]);
-        assert_eq!((seen.sources[0].version.as_deref(), seen.sources[0].problems().as_str()), (Some(version), ""));
+        assert_eq!(locks(&snapshot), [("ops/carol", LockState::Orphaned), ("ops/alice", held), ("ops/bob", held)]);
+        assert_eq!(
+            (snapshot.sources[0].version.as_deref(), snapshot.sources[0].problems().as_str()),
+            (Some(version), "")
+        );
     }
 }
 

@@ -11,7 +11,9 @@ use self::fixture::Install;
 use self::server::{Response, Server};
 use super::*;
 use crate::model::{Millis, Outcome, SessionState, SlotResult};
-use crate::sources::testing::{assert_says, assert_survives_damage, read_untouched, sample, server, spec};
+use crate::sources::testing::{
+    assert_contains, assert_survives_damage, read_and_assert_unchanged, sample, server, spec,
+};
 
 const fn minutes(count: u64) -> Option<Millis> {
     Some(Millis::secs(count * 60))
@@ -25,7 +27,7 @@ fn early_daemon() -> Server {
 struct Rig {
     install: Install,
     source: Box<dyn Source>,
-    _kept: (TempDir, Server),
+    _resources: (TempDir, Server),
 }
 
 impl Rig {
@@ -34,7 +36,7 @@ impl Rig {
         let install = Install::stuck(folder.path());
         let server = serve(&install);
         let source = open(spec("netclaw", folder.path(), Some(&(server.url() + query))));
-        Self { install, source, _kept: (folder, server) }
+        Self { install, source, _resources: (folder, server) }
     }
 
     fn early() -> Self {
@@ -42,7 +44,7 @@ impl Rig {
     }
 
     fn read(&mut self) -> Snapshot {
-        read_untouched(&mut *self.source, &self.install.home, self.install.now.into())
+        read_and_assert_unchanged(&mut *self.source, &self.install.home, self.install.now.into())
     }
 }
 
@@ -53,20 +55,20 @@ fn pause() -> Action {
 #[test]
 fn a_run_that_never_ended_is_stuck_and_blocks_its_reminder() {
     let mut rig = Rig::early();
-    let seen = rig.read();
-    let session = &seen.sessions[0];
-    let reminder = &seen.reminders[0];
+    let snapshot = rig.read();
+    let session = &snapshot.sessions[0];
+    let reminder = &snapshot.reminders[0];
     let run = session.run.as_ref().unwrap();
     assert_eq!((session.state, run.age_ms, run.quiet_ms), (SessionState::Stuck, minutes(50), minutes(49)));
     assert_eq!((reminder.skipped_duplicates, reminder.skip_streak, reminder.fired), (Some(3), Some(3), Some(1)));
     assert_eq!((reminder.blocked_by.as_ref(), reminder.guard_age_ms), (Some(&run.id), minutes(50)));
     assert_eq!(reminder.next_at, Some(rig.install.ago(-10).into()));
-    assert_says(&reminder.last_error, "Access denied");
+    assert_contains(&reminder.last_error, "Access denied");
     let recent: Vec<_> = reminder.recent.iter().map(|slot| (slot.result, slot.count)).collect();
     assert_eq!(recent, [(SlotResult::Running, 1), (SlotResult::Skipped, 3)]);
-    assert_eq!((seen.sources[0].problems().as_str(), seen.sources[0].verified), ("", Some(false)));
-    assert_says(&seen.sources[0].cannot["kill"], "restart its daemon");
-    assert_says(rig.source.act(Action::Kill { session: session.name.clone(), run: None }), "restart its daemon");
+    assert_eq!((snapshot.sources[0].problems().as_str(), snapshot.sources[0].verified), ("", Some(false)));
+    assert_contains(&snapshot.sources[0].cannot["kill"], "restart its daemon");
+    assert_contains(rig.source.act(Action::Kill { session: session.name.clone(), run: None }), "restart its daemon");
 }
 
 #[test]
@@ -75,16 +77,16 @@ fn a_run_whose_own_log_grows_is_live() {
     let session = rig.install.session();
     let log = "00:00:01.000 [WRN] Tool: slow disk\n00:00:02.000 [INF] Tool: done";
     rig.install.append(&format!("logs/sessions/{}/session.log", session.replace('/', "_")), log);
-    let seen = rig.read();
+    let snapshot = rig.read();
     assert_eq!(
-        (seen.sessions[0].state, seen.reminders[0].last_error.as_deref()),
+        (snapshot.sessions[0].state, snapshot.reminders[0].last_error.as_deref()),
         (SessionState::Live, Some("slow disk"))
     );
     assert_eq!(rig.source.detail(&session).unwrap().output.join("\n"), log);
 }
 
 #[test]
-fn each_kind_of_end_frees_the_guard_and_another_runs_end_does_not() {
+fn each_kind_of_end_line_frees_the_guard_unless_it_is_for_another_run() {
     for (line, frees) in [
         ("ReminderExecution Completed: execution_id=e1 reminder_id=sync title=x success=True", true),
         ("ReminderExecution Stalled: execution_id=e1 reminder_id=sync title=x no session output", true),
@@ -97,9 +99,9 @@ fn each_kind_of_end_frees_the_guard_and_another_runs_end_does_not() {
         let mut rig = Rig::early();
         rig.read();
         rig.install.log(1, "INF", line);
-        let seen = rig.read();
-        let reminder = &seen.reminders[0];
-        assert_eq!((reminder.blocked_by.is_none(), seen.sessions[0].run.is_none()), (frees, frees), "{line}");
+        let snapshot = rig.read();
+        let reminder = &snapshot.reminders[0];
+        assert_eq!((reminder.blocked_by.is_none(), snapshot.sessions[0].run.is_none()), (frees, frees), "{line}");
         assert_eq!((reminder.skipped_duplicates, reminder.needs_attention()), (Some(3), !frees), "{line}");
     }
 }
@@ -111,14 +113,14 @@ fn the_history_ends_a_run_whose_end_line_was_dropped() {
     let fired_at = rig.install.ago(50);
     let row = json!({"firedAt": fired_at, "success": false, "durationMs": 2_900_000, "sessionId": session, "errorMessage": "no"});
     rig.install.append("schedules/reminders/sync.history.jsonl", &format!("{row}\n{{\"firedAt\":\"20"));
-    let seen = rig.read();
-    assert_eq!(seen.sessions[0].last_run.as_ref().unwrap().outcome, Outcome::Failed);
-    let reminder = &seen.reminders[0];
+    let snapshot = rig.read();
+    assert_eq!(snapshot.sessions[0].last_run.as_ref().unwrap().outcome, Outcome::Failed);
+    let reminder = &snapshot.reminders[0];
     assert_eq!(
         (&reminder.blocked_by, reminder.failure_streak, reminder.last_error.as_deref()),
         (&None, Some(1), Some("no"))
     );
-    assert_says(&seen.sources[0].warnings, "sync.history.jsonl is unreadable: 1 line torn");
+    assert_contains(&snapshot.sources[0].warnings, "sync.history.jsonl is unreadable: 1 line torn");
     assert_eq!(rig.source.detail(&session).unwrap().runs[0].why.as_deref(), Some("no"));
 }
 
@@ -134,26 +136,26 @@ fn a_guard_dies_with_its_daemon_even_if_the_pid_is_used_again() {
 
     fs::write(folder.path().join("netclaw.pid"), format!("{}\n2020-01-01T00:00:00.0+00:00", std::process::id()))
         .unwrap();
-    let seen = source.read(install.ago(-30).into());
-    assert_eq!((seen.sources[0].running, seen.sessions[0].state), (Some(false), SessionState::Cold));
-    assert_eq!(seen.sessions[0].last_run.as_ref().unwrap().outcome, Outcome::Lost);
-    assert_eq!((&seen.reminders[0].blocked_by, seen.reminders[0].late_ms), (&None, minutes(20)));
-    assert_says(source.act(pause()), "its daemon is not running");
+    let snapshot = source.read(install.ago(-30).into());
+    assert_eq!((snapshot.sources[0].running, snapshot.sessions[0].state), (Some(false), SessionState::Cold));
+    assert_eq!(snapshot.sessions[0].last_run.as_ref().unwrap().outcome, Outcome::Lost);
+    assert_eq!((&snapshot.reminders[0].blocked_by, snapshot.reminders[0].late_ms), (&None, minutes(20)));
+    assert_contains(source.act(pause()), "its daemon is not running");
 }
 
 #[test]
-fn bad_files_are_named_and_the_rest_shows() {
+fn bad_files_are_reported_and_the_other_rows_are_shown() {
     let mut rig = Rig::early();
     rig.install.append("schedules/reminders/torn.json", "{\"id\": \"torn\", ");
     rig.install.append("schedules/reminders/newer.json", "{\"v2\": {}}");
     fs::write(rig.install.home.join("netclaw.db"), "").unwrap();
-    let seen = rig.read();
+    let snapshot = rig.read();
     for part in
         ["torn.json is unreadable: it is cut short", "newer.json is unreadable", "db is unreadable: it is empty"]
     {
-        assert_says(&seen.sources[0].warnings, part);
+        assert_contains(&snapshot.sources[0].warnings, part);
     }
-    assert_eq!((seen.reminders.len(), seen.sessions[0].state), (1, SessionState::Stuck));
+    assert_eq!((snapshot.reminders.len(), snapshot.sessions[0].state), (1, SessionState::Stuck));
 
     fs::remove_dir_all(&rig.install.home).unwrap();
     let gone = rig.read().sources.remove(0);
@@ -166,32 +168,32 @@ fn archive_offers_the_pause_which_keeps_the_skips_and_says_that_the_run_goes_on(
     let archive = Action::Archive { session: rig.install.session(), run: None };
     let offer = rig.source.preview(archive.clone()).unwrap().choices.remove(0);
     assert_eq!(offer.action, pause());
-    assert_says(&offer.effects, "3 skips so far");
-    assert_says(rig.source.act(archive), "unstuck remind pause sync");
+    assert_contains(&offer.effects, "3 skips so far");
+    assert_contains(rig.source.act(archive), "unstuck remind pause sync");
     assert!(!rig.read().reminders[0].paused);
 
     let done = rig.source.act(offer.action).unwrap();
     assert_eq!(done.message, "reminder sync is disabled; it had skipped 3 fires");
-    assert_says(done.warnings, "keeps the guard");
-    let seen = rig.read();
-    assert_eq!((seen.reminders[0].paused, seen.reminders[0].skipped_duplicates), (true, Some(3)));
-    assert_eq!(seen.sources[0].version.as_deref(), Some("0.26.0"));
-    assert!(!format!("{seen:?}").contains("secret"));
-    assert_says(rig.source.act(pause()), "already disabled");
-    assert_says(rig.source.act(Action::Resume { reminder: "sync".into() }), "is enabled; it fires next at");
+    assert_contains(done.warnings, "keeps the guard");
+    let snapshot = rig.read();
+    assert_eq!((snapshot.reminders[0].paused, snapshot.reminders[0].skipped_duplicates), (true, Some(3)));
+    assert_eq!(snapshot.sources[0].version.as_deref(), Some("0.26.0"));
+    assert!(!format!("{snapshot:?}").contains("secret"));
+    assert_contains(rig.source.act(pause()), "already disabled");
+    assert_contains(rig.source.act(Action::Resume { reminder: "sync".into() }), "is enabled; it fires next at");
 }
 
 #[test]
-fn a_daemon_that_refuses_us_or_is_another_homes_is_not_used() {
+fn a_daemon_that_refuses_us_or_belongs_to_another_home_is_not_used() {
     let another = |_: &Install| Server::start(|_| Response::Json(200, json!({"process": {"pid": 0}})));
     let locked = Rig::new(|install| install.serve(Some("other")), "/?token=secret");
     for (mut rig, cause) in [(locked, "401"), (Rig::new(another, ""), "is process 0")] {
-        let seen = rig.read();
+        let snapshot = rig.read();
         let refusal = rig.source.act(pause()).unwrap_err();
-        assert_says(&seen.sources[0].warnings, cause);
-        assert_says(&refusal, cause);
-        assert_eq!(seen.sessions[0].state, SessionState::Stuck);
-        assert!(!format!("{seen:?} {refusal}").contains("secret"));
+        assert_contains(&snapshot.sources[0].warnings, cause);
+        assert_contains(&refusal, cause);
+        assert_eq!(snapshot.sessions[0].state, SessionState::Stuck);
+        assert!(!format!("{snapshot:?} {refusal}").contains("secret"));
     }
 }
 
@@ -211,24 +213,24 @@ fn read_sample(name: &str, daemon: &Server) -> Snapshot {
     let home = sample(name);
     fs::write(home.path().join("netclaw.pid"), format!("{}\n{}", std::process::id(), os::wall())).unwrap();
     let mut source = open(spec("netclaw", home.path(), Some(&daemon.url())));
-    let seen = read_untouched(&mut *source, home.path(), "2100-01-01T00:00:00Z".parse().unwrap());
-    assert_eq!(seen.sources[0].problems(), "");
-    for row in &seen.sessions {
-        assert_says(source.detail(&row.name).unwrap().output, "placeholder");
+    let snapshot = read_and_assert_unchanged(&mut *source, home.path(), "2100-01-01T00:00:00Z".parse().unwrap());
+    assert_eq!(snapshot.sources[0].problems(), "");
+    for row in &snapshot.sessions {
+        assert_contains(source.detail(&row.name).unwrap().output, "placeholder");
     }
-    seen
+    snapshot
 }
 
 #[test]
 #[ignore = "needs UNSTUCK_SAMPLES"]
 fn recorded_early_sample_shows_49_skips_behind_one_run() {
-    let seen = read_sample("netclaw/june-2026", &early_daemon());
-    let [disk, sync] = &seen.reminders[..] else { panic!("{seen:?}") };
+    let snapshot = read_sample("netclaw/june-2026", &early_daemon());
+    let [disk, sync] = &snapshot.reminders[..] else { panic!("{snapshot:?}") };
     assert_eq!((disk.fired, disk.skipped_duplicates, &disk.blocked_by), (Some(1), Some(0), &None));
     assert_eq!((sync.skipped_duplicates, sync.skip_streak), (Some(49), Some(49)));
     assert_eq!(sync.blocked_by.as_deref(), Some("reminder/webinar-sync/1782345900000"));
-    assert_eq!(sync.guard_age_ms, Some(seen.taken_at.since("2026-06-25T00:05:00Z".parse().unwrap())));
-    let states: Vec<_> = seen.sessions.iter().map(|row| row.state).collect();
+    assert_eq!(sync.guard_age_ms, Some(snapshot.taken_at.since("2026-06-25T00:05:00Z".parse().unwrap())));
+    let states: Vec<_> = snapshot.sessions.iter().map(|row| row.state).collect();
     assert_eq!(states, [SessionState::Cold, SessionState::Stuck]);
 }
 
@@ -244,14 +246,14 @@ fn recorded_current_sample_reads_the_same_with_and_without_its_api() {
         };
         Response::Json(status, serde_json::from_slice::<Value>(&fs::read(api.path().join(file)).unwrap()).unwrap())
     });
-    let seen = read_sample("netclaw/current", &current);
-    assert_eq!(seen.reminders, read_sample("netclaw/current", &early_daemon()).reminders);
-    let sync = &seen.reminders[1];
+    let snapshot = read_sample("netclaw/current", &current);
+    assert_eq!(snapshot.reminders, read_sample("netclaw/current", &early_daemon()).reminders);
+    let sync = &snapshot.reminders[1];
     assert_eq!([sync.fired, sync.skipped_duplicates, sync.skip_streak, sync.failure_streak], [2, 2, 1, 1].map(Some));
     assert_eq!(sync.blocked_by.as_deref(), Some("reminder/webinar-sync/1792456500000"));
     assert_eq!(sync.next_at, "2026-10-20T01:05:00Z".parse().ok());
-    assert_says(&sync.last_error, "stalled");
-    let outcomes: Vec<_> = seen.sessions.iter().map(|row| Some(row.last_run.as_ref()?.outcome)).collect();
+    assert_contains(&sync.last_error, "stalled");
+    let outcomes: Vec<_> = snapshot.sessions.iter().map(|row| Some(row.last_run.as_ref()?.outcome)).collect();
     assert_eq!(outcomes, [Some(Outcome::Succeeded), Some(Outcome::TimedOut), None]);
 }
 

@@ -16,8 +16,8 @@ use crate::sources::SourceSpec;
 use crate::sources::openclaw::state::{Credential, Settings, State};
 use crate::sources::support::files;
 use crate::sources::support::http::Address;
+use crate::sources::support::strings::digest;
 use crate::sources::support::websocket::WebSocket;
-use crate::sources::support::words::digest;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const PROTOCOL: u32 = 4;
@@ -32,7 +32,7 @@ pub(super) struct Client {
 }
 
 /// If the gateway must not be contacted, a message that says why and what to do instead.
-pub(super) fn out_of_reach(state: &State) -> Option<&'static str> {
+pub(super) fn unreachable_reason(state: &State) -> Option<&'static str> {
     match state.gateway.liveness {
         Liveness::Dead => Some("its gateway is not running; start it with `openclaw gateway run`"),
         Liveness::Unknown => Some("its gateway's process can't be seen from here; run unstuck where the gateway runs"),
@@ -47,12 +47,12 @@ impl Client {
         let mut client = Self { socket, settings: state.settings.clone(), calls: 0 };
         let challenge = client.wait_for("connect", |frame| frame["event"] == "connect.challenge")?;
         let nonce = challenge["payload"]["nonce"].as_str().unwrap_or_default();
-        let greeting = greeting(&device_key(&spec.keep_in)?, credential.as_ref(), nonce);
-        match (client.call("connect", greeting), credential) {
+        let connect_params = connect_params(&device_key(&spec.data_dir)?, credential.as_ref(), nonce);
+        match (client.call("connect", connect_params), credential) {
             (Err(error), Some(Credential::Token(secret) | Credential::Password(secret))) if !secret.is_empty() => {
                 Err(Error::new(error.kind, error.message.replace(&secret, "[hidden]")))
             }
-            (greeted, _) => greeted.map(|_| client),
+            (connected, _) => connected.map(|_| client),
         }
     }
 
@@ -66,19 +66,19 @@ impl Client {
             return Ok(reply["payload"].take());
         }
         let cause = reply["error"]["message"].as_str().unwrap_or("it gave no reason");
-        Err(Error::refused(format!("the gateway refused {method}: {}", self.settings.scrub(cause))))
+        Err(Error::refused(format!("the gateway refused {method}: {}", self.settings.redact(cause))))
     }
 
     /// The reply's `reason` for doing nothing, with secrets removed.
     pub fn reason_in(&self, reply: &Value) -> Option<String> {
-        reply["reason"].as_str().map(|reason| self.settings.scrub(reason))
+        reply["reason"].as_str().map(|reason| self.settings.redact(reason))
     }
 
     /// Waits for the wanted frame. Other frames are skipped and don't extend the time-out.
     fn wait_for(&mut self, method: &str, is_wanted: impl Fn(&Value) -> bool) -> Result<Value> {
         let deadline = Instant::now() + TIMEOUT;
-        let scrubbed = |error: Error| Error::new(error.kind, self.settings.scrub(&error.message));
-        while let Some(frame) = self.socket.receive_by(deadline).map_err(scrubbed)? {
+        let redacted = |error: Error| Error::new(error.kind, self.settings.redact(&error.message));
+        while let Some(frame) = self.socket.receive_by(deadline).map_err(redacted)? {
             if is_wanted(&frame) {
                 return Ok(frame);
             }
@@ -89,7 +89,7 @@ impl Client {
 
 /// The credential goes only to an address that this installation names, or on which its gateway is seen to listen.
 fn address(spec: &SourceSpec, state: &State) -> Result<(String, Option<Credential>)> {
-    if let Some(why) = out_of_reach(state) {
+    if let Some(why) = unreachable_reason(state) {
         return Err(Error::unavailable(why));
     }
     let credential = state.settings.credential.clone();
@@ -101,13 +101,14 @@ fn address(spec: &SourceSpec, state: &State) -> Result<(String, Option<Credentia
     if state.settings.tls {
         return Err(Error::unavailable("its gateway uses TLS, which is not supported; use `openclaw gateway call`"));
     }
-    let usual = || state.gateway.pid.is_some_and(|pid| os::listens_on(pid, DEFAULT_PORT)).then_some(DEFAULT_PORT);
-    let port = state.gateway.port.or(state.settings.port).or_else(usual);
+    let default_port =
+        || state.gateway.pid.is_some_and(|pid| os::listens_on(pid, DEFAULT_PORT)).then_some(DEFAULT_PORT);
+    let port = state.gateway.port.or(state.settings.port).or_else(default_port);
     let port = port.ok_or_else(|| Error::unavailable("its files name no port; set `url` for this source"))?;
     Ok((format!("ws://127.0.0.1:{port}"), credential))
 }
 
-fn greeting(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> Value {
+fn connect_params(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> Value {
     let public = key.verifying_key().to_bytes();
     let id = digest(public, 32);
     let (auth, token) = match credential {
@@ -117,7 +118,7 @@ fn greeting(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> V
     };
     let signed_at = os::wall().unix_ms();
     let platform = std::env::consts::OS;
-    let claim = format!("v3|{id}|cli|cli|operator|{}|{signed_at}|{token}|{nonce}|{platform}|", SCOPES.join(","));
+    let signed_text = format!("v3|{id}|cli|cli|operator|{}|{signed_at}|{token}|{nonce}|{platform}|", SCOPES.join(","));
     json!({
         "minProtocol": PROTOCOL,
         "maxProtocol": PROTOCOL,
@@ -130,7 +131,7 @@ fn greeting(key: &SigningKey, credential: Option<&Credential>, nonce: &str) -> V
         "auth": auth,
         "device": {
             "id": id, "publicKey": URL_SAFE_NO_PAD.encode(public), "signedAt": signed_at, "nonce": nonce,
-            "signature": URL_SAFE_NO_PAD.encode(key.sign(claim.as_bytes()).to_bytes()),
+            "signature": URL_SAFE_NO_PAD.encode(key.sign(signed_text.as_bytes()).to_bytes()),
         },
     })
 }
@@ -157,5 +158,5 @@ fn new_key(folder: &Path, path: &Path) -> std::io::Result<()> {
     file.write_all(&secret)?;
     file.as_file().sync_all()?;
     // If another process created the key first, use that one.
-    file.persist_noclobber(path).map(drop).or_else(|lost| if path.exists() { Ok(()) } else { Err(lost.error) })
+    file.persist_noclobber(path).map(drop).or_else(|failure| if path.exists() { Ok(()) } else { Err(failure.error) })
 }

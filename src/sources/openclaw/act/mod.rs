@@ -1,25 +1,25 @@
 //! Actions. Each is planned from a fresh read, once for the preview and again when it runs.
 
 mod client;
-mod operator;
+mod executor;
 mod plan;
 mod unlock;
 
 use std::collections::BTreeMap;
 
 use super::OpenClaw;
-use super::judge::Observation;
+use super::analysis::Observation;
 use super::state::{Generation, State};
 use crate::model::{Action, Done, Preview, Result, Verb};
 use client::Client;
-use operator::Operator;
+use executor::Executor;
 use plan::Plan;
 
 /// The actions that are unavailable in the current state, each with why and what to do instead.
-pub(super) fn cannot(state: &State) -> BTreeMap<String, String> {
+pub(super) fn unavailable_actions(state: &State) -> BTreeMap<String, String> {
     const NO_ARCHIVE: &str = "this OpenClaw has no archive; it came with 2026.7.1";
     let mut cannot = Vec::new();
-    if let Some(why) = client::out_of_reach(state) {
+    if let Some(why) = client::unreachable_reason(state) {
         cannot.extend([Verb::Kill, Verb::Archive, Verb::Unarchive, Verb::Retry, Verb::Fire].map(|verb| (verb, why)));
     }
     match state.generation() {
@@ -45,10 +45,10 @@ pub(super) fn perform(source: &mut OpenClaw, action: Action) -> Result<Done> {
     if let Action::Unlock { lock, lease, mode } = action {
         return unlock::perform(source, &lock, lease.as_deref(), mode);
     }
-    let observation = source.look();
+    let observation = source.observe();
     let pinned = Plan::make(&observation, action)?.action();
     let client = Client::connect(&source.spec, &observation.state)?;
     // The handshake can take seconds, in which the run may be replaced.
-    let observation = source.look();
-    Operator { source, client }.carry_out(&observation, Plan::make(&observation, pinned)?)
+    let observation = source.observe();
+    Executor { source, client }.execute(&observation, Plan::make(&observation, pinned)?)
 }

@@ -1,10 +1,10 @@
 //! Turns an action on a session or a job into a plan, or refuses it.
 
 use crate::model::{Action, Error, Preview, Result};
-use crate::sources::openclaw::judge::{Observation, Run, StopMethod};
+use crate::sources::openclaw::analysis::{Observation, Run, StopMethod};
 use crate::sources::openclaw::state::Job;
 use crate::sources::openclaw::{SYSTEM, keys};
-use crate::sources::support::acting::NO_RUN;
+use crate::sources::support::actions::NO_RUN;
 
 pub(super) enum Plan<'a> {
     Kill(&'a Run),
@@ -24,7 +24,7 @@ pub(super) enum Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn make(observation: &'a Observation, action: Action) -> Result<Self> {
-        if let Some(why) = super::cannot(&observation.state).get(action.verb().as_str()) {
+        if let Some(why) = super::unavailable_actions(&observation.state).get(action.verb().as_str()) {
             return Err(Error::refused(why));
         }
         match action {

@@ -4,12 +4,12 @@
 
 use serde_json::json;
 
-use super::client::{Client, out_of_reach};
-use super::operator::Operator;
+use super::client::{Client, unreachable_reason};
+use super::executor::Executor;
 use super::plan::effects_of_ending;
 use crate::model::{Action, Done, Error, Liveness, Millis, Preview, Result, UnlockMode};
 use crate::sources::openclaw::OpenClaw;
-use crate::sources::openclaw::judge::{JudgedLock, Observation, Owner, Run};
+use crate::sources::openclaw::analysis::{Observation, Owner, ResolvedLock, Run};
 
 /// OpenClaw creates a lock file before writing it, and itself waits this long before giving up on an empty one.
 const EMPTY_LOCK_GRACE: Millis = Millis::secs(30);
@@ -28,7 +28,7 @@ fn plan<'a>(
     observation: &'a Observation,
     name: &str,
     lease: Option<&str>,
-) -> Result<(&'a JudgedLock, Prerequisite<'a>)> {
+) -> Result<(&'a ResolvedLock, Prerequisite<'a>)> {
     let lock = observation.lock_named(name)?;
     let name = lock.file.name();
     if lease.is_some_and(|lease| lease != lock.file.lease) {
@@ -36,7 +36,7 @@ fn plan<'a>(
     }
     let refuse = |instead: &str| Error::refused(format!("lock {name}: {}; {instead}", lock.note().unwrap_or_default()));
     let in_session = lock.session.as_ref().and_then(|key| observation.run_in(key));
-    let first = match &lock.owner {
+    let prerequisite = match &lock.owner {
         Owner::DeadProcess => Prerequisite::Nothing,
         Owner::Unreadable if observation.now.since(lock.file.taken_at) < EMPTY_LOCK_GRACE => {
             return Err(refuse(&format!("it may be being written, so wait until it is {EMPTY_LOCK_GRACE} old")));
@@ -51,9 +51,9 @@ fn plan<'a>(
         Owner::Unclear => return Err(refuse("terminate the run that is stuck, which releases its lock")),
         Owner::OtherProcess => return Err(refuse("end that process yourself, then unlock")),
     };
-    match out_of_reach(&observation.state) {
-        Some(why) if !matches!(first, Prerequisite::Nothing) => Err(Error::refused(why)),
-        _ => Ok((lock, first)),
+    match unreachable_reason(&observation.state) {
+        Some(why) if !matches!(prerequisite, Prerequisite::Nothing) => Err(Error::refused(why)),
+        _ => Ok((lock, prerequisite)),
     }
 }
 
@@ -62,7 +62,7 @@ impl Prerequisite<'_> {
         matches!(self, Self::AbortUnknownWork | Self::Stop(_))
     }
 
-    fn allowed_by(&self, mode: UnlockMode, lock: &JudgedLock) -> Result<()> {
+    fn allowed_by(&self, mode: UnlockMode, lock: &ResolvedLock) -> Result<()> {
         let holder = match self {
             _ if !self.needs_force() || mode == UnlockMode::Force => return Ok(()),
             Self::Stop(run) => format!("run {} of {}", run.id, run.session),
@@ -77,82 +77,82 @@ impl Prerequisite<'_> {
 }
 
 pub(super) fn preview(observation: &Observation, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Preview> {
-    let (lock, first) = plan(observation, name, lease)?;
+    let (lock, prerequisite) = plan(observation, name, lease)?;
     if mode == UnlockMode::Revoke {
-        first.allowed_by(mode, lock)?;
+        prerequisite.allowed_by(mode, lock)?;
     }
     let mut effects: Vec<_> = lock.note().map(|note| format!("The lock: {note}")).into_iter().collect();
-    if first.needs_force() {
+    if prerequisite.needs_force() {
         effects.insert(0, "Its holder is alive".to_owned());
     }
-    match (&first, &lock.session) {
+    match (&prerequisite, &lock.session) {
         (Prerequisite::Stop(run), _) => effects.extend(effects_of_ending(observation, run)),
         (Prerequisite::Nothing, _) | (_, None) => {}
         (_, Some(key)) => effects.push(format!("The gateway aborts whatever it still has going in {key}")),
     }
     effects.push("The lock's file is removed if it is still there and unchanged".to_owned());
-    let mode = if first.needs_force() { UnlockMode::Force } else { UnlockMode::IfDead };
+    let mode = if prerequisite.needs_force() { UnlockMode::Force } else { UnlockMode::IfDead };
     let action = Action::Unlock { lock: lock.file.name(), lease: Some(lock.file.lease.clone()), mode };
     let of = lock.session.as_ref().map(|key| format!(" of {key}")).unwrap_or_default();
     let mut preview = Preview::of(action, format!("Unlock {}{of}", lock.file.name()), effects);
-    for choice in preview.choices.iter_mut().filter(|_| first.needs_force()) {
+    for choice in preview.choices.iter_mut().filter(|_| prerequisite.needs_force()) {
         choice.label = "stop the holder, then release".to_owned();
     }
     Ok(preview)
 }
 
 pub(super) fn perform(source: &mut OpenClaw, name: &str, lease: Option<&str>, mode: UnlockMode) -> Result<Done> {
-    let observation = source.look();
-    let (lock, first) = plan(&observation, name, lease)?;
-    first.allowed_by(mode, lock)?;
-    if matches!(first, Prerequisite::Nothing) {
+    let observation = source.observe();
+    let (lock, prerequisite) = plan(&observation, name, lease)?;
+    prerequisite.allowed_by(mode, lock)?;
+    if matches!(prerequisite, Prerequisite::Nothing) {
         return remove(lock, Done::default());
     }
     let client = Client::connect(&source.spec, &observation.state)?;
     // The handshake can take seconds, in which a run may start.
-    let fresh = source.look();
-    let (lock, first) = plan(&fresh, &lock.file.name(), Some(&lock.file.lease))?;
-    first.allowed_by(mode, lock)?;
+    let fresh = source.observe();
+    let (lock, prerequisite) = plan(&fresh, &lock.file.name(), Some(&lock.file.lease))?;
+    prerequisite.allowed_by(mode, lock)?;
 
-    let mut operator = Operator { source, client };
-    let done = match (&first, &lock.session) {
-        (Prerequisite::Stop(run), _) => operator.stop(run)?,
-        (_, Some(key)) => abort(&mut operator, key, mode)?,
+    let mut executor = Executor { source, client };
+    let done = match (&prerequisite, &lock.session) {
+        (Prerequisite::Stop(run), _) => executor.stop(run)?,
+        (_, Some(key)) => abort(&mut executor, key, mode)?,
         (_, None) => Done::default(),
     };
     let name = lock.file.name();
-    let Some(still) = operator.lock_after(lock) else {
-        return Ok(then(done, format!("the gateway released lock {name}")));
+    let Some(remaining) = executor.wait_for_release(lock) else {
+        return Ok(append_message(done, format!("the gateway released lock {name}")));
     };
     // A lock that was matched to the run only by time may belong to another run.
-    if matches!(lock.owner, Owner::Run { by_time: true, .. }) && still.owner != Owner::EndedRun {
+    if matches!(lock.owner, Owner::Run { by_time: true, .. }) && remaining.owner != Owner::EndedRun {
         let next = format!("lock {name} stays, since it may be another run's; unlock it if it shows as orphaned");
-        return Err(Error::failed(then(done, next).message));
+        return Err(Error::failed(append_message(done, next).message));
     }
     remove(lock, done)
 }
 
-fn abort(operator: &mut Operator, key: &str, mode: UnlockMode) -> Result<Done> {
+fn abort(executor: &mut Executor, key: &str, mode: UnlockMode) -> Result<Done> {
     if mode != UnlockMode::Force {
         // The files lag behind the gateway, which knows of a run from its first moment.
-        let listed = operator.client.call("sessions.list", json!({"search": key}))?;
+        let listed = executor.client.call("sessions.list", json!({"search": key}))?;
         let mut rows = listed["sessions"].as_array().into_iter().flatten();
         if rows.any(|row| row["key"] == key && row["hasActiveRun"] == true) {
             return Err(Error::refused(format!("the gateway has a run in {key}; use --force to stop it first")));
         }
     }
-    let aborted = operator.abort_session(key, None)?;
+    let aborted = executor.abort_session(key, None)?;
     Ok(if aborted { Done::with_message(format!("aborted the run in {key}")) } else { Done::default() })
 }
 
-fn remove(lock: &JudgedLock, done: Done) -> Result<Done> {
+fn remove(lock: &ResolvedLock, done: Done) -> Result<Done> {
     let name = lock.file.name();
     if lock.file.remove_unchanged()? {
-        return Ok(then(done, format!("removed lock {name}")));
+        return Ok(append_message(done, format!("removed lock {name}")));
     }
-    Err(Error::refused(then(done, format!("lock {name} changed, so it was left alone")).message))
+    Err(Error::refused(append_message(done, format!("lock {name} changed, so it was left alone")).message))
 }
 
-fn then(done: Done, next: String) -> Done {
+fn append_message(done: Done, next: String) -> Done {
     Done { message: if done.message.is_empty() { next } else { format!("{}; {next}", done.message) }, ..done }
 }

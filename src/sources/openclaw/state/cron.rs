@@ -99,7 +99,7 @@ impl Job {
     }
 
     /// The possible base keys of its runs' sessions, most reliable first: by target, raw id, `sessionKey` and slug.
-    pub fn spellings(&self, settings: &Settings) -> [Option<String>; 4] {
+    pub fn key_forms(&self, settings: &Settings) -> [Option<String>; 4] {
         [
             (!self.targets_main()).then(|| self.session(settings)),
             Some(self.key(settings, &format!("cron:{}", self.id))),

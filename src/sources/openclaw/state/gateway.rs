@@ -8,7 +8,7 @@ use super::shared::Lease;
 use super::{Lock, Settings};
 use crate::model::{Liveness, ProcessId, Timestamp};
 use crate::os;
-use crate::sources::openclaw::discover::{Install, same_place};
+use crate::sources::openclaw::discover::{Install, same_path};
 use crate::sources::support::files;
 
 const MAX_PID_FILE_BYTES: u64 = 64 << 10;
@@ -36,7 +36,7 @@ pub(super) fn liveness(pid: u32, start: Option<u64>) -> Liveness {
 }
 
 fn is_openclaw(process: &os::ProcessInfo) -> bool {
-    process.argv.iter().take(2).any(|word| word.contains("openclaw"))
+    process.argv.iter().take(2).any(|arg| arg.contains("openclaw"))
 }
 
 #[derive(Deserialize)]
@@ -68,12 +68,12 @@ impl Finder {
         let inside = pid_files(&install.root.join("tmp"), install);
         // A copy of a state folder has the pid file and the lease of the original's gateway.
         let mut folders = inside.iter().filter_map(|file| file.state_dir.as_ref());
-        if folders.any(|folder| folder.exists() && !same_place(folder, &install.root)) {
+        if folders.any(|folder| folder.exists() && !same_path(folder, &install.root)) {
             return GONE;
         }
         let config = install.config();
         let outside = install.temp_folders.iter().flat_map(|folder| pid_files(folder, install));
-        let outside = outside.filter(|file| file.config_path.as_ref().is_some_and(|path| same_place(path, &config)));
+        let outside = outside.filter(|file| file.config_path.as_ref().is_some_and(|path| same_path(path, &config)));
         let recorded = inside.into_iter().chain(outside).map(|file| Gateway {
             liveness: liveness(file.pid, file.start_time),
             pid: Some(file.pid),
@@ -81,7 +81,7 @@ impl Finder {
             port: file.port,
         });
         let best = recorded
-            .chain(lease.and_then(|lease| leased(lease, now)))
+            .chain(lease.and_then(|lease| from_lease(lease, now)))
             .filter(|gateway| gateway.liveness != Liveness::Dead)
             .min_by_key(|gateway| gateway.liveness != Liveness::Alive);
         best.or_else(|| self.find_by_process(install)).or_else(|| from_lock_holder(locks, settings)).unwrap_or(GONE)
@@ -119,7 +119,7 @@ fn pid_files(temp: &Path, install: &Install) -> Vec<PidFile> {
     paths.filter(|path| is_pid_file(path)).filter_map(|path| files::json(&path, MAX_PID_FILE_BYTES).ok()).collect()
 }
 
-fn leased(lease: &Lease, now: Timestamp) -> Option<Gateway> {
+fn from_lease(lease: &Lease, now: Timestamp) -> Option<Gateway> {
     let owner = &lease.payload["owner"];
     let pid = owner["pid"].as_u64()?.try_into().ok()?;
     // The pid of a gateway in a container means nothing here, so rely on whether its lease has expired.

@@ -17,32 +17,32 @@ const STEP_BYTES: usize = 512 << 10;
 
 pub(super) fn read(path: &Path, agent: &str) -> Result<Registry> {
     let window = Window::over(files::stream(path, MAX_FILE_BYTES)?, STEP_BYTES);
-    match entries(window).map_err(|fault| unreadable(path, fault))? {
-        (entries, 1..) if entries.is_empty() => Err(unreadable(path, Fault::Shape)),
+    match entries(window).map_err(|error| unreadable(path, error))? {
+        (entries, 1..) if entries.is_empty() => Err(unreadable(path, ParseError::Shape)),
         (entries, bad) => Ok(Registry::new(path, Generation::Json, agent, entries, bad)),
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum ParseError {
     #[error("it is cut short")]
-    Torn,
+    Truncated,
     #[error("it is not valid JSON, in the value at byte {0}")]
     Syntax(usize),
     #[error("it does not map keys to sessions, so it may be from a newer version")]
     Shape,
     #[error("it has an entry of over {MAX_ENTRY_BYTES} bytes")]
-    Huge,
+    EntryTooLarge,
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
 /// The entries, and how many others were not understood.
-fn entries(mut window: Window<impl Read>) -> Result<(Vec<Entry>, usize), Fault> {
+fn entries(mut window: Window<impl Read>) -> Result<(Vec<Entry>, usize), ParseError> {
     let mut entries = Vec::new();
     let mut bad = 0;
     if !window.skip(b'{')? {
-        return Err(window.value::<IgnoredAny>().err().unwrap_or(Fault::Shape));
+        return Err(window.value::<IgnoredAny>().err().unwrap_or(ParseError::Shape));
     }
     while !window.skip(b'}')? {
         if entries.len() + bad > 0 {
@@ -56,13 +56,13 @@ fn entries(mut window: Window<impl Read>) -> Result<(Vec<Entry>, usize), Fault> 
                 let name = entry.session_file.as_deref().and_then(|path| path.rsplit(['/', '\\']).next());
                 entries.push(Entry { key, session_file: name.map(str::to_owned), ..entry });
             }
-            Err(Fault::Shape) => bad += window.value::<IgnoredAny>().map(|_| 1)?,
-            Err(fault) => return Err(fault),
+            Err(ParseError::Shape) => bad += window.value::<IgnoredAny>().map(|_| 1)?,
+            Err(error) => return Err(error),
         }
     }
     match window.peek()? {
         None => Ok((entries, bad)),
-        Some(_) => Err(window.syntax()),
+        Some(_) => Err(window.syntax_error()),
     }
 }
 
@@ -71,69 +71,70 @@ struct Window<R> {
     step: usize,
     bytes: Vec<u8>,
     /// How many of `bytes` have been consumed.
-    at: usize,
-    before: usize,
+    consumed: usize,
+    /// The offset of `bytes` in the file.
+    offset: usize,
 }
 
 impl<R: Read> Window<R> {
     fn over(source: R, step: usize) -> Self {
-        Self { source, step, bytes: Vec::new(), at: 0, before: 0 }
+        Self { source, step, bytes: Vec::new(), consumed: 0, offset: 0 }
     }
 
     /// Drops the consumed bytes and reads more. `false` at the end of the file.
-    fn slide(&mut self) -> Result<bool, Fault> {
-        self.bytes.drain(..self.at);
-        self.before += std::mem::take(&mut self.at);
+    fn slide(&mut self) -> Result<bool, ParseError> {
+        self.bytes.drain(..self.consumed);
+        self.offset += std::mem::take(&mut self.consumed);
         if self.bytes.len() > MAX_ENTRY_BYTES {
-            return Err(Fault::Huge);
+            return Err(ParseError::EntryTooLarge);
         }
         let wanted = self.step.max(self.bytes.len());
         Ok(self.source.by_ref().take(wanted as u64).read_to_end(&mut self.bytes)? > 0)
     }
 
-    fn peek(&mut self) -> Result<Option<u8>, Fault> {
+    fn peek(&mut self) -> Result<Option<u8>, ParseError> {
         loop {
-            self.at = self.bytes.len() - self.bytes[self.at..].trim_ascii_start().len();
-            if self.at < self.bytes.len() || !self.slide()? {
-                return Ok(self.bytes.get(self.at).copied());
+            self.consumed = self.bytes.len() - self.bytes[self.consumed..].trim_ascii_start().len();
+            if self.consumed < self.bytes.len() || !self.slide()? {
+                return Ok(self.bytes.get(self.consumed).copied());
             }
         }
     }
 
-    fn skip(&mut self, byte: u8) -> Result<bool, Fault> {
-        let found = self.peek()?.ok_or(Fault::Torn)? == byte;
-        self.at += usize::from(found);
+    fn skip(&mut self, byte: u8) -> Result<bool, ParseError> {
+        let found = self.peek()?.ok_or(ParseError::Truncated)? == byte;
+        self.consumed += usize::from(found);
         Ok(found)
     }
 
-    fn expect(&mut self, byte: u8) -> Result<(), Fault> {
-        if self.skip(byte)? { Ok(()) } else { Err(self.syntax()) }
+    fn expect(&mut self, byte: u8) -> Result<(), ParseError> {
+        if self.skip(byte)? { Ok(()) } else { Err(self.syntax_error()) }
     }
 
-    fn syntax(&self) -> Fault {
-        Fault::Syntax(self.before + self.at)
+    fn syntax_error(&self) -> ParseError {
+        ParseError::Syntax(self.offset + self.consumed)
     }
 
-    fn value<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
-        let mut last_fault = None;
+    fn value<T: DeserializeOwned>(&mut self) -> Result<T, ParseError> {
+        let mut last_error = None;
         loop {
-            let rest = &self.bytes[self.at..];
+            let rest = &self.bytes[self.consumed..];
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
-            let fault = match values.next() {
+            let error = match values.next() {
                 // A number that ends at the window's edge may continue beyond it.
                 Some(Ok(value)) if values.byte_offset() < rest.len() => {
-                    self.at += values.byte_offset();
+                    self.consumed += values.byte_offset();
                     return Ok(value);
                 }
-                Some(Err(cause)) if cause.is_data() => return Err(Fault::Shape),
+                Some(Err(cause)) if cause.is_data() => return Err(ParseError::Shape),
                 Some(Err(cause)) if !cause.is_eof() => Some((cause.line(), cause.column())),
                 _ => None,
             };
             // A number cut by the window's edge can look invalid, so report an error only if it repeats after a slide.
-            if (fault.is_some() && fault == last_fault) || !self.slide()? {
-                return Err(if fault.is_some() { self.syntax() } else { Fault::Torn });
+            if (error.is_some() && error == last_error) || !self.slide()? {
+                return Err(if error.is_some() { self.syntax_error() } else { ParseError::Truncated });
             }
-            last_fault = fault;
+            last_error = error;
         }
     }
 }

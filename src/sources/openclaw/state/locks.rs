@@ -80,8 +80,8 @@ impl Reader {
             let paths = files::list(folder).map_err(Error::unavailable)?.into_iter();
             Ok(paths.filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b".jsonl.lock")).collect())
         };
-        let settled = os::wall().since(stamp.modified()) > MTIME_GRANULARITY;
-        let paths = if settled { self.listings.get_at(folder, stamp, list)? } else { list(folder)?.into() };
+        let is_old_enough = os::wall().since(stamp.modified()) > MTIME_GRANULARITY;
+        let paths = if is_old_enough { self.listings.get_at(folder, stamp, list)? } else { list(folder)?.into() };
         Ok(paths.iter().filter_map(|path| self.lock(agent, path)).collect())
     }
 

@@ -44,9 +44,9 @@ pub(super) struct State {
     /// The jobs could be read, so one that is not marked as running is not running.
     pub jobs_known: bool,
     /// The ids of the jobs in a batch that have written a final answer to their transcripts since the batch began.
-    pub answered: Vec<String>,
+    pub answered_jobs: Vec<String>,
     /// A database schema is newer than any that was tested.
-    pub newer: bool,
+    pub has_newer_schema: bool,
     /// Why no session could be read.
     pub failure: Option<Error>,
     /// The other parts that could not be read.
@@ -102,17 +102,19 @@ impl State {
     }
 
     /// Sets `has_newer_schema`, `failure` and `problems`. `read_errors` are those of the unreadable registries.
-    fn note_faults(&mut self, unread: Vec<Error>) {
-        self.newer = self.shared.schema > NEWEST_SHARED_SCHEMA
+    fn record_problems(&mut self, read_errors: Vec<Error>) {
+        self.has_newer_schema = self.shared.schema > NEWEST_SHARED_SCHEMA
             || self.registries().any(|registry| registry.schema > NEWEST_AGENT_SCHEMA);
-        let mut faults: Vec<_> = unread.into_iter().map(|error| error.message).collect();
-        if !faults.is_empty() && self.generation().is_none() {
-            self.failure = Some(Error::unavailable(faults.join("; ")));
+        let mut messages: Vec<_> = read_errors.into_iter().map(|error| error.message).collect();
+        if !messages.is_empty() && self.generation().is_none() {
+            self.failure = Some(Error::unavailable(messages.join("; ")));
         }
-        faults.extend(self.registries().filter_map(|registry| registry.problem.clone()));
-        faults.extend(self.shared.problem.clone());
-        faults.extend(self.newer.then(|| "its databases are from a newer version, so rows may be wrong".to_owned()));
-        faults.into_iter().for_each(|fault| self.problems.add(fault));
+        messages.extend(self.registries().filter_map(|registry| registry.problem.clone()));
+        messages.extend(self.shared.problem.clone());
+        messages.extend(
+            self.has_newer_schema.then(|| "its databases are from a newer version, so rows may be wrong".to_owned()),
+        );
+        messages.into_iter().for_each(|message| self.problems.add(message));
     }
 }
 
@@ -125,7 +127,7 @@ pub(super) struct Reader {
     shared: shared::Reader,
     files: Cache<Registry>,
     databases: Cache<Option<Arc<Registry>>, sqlite::Stamp>,
-    endings: Cache<bool>,
+    final_answers: Cache<bool>,
     locks: locks::Reader,
     gateway: gateway::Finder,
 }
@@ -139,7 +141,7 @@ impl Reader {
             shared: shared::Reader::default(),
             files: Cache::default(),
             databases: Cache::default(),
-            endings: Cache::default(),
+            final_answers: Cache::default(),
             locks: locks::Reader::default(),
             gateway: gateway::Finder::default(),
         }
@@ -153,22 +155,24 @@ impl Reader {
             self.settings = Cache::default();
         }
         let settings = self.settings.get(&self.install.config(), |path| Settings::read(path, &self.install));
-        let settings = problems.keep(settings).flatten().unwrap_or_else(|| Settings::bare(&self.install).into());
-        let shared = problems.keep(self.shared.read(&self.install));
+        let settings =
+            problems.ok_or_warn(settings).flatten().unwrap_or_else(|| Settings::without_config(&self.install).into());
+        let shared = problems.ok_or_warn(self.shared.read(&self.install));
         let jobs_known = shared.as_ref().is_some_and(|shared| shared.problem.is_none());
         let shared = shared.unwrap_or_default();
 
         let mut agents = Vec::new();
         let mut locks = Vec::new();
-        let mut unread = Vec::new();
+        let mut read_errors = Vec::new();
         let databases = SYSTEM.check(&self.install.root).and_then(|()| self.agent_databases(&shared));
-        for (id, database) in databases.map_err(|error| unread.push(error)).unwrap_or_default() {
+        for (id, database) in databases.map_err(|error| read_errors.push(error)).unwrap_or_default() {
             let file = self.registry_file(&id, &settings);
             let folder = file.parent().map(Path::to_owned).unwrap_or_default();
             // Read locks first. A run that starts in between then appears without a lock, instead of a lock without a
             // run.
-            locks.extend(problems.keep(self.locks.read(&id, &folder)).unwrap_or_default());
-            let registry = self.registry(&id, &database, &file, &mut problems).map_err(|error| unread.push(error)).ok();
+            locks.extend(problems.ok_or_warn(self.locks.read(&id, &folder)).unwrap_or_default());
+            let registry =
+                self.registry(&id, &database, &file, &mut problems).map_err(|error| read_errors.push(error)).ok();
             agents.push(Agent { id, folder, registry });
         }
         self.files.sweep();
@@ -183,15 +187,15 @@ impl Reader {
             locks,
             shared,
             jobs_known,
-            answered: Vec::new(),
-            newer: false,
+            answered_jobs: Vec::new(),
+            has_newer_schema: false,
             failure: None,
             problems,
         };
-        state.note_faults(unread);
-        let answered = state.shared.jobs.iter().filter(|job| self.has_answered(&state, job) == Some(true));
-        state.answered = answered.map(|job| job.id.clone()).collect();
-        self.endings.sweep();
+        state.record_problems(read_errors);
+        let answered_jobs = state.shared.jobs.iter().filter(|job| self.has_answered(&state, job) == Some(true));
+        state.answered_jobs = answered_jobs.map(|job| job.id.clone()).collect();
+        self.final_answers.sweep();
         state
     }
 
@@ -201,18 +205,18 @@ impl Reader {
         let path = agent.folder.join(entry.transcript()?);
         let is_fresh = Some(files::Stamp::of(&path).ok()??.modified()) >= job.state.running_at;
         let is_locked = state.locks.iter().any(|lock| entry.writes_to(&lock.transcript));
-        Some(is_fresh && !is_locked && *self.endings.get(&path, transcript::ends_in_answer).ok()??)
+        Some(is_fresh && !is_locked && *self.final_answers.get(&path, transcript::ends_in_answer).ok()??)
     }
 
     fn agent_databases(&self, shared: &Shared) -> Result<BTreeMap<String, PathBuf>> {
         let folders = files::list(&self.install.root.join("agents"))?.into_iter().filter(|folder| folder.is_dir());
-        let usual = folders.filter_map(|folder| {
+        let default_paths = folders.filter_map(|folder| {
             Some((folder.file_name()?.to_str()?.to_owned(), folder.join("agent").join("openclaw-agent.sqlite")))
         });
         let listed = shared.agent_databases.iter().map(|(id, path)| (id.clone(), self.install.root.join(path)));
-        let mut databases: BTreeMap<_, _> = usual.collect();
+        let mut databases: BTreeMap<_, _> = default_paths.collect();
         for (id, path) in listed.filter(|(_, path)| path.exists()) {
-            if !databases.get(&id).is_some_and(|usual| usual.exists()) {
+            if !databases.get(&id).is_some_and(|default_path| default_path.exists()) {
                 databases.insert(id, path);
             }
         }
@@ -220,11 +224,12 @@ impl Reader {
     }
 
     fn registry_file(&self, agent: &str, settings: &Settings) -> PathBuf {
-        let usual = || self.install.root.join("agents").join(agent).join("sessions").join("sessions.json");
-        let moved = settings.store.as_ref().map(|store| store.replace("{agentId}", agent));
+        let default_path = || self.install.root.join("agents").join(agent).join("sessions").join("sessions.json");
+        let custom_path = settings.store.as_ref().map(|store| store.replace("{agentId}", agent));
         // A store that all agents share is read once, as the default agent's.
-        let moved = moved.filter(|path| Some(path) != settings.store.as_ref() || agent == settings.default_agent);
-        moved.map_or_else(usual, |path| expand(&path, self.install.home.as_deref()))
+        let custom_path =
+            custom_path.filter(|path| Some(path) != settings.store.as_ref() || agent == settings.default_agent);
+        custom_path.map_or_else(default_path, |path| expand(&path, self.install.home.as_deref()))
     }
 
     /// Reads the database if it holds sessions, and otherwise the JSON file. The JSON generation also has a database,
@@ -239,7 +244,7 @@ impl Reader {
         }
         match self.files.get(file, |path| json_registry::read(path, id))? {
             Some(registry) => {
-                problems.keep(from_database);
+                problems.ok_or_warn(from_database);
                 Ok(registry)
             }
             None => from_database.map(|_| Arc::default()),

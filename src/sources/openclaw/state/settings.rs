@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::model::{Result, Span, dotenv};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
-use crate::sources::support::words::line;
+use crate::sources::support::strings::one_line;
 use crate::sources::support::{files, loose_json};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -43,7 +43,7 @@ impl Settings {
         Ok(Self::of(&loose_json::read(path, MAX_BYTES)?, install))
     }
 
-    pub(super) fn bare(install: &Install) -> Self {
+    pub(super) fn without_config(install: &Install) -> Self {
         Self::of(&Value::Null, install)
     }
 
@@ -72,9 +72,9 @@ impl Settings {
     }
 
     /// Text from OpenClaw as one short line, without the secrets that an error or a tool's output can repeat.
-    pub fn scrub(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
-        line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+        one_line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rusqlite::{Connection, Row};
 use serde::Deserialize;
-use serde::de::value::{Error as WordError, StrDeserializer};
+use serde::de::value::{Error as ValueError, StrDeserializer};
 
 use super::{Entry, Generation, NEWEST_AGENT_SCHEMA, Registry, Status, schema_of, time_in};
 use crate::model::Result;
@@ -38,26 +38,30 @@ pub(super) fn read(path: &Path, agent: &str) -> Result<Option<Arc<Registry>>> {
 fn entries(connection: &Connection, columns: &[String]) -> rusqlite::Result<Vec<Entry>> {
     let has = |name: &str| columns.iter().any(|column| column == name);
     let mut entries = Entries::new();
-    each(connection, "SELECT rowid, session_key, updated_at FROM session_nodes", |row| {
+    for_each_row(connection, "SELECT rowid, session_key, updated_at FROM session_nodes", |row| {
         entries.insert(row.get(0)?, Entry { key: row.get(1)?, updated_at: time_in(row, 2)?, ..Entry::default() });
         Ok(())
     })?;
     if has("entry_valid") {
         // Placeholder rows remain where a session was deleted and its history kept.
         let placeholders = "SELECT rowid FROM session_nodes WHERE entry_valid != 1 AND entry_valid = -1";
-        each(connection, placeholders, |row| row.get(0).map(|id| drop(entries.remove(&id))))?;
+        for_each_row(connection, placeholders, |row| row.get(0).map(|id| drop(entries.remove(&id))))?;
     }
-    fill(connection, &mut entries, "current_session_id", |entry, row| row.get(1).map(|id| entry.session_id = id))?;
-    fill(connection, &mut entries, "archived_at", |entry, row| time_in(row, 1).map(|at| entry.archived_at = at))?;
-    fill(connection, &mut entries, "status", |entry, row| {
-        entry.status = Status::deserialize(StrDeserializer::<WordError>::new(row.get_ref(1)?.as_str()?)).ok();
+    fill_column(connection, &mut entries, "current_session_id", |entry, row| {
+        row.get(1).map(|id| entry.session_id = id)
+    })?;
+    fill_column(connection, &mut entries, "archived_at", |entry, row| {
+        time_in(row, 1).map(|at| entry.archived_at = at)
+    })?;
+    fill_column(connection, &mut entries, "status", |entry, row| {
+        entry.status = Status::deserialize(StrDeserializer::<ValueError>::new(row.get_ref(1)?.as_str()?)).ok();
         Ok(())
     })?;
     if has("label") {
-        fill(connection, &mut entries, "label", |entry, row| row.get(1).map(|label| entry.label = label))?;
+        fill_column(connection, &mut entries, "label", |entry, row| row.get(1).map(|label| entry.label = label))?;
     }
     add_windows(connection, &mut entries)?;
-    each(connection, "SELECT rowid, entry_json FROM session_nodes WHERE status = 'running'", |row| {
+    for_each_row(connection, "SELECT rowid, entry_json FROM session_nodes WHERE status = 'running'", |row| {
         let full = serde_json::from_slice::<Entry>(row.get_ref(1)?.as_bytes()?);
         if let (Some(entry), Ok(full)) = (entries.get_mut(&row.get(0)?), full) {
             entry.started_at = full.started_at.or(entry.started_at);
@@ -69,13 +73,13 @@ fn entries(connection: &Connection, columns: &[String]) -> rusqlite::Result<Vec<
     Ok(entries.into_values().collect())
 }
 
-fn fill(
+fn fill_column(
     connection: &Connection,
     entries: &mut Entries,
     column: &str,
     set: impl Fn(&mut Entry, &Row) -> rusqlite::Result<()>,
 ) -> rusqlite::Result<()> {
-    each(connection, &format!("SELECT rowid, {column} FROM session_nodes WHERE {column} IS NOT NULL"), |row| {
+    for_each_row(connection, &format!("SELECT rowid, {column} FROM session_nodes WHERE {column} IS NOT NULL"), |row| {
         entries.get_mut(&row.get(0)?).map_or(Ok(()), |entry| set(entry, row))
     })
 }
@@ -83,10 +87,14 @@ fn fill(
 /// A window is one transcript. It has the times of the session's latest run.
 fn add_windows(connection: &Connection, entries: &mut Entries) -> rusqlite::Result<()> {
     let mut windows = HashMap::new();
-    each(connection, "SELECT session_id, started_at, ended_at, transcript_updated_at FROM session_windows", |row| {
-        windows.insert(row.get::<_, String>(0)?, (time_in(row, 1)?, time_in(row, 2)?, time_in(row, 3)?));
-        Ok(())
-    })?;
+    for_each_row(
+        connection,
+        "SELECT session_id, started_at, ended_at, transcript_updated_at FROM session_windows",
+        |row| {
+            windows.insert(row.get::<_, String>(0)?, (time_in(row, 1)?, time_in(row, 2)?, time_in(row, 3)?));
+            Ok(())
+        },
+    )?;
     for entry in entries.values_mut() {
         if let Some(&times) = entry.session_id.as_ref().and_then(|id| windows.get(id)) {
             (entry.started_at, entry.ended_at, entry.written_at) = times;
@@ -95,6 +103,10 @@ fn add_windows(connection: &Connection, entries: &mut Entries) -> rusqlite::Resu
     Ok(())
 }
 
-fn each(connection: &Connection, query: &str, visit: impl FnMut(&Row) -> rusqlite::Result<()>) -> rusqlite::Result<()> {
+fn for_each_row(
+    connection: &Connection,
+    query: &str,
+    visit: impl FnMut(&Row) -> rusqlite::Result<()>,
+) -> rusqlite::Result<()> {
     connection.prepare(query)?.query_map([], visit)?.collect()
 }

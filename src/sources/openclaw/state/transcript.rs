@@ -18,7 +18,7 @@ pub(super) fn cron_tag(path: &Path) -> Option<String> {
     let mut start = Vec::new();
     files::open(path).ok()?.take(READ_BYTES).read_to_end(&mut start).ok()?;
     let prompt = events(&start).find(|event| event["message"]["role"] == "user")?;
-    Some(words(&prompt["message"]["content"]).strip_prefix("[cron:")?.chars().take(MAX_TAG_CHARS).collect())
+    Some(content_text(&prompt["message"]["content"]).strip_prefix("[cron:")?.chars().take(MAX_TAG_CHARS).collect())
 }
 
 /// Whether its last message is a reply that calls no tool.
@@ -36,7 +36,7 @@ pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Resul
             bytes => bytes?,
         },
     };
-    Ok(events(&bytes).filter_map(|event| in_words(&event["message"])).collect())
+    Ok(events(&bytes).filter_map(|event| format_message(&event["message"])).collect())
 }
 
 fn end_of_file(path: &Path) -> Result<Vec<u8>> {
@@ -49,15 +49,15 @@ fn end_of_table(path: &Path, session_id: Option<&str>) -> Result<Vec<u8>> {
         if columns.is_empty() {
             return Ok(Vec::new());
         }
-        let packed = if columns.iter().any(|column| column == "event_zstd") { "event_zstd" } else { "NULL" };
+        let compressed = if columns.iter().any(|column| column == "event_zstd") { "event_zstd" } else { "NULL" };
         let query = format!(
-            "SELECT event_json, {packed} FROM transcript_events WHERE session_id = ?1 ORDER BY seq DESC LIMIT ?2"
+            "SELECT event_json, {compressed} FROM transcript_events WHERE session_id = ?1 ORDER BY seq DESC LIMIT ?2"
         );
         let mut lines: Vec<Vec<u8>> = connection
             .prepare(&query)?
             .query_map((session_id, TAIL_EVENTS), |row| {
-                let (plain, packed): (Option<String>, Option<Vec<u8>>) = row.try_into()?;
-                Ok(plain.map(String::into_bytes).or_else(|| unpack(&packed?)).unwrap_or_default())
+                let (plain, compressed): (Option<String>, Option<Vec<u8>>) = row.try_into()?;
+                Ok(plain.map(String::into_bytes).or_else(|| decompress(&compressed?)).unwrap_or_default())
             })?
             .collect::<rusqlite::Result<_>>()?;
         lines.reverse();
@@ -66,12 +66,12 @@ fn end_of_table(path: &Path, session_id: Option<&str>) -> Result<Vec<u8>> {
 }
 
 #[cfg(feature = "zstd")]
-fn unpack(packed: &[u8]) -> Option<Vec<u8>> {
-    zstd::bulk::decompress(packed, READ_BYTES as usize).ok()
+fn decompress(compressed: &[u8]) -> Option<Vec<u8>> {
+    zstd::bulk::decompress(compressed, READ_BYTES as usize).ok()
 }
 
 #[cfg(not(feature = "zstd"))]
-fn unpack(_: &[u8]) -> Option<Vec<u8>> {
+fn decompress(_: &[u8]) -> Option<Vec<u8>> {
     None
 }
 
@@ -80,16 +80,16 @@ fn events(lines: &[u8]) -> impl Iterator<Item = Value> {
     lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
 }
 
-fn in_words(message: &Value) -> Option<String> {
+fn format_message(message: &Value) -> Option<String> {
     let error = message["errorMessage"].as_str().map(|error| format!(" (error: {error})")).unwrap_or_default();
-    Some(format!("{}: {}{error}", message["role"].as_str()?, words(&message["content"])))
+    Some(format!("{}: {}{error}", message["role"].as_str()?, content_text(&message["content"])))
 }
 
-fn words(content: &Value) -> String {
+fn content_text(content: &Value) -> String {
     let Some(parts) = content.as_array() else { return content.as_str().unwrap_or_default().to_owned() };
-    let in_words = |part: &Value| match part["type"].as_str()? {
+    let part_text = |part: &Value| match part["type"].as_str()? {
         "toolCall" => Some(format!("calls {}", part["name"].as_str()?)),
         _ => part["text"].as_str().map(str::to_owned),
     };
-    parts.iter().filter_map(in_words).collect::<Vec<_>>().join(" ")
+    parts.iter().filter_map(part_text).collect::<Vec<_>>().join(" ")
 }

@@ -47,7 +47,7 @@ fn the_default_folders_variables_do_not_reach_a_profile() {
 }
 
 #[test]
-fn a_token_that_is_rotated_in_the_env_file_is_taken_up() {
+fn a_token_that_is_rotated_in_the_env_file_is_reloaded() {
     let folder = tempfile::tempdir().unwrap();
     write(&folder.path().join("openclaw.json"), "{}");
     let mut reader = Reader::new(Install::at(folder.path(), &|_| None));

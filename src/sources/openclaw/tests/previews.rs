@@ -15,23 +15,22 @@ use crate::sources::openclaw::OpenClaw;
 const KEY: &str = "agent:main:ops";
 
 /// One running session and its lock, with this process as a gateway whose files name no port.
-struct Observation {
+struct Rig {
     source: OpenClaw,
     sessions: PathBuf,
     _folder: TempDir,
 }
 
-impl Observation {
+impl Rig {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().join("state");
         let (pid, start) = own_process();
         write(&root.join("tmp/openclaw-0/gateway.state.lock"), json!({"pid": pid, "startTime": start}));
-        let observation =
-            Self { source: source_at(&root), sessions: root.join("agents/main/sessions"), _folder: folder };
-        observation.set_row("running", 1000);
-        observation.lock(start, Millis::secs(60));
-        observation
+        let rig = Self { source: source_at(&root), sessions: root.join("agents/main/sessions"), _folder: folder };
+        rig.set_row("running", 1000);
+        rig.lock(start, Millis::secs(60));
+        rig
     }
 
     fn set_row(&self, status: &str, started_at: u64) {
@@ -54,33 +53,33 @@ fn unlock() -> Action {
 }
 
 #[test]
-fn a_confirmation_never_lands_on_a_later_run() {
-    let mut observation = Observation::new();
-    let kill = observation.confirmed(Action::Kill { session: KEY.into(), run: None });
-    observation.set_row("done", 1000);
-    let archive = observation.confirmed(Action::Archive { session: KEY.into(), run: None });
-    observation.set_row("running", 20_000);
-    assert_eq!(observation.source.act(kill).unwrap_err().message, "run s:1000 was replaced by run s:20000");
-    assert!(observation.source.act(archive).unwrap_err().message.contains("has started run s:20000"));
+fn a_confirmed_action_never_affects_a_later_run() {
+    let mut rig = Rig::new();
+    let kill = rig.confirmed(Action::Kill { session: KEY.into(), run: None });
+    rig.set_row("done", 1000);
+    let archive = rig.confirmed(Action::Archive { session: KEY.into(), run: None });
+    rig.set_row("running", 20_000);
+    assert_eq!(rig.source.act(kill).unwrap_err().message, "run s:1000 was replaced by run s:20000");
+    assert!(rig.source.act(archive).unwrap_err().message.contains("has started run s:20000"));
 }
 
 #[test]
-fn a_confirmation_never_lands_on_a_later_lock() {
-    let mut observation = Observation::new();
-    observation.lock(1, Millis::secs(60));
-    let unlock = observation.confirmed(unlock());
-    observation.lock(1, Millis::secs(1));
-    assert!(observation.source.act(unlock).unwrap_err().message.contains("changed hands"));
+fn a_confirmed_action_never_affects_a_later_lock() {
+    let mut rig = Rig::new();
+    rig.lock(1, Millis::secs(60));
+    let unlock = rig.confirmed(unlock());
+    rig.lock(1, Millis::secs(1));
+    assert!(rig.source.act(unlock).unwrap_err().message.contains("changed hands"));
 
-    let read = observation.source.look().state.locks.remove(0);
-    observation.lock(22, Millis::secs(1));
+    let read = rig.source.observe().state.locks.remove(0);
+    rig.lock(22, Millis::secs(1));
     assert_eq!(read.remove_unchanged(), Ok(false));
     assert!(read.path.exists());
 }
 
 #[test]
 fn unlocking_a_live_holder_offers_to_stop_it() {
-    let choice = Observation::new().source.preview(unlock()).unwrap().choices.remove(0);
+    let choice = Rig::new().source.preview(unlock()).unwrap().choices.remove(0);
     assert_eq!(
         (choice.label.as_str(), choice.effects[0].as_str()),
         ("stop the holder, then release", "Its holder is alive")
@@ -89,17 +88,17 @@ fn unlocking_a_live_holder_offers_to_stop_it() {
 }
 
 #[test]
-fn a_port_that_nothing_names_is_not_contacted() {
-    let refusal = Observation::new().source.act(Action::Kill { session: KEY.into(), run: None }).unwrap_err();
+fn no_port_is_contacted_unless_a_file_names_it() {
+    let refusal = Rig::new().source.act(Action::Kill { session: KEY.into(), run: None }).unwrap_err();
     assert!(refusal.message.contains("name no port"), "{refusal}");
 }
 
 #[test]
 fn a_registry_is_parsed_again_only_after_a_change() {
-    let mut observation = Observation::new();
-    let registry = |observation: &mut Observation| observation.source.look().state.agents.remove(0).registry.unwrap();
-    let first = registry(&mut observation);
-    assert!(Arc::ptr_eq(&first, &registry(&mut observation)));
-    observation.set_row("done", 1000);
-    assert!(!registry(&mut observation).entries[0].is_running());
+    let mut rig = Rig::new();
+    let registry = |rig: &mut Rig| rig.source.observe().state.agents.remove(0).registry.unwrap();
+    let first = registry(&mut rig);
+    assert!(Arc::ptr_eq(&first, &registry(&mut rig)));
+    rig.set_row("done", 1000);
+    assert!(!registry(&mut rig).entries[0].is_running());
 }

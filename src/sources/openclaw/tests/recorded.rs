@@ -29,10 +29,10 @@ fn captured_at(sample: &Path) -> Timestamp {
 }
 
 /// Rewrites every lock and pid file to name this process as the gateway, and backdates the other files.
-fn revive(folder: &Path, root: &Path) {
+fn impersonate_gateway(folder: &Path, root: &Path) {
     for path in files::list(folder).unwrap() {
         if path.is_dir() {
-            revive(&path, root);
+            impersonate_gateway(&path, root);
         } else if path.extension().is_some_and(|ending| ending == "lock") {
             let mut record = files::json::<Value>(&path, 9999).unwrap();
             let (pid, start) = own_process();
@@ -52,7 +52,7 @@ fn read_alive(version: &str) -> [Snapshot; 2] {
     let copy = testing::sample(&format!("openclaw/{version}"));
     let sample = copy.path();
     let root = copy.path().join("dot-openclaw");
-    revive(sample, &root);
+    impersonate_gateway(sample, &root);
     if version == JSON {
         let temp = sample.join(format!("openclaw-{}", os::owner(&root).unwrap()));
         fs::rename(sample.join("tmpdir/openclaw-1000"), temp).unwrap();
@@ -73,7 +73,7 @@ fn row<'a>(snapshot: &'a Snapshot, part: &str) -> &'a SessionRow {
 #[ignore = "needs UNSTUCK_SAMPLES"]
 fn with_its_gateway_gone_no_sample_has_a_run() {
     for_each_sample(|sample| {
-        let snapshot = testing::read_untouched(
+        let snapshot = testing::read_and_assert_unchanged(
             &mut source_at(&sample.join("dot-openclaw")),
             sample,
             captured_at(sample) + Millis::secs(3600),
@@ -106,7 +106,7 @@ fn the_json_sample_has_four_runs_with_a_lock_each() {
 
 #[test]
 #[ignore = "needs UNSTUCK_SAMPLES"]
-fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
+fn the_sqlite_sample_has_two_runs_and_one_stale_running_status() {
     let [then, later] = read_alive(SQLITE);
     assert_eq!(named(&then, SessionState::Live), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&later, SessionState::Stuck), ["cron:daily report", "in-flight"]);
@@ -121,7 +121,7 @@ fn the_sqlite_sample_has_two_runs_and_one_false_claim() {
 fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
     for_each_sample(|sample| {
         let vectors: Value = files::json(&sample.join("key-vectors.json"), 1 << 20).unwrap();
-        let state = source_at(&sample.join("dot-openclaw")).look().state;
+        let state = source_at(&sample.join("dot-openclaw")).observe().state;
         let job = |job: Value| serde_json::from_value::<Job>(job).unwrap();
         for vector in vectors["ids"].as_array().unwrap() {
             assert_eq!(job(json!({"id": vector["id"]})).session(&state.settings), vector["isolatedBase"]);
@@ -137,7 +137,7 @@ fn keys_are_spelled_as_openclaws_own_functions_spell_them() {
         }
         for vector in vectors["keys"].as_array().unwrap() {
             let key = vector["key"].as_str().unwrap().to_lowercase();
-            let swept = keys::swept_as(&key);
+            let swept = keys::cleanup_job_segment(&key);
             assert_eq!(vector["reaperMatches"], swept.is_some(), "{key}");
             let segment = swept.filter(|(_, below)| !below || sample.ends_with(SQLITE)).map(|(job, _)| job);
             assert_eq!(vector["maintenanceSegment"].as_str(), segment, "{key}");

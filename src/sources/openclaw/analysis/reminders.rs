@@ -14,7 +14,7 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
     let run = observation.run_of(job);
     let schedule = job.schedule();
     let paused = job.enabled == Some(false);
-    let neighbour = observation.blocking_run_in_batch(job);
+    let batch_run = observation.blocking_run_in_batch(job);
     let is_abandoned = observation.is_abandoned(job);
     let started_at = job.state.running_at.filter(|_| !is_abandoned);
     let skipped = started_at.zip(schedule.as_ref()).map(|(start, schedule)| {
@@ -30,7 +30,7 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
     let slots = skipped.flatten();
     recent.extend(slots.map(|slots| Slot { at: slots.latest, result: SlotResult::Skipped, count: slots.count }));
 
-    let warning = match neighbour.and_then(|run| run.job.as_ref()) {
+    let warning = match batch_run.and_then(|run| run.job.as_ref()) {
         Some(other) => Some(format!("held back until job {other}, which came due with it, has ended")),
         None if is_abandoned => Some("marked as running, but the gateway that ran it is gone".to_owned()),
         None => late.and_then(|_| why_late(observation)),
@@ -47,11 +47,11 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
         skip_streak: skips,
         skips_derived: skips.is_some(),
         failure_streak: job.state.consecutive_errors,
-        blocked_by: run.or(neighbour).map(|run| run.id.clone()),
+        blocked_by: run.or(batch_run).map(|run| run.id.clone()),
         guard_age_ms: started_at.map(|start| now.since(start)),
         overdue: late.is_some(),
         late_ms: late,
-        last_error: job.state.last_error.as_ref().map(|error| state.settings.scrub(error)),
+        last_error: job.state.last_error.as_ref().map(|error| state.settings.redact(error)),
         warning,
         recent,
         ..ReminderRow::default()

@@ -10,19 +10,19 @@ pub(super) struct JobKeys(HashMap<String, usize>);
 
 impl JobKeys {
     pub fn of(state: &State) -> Self {
-        let mut claims = Vec::new();
-        for (place, job) in state.shared.jobs.iter().enumerate() {
-            let spellings = job.spellings(&state.settings).into_iter().enumerate();
+        let mut candidates = Vec::new();
+        for (index, job) in state.shared.jobs.iter().enumerate() {
+            let key_forms = job.key_forms(&state.settings).into_iter().enumerate();
             let idle = job.state.running_at.is_none();
-            claims.extend(spellings.filter_map(|(doubt, key)| Some(((doubt, idle), key?, place))));
+            candidates.extend(key_forms.filter_map(|(form_rank, key)| Some(((form_rank, idle), key?, index))));
         }
         // If two jobs share a key, the last entry wins: the more reliable form, and then the job that is running.
-        claims.sort_by_key(|(rank, ..)| std::cmp::Reverse(*rank));
-        Self(claims.into_iter().map(|(_, key, place)| (key, place)).collect())
+        candidates.sort_by_key(|(rank, ..)| std::cmp::Reverse(*rank));
+        Self(candidates.into_iter().map(|(_, key, index)| (key, index)).collect())
     }
 
     pub fn job_of<'a>(&self, state: &'a State, key: &str) -> Option<&'a Job> {
-        let place = self.0.get(key).or_else(|| self.0.get(keys::base_of_run(key)?))?;
-        state.shared.jobs.get(*place)
+        let index = self.0.get(key).or_else(|| self.0.get(keys::base_of_run(key)?))?;
+        state.shared.jobs.get(*index)
     }
 }

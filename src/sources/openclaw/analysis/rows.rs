@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{JudgedLock, Observation, Owner, Run, reminders, retention, runs};
+use super::{Observation, Owner, ResolvedLock, Run, reminders, retention, runs};
 use crate::model::{
     LastRun, Liveness, LockRow, LockState, Millis, Outcome, Result, RunRow, SessionRow, SessionState, Snapshot,
 };
 use crate::sources::SourceSpec;
 use crate::sources::openclaw::SYSTEM;
 use crate::sources::openclaw::state::{Entry, Generation, Status};
-use crate::sources::support::silence::judge;
+use crate::sources::support::stall::attach_run;
 use crate::sources::support::system::SystemInfo;
 
 /// The releases that this adapter was tested against.
@@ -17,13 +17,13 @@ const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("20
 
 impl Observation {
     pub fn into_snapshot(mut self, spec: &SourceSpec, cannot: &BTreeMap<String, String>) -> Snapshot {
-        let mut snapshot = SYSTEM.snapshot(spec, self.now, self.about());
+        let mut snapshot = SYSTEM.snapshot(spec, self.now, self.info());
         snapshot.sources.iter_mut().for_each(|row| row.cannot.extend(cannot.clone()));
         let state = &self.state;
         let source = spec.name.as_str();
-        let is_folded = |entry: &Entry| self.runs.iter().any(|run| run.folded.as_ref() == Some(&entry.key));
+        let is_merged = |entry: &Entry| self.runs.iter().any(|run| run.merged_key.as_ref() == Some(&entry.key));
         let mut sessions = Vec::with_capacity(state.registries().map(|registry| registry.entries.len()).sum());
-        sessions.extend(state.entries().filter(|entry| !is_folded(entry)).map(|entry| self.session_row(entry, source)));
+        sessions.extend(state.entries().filter(|entry| !is_merged(entry)).map(|entry| self.session_row(entry, source)));
         // A job can run before it has a row, or without ever having one.
         let mut unlisted: Vec<_> = self.runs.iter().filter(|run| state.entry(&run.session).is_none()).collect();
         unlisted.sort_by_key(|run| &run.session);
@@ -43,14 +43,14 @@ impl Observation {
         let mut row = SessionRow {
             source: source.to_owned(),
             name: entry.key.clone(),
-            title: entry.label.as_ref().map(|label| self.state.settings.scrub(label)),
+            title: entry.label.as_ref().map(|label| self.state.settings.redact(label)),
             state: if entry.archived_at.is_some() { SessionState::Archived } else { SessionState::Cold },
             last_run: self.last_run(entry),
             warning: self.warning(entry, run),
             ..SessionRow::default()
         };
         if let Some(run) = run {
-            judge(&mut row, self.run_row(run), self.stall);
+            attach_run(&mut row, self.run_row(run), self.stall);
         }
         row
     }
@@ -87,7 +87,7 @@ impl Observation {
         let job = self.job_of(key).filter(|job| job.session(&self.state.settings) == key)?;
         if let Some(start) = job.state.running_at.filter(|_| self.run_of(job).is_none()) {
             let task = self.state.shared.current_task(job);
-            let answered = self.state.answered.contains(&job.id).then_some(Outcome::Succeeded);
+            let answered = self.state.answered_jobs.contains(&job.id).then_some(Outcome::Succeeded);
             let lost = self.is_abandoned(job).then_some(Outcome::Lost);
             let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
             let ended_at = task.and_then(|task| task.ended_at);
@@ -106,7 +106,7 @@ impl Observation {
 
     fn warning(&self, entry: &Entry, run: Option<&Run>) -> Option<String> {
         let mut warnings = Vec::new();
-        let own_row = run.and_then(|run| self.state.entry(run.folded.as_ref()?));
+        let own_row = run.and_then(|run| self.state.entry(run.merged_key.as_ref()?));
         warnings.extend(retention::warning(self, own_row.unwrap_or(entry), run.is_some()));
         if run.is_none() && entry.is_running() {
             let cause = if self.state.gateway.liveness == Liveness::Dead { "its gateway" } else { "its run" };
@@ -122,7 +122,7 @@ impl Observation {
         (!warnings.is_empty()).then(|| warnings.join("; "))
     }
 
-    fn lock_row(&self, lock: &JudgedLock, source: &str) -> LockRow {
+    fn lock_row(&self, lock: &ResolvedLock, source: &str) -> LockRow {
         LockRow {
             source: source.to_owned(),
             name: lock.file.name(),
@@ -138,22 +138,22 @@ impl Observation {
         }
     }
 
-    fn about(&mut self) -> Result<SystemInfo> {
+    fn info(&mut self) -> Result<SystemInfo> {
         let warnings = std::mem::take(&mut self.state.problems);
         let state = &self.state;
         let version = state.version();
         let generation = state.generation();
         let store = generation.map(|generation| if generation == Generation::Json { "JSON" } else { "SQLite" });
-        let was_run = |(release, kind)| version == Some(release) && generation.is_none_or(|found| found == kind);
-        let about = SystemInfo {
+        let is_tested = |(release, kind)| version == Some(release) && generation.is_none_or(|found| found == kind);
+        let info = SystemInfo {
             version: match (version, store) {
                 (Some(version), Some(store)) => Some(format!("{version} ({store})")),
                 _ => version.or(store).map(str::to_owned),
             },
-            verified: !state.newer && VERIFIED.into_iter().any(was_run),
+            verified: !state.has_newer_schema && VERIFIED.into_iter().any(is_tested),
             running: (state.gateway.liveness != Liveness::Unknown).then_some(state.gateway.liveness == Liveness::Alive),
             warnings,
         };
-        state.failure.clone().map_or(Ok(about), Err)
+        state.failure.clone().map_or(Ok(info), Err)
     }
 }

@@ -7,8 +7,8 @@ use crate::model::text;
 const MAX_TEXT_COLUMNS: usize = 300;
 
 /// Sanitizes and truncates text to one short line for a row.
-pub fn line(outside: &str) -> String {
-    let start = &outside[..outside.floor_char_boundary(4 * MAX_TEXT_COLUMNS)];
+pub fn one_line(untrusted: &str) -> String {
+    let start = &untrusted[..untrusted.floor_char_boundary(4 * MAX_TEXT_COLUMNS)];
     text::fit(text::sanitize(start).trim(), MAX_TEXT_COLUMNS).into_owned()
 }
 

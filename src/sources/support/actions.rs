@@ -11,13 +11,13 @@ pub const NO_RUN: &str = "none";
 const ACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Polls `check` until it returns `Some`. On a time-out, the error starts with `timeout_message`.
-pub fn await_effect<T>(unseen: impl Display, mut look: impl FnMut() -> Option<T>) -> Result<T> {
+pub fn await_effect<T>(timeout_message: impl Display, mut check: impl FnMut() -> Option<T>) -> Result<T> {
     let deadline = Instant::now() + ACTION_TIMEOUT;
     loop {
-        match look() {
-            Some(seen) => return Ok(seen),
+        match check() {
+            Some(value) => return Ok(value),
             None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
-            None => return Err(Error::failed(format!("{unseen} after {}s", ACTION_TIMEOUT.as_secs()))),
+            None => return Err(Error::failed(format!("{timeout_message} after {}s", ACTION_TIMEOUT.as_secs()))),
         }
     }
 }

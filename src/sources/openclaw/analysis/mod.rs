@@ -8,7 +8,7 @@ mod retention;
 mod rows;
 mod runs;
 
-pub(super) use locks::{JudgedLock, Owner};
+pub(super) use locks::{Owner, ResolvedLock};
 pub(super) use runs::{Run, StopMethod};
 
 use super::state::{Job, State};
@@ -24,7 +24,7 @@ pub(super) struct Observation {
     pub state: State,
     pub now: Timestamp,
     pub runs: Vec<Run>,
-    pub locks: Vec<JudgedLock>,
+    pub locks: Vec<ResolvedLock>,
     stall: Span,
     job_keys: JobKeys,
 }
@@ -34,7 +34,7 @@ impl Observation {
         let stall = stall.unwrap_or(DEFAULT_STALL.max(state.settings.warn_after.unwrap_or(Span::ZERO)));
         let job_keys = JobKeys::of(&state);
         let mut runs = runs::in_flight(&state, &job_keys, now);
-        let locks = locks::judge(&state, &mut runs, now);
+        let locks = locks::resolve_owners(&state, &mut runs, now);
         Self { state, now, runs, locks, stall, job_keys }
     }
 
@@ -73,7 +73,7 @@ impl Observation {
 
     /// Resolves a name that the user typed to a session key. The key of a running cron run resolves to its job's row.
     pub fn session_named(&self, typed: &str) -> Result<String> {
-        if let Some(run) = self.runs.iter().find(|run| run.folded.as_deref() == Some(typed)) {
+        if let Some(run) = self.runs.iter().find(|run| run.merged_key.as_deref() == Some(typed)) {
             return Ok(run.session.clone());
         }
         let keys = self.state.entries().map(|entry| &entry.key).chain(self.runs.iter().map(|run| &run.session));
@@ -86,7 +86,7 @@ impl Observation {
     }
 
     /// A lock by its name, or by that of its file.
-    pub fn lock_named(&self, typed: &str) -> Result<&JudgedLock> {
+    pub fn lock_named(&self, typed: &str) -> Result<&ResolvedLock> {
         let by_file = self.locks.iter().find(|lock| typed.strip_suffix(".lock") == Some(&lock.file.transcript));
         let by_name = self.locks.iter().map(|lock| (lock.file.name(), lock)).collect::<NameIndex<_>>();
         by_file.map_or_else(|| by_name.find("lock", typed), Ok)

@@ -5,7 +5,7 @@ use crate::verdict::{Signs, stall_limit};
 
 /// Sets the session's run and state: stuck if the run has been silent for `stall` and is not waiting for a person, and
 /// live otherwise.
-pub fn judge(row: &mut SessionRow, mut run: RunRow, stall: Span) {
+pub fn attach_run(row: &mut SessionRow, mut run: RunRow, stall: Span) {
     row.state = SessionState::Live;
     if let Some(quiet) = run.quiet_ms.filter(|_| !run.needs_person) {
         // Time zero is the run's last activity. We don't inspect another system's processes, so the cause is unknown.

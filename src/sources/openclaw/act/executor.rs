@@ -8,7 +8,7 @@ use super::client::Client;
 use super::plan::{Plan, is_archived};
 use crate::model::{Done, Error, Result};
 use crate::sources::openclaw::OpenClaw;
-use crate::sources::openclaw::judge::{JudgedLock, Observation, Run, StopMethod};
+use crate::sources::openclaw::analysis::{Observation, ResolvedLock, Run, StopMethod};
 use crate::sources::openclaw::state::{Generation, Job};
 
 /// How long the files may take to show what the gateway said it did.
@@ -18,13 +18,13 @@ const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 const REACQUIRE_WINDOW: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) struct Operator<'a> {
+pub(super) struct Executor<'a> {
     pub source: &'a mut OpenClaw,
     pub client: Client,
 }
 
-impl Operator<'_> {
-    pub fn carry_out(&mut self, observation: &Observation, plan: Plan) -> Result<Done> {
+impl Executor<'_> {
+    pub fn execute(&mut self, observation: &Observation, plan: Plan) -> Result<Done> {
         match plan {
             Plan::Kill(run) => self.kill(observation, run),
             Plan::Archive { key, run } => self.archive(observation, &key, run),
@@ -40,16 +40,18 @@ impl Operator<'_> {
     }
 
     /// Polls until `condition` is true and returns that observation. On a time-out, the error is the last one.
-    fn watch(
+    fn wait_until(
         &mut self,
         timeout: Duration,
-        holds: impl Fn(&Observation) -> bool,
+        condition: impl Fn(&Observation) -> bool,
     ) -> Result<Observation, Box<Observation>> {
         let deadline = Instant::now() + timeout;
         loop {
-            match self.source.look() {
+            match self.source.observe() {
                 // A failed read has no rows, which does not prove that something is gone.
-                observation if observation.state.failure.is_none() && holds(&observation) => return Ok(observation),
+                observation if observation.state.failure.is_none() && condition(&observation) => {
+                    return Ok(observation);
+                }
                 observation if Instant::now() >= deadline => return Err(observation.into()),
                 _ => std::thread::sleep(POLL_INTERVAL),
             }
@@ -59,7 +61,7 @@ impl Operator<'_> {
     fn kill(&mut self, observation: &Observation, run: &Run) -> Result<Done> {
         let mut done = self.stop(run)?;
         for lock in observation.locks.iter().filter(|lock| lock.run() == Some(&run.id)) {
-            match self.lock_after(lock) {
+            match self.wait_for_release(lock) {
                 None => done.message += "; its lock is released",
                 // The next run holds the lock, and `stop` has already warned about that run.
                 Some(later) if later.run().is_some() => {}
@@ -72,18 +74,18 @@ impl Operator<'_> {
     }
 
     /// Waits for the gateway to release the lock. Returns the lock that is still at its path, if any.
-    pub fn lock_after(&mut self, lock: &JudgedLock) -> Option<JudgedLock> {
+    pub fn wait_for_release(&mut self, lock: &ResolvedLock) -> Option<ResolvedLock> {
         let find = |after: &Observation| after.locks.iter().find(|other| other.file.path == lock.file.path).cloned();
         for _ in 0..2 {
-            if let Err(after) = self.watch(CLEANUP_TIMEOUT, |after| find(after).is_none()) {
+            if let Err(after) = self.wait_until(CLEANUP_TIMEOUT, |after| find(after).is_none()) {
                 return find(&after);
             }
             // An aborted run drops its lock, and takes it once more to write its last lines.
-            if self.watch(REACQUIRE_WINDOW, |after| find(after).is_some()).is_err() {
+            if self.wait_until(REACQUIRE_WINDOW, |after| find(after).is_some()).is_err() {
                 return None;
             }
         }
-        find(&self.source.look())
+        find(&self.source.observe())
     }
 
     /// Ends a run, and returns once the files show that it is over.
@@ -95,7 +97,7 @@ impl Operator<'_> {
         let timeout = if refusal.is_some() { CLEANUP_TIMEOUT } else { CONFIRM_TIMEOUT };
         let id = &run.id;
         let session = &run.session;
-        let (after, mut done) = match (self.watch(timeout, |after| is_over(after, run)), refusal) {
+        let (after, mut done) = match (self.wait_until(timeout, |after| is_over(after, run)), refusal) {
             (Ok(after), None) => (after, Done::with_message(format!("terminated run {id} of {session}"))),
             (Ok(after), Some(_)) => (after, Done::with_message(format!("run {id} of {session} had ended by itself"))),
             (Err(_), Some(why)) => return Err(Error::failed(format!("run {id} was not stopped: {why}"))),
@@ -115,7 +117,7 @@ impl Operator<'_> {
     fn abort(&mut self, run: &Run, id: Option<&str>) -> Result<Option<String>> {
         // The gateway can't always abort by the run id in the row, so fall back to the session key.
         let aborted = (id.is_some() && self.abort_session(&run.session, id)?)
-            || ((id.is_none() || !is_over(&self.source.look(), run)) && self.abort_session(&run.session, None)?);
+            || ((id.is_none() || !is_over(&self.source.observe(), run)) && self.abort_session(&run.session, None)?);
         let why = "the gateway has no such run that it can abort; send /stop in that chat, or restart the gateway";
         Ok((!aborted).then(|| why.to_owned()))
     }
@@ -133,8 +135,9 @@ impl Operator<'_> {
             None => {
                 let listed = self.client.call("tasks.list", json!({"status": "running"}))?;
                 let started = run.started_at.unwrap_or_default().unix_ms();
-                let is_it = |task: &&Value| task["sourceId"] == job && task["startedAt"].as_i64() >= Some(started);
-                match listed["tasks"].as_array().into_iter().flatten().find(is_it) {
+                let matches_run =
+                    |task: &&Value| task["sourceId"] == job && task["startedAt"].as_i64() >= Some(started);
+                match listed["tasks"].as_array().into_iter().flatten().find(matches_run) {
                     Some(task) => task["taskId"].clone(),
                     None => return Ok(Some("the gateway has no task for it; restart the gateway".to_owned())),
                 }
@@ -149,8 +152,10 @@ impl Operator<'_> {
         let mut done = self.set_archived(observation, key, true)?;
         let Some(run) = run else { return Ok(done) };
         // Archiving aborts a chat's run, but may leave a job's.
-        let ended =
-            self.watch(CLEANUP_TIMEOUT, |after| is_over(after, run)).map(drop).or_else(|_| self.stop(run).map(drop));
+        let ended = self
+            .wait_until(CLEANUP_TIMEOUT, |after| is_over(after, run))
+            .map(drop)
+            .or_else(|_| self.stop(run).map(drop));
         match ended {
             Ok(()) => done.message += &format!("; run {} has ended", run.id),
             Err(error) => done.warnings.push(error.message),
@@ -165,10 +170,12 @@ impl Operator<'_> {
             params["expectedSessionId"] = id.ok_or_else(|| Error::refused(format!("{key} has no session yet")))?.into();
         }
         self.client.call("sessions.patch", params)?;
-        let word = if archived { "archived" } else { "unarchived" };
-        self.watch(CONFIRM_TIMEOUT, |after| after.state.entry(key).is_some() && is_archived(after, key) == archived)
-            .map(|_| Done::with_message(format!("{word} {key}")))
-            .map_err(|_| Error::failed(format!("the gateway agreed, but its files do not show {key} as {word}")))
+        let state_name = if archived { "archived" } else { "unarchived" };
+        self.wait_until(CONFIRM_TIMEOUT, |after| {
+            after.state.entry(key).is_some() && is_archived(after, key) == archived
+        })
+        .map(|_| Done::with_message(format!("{state_name} {key}")))
+        .map_err(|_| Error::failed(format!("the gateway agreed, but its files do not show {key} as {state_name}")))
     }
 
     fn fire(&mut self, job: &Job) -> Result<Done> {
@@ -178,14 +185,15 @@ impl Operator<'_> {
         };
         // A job stays marked as running for a moment after its run is ended.
         let is_free = |now: &Observation| now.state.shared.job(id).is_none_or(|job| job.state.running_at.is_none());
-        let before = latest(&self.watch(CLEANUP_TIMEOUT, is_free).unwrap_or_else(|marked| *marked));
+        let before = latest(&self.wait_until(CLEANUP_TIMEOUT, is_free).unwrap_or_else(|marked| *marked));
         let reply = self.client.call("cron.run", json!({"id": id, "mode": "force"}))?;
         if reply["enqueued"] != true && reply["ran"] != true {
             let why = self.client.reason_in(&reply).unwrap_or_else(|| "no reason given".to_owned());
             return Err(Error::refused(format!("the gateway did not run job {id}: {why}")));
         }
-        let seen = self.watch(CONFIRM_TIMEOUT, |after| latest(after) > before);
-        let Some((after, job)) = seen.as_ref().ok().and_then(|after| Some((after, after.state.shared.job(id)?))) else {
+        let started = self.wait_until(CONFIRM_TIMEOUT, |after| latest(after) > before);
+        let Some((after, job)) = started.as_ref().ok().and_then(|after| Some((after, after.state.shared.job(id)?)))
+        else {
             let warnings = vec![format!("it was not seen to start within {}s", CONFIRM_TIMEOUT.as_secs())];
             return Ok(Done { warnings, ..Done::with_message(format!("the gateway queued job {id}")) });
         };
@@ -193,7 +201,7 @@ impl Operator<'_> {
             (Some(_), _) => format!("job {id} is running"),
             (None, Some("ok")) => format!("job {id} ran and succeeded"),
             (None, status) => {
-                let why = after.state.settings.scrub(job.state.last_error.as_deref().or(status).unwrap_or_default());
+                let why = after.state.settings.redact(job.state.last_error.as_deref().or(status).unwrap_or_default());
                 return Err(Error::failed(format!("job {id} started, and did not succeed: {why}")));
             }
         };

@@ -17,7 +17,7 @@ pub(crate) struct Run {
     /// The key of the row that shows it.
     pub session: String,
     /// The key of a cron run's own row, which is hidden and merged into its job's row.
-    pub folded: Option<String>,
+    pub merged_key: Option<String>,
     pub job: Option<String>,
     pub started_at: Option<Timestamp>,
     /// Its latest sign of life.
@@ -42,22 +42,22 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
     let mut runs: Vec<Run> = state.shared.jobs.iter().filter_map(|job| of_job(state, job)).collect();
     for agent in &state.agents {
         for entry in agent.registry.iter().flat_map(|registry| &registry.entries).filter(|entry| entry.is_running()) {
-            let active_at = last_sign(agent, entry);
-            let is_its_row = |run: &&mut Run| run.session == entry.key || run.folded.as_ref() == Some(&entry.key);
+            let active_at = last_activity(agent, entry);
+            let is_its_row = |run: &&mut Run| run.session == entry.key || run.merged_key.as_ref() == Some(&entry.key);
             if let Some(run) = runs.iter_mut().find(is_its_row) {
                 run.active_at = run.active_at.max(active_at);
                 continue;
             }
             // A subagent's key extends the cron run's key, but the subagent is a separate run.
-            let is_own_row =
-                keys::base_of_run(&entry.key).is_some() && !keys::swept_as(&entry.key).is_some_and(|(_, below)| below);
+            let is_own_row = keys::base_of_run(&entry.key).is_some()
+                && !keys::cleanup_job_segment(&entry.key).is_some_and(|(_, is_descendant)| is_descendant);
             let job = job_keys.job_of(state, &entry.key).filter(|_| is_own_row);
             let left_over = job.is_some_and(|job| is_left_over(state, job, active_at, now));
-            if !left_over && (is_hosted(state, active_at) || is_locked(state, agent, entry)) {
+            if !left_over && (gateway_alive_since(state, active_at) || is_locked(state, agent, entry)) {
                 runs.push(Run {
                     id: chat_run_id(entry),
                     session: entry.key.clone(),
-                    folded: None,
+                    merged_key: None,
                     job: job.map(|job| job.id.clone()),
                     started_at: entry.started_at,
                     active_at,
@@ -70,7 +70,7 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
 }
 
 /// Whether the gateway that was running at `time` may still be running.
-fn is_hosted(state: &State, time: Timestamp) -> bool {
+fn gateway_alive_since(state: &State, time: Timestamp) -> bool {
     state.gateway.liveness != Liveness::Dead && state.gateway.started_at <= Some(time)
 }
 
@@ -87,7 +87,7 @@ fn is_left_over(state: &State, job: &Job, active_at: Timestamp, now: Timestamp) 
 
 fn of_job(state: &State, job: &Job) -> Option<Run> {
     let started_at =
-        job.state.running_at.filter(|start| is_hosted(state, *start) && !batch::is_held_back(state, job))?;
+        job.state.running_at.filter(|start| gateway_alive_since(state, *start) && !batch::is_held_back(state, job))?;
     let task =
         state.shared.current_task(job).or_else(|| state.shared.tasks_of(job).find(|task| task.status == "running"));
     let began = task.and_then(|task| task.started_at).map_or(started_at, |began| began.max(started_at));
@@ -98,16 +98,16 @@ fn of_job(state: &State, job: &Job) -> Option<Run> {
     let own = named.or(implied).and_then(|key| state.entry(&key)).filter(|own| own.is_running() && own.key != session);
     Some(Run {
         id: job.run_id(started_at),
-        folded: own.map(|own| own.key.clone()),
+        merged_key: own.map(|own| own.key.clone()),
         job: Some(job.id.clone()),
         started_at: Some(started_at),
-        active_at: base.map_or(began, |(agent, base)| last_sign(agent, base).max(began)),
+        active_at: base.map_or(began, |(agent, base)| last_activity(agent, base).max(began)),
         stop: StopMethod::Cancel { job: job.id.clone(), task: task.map(|task| task.id.clone()) },
         session,
     })
 }
 
-fn last_sign(agent: &Agent, entry: &Entry) -> Timestamp {
+fn last_activity(agent: &Agent, entry: &Entry) -> Timestamp {
     let file = entry.transcript().and_then(|name| Stamp::of(&agent.folder.join(name)).ok()?);
     let message = entry.last_interaction_at.filter(|at| entry.started_at.is_some_and(|start| start < *at));
     let updated = entry.updated_at.filter(|at| message.is_none_or(|message| at.since(message) > MESSAGE_WRITE_LAG));

@@ -6,13 +6,13 @@ use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Entry, Holder, Lock, State, Status};
 
 /// A run holds its lock for a moment before its row says `running`, and for a moment after.
-const HANDOVER: Millis = Millis::secs(15);
+const HANDOVER_GRACE: Millis = Millis::secs(15);
 /// An idle session is locked while it is compacted. `maxHoldMs` is that time limit plus this.
 const HOLD_BEYOND_COMPACTION: Millis = Millis::secs(120);
-const COMPACTION: Millis = Millis::secs(180);
+const COMPACTION_TIMEOUT: Millis = Millis::secs(180);
 
 #[derive(Debug, Clone)]
-pub(crate) struct JudgedLock {
+pub(crate) struct ResolvedLock {
     pub file: Lock,
     pub session: Option<String>,
     pub owner: Owner,
@@ -36,7 +36,7 @@ pub(crate) enum Owner {
     OtherProcess,
 }
 
-impl JudgedLock {
+impl ResolvedLock {
     pub fn holder(&self) -> Option<&Holder> {
         self.file.holder.as_ref().ok()
     }
@@ -76,18 +76,21 @@ impl JudgedLock {
 
 /// Finds the owner of each lock. Also updates `active_at` of the runs that may hold a lock, since taking the lock or
 /// writing its transcript counts as activity.
-pub(super) fn judge(state: &State, runs: &mut [Run], now: Timestamp) -> Vec<JudgedLock> {
+pub(super) fn resolve_owners(state: &State, runs: &mut [Run], now: Timestamp) -> Vec<ResolvedLock> {
     let mut files: Vec<&Lock> = state.locks.iter().collect();
     // Match the locks that a row or a transcript identifies first. The others are matched to the remaining cron runs.
     files.sort_by_cached_key(|file| (entry_of(state, file).is_none() && file.cron_tag.is_none(), file.taken_at));
-    let mut judged: Vec<JudgedLock> = Vec::new();
+    let mut resolved: Vec<ResolvedLock> = Vec::new();
     for file in files {
         let entry = entry_of(state, file);
-        let mut lock =
-            JudgedLock { file: file.clone(), session: entry.map(|entry| entry.key.clone()), owner: Owner::Unreadable };
+        let mut lock = ResolvedLock {
+            file: file.clone(),
+            session: entry.map(|entry| entry.key.clone()),
+            owner: Owner::Unreadable,
+        };
         if let Ok(holder) = &file.holder {
             let liveness = holder.liveness();
-            let is_free = |run: &Run| entry.is_some() || !judged.iter().any(|lock| lock.run() == Some(&run.id));
+            let is_free = |run: &Run| entry.is_some() || !resolved.iter().any(|lock| lock.run() == Some(&run.id));
             let may_be = |run: &&mut Run| liveness != Liveness::Dead && may_hold(run, file, entry) && is_free(run);
             let mut candidates: Vec<&mut Run> = runs.iter_mut().filter(may_be).collect();
             for run in &mut candidates {
@@ -105,9 +108,9 @@ pub(super) fn judge(state: &State, runs: &mut [Run], now: Timestamp) -> Vec<Judg
                 _ => Owner::Unclear,
             };
         }
-        judged.push(lock);
+        resolved.push(lock);
     }
-    judged
+    resolved
 }
 
 fn entry_of<'a>(state: &'a State, lock: &Lock) -> Option<&'a Entry> {
@@ -118,7 +121,7 @@ fn entry_of<'a>(state: &'a State, lock: &Lock) -> Option<&'a Entry> {
 /// Whether the run could hold the lock. No row names a cron run's transcript until the run ends.
 fn may_hold(run: &Run, lock: &Lock, entry: Option<&Entry>) -> bool {
     match (entry, &run.stop) {
-        (Some(entry), _) => run.session == entry.key || run.folded.as_ref() == Some(&entry.key),
+        (Some(entry), _) => run.session == entry.key || run.merged_key.as_ref() == Some(&entry.key),
         (None, StopMethod::Abort { .. }) => false,
         (None, StopMethod::Cancel { job, .. }) => {
             keys::split(&run.session).is_some_and(|(agent, _)| agent == lock.agent)
@@ -135,16 +138,16 @@ fn may_be_for(lock: &Lock, job: &str) -> bool {
 /// Whether the files show that the lock's run has ended. For a gateway lock that matches no run in flight.
 fn has_outlived_run(state: &State, lock: &Lock, holder: &Holder, entry: Option<&Entry>, now: Timestamp) -> bool {
     let last_used = lock.taken_at.max(lock.written_at.unwrap_or_default());
-    let is_over = |end: Timestamp| now.since(end.max(last_used)) > HANDOVER;
+    let is_over = |end: Timestamp| now.since(end.max(last_used)) > HANDOVER_GRACE;
     let Some(entry) = entry.filter(|_| state.jobs_known) else {
         let registries_known = state.agents.iter().all(|agent| agent.registry.is_some());
         let jobs = state.shared.jobs.iter().filter(|job| registries_known && may_be_for(lock, &job.id));
         let mut ended =
             jobs.flat_map(|job| state.shared.tasks_of(job)).filter_map(|task| task.started_at.zip(task.ended_at));
-        return ended.any(|(start, end)| (start..=end + HANDOVER).contains(&lock.taken_at) && is_over(end));
+        return ended.any(|(start, end)| (start..=end + HANDOVER_GRACE).contains(&lock.taken_at) && is_over(end));
     };
     let end = entry.ended_at.or(entry.updated_at).unwrap_or_default();
-    let broke_off = matches!(entry.status, Some(Status::Killed | Status::Timeout | Status::Failed));
-    let compaction = COMPACTION.max(holder.max_hold_ms.unwrap_or_default() - HOLD_BEYOND_COMPACTION);
-    is_over(end) && (lock.taken_at <= end || broke_off || now.since(lock.taken_at) > compaction)
+    let ended_abnormally = matches!(entry.status, Some(Status::Killed | Status::Timeout | Status::Failed));
+    let compaction = COMPACTION_TIMEOUT.max(holder.max_hold_ms.unwrap_or_default() - HOLD_BEYOND_COMPACTION);
+    is_over(end) && (lock.taken_at <= end || ended_abnormally || now.since(lock.taken_at) > compaction)
 }
