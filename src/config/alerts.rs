@@ -94,17 +94,17 @@ impl fmt::Debug for SecretUrl {
 }
 
 pub(super) fn read(table: &mut Table<'_>, folder: &Path) -> AlertSettings {
-    let usual = AlertSettings::default();
+    let default = AlertSettings::default();
     let settings = AlertSettings {
         destinations: destinations(table, folder),
-        repeat: table.get("repeat", positive_span).unwrap_or(usual.repeat),
-        skip_streak: table.get("skip_streak", sections::at_least_one).unwrap_or(usual.skip_streak),
-        backlog_after: table.get("backlog_after", span).unwrap_or(usual.backlog_after),
-        timeout: table.get("timeout", finite_span).unwrap_or(usual.timeout),
+        repeat: table.get("repeat", positive_span).unwrap_or(default.repeat),
+        skip_streak: table.get("skip_streak", sections::at_least_one).unwrap_or(default.skip_streak),
+        backlog_after: table.get("backlog_after", span).unwrap_or(default.backlog_after),
+        timeout: table.get("timeout", finite_span).unwrap_or(default.timeout),
         digest: table.get("digest", time_of_day),
         zone: jobs::zone(table),
         ping: table.get("ping", |value| SecretUrl::parse(&string(value)?)),
-        ping_every: table.get("ping_every", finite_span).unwrap_or(usual.ping_every),
+        ping_every: table.get("ping_every", finite_span).unwrap_or(default.ping_every),
     };
     if settings.digest.is_some() && !settings.has_destination() {
         table.report_missing("the digest has nowhere to go; give a webhook, slack or command");

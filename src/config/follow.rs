@@ -13,7 +13,7 @@ use crate::os::{FileChange, PathWatch};
 /// File events this close together count as one save.
 const DEBOUNCE: Duration = Duration::from_millis(100);
 /// How long a half-written, empty or missing file is assumed to be in the middle of a save.
-const SAVING: Duration = Duration::from_secs(2);
+const SAVE_GRACE: Duration = Duration::from_secs(2);
 
 /// Returns a channel with the current config, updated after each change. Call it inside a Tokio runtime. The watching
 /// task ends when the last receiver is dropped.
@@ -44,42 +44,42 @@ async fn reload(
     kinds: SourceKinds<'static>,
     sender: &watch::Sender<Config>,
 ) {
-    let mut touch = changes.touched().await;
+    let mut change = changes.touched().await;
     let mut waited = false;
     loop {
-        debounce(&mut changes, touch).await;
+        debounce(&mut changes, change).await;
         let paths = candidates.to_vec();
-        let earlier = sender.borrow().kept.clone();
+        let earlier = sender.borrow().last_good.clone();
         let read =
             tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, kinds, || earlier.clone())));
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
         if !waited && has_vanished(&sender.borrow(), &config) {
-            touch = timeout(SAVING, changes.touched()).await.unwrap_or(FileChange::Unknown);
-            waited = touch == FileChange::Unknown;
+            change = timeout(SAVE_GRACE, changes.touched()).await.unwrap_or(FileChange::Unknown);
+            waited = change == FileChange::Unknown;
             continue;
         }
         if *sender.borrow() != config {
             sender.send_replace(config);
         }
-        touch = changes.touched().await;
+        change = changes.touched().await;
         waited = false;
     }
 }
 
 /// Returns once the writer has closed the file and nothing more has followed.
-async fn debounce(changes: &mut PathWatch, mut touch: FileChange) {
-    let latest = Instant::now() + 5 * SAVING;
+async fn debounce(changes: &mut PathWatch, mut change: FileChange) {
+    let deadline = Instant::now() + 5 * SAVE_GRACE;
     loop {
-        let timeout = if touch == FileChange::Writing { SAVING } else { DEBOUNCE };
-        match timeout_at(latest.min(Instant::now() + timeout), changes.touched()).await {
-            Ok(next) if Instant::now() < latest => touch = next,
+        let timeout = if change == FileChange::Writing { SAVE_GRACE } else { DEBOUNCE };
+        match timeout_at(deadline.min(Instant::now() + timeout), changes.touched()).await {
+            Ok(next) if Instant::now() < deadline => change = next,
             _ => return,
         }
     }
 }
 
 fn has_vanished(old: &Config, new: &Config) -> bool {
-    let is_blank = new.kept.as_ref().is_some_and(|kept| kept.text.trim().is_empty());
+    let is_blank = new.last_good.as_ref().is_some_and(|last_good| last_good.text.trim().is_empty());
     old.path.is_some() && old != new && (is_blank || new.path != old.path)
 }

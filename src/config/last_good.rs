@@ -29,18 +29,18 @@ impl LastGood {
 impl fmt::Debug for LastGood {
     /// The text may hold secrets.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kept").field("path", &self.path).finish_non_exhaustive()
+        f.debug_struct("LastGood").field("path", &self.path).finish_non_exhaustive()
     }
 }
 
 /// Saves the config for `load` to fall back on. Only the engine calls it. A failure is logged.
 pub(crate) fn remember(home: &Home, config: &Config) {
-    if config.broken || LastGood::read(home) == config.kept {
+    if config.broken || LastGood::read(home) == config.last_good {
         return;
     }
-    let written = match &config.kept {
-        Some(kept) => {
-            serde_json::to_vec(kept).map_err(io::Error::from).and_then(|json| os::replace_file(&file(home), &json))
+    let written = match &config.last_good {
+        Some(last_good) => {
+            serde_json::to_vec(last_good).map_err(io::Error::from).and_then(|json| os::replace_file(&file(home), &json))
         }
         // The file was removed on purpose, so a later broken one must not bring it back.
         None => std::fs::remove_file(file(home)),

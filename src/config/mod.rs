@@ -46,7 +46,9 @@ fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> O
         Err(problem) => text::sanitize(&problem).into_owned(),
     };
     let path = Some(path.clone());
-    match earlier().and_then(|kept| parse::parse(&kept.path, &kept.text, kinds, || kept.sound.clone()).ok()) {
+    match earlier()
+        .and_then(|last_good| parse::parse(&last_good.path, &last_good.text, kinds, || last_good.sound.clone()).ok())
+    {
         Some(good) => Config {
             path,
             problems: vec![format!("{problem}; the last good config stays in force")],
@@ -58,11 +60,11 @@ fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> O
 }
 
 fn read(path: &Path) -> Result<String> {
-    let about = path.metadata().map_err(Error::doing("can't read it"))?;
-    if !about.is_file() {
+    let metadata = path.metadata().map_err(Error::doing("can't read it"))?;
+    if !metadata.is_file() {
         return Err(Error::invalid("it is not a regular file"));
     }
-    if about.len() > MAX_FILE_BYTES {
+    if metadata.len() > MAX_FILE_BYTES {
         return Err(Error::too_large(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
     text::decode(&std::fs::read(path).map_err(Error::doing("can't read it"))?)

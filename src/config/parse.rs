@@ -16,12 +16,15 @@ pub(super) fn parse(
     path: &Path,
     text: &str,
     kinds: SourceKinds,
-    sound: impl FnOnce() -> Option<String>,
+    last_valid: impl FnOnce() -> Option<String>,
 ) -> Result<Config, String> {
     let lines = Lines::new(path, text);
     // The parser's own rendering quotes the line, which may hold a secret.
     let document = DeTable::parse(text).map_err(|cause| {
-        lines.place(&ConfigError { at: cause.span().map_or(0, |span| span.start), what: cause.message().to_owned() })
+        lines.format_error(&ConfigError {
+            at: cause.span().map_or(0, |span| span.start),
+            message: cause.message().to_owned(),
+        })
     })?;
     let folder = path.parent().unwrap_or(path);
     let mut root = Table::new(document.get_ref(), 0);
@@ -31,9 +34,11 @@ pub(super) fn parse(
     let mut config = reader.view_settings(&mut root, kinds);
     let sessions = root.tables("session");
     let reminders = root.tables("reminder");
-    settings.faulty.extend(root.unknown().filter_map(|(key, _)| root.closest_key(key)).filter(|key| is_settings(key)));
-    let sound = if settings.faulty.is_empty() { Some(text.to_owned()) } else { sound() };
-    if let Some(earlier) = sound.as_deref().filter(|_| !settings.faulty.is_empty()) {
+    settings
+        .invalid
+        .extend(root.unknown().filter_map(|(key, _)| root.closest_key(key)).filter(|key| is_critical_table(key)));
+    let last_valid = if settings.invalid.is_empty() { Some(text.to_owned()) } else { last_valid() };
+    if let Some(earlier) = last_valid.as_deref().filter(|_| !settings.invalid.is_empty()) {
         reader.fall_back(&mut settings, earlier, &root);
     }
 
@@ -46,28 +51,28 @@ pub(super) fn parse(
     reader.mistakes.sort_by_key(|mistake| mistake.at);
     Ok(Config {
         path: Some(path.to_owned()),
-        problems: reader.mistakes.iter().map(|mistake| lines.place(mistake)).collect(),
-        warnings: reader.warnings.iter().map(|warning| lines.place(warning)).collect(),
+        problems: reader.mistakes.iter().map(|mistake| lines.format_error(mistake)).collect(),
+        warnings: reader.warnings.iter().map(|warning| lines.format_error(warning)).collect(),
         retention: settings.retention,
         alerts: settings.alerts,
         listen: settings.listen,
-        kept: Some(LastGood { path: path.to_owned(), text: text.to_owned(), sound }),
+        last_good: Some(LastGood { path: path.to_owned(), text: text.to_owned(), sound: last_valid }),
         ..config
     })
 }
 
 /// The tables in which a mistake could end a run, delete history or silence an alert.
 #[derive(Default)]
-struct Settings {
+struct CriticalSettings {
     defaults: Defaults,
     retention: Retention,
     alerts: AlertSettings,
     listen: Option<Listen>,
     /// The names of those that have a mistake.
-    faulty: BTreeSet<&'static str>,
+    invalid: BTreeSet<&'static str>,
 }
 
-fn is_settings(key: &str) -> bool {
+fn is_critical_table(key: &str) -> bool {
     matches!(key, "defaults" | "retention" | "alerts" | "listen")
 }
 
@@ -78,14 +83,15 @@ struct Reader<'p> {
 }
 
 impl Reader<'_> {
-    fn settings(&mut self, root: &mut Table<'_>) -> Settings {
-        let mut faulty = BTreeSet::new();
-        let defaults = self.section(root, "defaults", &mut faulty, jobs::defaults);
-        let retention = self.section(root, "retention", &mut faulty, |table, _| sections::retention(table));
-        let alerts = self.section(root, "alerts", &mut faulty, alerts::read);
+    fn settings(&mut self, root: &mut Table<'_>) -> CriticalSettings {
+        let mut invalid = BTreeSet::new();
+        let defaults = self.section(root, "defaults", &mut invalid, jobs::defaults);
+        let retention = self.section(root, "retention", &mut invalid, |table, _| sections::retention(table));
+        let alerts = self.section(root, "alerts", &mut invalid, alerts::read);
         // Never open a port if `[listen]` has a mistake.
-        let listen = self.section(root, "listen", &mut faulty, sections::listen).filter(|_| !faulty.contains("listen"));
-        Settings { defaults, retention, alerts, listen, faulty }
+        let listen =
+            self.section(root, "listen", &mut invalid, sections::listen).filter(|_| !invalid.contains("listen"));
+        CriticalSettings { defaults, retention, alerts, listen, invalid }
     }
 
     /// Reads `[console]`, `discover` and `[[source]]`, which only affect what is shown and how.
@@ -103,35 +109,38 @@ impl Reader<'_> {
         &mut self,
         root: &mut Table<'_>,
         key: &'static str,
-        faulty: &mut BTreeSet<&'static str>,
+        invalid: &mut BTreeSet<&'static str>,
         read: impl FnOnce(&mut Table<'_>, &Path) -> T,
     ) -> T {
         let Some(mut table) = root.table(key) else {
-            faulty.extend(root.has(key).then_some(key));
+            invalid.extend(root.has(key).then_some(key));
             return T::default();
         };
         let value = read(&mut table, self.folder);
         for mistake in table.finish() {
-            faulty.insert(key);
-            self.note(mistake.at, format!("[{key}] {}", mistake.what));
+            invalid.insert(key);
+            self.add_mistake(mistake.at, format!("[{key}] {}", mistake.message));
         }
         value
     }
 
     /// Replaces each table that has a mistake with its version from the earlier text.
-    fn fall_back(&mut self, settings: &mut Settings, earlier: &str, root: &Table<'_>) {
+    fn fall_back(&mut self, settings: &mut CriticalSettings, earlier: &str, root: &Table<'_>) {
         let Ok(document) = DeTable::parse(earlier) else { return };
         let mut reader = Reader { folder: self.folder, mistakes: Vec::new(), warnings: Vec::new() };
         let mut earlier_root = Table::new(document.get_ref(), 0);
         let earlier = reader.settings(&mut earlier_root);
-        for &key in settings.faulty.iter().filter(|key| earlier_root.has(key)) {
+        for &key in settings.invalid.iter().filter(|key| earlier_root.has(key)) {
             match key {
                 "defaults" => settings.defaults = earlier.defaults.clone(),
                 "retention" => settings.retention = earlier.retention,
                 "alerts" => settings.alerts = earlier.alerts.clone(),
                 _ => settings.listen = earlier.listen.clone(),
             }
-            self.note(root.position(key), format!("[{key}] has a mistake, so its last good settings stay in force"));
+            self.add_mistake(
+                root.position(key),
+                format!("[{key}] has a mistake, so its last good settings stay in force"),
+            );
         }
     }
 
@@ -175,14 +184,14 @@ impl Reader<'_> {
             }
             let subject = name.map_or_else(|| format!("a {noun}"), |name| format!("{noun} {name:?}"));
             for mistake in mistakes {
-                self.note(mistake.at, format!("{subject} is set aside: {}", mistake.what));
+                self.add_mistake(mistake.at, format!("{subject} is set aside: {}", mistake.message));
             }
         }
         (good, set_aside)
     }
 
-    fn note(&mut self, at: usize, what: String) {
-        self.mistakes.push(ConfigError { at, what });
+    fn add_mistake(&mut self, at: usize, message: String) {
+        self.mistakes.push(ConfigError { at, message });
     }
 }
 
@@ -201,7 +210,7 @@ fn names_in_unknown_tables(root: &Table<'_>) -> Vec<String> {
 fn cost_warning(table: &Table<'_>, launch: Option<&Launch>, limits: &LimitsPatch) -> Option<ConfigError> {
     limits.max_cost.filter(|_| limits.max_tokens.is_none())?;
     let warning = agent::cost_warning(&launch?.command)?;
-    Some(ConfigError { at: table.position("command"), what: format!("warning: {warning}") })
+    Some(ConfigError { at: table.position("command"), message: format!("warning: {warning}") })
 }
 
 /// Turns byte offsets into line numbers.
@@ -215,8 +224,8 @@ impl<'p> Lines<'p> {
         Self { path, ends: text.trim_end().match_indices('\n').map(|(at, _)| at).collect() }
     }
 
-    fn place(&self, mistake: &ConfigError) -> String {
+    fn format_error(&self, mistake: &ConfigError) -> String {
         let line = self.ends.partition_point(|&end| end < mistake.at) + 1;
-        text::sanitize(&format!("{}, line {line}: {}", self.path.display(), mistake.what)).into_owned()
+        text::sanitize(&format!("{}, line {line}: {}", self.path.display(), mistake.message)).into_owned()
     }
 }

@@ -12,13 +12,13 @@ use super::{ConsoleSettings, Listen, Retention, SourceEntry, SourceKinds};
 use crate::model::{ByteSize, Error, LOCAL, Name, Result};
 
 pub(super) fn retention(table: &mut Table<'_>) -> Retention {
-    let usual = Retention::default();
+    let default = Retention::default();
     Retention {
-        runs_per_session: table.get("runs_per_session", at_least_one).unwrap_or(usual.runs_per_session),
-        history: table.get("history", positive_span).unwrap_or(usual.history),
-        events: table.get("events", at_least_one).unwrap_or(usual.events),
-        log_bytes: table.get("log_bytes", size).unwrap_or(usual.log_bytes),
-        delivered_messages: table.get("delivered_messages", span).unwrap_or(usual.delivered_messages),
+        runs_per_session: table.get("runs_per_session", at_least_one).unwrap_or(default.runs_per_session),
+        history: table.get("history", positive_span).unwrap_or(default.history),
+        events: table.get("events", at_least_one).unwrap_or(default.events),
+        log_bytes: table.get("log_bytes", size).unwrap_or(default.log_bytes),
+        delivered_messages: table.get("delivered_messages", span).unwrap_or(default.delivered_messages),
     }
 }
 
@@ -39,15 +39,15 @@ fn size(value: &DeValue<'_>) -> Result<u64> {
 }
 
 pub(super) fn console(table: &mut Table<'_>, folder: &Path) -> ConsoleSettings {
-    let usual = ConsoleSettings::default();
+    let default = ConsoleSettings::default();
     let is_file = |theme: &str| theme.contains('/') || theme.ends_with(".toml");
     let located = |theme: String| if is_file(&theme) { resolve(&theme, folder).display().to_string() } else { theme };
     ConsoleSettings {
         theme: table.get("theme", string).map(located),
-        ascii: table.get("ascii", flag).unwrap_or(usual.ascii),
-        mouse: table.get("mouse", flag).unwrap_or(usual.mouse),
-        bell: table.get("bell", flag).unwrap_or(usual.bell),
-        keys: table.get("keys", keys).unwrap_or(usual.keys),
+        ascii: table.get("ascii", flag).unwrap_or(default.ascii),
+        mouse: table.get("mouse", flag).unwrap_or(default.mouse),
+        bell: table.get("bell", flag).unwrap_or(default.bell),
+        keys: table.get("keys", keys).unwrap_or(default.keys),
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct Config {
     pub console: ConsoleSettings,
     pub listen: Option<Listen>,
     /// The text that this config was parsed from, for `remember` to save.
-    pub kept: Option<LastGood>,
+    pub last_good: Option<LastGood>,
 }
 
 impl Config {
@@ -52,7 +52,7 @@ impl Default for Config {
             discover: true,
             console: ConsoleSettings::default(),
             listen: None,
-            kept: None,
+            last_good: None,
         }
     }
 }

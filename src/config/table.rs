@@ -18,13 +18,13 @@ const MIN_SIMILARITY: f64 = 0.7;
 /// Something wrong, at a byte offset of the file.
 pub(super) struct ConfigError {
     pub at: usize,
-    pub what: String,
+    pub message: String,
 }
 
 pub(super) struct Table<'a> {
     entries: Vec<Entry<'a>>,
     at: usize,
-    asked: Vec<&'static str>,
+    known_keys: Vec<&'static str>,
     mistakes: Vec<ConfigError>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Table<'a> {
             .map(|(key, value)| Entry { key: key.get_ref(), at: key.span().start, value, taken: false })
             .collect();
         entries.sort_by_key(|entry| entry.at);
-        Self { entries, at, asked: Vec::new(), mistakes: Vec::new() }
+        Self { entries, at, known_keys: Vec::new(), mistakes: Vec::new() }
     }
 
     /// The byte offset of the key, or of the table if the key is absent.
@@ -59,19 +59,19 @@ impl<'a> Table<'a> {
         self.entries.iter().find(|entry| same_key(entry.key, key))?.value.get_ref().as_str()
     }
 
-    pub fn report(&mut self, key: &str, what: impl Display) {
-        self.mistakes.push(ConfigError { at: self.position(key), what: what.to_string() });
+    pub fn report(&mut self, key: &str, message: impl Display) {
+        self.mistakes.push(ConfigError { at: self.position(key), message: message.to_string() });
     }
 
     /// Reports that something is missing, unless another mistake or an unknown key may explain it.
-    pub fn report_missing(&mut self, what: impl Display) {
+    pub fn report_missing(&mut self, message: impl Display) {
         if self.mistakes.is_empty() && self.entries.iter().all(|entry| entry.taken) {
-            self.mistakes.push(ConfigError { at: self.at, what: what.to_string() });
+            self.mistakes.push(ConfigError { at: self.at, message: message.to_string() });
         }
     }
 
     fn take(&mut self, key: &'static str) -> Vec<&'a Spanned<DeValue<'a>>> {
-        self.asked.push(key);
+        self.known_keys.push(key);
         let matching = self.entries.iter_mut().filter(|entry| same_key(entry.key, key));
         matching
             .map(|entry| {
@@ -119,14 +119,14 @@ impl<'a> Table<'a> {
 
     /// The valid key that an unknown one most likely stands for.
     pub fn closest_key(&self, key: &str) -> Option<&'static str> {
-        nearest(key, &self.asked)
+        nearest(key, &self.known_keys)
     }
 
     /// Every mistake, unknown keys included.
     pub fn finish(mut self) -> Vec<ConfigError> {
         for entry in self.entries.iter().filter(|entry| !entry.taken) {
-            let what = format!("unknown key {:?}; {}", entry.key, suggest(entry.key, &self.asked));
-            self.mistakes.push(ConfigError { at: entry.at, what });
+            let message = format!("unknown key {:?}; {}", entry.key, suggest(entry.key, &self.known_keys));
+            self.mistakes.push(ConfigError { at: entry.at, message });
         }
         self.mistakes
     }

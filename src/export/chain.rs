@@ -20,8 +20,8 @@ pub(crate) fn chain(session: &SessionRow, reminders: &[&ReminderRow], locks: &[&
         return None;
     }
     let middle = match run {
-        Some(run) if blocked.is_empty() => run_in_the_way(run, session.reason),
-        Some(run) => format!("behind {}", run_in_the_way(run, session.reason)),
+        Some(run) if blocked.is_empty() => blocking_run(run, session.reason),
+        Some(run) => format!("behind {}", blocking_run(run, session.reason)),
         None => format!("session is {}, with no run", session.state),
     };
     let holding = if held.is_empty() { String::new() } else { format!("holding {}", held.join("; ")) };
@@ -39,7 +39,7 @@ fn blocked_reminder(row: &ReminderRow) -> Option<String> {
     }
 }
 
-fn run_in_the_way(run: &RunRow, reason: Option<StuckReason>) -> String {
+fn blocking_run(run: &RunRow, reason: Option<StuckReason>) -> String {
     let condition = match (reason, &run.waiting_for) {
         (Some(StuckReason::LockOverdue), _) | (None, None) => run.age_ms.map(|age| format!("running {age}")),
         (Some(reason), _) => Some(run.value_ms.map_or_else(|| reason.to_string(), |value| format!("{reason} {value}"))),

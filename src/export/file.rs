@@ -21,24 +21,24 @@ pub(crate) fn save(snapshot: &Snapshot, format: Format, path: &Path) -> Result<(
 
 fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|found| !found.is_file()) {
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         return File::options().write(true).open(path)?.write_all(bytes);
     }
     // Replace a symlink's target, not the symlink.
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     // Report only the cause, since the temporary file's name would confuse.
-    let mut draft =
+    let mut temp_file =
         tempfile::Builder::new().prefix(".unstuck-").tempfile_in(folder).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => io::Error::other(format!("there is no folder {}", folder.display())),
             kind => kind.into(),
         })?;
-    draft.as_file_mut().write_all(bytes)?;
-    if let Some(found) = existing {
-        draft.as_file().set_permissions(found.permissions())?;
+    temp_file.as_file_mut().write_all(bytes)?;
+    if let Some(metadata) = existing {
+        temp_file.as_file().set_permissions(metadata.permissions())?;
     }
-    draft.as_file().sync_all()?;
-    draft.persist(&path).map(drop).map_err(|failed| failed.error)
+    temp_file.as_file().sync_all()?;
+    temp_file.persist(&path).map(drop).map_err(|failed| failed.error)
 }
 
 /// Reads a JSON export. Unknown fields and enum values are accepted.
@@ -49,16 +49,16 @@ pub(crate) fn open(path: &Path) -> Result<Snapshot> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    let found = fs::metadata(path).map_err(|cause| match cause.kind() {
+    let metadata = fs::metadata(path).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => Error::not_found("there is no such file"),
         _ => Error::failed(cause),
     })?;
-    if found.is_dir() {
+    if metadata.is_dir() {
         return Err(Error::invalid("it is a folder, not a snapshot file"));
     }
     let limit = MAX_MIB << 20;
     let too_large = || Error::too_large(format!("it is too large: the limit is {MAX_MIB} MiB"));
-    if found.len() > limit {
+    if metadata.len() > limit {
         return Err(too_large());
     }
     // A pipe or a device has no size to check beforehand.
@@ -78,8 +78,8 @@ fn parse(file: &str) -> Result<Snapshot> {
             Err(cause) => return Err(Error::invalid(diagnose(file, &cause))),
         },
         None => "empty",
-        _ if start.starts_with(sheet::OPENING) => "a CSV export",
-        _ if start.starts_with(report::OPENING) => "a Markdown report",
+        _ if start.starts_with(sheet::FILE_PREFIX) => "a CSV export",
+        _ if start.starts_with(report::FILE_PREFIX) => "a Markdown report",
         _ if serde_json::from_str::<IgnoredAny>(file).is_ok() => "JSON, but not a snapshot, which is one object",
         _ => "not JSON",
     };
@@ -89,10 +89,10 @@ fn parse(file: &str) -> Result<Snapshot> {
 /// Why text that starts like a JSON object is not a snapshot.
 fn diagnose(file: &str, cause: &serde_json::Error) -> String {
     #[derive(Deserialize)]
-    struct Outline {
+    struct SchemaOnly {
         schema: Option<serde_json::Value>,
     }
-    match serde_json::from_str::<Outline>(file).map(|outline| outline.schema) {
+    match serde_json::from_str::<SchemaOnly>(file).map(|outline| outline.schema) {
         Err(syntax) if syntax.is_eof() => format!("it is cut short: the JSON ends early, at line {}", syntax.line()),
         Err(syntax) => format!("it is not valid JSON: {syntax}"),
         Ok(None) => format!("it is JSON, but not a snapshot: it has no \"schema\"; {HOW_TO_GET_ONE}"),

@@ -11,11 +11,11 @@ use crate::model::{
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// A metric with a series per row has at most this many. The rows in the worst state come first.
-const MAX_NAMED: usize = 200;
+const MAX_SERIES: usize = 200;
 
 /// The label values that always get a series, even at zero.
-fn known<T: Copy>(all: &[T], word: fn(T) -> &'static str) -> Vec<&'static str> {
-    all.iter().copied().map(word).filter(|word| *word != "unknown").collect()
+fn label_values<T: Copy>(all: &[T], as_str: fn(T) -> &'static str) -> Vec<&'static str> {
+    all.iter().copied().map(as_str).filter(|value| *value != "unknown").collect()
 }
 
 pub(crate) fn render(snapshot: &Snapshot) -> String {
@@ -56,7 +56,7 @@ impl<'s> Page<'s> {
             "sessions",
             "Sessions by state.",
             "state",
-            &known(SessionState::ALL, SessionState::as_str),
+            &label_values(SessionState::ALL, SessionState::as_str),
             states,
         );
         let reasons = rows.iter().filter_map(|row| Some((&*row.source, row.reason?.as_str())));
@@ -64,7 +64,7 @@ impl<'s> Page<'s> {
             "stuck_sessions",
             "Stuck sessions by reason.",
             "reason",
-            &known(StuckReason::ALL, StuckReason::as_str),
+            &label_values(StuckReason::ALL, StuckReason::as_str),
             reasons,
         );
         let stuck = rows.iter().filter_map(|row| {
@@ -73,7 +73,7 @@ impl<'s> Page<'s> {
         self.family("session_stuck", "1 for each session that is stuck.", stuck);
         let causes = rows.iter().filter_map(|row| Some((&*row.source, row.run.as_ref()?.cause?.as_str())));
         let help = "Silent and looping runs by cause.";
-        self.count_rows("stuck_runs", help, "cause", &known(StuckCause::ALL, StuckCause::as_str), causes);
+        self.count_rows("stuck_runs", help, "cause", &label_values(StuckCause::ALL, StuckCause::as_str), causes);
         let warned = rows.iter().filter(|row| row.last_run.as_ref().is_some_and(|last| last.warning.is_some()));
         let warned = warned.map(|row| (vec![("source", &*row.source), ("session", &*row.name)], 1.0));
         self.family("last_run_warning", "1 for each session whose last run has a warning.", warned);
@@ -129,7 +129,7 @@ impl<'s> Page<'s> {
             "locks",
             "Locks that are not free, by state.",
             "state",
-            &known(LockState::ALL, LockState::as_str),
+            &label_values(LockState::ALL, LockState::as_str),
             states,
         );
         let mut each = |name, help, value: fn(&LockRow) -> Option<f64>| {
@@ -149,7 +149,7 @@ impl<'s> Page<'s> {
             "watchers",
             "Watchers by state.",
             "state",
-            &known(WatcherState::ALL, WatcherState::as_str),
+            &label_values(WatcherState::ALL, WatcherState::as_str),
             states,
         );
         let backlogs = rows.iter().filter_map(|row| {
@@ -165,25 +165,32 @@ impl<'s> Page<'s> {
         name: &str,
         help: &str,
         label: &'static str,
-        words: &[&'static str],
+        values: &[&'static str],
         rows: impl Iterator<Item = (&'s str, &'static str)>,
     ) {
         let readable = self.snapshot.sources.iter().filter(|source| source.ok);
         let mut counts: BTreeMap<_, _> =
-            readable.flat_map(|source| words.iter().map(|word| ((&*source.name, *word), 0.0))).collect();
+            readable.flat_map(|source| values.iter().map(|value| ((&*source.name, *value), 0.0))).collect();
         rows.for_each(|key| *counts.entry(key).or_default() += 1.0);
-        let series = counts.into_iter().map(|((source, word), count)| (vec![("source", source), (label, word)], count));
+        let series =
+            counts.into_iter().map(|((source, value), count)| (vec![("source", source), (label, value)], count));
         self.write(name, help, series, usize::MAX);
     }
 
     fn family(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels<'s>, f64)>) {
-        self.write(name, help, series.into_iter(), MAX_NAMED);
+        self.write(name, help, series.into_iter(), MAX_SERIES);
     }
 
-    fn write(&mut self, name: &str, help: &str, mut series: impl Iterator<Item = (Labels<'s>, f64)>, most: usize) {
+    fn write(
+        &mut self,
+        name: &str,
+        help: &str,
+        mut series: impl Iterator<Item = (Labels<'s>, f64)>,
+        max_series: usize,
+    ) {
         // Two rows can have the same labels, and a scrape must not contain a series twice.
         let unique: BTreeMap<_, _> =
-            series.by_ref().take(most).map(|(labels, value)| (braces(&labels), value)).collect();
+            series.by_ref().take(max_series).map(|(labels, value)| (format_labels(&labels), value)).collect();
         self.omitted += series.count();
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let _ = writeln!(self.text, "# HELP unstuck_{name} {help}\n# TYPE unstuck_{name} {kind}");
@@ -193,7 +200,7 @@ impl<'s> Page<'s> {
     }
 }
 
-fn braces(labels: &[(&str, &str)]) -> String {
+fn format_labels(labels: &[(&str, &str)]) -> String {
     let escape = |value| text::sanitize(value).replace('\\', r"\\").replace('"', "\\\"");
     let pairs: Vec<_> = labels.iter().map(|(label, value)| format!("{label}=\"{}\"", escape(value))).collect();
     if pairs.is_empty() { String::new() } else { format!("{{{}}}", pairs.join(",")) }
@@ -250,7 +257,7 @@ mod tests {
         let reminder =
             |n: u64| ReminderRow { name: format!("job {n}"), skip_streak: Some(n / 999), ..Default::default() };
         let page = render(&Snapshot { reminders: (0..1000).map(reminder).collect(), ..snapshot() });
-        assert_eq!(page.matches("unstuck_reminder_skip_streak{").count(), MAX_NAMED);
+        assert_eq!(page.matches("unstuck_reminder_skip_streak{").count(), MAX_SERIES);
         assert!(page.contains("unstuck_reminder_skip_streak{source=\"\",reminder=\"job 999\"} 1\n"));
         assert!(page.ends_with("unstuck_series_omitted 2400\n"));
     }

@@ -26,9 +26,10 @@ pub(crate) fn process_lines(processes: &[ProcessRow], width: usize, max: usize) 
     let nodes = in_tree_order(processes, max);
     let heading = figures("PID", "STATE", "MEMORY", "CPU");
     let widest = nodes.iter().map(Node::width_on_one_line).max().unwrap_or(0);
-    let room = widest.min(width.saturating_sub(heading.len())).max(MIN_COMMAND_COLUMNS);
-    let mut lines = vec![ProcessLine { figures: format!("{:room$}{heading}", "COMMAND"), ..ProcessLine::default() }];
-    lines.extend(nodes.iter().flat_map(|node| node.lines(room)));
+    let command_width = widest.min(width.saturating_sub(heading.len())).max(MIN_COMMAND_COLUMNS);
+    let mut lines =
+        vec![ProcessLine { figures: format!("{:command_width$}{heading}", "COMMAND"), ..ProcessLine::default() }];
+    lines.extend(nodes.iter().flat_map(|node| node.lines(command_width)));
     if processes.len() > nodes.len() {
         let figures = format!("… and {} more", processes.len() - nodes.len());
         lines.push(ProcessLine { figures, ..ProcessLine::default() });
@@ -49,21 +50,21 @@ struct Node<'a> {
 
 /// Orders the processes depth-first. A parent counts only if it is listed before its child, which rules out cycles.
 fn in_tree_order(processes: &[ProcessRow], max: usize) -> Vec<Node<'_>> {
-    let mut place_of = HashMap::new();
+    let mut index_of = HashMap::new();
     let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
-    for (place, process) in processes.iter().enumerate() {
-        children.entry(place_of.get(&process.parent).copied()).or_default().push(place);
-        place_of.insert(process.pid, place);
+    for (index, process) in processes.iter().enumerate() {
+        children.entry(index_of.get(&process.parent).copied()).or_default().push(index);
+        index_of.insert(process.pid, index);
     }
     let roots = children.remove(&None).unwrap_or_default();
-    let mut pending: Vec<_> = roots.into_iter().rev().map(|place| (place, Vec::new())).collect();
+    let mut pending: Vec<_> = roots.into_iter().rev().map(|index| (index, Vec::new())).collect();
     let mut nodes = Vec::new();
-    while let Some((place, has_next)) = pending.pop().filter(|_| nodes.len() < max) {
-        let own = children.remove(&Some(place)).unwrap_or_default();
+    while let Some((index, has_next)) = pending.pop().filter(|_| nodes.len() < max) {
+        let own = children.remove(&Some(index)).unwrap_or_default();
         let ancestors = &has_next[..has_next.len().min(MAX_DEPTH - 1)];
         let last_first = own.iter().rev().enumerate();
         pending.extend(last_first.map(|(from_end, child)| (*child, [ancestors, &[from_end > 0]].concat())));
-        nodes.push(Node { process: &processes[place], has_next, has_children: !own.is_empty() });
+        nodes.push(Node { process: &processes[index], has_next, has_children: !own.is_empty() });
     }
     nodes
 }
@@ -79,21 +80,22 @@ impl Node<'_> {
         self.has_next.len() * 2 + text::sanitize(&self.process.command).width() + wait
     }
 
-    fn lines(&self, room: usize) -> Vec<ProcessLine> {
+    fn lines(&self, command_width: usize) -> Vec<ProcessLine> {
         let process = self.process;
-        let trunk = |has_next: &bool| if *has_next { "│ " } else { "  " };
+        let indent = |has_next: &bool| if *has_next { "│ " } else { "  " };
         let branches = self.has_next.split_last().map_or_else(String::new, |(has_next, ancestors)| {
-            ancestors.iter().map(trunk).chain([if *has_next { "├ " } else { "└ " }]).collect()
+            ancestors.iter().map(indent).chain([if *has_next { "├ " } else { "└ " }]).collect()
         });
-        let command = text::fit(&text::sanitize(&process.command), room.saturating_sub(branches.width())).into_owned();
-        let fits = self.width_on_one_line() <= room;
+        let command =
+            text::fit(&text::sanitize(&process.command), command_width.saturating_sub(branches.width())).into_owned();
+        let fits = self.width_on_one_line() <= command_width;
         let wait = self.wait().filter(|_| fits).map(|wait| format!(" · {wait}")).unwrap_or_default();
-        let padding = " ".repeat(room.saturating_sub(branches.width() + command.width() + wait.width()));
+        let padding = " ".repeat(command_width.saturating_sub(branches.width() + command.width() + wait.width()));
         let memory = process.memory_bytes.map_or_else(|| "-".to_owned(), |bytes| ByteSize(bytes).rounded());
         let cpu = process.cpu_percent.map_or_else(|| "-".to_owned(), text::percent);
         let figures = padding + &figures(&process.pid.to_string(), process.state.as_str(), &memory, &cpu);
         let below = self.wait().filter(|_| !fits).map(|wait| {
-            let branches = self.has_next.iter().chain([&self.has_children]).map(trunk).collect();
+            let branches = self.has_next.iter().chain([&self.has_children]).map(indent).collect();
             ProcessLine { branches, wait, ..ProcessLine::default() }
         });
         [ProcessLine { branches, command, wait, figures }].into_iter().chain(below).collect()

@@ -7,7 +7,7 @@ use super::chain;
 use crate::model::{Counts, LockRow, ReminderRow, RunRow, SessionRow, SessionState, Snapshot, text};
 
 /// How every such file starts.
-pub(super) const OPENING: &str = "# Incident report";
+pub(super) const FILE_PREFIX: &str = "# Incident report";
 
 const RECENT_EVENTS: usize = 50;
 
@@ -16,7 +16,7 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
     let host = escape(&snapshot.host);
     let taken_at = snapshot.taken_at;
     let summary = format!(
-        "{OPENING}: {host}\n\nTaken {taken_at}: {stuck} stuck, {live} live, {cold} cold, {archived} archived.\n"
+        "{FILE_PREFIX}: {host}\n\nTaken {taken_at}: {stuck} stuck, {live} live, {cold} cold, {archived} archived.\n"
     );
     let tables = [sessions, reminders, locks, watchers, sources, events].map(|table| table(snapshot));
     summary + &blocking(snapshot) + &tables.concat()
@@ -64,10 +64,10 @@ fn sessions(snapshot: &Snapshot) -> String {
             row.state.to_string(),
             row.name.clone(),
             row.source.clone(),
-            known(run.map(|run| &run.id)),
-            known(run.and_then(|run| run.age_ms)),
-            known(run.and_then(|run| run.quiet_ms)),
-            known(row.why()),
+            or_empty(run.map(|run| &run.id)),
+            or_empty(run.and_then(|run| run.age_ms)),
+            or_empty(run.and_then(|run| run.quiet_ms)),
+            or_empty(row.why()),
         ]
     });
     table("Sessions", ["State", "Session", "Source", "Run", "Age", "Quiet", "Why"], rows)
@@ -79,12 +79,12 @@ fn reminders(snapshot: &Snapshot) -> String {
             row.state().to_owned(),
             row.name.clone(),
             row.source.clone(),
-            known(row.schedule.as_ref()),
-            known(row.fired),
-            known(row.skipped_duplicates),
-            known(row.skip_streak),
-            known(row.blocked_by.as_ref()),
-            known(row.warning.as_ref().or(row.last_error.as_ref())),
+            or_empty(row.schedule.as_ref()),
+            or_empty(row.fired),
+            or_empty(row.skipped_duplicates),
+            or_empty(row.skip_streak),
+            or_empty(row.blocked_by.as_ref()),
+            or_empty(row.warning.as_ref().or(row.last_error.as_ref())),
         ]
     });
     let head = ["State", "Reminder", "Source", "Schedule", "Fired", "Skipped", "In a row", "Behind", "Note"];
@@ -97,11 +97,11 @@ fn locks(snapshot: &Snapshot) -> String {
             row.state.to_string(),
             row.name.clone(),
             row.source.clone(),
-            known(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
-            known(row.age_ms),
-            known(row.max_hold_ms),
-            known(row.waiters),
-            known(row.note.as_ref()),
+            or_empty(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
+            or_empty(row.age_ms),
+            or_empty(row.max_hold_ms),
+            or_empty(row.waiters),
+            or_empty(row.note.as_ref()),
         ]
     });
     table("Locks", ["State", "Lock", "Source", "Holder", "Held", "maxHold", "Waiters", "Note"], rows)
@@ -109,9 +109,9 @@ fn locks(snapshot: &Snapshot) -> String {
 
 fn watchers(snapshot: &Snapshot) -> String {
     let rows = snapshot.watchers.iter().map(|row| {
-        let pid = known(row.pid);
-        let backlog = known(row.backlog);
-        let note = known(row.note.as_ref());
+        let pid = or_empty(row.pid);
+        let backlog = or_empty(row.backlog);
+        let note = or_empty(row.note.as_ref());
         [row.state.to_string(), row.session.clone(), row.source.clone(), pid, backlog, note]
     });
     table("Watchers", ["State", "Session", "Source", "Pid", "Backlog", "Note"], rows)
@@ -119,7 +119,7 @@ fn watchers(snapshot: &Snapshot) -> String {
 
 fn sources(snapshot: &Snapshot) -> String {
     let rows = snapshot.sources.iter().map(|row| {
-        [row.state().to_owned(), row.name.clone(), row.kind.clone(), known(row.version.as_ref()), row.problems()]
+        [row.state().to_owned(), row.name.clone(), row.kind.clone(), or_empty(row.version.as_ref()), row.problems()]
     });
     table("Sources", ["State", "Source", "Kind", "Version", "Note"], rows)
 }
@@ -127,13 +127,13 @@ fn sources(snapshot: &Snapshot) -> String {
 fn events(snapshot: &Snapshot) -> String {
     let recent = snapshot.events.iter().skip(snapshot.events.len().saturating_sub(RECENT_EVENTS));
     let rows = recent.map(|row| {
-        let session = known(row.session.as_ref());
+        let session = or_empty(row.session.as_ref());
         [row.at.to_string(), row.source.clone(), row.kind.to_string(), session, row.actor.clone(), row.message.clone()]
     });
     table("Recent events", ["Time", "Source", "Event", "Session", "By", "What happened"], rows)
 }
 
-fn known(value: Option<impl Display>) -> String {
+fn or_empty(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
@@ -147,12 +147,12 @@ fn table<const N: usize>(title: &str, head: [&str; N], rows: impl Iterator<Item 
 }
 
 /// Escapes text for use within a line, so that it can't start emphasis, a link, a tag, a formula or a table cell.
-fn escape(outside: &str) -> String {
-    let outside = text::sanitize(outside);
-    let mut safe = String::with_capacity(outside.len());
-    for (at, c) in outside.char_indices() {
-        let before = &outside[..at];
-        let after = &outside[at + c.len_utf8()..];
+fn escape(untrusted: &str) -> String {
+    let untrusted = text::sanitize(untrusted);
+    let mut safe = String::with_capacity(untrusted.len());
+    for (at, c) in untrusted.char_indices() {
+        let before = &untrusted[..at];
+        let after = &untrusted[at + c.len_utf8()..];
         let within_word = before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric);
         let starts_link = (c == ':' && after.starts_with("//"))
             || (c == '.' && before.ends_with(['w', 'W']) && {

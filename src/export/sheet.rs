@@ -5,7 +5,7 @@ use std::fmt::Display;
 use crate::model::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, WatcherRow, text};
 
 /// How every such file starts.
-pub(super) const OPENING: &str = "kind,source,name,";
+pub(super) const FILE_PREFIX: &str = "kind,source,name,";
 
 const COLUMNS: &str = "kind,source,name,state,reason,session,run,pid,age_ms,quiet_ms,max_hold_ms,token,waiters,\
                        fired,skipped_duplicates,skip_streak,missed,next_at,backlog,at,note,\
@@ -26,20 +26,20 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
     let _ = table.write_record(COLUMNS.split(','));
     for cells in lines {
         let value = |column| cells.iter().find(|(name, _)| *name == column).and_then(|(_, value)| value.as_deref());
-        let _ = table.write_record(COLUMNS.split(',').map(|column| no_formula(value(column).unwrap_or_default())));
+        let _ = table.write_record(COLUMNS.split(',').map(|column| escape_formula(value(column).unwrap_or_default())));
     }
     String::from_utf8_lossy(&table.into_inner().unwrap_or_default()).into_owned()
 }
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula. In some locales a semicolon also separates
 /// cells, so the text after each semicolon is escaped too.
-fn no_formula(cell: &str) -> String {
-    let defuse = |part: &str| {
+fn escape_formula(cell: &str) -> String {
+    let escape = |part: &str| {
         let start = part.trim_start_matches(|c: char| c.is_whitespace() || c == '"');
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         if is_formula { format!("'{part}") } else { part.to_owned() }
     };
-    text::sanitize(cell).split(';').map(defuse).collect::<Vec<_>>().join(";")
+    text::sanitize(cell).split(';').map(escape).collect::<Vec<_>>().join(";")
 }
 
 fn cell(value: impl Display) -> Option<String> {

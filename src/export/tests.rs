@@ -23,7 +23,8 @@ fn opened(bytes: impl AsRef<[u8]>) -> crate::model::Result<Snapshot> {
 #[test]
 fn the_chain_runs_from_the_reminder_through_the_run_to_the_lock() {
     let all = incident();
-    let (reminders, locks): (Vec<_>, Vec<_>) = (all.reminders.iter().collect(), all.locks.iter().collect());
+    let reminders: Vec<_> = all.reminders.iter().collect();
+    let locks: Vec<_> = all.locks.iter().collect();
     let chain_of = |name| chain(all.sessions.iter().find(|row| row.name == name).unwrap(), &reminders, &locks);
     assert_eq!(
         chain_of("feed-sync").unwrap(),
@@ -66,7 +67,7 @@ fn no_format_holds_a_control_character_and_json_loses_nothing() {
 }
 
 #[test]
-fn a_saved_snapshot_opens_the_same_and_leaves_no_draft() {
+fn a_saved_snapshot_opens_the_same_and_leaves_no_temp_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.json");
     std::fs::write(&path, "older").unwrap();

@@ -68,9 +68,9 @@ pub(crate) fn damage() -> impl Strategy<Value = Damage> {
 }
 
 impl Damage {
-    pub fn apply(&self, sound: &[u8]) -> Vec<u8> {
-        self.0.iter().fold(sound.to_vec(), |bytes, (place, edit)| {
-            let (before, rest) = bytes.split_at(place.index(bytes.len() + 1));
+    pub fn apply(&self, valid: &[u8]) -> Vec<u8> {
+        self.0.iter().fold(valid.to_vec(), |bytes, (position, edit)| {
+            let (before, rest) = bytes.split_at(position.index(bytes.len() + 1));
             let split = |length: usize| rest.split_at(length.min(rest.len()));
             match *edit {
                 Edit::Truncate => before.to_vec(),

@@ -47,12 +47,12 @@ fn a_damaged_token_is_listed_under_its_own_name_or_as_an_error() {
 }
 
 #[test]
-fn a_damaged_state_of_alerts_is_read_or_passed_over() {
+fn a_damaged_alert_state_file_causes_no_panic() {
     with_damaged("alerts.json", |home| drop(alerts::delivery_problems(home)));
 }
 
 #[test]
-fn a_broken_config_is_named_whatever_its_last_good_copy_holds() {
+fn a_broken_config_is_reported_whatever_its_last_good_copy_holds() {
     with_damaged("config.last-good.json", |home| {
         std::fs::write(home.path().join("config.toml"), "[broken").unwrap();
         assert!(!config::load(home, &[]).problems.is_empty());

@@ -17,8 +17,8 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 /// Runs `test` on many values, the same ones each time, and shrinks one that makes it panic. The number of cases is
 /// divided by `cost`, so that slow tests run fewer.
 pub(crate) fn for_any<S: Strategy>(cost: u32, values: S, test: impl FnMut(S::Value)) {
-    let usual = Config::default();
-    let config = Config { cases: usual.cases.div_ceil(cost), failure_persistence: None, ..usual };
+    let default = Config::default();
+    let config = Config { cases: default.cases.div_ceil(cost), failure_persistence: None, ..default };
     let test = RefCell::new(test);
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::default()));
     let result = runner.run(&values, |value| {
@@ -33,7 +33,7 @@ fn mutations_of(seeds: &[&str], mut parse: impl FnMut(&[u8])) {
 }
 
 /// As `mutations_of`, for a parser of text.
-fn texts_like(seeds: &[&str], mut parse: impl FnMut(&str)) {
+fn text_mutations_of(seeds: &[&str], mut parse: impl FnMut(&str)) {
     mutations_of(seeds, |bytes| parse(&String::from_utf8_lossy(bytes)));
 }
 

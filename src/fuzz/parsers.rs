@@ -1,6 +1,6 @@
 //! Fuzzes the parsers of user input: names, times, addresses, keys, configs, crontabs and snapshots.
 
-use super::{is_sanitized, mutations_of, texts_like};
+use super::{is_sanitized, mutations_of, text_mutations_of};
 use crate::client::Remote;
 use crate::config::SourceEntry;
 use crate::config::crontab;
@@ -19,7 +19,7 @@ fn lossy(bytes: &[u8]) -> String {
 }
 
 #[test]
-fn a_duration_that_reads_prints_as_one_that_reads_the_same() {
+fn a_parsed_duration_round_trips() {
     mutations_of(&["1h30m", "500ms", "never", "2 days 3s", "1.5h"], |bytes| {
         if let Ok(span) = lossy(bytes).parse::<Span>() {
             assert_eq!(span.to_string().parse(), Ok(span));
@@ -28,13 +28,13 @@ fn a_duration_that_reads_prints_as_one_that_reads_the_same() {
 }
 
 #[test]
-fn an_amount_that_reads_prints_as_one_that_reads_the_same() {
+fn a_parsed_amount_round_trips() {
     fn check<T: std::str::FromStr + ToString + PartialEq>(typed: &str) {
         if let Ok(amount) = typed.parse::<T>() {
             assert!(amount.to_string().parse().ok() == Some(amount), "{typed}");
         }
     }
-    texts_like(&["1,500.25k", "$0.000150", "16777215.999TiB", "never"], |typed| {
+    text_mutations_of(&["1,500.25k", "$0.000150", "16777215.999TiB", "never"], |typed| {
         check::<TokenCount>(typed);
         check::<Dollars>(typed);
         check::<ByteSize>(typed);
@@ -42,8 +42,8 @@ fn an_amount_that_reads_prints_as_one_that_reads_the_same() {
 }
 
 #[test]
-fn a_time_or_a_run_id_that_reads_prints_as_one_that_reads_the_same() {
-    texts_like(
+fn a_parsed_time_or_run_id_round_trips() {
+    text_mutations_of(
         &["2026-12-31T09:00:00.123+05:30", "9999-12-31T23:59:59-01:00", "0001-01-01T00:00:00Z", "r812"],
         |typed| {
             if let Ok(time) = typed.parse::<Timestamp>() {
@@ -57,8 +57,10 @@ fn a_time_or_a_run_id_that_reads_prints_as_one_that_reads_the_same() {
 }
 
 #[test]
-fn a_name_that_reads_is_sanitized_already() {
-    texts_like(&["Daily Report", "日报/é"], |typed| assert!(typed.parse::<Name>().is_err() || is_sanitized(typed)));
+fn a_parsed_name_is_already_sanitized() {
+    text_mutations_of(&["Daily Report", "日报/é"], |typed| {
+        assert!(typed.parse::<Name>().is_err() || is_sanitized(typed))
+    });
 }
 
 #[test]
@@ -70,10 +72,10 @@ fn a_text_file_that_decodes_has_one_kind_of_line_end() {
 
 /// Making a remote only reads its address: nothing is sent.
 #[test]
-fn any_address_is_taken_or_refused() {
+fn no_address_causes_a_panic() {
     let addresses =
         ["ops@box.invalid", "ssh://a@[::1]:22/~/b%20c", "https://box.invalid:7070/x", "dsh=/srv/a", "localhost:7070"];
-    texts_like(&addresses, |typed| {
+    text_mutations_of(&addresses, |typed| {
         let url = Some(typed.to_owned());
         let program = Some(typed.to_owned());
         drop(Remote::new(SourceEntry { url, program, ..SourceEntry::default() }));
@@ -82,8 +84,8 @@ fn any_address_is_taken_or_refused() {
 }
 
 #[test]
-fn any_key_or_theme_is_taken_or_refused() {
-    texts_like(&["ctrl-alt-x", "Alt+F12", "shift-tab", "é"], |key| {
+fn no_key_or_theme_causes_a_panic() {
+    text_mutations_of(&["ctrl-alt-x", "Alt+F12", "shift-tab", "é"], |key| {
         let keys = [("quit".to_owned(), vec![key.to_owned()])].into();
         drop(console::check(&console::Options { keys, ..console::Options::default() }));
     });
@@ -97,8 +99,8 @@ fn any_key_or_theme_is_taken_or_refused() {
 }
 
 #[test]
-fn any_filter_can_be_applied_and_any_limits_that_read_are_sound() {
-    texts_like(
+fn any_filter_can_be_applied_and_parsed_limits_are_valid() {
+    text_mutations_of(
         &[
             "!state:stuck source: İ日",
             "stall 20m, --auto-kill=never retries 3",
@@ -112,7 +114,7 @@ fn any_filter_can_be_applied_and_any_limits_that_read_are_sound() {
 }
 
 #[test]
-fn a_schedule_that_reads_only_goes_forward() {
+fn a_parsed_schedule_first_fires_in_the_future() {
     let now: Timestamp = "2026-03-08T06:59:00Z".parse().unwrap();
     mutations_of(
         &["*/15 2,14 1-7 JAN-DEC 1#2", "30 2 L * *", "@weekly", "0 0 9 15W * ?", "2026-12-31 09:00"],
@@ -129,7 +131,7 @@ fn a_schedule_that_reads_only_goes_forward() {
 }
 
 #[test]
-fn any_config_loads_or_says_in_sanitized_words_what_is_wrong() {
+fn any_config_loads_or_gives_sanitized_errors() {
     let example = include_str!("../../docs/config.md").split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     let rest = "[retention]\nlog_bytes = \"5GiB\"\nevents = 10\n[[source]]\nkind = \"remote\"\nurl = \"ssh://a@b:22/c\"\n\
                 [console.keys]\nquit = [\"q\"]\n[listen]\naddress = \"127.0.0.1:1\"\n[alerts]\ndigest = \"09:00\"\n";
@@ -156,7 +158,7 @@ fn any_crontab_gives_only_paused_reminders() {
 }
 
 #[test]
-fn no_env_file_gets_a_value_into_an_error() {
+fn an_env_file_error_never_contains_a_value() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("keys.env");
     let launch = Launch { command: vec!["/bin/sh".to_owned()], cwd: "/".to_owned(), ..Launch::default() };

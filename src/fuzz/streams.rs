@@ -1,6 +1,6 @@
 //! Fuzzes the parsers of data from other processes: keepers, engines and agents.
 
-use super::{damage, for_any, is_sanitized, mutations_of, texts_like};
+use super::{damage, for_any, is_sanitized, mutations_of, text_mutations_of};
 use crate::client::{Updates, lenient};
 use crate::model::{Change, Evidence, Exit, Launch, Leftovers, Span, Update};
 use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Request, RunMessage, StartRequest};
@@ -8,7 +8,7 @@ use crate::ui::console::Styled;
 use crate::{agent, export};
 
 #[test]
-fn a_keepers_message_is_taken_whatever_came_before_it() {
+fn a_keeper_message_is_decoded_even_after_a_damaged_one() {
     let start = StartRequest {
         launch: Launch::default(),
         program: "/bin/sh".into(),
@@ -65,17 +65,21 @@ fn any_line_of_an_agent_is_shown_sanitized() {
         r#"{"type":"result","subtype":"success","is_error":false,"result":"ok\u001b","total_cost_usd":0.25}"#,
         r#"{"type":"item.completed","item":{"type":"command_execution","status":"failed","exit_code":1}}"#,
     ];
-    texts_like(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_sanitized(&words))));
+    text_mutations_of(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_sanitized(&words))));
 }
 
 #[test]
 fn any_line_of_output_is_drawn_as_sanitized_text_with_styles_that_fit_it() {
-    texts_like(&["\x1b[1;38;5;196m日报\x1b[0m\t5%\r\x1b[38;2;1;2;3m50%\x1b]0;title\x1b\\\x1b(B\x1b[2J"], |raw| {
-        let mut carried = String::new();
-        for line in [Styled::parse(raw, &mut carried), Styled::parse("next", &mut carried)] {
-            assert!(
-                is_sanitized(&line.text) && line.styles.iter().all(|(range, _)| line.text.get(range.clone()).is_some())
-            );
-        }
-    });
+    text_mutations_of(
+        &["\x1b[1;38;5;196m日报\x1b[0m\t5%\r\x1b[38;2;1;2;3m50%\x1b]0;title\x1b\\\x1b(B\x1b[2J"],
+        |raw| {
+            let mut carried = String::new();
+            for line in [Styled::parse(raw, &mut carried), Styled::parse("next", &mut carried)] {
+                assert!(
+                    is_sanitized(&line.text)
+                        && line.styles.iter().all(|(range, _)| line.text.get(range.clone()).is_some())
+                );
+            }
+        },
+    );
 }

@@ -52,21 +52,21 @@ pub(crate) fn parse(text: &str, context: &Context) -> Import {
     let mut reader = Reader { context, env: context.env.clone(), names: naming::Names::default() };
     let mut import = Import::default();
     for (line, text) in (1..).zip(text.lines()) {
-        let mut leave = |why, is_mistake| import.left.push(SkippedLine { line, why, is_mistake });
+        let mut skip = |why, is_mistake| import.left.push(SkippedLine { line, why, is_mistake });
         match line::parse(text, context.system) {
             Ok(Line::Blank) => {}
             Ok(Line::Reboot) => {
-                leave("@reboot has no schedule to carry over; leave it in the crontab".to_owned(), false)
+                skip("@reboot has no schedule to carry over; leave it in the crontab".to_owned(), false)
             }
-            Ok(Line::Variable { name, value }) => reader.set(name, value).into_iter().for_each(|why| leave(why, false)),
+            Ok(Line::Variable { name, value }) => reader.set(name, value).into_iter().for_each(|why| skip(why, false)),
             Ok(Line::Job(JobLine { user: Some(user), .. })) if user != reader.variable("LOGNAME") => {
-                leave(format!("this job runs as {user}; import the file as that user"), false);
+                skip(format!("this job runs as {user}; import the file as that user"), false);
             }
             Ok(Line::Job(job)) => match reader.reminder(&job) {
                 Ok(spec) => import.jobs.push(Job { line, text: text.trim().to_owned(), spec }),
-                Err(cause) => leave(cause.message, true),
+                Err(cause) => skip(cause.message, true),
             },
-            Err(cause) => leave(cause.message, true),
+            Err(cause) => skip(cause.message, true),
         }
     }
     import
@@ -120,7 +120,7 @@ impl Reader<'_> {
         let identity =
             format!("{}\n{}\n{}", job.schedule, self.variable("CRON_TZ"), job.input.as_deref().unwrap_or(""));
         Ok(ReminderSpec {
-            name: self.names.give(script, &identity)?,
+            name: self.names.unique_name(script, &identity)?,
             schedule,
             session: None,
             launch: Some(launch),

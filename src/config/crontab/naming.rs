@@ -11,7 +11,7 @@ use crate::model::{Name, Result, slug};
 
 const MAX_STEM_CHARS: usize = 32;
 /// Commands that only prepare for the one that does the work.
-const PREPARING: [&str; 9] = ["cd", "test", "[", "[[", "sleep", "export", ".", "source", "command"];
+const SETUP_COMMANDS: [&str; 9] = ["cd", "test", "[", "[[", "sleep", "export", ".", "source", "command"];
 /// Programs that run the one named after them.
 const WRAPPERS: [&str; 17] = [
     "bash", "chronic", "env", "exec", "flock", "ionice", "nice", "node", "nohup", "perl", "php", "python", "ruby",
@@ -23,7 +23,7 @@ const WRAPPERS: [&str; 17] = [
 pub(super) struct Names(BTreeMap<String, u32>);
 
 impl Names {
-    pub fn give(&mut self, command: &str, rest_of_line: &str) -> Result<Name> {
+    pub fn unique_name(&mut self, command: &str, rest_of_line: &str) -> Result<Name> {
         let digest = Sha256::digest(format!("{}\n{}", command.trim_end(), rest_of_line.trim_end()));
         let tag: String = digest.iter().take(3).map(|byte| format!("{byte:02x}")).collect();
         let name = format!("{}-{tag}", program(command).as_deref().unwrap_or("cron"));
@@ -34,7 +34,7 @@ impl Names {
 
 fn program(command: &str) -> Option<String> {
     let mut steps = command.split([';', '&', '|', '(', '{']).map(str::split_whitespace);
-    let mut words = steps.find(|words| words.clone().next().is_some_and(|first| !PREPARING.contains(&first)))?;
+    let mut words = steps.find(|words| words.clone().next().is_some_and(|first| !SETUP_COMMANDS.contains(&first)))?;
     words.find_map(|word| {
         let is_argument =
             word.contains('=') || word.ends_with(".lock") || word.starts_with(|c| matches!(c, '-' | '0'..='9'));

@@ -74,7 +74,7 @@ fn percent_signs_and_variables_reach_the_job_as_under_cron() {
 }
 
 #[test]
-fn what_stays_behind_is_named_and_spoils_nothing_else() {
+fn a_skipped_line_is_reported_and_affects_no_other_line() {
     for (line, why, is_mistake) in [
         ("MAILTO=hush@example.org", "MAILTO", false),
         ("@reboot start", "@reboot", false),

@@ -71,11 +71,11 @@ fn a_broken_file_leaves_the_last_good_one_in_force() {
 }
 
 #[test]
-fn a_slip_in_the_defaults_keeps_the_last_good_ones() {
+fn a_typo_in_the_defaults_keeps_the_last_good_ones() {
     let scratch = Scratch::new();
     remember(&scratch.home, &scratch.with("[defaults]\nauto_kill = \"never\"\n"));
-    for slip in ["[defaults]\nauto_kil = \"never\"\n", "[defualts]\nauto_kill = \"never\"\n"] {
-        let config = scratch.with(slip.to_owned() + &reminder("new"));
+    for typo in ["[defaults]\nauto_kil = \"never\"\n", "[defualts]\nauto_kill = \"never\"\n"] {
+        let config = scratch.with(typo.to_owned() + &reminder("new"));
         assert_eq!(config.declared.defaults.auto_kill, Some(Span::NEVER));
         assert_eq!((names(&config), config.problems.len()), (vec!["new"], 2));
         remember(&scratch.home, &config);
@@ -83,7 +83,7 @@ fn a_slip_in_the_defaults_keeps_the_last_good_ones() {
 }
 
 #[test]
-fn a_port_is_not_opened_on_doubtful_settings() {
+fn a_port_is_not_opened_if_its_settings_have_a_mistake() {
     for listen in ["address = \"0.0.0.0:7070\"", "address = \"127.0.0.1:7070\"\ntls_crt = \"c\""] {
         let config = Scratch::new().with(format!("[listen]\n{listen}"));
         assert_eq!((config.listen, config.problems.len()), (None, 1));

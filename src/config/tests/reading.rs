@@ -121,7 +121,7 @@ fn every_encoding_reads_the_same() {
 }
 
 #[test]
-fn the_homes_file_comes_before_the_users() {
+fn the_config_in_the_home_takes_precedence_over_the_users_config() {
     let scratch = Scratch::new();
     let users = &scratch.candidates()[1];
     std::fs::create_dir_all(users.parent().unwrap()).unwrap();

@@ -87,7 +87,7 @@ async fn links_are_followed_to_their_target_and_through_a_swap() {
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
-async fn other_files_of_the_home_are_no_change() {
+async fn changes_to_other_files_in_the_home_are_ignored() {
     let scratch = Scratch::new();
     scratch.with(reminder("a"));
     let mut watch = crate::os::PathWatch::new(&scratch.candidates());
