@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{LimitsPatch, Span, text};
 
-/// An operator's action. One that names a `run` or a `lease` is refused if that has been replaced.
+/// An operator's action. If it names a `run` or a `lease` that is no longer the current one, it is refused.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumDiscriminants)]
 #[strum_discriminants(name(Verb), vis(pub(crate)), doc = "The kind of an [`Action`], without its target.")]
 #[strum_discriminants(
@@ -27,17 +27,17 @@ pub enum Action {
         #[serde(default)]
         mode: UnlockMode,
     },
-    /// Put the session away, ending its run.
+    /// Archive the session, ending its run.
     Archive { session: String, run: Option<String> },
-    /// Bring it back.
+    /// Unarchive the session.
     Unarchive { session: String },
     /// Run the session now, ending a stuck run first.
     Retry { session: String, run: Option<String> },
-    /// Fire a reminder now, ending a stuck run in its way first.
+    /// Fire a reminder now, first ending a stuck run that blocks it.
     Fire { reminder: String, run: Option<String> },
     /// Stop a reminder from firing.
     Pause { reminder: String },
-    /// Let it fire again.
+    /// Let a paused reminder fire again.
     Resume { reminder: String },
     /// Give the session's run more time.
     Extend { session: String, run: Option<String>, by: Span },
@@ -68,7 +68,7 @@ pub enum UnlockMode {
 impl Verb {
     pub(crate) const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
-    /// The word for it in JSON.
+    /// Its name in JSON.
     pub(crate) fn as_str(self) -> &'static str {
         self.into()
     }
@@ -80,14 +80,14 @@ impl Action {
     }
 }
 
-/// What an action would do. Asking changes nothing; an action that can't be done is an error.
+/// What an action would do. A preview changes nothing, and fails if the action can't be done.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Preview {
     /// The target, as in `Terminate run r812 of feed-sync`.
     pub title: String,
     /// The first is the one that `y` confirms. Only `unlock` has a second.
     pub choices: Vec<Choice>,
-    /// It ends something or spends money.
+    /// Whether the action ends something or spends money.
     pub needs_confirmation: bool,
 }
 
@@ -97,7 +97,7 @@ pub(crate) struct Choice {
     pub label: String,
     /// One line for each thing that would happen.
     pub effects: Vec<String>,
-    /// What to send. It names the run or lease that the effects describe.
+    /// The action to send if this is chosen. It names the run or lease that the effects describe.
     pub action: Action,
 }
 
@@ -109,16 +109,16 @@ impl Preview {
     }
 }
 
-/// What was seen after an action.
+/// The result of an action.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Done {
-    /// In a sentence.
+    /// What happened, in a sentence.
     pub message: String,
     /// The run that was ended or started.
     pub run: Option<String>,
-    /// What did not go as it should, though the action stands.
+    /// Problems that did not make the action fail.
     pub warnings: Vec<String>,
 }
 
@@ -128,12 +128,12 @@ impl Done {
     }
 }
 
-/// What an action on another system came to, for the history of events.
+/// The result of an action on another system, to be recorded as an event.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ActionRecord {
     pub source: String,
-    /// What was seen, in a sentence.
+    /// What happened, in a sentence.
     pub message: String,
 }
 

@@ -1,4 +1,4 @@
-//! Amounts that a limit caps: tokens, money and memory. Each prints as text that reads back the same.
+//! Amounts that a limit caps: tokens, money and memory. Each prints as text that parses to the same value.
 
 use std::fmt;
 use std::str::FromStr;
@@ -170,23 +170,23 @@ stored_as_text_or_number!(TokenCount, Dollars, ByteSize);
 struct Notation {
     noun: &'static str,
     examples: &'static str,
-    /// With their sizes, the smallest first.
+    /// Each unit's suffix and size, smallest first.
     units: &'static [(&'static str, u64)],
-    /// These are read, and never printed.
+    /// Units that are accepted in input but never printed.
     other_units: &'static [(&'static str, u64)],
 }
 
 impl Notation {
-    fn error(&self, typed: &str, cause: &str) -> Error {
-        Error::invalid(format!("{typed:?} is not {} ({cause}); write {} or never", self.noun, self.examples))
+    fn error(&self, input: &str, cause: &str) -> Error {
+        Error::invalid(format!("{input:?} is not {} ({cause}); write {} or never", self.noun, self.examples))
     }
 
-    /// `amount` is the number and the unit in what was `typed`.
-    fn parse(&self, typed: &str, amount: &str) -> Result<u64> {
+    /// `amount` is the part of `input` that holds the number and the unit. Errors quote the whole of `input`.
+    fn parse(&self, input: &str, amount: &str) -> Result<u64> {
         if amount.eq_ignore_ascii_case("never") {
             return Ok(u64::MAX);
         }
-        let error = |cause: &str| self.error(typed, cause);
+        let error = |cause: &str| self.error(input, cause);
         let rest = amount.trim_start_matches(|c: char| c.is_ascii_digit() || ".,_".contains(c));
         let number = amount.strip_suffix(rest).unwrap_or_default();
         if !number.contains(|c: char| c.is_ascii_digit()) {
@@ -212,7 +212,7 @@ impl Notation {
     }
 }
 
-/// A decimal number times `size`, rounded down. The error is the cause in words.
+/// A decimal number times `size`, rounded down. The error says what is wrong with the number.
 fn multiply(number: &str, size: u64) -> Result<u64, &'static str> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     // In many countries `1,50` is one and a half, which must not be read as 150.
@@ -242,8 +242,8 @@ mod tests {
 
     #[track_caller]
     fn assert_printed<T: FromStr<Err = Error> + fmt::Display>(cases: &[(&str, &str)]) {
-        for (typed, printed) in cases {
-            assert_eq!(typed.parse::<T>().unwrap().to_string(), *printed, "{typed}");
+        for (input, printed) in cases {
+            assert_eq!(input.parse::<T>().unwrap().to_string(), *printed, "{input}");
         }
     }
 
@@ -284,7 +284,7 @@ mod tests {
 
     #[test]
     fn a_wrong_amount_names_its_cause() {
-        for (typed, cause) in [
+        for (input, cause) in [
             ("", "no number"),
             ("€5", "no number"),
             ("-5", "negative"),
@@ -297,8 +297,8 @@ mod tests {
             ("99999999999999999999", "too large"),
             (&"9".repeat(99), "too many digits"),
         ] {
-            let message = typed.parse::<Dollars>().unwrap_err().message;
-            assert!(message.contains(cause) && message.ends_with("or never"), "{typed}: {message}");
+            let message = input.parse::<Dollars>().unwrap_err().message;
+            assert!(message.contains(cause) && message.ends_with("or never"), "{input}: {message}");
         }
     }
 

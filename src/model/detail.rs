@@ -10,11 +10,11 @@ use super::{Agent, Limits, Millis, Outcome, ProcessState, RunId, Timestamp};
 pub(crate) struct Detail {
     pub command: Option<Vec<String>>,
     pub cwd: Option<String>,
-    /// Those of its run, or of the next one.
+    /// The limits of its current run, or else of the next one.
     pub limits: Option<Limits>,
     /// Newest first.
     pub runs: Vec<PastRun>,
-    /// The last lines of output, an agent's stream put in words. They may hold control sequences.
+    /// The last lines of output, with an agent's event stream rendered as text. They may hold control sequences.
     pub output: Vec<String>,
     /// The process tree of its run in flight. A parent comes before its children.
     pub processes: Vec<ProcessRow>,
@@ -32,7 +32,7 @@ impl Detail {
         duration.into_iter().chain(silence).reduce(|duration, silence| format!("{duration}; {silence}"))
     }
 
-    /// The latest run whose process tree was saved as a limit ended it.
+    /// The latest run that has a saved process tree. A tree is saved when a limit ends a run.
     pub fn run_with_saved_tree(&self) -> Option<&PastRun> {
         self.runs.iter().find(|run| !run.processes.is_empty())
     }
@@ -50,7 +50,7 @@ pub(crate) struct ProcessRow {
     pub memory_bytes: Option<u64>,
     /// As a percentage of one core.
     pub cpu_percent: Option<f64>,
-    /// In words: `lock on feed.db, held by pid 4242`.
+    /// What it is blocked on, such as `lock on feed.db, held by pid 4242`.
     pub waits_for: Option<String>,
 }
 
@@ -87,7 +87,7 @@ pub struct PastRun {
     pub(crate) processes: Vec<ProcessRow>,
 }
 
-/// A place in one run's output.
+/// A position in one run's output.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct LogCursor {
     pub run: String,

@@ -1,8 +1,8 @@
-//! The dotenv format. An error names the line, and never quotes it: it may hold a key.
+//! Parses the dotenv format. An error gives the line number but never the text, which may hold a secret.
 
 use super::{Error, Result};
 
-/// Each variable with its value. After a mistake it goes on with the next line.
+/// Each variable with its value. After an error, parsing continues on the next line.
 pub(crate) fn entries(file: &str) -> impl Iterator<Item = Result<(String, String)>> {
     let mut rest = file;
     let mut line = 1;
@@ -33,8 +33,8 @@ fn first_line(text: &str) -> (&str, &str) {
 fn entry(text: &str) -> Result<(&str, String, &str), &'static str> {
     let (name, _) = first_line(text).0.split_once('=').ok_or("is not NAME=value")?;
     let key = name.strip_prefix("export").filter(|key| key.starts_with([' ', '\t'])).unwrap_or(name).trim();
-    let fits_a_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-');
-    if key.is_empty() || key.starts_with(|c: char| c.is_ascii_digit()) || !key.chars().all(fits_a_name) {
+    let is_name_char = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '-');
+    if key.is_empty() || key.starts_with(|c: char| c.is_ascii_digit()) || !key.chars().all(is_name_char) {
         return Err("has no valid name before its =");
     }
     let value = &text[name.len() + 1..];
@@ -85,7 +85,8 @@ mod tests {
 
     #[test]
     fn the_usual_forms_read() {
-        let file = "# keys\n\nA=1\nexport B = two words # why\nC='$x \\n # y'\nD=\"a\\n\\\"b\\\"\nc\" # z\nE=\nF=a#b=c\nexported=1";
+        let file = "# keys\n\nA=1\nexport B = two words # why\nC='$x \\n # y'\n\
+                    D=\"a\\n\\\"b\\\"\nc\" # z\nE=\nF=a#b=c\nexported=1";
         let expected = [
             ("A", "1"),
             ("B", "two words"),

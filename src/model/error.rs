@@ -31,9 +31,9 @@ pub enum ErrorKind {
     NotFound,
     /// Well formed, but the present state does not allow it.
     Refused,
-    /// Past a stated limit.
+    /// A size or a count is over a documented limit.
     TooLarge,
-    /// The caller lacks the right.
+    /// The caller does not have permission.
     Forbidden,
     /// The engine or a source can't be reached.
     Unavailable,
@@ -75,7 +75,7 @@ impl Error {
         Self::new(ErrorKind::Failed, message)
     }
 
-    /// For `map_err`: says what was being done, then the cause.
+    /// For `map_err`: makes an error that reads `{what}: {cause}`.
     pub(crate) fn doing<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
         move |cause| Self::failed(format!("{what}: {cause}"))
     }

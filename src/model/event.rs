@@ -1,4 +1,4 @@
-//! The record of what happened, and on whose word.
+//! Events: the record of what happened and who caused it.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Timestamp;
-use super::states::words;
+use super::states::string_enum;
 
 /// One thing that happened.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -15,7 +15,7 @@ use super::states::words;
 pub struct Event {
     /// The source that recorded it.
     pub source: String,
-    /// Counts up within its source.
+    /// Its sequence number within its source.
     pub seq: u64,
     /// When it happened.
     pub at: Timestamp,
@@ -28,7 +28,7 @@ pub struct Event {
     /// For `session_renamed`, the name that it had before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renamed_from: Option<String>,
-    /// The run concerned; for a skip, the run in the way.
+    /// The run concerned. For a skipped slot, the run that blocked it.
     pub run: Option<String>,
     /// The reminder concerned.
     pub reminder: Option<String>,
@@ -42,14 +42,14 @@ pub struct Event {
     pub value_ms: Option<super::Millis>,
     /// The limit that it was measured against.
     pub limit_ms: Option<super::Millis>,
-    /// All of it in a sentence.
+    /// The whole event as a sentence.
     pub message: String,
 }
 
-words! {
+string_enum! {
     /// The kinds of [`Event`].
     #[derive(Default)]
-    #[allow(missing_docs, reason = "each word says what it is")]
+    #[allow(missing_docs, reason = "each name says what it is")]
     pub enum EventKind {
         EngineStarted = "engine_started",
         ConfigLoaded = "config_loaded",
@@ -87,7 +87,7 @@ words! {
         /// An operator acted on another system through this engine.
         SourceAction = "source_action",
         Pruned = "pruned",
-        /// A word from a later version.
+        /// A value from a later version.
         #[default]
         #[serde(other)]
         Unknown = "unknown",

@@ -1,43 +1,43 @@
-//! What is known of a run from the outside. The keeper gathers it and the engine judges it.
+//! What can be observed of a run from outside. The keeper collects it and the engine judges it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Awake, Millis, Timestamp};
 
-/// Everything observed of a run up to `as_of`. Each value replaces the one before it.
+/// Everything observed of a run up to `as_of`. Each `Evidence` replaces the previous one in full.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Evidence {
-    /// Output, beats and watched files that were waiting at this moment have all been read.
+    /// All output, beats and changes to watched files up to this time have been read.
     pub as_of: Awake,
-    /// The latest sign of life of any kind, a repeated error too. At first, the start.
+    /// The time of the latest sign of life, even a repeated error. Initially the run's start.
     pub alive_at: Awake,
-    /// The latest sign of life that was not a repeated error or a retry. At first, the start.
+    /// The time of the latest sign of life that was not a repeated error or a retry. Initially the run's start.
     pub progress_at: Awake,
-    /// Set from `waiting` until the run's next `beat` or progress.
+    /// Set from the run's `waiting` message until its next beat or progress.
     pub waiting: Option<Waiting>,
-    /// The agent's latest wait that has a known end. It may stay here after that end has passed.
+    /// The agent's latest wait with a known end time. It may still be set after that time.
     pub timed_wait: Option<TimedWait>,
-    /// Time spent in earlier waits, for a person or for a time: all but `waiting` and `timed_wait`.
+    /// Total time in earlier waits, timed or for a person. It leaves out `waiting` and `timed_wait`.
     pub waited: Millis,
-    /// Set by `done`, or by the result of an agent that is still there and has nothing pending.
+    /// Set by the run's `done` message, or when an agent prints its result, stays alive and has nothing pending.
     pub reported: Option<Reported>,
-    /// `reported` comes from `done`, which holds whatever the run does afterwards.
+    /// Whether `reported` came from a `done` message. That result is final, whatever the run does afterwards.
     pub said_done: bool,
-    /// The latest sign of life that brought nothing new. Progress clears it.
+    /// The latest sign of life that was only a repeat. Progress clears it.
     pub repetition: Option<Repetition>,
-    /// Set while the agent's tool calls bring nothing new.
+    /// Set while the agent keeps repeating tool calls.
     pub call_loop: Option<CallLoop>,
-    /// The open tool call, background task or subagent, in words: `Bash: make test`.
+    /// The tool call, background task or subagent in progress, such as `Bash: make test`.
     pub inside: Option<String>,
     /// Set while an agent whose turn ended in an API error waits for another message.
     pub gave_up: Option<GaveUp>,
-    /// Reasons to doubt a success, in words: `1 tool call was denied (Bash)`.
+    /// Reasons to doubt a success, such as `1 tool call was denied (Bash)`.
     pub warnings: Vec<String>,
     /// The note of the latest beat.
     pub note: Option<String>,
-    /// The latest line of output, in words, inert and cut short.
+    /// The latest line of output as readable text, with control characters replaced, and truncated.
     pub last_line: Option<String>,
     pub agent: Option<Agent>,
 }
@@ -59,22 +59,22 @@ pub(crate) struct Waiting {
 pub(crate) struct TimedWait {
     pub since: Awake,
     pub until: Awake,
-    /// The same moment as `until`, to show, and for a retry that outlasts a restart of the machine.
+    /// `until` on the wall clock. It is used for display, and to time a retry across a reboot.
     pub until_wall: Timestamp,
-    /// What it waits for, in words: `a wake-up`, `the usage limit's reset`.
+    /// What it waits for, such as `a wake-up` or `the usage limit's reset`.
     pub what: String,
-    /// A retry of the run would fail before `until`.
+    /// Whether it waits for a usage limit, so that a retry of the run before `until` would fail.
     pub is_usage_limit: bool,
 }
 
-/// A sign of life that brought nothing new.
+/// A sign of life that only repeats an earlier one, and so is not progress.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Repetition {
     pub kind: RepetitionKind,
     pub at: Awake,
     /// When the next attempt is due. `at` if no delay was announced, and `NEVER` for a delay of unknown length.
     pub next_at: Awake,
-    /// The error, in words.
+    /// A description of the error.
     pub what: String,
 }
 
@@ -85,16 +85,16 @@ pub(crate) enum RepetitionKind {
     ApiRetries,
     /// Errors that were printed before.
     SameErrors,
-    /// Pings, or an agent's beats from inside a tool.
+    /// Pings, or the heartbeats that an agent sends during a tool call.
     #[serde(other)]
     Heartbeats,
 }
 
-/// Tool calls that bring nothing new.
+/// A loop of repeated tool calls.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CallLoop {
     pub since: Awake,
-    /// The call that is repeated most, in words: `Bash: pip install widget`.
+    /// The most repeated call, such as `Bash: pip install widget`.
     pub call: String,
     /// How often that call has been made.
     pub times: u32,
@@ -106,7 +106,7 @@ pub(crate) struct GaveUp {
     pub error: String,
 }
 
-/// A run's own word on how it went.
+/// The result that a run reported for itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Reported {
     pub at: Awake,
@@ -121,7 +121,7 @@ pub(crate) enum Exit {
     Signal(i32),
     /// It could not be started, for this reason.
     NotStarted(String),
-    /// Nothing recorded how, for this reason.
+    /// Its exit was not recorded, for this reason.
     Lost(String),
 }
 
@@ -132,17 +132,17 @@ pub(crate) enum Exit {
 pub struct Agent {
     /// `claude`, `codex`, `gemini` or `opencode`.
     pub kind: String,
-    /// What it is doing, in words.
+    /// A description of what it is doing.
     pub activity: Option<String>,
-    /// The tool that it is in.
+    /// The tool that it is running.
     pub tool: Option<String>,
     /// Retries of the model's API since it last made progress.
     pub retries: u32,
-    /// Tokens sent, where the stream says.
+    /// Tokens sent, if the stream reports them.
     pub input_tokens: Option<u64>,
-    /// Tokens received, where the stream says.
+    /// Tokens received, if the stream reports them.
     pub output_tokens: Option<u64>,
-    /// The cost in US dollars, where the stream says.
+    /// The cost in US dollars, if the stream reports it.
     pub cost_usd: Option<f64>,
     /// Its result, cut short.
     pub result: Option<String>,
@@ -156,7 +156,7 @@ impl Agent {
         let parts = [
             Some(self.kind.clone()),
             self.activity.clone(),
-            self.tool.clone().filter(|tool| self.activity.as_ref().is_none_or(|said| !said.contains(tool))),
+            self.tool.clone().filter(|tool| self.activity.as_ref().is_none_or(|activity| !activity.contains(tool))),
             (self.retries > 0).then(|| format!("retry {}", self.retries)),
             self.input_tokens.map(|count| format!("{} tokens in", tokens(count))),
             self.output_tokens.map(|count| format!("{} out", tokens(count))),

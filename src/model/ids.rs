@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 
 use super::Error;
 
-macro_rules! counted {
-    ($($(#[$about:meta])* $visibility:vis $name:ident;)+) => {$(
-        $(#[$about])*
+macro_rules! numeric_ids {
+    ($($(#[$attribute:meta])* $visibility:vis $name:ident;)+) => {$(
+        $(#[$attribute])*
         #[derive(
             Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
         )]
@@ -24,7 +24,7 @@ macro_rules! counted {
     )+};
 }
 
-counted! {
+numeric_ids! {
     pub(crate) SessionId;
     pub(crate) ReminderId;
     /// A stored command with its directory and environment.
@@ -43,7 +43,7 @@ counted! {
 pub struct RunId(pub(crate) u64);
 
 impl RunId {
-    /// No run has this id. An action names it to say that the session had no run when it was seen.
+    /// No run has this id. An action uses it to say that the session had no run when the operator looked.
     pub(crate) const NONE: Self = Self(0);
 }
 

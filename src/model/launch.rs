@@ -8,11 +8,11 @@ use utoipa::ToSchema;
 
 use super::{Error, Result};
 
-/// Stored owner-only. The values of `env` appear in no listing, reply, log or export.
+/// Stored in a file that only its owner can read. The values of `env` appear in no listing, reply, log or export.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Launch {
-    /// The program and its arguments. No shell reads them.
+    /// The program and its arguments. They are not passed through a shell.
     pub command: Vec<String>,
     /// An absolute path.
     pub cwd: String,

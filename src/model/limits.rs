@@ -7,7 +7,7 @@ use super::{ByteSize, Dollars, Error, Leftovers, Name, Result, Span, TokenCount}
 
 const MAX_RETRIES: u32 = 100;
 const MAX_LISTED: usize = 64;
-/// No process fits in less, so a smaller cap is a number whose unit was left out.
+/// No process fits in less, so a smaller cap means that the user left out the unit.
 const MIN_MEMORY: ByteSize = ByteSize(1_000_000);
 
 /// The limits that someone set. `None` leaves a limit as it was, or at its default.
@@ -52,7 +52,7 @@ pub struct LimitsPatch {
     /// The cap on tokens in and out, over all agents and retries of a run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_tokens: Option<TokenCount>,
-    /// The cap on the cost that its agents report, likewise.
+    /// The cap on the cost that agents report, over all agents and retries of a run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_cost: Option<Dollars>,
     /// The cap on the memory of a run's process tree.
@@ -67,7 +67,7 @@ pub struct LimitsPatch {
 }
 
 impl LimitsPatch {
-    /// These limits, with `base` wherever they are silent.
+    /// These limits, with each unset one taken from `base`.
     pub(crate) fn over(&self, base: &Self) -> Self {
         Self {
             stall: self.stall.or(base.stall),
@@ -102,7 +102,7 @@ impl LimitsPatch {
             ("max-memory", self.max_memory == Some(ByteSize(0))),
         ];
         if let Some((limit, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
-            return Err(Error::invalid(format!("{limit} must be more than 0; write never for no limit")));
+            return Err(Error::invalid(format!("{limit} must be more than 0; write \"never\" for no limit")));
         }
         if let Some(size) = self.max_memory.filter(|size| *size < MIN_MEMORY) {
             return Err(Error::invalid(format!(
@@ -160,14 +160,14 @@ pub(crate) struct Limits {
     pub timeout: Span,
     pub term_grace: Span,
     pub max_hold: Span,
-    /// Only a maxHold that the user chose can end a run.
+    /// Whether the user set `max_hold`. The default never ends a run.
     pub max_hold_is_set: bool,
     pub max_wait: Span,
     pub retries: u32,
     pub locks: Vec<Name>,
     pub watch_files: Vec<String>,
     pub env_file: Option<String>,
-    /// Nobody set `stall`, so the session's history may lengthen it.
+    /// Whether `stall` is the default, in which case the session's history may lengthen it.
     #[serde(default)]
     pub stall_is_default: bool,
     pub max_stuck: Option<Span>,
@@ -181,7 +181,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// Takes from `patch` whatever can change while a run is in flight.
+    /// Applies the limits in `patch` that can change while a run is in flight.
     pub fn adjust(&mut self, patch: &LimitsPatch) {
         self.stall = patch.stall.unwrap_or(self.stall);
         self.auto_kill = patch.auto_kill.unwrap_or(self.auto_kill);
@@ -198,7 +198,7 @@ impl Limits {
         self.max_memory = patch.max_memory.or(self.max_memory).filter(|limit| *limit != ByteSize::NEVER);
     }
 
-    /// One line that says when a run would be ended without anyone asking.
+    /// One line that says when a run would be flagged and ended automatically.
     pub fn ending(&self) -> String {
         let mut causes = Vec::new();
         if self.stall.finite().is_some() && self.auto_kill.finite().is_some() {

@@ -1,4 +1,4 @@
-//! Names of sessions, reminders and locks, and how a typed name finds its owner.
+//! Names of sessions, reminders and locks, and their lookup from what a user typed.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -49,14 +49,14 @@ impl fmt::Display for Name {
 
 text::stored_as_text!(Name);
 
-/// Lower case, with one dash for each stretch of anything but letters and digits of any script.
+/// The name in lower case, with one dash for each sequence of characters that are not Unicode letters or digits.
 pub(crate) fn slug(name: &str) -> String {
     let lower = name.to_lowercase();
     let words: Vec<_> = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     words.join("-")
 }
 
-/// Finds what a typed name means: exactly, else ignoring case, else by slug.
+/// Maps names to ids. `find` tries an exact match, then one that ignores case, then one by slug.
 #[derive(Debug, Clone)]
 pub(crate) struct NameIndex<Id>(BTreeMap<String, Id>);
 
@@ -86,28 +86,28 @@ impl<Id: Clone> NameIndex<Id> {
     }
 
     /// `noun` names the kind of thing in an error.
-    pub fn find(&self, noun: &str, typed: &str) -> Result<Id> {
-        if let Some(id) = self.exact(typed) {
+    pub fn find(&self, noun: &str, input: &str) -> Result<Id> {
+        if let Some(id) = self.exact(input) {
             return Ok(id);
         }
-        // A symbol that was typed is meant: `C++` must not find `C#`.
-        let is_plain = typed.chars().all(|c| c.is_alphanumeric() || " -_.:/".contains(c));
-        for fold in
+        // A slug drops symbols, so input with symbols is not matched by slug: `C++` must not find `C#`.
+        let is_plain = input.chars().all(|c| c.is_alphanumeric() || " -_.:/".contains(c));
+        for normalize in
             [str::to_lowercase as fn(&str) -> String].into_iter().chain(is_plain.then_some(slug as fn(&str) -> String))
         {
-            let wanted = fold(typed);
-            let mut matches = self.0.iter().filter(|(name, _)| !wanted.is_empty() && fold(name) == wanted);
+            let wanted = normalize(input);
+            let mut matches = self.0.iter().filter(|(name, _)| !wanted.is_empty() && normalize(name) == wanted);
             match (matches.next(), matches.next()) {
                 (Some((_, id)), None) => return Ok(id.clone()),
                 (Some((one, _)), Some((other, _))) => {
                     return Err(Error::refused(format!(
-                        "{typed:?} matches both {one:?} and {other:?}; type the {noun}'s exact name"
+                        "{input:?} matches both {one:?} and {other:?}; type the {noun}'s exact name"
                     )));
                 }
                 (None, _) => {}
             }
         }
-        Err(Error::not_found(format!("no {noun} is named {typed:?}")))
+        Err(Error::not_found(format!("no {noun} is named {input:?}")))
     }
 }
 

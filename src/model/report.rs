@@ -1,22 +1,22 @@
-//! What the world tells the engine about the processes that it follows.
+//! Reports to the engine about the runs and processes that it watches.
 
 use super::{Awake, Evidence, Exit, ProcessId, ResourceUsage, RunId, TreeEvidence};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Report {
-    /// The run's command is running. Repeated on adoption.
+    /// The run's command is running. Sent again when a new engine adopts the run.
     Started { run: RunId, process: ProcessId, at: Awake },
     /// Sent when something changes, and in answer to every probe.
     Evidence { run: RunId, evidence: Evidence },
     /// Answers a request for a sample of the run's processes.
     Tree { run: RunId, tree: TreeEvidence },
-    /// What runs use, for their rows.
+    /// The memory and CPU use of runs, for display.
     Usage(Vec<(RunId, ResourceUsage)>),
     /// A probe got no answer, so nothing new is known of the run.
     NoAnswer { run: RunId },
-    /// These were sent KILL and are still there. `Gone` follows if they ever go.
+    /// These processes survived KILL. `Gone` follows if they ever exit.
     Unkillable { run: RunId, pids: Vec<u32> },
-    /// The run's whole tree is gone.
+    /// Every process of the run has exited.
     Gone {
         run: RunId,
         exit: Exit,

@@ -1,18 +1,18 @@
-//! What programs ask of the engine, and what it answers, beyond an operator's actions.
+//! Requests to the engine and its replies, other than operator actions.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{LimitsPatch, Name, PastRun, Phase, RunId, Span, Timestamp, Token};
 
-/// A run inside another program, which reports on it.
+/// Registers a run that another program executes and reports on.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Registration {
     /// The session, which is created if need be.
     pub session: String,
-    /// The program that hosts the run. The run is lost when it dies; it is never signalled.
+    /// The program that hosts the run. It is never signalled. If it dies, the run ends as lost.
     #[serde(default)]
     pub pid: Option<u32>,
     /// A reminder that the program schedules itself. The run takes its guard, or is skipped.
@@ -33,16 +33,16 @@ impl Registration {
     }
 }
 
-/// Exactly one of the two is set.
+/// The reply to a `Registration`. Exactly one of the two fields is set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Admission {
     /// The new run.
     pub run: Option<RunId>,
-    /// The run in the way. The skip has been counted.
+    /// The run that blocks it. The skip has been counted.
     pub blocked_by: Option<RunId>,
 }
 
-/// What a run says of itself.
+/// A status message that a run sends about itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RunMessage {
@@ -59,7 +59,7 @@ pub(crate) struct RunStatus {
     pub phase: Phase,
     /// The run should stop, or has ended.
     pub stop: bool,
-    /// These were sent KILL and are still there.
+    /// The pids that survived KILL.
     pub survivors: Vec<u32>,
     /// What it waits for before it can start.
     pub waiting_for: Option<String>,
@@ -82,7 +82,7 @@ pub(crate) struct LockRequest {
     /// How long to wait for it; 24h if not given.
     #[serde(default)]
     pub wait_for: Option<Span>,
-    /// Tokens of locks that the asker's ancestors hold for it.
+    /// Tokens of the locks that the requester's ancestor processes hold on its behalf.
     #[serde(default)]
     pub within: Vec<Token>,
 }
@@ -94,7 +94,7 @@ pub(crate) struct LockRequest {
 pub(crate) struct EventQuery {
     /// Only those of this session.
     pub session: Option<String>,
-    /// Those after this `seq`. Without it, the latest.
+    /// Only those after this `seq`. If not given, the latest events.
     pub after: Option<u64>,
     /// At most this many: 100 if not given, and never more than 1000.
     pub limit: Option<u32>,
@@ -106,9 +106,9 @@ pub(crate) struct EventQuery {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Inbox {
     pub messages: Vec<super::Message>,
-    /// How many wait in all.
+    /// The total number of undelivered messages.
     pub backlog: u64,
-    /// A watcher is armed, so only it marks them as delivered.
+    /// Whether a watcher is armed. If so, only the watcher can mark messages as delivered.
     pub watched: bool,
 }
 
@@ -122,12 +122,12 @@ pub(crate) struct Pruned {
     pub messages: u64,
 }
 
-/// The engine that answers.
+/// Information about the running engine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub(crate) struct EngineInfo {
     pub version: String,
     pub pid: u32,
-    /// It lives in a console or another program, not in `serve`.
+    /// Whether it runs inside a console or another program, rather than in `serve`.
     pub embedded: bool,
     pub started_at: Timestamp,
     /// The URL of its TCP port, if one is open.
@@ -148,11 +148,11 @@ impl std::fmt::Display for Pruned {
     }
 }
 
-/// Who asks.
+/// Who made a request.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Caller {
     pub actor: String,
-    /// A request that is repeated with the same id gets the first one's answer.
+    /// An idempotency key: a request that is repeated with the same key gets the first one's answer.
     pub request: Option<String>,
 }
 

@@ -26,7 +26,7 @@ pub struct SessionRow {
     pub state: SessionState,
     /// Why it is stuck.
     pub reason: Option<StuckReason>,
-    /// A reminder woke it, and no operator has looked since.
+    /// Whether a reminder woke it and no operator has looked at it since.
     #[serde(default)]
     pub unseen: bool,
     /// Its run in flight.
@@ -42,13 +42,13 @@ pub struct SessionRow {
 #[serde(default)]
 #[non_exhaustive]
 pub struct RunRow {
-    /// What an action names to be sure of its target.
+    /// Its id. An action can name it so as not to affect a later run.
     pub id: String,
     /// The command's own process, or the program that hosts the run.
     pub pid: Option<u32>,
-    /// How far it has come.
+    /// Its lifecycle phase.
     pub phase: Phase,
-    /// Another program runs it and reports on it.
+    /// Whether another program runs it and reports on it.
     pub registered: bool,
     /// The reminder that started it.
     pub reminder: Option<String>,
@@ -62,11 +62,11 @@ pub struct RunRow {
     pub limit_ms: Option<Millis>,
     /// For a `silent` or `looping` run: what it does instead of making progress. `None` if that can't be told.
     pub cause: Option<StuckCause>,
-    /// For a stuck run: the tool, error or peer behind the verdict, in words.
+    /// For a stuck run: the tool, error or network peer that explains the verdict.
     pub detail: Option<String>,
     /// Time until it is ended, if nothing changes.
     pub ends_in_ms: Option<Millis>,
-    /// For a stuck run that is left running: what would end it, in words.
+    /// For a stuck run that is left running: a description of what would end it.
     pub left_running: Option<String>,
     /// When the sleep, usage limit or back-off that it waits for is over.
     pub waiting_until: Option<Timestamp>,
@@ -74,9 +74,9 @@ pub struct RunRow {
     pub memory_bytes: Option<u64>,
     /// The CPU time that its process tree uses, as a percentage of one core.
     pub cpu_percent: Option<f64>,
-    /// What it waits for, in words: `a person`, `lock feed.db`, `retry 2 of 3`.
+    /// What it waits for, such as `a person`, `lock feed.db` or `retry 2 of 3`.
     pub waiting_for: Option<String>,
-    /// It waits for a person.
+    /// Whether it waits for a person.
     pub needs_person: bool,
     /// The note of its latest beat, or of its wait.
     pub note: Option<String>,
@@ -114,34 +114,34 @@ pub struct ReminderRow {
     pub title: Option<String>,
     /// The session that it fires in.
     pub session: Option<String>,
-    /// Its schedule, in words.
+    /// Its schedule as text.
     pub schedule: Option<String>,
-    /// It is paused or disabled.
+    /// Whether it is paused or disabled.
     #[serde(default)]
     pub paused: bool,
     /// Fires that started a run or delivered a message.
     pub fired: Option<u64>,
     /// Its next slot.
     pub next_at: Option<Timestamp>,
-    /// Fires that found a run in the way.
+    /// Fires that were skipped because a run blocked them.
     pub skipped_duplicates: Option<u64>,
     /// Skips since it last fired.
     pub skip_streak: Option<u64>,
-    /// The source keeps no skip count, so it was worked out from the schedule.
+    /// Whether the skip count was worked out from the schedule, because the source keeps none.
     #[serde(default)]
     pub skips_derived: bool,
-    /// Slots that nothing could fire in time.
+    /// Slots that could not be fired in time.
     pub missed: Option<u64>,
     /// Runs in a row that did not succeed.
     pub failure_streak: Option<u64>,
-    /// The run that holds its guard, or that is in its way.
+    /// The run that holds its guard or otherwise blocks it.
     pub blocked_by: Option<String>,
     /// How long its guard has been held.
     pub guard_age_ms: Option<Millis>,
-    /// It is past its time and has not fired.
+    /// Whether a slot is past due and has not fired.
     #[serde(default)]
     pub overdue: bool,
-    /// How far past.
+    /// How long ago that slot was due.
     pub late_ms: Option<Millis>,
     /// Why its latest run did not succeed.
     pub last_error: Option<String>,
@@ -186,7 +186,7 @@ pub struct LockRow {
     pub max_hold_ms: Option<Millis>,
     /// Rises with each grant.
     pub token: Option<u64>,
-    /// What `unlock` names to be sure of its target: the token, or a fingerprint of a lock file.
+    /// The token, or a fingerprint of a lock file. `unlock` can name it so as not to affect a later holder.
     pub lease: Option<String>,
     /// How many wait for it.
     pub waiters: Option<u32>,
@@ -206,7 +206,7 @@ pub struct WatcherRow {
     pub state: WatcherState,
     /// Its process.
     pub pid: Option<u32>,
-    /// Messages that wait.
+    /// The number of undelivered messages.
     pub backlog: Option<u64>,
     /// What is wrong, and what to do.
     pub note: Option<String>,
@@ -216,13 +216,13 @@ pub struct WatcherRow {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct SourceRow {
-    /// What its rows carry as `source`.
+    /// The value of `source` in its rows.
     pub name: String,
     /// `local`, `openclaw`, `netclaw`, `dsh`, `agmsg` or `remote`.
     pub kind: String,
-    /// It could be read, and its rows are current.
+    /// Whether it could be read and its rows are current.
     pub ok: bool,
-    /// Why not.
+    /// Why it could not be read.
     pub error: Option<String>,
     /// Its folder or address, without credentials.
     pub location: Option<String>,
@@ -234,18 +234,18 @@ pub struct SourceRow {
     pub running: Option<bool>,
     /// When it was last read with success.
     pub read_at: Option<Timestamp>,
-    /// It stopped answering, and its rows are those of `read_at`.
+    /// Whether it stopped answering. If so, its rows date from `read_at`.
     #[serde(default)]
     pub stale: bool,
     /// Parts that could not be read, and other things that are wrong.
     #[serde(default)]
     pub warnings: Vec<String>,
-    /// For each action that it can't do, by the action's word: why, and what to do instead.
+    /// The actions that it can't do, by name, each with the reason and what to do instead.
     #[serde(default)]
     pub cannot: BTreeMap<String, String>,
 }
 
-fn grow(age: &mut Option<Millis>, by: Millis) {
+fn add_to_age(age: &mut Option<Millis>, by: Millis) {
     *age = age.map(|age| age + by);
 }
 
@@ -253,7 +253,7 @@ impl SessionRow {
     pub(crate) fn advance(&mut self, by: Millis) {
         if let Some(run) = &mut self.run {
             for age in [&mut run.age_ms, &mut run.quiet_ms, &mut run.value_ms] {
-                grow(age, by);
+                add_to_age(age, by);
             }
             run.ends_in_ms = run.ends_in_ms.map(|left| left - by);
         }
@@ -272,8 +272,8 @@ impl LastRun {
 
 impl ReminderRow {
     pub(crate) fn advance(&mut self, by: Millis) {
-        grow(&mut self.guard_age_ms, by);
-        grow(&mut self.late_ms, by);
+        add_to_age(&mut self.guard_age_ms, by);
+        add_to_age(&mut self.late_ms, by);
     }
 
     /// Its condition in one word.
@@ -289,7 +289,7 @@ impl ReminderRow {
         }
     }
 
-    /// It should be firing and is not.
+    /// Whether it should be firing and is not.
     pub(crate) fn needs_attention(&self) -> bool {
         !self.paused && (self.overdue || self.skip_streak > Some(0))
     }
@@ -297,7 +297,7 @@ impl ReminderRow {
 
 impl LockRow {
     pub(crate) fn advance(&mut self, by: Millis) {
-        grow(&mut self.age_ms, by);
+        add_to_age(&mut self.age_ms, by);
     }
 
     pub(crate) fn needs_attention(&self) -> bool {

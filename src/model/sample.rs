@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Millis, ProcessId, ProcessState};
 
-/// The part that is cheap to read.
+/// The statistics of a process that are cheap to read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ProcessUsage {
     pub id: ProcessId,
@@ -15,9 +15,9 @@ pub(crate) struct ProcessUsage {
     /// Resident memory, with pages that it shares counted in full.
     pub memory_bytes: u64,
     pub age: Millis,
-    /// Of all its threads.
+    /// The CPU time of all its threads.
     pub cpu: Millis,
-    /// Of the children that it has reaped.
+    /// The CPU time of the children that it has reaped.
     pub children_cpu: Millis,
     /// Page faults of those children. It changes whenever one is reaped, however little CPU time that took.
     pub children_faults: u64,
@@ -35,24 +35,24 @@ pub(crate) struct ProcessDetails {
     pub connections: Vec<Connection>,
     /// How often it has woken, if it holds a Unix or UDP socket. The kernel counts no bytes for those.
     pub socket_wake_ups: Option<u64>,
-    /// It holds an eventfd, with which a runtime wakes itself by writing eight bytes.
+    /// Whether it holds an eventfd. An async runtime wakes itself by writing eight bytes to one.
     pub has_event_fd: bool,
-    /// Its standard input is a pipe or a socket.
+    /// Whether its standard input is a pipe or a socket.
     pub has_piped_input: bool,
-    /// In words: `lock on feed.db, held by pid 4242`. `None` while it runs, or if that can't be told.
+    /// What it is blocked on, such as `lock on feed.db, held by pid 4242`. `None` if it is running, or if unknown.
     pub waits_for: Option<String>,
 }
 
-/// They include the children that the process has reaped.
+/// The I/O counters of a process, including those of the children that it has reaped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct IoCounters {
-    /// Bytes through `read` and its like, from any kind of descriptor.
+    /// Bytes read by `read` and similar calls, from any kind of descriptor.
     pub read: u64,
     pub written: u64,
     pub write_calls: u64,
     /// Bytes fetched from a disk.
     pub disk_read: u64,
-    /// Bytes bound for a disk.
+    /// Bytes written that will go to a disk.
     pub disk_written: u64,
 }
 
@@ -68,7 +68,7 @@ pub(crate) struct OpenFile {
 /// A TCP connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Connection {
-    /// Tells it from every other open connection.
+    /// Unique among open connections.
     pub inode: u64,
     /// An address and port.
     pub peer: String,

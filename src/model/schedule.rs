@@ -58,9 +58,9 @@ pub(crate) enum Schedule {
     At(Timestamp),
 }
 
-/// The slots that have come by some moment.
+/// The slots that have come due up to some time.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Passed {
+pub(crate) struct PassedSlots {
     pub count: u64,
     pub latest: Timestamp,
 }
@@ -106,15 +106,15 @@ impl Schedule {
     }
 
     /// The slots from `due` up to `now`, both included.
-    pub fn passed(&self, due: Timestamp, now: Timestamp) -> Passed {
+    pub fn passed(&self, due: Timestamp, now: Timestamp) -> PassedSlots {
         if let Self::Every(every) = self {
             let step = every.finite().map_or(u64::MAX, |step| step.0.max(1));
             let more = now.since(due).0 / step;
-            return Passed { count: more + 1, latest: due + Millis(more * step) };
+            return PassedSlots { count: more + 1, latest: due + Millis(more * step) };
         }
-        let mut passed = Passed { count: 1, latest: due };
+        let mut passed = PassedSlots { count: 1, latest: due };
         while let Some(next) = self.after(passed.latest).filter(|next| *next <= now) {
-            passed = Passed { count: passed.count + 1, latest: next };
+            passed = PassedSlots { count: passed.count + 1, latest: next };
             if let (MAX_COUNTED_SLOTS, Self::Cron { line, zone }) = (passed.count, self) {
                 let latest = line.parsed.find_previous_occurrence(&zone.zoned_second(now), true);
                 passed.latest = latest.map_or(now, timestamp);
@@ -186,7 +186,7 @@ mod tests {
     fn passed_slots_are_counted() {
         let due = "2026-12-25T00:00:00Z".parse().unwrap();
         let now = "2026-12-25T12:00:30Z".parse().unwrap();
-        let expected = Passed { count: 721, latest: "2026-12-25T12:00:00Z".parse().unwrap() };
+        let expected = PassedSlots { count: 721, latest: "2026-12-25T12:00:00Z".parse().unwrap() };
         assert_eq!(new_york("* * * * *").passed(due, now), expected);
         assert_eq!(Schedule::Every(Span::secs(60)).passed(due, now), expected);
     }

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow};
 
-/// Fields may be added without raising this.
+/// The version of the snapshot format. Adding a field does not raise it.
 pub(crate) const SCHEMA: u32 = 1;
 /// The name and the kind of the source that is our own engine.
 pub(crate) const LOCAL: &str = "local";
@@ -16,7 +16,7 @@ pub(crate) const LOCAL: &str = "local";
 pub struct Snapshot {
     /// The version of this format.
     pub schema: u32,
-    /// The moment that its ages count up to.
+    /// When it was taken. Ages in its rows are as of this time.
     pub taken_at: Timestamp,
     /// The box that it was taken on.
     pub host: String,
@@ -89,7 +89,7 @@ impl Snapshot {
         self.events.append(&mut other.events);
     }
 
-    /// Leaves the rows of one source, and the source rows that `also` picks.
+    /// Keeps only the rows of `source`, plus any `SourceRow` for which `also` returns true.
     pub(crate) fn narrow_to(&mut self, source: &str, also: impl Fn(&SourceRow) -> bool) {
         self.sessions.retain(|row| row.source == source);
         self.reminders.retain(|row| row.source == source);
@@ -100,7 +100,7 @@ impl Snapshot {
         self.settle();
     }
 
-    /// Counts the sessions, and puts what needs attention first.
+    /// Recomputes `counts`, and sorts each list so that the rows that need attention come first.
     pub(crate) fn settle(&mut self) {
         self.counts = self.sessions.iter().map(|row| row.state).collect();
         sort_sessions(&mut self.sessions);
@@ -111,7 +111,7 @@ impl Snapshot {
     }
 }
 
-/// Compares copies of the names that lie side by side, since a long list's own don't fit in the processor's cache.
+/// Sorts on copies of the names in one contiguous buffer, since a long list's scattered strings miss the CPU cache.
 fn sort_sessions(rows: &mut Vec<SessionRow>) {
     if rows.iter().map(|row| (row.state, row.certainty(), row.reason, &row.name, &row.source)).is_sorted() {
         return;
@@ -119,11 +119,11 @@ fn sort_sessions(rows: &mut Vec<SessionRow>) {
     let names: String = rows.iter().map(|row| row.name.as_str()).collect();
     let mut order = Vec::with_capacity(rows.len());
     let mut rest = names.as_str();
-    for (at, row) in rows.iter().enumerate() {
+    for (index, row) in rows.iter().enumerate() {
         let name;
         (name, rest) = rest.split_at(row.name.len());
-        order.push(((row.state, row.certainty(), row.reason, name), at));
+        order.push(((row.state, row.certainty(), row.reason, name), index));
     }
     order.sort_unstable_by(|(a, one), (b, other)| a.cmp(b).then_with(|| rows[*one].source.cmp(&rows[*other].source)));
-    *rows = order.into_iter().map(|(_, at)| std::mem::take(&mut rows[at])).collect();
+    *rows = order.into_iter().map(|(_, index)| std::mem::take(&mut rows[index])).collect();
 }

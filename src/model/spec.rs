@@ -24,7 +24,7 @@ pub(crate) struct SessionSpec {
 pub(crate) struct ReminderSpec {
     pub name: Name,
     pub schedule: Schedule,
-    /// The session that it targets. `None` gives it one of its own name.
+    /// The session that it targets. `None` means a session with the reminder's name.
     #[serde(default)]
     pub session: Option<String>,
     /// The command to run. With neither this nor a message, it runs the session's command.
@@ -69,6 +69,6 @@ pub(crate) struct Declared {
     pub defaults: LimitsPatch,
     pub sessions: Vec<SessionSpec>,
     pub reminders: Vec<ReminderSpec>,
-    /// Reminders whose entry has a mistake. One that the engine already has stays as it was.
+    /// The names of reminders whose config entry is invalid. If the engine already has one, it is left unchanged.
     pub set_aside: Vec<String>,
 }

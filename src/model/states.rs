@@ -1,30 +1,30 @@
-//! The closed vocabularies. Each word is spelled here once, for JSON and for people alike.
+//! Enums for states and outcomes. Each variant's string is defined once here, for both JSON and display.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Declares an enum whose variants serialize and print as the given words.
-macro_rules! words {
-    ($(#[$about:meta])* $visibility:vis enum $name:ident {
-        $($(#[$note:meta])* $variant:ident = $word:literal,)+
+/// Declares an enum whose variants serialize and print as the given strings.
+macro_rules! string_enum {
+    ($(#[$attribute:meta])* $visibility:vis enum $name:ident {
+        $($(#[$variant_attribute:meta])* $variant:ident = $text:literal,)+
     }) => {
-        $(#[$about])*
+        $(#[$attribute])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
         #[non_exhaustive]
         $visibility enum $name {
-            $($(#[$note])* #[serde(rename = $word)] $variant,)+
+            $($(#[$variant_attribute])* #[serde(rename = $text)] $variant,)+
         }
 
         impl $name {
-            #[allow(dead_code, reason = "not every vocabulary is listed somewhere")]
+            #[allow(dead_code, reason = "not every enum is listed somewhere")]
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),+];
 
-            /// The word for it in JSON and on screen.
+            /// Its name in JSON and on screen.
             $visibility fn as_str(self) -> &'static str {
                 match self {
-                    $(Self::$variant => $word,)+
+                    $(Self::$variant => $text,)+
                 }
             }
         }
@@ -36,10 +36,10 @@ macro_rules! words {
         }
     };
 }
-pub(super) use words;
+pub(super) use string_enum;
 
-words! {
-    /// What a session is doing. What needs attention orders first.
+string_enum! {
+    /// What a session is doing. States that need attention sort first.
     #[derive(Default)]
     pub enum SessionState {
         /// It has a run with a [`StuckReason`].
@@ -49,15 +49,15 @@ words! {
         /// It has no run.
         #[default]
         Cold = "cold",
-        /// It was put away.
+        /// It was archived.
         Archived = "archived",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
+string_enum! {
     /// Why a run is stuck. Where several apply, the first is shown.
     pub enum StuckReason {
         /// It was sent KILL and is still there.
@@ -70,22 +70,22 @@ words! {
         Looping = "looping",
         /// It holds a lock past maxHold.
         LockOverdue = "lock_overdue",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
+string_enum! {
     /// What a `silent` or `looping` run is doing instead of making progress.
     pub enum StuckCause {
-        /// Nothing in its process tree moves.
+        /// Its process tree shows no activity.
         Idle = "idle",
-        /// Nothing moves, and a signal has stopped it.
+        /// It shows no activity because a signal has stopped it.
         Stopped = "stopped",
         /// Its agent's turn ended in an API error, and the session stays open.
         GaveUp = "gave_up",
-        /// Its agent makes tool calls that bring nothing new.
+        /// Its agent keeps repeating the same tool calls.
         SameCalls = "same_calls",
         /// It prints or logs only errors that it has printed before.
         SameErrors = "same_errors",
@@ -95,13 +95,13 @@ words! {
         InTool = "in_tool",
         /// Its processes compute or move data, so it may be working.
         Busy = "busy",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
+string_enum! {
     /// What a process is doing at one moment.
     #[derive(Default)]
     pub(crate) enum ProcessState {
@@ -109,7 +109,7 @@ words! {
         Sleeping = "sleeping",
         /// In a wait that no signal interrupts, usually for a disk.
         Blocked = "blocked",
-        /// By a signal or a debugger.
+        /// Stopped by a signal or a debugger.
         Stopped = "stopped",
         #[default]
         #[serde(other)]
@@ -117,7 +117,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What happens to processes that outlive a run's command.
     #[derive(Default)]
     pub(crate) enum Leftovers {
@@ -127,8 +127,8 @@ words! {
     }
 }
 
-words! {
-    /// How far a run has come.
+string_enum! {
+    /// The lifecycle phase of a run.
     #[derive(Default)]
     pub enum Phase {
         /// It waits for its locks or for a retry's back-off, and has no process yet.
@@ -138,36 +138,36 @@ words! {
         /// It is running.
         #[default]
         Active = "active",
-        /// It was told to stop, and is not yet seen to be gone.
+        /// It was told to stop, and its exit is not yet confirmed.
         Stopping = "stopping",
         /// It is over, and its locks and guard are free.
         Ended = "ended",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
+string_enum! {
     /// How a run ended.
     pub enum Outcome {
         /// It exited with 0, or reported success.
         Succeeded = "succeeded",
         /// It exited with another code, reported a failure, or could not start.
         Failed = "failed",
-        /// An operator, an archive or a replacing fire ended it.
+        /// An operator ended it, its session was archived, or a reminder's fire replaced it.
         Terminated = "terminated",
         /// One of its limits ended it.
         TimedOut = "timed_out",
         /// It vanished with no recorded exit.
         Lost = "lost",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
+string_enum! {
     /// The state of a lock. The first that applies is shown.
     #[derive(Default)]
     pub enum LockState {
@@ -180,14 +180,14 @@ words! {
         /// It is held within maxHold.
         #[default]
         Held = "held",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
-    /// The state of a watcher. What needs attention orders first.
+string_enum! {
+    /// The state of a watcher. States that need attention sort first.
     #[derive(Default)]
     pub enum WatcherState {
         /// There should be one and there is none.
@@ -201,13 +201,13 @@ words! {
         /// It is alive and current.
         #[default]
         Armed = "armed",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
+string_enum! {
     /// What became of one slot of a reminder's schedule.
     pub enum SlotResult {
         /// It started a run that has not ended.
@@ -216,18 +216,18 @@ words! {
         Succeeded = "succeeded",
         /// Its run ended in any other way.
         Failed = "failed",
-        /// A run was in the way.
+        /// A run blocked it.
         Skipped = "skipped",
-        /// Nothing could fire it in time.
+        /// It could not be fired in time.
         Missed = "missed",
-        /// A word from a later version.
+        /// A value from a later version.
         #[serde(other)]
         Unknown = "unknown",
     }
 }
 
-words! {
-    /// What a fire does when a run is in its way.
+string_enum! {
+    /// What a fire does when a run blocks it.
     #[derive(Default)]
     pub(crate) enum Overlap {
         #[default]
@@ -237,7 +237,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What a fire does when the session that it targets has no run.
     #[derive(Default)]
     pub(crate) enum WhenCold {

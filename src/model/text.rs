@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Error, Result};
 
-/// Lets serde keep a type as the text that it prints and parses.
+/// Adds the `String` conversions with which serde stores a type through its `Display` and `FromStr`.
 macro_rules! stored_as_text {
     ($($kind:ty),+) => {$(
         impl TryFrom<String> for $kind {
@@ -31,7 +31,7 @@ pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line that a terminal only draws: white space becomes a space, other controls `�`.
+/// Makes the text one line that is safe to print: white-space controls become a space, and other controls `�`.
 pub(crate) fn sanitize(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_active) {
         return Cow::Borrowed(text);
@@ -67,13 +67,13 @@ pub(crate) fn fit(text: &str, width: usize) -> Cow<'_, str> {
     let Some(mut room) = width.checked_sub(1) else {
         return Cow::Borrowed("");
     };
-    let mut kept = String::new();
+    let mut prefix = String::new();
     for grapheme in text.graphemes(true) {
         let Some(left) = room.checked_sub(grapheme.width()) else { break };
         room = left;
-        kept.push_str(grapheme);
+        prefix.push_str(grapheme);
     }
-    Cow::Owned(kept + "…")
+    Cow::Owned(prefix + "…")
 }
 
 /// `1 lock`, `2 locks`.

@@ -119,24 +119,24 @@ impl FromStr for Span {
         if text.eq_ignore_ascii_case("never") {
             return Ok(Self::NEVER);
         }
-        let wrong = |why: &dyn fmt::Display| {
+        let invalid = |why: &dyn fmt::Display| {
             Error::invalid(format!("{text:?} is not a duration ({why}); write 500ms, 90s, 17m, 1h30m or never"))
         };
-        // To the parser `10M` is ten months, which nobody who types it means.
+        // humantime reads `10M` as ten months, but the user surely means minutes.
         if text.ends_with('M') {
-            return Err(wrong(&"minutes are a small m"));
+            return Err(invalid(&"minutes are a small m"));
         }
         let duration = humantime::parse_duration(text).map_err(|cause| match cause {
-            humantime::DurationError::UnknownUnit { unit, .. } if unit.is_empty() => wrong(&"it has no unit"),
-            humantime::DurationError::UnknownUnit { unit, .. } => wrong(&format!("unknown unit {unit:?}")),
-            other => wrong(&other),
+            humantime::DurationError::UnknownUnit { unit, .. } if unit.is_empty() => invalid(&"it has no unit"),
+            humantime::DurationError::UnknownUnit { unit, .. } => invalid(&format!("unknown unit {unit:?}")),
+            other => invalid(&other),
         })?;
         let span = Self(Millis::from(duration).0);
         if span > Self::MAX {
-            return Err(wrong(&"over 100 years"));
+            return Err(invalid(&"over 100 years"));
         }
         if span == Self::ZERO && !duration.is_zero() {
-            return Err(wrong(&"under 1ms"));
+            return Err(invalid(&"under 1ms"));
         }
         Ok(span)
     }
@@ -226,7 +226,7 @@ impl fmt::Display for Timestamp {
 
 super::text::stored_as_text!(Span, Timestamp);
 
-/// Milliseconds that this boot has been awake. Every process of one boot reads the same value.
+/// Milliseconds since boot, not counting suspend. All processes of one boot share this clock.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Awake(pub u64);
 

@@ -4,34 +4,35 @@ use serde::{Deserialize, Serialize};
 
 use super::{Awake, ByteSize, Millis, ProcessRow, Repetition};
 
-/// What the samples up to `as_of` have shown. The engine takes them, so a keeper of any release will do.
+/// What the samples up to `as_of` have shown. The engine samples, not the keeper, so any keeper version works.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct TreeEvidence {
     pub as_of: Awake,
-    /// Since when any movement would have been seen. `None` if the tree can't be read.
+    /// The start of continuous observation: any activity since then would have been seen.
+    /// `None` if the tree can't be read.
     pub observed_since: Option<Awake>,
     /// When it last wrote something new to a file, or printed inside a tool call.
     pub progress_at: Awake,
     pub activity: Option<Activity>,
-    /// The latest write to a file that brought nothing new.
+    /// The latest write to a file that only repeated earlier content.
     pub repetition: Option<Repetition>,
     /// The command of a tool that an agent is running.
     pub tool: Option<String>,
-    /// A signal has stopped the processes that would do the work.
+    /// Whether a signal has stopped the processes that would do the work.
     pub is_stopped: bool,
-    /// The most telling of its processes' waits, in words.
+    /// The most informative of the things that its processes are blocked on.
     pub waits_for: Option<String>,
     pub memory: Option<ByteSize>,
     #[serde(skip)]
     pub processes: Vec<ProcessRow>,
 }
 
-/// The latest movement of a tree.
+/// The latest activity in a process tree.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Activity {
     pub at: Awake,
-    /// In words: `98% CPU`.
+    /// A description, such as `98% CPU`.
     pub what: String,
 }
 
@@ -44,7 +45,7 @@ impl TreeEvidence {
         self.activity.as_ref().map_or(Awake(0), |activity| activity.at)
     }
 
-    /// Takes in another sample. Progress and movement that either one saw are kept, whichever is the later.
+    /// Merges another sample. The newer sample wins, except that the latest progress and activity of either are kept.
     pub fn merge(&mut self, mut other: Self) {
         if other.as_of >= self.as_of {
             std::mem::swap(self, &mut other);
@@ -57,21 +58,22 @@ impl TreeEvidence {
     }
 }
 
-/// What the engine knows that helps to read the next sample.
+/// What the engine knows of a run that is needed to interpret the next sample.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct SampleContext {
-    /// The latest progress that the keeper saw. Movement that went with it says nothing of the time since.
+    /// The latest progress that the keeper saw.
+    /// Activity around that progress does not show that the run is still active.
     pub progress_at: Awake,
     /// The shortest time over which a rate is worked out.
     pub window: Millis,
-    /// An agent's stream shows an open tool call.
+    /// Whether an agent's stream shows a tool call in progress.
     pub is_in_tool: bool,
-    /// The latest output brought nothing new.
+    /// Whether the latest output was only a repeat.
     pub is_repeating: bool,
     pub max_memory: Option<ByteSize>,
 }
 
-/// What a tree uses, for display.
+/// The memory and CPU use of a process tree, for display.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct ResourceUsage {
     pub memory: ByteSize,

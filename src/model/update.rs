@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, Verb, WatcherRow};
 
-/// Ages in its rows are as of the moment that it arrives.
+/// One message to a subscriber. Ages in its rows are as of the moment that it arrives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Update {
@@ -17,7 +17,7 @@ pub(crate) enum Update {
 }
 
 impl Update {
-    /// Says of each source in it that it can do no action.
+    /// Marks every action as unavailable on each source in this update, giving `why` as the reason.
     pub fn forbid_all(&mut self, why: &str) {
         let forbid =
             |row: &mut SourceRow| row.cannot.extend(Verb::ALL.iter().map(|verb| (verb.to_string(), why.to_owned())));
@@ -32,7 +32,7 @@ impl Update {
 }
 
 impl Snapshot {
-    /// The changes that lead to it from nothing.
+    /// The changes that would build this snapshot from an empty one.
     pub(crate) fn into_changes(self) -> impl Iterator<Item = Change> {
         let mut watchers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for row in self.watchers {
@@ -54,7 +54,7 @@ pub(crate) enum Change {
     Session(SessionRow),
     Reminder(ReminderRow),
     Lock(LockRow),
-    /// Every watcher row of one session, since another system can have several; none removes them.
+    /// All watcher rows of one session, since another system can have several. An empty list removes them.
     Watchers {
         source: String,
         session: String,
@@ -62,7 +62,7 @@ pub(crate) enum Change {
     },
     Source(SourceRow),
     Event(Event),
-    /// A session's row goes on under a new name. Its next `Session` change follows.
+    /// A session was renamed. A `Session` change under the new name follows.
     Renamed {
         source: String,
         from: String,

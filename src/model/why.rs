@@ -1,18 +1,18 @@
-//! A session's condition in words, and how sure it is that a stuck run does no work.
+//! Describes a session's condition, and rates how sure it is that a stuck run does no work.
 
 use super::{
     ByteSize, LastRun, Millis, Outcome, Phase, RunRow, SessionRow, Span, StuckCause, StuckReason, Timestamp, Zone, text,
 };
 
-/// What follows a tool call or an error in a verdict must stay within sight.
+/// A tool call or an error in a verdict is cut to this width, so that the text after it stays visible.
 const MAX_DETAIL_COLUMNS: usize = 120;
 
-/// How likely it is that ending a stuck run loses work. The safest to end orders first.
+/// How likely it is that ending a stuck run loses work. The safest to end sorts first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Certainty {
-    /// Nothing in it moves, or it has finished.
+    /// It shows no activity, or it has finished.
     Hung,
-    /// It says nothing, and what its processes do is not known.
+    /// It is silent, and what its processes do is not known.
     Silent,
     Looping,
     InTool,
@@ -25,7 +25,7 @@ impl SessionRow {
         self.why_with(|time| time.to_string())
     }
 
-    /// The same for a screen, with a time as the clock in `zone` shows it.
+    /// Like `why`, but for display: a time is given as local time in `zone`.
     pub(crate) fn why_in(&self, zone: Zone, now: Timestamp) -> Option<String> {
         self.why_with(|time| {
             let local = zone.local(time);
@@ -36,7 +36,7 @@ impl SessionRow {
 
     fn why_with(&self, format_time: impl Fn(Timestamp) -> String) -> Option<String> {
         let Some(run) = &self.run else {
-            return self.warning.clone().or_else(|| self.last_run.as_ref()?.trouble());
+            return self.warning.clone().or_else(|| self.last_run.as_ref()?.problem());
         };
         let until = run.waiting_until.map(|time| format!(" until {}", format_time(time)));
         match (self.reason, &run.waiting_for) {
@@ -73,36 +73,37 @@ impl SessionRow {
 }
 
 impl RunRow {
-    /// The cause comes early, since a narrow column shows only the start.
+    /// Describes why the run is stuck. The cause comes early, since a narrow column shows only the start.
     fn verdict(&self, reason: StuckReason) -> String {
-        let mut words = match reason {
+        let mut phrase = match reason {
             StuckReason::Unkillable => return "kill failed: still there after KILL".to_owned(),
             StuckReason::LockOverdue => "lock held".to_owned(),
             other => other.to_string(),
         };
         if let Some(value) = self.value_ms {
-            words += &format!(" {value}");
+            phrase += &format!(" {value}");
         }
         let mut detail = self.detail.as_deref().map(|detail| text::fit(detail, MAX_DETAIL_COLUMNS));
-        if let Some(cause) = self.cause.and_then(cause_in_words) {
-            words += &format!(", {cause}");
-            words.extend(detail.take().map(|detail| format!(" ({detail})")));
+        if let Some(cause) = self.cause.and_then(describe_cause) {
+            phrase += &format!(", {cause}");
+            phrase.extend(detail.take().map(|detail| format!(" ({detail})")));
         }
         if let Some(limit) = self.limit_ms {
-            words += &format!(", limit {}", Span::millis(limit.0));
+            phrase += &format!(", limit {}", Span::millis(limit.0));
         }
         if self.phase == Phase::Stopping {
-            words += ", terminating";
+            phrase += ", terminating";
         } else if let Some(left) = self.countdown() {
-            words += &format!(", ends in {left}");
+            phrase += &format!(", ends in {left}");
         }
-        let lead = if self.cause == Some(StuckCause::Unknown) { "" } else { "waiting for " };
-        words.extend(detail.map(|detail| format!("; {lead}{detail}")));
-        words.extend(self.left_running.as_ref().map(|what_ends_it| format!("; {what_ends_it}")));
-        words
+        let prefix = if self.cause == Some(StuckCause::Unknown) { "" } else { "waiting for " };
+        phrase.extend(detail.map(|detail| format!("; {prefix}{detail}")));
+        phrase.extend(self.left_running.as_ref().map(|what_ends_it| format!("; {what_ends_it}")));
+        phrase
     }
 
-    /// A run that is left running has none, even where its timeout would end it in the end.
+    /// The time until the run is ended.
+    /// `None` for one that is left running, even if its timeout will eventually end it.
     pub(crate) fn countdown(&self) -> Option<Millis> {
         self.ends_in_ms.filter(|_| self.left_running.is_none())
     }
@@ -115,8 +116,8 @@ impl RunRow {
     }
 }
 
-/// `None` where the reason says it all.
-fn cause_in_words(cause: StuckCause) -> Option<&'static str> {
+/// `None` for a cause that adds nothing to the stuck reason.
+fn describe_cause(cause: StuckCause) -> Option<&'static str> {
     Some(match cause {
         StuckCause::Idle | StuckCause::Unknown => return None,
         StuckCause::Stopped => "stopped by a signal",
@@ -131,7 +132,7 @@ fn cause_in_words(cause: StuckCause) -> Option<&'static str> {
 
 impl LastRun {
     /// `None` for a success with no warning.
-    fn trouble(&self) -> Option<String> {
+    fn problem(&self) -> Option<String> {
         let failure = (self.outcome != Outcome::Succeeded).then(|| format!("last run {}", self.summary()));
         let warning = self.warning.as_ref().map(|warning| format!("warning: {warning}"));
         failure.into_iter().chain(warning).reduce(|failure, warning| format!("{failure}; {warning}"))

@@ -1,4 +1,4 @@
-//! Time zones. Names come from a built-in list, so that a stored name reads on any box. Rules come from the system's
+//! Time zones. Names come from a built-in list, so that a stored name parses on any box. Rules come from the system's
 //! database, which gets updates, or else from the built-in one.
 
 use std::fmt;
@@ -21,14 +21,14 @@ impl Zone {
         TimeZone::get(self.0).or_else(|_| TimeZoneDatabase::bundled().get(self.0)).unwrap_or(TimeZone::UTC)
     }
 
-    /// What the clocks here show at that moment.
+    /// The local time in this zone at `time`.
     pub fn local(self, time: Timestamp) -> NaiveDateTime {
         let offset = self.rules().to_offset(nearest_instant(time.unix_ms() / 1000));
         time.utc().naive_utc() + TimeDelta::seconds(offset.seconds().into())
     }
 
-    /// The first and the last moment at which the clocks here show this time. They differ in the hour that autumn
-    /// repeats, and the hour that spring skips has none.
+    /// The first and the last instant that have this local time. They differ in the hour that repeats when the clocks
+    /// go back. `None` in the hour that is skipped when they go forward.
     pub fn moments(self, local: NaiveDateTime) -> Option<(Timestamp, Timestamp)> {
         let as_if_utc = local.and_utc();
         let at =
@@ -41,13 +41,13 @@ impl Zone {
         }
     }
 
-    /// The start of that moment's second, in the form that the cron library takes.
+    /// `time` rounded down to a second, in the form that the cron library takes.
     pub(super) fn zoned_second(self, time: Timestamp) -> jiff::ZonedDateTime {
         nearest_instant(time.unix_ms() / 1000).to_zoned_datetime(self.rules())
     }
 }
 
-/// jiff's range ends a day before ours.
+/// Clamps to jiff's range, which ends a day before that of `Timestamp`.
 fn nearest_instant(second: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(second).unwrap_or(if second < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX })
 }
@@ -68,7 +68,7 @@ impl fmt::Display for Zone {
     }
 }
 
-// Derived, these would want to borrow the name from the input.
+// Written by hand because a derived `Deserialize` would borrow the `&'static str` from the input.
 impl Serialize for Zone {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.0)
