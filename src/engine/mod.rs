@@ -25,12 +25,12 @@ use state::fallback::Uncommitted;
 use state::index::Index;
 use state::timers::{Timer, TimerQueue};
 
-/// The actor of whatever nobody asked for.
+/// The actor recorded for events that no request caused.
 pub(crate) const ENGINE: &str = "engine";
 
 /// The wall clock running this far ahead of the awake one means that the machine slept.
 const SLEEP_GAP: Millis = Millis::secs(10);
-/// After a sleep, runs get this long to find their network again before any is ended.
+/// After the machine wakes, runs get this long to reconnect to the network before any is ended.
 const RESUME_GRACE: Span = Span::secs(30);
 
 pub(crate) struct Engine {
@@ -42,11 +42,12 @@ pub(crate) struct Engine {
     defaults: LimitsPatch,
     now: Now,
     actor: String,
-    /// Slots that came before this are catch-ups.
-    began_at: Timestamp,
-    no_ends_before: Awake,
+    /// When this engine started. Slots that were due earlier are catch-ups.
+    running_since: Timestamp,
+    /// No limit ends a run or stops a lock's holder before this time. Set after the machine has slept.
+    no_kills_before: Awake,
     uncommitted: Uncommitted,
-    /// A copy that only shows the store to a reader: it judges runs, but ends and starts none.
+    /// Set for a copy that only displays the store: it judges runs, but neither ends nor starts any.
     read_only: bool,
 }
 
@@ -61,19 +62,19 @@ impl Engine {
     /// Applies one input at `now`, and everything that follows from it.
     pub fn step<T>(&mut self, now: Now, actor: &str, input: impl FnOnce(&mut Self) -> T) -> T {
         if now.wall.since(self.now.wall) > now.awake.since(self.now.awake) + SLEEP_GAP {
-            self.no_ends_before = now.awake + RESUME_GRACE;
+            self.no_kills_before = now.awake + RESUME_GRACE;
         }
-        // After the clock has stepped back, slots that come on time are no catch-ups.
+        // If the clock has stepped back, slots that come on time must not count as catch-ups.
         self.now = now;
-        self.began_at = self.began_at.min(now.wall);
+        self.running_since = self.running_since.min(now.wall);
         actor.clone_into(&mut self.actor);
         let result = input(self);
         ENGINE.clone_into(&mut self.actor);
-        self.settle();
+        self.propagate_changes();
         result
     }
 
-    /// Handles every deadline that has come.
+    /// Handles every deadline that is due.
     pub fn tick(&mut self) {
         for (timer, due) in self.timers.take_due(self.now.awake) {
             match timer {
@@ -105,29 +106,30 @@ impl Engine {
     }
 
     fn process_died(&mut self, process: &ProcessId) {
-        self.lose_runs_hosted_by(process);
+        self.end_runs_hosted_by(process);
         self.free_locks_of_process(process);
         self.retire_watchers_of(process);
     }
 
-    /// Serves whoever can now go ahead, then derives flags and timers from what changed.
-    fn settle(&mut self) {
+    /// Starts waiting catch-ups and grants queued claims, then recomputes the flags and timers of changed records.
+    fn propagate_changes(&mut self) {
         if !self.read_only {
             self.start_catch_ups();
             self.serve_claims();
         }
-        for run in self.state.runs.take_unsettled() {
-            self.reflag(run);
-            // A deadline that was already past when it arose is not one that the engine slept through.
+        for run in self.state.runs.take_stale_timers() {
+            self.update_stuck_reason(run);
+            // A deadline that is already past is set to now,
+            // so that `run_timer` does not conclude that the engine was paused.
             self.timers.set(Timer::Run(run), self.run_deadline(run).map(|due| due.max(self.now.awake)));
         }
-        for token in self.state.leases.take_unsettled() {
+        for token in self.state.leases.take_stale_timers() {
             self.timers.set(Timer::Lease(token), self.lease_deadline(token));
         }
-        for claim in self.state.claims.take_unsettled() {
+        for claim in self.state.claims.take_stale_timers() {
             self.timers.set(Timer::Claim(claim), self.state.claims.get(claim).map(|claim| claim.until));
         }
-        for reminder in self.state.reminders.take_unsettled() {
+        for reminder in self.state.reminders.take_stale_timers() {
             self.slots.set(reminder, self.next_slot(reminder));
         }
     }

@@ -10,7 +10,7 @@ use super::{Result, Store, key, retention};
 use crate::engine::Write;
 use crate::model::{LaunchId, RunId, Timestamp};
 
-/// The answer to a request that carried an id.
+/// The answer to a request that carried an idempotency key.
 #[derive(Debug, Clone)]
 pub(crate) struct Answered {
     pub request: String,
@@ -19,30 +19,34 @@ pub(crate) struct Answered {
 }
 
 impl Store {
-    /// Returns the past runs that went from the history, whose logs can now go too.
+    /// Returns the past runs that were deleted from the history, so that their logs can be deleted too.
     pub fn commit(&mut self, writes: &[Write], answers: &[Answered], runs_per_session: u32) -> Result<Vec<RunId>> {
         if writes.is_empty() && answers.is_empty() {
             return Ok(Vec::new());
         }
         let transaction = self.db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        let mut batch =
-            Batch { db: &transaction, loose_launches: BTreeSet::new(), forgotten: Vec::new(), runs_per_session };
+        let mut batch = Batch {
+            db: &transaction,
+            maybe_unused_launches: BTreeSet::new(),
+            deleted_runs: Vec::new(),
+            runs_per_session,
+        };
         writes.iter().try_for_each(|write| batch.write(write))?;
-        let forgotten = batch.finish()?;
+        let deleted_runs = batch.finish()?;
         for Answered { request, at, answer } in answers {
             let sql = "INSERT OR REPLACE INTO requests (name, at, data) VALUES (?, ?, ?)";
             transaction.prepare_cached(sql)?.execute(params![request, at.unix_ms(), answer])?;
         }
         transaction.commit()?;
-        Ok(forgotten)
+        Ok(deleted_runs)
     }
 }
 
 struct Batch<'a> {
     db: &'a Connection,
-    /// Launches that may have lost the last record that names them.
-    loose_launches: BTreeSet<i64>,
-    forgotten: Vec<RunId>,
+    /// Launches that may no longer be referenced by any record.
+    maybe_unused_launches: BTreeSet<i64>,
+    deleted_runs: Vec<RunId>,
     runs_per_session: u32,
 }
 
@@ -51,7 +55,7 @@ impl Batch<'_> {
         match write {
             Write::Counters(counters) => self.put("counters", 1, Some(counters), None),
             Write::Session(id, None) => {
-                self.forgotten.extend(retention::forget_session(self.db, *id)?);
+                self.deleted_runs.extend(retention::delete_session_history(self.db, *id)?);
                 self.put("sessions", id.0, None::<&()>, None)
             }
             Write::Session(id, Some(session)) => self.put("sessions", id.0, Some(session), session.launch),
@@ -65,14 +69,14 @@ impl Batch<'_> {
             Write::Claim(id, record) => self.put("claims", id.0, record.as_ref(), None),
             Write::Watcher(id, record) => self.put("watchers", id.0, record.as_ref(), None),
             Write::Launch(id, launch) => {
-                self.loose_launches.insert(key(id.0));
-                self.run("INSERT INTO launches VALUES (?, ?)", params![key(id.0), json(launch)?])
+                self.maybe_unused_launches.insert(key(id.0));
+                self.execute("INSERT INTO launches VALUES (?, ?)", params![key(id.0), json(launch)?])
             }
-            Write::Message(session, message) => self.run(
+            Write::Message(session, message) => self.execute(
                 "INSERT INTO messages (session, seq, at, data) VALUES (?, ?, ?, ?)",
                 params![key(session.0), key(message.seq), message.at.unix_ms(), json(message)?],
             ),
-            Write::Event { session, run, event } => self.run(
+            Write::Event { session, run, event } => self.execute(
                 "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
                 params![
                     key(event.seq),
@@ -86,8 +90,8 @@ impl Batch<'_> {
                 let session = finished.session;
                 let ended_at = finished.run.ended_at.unwrap_or_default();
                 let values = params![key(finished.id.0), key(session.0), ended_at.unix_ms(), json(&finished.run)?];
-                self.run("INSERT INTO history VALUES (?, ?, ?, ?)", values)?;
-                self.forgotten.extend(retention::trim_session(self.db, session, self.runs_per_session)?);
+                self.execute("INSERT INTO history VALUES (?, ?, ?, ?)", values)?;
+                self.deleted_runs.extend(retention::trim_session(self.db, session, self.runs_per_session)?);
                 Ok(())
             }
         }
@@ -97,15 +101,15 @@ impl Batch<'_> {
         let launch = launch.map(|launch| key(launch.0));
         let mut select = self.db.prepare_cached(&format!("SELECT launch FROM {table} WHERE id = ?"))?;
         let before: Option<Option<i64>> = select.query_row([key(id)], |row| row.get(0)).optional()?;
-        self.loose_launches.extend(before.flatten().filter(|before| Some(*before) != launch));
+        self.maybe_unused_launches.extend(before.flatten().filter(|before| Some(*before) != launch));
         match record {
-            None => self.run(&format!("DELETE FROM {table} WHERE id = ?"), params![key(id)]),
-            // Leaving the indexed column out keeps its index page out of the commit.
+            None => self.execute(&format!("DELETE FROM {table} WHERE id = ?"), params![key(id)]),
+            // `launch` is unchanged, and not writing it saves rewriting a page of its index.
             Some(record) if before == Some(launch) => {
-                self.run(&format!("UPDATE {table} SET data = ? WHERE id = ?"), params![json(record)?, key(id)])
+                self.execute(&format!("UPDATE {table} SET data = ? WHERE id = ?"), params![json(record)?, key(id)])
             }
             Some(record) => {
-                self.run(&format!("REPLACE INTO {table} VALUES (?, ?, ?)"), params![key(id), launch, json(record)?])
+                self.execute(&format!("REPLACE INTO {table} VALUES (?, ?, ?)"), params![key(id), launch, json(record)?])
             }
         }
     }
@@ -115,11 +119,11 @@ impl Batch<'_> {
             AND NOT EXISTS (SELECT 1 FROM sessions WHERE launch = ?1)
             AND NOT EXISTS (SELECT 1 FROM reminders WHERE launch = ?1)
             AND NOT EXISTS (SELECT 1 FROM runs WHERE launch = ?1)";
-        self.loose_launches.iter().try_for_each(|launch| self.run(sql, params![launch]))?;
-        Ok(self.forgotten)
+        self.maybe_unused_launches.iter().try_for_each(|launch| self.execute(sql, params![launch]))?;
+        Ok(self.deleted_runs)
     }
 
-    fn run(&self, sql: &str, values: impl rusqlite::Params) -> Result<()> {
+    fn execute(&self, sql: &str, values: impl rusqlite::Params) -> Result<()> {
         self.db.prepare_cached(sql)?.execute(values)?;
         Ok(())
     }

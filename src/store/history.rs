@@ -1,4 +1,4 @@
-//! Reads what stays on disk: launches, past runs, events, messages and answers.
+//! Reads the data that the engine does not hold in memory: launches, past runs, events, messages and answers.
 
 use rusqlite::{OptionalExtension, params};
 use serde::de::DeserializeOwned;
@@ -19,25 +19,26 @@ impl Store {
     }
 
     pub fn session_of(&self, run: RunId) -> Result<Option<SessionId>> {
-        let sql = "SELECT CAST(session AS TEXT) FROM history WHERE id = ?1 UNION SELECT data -> 'session' FROM runs WHERE id = ?1";
+        let sql = "SELECT CAST(session AS TEXT) FROM history WHERE id = ?1 \
+                   UNION SELECT data -> 'session' FROM runs WHERE id = ?1";
         Ok(self.select(sql, [key(run.0)])?.pop())
     }
 
     /// Newest first.
-    pub fn past_runs(&self, session: SessionId, most: u32) -> Result<Vec<PastRun>> {
+    pub fn past_runs(&self, session: SessionId, limit: u32) -> Result<Vec<PastRun>> {
         self.select(
             "SELECT data FROM history WHERE session = ? ORDER BY id DESC LIMIT ?",
-            params![key(session.0), most],
+            params![key(session.0), limit],
         )
     }
 
-    /// Oldest first: the first `most` after `after`, or with no `after`, the latest `most`.
-    pub fn events(&self, session: Option<SessionId>, after: Option<u64>, most: u32) -> Result<Vec<Event>> {
+    /// Oldest first: the first `limit` events after `after`, or with no `after`, the latest `limit`.
+    pub fn events(&self, session: Option<SessionId>, after: Option<u64>, limit: u32) -> Result<Vec<Event>> {
         let of_session = if session.is_some() { "session = ?1" } else { "?1 IS NULL" };
         let order = if after.is_some() { "ASC" } else { "DESC" };
         let sql = format!("SELECT data FROM events WHERE {of_session} AND id > ?2 ORDER BY id {order} LIMIT ?3");
         let mut events: Vec<Event> =
-            self.select(&sql, params![session.map(|id| key(id.0)), key(after.unwrap_or(0)), most])?;
+            self.select(&sql, params![session.map(|id| key(id.0)), key(after.unwrap_or(0)), limit])?;
         events.sort_by_key(|event| event.seq);
         Ok(events)
     }

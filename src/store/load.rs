@@ -8,8 +8,8 @@ use crate::model::{ClaimId, ReminderId, RunId, SessionId, Token, WatcherId};
 
 impl Store {
     pub fn load(&self) -> Result<Saved> {
-        // One read transaction, so that a reader beside an engine sees a single moment.
-        let _moment = self.db.unchecked_transaction()?;
+        // One read transaction, so that the result is consistent even while an engine is writing.
+        let _transaction = self.db.unchecked_transaction()?;
         Ok(Saved {
             counters: self
                 .records::<_, _, Vec<_>>("counters", drop)?

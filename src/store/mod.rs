@@ -20,7 +20,7 @@ pub(crate) struct Store {
     db: Connection,
 }
 
-/// Damage is told apart because it, unlike a full disk, does not pass.
+/// Damage has its own variant because it is permanent, unlike a full disk.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
     #[error("{0}")]
@@ -57,7 +57,7 @@ impl From<StoreError> for Error {
     }
 }
 
-/// SQLite's integers are signed. No counter gets near the difference.
+/// SQLite's integers are signed. No counter gets near `i64::MAX`.
 fn key(id: u64) -> i64 {
     i64::try_from(id).unwrap_or(i64::MAX)
 }

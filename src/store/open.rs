@@ -1,4 +1,4 @@
-//! Opening the store: its version, damage, and copies of it.
+//! Opens the store: migrations, handling of damage, and backups.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -21,7 +21,7 @@ const ALWAYS_CHECKED_BYTES: u64 = 32 << 20;
 pub(crate) struct Opened {
     pub store: Store,
     pub saved: Saved,
-    /// Says that a damaged store was set aside, and where.
+    /// A notice that a damaged store was moved aside, with its new path.
     pub set_aside: Option<String>,
 }
 
@@ -29,21 +29,21 @@ impl Store {
     /// For the engine that holds the home's lock. A damaged store is set aside, never overwritten.
     pub fn open(home: &Home) -> model::Result<Opened> {
         let path = home.store();
-        let cannot = |cause| Error::failed(format!("can't open the store {}: {cause}", path.display()));
+        let open_error = |cause| Error::failed(format!("can't open the store {}: {cause}", path.display()));
         let set_aside = match Self::open_and_load(&path) {
             Ok((store, saved)) => return Ok(Opened { store, saved, set_aside: None }),
-            Err(StoreError::Other(cause)) => return Err(cannot(cause)),
+            Err(StoreError::Other(cause)) => return Err(open_error(cause)),
             Err(StoreError::Damaged(cause)) => {
-                let kept =
-                    set_aside(&path).map_err(|failure| cannot(format!("{cause}, and it can't be moved: {failure}")))?;
+                let moved_to = set_aside(&path)
+                    .map_err(|failure| open_error(format!("{cause}, and it can't be moved: {failure}")))?;
                 format!(
                     "the store was damaged ({cause}) and is set aside as {}; this engine started empty, and does not \
                      supervise runs that were in flight",
-                    kept.display()
+                    moved_to.display()
                 )
             }
         };
-        let (store, saved) = Self::open_and_load(&path).map_err(|cause| cannot(cause.to_string()))?;
+        let (store, saved) = Self::open_and_load(&path).map_err(|cause| open_error(cause.to_string()))?;
         Ok(Opened { store, saved, set_aside: Some(set_aside) })
     }
 
@@ -58,10 +58,11 @@ impl Store {
     }
 
     fn open_and_load(path: &Path) -> Result<(Self, Saved)> {
-        // A connection that can write would fold the WAL into a file that we may have to leave as it is.
+        // Check read-only first:
+        // a writable connection would checkpoint the WAL into a file that may have to stay unchanged.
         if let Some(store) = Self::open_to_read(path)? {
             let is_small = path.metadata().is_ok_and(|file| file.len() <= ALWAYS_CHECKED_BYTES);
-            if is_small || beside(path, ".suspect").exists() {
+            if is_small || with_suffix(path, ".suspect").exists() {
                 store.check()?;
             }
         }
@@ -83,7 +84,7 @@ impl Store {
         }
         let store = Self { db };
         let saved = store.load()?;
-        let _ = std::fs::remove_file(beside(path, ".suspect"));
+        let _ = std::fs::remove_file(with_suffix(path, ".suspect"));
         Ok((store, saved))
     }
 
@@ -103,20 +104,20 @@ impl Store {
 
     /// Makes the next engine check every page.
     pub fn mark_suspect(home: &Home) {
-        if let Err(cause) = os::private_file().open(beside(&home.store(), ".suspect")) {
+        if let Err(cause) = os::private_file().open(with_suffix(&home.store(), ".suspect")) {
             tracing::warn!("can't mark the store as suspect: {cause}");
         }
     }
 
     fn check(&self) -> Result<()> {
         match self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-            verdict if verdict == "ok" => Ok(()),
-            verdict => Err(StoreError::Damaged(verdict.replace('\n', " "))),
+            result if result == "ok" => Ok(()),
+            result => Err(StoreError::Damaged(result.replace('\n', " "))),
         }
     }
 }
 
-/// Refuses a database that is another program's, or a later version's.
+/// The schema version. Fails for a database of another program or of a later version.
 fn version(db: &Connection) -> Result<usize> {
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
@@ -133,20 +134,20 @@ fn version(db: &Connection) -> Result<usize> {
     Ok(version)
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
 fn set_aside(path: &Path) -> std::io::Result<PathBuf> {
-    let kept = beside(path, &format!(".damaged-{}", os::wall().utc().format("%Y%m%dT%H%M%S%.3fZ")));
+    let moved_to = with_suffix(path, &format!(".damaged-{}", os::wall().utc().format("%Y%m%dT%H%M%S%.3fZ")));
     for suffix in ["-wal", "-shm", ""] {
-        if beside(path, suffix).exists() {
-            std::fs::rename(beside(path, suffix), beside(&kept, suffix))?;
+        if with_suffix(path, suffix).exists() {
+            std::fs::rename(with_suffix(path, suffix), with_suffix(&moved_to, suffix))?;
         }
     }
-    Ok(kept)
+    Ok(moved_to)
 }
 
 /// Reads every page and record. `false` if there is no store.

@@ -1,15 +1,15 @@
-//! Removes old history. A session that has a run keeps all of its own, known by id.
+//! Removes old history. A session that has a run keeps all of its history, which is matched by id and not by name.
 
 use rusqlite::{Connection, params};
 
 use super::{Result, Store, key};
 use crate::model::{RunId, SessionId, Timestamp};
 
-/// Rows removed in one transaction, so that no deadline waits long behind a sweep.
+/// The most rows to remove in one transaction, so that a sweep does not delay the engine's deadlines for long.
 const CHUNK: u32 = 1000;
 const NOT_RUNNING: &str = "(session IS NULL OR session NOT IN (SELECT data ->> 'session' FROM runs))";
 
-/// One kind of row that has become too old, or too many.
+/// A kind of row to remove because of its age or number.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Sweep {
     RunsBefore(Timestamp),
@@ -20,13 +20,13 @@ pub(crate) enum Sweep {
 }
 
 impl Sweep {
-    /// Its table, the condition with one parameter, and that parameter.
-    fn rows(self) -> (&'static str, String, i64) {
+    /// The table, a `WHERE` condition with one parameter, and that parameter's value.
+    fn query_parts(self) -> (&'static str, String, i64) {
         match self {
             Self::RunsBefore(at) => ("history", format!("at < ?1 AND {NOT_RUNNING}"), at.unix_ms()),
             Self::EventsBefore(at) => ("events", format!("at < ?1 AND {NOT_RUNNING}"), at.unix_ms()),
-            Self::EventsBeyond(most) => {
-                ("events", format!("id <= (SELECT max(id) FROM events) - ?1 AND {NOT_RUNNING}"), key(most))
+            Self::EventsBeyond(limit) => {
+                ("events", format!("id <= (SELECT max(id) FROM events) - ?1 AND {NOT_RUNNING}"), key(limit))
             }
             Self::DeliveredBefore(at) => {
                 let delivered = "seq <= (SELECT data ->> 'cursor' FROM sessions WHERE sessions.id = session)";
@@ -39,15 +39,15 @@ impl Sweep {
 
 impl Store {
     pub fn count(&self, sweep: Sweep) -> Result<u64> {
-        let (table, condition, value) = sweep.rows();
+        let (table, condition, value) = sweep.query_parts();
         let count: i64 =
             self.db.query_row(&format!("SELECT count(*) FROM {table} WHERE {condition}"), [value], |row| row.get(0))?;
         Ok(count.unsigned_abs())
     }
 
-    /// Removes some of the rows, and returns their ids. None means that the sweep is over.
+    /// Removes up to `CHUNK` rows, and returns their ids. An empty list means that the sweep is over.
     pub fn sweep(&self, sweep: Sweep) -> Result<Vec<u64>> {
-        let (table, condition, value) = sweep.rows();
+        let (table, condition, value) = sweep.query_parts();
         let chunk = format!("SELECT id FROM {table} WHERE {condition} LIMIT {CHUNK}");
         ids(&self.db, &format!("DELETE FROM {table} WHERE id IN ({chunk}) RETURNING id"), [value])
     }
@@ -61,23 +61,24 @@ impl Store {
     }
 }
 
-/// Called as a run ends, which bounds even a session that is hardly ever without one.
-pub(super) fn trim_session(db: &Connection, session: SessionId, most: u32) -> Result<Vec<RunId>> {
+/// Deletes all but the session's latest `limit` runs.
+/// It is called as each run ends, since sweeps skip a session that has a run.
+pub(super) fn trim_session(db: &Connection, session: SessionId, limit: u32) -> Result<Vec<RunId>> {
     let extra = format!("SELECT id FROM history WHERE session = ?1 ORDER BY id DESC LIMIT {CHUNK} OFFSET ?2");
-    let gone = ids(
+    let deleted = ids(
         db,
         &format!("DELETE FROM history WHERE id IN ({extra}) RETURNING id"),
-        params![key(session.0), most.max(1)],
+        params![key(session.0), limit.max(1)],
     )?;
-    if let Some(newest) = gone.iter().max() {
+    if let Some(newest) = deleted.iter().max() {
         db.prepare_cached("DELETE FROM events WHERE session = ? AND run <= ?")?
             .execute([key(session.0), key(*newest)])?;
     }
-    Ok(gone.into_iter().map(RunId).collect())
+    Ok(deleted.into_iter().map(RunId).collect())
 }
 
-/// Its events stay, as the record of what was done.
-pub(super) fn forget_session(db: &Connection, session: SessionId) -> Result<Vec<RunId>> {
+/// Deletes the session's messages and past runs. Its events stay, as the record of what was done.
+pub(super) fn delete_session_history(db: &Connection, session: SessionId) -> Result<Vec<RunId>> {
     db.prepare_cached("DELETE FROM messages WHERE session = ?")?.execute([key(session.0)])?;
     Ok(ids(db, "DELETE FROM history WHERE session = ? RETURNING id", [key(session.0)])?
         .into_iter()

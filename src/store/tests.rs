@@ -7,11 +7,11 @@ use tempfile::TempDir;
 
 use super::{Answered, Store, Sweep, back_up, verify};
 use crate::engine::Engine;
-use crate::engine::tests::bench::{BEGINNING, limits, lock_request, process, reminder, session, time};
+use crate::engine::tests::harness::{START_TIME, limits, lock_request, process, reminder, session, time};
 use crate::model::{Action, BootId, Exit, Now, ReminderSpec, Report, RunId, SessionId, SessionSpec};
 use crate::os::Home;
 
-struct Stored {
+struct Fixture {
     engine: Engine,
     store: Store,
     now: Now,
@@ -20,15 +20,15 @@ struct Stored {
     _folder: TempDir,
 }
 
-impl Stored {
+impl Fixture {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let home = Home::locate(Some(folder.path())).unwrap();
         let opened = Store::open(&home).unwrap();
-        // No test here cuts the power.
+        // No test here simulates a power failure, so skip the fsyncs.
         opened.store.db.pragma_update(None, "synchronous", "OFF").unwrap();
-        let engine = Engine::recover(opened.saved, limits(""), BootId("boot".to_owned()), *BEGINNING);
-        Self { engine, store: opened.store, now: *BEGINNING, runs_per_session: 100, home, _folder: folder }
+        let engine = Engine::recover(opened.saved, limits(""), BootId("boot".to_owned()), *START_TIME);
+        Self { engine, store: opened.store, now: *START_TIME, runs_per_session: 100, home, _folder: folder }
     }
 
     fn step<T>(&mut self, input: impl FnOnce(&mut Engine) -> T) -> T {
@@ -56,117 +56,118 @@ impl Stored {
 
     /// A home whose store holds one session, and is closed.
     fn closed() -> (Home, TempDir) {
-        let mut stored = Self::new();
-        stored.start("job");
-        (stored.home, stored._folder)
+        let mut fixture = Self::new();
+        fixture.start("job");
+        (fixture.home, fixture._folder)
     }
 }
 
 #[test]
 fn every_kind_of_record_reads_back() {
-    let mut stored = Stored::new();
-    let first = stored.start("日报");
-    stored.end(first);
-    stored.step(|engine| {
+    let mut fixture = Fixture::new();
+    let first = fixture.start("日报");
+    fixture.end(first);
+    fixture.step(|engine| {
         engine.add_reminder(reminder("sync", "1m")).unwrap();
         engine.start_run(SessionSpec { limits: limits("locks=db timeout=never"), ..session("日报") }).unwrap();
         engine.acquire(&lock_request("db"), Some(process(1))).unwrap();
         engine.watch("日报", process(2), Some(process(3))).unwrap();
         engine.send("日报", "'); DROP TABLE runs; --".to_owned()).unwrap();
     });
-    let answered = Answered { request: "abc".to_owned(), at: stored.now.wall, answer: "7".to_owned() };
-    stored.store.commit(&[], &[answered], 1).unwrap();
+    let answered = Answered { request: "abc".to_owned(), at: fixture.now.wall, answer: "7".to_owned() };
+    fixture.store.commit(&[], &[answered], 1).unwrap();
 
-    let opened = Store::open(&stored.home).unwrap();
-    let now = stored.now;
-    let id = stored.id("日报");
+    let opened = Store::open(&fixture.home).unwrap();
+    let now = fixture.now;
+    let id = fixture.id("日报");
     let engine = Engine::recover(opened.saved, limits(""), BootId("boot".to_owned()), now);
-    assert_eq!(engine.rows(now), stored.engine.rows(now));
+    assert_eq!(engine.rows(now), fixture.engine.rows(now));
     let launch = opened.store.launch(engine.settings(id).unwrap().1.unwrap()).unwrap();
     assert_eq!(launch, session("any").launch);
     assert_eq!(opened.store.messages(id, 0).unwrap()[0].text, "'); DROP TABLE runs; --");
     assert_eq!(opened.store.past_runs(id, 10).unwrap(), [opened.store.past_run(first).unwrap().unwrap()]);
     assert_eq!(opened.store.answer("abc").unwrap().as_deref(), Some("7"));
     let seqs = |after| opened.store.events(None, after, 2).unwrap().iter().map(|event| event.seq).collect::<Vec<_>>();
-    let last = stored.count("events").unsigned_abs();
+    let last = fixture.count("events").unsigned_abs();
     assert_eq!((seqs(Some(1)), seqs(None)), (vec![2, 3], vec![last - 1, last]));
 }
 
 #[test]
 fn a_commit_that_fails_midway_writes_nothing() {
-    let mut stored = Stored::new();
-    stored.engine.step(stored.now, "ops", |engine| engine.start_run(session("job"))).unwrap();
-    let mut writes = stored.engine.take_output(false).writes;
+    let mut fixture = Fixture::new();
+    fixture.engine.step(fixture.now, "ops", |engine| engine.start_run(session("job"))).unwrap();
+    let mut writes = fixture.engine.take_output(false).writes;
     writes.push(writes[0].clone());
-    assert!(stored.store.commit(&writes, &[], 1).is_err());
-    assert_eq!(["sessions", "runs", "events", "launches"].map(|table| stored.count(table)), [0; 4]);
+    assert!(fixture.store.commit(&writes, &[], 1).is_err());
+    assert_eq!(["sessions", "runs", "events", "launches"].map(|table| fixture.count(table)), [0; 4]);
 }
 
 #[test]
 fn a_launch_is_removed_with_its_last_user() {
-    let mut stored = Stored::new();
-    let first = stored.start("job");
-    stored.end(first);
-    let second = stored.start("job");
-    assert_eq!(stored.count("launches"), 1);
-    stored.end(second);
-    stored.step(|engine| engine.add_reminder(reminder("job", "1m"))).unwrap();
-    stored.step(|engine| engine.act(&Action::Fire { reminder: "job".to_owned(), run: None })).unwrap();
-    stored.step(|engine| engine.remove_reminder("job")).unwrap();
-    assert_eq!(stored.count("launches"), 2, "the run in flight still needs the reminder's");
-    stored.end(RunId(second.0 + 1));
-    assert_eq!(stored.count("launches"), 1);
-    stored.step(|engine| engine.act(&Action::Delete { session: "job".to_owned() })).unwrap();
-    assert_eq!((stored.count("launches"), stored.count("history")), (0, 0));
+    let mut fixture = Fixture::new();
+    let first = fixture.start("job");
+    fixture.end(first);
+    let second = fixture.start("job");
+    assert_eq!(fixture.count("launches"), 1);
+    fixture.end(second);
+    fixture.step(|engine| engine.add_reminder(reminder("job", "1m"))).unwrap();
+    fixture.step(|engine| engine.act(&Action::Fire { reminder: "job".to_owned(), run: None })).unwrap();
+    fixture.step(|engine| engine.remove_reminder("job")).unwrap();
+    assert_eq!(fixture.count("launches"), 2, "the run in flight still needs the reminder's");
+    fixture.end(RunId(second.0 + 1));
+    assert_eq!(fixture.count("launches"), 1);
+    fixture.step(|engine| engine.act(&Action::Delete { session: "job".to_owned() })).unwrap();
+    assert_eq!((fixture.count("launches"), fixture.count("history")), (0, 0));
 }
 
 #[test]
 fn retention_spares_all_that_belongs_to_a_session_with_a_run() {
-    let mut stored = Stored::new();
+    let mut fixture = Fixture::new();
     let running = ["Daily Report", "日报", "team:nightly", "lead"];
     let idle = ["daily-report", "nudge"];
     for name in running.into_iter().chain(idle) {
-        let run = stored.start(name);
-        stored.end(run);
-        stored.step(|engine| engine.send(name, "read".to_owned()).and(engine.acknowledge_pull(name, 1))).unwrap();
-        stored.step(|engine| engine.send(name, "waiting".to_owned())).unwrap();
+        let run = fixture.start(name);
+        fixture.end(run);
+        fixture.step(|engine| engine.send(name, "read".to_owned()).and(engine.acknowledge_pull(name, 1))).unwrap();
+        fixture.step(|engine| engine.send(name, "waiting".to_owned())).unwrap();
     }
     let elsewhere = ReminderSpec { session: Some("lead".to_owned()), ..reminder("nudge", "1m") };
     for spec in running[..3].iter().map(|name| reminder(name, "1m")).chain([elsewhere]) {
-        stored.step(|engine| engine.add_reminder(spec)).unwrap();
+        fixture.step(|engine| engine.add_reminder(spec)).unwrap();
     }
-    stored.now.wall = stored.now.wall + time("1m");
-    stored.step(Engine::tick);
+    fixture.now.wall = fixture.now.wall + time("1m");
+    fixture.step(Engine::tick);
 
-    let kept = |stored: &Stored, name| {
-        let store = &stored.store;
-        let id = stored.id(name);
+    let remaining = |fixture: &Fixture, name| {
+        let store = &fixture.store;
+        let id = fixture.id(name);
         let runs = store.past_runs(id, 10).unwrap();
         let events = store.events(Some(id), None, 100).unwrap();
         (runs.len(), events.len(), store.messages(id, 0).unwrap().len())
     };
-    let before = running.map(|name| kept(&stored, name));
-    let later = stored.now.wall + time("1d");
+    let before = running.map(|name| remaining(&fixture, name));
+    let later = fixture.now.wall + time("1d");
     for sweep in [Sweep::RunsBefore(later), Sweep::EventsBeyond(1), Sweep::DeliveredBefore(later)] {
-        let counted = stored.store.count(sweep).unwrap();
-        assert_eq!(stored.store.sweep(sweep).unwrap().len() as u64, counted);
+        let counted = fixture.store.count(sweep).unwrap();
+        assert_eq!(fixture.store.sweep(sweep).unwrap().len() as u64, counted);
     }
-    assert_eq!(stored.store.sweep(Sweep::EventsBefore(later)).unwrap(), [0; 0]);
-    assert_eq!(running.map(|name| kept(&stored, name)), before);
-    assert_eq!(idle.map(|name| kept(&stored, name)), [(0, 0, 1); 2], "only the waiting message stays");
-    assert_eq!([1, 5, 7].map(|run| stored.store.is_protected(RunId(run)).unwrap()), [true, false, true]);
+    assert_eq!(fixture.store.sweep(Sweep::EventsBefore(later)).unwrap(), [0; 0]);
+    assert_eq!(running.map(|name| remaining(&fixture, name)), before);
+    assert_eq!(idle.map(|name| remaining(&fixture, name)), [(0, 0, 1); 2], "only the waiting message stays");
+    assert_eq!([1, 5, 7].map(|run| fixture.store.is_protected(RunId(run)).unwrap()), [true, false, true]);
 }
 
 #[test]
 fn a_session_keeps_only_its_latest_runs() {
-    let mut stored = Stored::new();
-    stored.runs_per_session = 2;
+    let mut fixture = Fixture::new();
+    fixture.runs_per_session = 2;
     for _ in 0..5 {
-        let run = stored.start("job");
-        stored.end(run);
+        let run = fixture.start("job");
+        fixture.end(run);
     }
-    let kept: Vec<_> = stored.store.past_runs(stored.id("job"), 10).unwrap().into_iter().map(|run| run.id).collect();
-    assert_eq!(kept, ["r5", "r4"]);
+    let remaining: Vec<_> =
+        fixture.store.past_runs(fixture.id("job"), 10).unwrap().into_iter().map(|run| run.id).collect();
+    assert_eq!(remaining, ["r5", "r4"]);
 }
 
 #[test]
@@ -183,7 +184,7 @@ fn a_damaged_store_is_set_aside_as_it_is() {
     };
     let damages: [&dyn Fn(&Home); 3] = [&overwrite(0..100), &overwrite(8192..20_480), &garble];
     for damage in damages {
-        let (home, folder) = Stored::closed();
+        let (home, folder) = Fixture::closed();
         damage(&home);
         let damaged = std::fs::read(home.store()).unwrap();
         assert!(verify(&home).unwrap_err().message.contains("damaged"));
@@ -191,8 +192,8 @@ fn a_damaged_store_is_set_aside_as_it_is() {
         let opened = Store::open(&home).unwrap();
         let notice = opened.set_aside.unwrap();
         let mut files = std::fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
-        let kept = files.find(|path| path.to_str().is_some_and(|path| path.ends_with('Z') && notice.contains(path)));
-        assert!(std::fs::read(kept.unwrap()).unwrap() == damaged, "{notice}");
+        let moved = files.find(|path| path.to_str().is_some_and(|path| path.ends_with('Z') && notice.contains(path)));
+        assert!(std::fs::read(moved.unwrap()).unwrap() == damaged, "{notice}");
         assert!(opened.saved.sessions.len() == 0 && !notice.contains("secret"));
     }
 }
@@ -203,7 +204,7 @@ fn a_newer_or_foreign_store_is_refused_untouched() {
         ("PRAGMA user_version = 99", "newer unstuck"),
         ("PRAGMA user_version = 99; PRAGMA application_id = 1", "another program's"),
     ] {
-        let (home, _folder) = Stored::closed();
+        let (home, _folder) = Fixture::closed();
         Connection::open(home.store()).unwrap().execute_batch(change).unwrap();
         let before = std::fs::read(home.store()).unwrap();
         let message = Store::open(&home).err().unwrap().message;
@@ -213,17 +214,17 @@ fn a_newer_or_foreign_store_is_refused_untouched() {
 }
 
 #[test]
-fn a_backup_beside_a_writer_holds_one_moment() {
-    let mut stored = Stored::new();
-    stored.start("first");
-    let home = stored.home.clone();
+fn a_backup_taken_during_writes_is_consistent() {
+    let mut fixture = Fixture::new();
+    fixture.start("first");
+    let home = fixture.home.clone();
     let copies = TempDir::new().unwrap();
     let is_done = AtomicBool::new(false);
     let paths = [1, 2, 3, 4, 5].map(|number| copies.path().join(format!("{number}.db")));
     let copied = std::thread::scope(|scope| {
         scope.spawn(|| {
             for number in (0..).take_while(|_| !is_done.load(Ordering::Relaxed)) {
-                stored.start(&format!("job {number}"));
+                fixture.start(&format!("job {number}"));
             }
         });
         let copied = paths.iter().try_for_each(|path| back_up(&home, path));

@@ -9,17 +9,17 @@ use crate::model::{Awake, IoCounters, Millis, ProcessDetails, ProcessId, Process
 const BUSY_CPU_PERCENT: u64 = 3;
 /// An agent CLI that only waits for its model uses several percent.
 const BUSY_AGENT_CPU_PERCENT: u64 = 25;
-/// A shell that starts `sleep` in a loop pays for every start.
+/// A shell that starts `sleep` in a loop uses some CPU for every start.
 const BUSY_CHILDREN_CPU_PERCENT: u64 = 10;
 /// The kernel counts CPU time in ticks of 10 ms, so less than this may be rounding.
 const MIN_CPU: Millis = Millis(30);
 const BUSY_READ_BYTES_PER_SECOND: u64 = 4 << 10;
 const EVENT_FD_WRITE_BYTES: u64 = 8;
 
-/// What a process is to the run.
+/// The role of a process in its run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// It has no agent above it.
+    /// A process with no agent among its ancestors.
     Job,
     /// An agent CLI, whose own reads and writes are bookkeeping.
     Agent,
@@ -54,7 +54,7 @@ impl Sample {
         self.processes.iter().map(change).collect()
     }
 
-    /// How the tree has moved since `earlier`, in words. A rate is taken over `window` at least.
+    /// Describes the tree's activity since `earlier`, if any. Rates are computed over at least `window`.
     pub fn activity_since(&self, earlier: &Self, window: Millis) -> Option<String> {
         let elapsed = self.at.since(earlier.at).max(Millis(1));
         let period = elapsed.max(window);
@@ -69,8 +69,8 @@ impl Sample {
             (by_children, BUSY_CHILDREN_CPU_PERCENT),
         ];
         if uses.iter().any(|&(cpu, percent)| cpu >= MIN_CPU.0 && cpu * 100 >= period.0.saturating_mul(percent)) {
-            let in_all: u64 = uses.iter().map(|(cpu, _)| cpu).sum();
-            return Some(format!("{}% CPU", in_all * 100 / elapsed.0));
+            let total_cpu: u64 = uses.iter().map(|(cpu, _)| cpu).sum();
+            return Some(format!("{}% CPU", total_cpu * 100 / elapsed.0));
         }
         let mut sleeps = HashMap::<u32, u64>::new();
         for (parent, bytes) in earlier.sleeps(elapsed).chain(self.sleeps(elapsed)) {
@@ -79,7 +79,7 @@ impl Sample {
         changes.iter().find_map(|change| change.activity(period, sleeps.get(&change.process.usage.id.pid).copied()))
     }
 
-    /// For each parent of a `sleep`, the most that its children would read in `elapsed` if it started nothing else.
+    /// For each parent of a `sleep`, the most bytes that its children would read in `elapsed` if all were `sleep`s.
     /// Starting a program reads its libraries, and that is the only trace of a child that lived between two samples.
     fn sleeps(&self, elapsed: Millis) -> impl Iterator<Item = (u32, u64)> {
         self.processes.iter().filter_map(move |(process, _)| {
@@ -111,7 +111,7 @@ impl Change<'_> {
         self.process.io.as_ref().map_or(0, counter).saturating_sub(before)
     }
 
-    /// Whether it wrote to anything but the descriptor with which its runtime wakes itself.
+    /// Whether it wrote to anything but the eventfd with which its runtime wakes itself.
     pub fn wrote(&self) -> bool {
         let own_wake_ups = if self.process.has_event_fd { self.growth(|io| io.write_calls) } else { 0 };
         let written = self.growth(|io| io.written);
@@ -122,7 +122,8 @@ impl Change<'_> {
         self.growth(|io| io.disk_written) > 0
     }
 
-    /// `read_by_sleeps` is what it would have read by only starting `sleep` over and over.
+    /// Describes its activity, if any.
+    /// `read_by_sleeps` is the bytes that repeatedly starting `sleep` would account for.
     fn activity(&self, period: Millis, read_by_sleeps: Option<u64>) -> Option<String> {
         let usage = &self.process.usage;
         if let Some(peer) = self.peer_with_traffic() {
@@ -135,7 +136,8 @@ impl Change<'_> {
         let is_running = |process: &ProcessDetails| process.usage.state == ProcessState::Running;
         let reaped = usage.children_faults != self.before.map_or(0, |before| before.usage.children_faults);
         let read = self.growth(|io| io.read).saturating_sub(read_by_sleeps.filter(|_| reaped).unwrap_or(0));
-        let is_much = |bytes: u64| bytes.saturating_mul(1000) > BUSY_READ_BYTES_PER_SECOND.saturating_mul(period.0);
+        let exceeds_read_rate =
+            |bytes: u64| bytes.saturating_mul(1000) > BUSY_READ_BYTES_PER_SECOND.saturating_mul(period.0);
         let wake_ups = self.process.socket_wake_ups;
         let woke = wake_ups != self.before.and_then(|before| before.socket_wake_ups);
         let doing = if is_running(self.process) && self.before.is_some_and(is_running) {
@@ -148,7 +150,7 @@ impl Change<'_> {
             "is running commands"
         } else if wake_ups.is_some() && (woke || read > 0) {
             "may be using a local or UDP socket"
-        } else if is_much(read) || is_much(self.growth(|io| io.disk_read)) {
+        } else if exceeds_read_rate(read) || exceeds_read_rate(self.growth(|io| io.disk_read)) {
             "is reading"
         } else {
             return None;
@@ -249,7 +251,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_hidden_may_be_working() {
+    fn a_process_with_unreadable_counters_counts_as_active() {
         assert_eq!(activity(Role::Job, |process| process.io = None).as_deref(), Some("job can't be looked into"));
         assert!(activity(Role::Job, |process| process.connections[0].bytes = None).is_some());
     }

@@ -6,7 +6,7 @@ use crate::model::{Awake, Evidence, Repetition, RepetitionKind, Span, StuckCause
 #[derive(Clone, Copy)]
 pub(crate) struct Signs<'a> {
     pub evidence: &'a Evidence,
-    /// `None` for a run that has no processes of its own, and is judged by what it says alone.
+    /// `None` for a run that has no processes of its own, and is judged only by what it reports.
     pub tree: Option<&'a TreeEvidence>,
     /// When its last wait for a lock ended.
     pub resumed_at: Awake,
@@ -19,20 +19,20 @@ impl<'a> Signs<'a> {
         self.evidence.progress_at.max(in_files).max(self.resumed_at)
     }
 
-    /// Where its silence counts from. During a timed wait, that moment is still to come.
+    /// The start of its silence. During a timed wait, this is the end of the wait, and so in the future.
     pub fn quiet_since(&self) -> Awake {
         let wait_ends = self.evidence.timed_wait.as_ref().map_or(Awake(0), |wait| wait.until);
         self.progress_at().max(wait_ends)
     }
 
-    /// Since when nothing at all has happened, and nothing has been announced.
-    pub(super) fn still_since(&self) -> Awake {
+    /// The time of its latest activity of any kind, or of the next attempt that it announced, if that is later.
+    pub(super) fn inactive_since(&self) -> Awake {
         let moved_at = self.tree.map_or(Awake(0), TreeEvidence::active_at);
         let next_attempt = self.repetitions().map(|repetition| repetition.next_at.max(repetition.at)).max();
         self.quiet_since().max(self.evidence.alive_at).max(moved_at).max(next_attempt.unwrap_or_default())
     }
 
-    /// The tool call or background task that it is inside, by its agent's word or by its processes.
+    /// The tool call or background task in progress, from its agent's stream or else from its process tree.
     pub fn inside(&self) -> Option<&'a str> {
         self.evidence.inside.as_deref().or_else(|| self.tree?.tool.as_deref())
     }
@@ -48,15 +48,15 @@ impl<'a> Signs<'a> {
         self.repetitions().find(|it| it.kind == RepetitionKind::SameErrors && it.next_at.max(it.at) + stall > at)
     }
 
-    /// The cause at `at` of a run that has made no progress for `stall`, with what is behind it in words.
-    /// There is no cause where its processes have not been seen twice.
+    /// The cause, as of `at`, of a run that has made no progress for `stall`, and a detail that explains it.
+    /// The cause is `None` if nothing else explains it and its processes have not been sampled twice.
     pub(super) fn cause(&self, at: Awake, stall: Span) -> (Option<StuckCause>, Option<String>) {
         let is_recent = |moment: Awake| moment + stall > at;
         let found = |cause, detail: &str| (Some(cause), Some(detail.to_owned()));
         if let Some(gave_up) = &self.evidence.gave_up {
             return found(StuckCause::GaveUp, &gave_up.error);
         }
-        if self.is_stopped() && !is_recent(self.still_since()) {
+        if self.is_stopped() && !is_recent(self.inactive_since()) {
             return (Some(StuckCause::Stopped), None);
         }
         for repetition in self.repetitions().filter(|it| is_recent(it.next_at.max(it.at))) {
@@ -73,7 +73,7 @@ impl<'a> Signs<'a> {
         if let Some(tool) = self.inside().filter(|_| !self.is_stopped()) {
             return found(StuckCause::InTool, tool);
         }
-        if is_recent(self.still_since()) {
+        if is_recent(self.inactive_since()) {
             let activity = self.tree.and_then(|tree| tree.activity.as_ref()).filter(|it| is_recent(it.at));
             return found(StuckCause::Busy, activity.map_or("only heartbeats", |it| &it.what));
         }
@@ -86,7 +86,7 @@ impl<'a> Signs<'a> {
         self.tree.is_some_and(|tree| tree.is_stopped)
     }
 
-    /// A keeper of release 0.1.0 says only that output was no progress, and not why.
+    /// Guesses the cause for a keeper of release 0.1.0, which reports that output was not progress but not why.
     fn cause_of_unexplained_output(&self) -> Option<StuckCause> {
         match &self.evidence.agent {
             _ if self.evidence.repetition.is_some() || self.evidence.inside.is_some() => None,

@@ -4,12 +4,12 @@ use super::causes::Signs;
 use super::limit::{Limit, Rule};
 use crate::model::{Awake, Limits, Millis, SampleContext, Span, StuckCause, TreeEvidence};
 
-/// A tree is sampled this many times on the way to a verdict, and watched for all but the first of those intervals.
+/// Samples taken within one limit. A verdict needs the tree to have been observed for all but the first interval.
 const SAMPLES_PER_LIMIT: u64 = 4;
 const MIN_SAMPLE_INTERVAL: Millis = Millis(100);
 /// A stuck run that gets going again shows as live within this time, or within 1% of its silence if that is longer.
 const INTERVAL_WHILE_STUCK: Millis = Millis::secs(30);
-/// Nothing announces that a run has passed a cap on its spend or its memory.
+/// The sampling interval for a run with a cap on spend or memory, since only polling shows that it passed one.
 const INTERVAL_UNDER_CAPS: Millis = Millis::secs(2);
 
 /// What is known of one active run.
@@ -18,26 +18,27 @@ pub(crate) struct Facts<'a> {
     pub limits: &'a Limits,
     /// The moment as of which it is judged.
     pub at: Awake,
-    /// Its start, put off by the time that it has since waited for locks.
+    /// Its start time plus the time that it has since spent waiting for locks.
     pub started_at: Awake,
     pub waits_for_lock_since: Option<Awake>,
     pub locks: Vec<HeldLock>,
     /// Added to every deadline that would end it.
     pub extension: Millis,
+    /// No limit ends it before this time.
     pub spared_until: Awake,
-    /// Since when an engine has been there to hear a registered run.
-    pub heard_since: Option<Awake>,
+    /// For a registered run that this engine adopted: when it did so, and began to receive the run's messages.
+    pub adopted_at: Option<Awake>,
 }
 
 pub(crate) struct HeldLock {
     pub granted: Awake,
     pub max_hold: Span,
-    /// The user chose its maxHold, and someone waits for it.
+    /// Whether the user set its maxHold and someone waits for the lock.
     pub may_end_holder: bool,
 }
 
 impl Facts<'_> {
-    /// Every limit, with the one whose reason is shown first.
+    /// Every limit, sorted by the priority of its stuck reason.
     pub fn limits(&self) -> Vec<Limit> {
         let mut limits = Vec::from_iter(self.finished());
         if let Some(since) = self.waits_since() {
@@ -52,8 +53,8 @@ impl Facts<'_> {
         limits.extend(self.max_stuck(&limits));
         for limit in &mut limits {
             limit.ends_at = (limit.ends_at + self.extension).max(self.spared_until);
-            // It may have spoken while no engine listened, so it gets the time to speak again.
-            if let (Rule::Stall | Rule::MaxWait | Rule::MaxStuck, Some(since)) = (limit.rule, self.heard_since) {
+            // Messages that it sent while no engine ran were lost, so it gets time to send another.
+            if let (Rule::Stall | Rule::MaxWait | Rule::MaxStuck, Some(since)) = (limit.rule, self.adopted_at) {
                 limit.ends_at = limit.ends_at.max(since + self.limits.stall.min(limit.allowed));
             }
         }
@@ -61,7 +62,7 @@ impl Facts<'_> {
         limits
     }
 
-    /// When to look at its process tree again. `None` while no verdict depends on it.
+    /// When to sample its process tree next. `None` while no verdict depends on it.
     pub fn next_sample(&self, is_stuck: bool) -> Option<Awake> {
         let sampled_at = self.signs.tree?.as_of;
         let for_caps = self.has_caps().then(|| sampled_at.max(self.started_at) + INTERVAL_UNDER_CAPS);
@@ -72,7 +73,7 @@ impl Facts<'_> {
             gap = gap.min(INTERVAL_WHILE_STUCK.max(Millis(silence.0 / 100)));
         }
         let for_silence = self.waits_since().is_none().then(|| sampled_at.max(self.signs.quiet_since()) + gap);
-        // A row says until when its run waits, so the end of that wait is news too.
+        // The run's row shows the end of a timed wait, so the row must be refreshed at that time too.
         let wait_ends = self.signs.evidence.timed_wait.as_ref().map(|wait| wait.until).filter(|at| *at > self.at);
         [for_caps, for_result, for_silence, wait_ends].into_iter().flatten().min().filter(|at| *at != Awake::NEVER)
     }
@@ -89,14 +90,14 @@ impl Facts<'_> {
         }
     }
 
-    /// Whether an agent's result can't be taken for the end of the run, since work has gone on after it.
+    /// Whether work has continued after an agent's result, so that the result does not mark the end of the run.
     pub fn has_work_pending(&self) -> bool {
         let evidence = self.signs.evidence;
-        let moved_lately = |tree: &TreeEvidence| {
+        let was_just_active = |tree: &TreeEvidence| {
             let moved_at = tree.active_at().max(tree.progress_at);
             evidence.reported.is_some_and(|result| moved_at > result.at && moved_at >= tree.as_of)
         };
-        !evidence.said_done && (self.signs.inside().is_some() || self.signs.tree.is_some_and(moved_lately))
+        !evidence.said_done && (self.signs.inside().is_some() || self.signs.tree.is_some_and(was_just_active))
     }
 
     fn has_caps(&self) -> bool {
@@ -108,7 +109,7 @@ impl Facts<'_> {
         for_person.into_iter().chain(self.waits_for_lock_since).min()
     }
 
-    /// When an agent gave the result that ends the run if nothing follows it.
+    /// The time of an agent's result, if that result will end the run unless more activity follows.
     fn result_at(&self) -> Option<Awake> {
         let evidence = self.signs.evidence;
         let result = evidence.reported.filter(|_| !evidence.said_done && self.signs.inside().is_none())?;
@@ -125,8 +126,8 @@ impl Facts<'_> {
         if self.signs.inside().is_some() {
             return None;
         }
-        let still_since = result.at.max(tree.progress_at).max(tree.active_at());
-        let mut limit = Limit::flagging(Rule::Finished, still_since, grace, Span::ZERO);
+        let inactive_since = result.at.max(tree.progress_at).max(tree.active_at());
+        let mut limit = Limit::flagging(Rule::Finished, inactive_since, grace, Span::ZERO);
         limit.known_until = tree.as_of;
         limit.ends_at = limit.ends_at.max(observed_enough_at(&self.signs, grace));
         if limit.ends_at != Awake::NEVER {
@@ -144,7 +145,8 @@ impl Facts<'_> {
         })
     }
 
-    /// A script that starts its agent over and over until a usage limit's reset is not waiting for it.
+    /// Flags repeated errors during a timed wait:
+    /// a script that keeps restarting its agent until a usage limit resets is looping, not waiting.
     fn errors_in_timed_wait(&self) -> Option<Limit> {
         self.signs.evidence.timed_wait.as_ref()?;
         let error = self.signs.repeated_error(self.at, self.limits.stall)?;
@@ -162,7 +164,7 @@ impl Facts<'_> {
         Limit::ending(Rule::Timeout, self.started_at + evidence.waited + timed_wait, self.limits.timeout)
     }
 
-    /// A wait that will be over in time has no limit. Nor does the time count in which the run did other work.
+    /// The `max_wait` limit on a timed wait, counted from the latest progress. `None` if the wait will be over first.
     fn timed_wait(&self) -> Option<Limit> {
         let wait = self.signs.evidence.timed_wait.as_ref().filter(|wait| wait.until > self.at)?;
         let mut limit = Limit::ending(Rule::MaxWait, wait.since.max(self.signs.progress_at()), self.limits.max_wait);
@@ -182,7 +184,7 @@ impl Facts<'_> {
         limit.known_until = first.known_until;
         limit.cause = first.cause;
         limit.detail = first.detail.clone();
-        // A new engine must first have the chance to see files being written. It need not see what can't be read.
+        // A new engine must first observe the tree long enough to see file writes, unless the tree can't be read.
         let observed_at = observed_enough_at(&self.signs, first.allowed);
         if first.known_until != Awake::NEVER && observed_at != Awake::NEVER {
             limit.ends_at = limit.ends_at.max(observed_at);
@@ -191,8 +193,8 @@ impl Facts<'_> {
     }
 }
 
-/// The limit on time without progress, with its cause at `at`. It ends only a run in which nothing moves and nothing
-/// explains the wait.
+/// The limit on time without progress, with its cause as of `at`. It ends a run only if there is no activity and
+/// nothing that explains the wait.
 pub(crate) fn stall_limit(signs: &Signs, stall: Span, auto_kill: Span, at: Awake) -> Limit {
     let known_until = signs.tree.map_or(Awake::NEVER, |tree| tree.as_of);
     let (cause, detail) = signs.cause(at.min(known_until), stall);
@@ -201,12 +203,12 @@ pub(crate) fn stall_limit(signs: &Signs, stall: Span, auto_kill: Span, at: Awake
     }
     let mut limit =
         Limit { known_until, cause, detail, ..Limit::flagging(Rule::Stall, signs.quiet_since(), stall, auto_kill) };
-    limit.ends_at = (signs.still_since() + stall + auto_kill).max(observed_enough_at(signs, stall));
+    limit.ends_at = (signs.inactive_since() + stall + auto_kill).max(observed_enough_at(signs, stall));
     if signs.inside().is_some() && !signs.is_stopped() {
         limit.ends_at = Awake::NEVER;
     }
-    if !limit.spares_the_run() {
-        limit.from = signs.still_since();
+    if !limit.run_may_be_working() {
+        limit.from = signs.inactive_since();
     }
     limit
 }
@@ -215,12 +217,12 @@ fn interval(limit: Span) -> Millis {
     limit.finite().map_or(Millis(u64::MAX), |limit| Millis(limit.0 / SAMPLES_PER_LIMIT).max(MIN_SAMPLE_INTERVAL))
 }
 
-/// When the tree will have been watched for long enough to say that nothing moved during `limit`.
+/// When the tree will have been observed for long enough to conclude that it had no activity during `limit`.
 fn observed_enough_at(signs: &Signs, limit: Span) -> Awake {
     let Some(tree) = signs.tree else { return Awake(0) };
     match tree.observed_since {
         Some(since) => since + Millis(interval(limit).0.saturating_mul(SAMPLES_PER_LIMIT - 1)),
-        // It has not been looked at in this silence yet.
+        // It has not been sampled since its latest progress.
         None if tree.as_of < signs.progress_at() => Awake(0),
         None => Awake::NEVER,
     }

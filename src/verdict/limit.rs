@@ -2,13 +2,13 @@
 
 use crate::model::{Awake, Millis, Span, StuckCause, StuckReason};
 
-/// In the order in which reasons are shown.
+/// The kind of a limit. Where several have flagged a run, the first one's reason is shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rule {
     Finished,
     /// No progress for `--stall`.
     Stall,
-    /// A loop that is plain without waiting for `--stall`, or that goes on during a timed wait.
+    /// A loop that is detected without waiting for `--stall`, or that goes on during a timed wait.
     Loop,
     LockOverdue,
     MaxStuck,
@@ -17,8 +17,8 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
-    /// The cause in the event of a run that it ends.
-    pub fn word(self) -> &'static str {
+    /// The `cause` of the event that is recorded when this rule ends a run.
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Finished => StuckReason::Finished.as_str(),
             Self::Stall => StuckReason::Silent.as_str(),
@@ -30,7 +30,7 @@ impl Rule {
         }
     }
 
-    /// Whether it holds whatever the run has been doing, so that it needs no fresh evidence.
+    /// Whether it applies regardless of the run's activity, and so needs no fresh evidence.
     pub fn is_unconditional(self) -> bool {
         matches!(self, Self::Timeout | Self::LockOverdue)
     }
@@ -40,15 +40,15 @@ impl Rule {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Limit {
     pub rule: Rule,
-    /// Where its value counts from.
+    /// The time from which its value is measured.
     pub from: Awake,
-    /// Zero for a verdict that waits for no limit.
+    /// How long after `from` it is reached. Zero for a verdict that is immediate.
     pub allowed: Span,
-    /// How long a flagged run gets on top of that.
+    /// The further time between flagging the run and ending it.
     pub(super) then_ends_after: Span,
     pub flags_at: Awake,
     pub ends_at: Awake,
-    /// It depends on the process tree, of which nothing is known after this moment.
+    /// For a limit that depends on the process tree, the time of the latest sample. It is not judged past this time.
     pub known_until: Awake,
     pub cause: Option<StuckCause>,
     /// The tool, error or peer behind the cause.
@@ -78,11 +78,11 @@ impl Limit {
         self.flags_at <= at.min(self.known_until)
     }
 
-    pub fn has_run_out(&self, at: Awake) -> bool {
+    pub fn has_expired(&self, at: Awake) -> bool {
         self.ends_at <= at.min(self.known_until)
     }
 
-    /// What a run that it has flagged is shown as.
+    /// The stuck reason of a run that this limit has flagged.
     pub fn reason(&self) -> Option<StuckReason> {
         match self.rule {
             Rule::Finished => Some(StuckReason::Finished),
@@ -95,8 +95,8 @@ impl Limit {
         }
     }
 
-    /// Whether its cause shows a run that may be working, which silence will not end while that lasts.
-    pub fn spares_the_run(&self) -> bool {
+    /// Whether its cause suggests that the run may be working. Silence does not end a run while that is so.
+    pub fn run_may_be_working(&self) -> bool {
         self.cause.is_some_and(|cause| !matches!(cause, StuckCause::Idle | StuckCause::Stopped))
     }
 
@@ -105,16 +105,16 @@ impl Limit {
     }
 
     /// The value at which it ends a run.
-    pub fn allowed_in_all(&self) -> Span {
+    pub fn total_allowed(&self) -> Span {
         self.allowed + self.then_ends_after
     }
 
-    /// Why it ends a run. Only silence has a second limit after its flag.
+    /// Describes why it ends a run. Only silence has two limits to name: `stall` and `auto-kill`.
     pub fn describe_end(&self, at: Awake) -> String {
         if self.rule != Rule::Stall || self.then_ends_after == Span::ZERO {
             return self.describe(at);
         }
-        let limit = format!("{} (stall {} + auto-kill {})", self.allowed_in_all(), self.allowed, self.then_ends_after);
+        let limit = format!("{} (stall {} + auto-kill {})", self.total_allowed(), self.allowed, self.then_ends_after);
         format!("silent for {}, limit {limit}{}", self.value(at), self.describe_cause())
     }
 
@@ -148,7 +148,7 @@ impl Limit {
     }
 }
 
-/// The limit behind the reason that is shown at `at`.
+/// The limit whose stuck reason is shown at `at`.
 pub(crate) fn flagged(limits: &[Limit], at: Awake) -> Option<&Limit> {
     limits.iter().find(|limit| limit.has_flagged(at))
 }

@@ -14,8 +14,8 @@ pub(crate) struct Spend {
 /// A cap that a run has passed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ExceededCap {
-    /// The cause in the event of the run that it ends.
-    pub word: &'static str,
+    /// The `cause` of the event that is recorded when this cap ends a run.
+    pub cause: &'static str,
     pub why: String,
 }
 
@@ -34,19 +34,19 @@ impl Spend {
         let tokens = TokenCount(self.tokens);
         if let Some(cap) = limits.max_tokens.filter(|cap| tokens > *cap) {
             return Some(ExceededCap {
-                word: "max_tokens",
+                cause: "max_tokens",
                 why: format!("spent {} tokens, max-tokens {cap}", tokens.0),
             });
         }
         let cost = Dollars(self.millionths_of_a_dollar);
         let cap = limits.max_cost.filter(|cap| cost > *cap)?;
-        Some(ExceededCap { word: "max_cost", why: format!("spent {cost}, max-cost {cap}") })
+        Some(ExceededCap { cause: "max_cost", why: format!("spent {cost}, max-cost {cap}") })
     }
 }
 
 impl ExceededCap {
     pub fn of_memory(held: ByteSize, limits: &Limits) -> Option<Self> {
         let cap = limits.max_memory.filter(|cap| held > *cap)?;
-        Some(Self { word: "max_memory", why: format!("holding {}MiB, max-memory {cap}", held.0.div_ceil(1 << 20)) })
+        Some(Self { cause: "max_memory", why: format!("holding {}MiB, max-memory {cap}", held.0.div_ceil(1 << 20)) })
     }
 }

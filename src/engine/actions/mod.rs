@@ -1,4 +1,4 @@
-//! Carries out an operator's action, once it has been aimed.
+//! Carries out an operator's action, once `resolve` has found its target.
 
 pub(super) mod preview;
 pub(super) mod resolve;
@@ -8,24 +8,25 @@ use serde::{Deserialize, Serialize};
 use super::Engine;
 use super::actions::resolve::ResolvedAction;
 use super::reminders::firing::Trigger;
-use super::runs::ending::StopOrder;
+use super::runs::ending::StopRequest;
 use super::state::records::{Origin, RetryTarget};
 use crate::model::{Action, Done, Error, EventKind, LimitsPatch, Outcome, Result, RunId, SessionId, Token, UnlockMode};
 
-/// An action that has been taken, and what must still be seen before it counts as done.
+/// An action that has been applied, and what must still happen before it counts as done.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Acted {
     pub done: Done,
     pub awaited: Option<Awaited>,
 }
 
+/// What must happen to a run or a lock before an action counts as done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Awaited {
     Started(RunId),
     Ended(RunId),
     /// Like `Ended`, but a failure only warns.
     Retired(RunId),
-    /// It ends, and the run in its place starts.
+    /// This run ends, and its replacement starts.
     Replaced(RunId),
     Freed(Token),
 }
@@ -33,7 +34,7 @@ pub(crate) enum Awaited {
 impl Engine {
     pub fn act(&mut self, action: &Action) -> Result<Acted> {
         let by_operator =
-            |verb: &str, actor: &str| StopOrder::new(Outcome::Terminated, "operator", format!("{verb} by {actor}"));
+            |verb: &str, actor: &str| StopRequest::new(Outcome::Terminated, "operator", format!("{verb} by {actor}"));
         let (done, awaited) = match self.resolve(action)? {
             ResolvedAction::Kill(run) => {
                 let message = format!("ended {}", self.describe_run(run)?);
@@ -58,13 +59,13 @@ impl Engine {
                 self.unarchive(id);
                 (Done::with_message(format!("unarchived {}", session.name)), None)
             }
-            ResolvedAction::Again { again, ending: Some(run), .. } => {
+            ResolvedAction::Retry { target, ending: Some(run), .. } => {
                 let message = format!("ended {}", self.describe_run(run)?);
                 self.stop_run(run, by_operator("retried", &self.actor).once_stored());
-                self.run_after(run, again);
+                self.run_after(run, target);
                 (Done::with_message(message), Some(Awaited::Replaced(run)))
             }
-            ResolvedAction::Again { session, again, ending: None } => match self.run_again(session, again)? {
+            ResolvedAction::Retry { session, target, ending: None } => match self.run_again(session, target)? {
                 Some(run) => {
                     (Done::with_message(format!("started {}", self.describe_run(run)?)), Some(Awaited::Started(run)))
                 }
@@ -91,9 +92,9 @@ impl Engine {
     }
 
     /// Returns the run that it started; a message may start none.
-    pub(super) fn run_again(&mut self, session: SessionId, again: RetryTarget) -> Result<Option<RunId>> {
+    pub(super) fn run_again(&mut self, session: SessionId, target: RetryTarget) -> Result<Option<RunId>> {
         self.refuse_archived(session)?;
-        Ok(match again {
+        Ok(match target {
             RetryTarget::Command => {
                 let origin = Origin { launch: Some(self.command_of(session)?), ..Origin::default() };
                 Some(self.begin_run(session, origin, self.limits_for(session, None, &LimitsPatch::default()), None))
@@ -106,7 +107,7 @@ impl Engine {
         })
     }
 
-    fn unlock(&mut self, token: Token, mode: UnlockMode, order: StopOrder) -> Result<(Done, Option<Awaited>)> {
+    fn unlock(&mut self, token: Token, mode: UnlockMode, request: StopRequest) -> Result<(Done, Option<Awaited>)> {
         let lease = self.lease(token)?;
         let lock = lease.lock.clone();
         let run = lease.holder.run;
@@ -114,18 +115,19 @@ impl Engine {
         let stopped = Done::with_message(format!("stopped {holder} and freed lock {lock}"));
         match (mode, run) {
             (UnlockMode::IfDead, _) => Err(Error::refused(format!(
-                "lock {lock} is held by {holder}, which is alive; --force stops the holder and then releases, --revoke only revokes"
+                "lock {lock} is held by {holder}, which is alive; --force stops the holder and then releases, \
+                 --revoke only revokes"
             ))),
             (UnlockMode::Revoke, _) => {
                 self.free_lease(token, EventKind::LockRevoked, &format!("{} revoked token {token}", self.actor));
                 Ok((Done::with_message(format!("revoked lock {lock}; {holder} was left running")), None))
             }
             (UnlockMode::Force, Some(run)) => {
-                self.stop_run(run, order);
+                self.stop_run(run, request);
                 Ok((stopped, Some(Awaited::Ended(run))))
             }
             (UnlockMode::Force, None) => {
-                self.stop_holding_process(token, order.rule);
+                self.stop_holding_process(token, request.rule);
                 Ok((stopped, Some(Awaited::Freed(token))))
             }
         }

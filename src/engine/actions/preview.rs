@@ -1,4 +1,4 @@
-//! Says what an action would do, and pins it to the run or lease that was described.
+//! Describes what an action would do. The returned action names the run or lease described, so it can't hit another.
 
 use super::resolve::ResolvedAction;
 use crate::engine::Engine;
@@ -7,7 +7,7 @@ use crate::model::{Action, Choice, Preview, Result, RunId, SessionId, Token, Unl
 
 impl Engine {
     pub fn preview(&self, action: &Action) -> Result<Preview> {
-        let harmless = |title: &str| Preview {
+        let without_confirmation = |title: &str| Preview {
             needs_confirmation: false,
             ..Preview::of(action.clone(), title.to_owned(), Vec::new())
         };
@@ -19,7 +19,7 @@ impl Engine {
             }
             ResolvedAction::Unlock(token, _) => self.preview_unlock(token)?,
             ResolvedAction::Archive(id) => self.preview_archive(id)?,
-            ResolvedAction::Again { session, again, ending } => self.preview_again(action, session, again, ending)?,
+            ResolvedAction::Retry { session, target, ending } => self.preview_retry(action, session, target, ending)?,
             ResolvedAction::StopWatcher(_) => {
                 let effects = vec!["the watcher exits, and messages wait until another is armed".to_owned()];
                 Preview::of(action.clone(), "Stop the watcher".to_owned(), effects)
@@ -28,9 +28,9 @@ impl Engine {
                 let effects = vec!["its reminders, messages, past runs and logs are removed for good".to_owned()];
                 Preview::of(action.clone(), format!("Delete {}", self.session(id)?.name), effects)
             }
-            ResolvedAction::Unarchive(_) => harmless("Unarchive"),
-            ResolvedAction::Pause(_, paused) => harmless(if paused { "Pause" } else { "Resume" }),
-            ResolvedAction::Extend(..) => harmless("Give more time"),
+            ResolvedAction::Unarchive(_) => without_confirmation("Unarchive"),
+            ResolvedAction::Pause(_, paused) => without_confirmation(if paused { "Pause" } else { "Resume" }),
+            ResolvedAction::Extend(..) => without_confirmation("Give more time"),
             ResolvedAction::SetLimits(id, limits) => match self.earlier_end(id, &limits) {
                 Some((run, left)) => {
                     let when =
@@ -41,9 +41,9 @@ impl Engine {
                         vec![format!("{run} is then ended {when}")],
                     )
                 }
-                None => harmless("Change limits"),
+                None => without_confirmation("Change limits"),
             },
-            ResolvedAction::MarkSeen(_) => harmless("Mark as seen"),
+            ResolvedAction::MarkSeen(_) => without_confirmation("Mark as seen"),
         })
     }
 
@@ -112,22 +112,22 @@ impl Engine {
         effects.extend(session.watcher.map(|_| "its watcher exits".to_owned()));
         effects.extend(self.reminders_in(id).map(|(_, reminder)| format!("reminder {} stops firing", reminder.name)));
         effects.push("its history is kept, and it can be unarchived".to_owned());
-        // With no run in sight, one that starts before the confirmation must not be ended unseen.
-        let seen = session.run.unwrap_or(RunId::NONE).to_string();
-        let pinned = Action::Archive { session: session.name.to_string(), run: Some(seen) };
+        // `RunId::NONE` makes the archive fail if a run starts between the preview and its confirmation.
+        let expected = session.run.unwrap_or(RunId::NONE).to_string();
+        let pinned = Action::Archive { session: session.name.to_string(), run: Some(expected) };
         Ok(Preview::of(pinned, format!("Archive {}", session.name), effects))
     }
 
-    fn preview_again(
+    fn preview_retry(
         &self,
         action: &Action,
         id: SessionId,
-        again: RetryTarget,
+        target: RetryTarget,
         ending: Option<RunId>,
     ) -> Result<Preview> {
         let name = self.session(id)?.name.to_string();
         let mut effects = ending.map(|run| self.effects_of_ending(run)).transpose()?.unwrap_or_default();
-        effects.push(match again {
+        effects.push(match target {
             RetryTarget::Reminder(reminder) => {
                 format!("fires reminder {} now, which may spend money", self.reminder(reminder)?.name)
             }

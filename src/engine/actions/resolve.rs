@@ -13,7 +13,12 @@ pub(in crate::engine) enum ResolvedAction {
     Unlock(Token, UnlockMode),
     Archive(SessionId),
     Unarchive(SessionId),
-    Again { session: SessionId, again: RetryTarget, ending: Option<RunId> },
+    /// `ending` is a stuck run that must be ended first.
+    Retry {
+        session: SessionId,
+        target: RetryTarget,
+        ending: Option<RunId>,
+    },
     Pause(ReminderId, bool),
     Extend(RunId, Span),
     SetLimits(SessionId, Box<LimitsPatch>),
@@ -29,23 +34,27 @@ impl Engine {
             Action::Unlock { lock, lease, mode } => {
                 ResolvedAction::Unlock(self.current_lease(lock, lease.as_deref())?, *mode)
             }
-            Action::Archive { session, run } => ResolvedAction::Archive(self.unreplaced(session, run.as_deref())?),
+            Action::Archive { session, run } => {
+                ResolvedAction::Archive(self.find_session_expecting_run(session, run.as_deref())?)
+            }
             Action::Unarchive { session } => ResolvedAction::Unarchive(self.find_session(session)?),
             Action::Retry { session, run } => {
-                let session = self.unreplaced(session, run.as_deref())?;
-                self.resolve_again(session, self.what_a_retry_runs(session))?
+                let session = self.find_session_expecting_run(session, run.as_deref())?;
+                self.resolve_retry(session, self.retry_target(session))?
             }
-            Action::Fire { reminder, run: seen } => {
+            Action::Fire { reminder, run: expected } => {
                 let id = self.find_reminder(reminder)?;
                 let reminder = self.reminder(id)?;
-                let again = reminder
+                let target = reminder
                     .schedule
                     .as_ref()
                     .map(|_| RetryTarget::Reminder(id))
-                    .ok_or_else(|| self.kept_elsewhere(id));
-                let seen: Option<RunId> = seen.as_deref().map(str::parse).transpose()?;
-                match self.resolve_again(reminder.session, again)? {
-                    ResolvedAction::Again { ending: Some(run), .. } if seen.is_some_and(|seen| seen != run) => {
+                    .ok_or_else(|| self.external_schedule_error(id));
+                let expected: Option<RunId> = expected.as_deref().map(str::parse).transpose()?;
+                match self.resolve_retry(reminder.session, target)? {
+                    ResolvedAction::Retry { ending: Some(run), .. }
+                        if expected.is_some_and(|expected| expected != run) =>
+                    {
                         return Err(Error::refused(format!(
                             "run {run} has come in the way of {} since you looked, and was left alone",
                             reminder.name
@@ -78,56 +87,58 @@ impl Engine {
         })
     }
 
-    /// The session, unless it has a run other than the one that the operator saw.
-    fn unreplaced(&self, typed: &str, seen: Option<&str>) -> Result<SessionId> {
-        let seen: Option<RunId> = seen.map(str::parse).transpose()?;
+    /// Finds the session. Fails if it has a run other than `expected`, the one that the operator saw.
+    fn find_session_expecting_run(&self, given_name: &str, expected: Option<&str>) -> Result<SessionId> {
+        let expected: Option<RunId> = expected.map(str::parse).transpose()?;
         // The session may have been renamed since that run was seen.
-        if let Some(run) = seen.and_then(|seen| self.state.runs.get(seen))
-            && run.former_names.iter().any(|name| name.as_str() == typed)
+        if let Some(run) = expected.and_then(|expected| self.state.runs.get(expected))
+            && run.former_names.iter().any(|name| name.as_str() == given_name)
         {
             return Ok(run.session);
         }
-        let id = self.find_session(typed)?;
-        match (seen, self.session(id)?.run) {
-            (Some(RunId::NONE), Some(current)) => {
-                Err(Error::refused(format!("{typed} has started run {current} since you looked, and was left alone")))
-            }
+        let id = self.find_session(given_name)?;
+        match (expected, self.session(id)?.run) {
+            (Some(RunId::NONE), Some(current)) => Err(Error::refused(format!(
+                "{given_name} has started run {current} since you looked, and was left alone"
+            ))),
             (Some(seen), Some(current)) if seen != current => Err(Error::refused(format!(
-                "run {seen} is not the current run of {typed}; {current} is, and was left alone"
+                "run {seen} is not the current run of {given_name}; {current} is, and was left alone"
             ))),
             _ => Ok(id),
         }
     }
 
-    fn current_run(&self, typed: &str, seen: Option<&str>) -> Result<RunId> {
-        let session = self.session(self.unreplaced(typed, seen)?)?;
-        session.run.ok_or_else(|| match seen {
-            Some(seen) => Error::refused(format!("session {} has no run: {seen} has ended", session.name)),
+    fn current_run(&self, given_name: &str, expected: Option<&str>) -> Result<RunId> {
+        let session = self.session(self.find_session_expecting_run(given_name, expected)?)?;
+        session.run.ok_or_else(|| match expected {
+            Some(expected) => Error::refused(format!("session {} has no run: {expected} has ended", session.name)),
             None => Error::refused(format!("session {} has no run", session.name)),
         })
     }
 
-    fn current_lease(&self, typed: &str, seen: Option<&str>) -> Result<Token> {
-        let token = self.index.leases.find("held lock", typed)?;
-        match seen {
-            Some(seen) if seen != token.to_string() => {
-                Err(Error::refused(format!("lock {typed} has a new holder: its token is {token}, not {seen}")))
+    fn current_lease(&self, given_name: &str, expected: Option<&str>) -> Result<Token> {
+        let token = self.index.leases.find("held lock", given_name)?;
+        match expected {
+            Some(expected) if expected != token.to_string() => {
+                Err(Error::refused(format!("lock {given_name} has a new holder: its token is {token}, not {expected}")))
             }
             _ => Ok(token),
         }
     }
 
-    fn current_watcher(&self, typed: &str, seen: Option<u32>) -> Result<WatcherId> {
-        let id = self.session(self.find_session(typed)?)?.watcher;
+    fn current_watcher(&self, given_name: &str, expected: Option<u32>) -> Result<WatcherId> {
+        let id = self.session(self.find_session(given_name)?)?.watcher;
         match id.and_then(|id| Some((id, self.state.watchers.get(id)?.process.pid))) {
-            Some((id, pid)) if seen.is_none_or(|seen| seen == pid) => Ok(id),
-            Some((_, pid)) => Err(Error::refused(format!("the watcher of {typed} has been replaced by pid {pid}"))),
-            None => Err(Error::refused(format!("session {typed} has no watcher"))),
+            Some((id, pid)) if expected.is_none_or(|expected| expected == pid) => Ok(id),
+            Some((_, pid)) => {
+                Err(Error::refused(format!("the watcher of {given_name} has been replaced by pid {pid}")))
+            }
+            None => Err(Error::refused(format!("session {given_name} has no watcher"))),
         }
     }
 
-    /// A reminder that is held, else whatever ran last.
-    pub(in crate::engine) fn what_a_retry_runs(&self, id: SessionId) -> Result<RetryTarget> {
+    /// What a retry of the session runs: a held reminder if there is one, else whatever ran last.
+    pub(in crate::engine) fn retry_target(&self, id: SessionId) -> Result<RetryTarget> {
         let session = self.session(id)?;
         let held = self
             .reminders_in(id)
@@ -140,10 +151,10 @@ impl Engine {
         }
     }
 
-    fn resolve_again(&self, session: SessionId, again: Result<RetryTarget>) -> Result<ResolvedAction> {
+    fn resolve_retry(&self, session: SessionId, target: Result<RetryTarget>) -> Result<ResolvedAction> {
         self.refuse_archived(session)?;
-        let again = again?;
-        let in_the_way = match again {
+        let target = target?;
+        let blocker = match target {
             RetryTarget::Reminder(id) if self.reminder(id)?.message.is_some() => {
                 self.refuse_full_inbox(session)?;
                 self.session(session)?.run.filter(|run| self.is_stuck(*run))
@@ -151,12 +162,12 @@ impl Engine {
             RetryTarget::Reminder(id) => self.blocker(self.reminder(id)?),
             RetryTarget::Command => self.session(session)?.run,
         };
-        match in_the_way {
+        match blocker {
             Some(run) if !self.is_stuck(run) => {
                 let name = &self.session(session)?.name;
                 Err(Error::refused(format!("session {name} is live, with run {run}; kill it first to start again")))
             }
-            ending => Ok(ResolvedAction::Again { session, again, ending }),
+            ending => Ok(ResolvedAction::Retry { session, target, ending }),
         }
     }
 

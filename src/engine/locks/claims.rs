@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::holds;
-use crate::engine::runs::ending::StopOrder;
+use crate::engine::runs::ending::StopRequest;
 use crate::engine::state::records::{Claim, Holder, Run, next};
 use crate::engine::{Engine, Topic};
 use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
@@ -21,8 +21,8 @@ pub(crate) enum Claimed {
 }
 
 impl Engine {
-    pub fn acquire(&mut self, asked: &LockRequest, process: Option<ProcessId>) -> Result<Claimed> {
-        let holder = Holder { run: asked.run, process };
+    pub fn acquire(&mut self, request: &LockRequest, process: Option<ProcessId>) -> Result<Claimed> {
+        let holder = Holder { run: request.run, process };
         let limits = match holder.run {
             Some(id) if self.run(id)?.phase == Phase::Queued || self.run(id)?.stop.is_some() => {
                 return Err(Error::refused(format!("run {id} is not running, so it gets no lock")));
@@ -31,46 +31,46 @@ impl Engine {
             None if holder.process.is_some() => self.defaults.resolve(false),
             None => return Err(Error::invalid("a lock needs a holder: give a run, a pid or both")),
         };
-        if asked.max_hold == Some(Span::ZERO) {
+        if request.max_hold == Some(Span::ZERO) {
             return Err(Error::invalid("max-hold must be more than 0; write never for no limit"));
         }
-        if asked.within.len() > MAX_NESTING {
+        if request.within.len() > MAX_NESTING {
             return Err(Error::too_large(format!("locks can be nested at most {MAX_NESTING} deep")));
         }
-        if let Some(token) = self.held_by(&asked.lock, &holder, &asked.within) {
+        if let Some(token) = self.held_by(&request.lock, &holder, &request.within) {
             return Ok(Claimed::Granted(token));
         }
         // A client that asks again after losing its connection keeps its place.
         let own = |id: &ClaimId| self.state.claims.get(*id).is_some_and(|claim| claim.holder == holder);
-        if let Some(id) = self.index.claims_on.of(&asked.lock).into_iter().find(own) {
+        if let Some(id) = self.index.claims_on.of(&request.lock).into_iter().find(own) {
             return Ok(Claimed::Queued(id));
         }
-        if self.index.claims_on.count(&asked.lock) >= MAX_WAITERS {
-            return Err(Error::too_large(format!("{MAX_WAITERS} already wait for lock {}", asked.lock)));
+        if self.index.claims_on.count(&request.lock) >= MAX_WAITERS {
+            return Err(Error::too_large(format!("{MAX_WAITERS} already wait for lock {}", request.lock)));
         }
         let claim = Claim {
-            locks: vec![asked.lock.clone()],
+            locks: vec![request.lock.clone()],
             holder,
-            within: asked.within.clone(),
-            max_hold: asked.max_hold.unwrap_or(limits.max_hold),
-            max_hold_is_set: asked.max_hold.is_some() || limits.max_hold_is_set,
-            until: self.now.awake + asked.wait_for.unwrap_or(limits.max_wait),
+            within: request.within.clone(),
+            max_hold: request.max_hold.unwrap_or(limits.max_hold),
+            max_hold_is_set: request.max_hold.is_some() || limits.max_hold_is_set,
+            until: self.now.awake + request.wait_for.unwrap_or(limits.max_wait),
             starts_run: false,
         };
         if self.holds_any(&claim) {
             self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within)?;
         }
-        if self.may_go_ahead(&claim, |lock| self.is_wanted(lock)) {
+        if self.can_grant(&claim, |lock| self.is_wanted(lock)) {
             self.grant(&claim);
             Ok(Claimed::Granted(Token(self.state.counters.token)))
         } else if claim.until <= self.now.awake {
-            Err(self.still_held(&asked.lock))
+            Err(self.still_held(&request.lock))
         } else {
             Ok(Claimed::Queued(self.enqueue(claim)))
         }
     }
 
-    /// How a wait came out, or `None` while it goes on.
+    /// The result of a queued claim, or `None` while it is still queued.
     pub fn claim_result(&self, id: ClaimId, lock: &Name, holder: &Holder) -> Option<Result<Token>> {
         if self.state.claims.get(id).is_some() {
             return None;
@@ -92,13 +92,13 @@ impl Engine {
         }
     }
 
-    /// Follows who waits for whom, from the wanted lock. Reaching one of the asker's own is a cycle.
-    fn refuse_deadlock(&self, locks: &[Name], asker: &Holder, within: &[Token]) -> Result<()> {
+    /// Walks the wait-for graph from `locks`. Reaching a lock that the requester holds means a deadlock.
+    fn refuse_deadlock(&self, locks: &[Name], requester: &Holder, within: &[Token]) -> Result<()> {
         let mut wanted = locks.to_vec();
         let mut seen = BTreeSet::new();
         while let Some(lock) = wanted.pop() {
             let Some((token, lease)) = self.lease_on(&lock).filter(|(token, _)| seen.insert(*token)) else { continue };
-            if holds(asker, within, token, lease) {
+            if holds(requester, within, token, lease) {
                 return Err(Error::refused(format!(
                     "that wait would deadlock: the holder waits for lock {lock}, which you hold"
                 )));
@@ -110,7 +110,7 @@ impl Engine {
         Ok(())
     }
 
-    /// A grant can close a cycle too, if its holder has other waits open. Each one that does is ended.
+    /// A grant can create a deadlock too, if its holder waits for other locks. This cancels each wait that would.
     pub(super) fn end_deadlocked_waits(&mut self, granted_to: &Holder) {
         let its_waits = match granted_to.run {
             Some(run) => self.index.claims_of.of(&run),
@@ -139,9 +139,9 @@ impl Engine {
         self.index.claims_on.count(lock) > 0
     }
 
-    /// Only a waiter that holds a lock may pass one that came first and is blocked elsewhere,
-    /// since that one may be waiting for the very lock that it holds.
-    fn may_go_ahead(&self, claim: &Claim, is_reserved: impl Fn(&Name) -> bool) -> bool {
+    /// Whether all the claim's locks are free and no earlier waiter has reserved any. A claimant that already holds a
+    /// lock ignores reservations, since the earlier waiter may be waiting for that very lock.
+    fn can_grant(&self, claim: &Claim, is_reserved: impl Fn(&Name) -> bool) -> bool {
         let all_are_free = claim.locks.iter().all(|lock| self.lease_on(lock).is_none());
         all_are_free && (!claim.locks.iter().any(is_reserved) || self.holds_any(claim))
     }
@@ -157,7 +157,7 @@ impl Engine {
             until: run.queued_until(self.now.awake),
             starts_run: true,
         };
-        if self.may_go_ahead(&claim, |lock| self.is_wanted(lock)) {
+        if self.can_grant(&claim, |lock| self.is_wanted(lock)) {
             self.grant(&claim);
         } else {
             self.enqueue(claim);
@@ -166,46 +166,46 @@ impl Engine {
 
     fn enqueue(&mut self, claim: Claim) -> ClaimId {
         let id = ClaimId(next(&mut self.state.counters.other));
-        self.follow(claim.holder.process.as_ref());
+        self.watch_process(claim.holder.process.as_ref());
         self.index.add_claim(id, &claim);
-        self.queue_changed(&claim, 1);
+        self.on_queue_change(&claim, 1);
         self.state.claims.insert(id, claim);
         id
     }
 
     pub(super) fn dequeue(&mut self, id: ClaimId) -> Option<Claim> {
         let claim = self.state.claims.remove(id)?;
-        self.unfollow(claim.holder.process.as_ref());
+        self.unwatch_process(claim.holder.process.as_ref());
         self.index.remove_claim(id, &claim);
-        self.index.queue_moved = true;
-        self.queue_changed(&claim, -1);
+        self.index.must_check_queue = true;
+        self.on_queue_change(&claim, -1);
         self.out.topics.insert(Topic::Claim(id));
         Some(claim)
     }
 
-    /// A wait stops its run's clocks, and may bring the end of an overdue holder nearer.
-    fn queue_changed(&mut self, claim: &Claim, by: i32) {
+    /// Marks the affected records: a wait pauses its run's limits, and may cause an overdue holder to be ended.
+    fn on_queue_change(&mut self, claim: &Claim, delta: i32) {
         for token in claim.locks.iter().filter_map(|lock| self.index.leases.exact(lock.as_str())) {
-            if let Some(holder) = self.state.leases.touch(token).and_then(|lease| lease.holder.run) {
-                self.state.runs.touch(holder);
+            if let Some(holder) = self.state.leases.edit_in_memory(token).and_then(|lease| lease.holder.run) {
+                self.state.runs.mark_dirty(holder);
             }
         }
         if let Some(run) = claim.holder.run.and_then(|run| self.state.runs.edit(run))
             && !claim.starts_run
         {
-            run.lock_waits.count(by, self.now.awake);
+            run.lock_waits.count(delta, self.now.awake);
         }
     }
 
-    /// Grants in order, until nobody can go ahead.
+    /// Grants queued claims in order, until none can be granted.
     pub(in crate::engine) fn serve_claims(&mut self) {
-        while std::mem::take(&mut self.index.queue_moved) {
+        while std::mem::take(&mut self.index.must_check_queue) {
             let mut reserved = BTreeSet::new();
             let mut taken = BTreeSet::new();
             let mut served = Vec::new();
             for (id, claim) in self.state.claims.iter() {
                 let is_too_late = claim.locks.iter().any(|lock| taken.contains(lock));
-                if !is_too_late && self.may_go_ahead(claim, |lock| reserved.contains(lock)) {
+                if !is_too_late && self.can_grant(claim, |lock| reserved.contains(lock)) {
                     taken.extend(&claim.locks);
                     served.push(id);
                 } else {
@@ -230,6 +230,9 @@ impl Engine {
         let Some(Claim { holder: Holder { run: Some(run), .. }, starts_run: true, .. }) = self.dequeue(id) else {
             return;
         };
-        self.stop_run(run, StopOrder::new(Outcome::TimedOut, Rule::MaxWait.word(), "it waited too long for its locks"));
+        self.stop_run(
+            run,
+            StopRequest::new(Outcome::TimedOut, Rule::MaxWait.as_str(), "it waited too long for its locks"),
+        );
     }
 }

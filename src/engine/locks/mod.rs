@@ -1,4 +1,4 @@
-//! Named leases: granting and freeing them, and holders that overstay. There are never two holders.
+//! Grants and frees locks, and handles holders that exceed maxHold. A lease is one grant; a lock has at most one.
 
 pub(super) mod claims;
 
@@ -8,10 +8,10 @@ use super::{Effect, Engine, Topic};
 use crate::model::{Awake, Error, EventKind, Name, ProcessId, Result, RowKind, RunId, Span, Token};
 use crate::verdict::Rule;
 
-/// Whether the lease is the asker's own, its run's, or one that an ancestor holds for it.
-pub(super) fn holds(asker: &Holder, within: &[Token], token: Token, lease: &Lease) -> bool {
-    let by_its_run = lease.holder.process.is_none() && lease.holder.run == asker.run;
-    lease.holder == *asker || by_its_run || within.contains(&token)
+/// Whether the lease is the requester's own, its run's, or one that an ancestor process holds on its behalf.
+pub(super) fn holds(requester: &Holder, within: &[Token], token: Token, lease: &Lease) -> bool {
+    let by_its_run = lease.holder.process.is_none() && lease.holder.run == requester.run;
+    lease.holder == *requester || by_its_run || within.contains(&token)
 }
 
 impl Engine {
@@ -28,8 +28,8 @@ impl Engine {
         Some((token, self.state.leases.get(token)?))
     }
 
-    pub(super) fn held_by(&self, lock: &Name, asker: &Holder, within: &[Token]) -> Option<Token> {
-        self.lease_on(lock).filter(|(token, lease)| holds(asker, within, *token, lease)).map(|(token, _)| token)
+    pub(super) fn held_by(&self, lock: &Name, requester: &Holder, within: &[Token]) -> Option<Token> {
+        self.lease_on(lock).filter(|(token, lease)| holds(requester, within, *token, lease)).map(|(token, _)| token)
     }
 
     /// Succeeds only for the lock's current token.
@@ -46,9 +46,9 @@ impl Engine {
         Ok(())
     }
 
-    /// Whether the lease stands, and its holder has not been seen to go.
+    /// Whether the lease exists and its holder is not known to have died.
     pub fn has_holder(&self, token: Token) -> bool {
-        self.state.leases.get(token).is_some() && !self.uncommitted.vacated.contains(&token)
+        self.state.leases.get(token).is_some() && !self.uncommitted.orphaned_leases.contains(&token)
     }
 
     /// The time between TERM and KILL for a holder outside any run.
@@ -71,17 +71,17 @@ impl Engine {
             };
             self.state.leases.insert(token, lease);
             self.index.leases.insert(lock, token);
-            self.follow(holder.process.as_ref());
+            self.watch_process(holder.process.as_ref());
             if let Some(run) = holder.run {
                 self.index.leases_of.add(run, token);
-                self.state.runs.touch(run);
+                self.state.runs.mark_dirty(run);
             }
             let message = format!("lock {lock} granted to {} with token {token}", self.describe_holder(holder));
             self.record(entry(EventKind::LockGranted, message).lock(lock).run(holder.run));
         }
         self.end_deadlocked_waits(holder);
-        // As a holder, it may now pass others in its other waits.
-        self.index.queue_moved |= holder.run.is_none_or(|run| self.index.claims_of.count(&run) > 0);
+        // Now that it holds a lock, its other claims may overtake earlier waiters.
+        self.index.must_check_queue |= holder.run.is_none_or(|run| self.index.claims_of.count(&run) > 0);
         if let Some(run) = holder.run.filter(|_| claim.starts_run) {
             self.launch_run(run);
         }
@@ -90,21 +90,21 @@ impl Engine {
     pub(super) fn free_lease(&mut self, token: Token, kind: EventKind, why: &str) {
         let Some(Lease { lock, holder, .. }) = self.state.leases.remove(token) else { return };
         self.index.leases.remove(&lock);
-        self.index.queue_moved |= self.is_wanted(&lock);
-        self.unfollow(holder.process.as_ref());
+        self.index.must_check_queue |= self.is_wanted(&lock);
+        self.unwatch_process(holder.process.as_ref());
         if let Some(run) = holder.run {
             self.index.leases_of.remove(&run, token);
-            self.state.runs.touch(run);
+            self.state.runs.mark_dirty(run);
         }
         self.remove_row(RowKind::Lock, &lock);
         self.out.topics.insert(Topic::Lease(token));
         self.record(entry(kind, format!("lock {lock} is free: {why}")).lock(&lock).run(holder.run));
     }
 
-    /// A lock's row shows its run's pid and session.
+    /// Marks the rows of the run's locks as changed, since they show the run's pid and session.
     pub(super) fn touch_leases_of(&mut self, run: RunId) {
         for token in self.index.leases_of.of(&run) {
-            self.state.leases.touch(token);
+            self.state.leases.mark_dirty(token);
         }
     }
 
@@ -115,20 +115,23 @@ impl Engine {
     }
 
     pub(super) fn free_locks_of_process(&mut self, process: &ProcessId) {
-        let is_it = |holder: &Holder| holder.process.as_ref() == Some(process);
-        for claim in self.state.claims.ids_where(|claim| is_it(&claim.holder)) {
+        let is_that_process = |holder: &Holder| holder.process.as_ref() == Some(process);
+        for claim in self.state.claims.ids_where(|claim| is_that_process(&claim.holder)) {
             self.dequeue(claim);
         }
         // In a run that is being stopped, the process's children may still be at work.
-        let outlives_it =
+        let run_is_stopping =
             |holder: &Holder| holder.run.and_then(|run| self.state.runs.get(run)).is_some_and(|run| run.stop.is_some());
-        for token in self.state.leases.ids_where(|lease| is_it(&lease.holder) && !outlives_it(&lease.holder)) {
+        for token in
+            self.state.leases.ids_where(|lease| is_that_process(&lease.holder) && !run_is_stopping(&lease.holder))
+        {
             self.free_lease(token, EventKind::LockReleased, "its process is gone");
-            self.out.vacated.push(token);
+            self.out.orphaned_leases.push(token);
         }
     }
 
-    /// A holder inside a run is ended by that run's watchdog, which reads its evidence first.
+    /// When the lease becomes overdue or its holder is to be stopped. A holder inside a run is left to that run's
+    /// watchdog, which reads its evidence first.
     pub(super) fn lease_deadline(&self, token: Token) -> Option<Awake> {
         let lease = self.state.leases.get(token)?;
         let due = lease.granted + lease.max_hold;
@@ -137,7 +140,7 @@ impl Engine {
         }
         let may_stop =
             lease.holder.run.is_none() && lease.max_hold_is_set && self.defaults.auto_kill != Some(Span::NEVER);
-        (self.is_wanted(&lease.lock) && may_stop && !lease.stopping).then_some(due.max(self.no_ends_before))
+        (self.is_wanted(&lease.lock) && may_stop && !lease.stopping).then_some(due.max(self.no_kills_before))
     }
 
     pub(super) fn lease_timer(&mut self, token: Token) {
@@ -148,7 +151,7 @@ impl Engine {
         let age = self.now.awake.since(lease.granted);
         let max_hold = lease.max_hold;
         if std::mem::replace(&mut lease.overdue, true) {
-            return self.stop_holding_process(token, Rule::LockOverdue.word());
+            return self.stop_holding_process(token, Rule::LockOverdue.as_str());
         }
         let message = format!("lock {lock} is held past its maxHold of {max_hold}");
         self.record(entry(EventKind::LockOverdue, message).lock(&lock).run(run).measured(age, max_hold));

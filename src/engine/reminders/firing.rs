@@ -11,12 +11,12 @@ const DAY: Millis = Millis::secs(86_400);
 pub(in crate::engine) enum Trigger {
     OnTime,
     CatchUp,
-    /// An operator asks, so a cold session is neither held nor charged.
+    /// An operator asked for it, so `when_cold = hold` and the wake budget do not apply.
     Operator,
 }
 
 impl Trigger {
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::OnTime => "schedule",
             Self::CatchUp => "catch_up",
@@ -37,7 +37,7 @@ impl Engine {
         let message = reminder.message.clone();
         let blocker = self.blocker(reminder);
         if let (Some(blocker), None) = (blocker, &message) {
-            self.overlap(id, slot, blocker);
+            self.apply_overlap_policy(id, slot, blocker);
             return None;
         }
         if message.is_some() && self.session(session).ok()?.inbox_is_full() {
@@ -52,7 +52,7 @@ impl Engine {
             self.defer(id, slot, PendingUntil::Retried);
             return None;
         }
-        if is_unattended && wakes && !self.spend_wake(session) {
+        if is_unattended && wakes && !self.use_wake_budget(session) {
             self.defer(id, slot, PendingUntil::BudgetOrRetry);
             return None;
         }
@@ -77,7 +77,7 @@ impl Engine {
         run
     }
 
-    fn spend_wake(&mut self, session: SessionId) -> bool {
+    fn use_wake_budget(&mut self, session: SessionId) -> bool {
         let now = self.now.wall;
         let Some(session) = self.state.sessions.edit(session) else { return false };
         let Some(budget) = session.wake_budget else { return true };
@@ -87,7 +87,8 @@ impl Engine {
         allowed
     }
 
-    /// Keeps one slot waiting. A held one stays, so that its lateness keeps counting.
+    /// Makes `slot` the reminder's one pending slot.
+    /// A slot that is already held is kept instead, so its lateness keeps growing.
     pub(super) fn defer(&mut self, id: ReminderId, slot: Timestamp, until: PendingUntil) {
         let Some(reminder) = self.state.reminders.get(id) else { return };
         if reminder.pending.is_some_and(|pending| pending.until == until && until != PendingUntil::CatchUpHasRoom) {
@@ -117,7 +118,7 @@ impl Engine {
 }
 
 impl PendingUntil {
-    /// Nothing but a person, or a later day, will let it go.
+    /// Whether the slot fires only on an operator's retry, or once the wake budget has room again.
     pub(in crate::engine) fn is_held(self) -> bool {
         matches!(self, Self::Retried | Self::BudgetOrRetry)
     }

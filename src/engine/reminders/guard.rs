@@ -1,10 +1,10 @@
-//! The duplicate guard, and what a fire does when a run is in its way.
+//! The guard against duplicate runs of a reminder, and what a fire does when a run blocks it.
 
 use std::collections::BTreeSet;
 
 use super::firing::Trigger;
 use crate::engine::Engine;
-use crate::engine::runs::ending::StopOrder;
+use crate::engine::runs::ending::StopRequest;
 use crate::engine::state::records::{Guard, PendingUntil, Reminder, Run};
 use crate::model::{Outcome, Overlap, ReminderId, RunId, Timestamp};
 
@@ -23,7 +23,7 @@ impl Engine {
     }
 
     /// A run has ended: its guard passes to its retry, or is freed.
-    pub(in crate::engine) fn hand_on_guard(
+    pub(in crate::engine) fn transfer_or_free_guard(
         &mut self,
         run: &Run,
         retry: Option<RunId>,
@@ -37,7 +37,7 @@ impl Engine {
         }
     }
 
-    pub(in crate::engine) fn overlap(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
+    pub(in crate::engine) fn apply_overlap_policy(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
         let Some(reminder) = self.state.reminders.get(id) else { return };
         let already_queued = reminder.pending.is_some_and(|pending| pending.until == PendingUntil::SessionIsFree);
         if reminder.overlap == Overlap::Skip || already_queued {
@@ -47,19 +47,19 @@ impl Engine {
             (reminder.overlap == Overlap::Replace).then(|| format!("replaced by a fire of reminder {}", reminder.name));
         self.defer(id, slot, PendingUntil::SessionIsFree);
         if let Some(why) = replace {
-            self.stop_run(blocker, StopOrder::new(Outcome::Terminated, "replace", why).once_stored());
+            self.stop_run(blocker, StopRequest::new(Outcome::Terminated, "replace", why).once_stored());
         }
     }
 
-    /// A run is out of the way: of the fires that were behind it, the one that has waited longest goes.
+    /// A run has ended: fires the slots that were queued behind it, oldest first, if nothing else blocks them.
     pub(in crate::engine) fn fire_queued(&mut self, ended: &Run) {
         // The config may have moved the run's own reminder to another session.
-        let concerned = self.index.reminders_of.of(&ended.session).into_iter().chain(ended.origin.reminder);
+        let affected = self.index.reminders_of.of(&ended.session).into_iter().chain(ended.origin.reminder);
         let queued_slot = |id| {
             let pending = self.state.reminders.get(id)?.pending?;
             (pending.until == PendingUntil::SessionIsFree).then_some((pending.slot, id))
         };
-        for (slot, id) in concerned.filter_map(queued_slot).collect::<BTreeSet<_>>() {
+        for (slot, id) in affected.filter_map(queued_slot).collect::<BTreeSet<_>>() {
             if self.state.reminders.get(id).is_some_and(|reminder| self.blocker(reminder).is_none()) {
                 self.take_pending(id);
                 self.fire(id, slot, Trigger::OnTime);

@@ -16,8 +16,8 @@ use crate::model::{
 pub(super) const DEFAULT_CATCH_UP: Span = Span::secs(3600);
 
 impl Engine {
-    pub(super) fn find_reminder(&self, typed: &str) -> Result<ReminderId> {
-        self.index.reminders.find("reminder", typed)
+    pub(super) fn find_reminder(&self, given_name: &str) -> Result<ReminderId> {
+        self.index.reminders.find("reminder", given_name)
     }
 
     pub(super) fn reminder(&self, id: ReminderId) -> Result<&Reminder> {
@@ -44,7 +44,7 @@ impl Engine {
         if let Some(reminder) = self.state.reminders.edit(id) {
             reminder.paused = paused;
         }
-        self.announce(id, EventKind::ReminderAdded, "added")
+        self.record_reminder_change(id, EventKind::ReminderAdded, "added")
     }
 
     /// Checks a spec, and names the session that it fires in, which may not exist yet.
@@ -52,9 +52,9 @@ impl Engine {
         check_payload(spec.launch.as_ref(), spec.message.as_deref(), &spec.limits)?;
         let known = match &spec.session {
             None => self.index.sessions.exact(spec.name.as_str()),
-            Some(typed) => match self.find_session(typed) {
+            Some(given_name) => match self.find_session(given_name) {
                 Err(error) if error.kind == ErrorKind::NotFound && spec.launch.is_some() => {
-                    return typed.parse();
+                    return given_name.parse();
                 }
                 found => Some(found?),
             },
@@ -92,7 +92,7 @@ impl Engine {
         id
     }
 
-    /// Sets every field that a spec has, but `paused`. `first` counts only if the schedule is new.
+    /// Sets every field from the spec except `paused`. `first`, the first slot, is used only if the schedule changed.
     pub(super) fn apply_spec(&mut self, id: ReminderId, spec: ReminderSpec, first: Option<Timestamp>) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         reminder.owns_session = spec.session.is_none();
@@ -105,11 +105,11 @@ impl Engine {
         self.set_wake_budget(id, spec.wake_budget);
     }
 
-    pub fn edit_reminder(&mut self, typed: &str, patch: ReminderPatch) -> Result<Done> {
-        let id = self.find_reminder(typed)?;
+    pub fn edit_reminder(&mut self, given_name: &str, patch: ReminderPatch) -> Result<Done> {
+        let id = self.find_reminder(given_name)?;
         self.refuse_declared_reminder(id)?;
         if self.reminder(id)?.schedule.is_none() {
-            return Err(self.kept_elsewhere(id));
+            return Err(self.external_schedule_error(id));
         }
         check_payload(patch.launch.as_ref(), patch.message.as_deref(), &patch.limits)?;
         let first = patch.schedule.as_ref().map(|schedule| schedule.first(self.now.wall)).transpose()?;
@@ -126,21 +126,22 @@ impl Engine {
             self.set_payload(id, patch.launch, patch.message);
         }
         self.set_wake_budget(id, patch.wake_budget);
-        self.announce(id, EventKind::ReminderChanged, "changed")
+        self.record_reminder_change(id, EventKind::ReminderChanged, "changed")
     }
 
-    /// A session that has no command of its own, or shared the reminder's, gets the new one.
+    /// Sets the reminder's command or message.
+    /// Its session gets the new command too, if it had none or shared the old one.
     fn set_payload(&mut self, id: ReminderId, launch: Option<Launch>, message: Option<String>) {
-        let launch = launch.map(|launch| self.keep_launch(launch));
+        let launch = launch.map(|launch| self.store_launch(launch));
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let old = std::mem::replace(&mut reminder.launch, launch);
         reminder.message = message;
         let Some(session) = self.state.sessions.edit(reminder.session).filter(|_| launch.is_some()) else { return };
-        let is_lent = session.launch.is_none() || session.launch == old;
-        if is_lent {
+        let shares_command = session.launch.is_none() || session.launch == old;
+        if shares_command {
             session.launch = launch;
         }
-        if is_lent || (reminder.owns_session && old.is_none()) {
+        if shares_command || (reminder.owns_session && old.is_none()) {
             session.last_reminder = Some(id);
         }
     }
@@ -152,13 +153,13 @@ impl Engine {
         }
     }
 
-    /// `None` for a reminder whose schedule is kept by the program that registers its runs.
-    pub fn schedule_of(&self, typed: &str) -> Result<Option<Schedule>> {
-        Ok(self.reminder(self.find_reminder(typed)?)?.schedule.clone())
+    /// `None` for a reminder that is scheduled by the program that registers its runs.
+    pub fn schedule_of(&self, given_name: &str) -> Result<Option<Schedule>> {
+        Ok(self.reminder(self.find_reminder(given_name)?)?.schedule.clone())
     }
 
-    pub fn remove_reminder(&mut self, typed: &str) -> Result<Done> {
-        let id = self.find_reminder(typed)?;
+    pub fn remove_reminder(&mut self, given_name: &str) -> Result<Done> {
+        let id = self.find_reminder(given_name)?;
         self.refuse_declared_reminder(id)?;
         let reminder = self.reminder(id)?;
         let message = match reminder.guard {
@@ -174,7 +175,8 @@ impl Engine {
         self.record(entry(EventKind::ReminderRemoved, format!("reminder {name} removed")).reminder(id));
         if let Some(reminder) = self.state.reminders.remove(id) {
             self.index.reminders_of.remove(&reminder.session, id);
-            // A command that it lent goes with it, unless another reminder relies on it; then its limits stay too.
+            // If the session got its command from this reminder, it loses that command. But if another reminder needs
+            // the command, the session keeps it along with this reminder's limits.
             let is_needed = self.reminders_in(reminder.session).any(|(_, other)| other.runs_its_sessions_command());
             self.state.sessions.update(reminder.session, |session| {
                 match session.launch.is_some() && session.launch == reminder.launch {
@@ -183,9 +185,9 @@ impl Engine {
                     false => {}
                 }
             });
-            // The row of its run names it.
+            // The run's row shows the reminder's name.
             if let Some(guard) = reminder.guard {
-                self.state.runs.touch(guard.run);
+                self.state.runs.mark_dirty(guard.run);
             }
         }
         self.index.reminders.remove(&name);
@@ -210,14 +212,14 @@ impl Engine {
         if paused {
             self.drop_pending(id, "it was paused");
         } else {
-            self.pass_over_dormant_slots(id);
+            self.discard_past_slots(id);
         }
         self.record(entry(EventKind::ReminderChanged, &message).reminder(id));
         Ok(Done::with_message(message))
     }
 
     /// Records the change, and says when the reminder fires and when its runs would be ended.
-    pub(super) fn announce(&mut self, id: ReminderId, kind: EventKind, verb: &str) -> Result<Done> {
+    pub(super) fn record_reminder_change(&mut self, id: ReminderId, kind: EventKind, verb: &str) -> Result<Done> {
         let reminder = self.reminder(id)?;
         let schedule = reminder.schedule.as_ref().map(ToString::to_string).unwrap_or_default();
         let mut message = format!("{verb} reminder {}: {schedule}", reminder.name);
@@ -243,7 +245,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn kept_elsewhere(&self, id: ReminderId) -> Error {
+    pub(super) fn external_schedule_error(&self, id: ReminderId) -> Error {
         let name = self.state.reminders.get(id).map(|reminder| reminder.name.to_string()).unwrap_or_default();
         Error::refused(format!("another program schedules and runs reminder {name}; only its guard is kept here"))
     }
@@ -260,7 +262,7 @@ fn check_payload(launch: Option<&Launch>, message: Option<&str>, limits: &Limits
 
 fn reschedule(reminder: &mut Reminder, schedule: Schedule, first: Option<Timestamp>) {
     if reminder.schedule.as_ref() != Some(&schedule) {
-        // If the clock has stepped back, the new schedule may begin among slots that are spent.
+        // If the clock has stepped back, the new schedule may begin at or before a slot that was already handled.
         reminder.next_at = match (first, reminder.last_slot) {
             (Some(first), Some(last)) if first <= last => schedule.after(last),
             _ => first,

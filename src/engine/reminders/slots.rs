@@ -1,11 +1,11 @@
-//! When a reminder's slots come, and which of them still fire after downtime.
+//! When a reminder's slots are due, and which of them still fire after downtime.
 
 use super::firing::Trigger;
 use crate::engine::Engine;
 use crate::engine::state::records::PendingUntil;
 use crate::model::{Millis, ReminderId, Schedule, Timestamp};
 
-/// A slot that is handled later than this was slept through.
+/// A slot that is handled later than this is a catch-up.
 const ON_TIME: Millis = Millis::secs(5);
 const MAX_CATCH_UP_RUNS: usize = 4;
 
@@ -18,23 +18,23 @@ impl Engine {
     }
 
     pub(in crate::engine) fn slot_due(&mut self, id: ReminderId, due: Timestamp) {
-        // The timer may be from before an earlier input of this same tick.
+        // Something earlier in this tick may have changed the reminder since the timer was set.
         if self.next_slot(id) != Some(due) {
             return;
         }
-        let Some((slot, count)) = self.spend_slots(id) else { return };
+        let Some((slot, count)) = self.consume_slots(id) else { return };
         if count > 1 {
             self.count_missed(id, slot, count - 1, "the engine was not running, or the machine slept");
         }
-        if count == 1 && due >= self.began_at && self.now.wall.since(due) <= ON_TIME {
+        if count == 1 && due >= self.running_since && self.now.wall.since(due) <= ON_TIME {
             self.fire(id, slot, Trigger::OnTime);
         } else {
             self.catch_up(id, slot);
         }
     }
 
-    /// Moves past every slot up to now. Returns the latest and how many there were.
-    fn spend_slots(&mut self, id: ReminderId) -> Option<(Timestamp, u64)> {
+    /// Advances the schedule past now. Returns the latest slot that was passed and how many there were.
+    fn consume_slots(&mut self, id: ReminderId) -> Option<(Timestamp, u64)> {
         let now = self.now.wall;
         let reminder = self.state.reminders.edit(id)?;
         let schedule = reminder.schedule.as_ref()?;
@@ -46,10 +46,10 @@ impl Engine {
     }
 
     /// Slots that came while it was paused or archived are never replayed.
-    pub(in crate::engine) fn pass_over_dormant_slots(&mut self, id: ReminderId) {
-        self.state.reminders.touch(id);
+    pub(in crate::engine) fn discard_past_slots(&mut self, id: ReminderId) {
+        self.state.reminders.mark_dirty(id);
         if self.next_slot(id).is_some()
-            && let Some((slot, _)) = self.spend_slots(id)
+            && let Some((slot, _)) = self.consume_slots(id)
             && self.next_slot(id).is_none()
         {
             self.count_missed(id, slot, 1, "its time passed while it was paused or archived");

@@ -17,46 +17,46 @@ impl Engine {
         trigger: Trigger,
     ) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
-        let tally = &mut reminder.tally;
-        tally.fired = tally.fired + 1;
-        tally.skip_streak = 0;
-        tally.mark(slot, if run.is_some() { SlotResult::Running } else { SlotResult::Succeeded }, 1);
+        let stats = &mut reminder.tally;
+        stats.fired = stats.fired + 1;
+        stats.skip_streak = 0;
+        stats.add_recent(slot, if run.is_some() { SlotResult::Running } else { SlotResult::Succeeded }, 1);
         let message = format!("reminder {} fired", reminder.name);
-        self.record(entry(EventKind::ReminderFired, message).reminder(id).run(run).slot(slot).cause(trigger.word()));
+        self.record(entry(EventKind::ReminderFired, message).reminder(id).run(run).slot(slot).cause(trigger.as_str()));
     }
 
     pub(in crate::engine) fn count_skip(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
-        let tally = &mut reminder.tally;
-        tally.skipped = tally.skipped + 1;
-        tally.skip_streak = tally.skip_streak + 1;
-        tally.mark(slot, SlotResult::Skipped, 1);
+        let stats = &mut reminder.tally;
+        stats.skipped = stats.skipped + 1;
+        stats.skip_streak = stats.skip_streak + 1;
+        stats.add_recent(slot, SlotResult::Skipped, 1);
         let cause = if reminder.guard.is_some() { "guard_held" } else { "session_busy" };
-        let message = format!("reminder {} skipped, {} in a row, behind {blocker}", reminder.name, tally.skip_streak);
+        let message = format!("reminder {} skipped, {} in a row, behind {blocker}", reminder.name, stats.skip_streak);
         self.record(entry(EventKind::ReminderSkipped, message).reminder(id).run(blocker).slot(slot).cause(cause));
     }
 
     pub(super) fn count_missed(&mut self, id: ReminderId, slot: Timestamp, count: u64, why: &str) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         reminder.tally.missed += count;
-        reminder.tally.mark(slot, SlotResult::Missed, count);
+        reminder.tally.add_recent(slot, SlotResult::Missed, count);
         let message = format!("reminder {} missed {}: {why}", reminder.name, text::count(count, "slot"));
         self.record(entry(EventKind::ReminderMissed, message).reminder(id).slot(slot));
     }
 }
 
 impl ReminderStats {
-    /// The last attempt of the slot that was running has ended.
+    /// Records the outcome of the running slot, once its last attempt has ended.
     pub(super) fn count_end(&mut self, outcome: Outcome, error: String) {
         let succeeded = outcome == Outcome::Succeeded;
-        (self.failure_streak, self.last_error) =
-            if succeeded { (0, None) } else { (self.failure_streak + 1, Some(error)) };
+        self.failure_streak = if succeeded { 0 } else { self.failure_streak + 1 };
+        self.last_error = if succeeded { None } else { Some(error) };
         if let Some(slot) = self.recent.iter_mut().rfind(|slot| slot.result == SlotResult::Running) {
             slot.result = if succeeded { SlotResult::Succeeded } else { SlotResult::Failed };
         }
     }
 
-    fn mark(&mut self, at: Timestamp, result: SlotResult, count: u64) {
+    fn add_recent(&mut self, at: Timestamp, result: SlotResult, count: u64) {
         match self.recent.last_mut() {
             Some(last) if last.result == result && matches!(result, SlotResult::Skipped | SlotResult::Missed) => {
                 last.at = at;

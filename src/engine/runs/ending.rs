@@ -1,12 +1,12 @@
-//! The one path by which every run ends: an order to stop, then the sight of it gone.
+//! How every run ends: a request to stop it, then confirmation that it is gone.
 
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::{RetryTarget, Run, Stop};
 use crate::engine::{Effect, Engine, Finished, Topic, Write};
 use crate::model::{Awake, EventKind, Evidence, Exit, LastRun, Millis, Outcome, PastRun, Phase, RunId, Span};
 
-/// An order to end a run.
-pub(in crate::engine) struct StopOrder {
+/// A request to end a run.
+pub(in crate::engine) struct StopRequest {
     pub outcome: Outcome,
     pub rule: &'static str,
     pub why: String,
@@ -15,18 +15,18 @@ pub(in crate::engine) struct StopOrder {
     interrupts_work: bool,
 }
 
-impl StopOrder {
+impl StopRequest {
     /// A kill, which goes ahead even if the store can't record it.
     pub fn new(outcome: Outcome, rule: &'static str, why: impl Into<String>) -> Self {
         Self { outcome, rule, why: why.into(), measured: None, needs_commit: false, interrupts_work: false }
     }
 
-    /// For a stop that only makes way for another change, and so is void if that is not committed.
+    /// Sends the stop only if the commit succeeds. For a stop that only makes way for another change.
     pub fn once_stored(self) -> Self {
         Self { needs_commit: true, ..self }
     }
 
-    /// For a cap, which ends a run in the middle of its work whatever its agent said last.
+    /// Marks the stop as interrupting work, so that the agent's last result does not decide the outcome. Used for caps.
     pub fn interrupting(self) -> Self {
         Self { interrupts_work: true, ..self }
     }
@@ -41,7 +41,7 @@ pub(in crate::engine) struct End {
     outcome: Outcome,
     why: Option<String>,
     exit: Option<Exit>,
-    /// `None` if that was not seen in this boot.
+    /// When it ended. `None` if that was not recorded in this boot.
     at: Option<Awake>,
     may_retry: bool,
 }
@@ -54,9 +54,9 @@ impl End {
 }
 
 impl Engine {
-    /// Starts to end a run, whoever wants it and why. It has ended only once it is seen to be gone.
-    pub(in crate::engine) fn stop_run(&mut self, id: RunId, order: StopOrder) {
-        let StopOrder { outcome, rule, why, measured, needs_commit, interrupts_work } = order;
+    /// Begins to end a run. Every stop goes through here. The run has ended only once it is confirmed gone.
+    pub(in crate::engine) fn stop_run(&mut self, id: RunId, request: StopRequest) {
+        let StopRequest { outcome, rule, why, measured, needs_commit, interrupts_work } = request;
         let Some(facts) = self.facts_of(id) else { return };
         let now = self.now.awake;
         let saved_tree = facts.signs.tree.filter(|_| outcome == Outcome::TimedOut);
@@ -78,7 +78,7 @@ impl Engine {
         let Some(run) = self.state.runs.edit(id) else { return };
         let was_queued = run.phase == Phase::Queued;
         let grace = run.limits.term_grace;
-        if !run.take_stop(stop) {
+        if !run.apply_stop(stop) {
             return;
         }
         run.probed_at = Some(now);
@@ -96,10 +96,10 @@ impl Engine {
         }
     }
 
-    /// Notes what to run once a run that is being stopped is gone.
-    pub(in crate::engine) fn run_after(&mut self, id: RunId, again: RetryTarget) {
+    /// Records what to start once a run that is being stopped is gone.
+    pub(in crate::engine) fn run_after(&mut self, id: RunId, target: RetryTarget) {
         if let Some(stop) = self.state.runs.edit(id).and_then(|run| run.stop.as_mut()) {
-            stop.then = Some(again);
+            stop.then = Some(target);
         }
     }
 
@@ -111,27 +111,27 @@ impl Engine {
         at: Option<Awake>,
         evidence: Option<Evidence>,
     ) {
-        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase != Phase::Queued) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| run.phase != Phase::Queued) else { return };
         if let Some(evidence) = evidence {
-            run.take_evidence(evidence);
+            run.set_evidence(evidence);
         }
         if let Some(at) = at.filter(|_| run.probed_at.is_none()) {
-            run.note_silence_until(at);
+            run.record_silence_until(at);
         }
         let (outcome, why) = outcome_of(run, exit, stopped);
-        // A stop that left no record may have been an operator's.
+        // If it was stopped but no stop is recorded, an operator may have done it, so it is not retried.
         let may_retry = !stopped || run.stop.is_some();
         self.end_run(id, End { outcome, why, exit: Some(exit.clone()), at, may_retry });
     }
 
-    /// The one path by which a run ends. Nothing of it is left running when this is called.
+    /// Records the end of a run. Every run ends here, and only once none of its processes is left.
     pub(super) fn end_run(&mut self, id: RunId, end: End) {
         self.drop_claims_of(id);
         self.free_locks_of_run(id);
         let Some(run) = self.state.runs.remove(id) else { return };
         self.index.catch_up_runs.remove(&id);
         if run.is_registered() {
-            self.unfollow(run.process.as_ref());
+            self.unwatch_process(run.process.as_ref());
         } else {
             self.out.effects.push(Effect::Release(id));
         }
@@ -161,11 +161,11 @@ impl Engine {
         self.record(event.run(id).session(run.session).reminder(run.origin.reminder));
 
         let retry = if end.may_retry { self.retry(id, &run, end.outcome) } else { None };
-        self.hand_on_guard(&run, retry, end.outcome, error);
-        self.touch_reminders_of(run.session);
+        self.transfer_or_free_guard(&run, retry, end.outcome, error);
+        self.mark_reminders_dirty(run.session);
         if !self.read_only {
-            let again = run.stop.as_ref().and_then(|stop| stop.then);
-            past.next = retry.or_else(|| self.run_again(run.session, again?).ok().flatten());
+            let target = run.stop.as_ref().and_then(|stop| stop.then);
+            past.next = retry.or_else(|| self.run_again(run.session, target?).ok().flatten());
             self.fire_queued(&run);
         }
         self.out.writes.push(Write::Finished(Finished { id, session: run.session, run: past }));
@@ -197,12 +197,12 @@ impl Engine {
     }
 }
 
-/// An exit that came before our stop wins over it, and so does a result that the run reported.
+/// The outcome and its explanation. An exit or a reported result that came before our stop takes priority over it.
 fn outcome_of(run: &Run, exit: &Exit, stopped: bool) -> (Outcome, Option<String>) {
     let reported = run.evidence.reported;
     let by_report = |ok| if ok { Outcome::Succeeded } else { Outcome::Failed };
     if stopped {
-        // A result that it gave only in answer to our TERM is not its own.
+        // Ignore a result that it gave only in response to our TERM.
         let is_own = |at, stop: &Stop| at <= stop.at && (run.evidence.said_done || !stop.interrupts_work);
         let own = reported.filter(|reported| run.stop.as_ref().is_none_or(|stop| is_own(reported.at, stop)));
         return match (&run.stop, own) {

@@ -1,10 +1,10 @@
-//! What a session's recent successful runs were like. It can only loosen a limit.
+//! Statistics of a session's recent successful runs. They can loosen a limit, but never tighten one.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Limits, Millis, Span};
 
-const RUNS_KEPT: usize = 10;
+const MAX_RUNS: usize = 10;
 const MINUTE_MS: u64 = 60_000;
 
 /// The duration and the longest silence of each run, oldest first.
@@ -13,7 +13,7 @@ pub(crate) struct History(Vec<(Millis, Millis)>);
 
 impl History {
     pub(in crate::engine) fn add(&mut self, duration: Millis, longest_silence: Millis) {
-        if self.0.len() >= RUNS_KEPT {
+        if self.0.len() >= MAX_RUNS {
             self.0.remove(0);
         }
         self.0.push((duration, longest_silence));
@@ -30,7 +30,7 @@ impl History {
         self.0.iter().map(|(_, silence)| *silence).max()
     }
 
-    /// Lengthens a stall that nobody chose to twice the longest silence, in whole minutes.
+    /// Raises a default `stall` to twice the longest silence, rounded up to whole minutes.
     pub(super) fn extend_stall_from_history(&self, limits: &mut Limits) {
         if let Some(silence) = self.longest_silence().filter(|_| limits.stall_is_default) {
             let minutes = silence.0.saturating_mul(2).div_ceil(MINUTE_MS);

@@ -21,11 +21,11 @@ impl Engine {
         if let Some(session) = self.state.sessions.get(session).filter(inherits) {
             limits = limits.over(&session.limits);
         }
-        // A command that the session has from a reminder keeps that reminder's locks and limits, whoever starts it.
-        if let Some(lender) =
+        // If the session got its command from a reminder, that reminder's locks and limits apply, whoever starts it.
+        if let Some(supplier) =
             self.reminder_supplying_command(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none()))
         {
-            limits = limits.over(&lender.limits);
+            limits = limits.over(&supplier.limits);
         }
         let mut limits = limits.over(&self.defaults).resolve(reminder.is_some());
         if let Some(session) = self.state.sessions.get(session) {
@@ -40,7 +40,7 @@ impl Engine {
         self.reminders_in(session).map(|(_, reminder)| reminder).find(|reminder| reminder.launch == Some(launch))
     }
 
-    /// How soon the session's run would be ended under the new limits, if that is sooner than now.
+    /// The time until the session's run would be ended under `patch`, if that is sooner than under its current limits.
     pub(in crate::engine) fn earlier_end(&self, id: SessionId, patch: &LimitsPatch) -> Option<(RunId, Millis)> {
         let id = self.state.sessions.get(id)?.run?;
         let mut run = self.state.runs.get(id).filter(|run| run.phase == Phase::Active)?.clone();
@@ -81,13 +81,12 @@ impl Engine {
         Ok(Done::with_message(message))
     }
 
-    /// Changes the session's limits, those of the reminder that it exists for, and its run's.
+    /// Changes the limits of the session, of its run, and of any reminder that owns the session or started that run.
     pub(in crate::engine) fn set_limits(&mut self, id: SessionId, patch: &LimitsPatch) -> Result<Done> {
         let run = self.session(id)?.run;
         let running_for = run.and_then(|run| self.state.runs.get(run)?.origin.reminder);
-        let concerned =
-            self.reminders_in(id).filter(|(id, reminder)| reminder.owns_session || Some(*id) == running_for);
-        for id in concerned.map(|(id, _)| id).collect::<Vec<_>>() {
+        let affected = self.reminders_in(id).filter(|(id, reminder)| reminder.owns_session || Some(*id) == running_for);
+        for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
             self.state.reminders.update(id, |reminder| reminder.limits = patch.over(&reminder.limits));
         }
         self.state.sessions.update(id, |session| session.limits = patch.over(&session.limits));
@@ -103,7 +102,7 @@ impl Engine {
         Ok(Done::with_message(message))
     }
 
-    /// Leases and waits have copies of their run's limits. A queued run's new `max_wait` counts from now.
+    /// Updates the copies of the run's limits in its leases and claims. A queued run's new `max_wait` counts from now.
     fn adjust_locks_of(&mut self, run: RunId, patch: &LimitsPatch) {
         for token in self.index.leases_of.of(&run) {
             if let Some((lease, max_hold)) = self.state.leases.edit(token).zip(patch.max_hold) {

@@ -67,7 +67,7 @@ impl Engine {
             session.run = Some(id);
             session.active_at = now.wall;
         }
-        self.touch_reminders_of(session);
+        self.mark_reminders_dirty(session);
         if back_off.is_none() {
             self.leave_back_off(id);
         }
@@ -88,7 +88,7 @@ impl Engine {
         }
     }
 
-    /// The run has its locks, so its age begins.
+    /// Starts a run that has its locks. Its age counts from now.
     pub(super) fn launch_run(&mut self, id: RunId) {
         let now = self.now;
         let Some(run) = self.state.runs.edit(id) else { return };
@@ -102,11 +102,11 @@ impl Engine {
         } else {
             run.phase = Phase::Starting;
             run.probed_at = Some(now.awake);
-            self.out.effects.extend(self.start_order(id).map(Effect::Start));
+            self.out.effects.extend(self.start_request(id).map(Effect::Start));
         }
     }
 
-    pub(super) fn start_order(&self, id: RunId) -> Option<Start> {
+    pub(super) fn start_request(&self, id: RunId) -> Option<Start> {
         let run = self.state.runs.get(id)?;
         let tokens: Vec<_> = self.index.leases_of.of(&id).iter().map(ToString::to_string).collect();
         let reminder = run.origin.reminder.and_then(|id| self.state.reminders.get(id));

@@ -13,28 +13,33 @@ const MAX_BACK_OFF: Millis = Millis::secs(600);
 const MAX_SAME_STALLS: u32 = 3;
 
 impl Engine {
-    /// Queues the next attempt, if the run has earned one.
+    /// Queues the next attempt, if the run should be retried.
     pub(in crate::engine) fn retry(&mut self, id: RunId, run: &Run, outcome: Outcome) -> Option<RunId> {
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
-        let wanted_over = run.stop.as_ref().is_some_and(|stop| stop.wanted);
-        if !failed || wanted_over || run.is_registered() || run.origin.retry >= run.limits.retries || self.read_only {
+        let stopped_on_purpose = run.stop.as_ref().is_some_and(|stop| stop.wanted);
+        if !failed
+            || stopped_on_purpose
+            || run.is_registered()
+            || run.origin.retry >= run.limits.retries
+            || self.read_only
+        {
             return None;
         }
-        let went_silent = run.stop.as_ref().is_some_and(|stop| stop.rule == Rule::Stall.word());
+        let went_silent = run.stop.as_ref().is_some_and(|stop| stop.rule == Rule::Stall.as_str());
         let line = &run.evidence.last_line;
         let before = run.origin.stalls.as_ref().filter(|(_, earlier)| earlier == line).map_or(0, |(times, _)| *times);
         let usage_limit = run.evidence.timed_wait.as_ref().filter(|wait| wait.is_usage_limit);
         let reset_at = usage_limit.map(|wait| wait.until_wall).filter(|at| *at > self.now.wall);
         let until_reset = reset_at.map_or(Millis(0), |at| at.since(self.now.wall));
-        let obstacle = if went_silent && before + 1 >= MAX_SAME_STALLS {
+        let refusal = if went_silent && before + 1 >= MAX_SAME_STALLS {
             Some(format!("{MAX_SAME_STALLS} attempts in a row went silent at the same step"))
         } else if run.limits.max_wait.finite().is_some_and(|max_wait| until_reset > max_wait) {
             Some(format!("its usage limit resets in {until_reset}, max-wait {}", run.limits.max_wait))
         } else {
             run.spend().exceeded_cap(&run.limits).map(|exceeded_cap| format!("its attempts have {}", exceeded_cap.why))
         };
-        if let Some(obstacle) = obstacle {
-            let message = format!("{id} is not retried: {obstacle}");
+        if let Some(refusal) = refusal {
+            let message = format!("{id} is not retried: {refusal}");
             self.record(entry(EventKind::RetriesStopped, message).run(id).session(run.session));
             return None;
         }

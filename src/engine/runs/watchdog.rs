@@ -1,6 +1,6 @@
 //! Judges runs against their limits. No verdict is given before fresh evidence is in.
 
-use super::ending::StopOrder;
+use super::ending::StopRequest;
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::Run;
 use crate::engine::{Effect, Engine, Topic};
@@ -11,20 +11,20 @@ use crate::model::{
 use crate::verdict::{self, ExceededCap, Facts, Limit, Rule};
 
 /// How long to wait for evidence before asking again.
-const TIMEOUT: Span = Span::secs(5);
-/// A timer this late means that the engine itself stood still, with beats unread in its sockets.
+const PROBE_TIMEOUT: Span = Span::secs(5);
+/// A timer this late means that the engine itself was paused, so its sockets may hold unread beats.
 const ENGINE_PAUSE: Millis = Millis::secs(1);
 
 const BUFFERING_HINT: &str = "it printed nothing at all, so if it buffers its output, try --tty";
 
-/// When a run is ended if it goes on as it does at `at`.
+/// When the run will be ended if it keeps behaving as it does at `at`.
 pub(in crate::engine) fn expected_end(limits: &[Limit], at: Awake) -> Option<Awake> {
-    // A run that shows signs of life keeps putting off its silence, so that is not what will end it.
-    let applies = |limit: &&Limit| !(limit.rule == Rule::Stall && limit.has_flagged(at) && limit.spares_the_run());
+    // A run that shows signs of life keeps postponing its stall deadline, so that limit will not end it.
+    let applies = |limit: &&Limit| !(limit.rule == Rule::Stall && limit.has_flagged(at) && limit.run_may_be_working());
     limits.iter().filter(applies).map(|limit| limit.ends_at).min().filter(|at| *at != Awake::NEVER)
 }
 
-/// The cap that a run has passed. One whose agent has given its result will spend no more.
+/// The cap that a run has exceeded. Spend caps are ignored once its agent has given a result, as it spends no more.
 pub(super) fn exceeded_cap_of(run: &Run) -> Option<ExceededCap> {
     let of_spend = run.spend().exceeded_cap(&run.limits).filter(|_| run.evidence.reported.is_none());
     of_spend.or_else(|| ExceededCap::of_memory(run.tree.memory?, &run.limits))
@@ -39,7 +39,7 @@ impl Engine {
     pub(in crate::engine) fn limits_of(&self, id: RunId) -> Vec<Limit> {
         let mut limits = self.facts_of(id).map(|facts| facts.limits()).unwrap_or_default();
         for limit in &mut limits {
-            limit.ends_at = limit.ends_at.max(self.no_ends_before);
+            limit.ends_at = limit.ends_at.max(self.no_kills_before);
         }
         limits
     }
@@ -49,7 +49,7 @@ impl Engine {
         match (run.phase, run.probed_at) {
             (Phase::Queued, _) => run.not_before,
             (Phase::Stopping, _) if run.is_registered() => Some(run.stop.as_ref()?.at + run.limits.term_grace),
-            (_, Some(probed_at)) => Some(probed_at + TIMEOUT),
+            (_, Some(probed_at)) => Some(probed_at + PROBE_TIMEOUT),
             (Phase::Active, None) => {
                 let flags_at =
                     |limit: &Limit| if limit.has_flagged(run.judged_at) { Awake::NEVER } else { limit.flags_at };
@@ -62,7 +62,7 @@ impl Engine {
 
     pub(in crate::engine) fn run_timer(&mut self, id: RunId, due: Awake) {
         let now = self.now.awake;
-        let Some(run) = self.state.runs.touch(id) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id) else { return };
         match (run.phase, run.is_registered()) {
             (Phase::Queued, _) => self.leave_back_off(id),
             (Phase::Stopping, true) => self.revoke_registered(id),
@@ -80,18 +80,18 @@ impl Engine {
                 let context = self.facts_of(id).map(|facts| facts.sample_context());
                 self.out.effects.extend(context.map(|context| Effect::Sample(id, context)));
             }
-            // A start or a stop that has gone unanswered is sent again; neither can act twice.
+            // An unanswered start or stop is sent again. Both are idempotent.
             _ => self.resend(id),
         }
     }
 
     pub(in crate::engine) fn apply_evidence(&mut self, id: RunId, evidence: Evidence) {
         let as_of = evidence.as_of;
-        let Some(run) = self.state.runs.touch(id).filter(|run| as_of >= run.evidence.as_of) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| as_of >= run.evidence.as_of) else { return };
         let waits = |it: &Evidence| (it.waiting.clone(), it.timed_wait.clone(), it.waited);
         let wait_changed = waits(&evidence) != waits(&run.evidence);
-        run.take_evidence(evidence);
-        // Waits put off the timeout, which the next engine may have to judge with no word from the keeper.
+        run.set_evidence(evidence);
+        // Store the change: waits postpone the timeout, which the next engine may have to judge without the keeper.
         if wait_changed {
             self.state.runs.edit(id);
         }
@@ -99,7 +99,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn apply_tree(&mut self, id: RunId, tree: TreeEvidence) {
-        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase == Phase::Active) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| run.phase == Phase::Active) else { return };
         run.tree.merge(tree);
         self.judge_by_evidence(id);
     }
@@ -107,7 +107,7 @@ impl Engine {
     pub(in crate::engine) fn apply_usage(&mut self, usages: Vec<(RunId, ResourceUsage)>) {
         for (id, usage) in usages {
             if self.state.runs.get(id).is_some_and(|run| run.usage != Some(usage))
-                && let Some(run) = self.state.runs.touch(id)
+                && let Some(run) = self.state.runs.edit_in_memory(id)
             {
                 run.usage = Some(usage);
             }
@@ -120,46 +120,46 @@ impl Engine {
     }
 
     fn judge_by_evidence(&mut self, id: RunId) {
-        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase == Phase::Active) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| run.phase == Phase::Active) else { return };
         let as_of = run.evidence.as_of;
-        run.note_silence_until(as_of.min(run.tree.as_of));
-        // The sample is waited for, so that even a limit that needs none has a tree to save.
+        run.record_silence_until(as_of.min(run.tree.as_of));
+        // Every limit waits for the sample, so that there is a process tree to save when the run is ended.
         let awaits_sample = run.tree.as_of < run.sample_asked_at;
-        run.probed_at = run.probed_at.filter(|&asked| asked > as_of || awaits_sample);
+        run.probed_at = run.probed_at.filter(|&probed_at| probed_at > as_of || awaits_sample);
         self.judge(id, as_of, |_| !awaits_sample);
         self.enforce_caps(id);
     }
 
     fn enforce_caps(&mut self, id: RunId) {
         let may_end = |run: &&Run| run.phase == Phase::Active && run.spared_until <= self.now.awake && !self.read_only;
-        if let Some(ExceededCap { word, why }) = self.state.runs.get(id).filter(may_end).and_then(exceeded_cap_of) {
-            self.stop_run(id, StopOrder::new(Outcome::TimedOut, word, why).interrupting());
+        if let Some(ExceededCap { cause, why }) = self.state.runs.get(id).filter(may_end).and_then(exceeded_cap_of) {
+            self.stop_run(id, StopRequest::new(Outcome::TimedOut, cause, why).interrupting());
         }
     }
 
-    /// With no word from the keeper a run is flagged, but silence can't be held against it.
+    /// Judges a run whose keeper did not answer. It may be flagged, but only rules that need no evidence can end it.
     pub(in crate::engine) fn judge_unanswered(&mut self, id: RunId) {
         self.judge(id, self.now.awake, Rule::is_unconditional);
     }
 
-    /// Flags the run as of `at`, and ends it if a rule that `may_end` allows has run out by then.
+    /// Flags the run as of `at`, and ends it if a limit has expired by then and `may_end` accepts that limit's rule.
     pub(in crate::engine) fn judge(&mut self, id: RunId, at: Awake, may_end: impl Fn(Rule) -> bool) {
-        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase == Phase::Active) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| run.phase == Phase::Active) else { return };
         run.judged_at = run.judged_at.max(at);
         let may_buffer = !run.is_registered() && !run.limits.tty && run.evidence.last_line.is_none();
-        self.reflag(id);
-        let breached = self.limits_of(id).into_iter().find(|limit| limit.has_run_out(at) && may_end(limit.rule));
+        self.update_stuck_reason(id);
+        let breached = self.limits_of(id).into_iter().find(|limit| limit.has_expired(at) && may_end(limit.rule));
         let Some(limit) = breached.filter(|_| !self.read_only) else { return };
         let mut why = limit.describe_end(at);
         if limit.rule == Rule::Stall && may_buffer {
             why = format!("{why}; {BUFFERING_HINT}");
         }
-        let order = StopOrder::new(Outcome::TimedOut, limit.rule.word(), why);
-        self.stop_run(id, order.measured(limit.value(at), limit.allowed_in_all()));
+        let request = StopRequest::new(Outcome::TimedOut, limit.rule.as_str(), why);
+        self.stop_run(id, request.measured(limit.value(at), limit.total_allowed()));
     }
 
-    /// Brings the stuck reason in line with the facts. A run that is being stopped keeps its reason.
-    pub(in crate::engine) fn reflag(&mut self, id: RunId) {
+    /// Recomputes the stuck reason and its cause. A run that is being stopped keeps its reason.
+    pub(in crate::engine) fn update_stuck_reason(&mut self, id: RunId) {
         let Some(run) = self.state.runs.get(id).filter(|run| run.phase == Phase::Active) else { return };
         let at = run.judged_at;
         let limits = self.limits_of(id);
@@ -169,10 +169,10 @@ impl Engine {
         if (reason, cause) == (run.reason, run.cause) {
             return;
         }
-        // That a cause is unknown for a moment, as after a restart, is no news.
-        let is_news = reason != run.reason || (cause.is_some() && run.cause.is_some());
+        // No event is recorded when a cause only becomes unknown or known again, as after a restart.
+        let needs_event = reason != run.reason || (cause.is_some() && run.cause.is_some());
         self.set_reason(id, reason, cause);
-        if !is_news {
+        if !needs_event {
             return;
         }
         self.record(match flagged.zip(reason) {
@@ -190,7 +190,10 @@ impl Engine {
         }
         let listed = pids.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
         // The keeper also kills on its own, to clear up after a command that has exited.
-        self.stop_run(id, StopOrder::new(Outcome::Failed, "leftovers", "its command exited and left processes behind"));
+        self.stop_run(
+            id,
+            StopRequest::new(Outcome::Failed, "leftovers", "its command exited and left processes behind"),
+        );
         if let Some(stop) = self.state.runs.edit(id).and_then(|run| run.stop.as_mut()) {
             stop.survivors = Some(pids);
         }
@@ -209,8 +212,8 @@ impl Engine {
 
     /// Sends a start or a stop (again), and expects an answer.
     pub(in crate::engine) fn resend(&mut self, id: RunId) {
-        let start = self.start_order(id);
-        let Some(run) = self.state.runs.touch(id) else { return };
+        let start = self.start_request(id);
+        let Some(run) = self.state.runs.edit_in_memory(id) else { return };
         run.probed_at = Some(self.now.awake);
         self.out.effects.push(Effect::Adopt(id, start.filter(|_| run.phase == Phase::Starting)));
         if run.phase == Phase::Stopping {

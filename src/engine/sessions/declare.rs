@@ -6,7 +6,7 @@ use crate::engine::Engine;
 use crate::model::{Declared, Error, EventKind, ReminderSpec, Result, Schedule, SessionSpec};
 
 impl Engine {
-    /// Returns what was set aside, and why.
+    /// Applies the config. Returns a message for each reminder that was rejected.
     pub fn declare(&mut self, declared: Declared) -> Vec<String> {
         let Declared { defaults, sessions, reminders, set_aside } = declared;
         self.defaults = defaults;
@@ -32,7 +32,7 @@ impl Engine {
 
     fn declare_session(&mut self, spec: SessionSpec) {
         let id = self.ensure_session(&spec.name);
-        let launch = spec.launch.map(|launch| self.keep_launch(launch));
+        let launch = spec.launch.map(|launch| self.store_launch(launch));
         if let Some(session) = self.state.sessions.edit(id) {
             session.declared = true;
             session.launch = launch.or(session.launch);
@@ -56,14 +56,14 @@ impl Engine {
         let id = known.unwrap_or_else(|| self.insert_reminder(spec.name.clone(), session));
         let paused = spec.paused;
         let Some(reminder) = self.state.reminders.edit(id) else { return Ok(()) };
-        // An operator's pause stands until the config itself says something new.
+        // An operator's pause or resume lasts until `paused` changes in the config.
         let pause_changed = reminder.declared_paused.replace(paused) != Some(paused);
         let moved_from = std::mem::replace(&mut reminder.session, session);
         if moved_from != session {
             self.index.reminders_of.remove(&moved_from, id);
             self.index.reminders_of.add(session, id);
             self.drop_pending(id, "it moved to another session");
-            self.pass_over_dormant_slots(id);
+            self.discard_past_slots(id);
         }
         let rescheduled = before.as_ref().is_some_and(|before| before.schedule.as_ref() != Some(&spec.schedule));
         self.apply_spec(id, spec, first);
@@ -71,9 +71,9 @@ impl Engine {
             self.set_paused(id, paused)?;
         }
         if before.is_none() {
-            self.announce(id, EventKind::ReminderAdded, "declared")?;
+            self.record_reminder_change(id, EventKind::ReminderAdded, "declared")?;
         } else if rescheduled {
-            self.announce(id, EventKind::ReminderChanged, "rescheduled")?;
+            self.record_reminder_change(id, EventKind::ReminderChanged, "rescheduled")?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::model::{Error, ErrorKind, EventKind, Message, ProcessId, Result, Sess
 const MAX_BACKLOG: u64 = 100_000;
 const REMEMBERED_RETIREMENTS: usize = 1024;
 
-/// Where a reader stands in a session's messages.
+/// A reader's position in a session's messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Subscription {
     pub session: SessionId,
@@ -27,9 +27,9 @@ impl Session {
 
 impl Engine {
     /// Returns the message's `seq`, and the inbox that it is now in.
-    pub fn send(&mut self, typed: &str, text: String) -> Result<(u64, Subscription)> {
+    pub fn send(&mut self, given_name: &str, text: String) -> Result<(u64, Subscription)> {
         Message::check(&text)?;
-        let id = self.find_session(typed)?;
+        let id = self.find_session(given_name)?;
         self.refuse_archived(id)?;
         self.refuse_full_inbox(id)?;
         self.deliver(id, self.actor.clone(), text);
@@ -64,9 +64,9 @@ impl Engine {
     }
 
     /// Makes `process` the session's one watcher. The session is created if nothing matches the name.
-    pub fn watch(&mut self, typed: &str, process: ProcessId, owner: Option<ProcessId>) -> Result<WatcherId> {
-        let session = match self.find_session(typed) {
-            Err(error) if error.kind == ErrorKind::NotFound => self.ensure_session(&typed.parse()?),
+    pub fn watch(&mut self, given_name: &str, process: ProcessId, owner: Option<ProcessId>) -> Result<WatcherId> {
+        let session = match self.find_session(given_name) {
+            Err(error) if error.kind == ErrorKind::NotFound => self.ensure_session(&given_name.parse()?),
             found => found?,
         };
         self.refuse_archived(session)?;
@@ -74,8 +74,8 @@ impl Engine {
             self.retire_watcher(old, &format!("a newer watcher, pid {}, took over", process.pid));
         }
         let id = WatcherId(next(&mut self.state.counters.other));
-        self.follow(Some(&process));
-        self.follow(owner.as_ref());
+        self.watch_process(Some(&process));
+        self.watch_process(owner.as_ref());
         self.record(entry(EventKind::WatcherArmed, format!("watcher armed as pid {}", process.pid)).session(session));
         self.state.watchers.insert(id, Watcher { session, process, owner });
         if let Some(session) = self.state.sessions.edit(session) {
@@ -94,16 +94,16 @@ impl Engine {
         self.inbox(watcher.session)
     }
 
-    /// The watcher has written out every message up to `seq`.
+    /// Marks every message up to `seq` as delivered, once the watcher has written them out.
     pub fn acknowledge(&mut self, id: WatcherId, seq: u64) -> Result<()> {
         self.move_cursor(self.subscription(id)?.session, seq)
     }
 
-    /// Someone has pulled every message up to `seq`, which is allowed only with no watcher.
-    pub fn acknowledge_pull(&mut self, typed: &str, seq: u64) -> Result<()> {
-        let inbox = self.inbox(self.find_session(typed)?)?;
+    /// Marks every message up to `seq` as delivered after a pull. Refused while the session has a watcher.
+    pub fn acknowledge_pull(&mut self, given_name: &str, seq: u64) -> Result<()> {
+        let inbox = self.inbox(self.find_session(given_name)?)?;
         if inbox.watched {
-            return Err(Error::refused(format!("{typed} has a watcher, and only it marks messages as delivered")));
+            return Err(Error::refused(format!("{given_name} has a watcher, and only it marks messages as delivered")));
         }
         self.move_cursor(inbox.session, seq)
     }
@@ -120,8 +120,8 @@ impl Engine {
 
     pub fn retire_watcher(&mut self, id: WatcherId, why: &str) {
         let Some(Watcher { session, process, owner }) = self.state.watchers.remove(id) else { return };
-        self.unfollow(Some(&process));
-        self.unfollow(owner.as_ref());
+        self.unwatch_process(Some(&process));
+        self.unwatch_process(owner.as_ref());
         if let Some(session) = self.state.sessions.edit(session) {
             session.watcher = None;
         }

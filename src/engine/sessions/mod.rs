@@ -3,7 +3,7 @@
 pub(super) mod declare;
 pub(super) mod inbox;
 
-use super::runs::ending::StopOrder;
+use super::runs::ending::StopRequest;
 use super::runs::history::History;
 use super::state::journal::entry;
 use super::state::records::{Origin, Run, Session, next};
@@ -16,8 +16,8 @@ use crate::model::{
 const REMEMBERED_NAMES: usize = 8;
 
 impl Engine {
-    pub fn find_session(&self, typed: &str) -> Result<SessionId> {
-        self.index.sessions.find("session", typed)
+    pub fn find_session(&self, given_name: &str) -> Result<SessionId> {
+        self.index.sessions.find("session", given_name)
     }
 
     pub(super) fn session(&self, id: SessionId) -> Result<&Session> {
@@ -36,10 +36,10 @@ impl Engine {
         (1..=self.state.counters.run).contains(&id.0) && self.state.runs.get(id).is_none()
     }
 
-    /// The rows of a session's reminders name the session, and the run that is in their way.
-    pub(super) fn touch_reminders_of(&mut self, session: SessionId) {
+    /// Marks the session's reminders as changed, since their rows show the session's name and the run that blocks them.
+    pub(super) fn mark_reminders_dirty(&mut self, session: SessionId) {
         for reminder in self.index.reminders_of.of(&session) {
-            self.state.reminders.touch(reminder);
+            self.state.reminders.mark_dirty(reminder);
         }
     }
 
@@ -73,13 +73,13 @@ impl Engine {
         id
     }
 
-    pub(super) fn keep_launch(&mut self, launch: Launch) -> LaunchId {
+    pub(super) fn store_launch(&mut self, launch: Launch) -> LaunchId {
         let id = LaunchId(next(&mut self.state.counters.other));
         self.out.writes.push(Write::Launch(id, launch));
         id
     }
 
-    /// Creates or updates the session and starts a run. A new command brings its own limits.
+    /// Creates or updates the session and starts a run. With a new command, the limits are replaced rather than merged.
     pub fn start_run(&mut self, spec: SessionSpec) -> Result<(RunId, Limits)> {
         spec.limits.check()?;
         spec.launch.as_ref().map(Launch::check).transpose()?;
@@ -92,7 +92,7 @@ impl Engine {
             self.refuse_busy(id)?;
         }
         let (launch, is_new) = match (spec.launch, known) {
-            (Some(launch), _) => (self.keep_launch(launch), true),
+            (Some(launch), _) => (self.store_launch(launch), true),
             (None, known) => (self.command_of(known.unwrap_or_default())?, false),
         };
         let id = known.unwrap_or_else(|| self.ensure_session(&spec.name));
@@ -131,7 +131,7 @@ impl Engine {
         }
     }
 
-    /// The config would bring back what a command renames or deletes.
+    /// Refuses to rename or delete a session that the config declares, since the next reload would recreate it.
     pub(super) fn refuse_declared(&self, id: SessionId) -> Result<()> {
         let session = self.session(id)?;
         let by_reminder = self.reminders_in(id).any(|(_, reminder)| reminder.declared_paused.is_some());
@@ -144,7 +144,7 @@ impl Engine {
         Ok(())
     }
 
-    /// The mark is committed with the order to stop, so it stands whatever becomes of the run.
+    /// `archived` is committed together with the stop, so the session stays archived even if the run can't be ended.
     pub(super) fn archive(&mut self, id: SessionId) {
         let Some(session) = self.state.sessions.edit(id) else { return };
         session.archived = true;
@@ -161,7 +161,7 @@ impl Engine {
             self.retire_watcher(watcher, "its session was archived");
         }
         if let Some(run) = run {
-            let order = StopOrder::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor));
+            let order = StopRequest::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor));
             self.stop_run(run, order.once_stored());
         }
     }
@@ -173,12 +173,12 @@ impl Engine {
         let message = format!("session {} unarchived", session.name);
         self.record(entry(EventKind::SessionUnarchived, message).session(id));
         for reminder in self.index.reminders_of.of(&id) {
-            self.pass_over_dormant_slots(reminder);
+            self.discard_past_slots(reminder);
         }
     }
 
-    pub fn rename(&mut self, typed: &str, to: Name) -> Result<Done> {
-        let id = self.find_session(typed)?;
+    pub fn rename(&mut self, given_name: &str, to: Name) -> Result<Done> {
+        let id = self.find_session(given_name)?;
         self.refuse_declared(id)?;
         if self.index.sessions.exact(to.as_str()).is_some() {
             return Err(Error::refused(format!("a session named {to} already exists")));
@@ -192,7 +192,7 @@ impl Engine {
         });
         self.remove_watcher_rows(&from);
         self.out.changes.push(Change::Renamed { source: LOCAL.to_owned(), from: from.to_string(), to: to.to_string() });
-        self.touch_reminders_of(id);
+        self.mark_reminders_dirty(id);
         if let Some(run) = run {
             self.touch_leases_of(run);
             self.state.runs.update(run, |run| {

@@ -1,4 +1,4 @@
-//! What becomes of an output that the store could not commit. Kills go ahead; nothing else does.
+//! Handles an output that the store failed to commit. Kills still go ahead, and everything else is rolled back.
 
 use std::collections::BTreeSet;
 
@@ -6,18 +6,18 @@ use super::records::{Saved, Stop};
 use crate::engine::{ENGINE, Effect, Engine, Finished, Output, Write};
 use crate::model::{Now, Phase, RunId, Token};
 
-/// What the engine remembers beyond its store, from a failed commit on.
+/// What the engine knows that the store does not, after a failed commit.
 #[derive(Default)]
 pub(in crate::engine) struct Uncommitted {
-    /// These went ahead, so each run is still to end for its reason.
+    /// Kills that were sent though not stored. Each run must still end with the reason in its `Stop`.
     kills: Vec<(RunId, Stop)>,
     /// Leases that the store still has, though their process is gone.
-    pub vacated: BTreeSet<Token>,
-    /// Questions about runs and processes, which need no commit.
+    pub orphaned_leases: BTreeSet<Token>,
+    /// Effects that ask for the state of runs and processes again. They need no commit.
     probes: Vec<Effect>,
 }
 
-/// The part of a failed output that still holds.
+/// The part of an output that still applies after its commit failed.
 pub(crate) struct SurvivingEffects {
     pub effects: Vec<Effect>,
     /// Runs that were seen to end, though the store still has them in flight.
@@ -25,12 +25,12 @@ pub(crate) struct SurvivingEffects {
 }
 
 impl Engine {
-    /// Goes back to what the store holds. If that can't be read, the engine stays ahead of it, and
-    /// nothing may be committed until a later call has `stored`.
+    /// Rolls back to `stored`, the store's contents. If the store can't be read (`None`), the engine stays ahead of it,
+    /// and nothing may be committed until a later call passes `Some`.
     pub fn fall_back(&mut self, failed: Output, stored: Option<Saved>, now: Now) -> SurvivingEffects {
         let killed: BTreeSet<_> = failed.kills.iter().map(|(run, _)| *run).collect();
         self.uncommitted.kills.extend(failed.kills);
-        self.uncommitted.vacated.extend(failed.vacated);
+        self.uncommitted.orphaned_leases.extend(failed.orphaned_leases);
         if let Some(saved) = stored {
             self.reload(saved, now);
         }
@@ -40,46 +40,48 @@ impl Engine {
             Effect::StopProcess { .. } => true,
             Effect::Start(_) | Effect::Adopt(..) | Effect::Release(_) | Effect::Watch(_) | Effect::Unwatch(_) => false,
         };
-        let seen_gone = |write| match write {
+        let ended_run = |write| match write {
             Write::Finished(finished) if self.has_process(finished.id) => Some(finished),
             _ => None,
         };
         SurvivingEffects {
             effects: failed.effects.into_iter().filter(goes_ahead).collect(),
-            ended: failed.writes.into_iter().filter_map(seen_gone).collect(),
+            ended: failed.writes.into_iter().filter_map(ended_run).collect(),
         }
     }
 
     fn reload(&mut self, mut saved: Saved, now: Now) {
-        let spent = self.state.counters.clone();
-        saved.counters.run = spent.run;
-        saved.counters.token = spent.token;
-        let lost = std::mem::replace(self, Self::from_saved(saved, self.defaults.clone(), self.now));
-        self.began_at = lost.began_at;
-        self.no_ends_before = lost.no_ends_before;
-        self.index.retired = lost.index.retired;
-        self.uncommitted.vacated = lost.uncommitted.vacated;
-        self.uncommitted.vacated.retain(|token| self.state.leases.get(*token).is_some());
-        for (id, stop) in lost.uncommitted.kills {
+        let counters = self.state.counters.clone();
+        saved.counters.run = counters.run;
+        saved.counters.token = counters.token;
+        let previous = std::mem::replace(self, Self::from_saved(saved, self.defaults.clone(), self.now));
+        self.running_since = previous.running_since;
+        self.no_kills_before = previous.no_kills_before;
+        self.index.retired = previous.index.retired;
+        self.uncommitted.orphaned_leases = previous.uncommitted.orphaned_leases;
+        self.uncommitted.orphaned_leases.retain(|token| self.state.leases.get(*token).is_some());
+        for (id, stop) in previous.uncommitted.kills {
             if self.has_process(id)
-                && let Some(run) = self.state.runs.touch(id)
+                && let Some(run) = self.state.runs.edit_in_memory(id)
                 && run.stop.as_ref().is_none_or(|first| stop.wanted && !first.wanted)
             {
-                run.take_stop(stop.clone());
+                run.apply_stop(stop.clone());
                 self.uncommitted.kills.push((id, stop));
             }
         }
-        self.step(now, ENGINE, |engine| engine.take_over(spent.boot));
+        self.step(now, ENGINE, |engine| engine.take_over(counters.boot));
         let adoptions = self.out.effects.extract_if(.., |effect| matches!(effect, Effect::Adopt(..)));
-        // The watches also stay in the output, where one may have to follow an `Unwatch`.
-        self.uncommitted.probes = adoptions.chain(self.index.followed.keys().cloned().map(Effect::Watch)).collect();
+        // The `Watch` effects also stay in the output, where one may be needed to undo an earlier `Unwatch`.
+        self.uncommitted.probes =
+            adoptions.chain(self.index.watched_processes.keys().cloned().map(Effect::Watch)).collect();
     }
 
-    /// The questions of an engine that fell back, for once the store has had a rest. They need no commit.
+    /// The effects that re-adopt runs and re-watch processes after `fall_back`. They need no commit. The driver sends
+    /// them once its delay after the failed commit is over.
     pub fn take_probes(&mut self) -> Vec<Effect> {
         let mut probes = std::mem::take(&mut self.uncommitted.probes);
-        // During the rest a run may have been ended, and it must not be started after that.
-        probes.retain(|inquiry| match inquiry {
+        // A run may have been ended during that delay, and must not be started afterwards.
+        probes.retain(|probe| match probe {
             Effect::Adopt(run, Some(_)) => self.state.runs.get(*run).is_some_and(|run| run.phase == Phase::Starting),
             Effect::Adopt(run, None) => self.has_process(*run),
             _ => true,

@@ -45,13 +45,13 @@ pub(in crate::engine) struct Index {
     pub leases_of: Groups<RunId, Token>,
     pub claims_of: Groups<RunId, ClaimId>,
     pub claims_on: Groups<Name, ClaimId>,
-    /// Something changed that may let a waiter go ahead.
-    pub queue_moved: bool,
+    /// Set when a change may allow a queued claim to be granted.
+    pub must_check_queue: bool,
     pub awaiting_catch_up: BTreeSet<ReminderId>,
     pub catch_up_runs: BTreeSet<RunId>,
-    /// How many records care whether each process lives.
-    pub followed: BTreeMap<ProcessId, usize>,
-    /// Why the latest watchers were retired, so that each can say so.
+    /// For each watched process, how many records need to know when it dies.
+    pub watched_processes: BTreeMap<ProcessId, usize>,
+    /// Why the latest watchers were retired, so that each can be told the reason.
     pub retired: VecDeque<(WatcherId, String)>,
 }
 
@@ -97,19 +97,19 @@ impl Index {
 }
 
 impl Engine {
-    /// Asks to hear of the death of a process, until a matching `unfollow`.
-    pub(in crate::engine) fn follow(&mut self, process: Option<&ProcessId>) {
+    /// Asks for a report when the process dies, until a matching `unwatch_process`.
+    pub(in crate::engine) fn watch_process(&mut self, process: Option<&ProcessId>) {
         let Some(process) = process else { return };
-        *self.index.followed.entry(process.clone()).or_default() += 1;
+        *self.index.watched_processes.entry(process.clone()).or_default() += 1;
         self.out.effects.push(Effect::Watch(process.clone()));
     }
 
-    pub(in crate::engine) fn unfollow(&mut self, process: Option<&ProcessId>) {
+    pub(in crate::engine) fn unwatch_process(&mut self, process: Option<&ProcessId>) {
         let Some(process) = process else { return };
-        let Some(followers) = self.index.followed.get_mut(process) else { return };
-        *followers -= 1;
-        if *followers == 0 {
-            self.index.followed.remove(process);
+        let Some(count) = self.index.watched_processes.get_mut(process) else { return };
+        *count -= 1;
+        if *count == 0 {
+            self.index.watched_processes.remove(process);
             self.out.effects.push(Effect::Unwatch(process.clone()));
         }
     }

@@ -6,7 +6,7 @@ use crate::model::{
     Change, Event, EventKind, LOCAL, Millis, Name, ReminderId, RowKind, RunId, SessionId, Span, Timestamp,
 };
 
-/// An event that is being put together.
+/// A builder for an event.
 #[must_use]
 pub(in crate::engine) struct Entry {
     event: Event,
@@ -29,7 +29,7 @@ impl Entry {
         Self { session: Some(session), ..self }
     }
 
-    /// Its session and reminder are filled in too, unless they are given.
+    /// Sets the run. The event's session and reminder default to the run's.
     pub fn run(self, run: impl Into<Option<RunId>>) -> Self {
         Self { run: run.into(), ..self }
     }
@@ -85,7 +85,7 @@ impl Engine {
         self.out.topics.insert(Topic::Events);
     }
 
-    /// Records something that happened outside the engine's own records.
+    /// Records an event that concerns no session, run, reminder or lock.
     pub fn note(&mut self, kind: EventKind, message: String) {
         self.record(entry(kind, message));
     }

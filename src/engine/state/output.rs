@@ -11,17 +11,17 @@ use crate::model::{
 
 #[derive(Debug, Default)]
 pub(crate) struct Output {
-    /// One transaction.
+    /// To be committed as one transaction.
     pub writes: Vec<Write>,
     pub effects: Vec<Effect>,
-    /// For subscribers.
+    /// Row changes to send to subscribers.
     pub changes: Vec<Change>,
-    /// For requests that wait.
+    /// The topics that changed. Requests that wait on one must be checked again.
     pub topics: BTreeSet<Topic>,
-    /// The stops that stand even if the commit fails.
+    /// The stops that go ahead even if the commit fails.
     pub(in crate::engine) kills: Vec<(RunId, Stop)>,
-    /// The leases whose process was seen to be gone, which it is even if the commit fails.
-    pub(in crate::engine) vacated: Vec<Token>,
+    /// The leases whose process has died. That stays true even if the commit fails.
+    pub(in crate::engine) orphaned_leases: Vec<Token>,
 }
 
 /// A record of `None` is a removal.
@@ -51,7 +51,7 @@ pub(crate) struct Finished {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Effect {
     Start(Start),
-    /// Follow a run of an earlier engine. If it never began, start it or, with `None`, lose it.
+    /// Take over a run of an earlier engine. If it never began, start it or, with `None`, report it as lost.
     Adopt(RunId, Option<Start>),
     /// Ask for fresh evidence.
     Probe(RunId),
@@ -61,7 +61,7 @@ pub(crate) enum Effect {
         run: RunId,
         grace: Span,
     },
-    /// Its end is recorded, so its keeper's files can go.
+    /// The run's end is stored, so its keeper's files can be removed.
     Release(RunId),
     Watch(ProcessId),
     Unwatch(ProcessId),
@@ -110,14 +110,16 @@ impl Engine {
         if !out.writes.is_empty() {
             out.writes.push(Write::Counters(state.counters.clone()));
         }
-        // These have no rows, or no timers, of their own.
-        drop((state.claims.take_unshown(), state.watchers.take_unshown()));
-        drop((state.sessions.take_unsettled(), state.watchers.take_unsettled()));
+        // Claims and watchers have no rows of their own, and sessions and watchers have no timers.
+        state.claims.take_stale_rows();
+        state.watchers.take_stale_rows();
+        state.sessions.take_stale_timers();
+        state.watchers.take_stale_timers();
 
-        let mut sessions = state.sessions.take_unshown();
-        let runs = state.runs.take_unshown();
-        let reminders = state.reminders.take_unshown();
-        let leases = state.leases.take_unshown();
+        let mut sessions = state.sessions.take_stale_rows();
+        let runs = state.runs.take_stale_rows();
+        let reminders = state.reminders.take_stale_rows();
+        let leases = state.leases.take_stale_rows();
         if !with_rows {
             out.changes.clear();
             return out;

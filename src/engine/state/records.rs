@@ -48,14 +48,14 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Every session is read at start-up, so what most of them lack is not stored.
+/// Fields at their default are not stored, because every session is parsed at start-up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Session {
     pub name: Name,
     pub launch: Option<LaunchId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: LimitsPatch,
-    /// The config declares it.
+    /// Whether the config declares it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub declared: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,7 +64,7 @@ pub(crate) struct Session {
     pub unseen: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub wake_budget: Option<u32>,
-    /// When it was woken in the last day, kept only under a budget.
+    /// The times at which it was woken in the last day. Recorded only if it has a wake budget.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wakes: Vec<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -77,7 +77,7 @@ pub(crate) struct Session {
     /// The `seq` of its newest message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sent: u64,
-    /// The `seq` of the newest message that was written out.
+    /// The `seq` of the newest message that was delivered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cursor: u64,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -96,9 +96,9 @@ impl Session {
 pub(crate) struct Reminder {
     pub name: Name,
     pub session: SessionId,
-    /// Its session exists for it, so being cold is that session's normal state.
+    /// Whether its session exists only for this reminder, so that being cold is that session's normal state.
     pub owns_session: bool,
-    /// `None` where another program keeps the schedule and asks the guard.
+    /// `None` if another program schedules it and uses only its guard.
     pub schedule: Option<Schedule>,
     pub launch: Option<LaunchId>,
     pub message: Option<String>,
@@ -107,7 +107,7 @@ pub(crate) struct Reminder {
     pub when_cold: WhenCold,
     pub catch_up: Span,
     pub paused: bool,
-    /// Set if the config declares it: whether the config has it paused.
+    /// The config's value of `paused`. `None` if the config does not declare this reminder.
     pub declared_paused: Option<bool>,
     pub next_at: Option<Timestamp>,
     /// No slot up to this one fires again.
@@ -118,7 +118,7 @@ pub(crate) struct Reminder {
 }
 
 impl Reminder {
-    /// On every fire, or to wake the session for a message.
+    /// Whether it runs its session's command, either on every fire or to wake the session for a message.
     pub(in crate::engine) fn runs_its_sessions_command(&self) -> bool {
         self.schedule.is_some() && self.launch.is_none() && (self.message.is_none() || !self.owns_session)
     }
@@ -130,7 +130,7 @@ pub(crate) struct Guard {
     pub taken: Awake,
 }
 
-/// A slot that has come and has not fired yet.
+/// A slot that is due but has not fired yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pending {
     pub slot: Timestamp,
@@ -142,9 +142,9 @@ pub(crate) struct Pending {
 pub(crate) enum PendingUntil {
     SessionIsFree,
     CatchUpHasRoom,
-    /// Its session is cold and it may not wake it.
+    /// Waits for an operator's retry, since its session is cold and the reminder may not wake it.
     Retried,
-    /// Its session has used its wake budget.
+    /// Waits for room in its session's wake budget, or for an operator's retry.
     BudgetOrRetry,
 }
 
@@ -170,7 +170,7 @@ pub(crate) struct Run {
     pub started_at: Timestamp,
     /// The end of a retry's back-off.
     pub not_before: Option<Awake>,
-    /// The usage limit's reset that a retry waits for. It outlasts a restart of the machine.
+    /// The reset of the usage limit that a retry waits for. It is wall-clock time, so it survives a reboot.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reset_at: Option<Timestamp>,
     /// The command's process, or the program that hosts a registered run.
@@ -186,22 +186,24 @@ pub(crate) struct Run {
     pub lock_waits: LockWaits,
     /// Added to every deadline that would end it.
     pub extension: Millis,
+    /// No limit ends it before this time. Set by `extend`.
     pub spared_until: Awake,
     pub reason: Option<StuckReason>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Option<StuckCause>,
     pub stop: Option<Stop>,
-    /// Flags that were due by this moment have been raised.
+    /// The time as of which it was last judged. Limits reached by then have flagged it.
     pub judged_at: Awake,
-    /// The latest names that its session gave up during it, newest first.
+    /// The latest names that its session was renamed from during this run, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: Vec<Name>,
+    /// When the probe, start or stop that is still unanswered was sent.
     #[serde(skip)]
     pub probed_at: Option<Awake>,
-    /// A probe is answered only once the tree has been sampled at this moment or later.
+    /// A probe counts as answered only once the tree has been sampled at this time or later.
     #[serde(skip)]
     pub sample_asked_at: Awake,
-    /// Since when this engine has been there to hear a registered run.
+    /// For a registered run that this engine adopted: when it did so, and began to receive the run's messages.
     #[serde(skip)]
     pub adopted_at: Option<Awake>,
 }
@@ -232,7 +234,7 @@ impl Run {
             locks: leases.map(held).collect(),
             extension: self.extension,
             spared_until: self.spared_until,
-            heard_since: self.adopted_at,
+            adopted_at: self.adopted_at,
         }
     }
 
@@ -241,34 +243,41 @@ impl Run {
         self.origin.spent.plus(self.evidence.agent.as_ref())
     }
 
-    /// A keeper tells of progress at once, so what comes unasked also shows how long the silence before it was.
-    pub(in crate::engine) fn take_evidence(&mut self, evidence: Evidence) {
+    /// Replaces the evidence.
+    /// A keeper reports progress at once, so evidence that no probe asked for also marks the end of a silence.
+    pub(in crate::engine) fn set_evidence(&mut self, evidence: Evidence) {
         if self.probed_at.is_none() {
-            self.note_silence_until(evidence.progress_at);
+            self.record_silence_until(evidence.progress_at);
         }
         self.evidence = evidence;
     }
 
-    /// Notes that it made no progress until `at`. A wait for a person or a lock is no silence.
-    pub(in crate::engine) fn note_silence_until(&mut self, at: Awake) {
+    /// Records that it made no progress until `at`. Waiting for a person or a lock does not count as silence.
+    pub(in crate::engine) fn record_silence_until(&mut self, at: Awake) {
         if self.evidence.waiting.is_none() && self.lock_waits.open == 0 {
             let silence = at.since(self.signs().quiet_since().max(self.since));
             self.longest_silence = self.longest_silence.max(silence);
         }
     }
 
-    /// When a wait for its locks that begins at `from` runs out.
+    /// The deadline of a wait for its locks that begins at `from`.
     pub(in crate::engine) fn queued_until(&self, from: Awake) -> Awake {
         from + self.limits.max_wait + self.extension
     }
 
-    /// Says whether it is the first. A later one can only keep anything from following the run.
-    pub(in crate::engine) fn take_stop(&mut self, stop: Stop) -> bool {
+    /// Returns whether this is the run's first stop. A later stop can only cancel a retry or a replacement run.
+    pub(in crate::engine) fn apply_stop(&mut self, stop: Stop) -> bool {
         let is_first = self.stop.is_none();
         match &mut self.stop {
-            Some(first) if stop.wanted => (first.wanted, first.then) = (true, None),
+            Some(first) if stop.wanted => {
+                first.wanted = true;
+                first.then = None;
+            }
             Some(_) => {}
-            None => (self.stop, self.phase) = (Some(stop), Phase::Stopping),
+            None => {
+                self.stop = Some(stop);
+                self.phase = Phase::Stopping;
+            }
         }
         is_first
     }
@@ -281,7 +290,7 @@ pub(crate) struct Origin {
     pub launch: Option<LaunchId>,
     pub reminder: Option<ReminderId>,
     pub slot: Option<Timestamp>,
-    /// It woke a cold session.
+    /// Whether it woke a cold session.
     pub woke: bool,
     pub catch_up: bool,
     /// How many attempts came before it.
@@ -297,16 +306,16 @@ pub(crate) struct Origin {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LockWaits {
     pub open: u32,
-    /// When the waits that are open began, or with none, when the last ended.
+    /// When the current period of waiting began or, if no wait is open, when the last one ended.
     pub edge: Awake,
     pub total: Millis,
 }
 
 impl LockWaits {
-    /// A wait began, or with `by` below zero, ended.
-    pub(in crate::engine) fn count(&mut self, by: i32, now: Awake) {
+    /// Records that a wait began (`delta` is 1) or ended (`delta` is -1).
+    pub(in crate::engine) fn count(&mut self, delta: i32, now: Awake) {
         let was_open = self.open > 0;
-        self.open = self.open.saturating_add_signed(by);
+        self.open = self.open.saturating_add_signed(delta);
         if was_open && self.open == 0 {
             self.total += now.since(self.edge);
         }
@@ -316,18 +325,20 @@ impl LockWaits {
     }
 }
 
-/// The decision to end a run. The first one stands.
+/// The decision to end a run. If there are several, the first one is kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stop {
     pub at: Awake,
     pub outcome: Outcome,
     pub rule: String,
     pub why: String,
-    /// Someone wanted it over, so it is not retried.
+    /// Whether it was ended on purpose rather than by a limit or a failure. If so, it is not retried.
     pub wanted: bool,
+    /// The pids that survived KILL.
     pub survivors: Option<Vec<u32>>,
+    /// What to start once the run is gone.
     pub then: Option<RetryTarget>,
-    /// It cuts work short, so no result of an agent makes the run a success.
+    /// Whether it interrupts work, so that an agent's result does not make the run a success.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interrupts_work: bool,
     /// The run's processes, if a limit ended it.
@@ -344,13 +355,14 @@ pub(crate) enum RetryTarget {
     Reminder(ReminderId),
 }
 
-/// A run, a process, or a process inside a run. A lock ends with either.
+/// The holder of a lock: a run, a process, or a process inside a run. The lock is freed when either ends.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Holder {
     pub run: Option<RunId>,
     pub process: Option<ProcessId>,
 }
 
+/// One grant of a lock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lease {
     pub lock: Name,
@@ -359,7 +371,7 @@ pub(crate) struct Lease {
     pub max_hold: Span,
     pub max_hold_is_set: bool,
     pub overdue: bool,
-    /// Its holder, a process outside any run, is being stopped.
+    /// Whether its holder, a process outside any run, is being stopped.
     pub stopping: bool,
 }
 
@@ -368,6 +380,7 @@ pub(crate) struct Lease {
 pub(crate) struct Claim {
     pub locks: Vec<Name>,
     pub holder: Holder,
+    /// Tokens of the locks that the requester's ancestor processes hold on its behalf.
     pub within: Vec<Token>,
     pub max_hold: Span,
     pub max_hold_is_set: bool,

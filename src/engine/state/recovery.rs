@@ -1,4 +1,4 @@
-//! Takes up what an earlier engine left in the store.
+//! Recovers the state that an earlier engine left in the store.
 
 use super::fallback::Uncommitted;
 use super::index::Index;
@@ -10,31 +10,34 @@ use crate::model::{
 };
 
 impl Engine {
-    /// An engine that adopts the runs in `saved`. Its first output asks after each of them.
+    /// An engine that adopts the runs in `saved`. Its first output asks for the state of each.
     pub fn recover(saved: Saved, defaults: LimitsPatch, boot: BootId, now: Now) -> Self {
         let mut engine = Self::from_saved(saved, defaults, now);
         engine.step(now, ENGINE, |engine| engine.take_over(boot));
         engine
     }
 
-    /// A copy for a reader when no engine runs. `ask` says what can be seen of a run or a process.
+    /// A read-only engine, for display when none is running.
+    /// `inspect_run` and `is_dead` give the state of a run and of a process.
     pub fn look(
         saved: Saved,
         boot: BootId,
         now: Now,
-        ask_run: impl Fn(RunId) -> Vec<Report>,
+        inspect_run: impl Fn(RunId) -> Vec<Report>,
         is_dead: impl Fn(&ProcessId) -> bool,
     ) -> Self {
         let mut engine = Self { read_only: true, ..Self::from_saved(saved, LimitsPatch::default(), now) };
         engine.step(now, ENGINE, |engine| {
-            let rebooted = engine.enter_boot(boot);
-            engine.follow_everything();
+            let rebooted = engine.reset_times_if_rebooted(boot);
+            engine.watch_all_processes();
             if rebooted {
-                engine.lose_every_registered_run();
+                engine.end_all_registered_runs();
             }
             let supervised = engine.state.runs.ids_where(|run| !run.is_registered() && run.phase != Phase::Queued);
-            let dead: Vec<_> = engine.index.followed.keys().filter(|process| is_dead(process)).cloned().collect();
-            for report in supervised.into_iter().flat_map(ask_run).chain(dead.into_iter().map(Report::ProcessDied)) {
+            let dead: Vec<_> =
+                engine.index.watched_processes.keys().filter(|process| is_dead(process)).cloned().collect();
+            for report in supervised.into_iter().flat_map(inspect_run).chain(dead.into_iter().map(Report::ProcessDied))
+            {
                 engine.report(report);
             }
         });
@@ -51,31 +54,32 @@ impl Engine {
             defaults,
             now,
             actor: ENGINE.to_owned(),
-            began_at: now.wall,
-            no_ends_before: Awake(0),
+            running_since: now.wall,
+            no_kills_before: Awake(0),
             uncommitted: Uncommitted::default(),
             read_only: false,
         }
     }
 
     pub(super) fn take_over(&mut self, boot: BootId) {
-        let rebooted = self.enter_boot(boot);
-        self.follow_everything();
+        let rebooted = self.reset_times_if_rebooted(boot);
+        self.watch_all_processes();
         for id in self.state.runs.ids() {
             self.adopt(id);
         }
         for id in self.state.reminders.ids() {
             self.slots.set(id, self.next_slot(id));
         }
-        // Last, since what follows these ends is new, and must not be adopted before it is stored.
+        // This comes last: ending these runs may start new ones, which must not be adopted before they are stored.
         if rebooted {
-            self.lose_every_registered_run();
+            self.end_all_registered_runs();
         }
-        self.index.queue_moved = true;
+        self.index.must_check_queue = true;
     }
 
-    /// Moments of another boot mean nothing in this one, so each becomes now. Says whether it is another.
-    fn enter_boot(&mut self, boot: BootId) -> bool {
+    /// After a reboot, resets each stored `Awake` time to now, since it belongs to the old boot.
+    /// Returns whether there was a reboot.
+    fn reset_times_if_rebooted(&mut self, boot: BootId) -> bool {
         if std::mem::replace(&mut self.state.counters.boot, boot) == self.state.counters.boot {
             return false;
         }
@@ -92,7 +96,7 @@ impl Engine {
             if let Some(stop) = &mut run.stop {
                 stop.at = now;
             }
-            // It may have begun, though the power cut took the record of that, so it is never started again.
+            // It may have started and lost the record of that in the reboot, so it must not be started again.
             if run.phase == Phase::Starting {
                 run.phase = Phase::Active;
             }
@@ -116,28 +120,28 @@ impl Engine {
         true
     }
 
-    fn lose_every_registered_run(&mut self) {
+    fn end_all_registered_runs(&mut self) {
         for id in self.state.runs.ids_where(|run| run.is_registered()) {
-            self.lose_registered(id, "the machine restarted".to_owned());
+            self.end_as_lost(id, "the machine restarted".to_owned());
         }
     }
 
-    fn follow_everything(&mut self) {
+    fn watch_all_processes(&mut self) {
         let state = &mut self.state;
-        let hosts = state.runs.iter().filter(|(_, run)| run.is_registered()).map(|(_, run)| run.process.clone());
+        let programs = state.runs.iter().filter(|(_, run)| run.is_registered()).map(|(_, run)| run.process.clone());
         let holders = state.leases.iter().map(|(_, lease)| lease.holder.process.clone());
         let waiters = state.claims.iter().map(|(_, claim)| claim.holder.process.clone());
         let watchers =
             state.watchers.iter().flat_map(|(_, watcher)| [Some(watcher.process.clone()), watcher.owner.clone()]);
-        let processes: Vec<_> = hosts.chain(holders).chain(waiters).chain(watchers).flatten().collect();
-        processes.iter().for_each(|process| self.follow(Some(process)));
+        let processes: Vec<_> = programs.chain(holders).chain(waiters).chain(watchers).flatten().collect();
+        processes.iter().for_each(|process| self.watch_process(Some(process)));
 
         for claim in self.state.claims.ids() {
-            self.state.claims.touch(claim);
+            self.state.claims.mark_dirty(claim);
         }
         let grace = self.holder_grace();
         for token in self.state.leases.ids() {
-            let stopping = self.state.leases.touch(token).filter(|lease| lease.stopping);
+            let stopping = self.state.leases.edit_in_memory(token).filter(|lease| lease.stopping);
             let process = stopping.and_then(|lease| lease.holder.process.clone());
             self.out.effects.extend(process.map(|process| Effect::StopProcess { process, grace }));
         }
@@ -145,15 +149,15 @@ impl Engine {
 
     fn adopt(&mut self, id: RunId) {
         let now = self.now.awake;
-        let Some(run) = self.state.runs.touch(id).filter(|run| run.phase != Phase::Queued) else { return };
+        let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| run.phase != Phase::Queued) else { return };
         if !run.is_registered() {
-            // Release 0.1.0 stored no samples. Its verdict stands until there is one.
+            // Release 0.1.0 stored no samples. Keep its verdict until the first sample arrives.
             if run.reason.is_some() && run.tree == TreeEvidence::default() {
                 run.tree.as_of = run.judged_at;
             }
             return self.resend(id);
         }
-        // Its beats are not stored, and it could reach nobody while no engine ran.
+        // Restart its silence: beats are not stored, and it could send none while no engine ran.
         if run.reason != Some(StuckReason::Silent) {
             run.evidence.alive_at = now;
             run.evidence.progress_at = now;

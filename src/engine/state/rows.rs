@@ -114,35 +114,35 @@ impl Engine {
     pub(super) fn reminder_row(&self, id: ReminderId, now: Now) -> Option<ReminderRow> {
         let reminder = self.state.reminders.get(id)?;
         let session = self.state.sessions.get(reminder.session)?;
-        let tally = &reminder.tally;
+        let stats = &reminder.tally;
         let next_at = self.next_slot(id);
         let unhandled = next_at.filter(|slot| now.wall.since(*slot) > OVERDUE_AFTER);
-        let in_the_way = tally.skip_streak > 0 || reminder.pending.is_some() || reminder.guard.is_some();
+        let may_be_blocked = stats.skip_streak > 0 || reminder.pending.is_some() || reminder.guard.is_some();
         Some(ReminderRow {
             source: LOCAL.to_owned(),
             name: reminder.name.to_string(),
             session: Some(session.name.to_string()),
             schedule: reminder.schedule.as_ref().map(ToString::to_string),
             paused: reminder.paused,
-            fired: Some(tally.fired),
+            fired: Some(stats.fired),
             next_at,
-            skipped_duplicates: Some(tally.skipped),
-            skip_streak: Some(tally.skip_streak),
-            missed: Some(tally.missed),
-            failure_streak: Some(tally.failure_streak),
+            skipped_duplicates: Some(stats.skipped),
+            skip_streak: Some(stats.skip_streak),
+            missed: Some(stats.missed),
+            failure_streak: Some(stats.failure_streak),
             blocked_by: self
                 .blocker(reminder)
-                .filter(|_| in_the_way && reminder.message.is_none())
+                .filter(|_| may_be_blocked && reminder.message.is_none())
                 .map(|run| run.to_string()),
             guard_age_ms: reminder.guard.map(|guard| now.awake.since(guard.taken)),
             overdue: unhandled.is_some() || reminder.pending.is_some_and(|pending| pending.until.is_held()),
             late_ms: reminder.pending.map(|pending| pending.slot).or(unhandled).map(|slot| now.wall.since(slot)),
-            last_error: tally.last_error.clone(),
+            last_error: stats.last_error.clone(),
             warning: reminder
                 .pending
                 .map(|pending| format!("it {}", pending.until.describe()))
                 .or_else(|| session.archived.then(|| "its session is archived".to_owned())),
-            recent: tally.recent.clone(),
+            recent: stats.recent.clone(),
             ..ReminderRow::default()
         })
     }
@@ -189,7 +189,7 @@ impl Engine {
         self.state.runs.get(id).is_some_and(|run| !run.is_registered() && run.phase != Phase::Queued)
     }
 
-    /// The runs that a copy made by `look` found to have ended.
+    /// The runs that a read-only engine made by `look` found to have ended.
     pub fn seen_to_end(&self) -> BTreeMap<RunId, PastRun> {
         let finished = self.out.writes.iter().filter_map(|write| match write {
             Write::Finished(finished) => Some((finished.id, finished.run.clone())),
@@ -229,7 +229,7 @@ impl Engine {
         if let Some(run) = session.run.and_then(|run| self.state.runs.get(run)) {
             return Ok((run.limits.clone(), run.origin.launch));
         }
-        let reminder = match self.what_a_retry_runs(id) {
+        let reminder = match self.retry_target(id) {
             Ok(RetryTarget::Reminder(reminder)) => Some(reminder),
             _ => None,
         };
@@ -238,15 +238,15 @@ impl Engine {
     }
 }
 
-/// The wait with a known end that the run is in.
+/// The timed wait that the run is currently in.
 fn timed_wait(run: &Run) -> Option<&TimedWait> {
     run.evidence.timed_wait.as_ref().filter(|wait| wait.until > run.judged_at && run.stop.is_none())
 }
 
-/// What would end a run that `flagged` itself will not end.
+/// Describes what would end a run that `flagged` itself will not end. `None` if it will, or for an overdue lock.
 fn left_running(flagged: &Limit, limits: &Limits) -> Option<String> {
-    let is_left = flagged.spares_the_run() || flagged.ends_at == Awake::NEVER;
-    if !is_left || flagged.rule == Rule::LockOverdue {
+    let is_left_running = flagged.run_may_be_working() || flagged.ends_at == Awake::NEVER;
+    if !is_left_running || flagged.rule == Rule::LockOverdue {
         return None;
     }
     Some(match limits.max_stuck {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Debug, Clone)]
 pub(crate) struct Table<Id, Record> {
     records: BTreeMap<Id, Record>,
-    /// Their timers and flags must be derived again.
-    unsettled: BTreeSet<Id>,
-    /// Their rows must be sent again.
-    unshown: BTreeSet<Id>,
+    /// Records whose timers and flags must be recomputed.
+    stale_timers: BTreeSet<Id>,
+    /// Records whose rows must be sent to subscribers again.
+    stale_rows: BTreeSet<Id>,
     unsaved: BTreeSet<Id>,
 }
 
@@ -16,8 +16,8 @@ impl<Id, Record> Default for Table<Id, Record> {
     fn default() -> Self {
         Self {
             records: BTreeMap::new(),
-            unsettled: BTreeSet::new(),
-            unshown: BTreeSet::new(),
+            stale_timers: BTreeSet::new(),
+            stale_rows: BTreeSet::new(),
             unsaved: BTreeSet::new(),
         }
     }
@@ -60,12 +60,12 @@ impl<Id: Copy + Ord, Record> Table<Id, Record> {
         self.records.remove(&id)
     }
 
-    /// For a change that must be committed.
+    /// Mutable access for a change that must be stored.
     pub(in crate::engine) fn edit(&mut self, id: Id) -> Option<&mut Record> {
         if self.records.contains_key(&id) {
             self.unsaved.insert(id);
         }
-        self.touch(id)
+        self.edit_in_memory(id)
     }
 
     /// Edits the record, if there is one.
@@ -75,20 +75,25 @@ impl<Id: Copy + Ord, Record> Table<Id, Record> {
         }
     }
 
-    /// For a change that a restart may forget, such as a beat, or one in what the record refers to.
-    pub(in crate::engine) fn touch(&mut self, id: Id) -> Option<&mut Record> {
+    /// Mutable access for a change that need not survive a restart, such as a beat.
+    pub(in crate::engine) fn edit_in_memory(&mut self, id: Id) -> Option<&mut Record> {
         let record = self.records.get_mut(&id)?;
-        self.unsettled.insert(id);
-        self.unshown.insert(id);
+        self.stale_timers.insert(id);
+        self.stale_rows.insert(id);
         Some(record)
     }
 
-    pub(in crate::engine) fn take_unsettled(&mut self) -> BTreeSet<Id> {
-        std::mem::take(&mut self.unsettled)
+    /// Marks the record's row and timers as stale, after a change to something that it refers to.
+    pub(in crate::engine) fn mark_dirty(&mut self, id: Id) {
+        self.edit_in_memory(id);
     }
 
-    pub(super) fn take_unshown(&mut self) -> BTreeSet<Id> {
-        std::mem::take(&mut self.unshown)
+    pub(in crate::engine) fn take_stale_timers(&mut self) -> BTreeSet<Id> {
+        std::mem::take(&mut self.stale_timers)
+    }
+
+    pub(super) fn take_stale_rows(&mut self) -> BTreeSet<Id> {
+        std::mem::take(&mut self.stale_rows)
     }
 
     /// Each changed record, or `None` for one that was removed.

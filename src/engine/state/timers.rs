@@ -11,12 +11,12 @@ pub(in crate::engine) enum Timer {
     Lease(Token),
     /// A run's back-off is over, or one of its limits may have been reached.
     Run(RunId),
-    /// A wait for a lock runs out.
+    /// A wait for a lock times out.
     Claim(ClaimId),
 }
 
 pub(in crate::engine) trait Instant: Copy + Ord {
-    fn ever_comes(self) -> bool {
+    fn is_finite(self) -> bool {
         true
     }
 }
@@ -24,7 +24,7 @@ pub(in crate::engine) trait Instant: Copy + Ord {
 impl Instant for Timestamp {}
 
 impl Instant for Awake {
-    fn ever_comes(self) -> bool {
+    fn is_finite(self) -> bool {
         self != Self::NEVER
     }
 }
@@ -43,7 +43,7 @@ impl<Key: Copy + Ord, Time: Instant> TimerQueue<Key, Time> {
         if let Some(old) = self.by_key.remove(&key) {
             self.by_time.remove(&(old, key));
         }
-        if let Some(time) = time.filter(|time| time.ever_comes()) {
+        if let Some(time) = time.filter(|time| time.is_finite()) {
             self.by_key.insert(key, time);
             self.by_time.insert((time, key));
         }

@@ -1,4 +1,4 @@
-//! A store in memory. What it gives back has been through the records' stored form.
+//! An in-memory store. `load` round-trips every record through JSON, as the real store does.
 
 use std::collections::BTreeMap;
 

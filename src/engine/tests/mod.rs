@@ -1,11 +1,11 @@
-//! The engine on a made-up clock: a file for each concept, and a simulation of them all under faults.
+//! Tests of the engine on a fake clock: a file for each concept, and a simulation of them all under faults.
 
-pub(crate) mod bench;
 mod caps;
 mod causes;
 mod declare;
 mod disk;
 mod ending;
+pub(crate) mod harness;
 mod inbox;
 mod locks;
 mod planted;

@@ -1,9 +1,10 @@
-//! Keeps the table of planted bugs from rotting. `.ci/planted-bugs` plants them.
+//! Checks that `.ci/planted-bugs.tsv` still matches the source.
+//! `.ci/planted-bugs` injects those bugs to test the tests.
 
 use std::path::Path;
 
 #[test]
-fn each_planted_bug_still_has_exactly_one_place_to_go() {
+fn each_planted_bug_matches_its_file_exactly_once() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let table = std::fs::read_to_string(root.join(".ci/planted-bugs.tsv")).unwrap();
     let rows: Vec<Vec<_>> = table.lines().skip(1).map(|line| line.split('\t').collect()).collect();

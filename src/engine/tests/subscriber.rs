@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::{Change, LockRow, LockState, ReminderRow, RowKind, SessionRow, Snapshot, WatcherRow};
 
-/// The rows without what time alone changes, which a subscriber works out for itself.
+/// The rows, without the fields that change with time alone, which a subscriber computes for itself.
 #[derive(Debug, Default)]
 pub struct Subscriber {
     sessions: BTreeMap<String, SessionRow>,
@@ -17,13 +17,13 @@ impl Subscriber {
     pub fn of(rows: Snapshot) -> Self {
         let watchers = rows.watchers.into_iter().map(|row| (row.session.clone(), row)).collect();
         let mut subscriber = Self { watchers, ..Self::default() };
-        subscriber.follow(rows.sessions.into_iter().map(Change::Session));
-        subscriber.follow(rows.reminders.into_iter().map(Change::Reminder));
-        subscriber.follow(rows.locks.into_iter().map(Change::Lock));
+        subscriber.apply(rows.sessions.into_iter().map(Change::Session));
+        subscriber.apply(rows.reminders.into_iter().map(Change::Reminder));
+        subscriber.apply(rows.locks.into_iter().map(Change::Lock));
         subscriber
     }
 
-    pub fn follow(&mut self, changes: impl IntoIterator<Item = Change>) {
+    pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
             match change {
                 Change::Session(mut row) => {

@@ -4,15 +4,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::ToolCall;
 
-/// Longer arguments are a file's content, not a command with a number in it.
+/// Digits are not masked in longer arguments, which are a file's content rather than a command.
 const MAX_COMMAND_BYTES: usize = 4096;
-/// A tool says how long it took in its first or last lines. The text between is hashed as it is, which is faster.
+/// Timings are masked only this close to each end of a result, where tools print them. That keeps hashing fast.
 const EDGE_BYTES: usize = 512;
 
 pub(super) struct Fingerprint {
     pub call: u64,
     pub call_without_digits: u64,
-    /// It leaves out timings, which differ even when nothing else does.
+    /// The hash of the result without its timings, which differ even when nothing else does.
     pub result: u64,
 }
 
@@ -45,7 +45,7 @@ fn hash(write: impl FnOnce(&mut DefaultHasher)) -> u64 {
     hasher.finish()
 }
 
-/// The edges are whole lines, so that no timing is cut in two.
+/// The head and the tail are whole lines, so that no timing is cut in two.
 fn head_length(text: &[u8]) -> usize {
     match text.get(..EDGE_BYTES) {
         Some(edge) => memchr::memrchr(b'\n', edge).unwrap_or(0),
@@ -58,7 +58,7 @@ fn tail_start(text: &[u8]) -> usize {
     memchr::memchr(b'\n', &text[edge..]).map_or(text.len(), |at| edge + at)
 }
 
-/// Skips the numbers in `0.12s`, `0.12 seconds` and `35ms`. Whole seconds stay, since a poll counts in those.
+/// Skips the numbers in `0.12s`, `0.12 seconds` and `35ms`. Whole seconds stay, since in a poll they show progress.
 fn write_without_timings(mut text: &[u8], hasher: &mut DefaultHasher) {
     while let Some(start) = text.iter().position(u8::is_ascii_digit) {
         let length = text[start..].iter().take_while(|&&byte| byte.is_ascii_digit() || byte == b'.').count();

@@ -1,4 +1,4 @@
-//! Finds an agent whose tool calls bring nothing new. It counts calls, not time. `docs/loops.md` has the rule.
+//! Detects an agent that keeps repeating tool calls. It counts calls, not time. `docs/loops.md` has the rule.
 
 mod fingerprint;
 #[cfg(test)]
@@ -12,9 +12,9 @@ use crate::model::{Awake, CallLoop};
 
 /// A call is compared with this many before it. Reading a file again much later is not a repeat.
 const MAX_HISTORY: usize = 64;
-/// The points of six exact repeats.
+/// The score at which a streak is a loop. Six exact repeats reach it.
 const LOOP_POINTS: u32 = 24;
-/// One odd call in the middle of a loop must not clear it.
+/// The non-repeated calls that clear a loop. A single different call in the middle of a loop must not.
 const CALLS_TO_CLEAR: u32 = 3;
 
 /// A tool call that has returned.
@@ -24,11 +24,11 @@ pub(crate) struct ToolCall<'a> {
     pub arguments: &'a str,
     pub result: &'a str,
     pub is_error: bool,
-    /// The call in words: `Bash: make test`.
+    /// The call for display, such as `Bash: make test`.
     pub words: &'a str,
 }
 
-/// What a call adds to those before it.
+/// How a call compares with the earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Novelty {
     New,
@@ -38,9 +38,9 @@ enum Novelty {
     Repeat,
     /// The same call with another result, which may differ only in an id or an address.
     SameCall,
-    /// Other numbers in the arguments, and the very same result.
+    /// The same call except for numbers in its arguments, with the same result.
     SameResult,
-    /// The same failure after a pause. It may be a wait for something to come up.
+    /// The same failure after a pause. The agent may be waiting for a service to come up.
     Retry,
 }
 
@@ -57,7 +57,7 @@ impl Novelty {
 
 struct PastCall {
     fingerprint: Fingerprint,
-    /// How often it had been made by then.
+    /// How often this call had been made, including this time.
     times: u32,
     is_wait: bool,
 }
@@ -75,7 +75,7 @@ struct Streak {
 pub(crate) struct LoopDetector {
     history: VecDeque<PastCall>,
     streak: Streak,
-    /// Calls that were no repeat, since the streak last amounted to a loop.
+    /// Non-repeated calls since the streak last reached `LOOP_POINTS`.
     calls_since_loop: u32,
     current: Option<CallLoop>,
 }
@@ -122,7 +122,7 @@ impl LoopDetector {
             return Novelty::New;
         }
         if earlier().any(|past| past.call == this.call) {
-            // Whatever its name, a call that is made twice running and sees a change is watching something.
+            // A call that is made twice in a row and gets a new result is a poll, whatever its name.
             let is_watching = !call.is_error && previous.is_some_and(|past| past.fingerprint.call == this.call);
             let is_poll = is_watching || wording::asks_for_status(call) || wording::is_pending(call.result);
             return if is_poll { Novelty::New } else { Novelty::SameCall };

@@ -117,11 +117,11 @@ fn the_most_repeated_call_is_named() {
 }
 
 #[test]
-fn a_loop_outlasts_an_odd_call_and_clears_with_new_work() {
+fn a_loop_survives_one_different_call_and_clears_with_new_work() {
     let mut agent = Agent::default();
     let since = agent.repeat(&["make => !no rule"]).unwrap();
-    for odd in ["ls => a", "pwd => b", "id => c", "env => d"] {
-        assert!(agent.call(odd));
+    for different in ["ls => a", "pwd => b", "id => c", "env => d"] {
+        assert!(agent.call(different));
         assert!((0..6).all(|_| agent.call("make => !no rule")));
     }
     assert_eq!(agent.detector.current().unwrap().since, Awake(since));

@@ -1,4 +1,4 @@
-//! What the words of a call say about it: that it waits, that it asks for a status, or that it did its job.
+//! Keyword heuristics for a tool call: whether it waits, asks for a status, or only reports success.
 
 use super::ToolCall;
 

@@ -14,15 +14,15 @@ use self::shape::{MASK, write_shape};
 
 /// A line of text is cut off at this length.
 pub(crate) const MAX_TEXT_BYTES: usize = 2048;
-/// Past this all is forgotten, which at worst makes a repeat look new.
+/// Past this size the set of seen lines is cleared, which at worst makes a repeat look new.
 const MAX_REMEMBERED_BYTES: usize = 64 << 10;
-/// More lines than this between two errors are output in their own right.
+/// Companion lines beyond this many since the latest error count as ordinary output.
 const MAX_COMPANIONS: usize = 256;
 const MAX_ID_BYTES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Repeats {
-    /// The shapes of error lines, and of the lines that went with them.
+    /// The shapes of error lines and their companions. A shape is a line with its ids and times masked.
     seen: BTreeSet<String>,
     seen_bytes: usize,
     /// Set from an error until the next ordinary line.
@@ -35,12 +35,12 @@ pub(crate) struct Repeats {
 struct ErrorStreak {
     /// Companion lines since the latest error.
     companions: usize,
-    /// The most that came between two errors. More than that means that the error has stopped coming.
+    /// The most companion lines seen between two errors. Any more means that the error has stopped repeating.
     usual_companions: usize,
 }
 
 impl Repeats {
-    /// Whether the line states an error, and does not merely go with one.
+    /// Whether the line states an error, rather than only accompanying one.
     pub fn is_error(line: &str) -> bool {
         matches!(classify(line), LineKind::Error)
     }
@@ -67,7 +67,7 @@ impl Repeats {
         }
     }
 
-    /// Whether a line that starts so may yet turn out to be a repeat.
+    /// Whether an incomplete line that begins with `start` may still turn out to be a repeat.
     pub fn could_become_repeat(&self, start: &str) -> bool {
         if self.errors.is_none() {
             return false;

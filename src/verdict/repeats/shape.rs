@@ -1,11 +1,11 @@
 //! The shape of a line is what is left once its ids, times and incidental numbers are masked.
 
 use super::classify::LineKind;
-use super::words::{Token, WordClass, meaning, tokens, words};
+use super::words::{Token, WordClass, tokens, word_class, words};
 
-/// A digit, so that a value which is sometimes 0 has one shape.
+/// Replaces a masked value. It is a digit so that a value which is sometimes 0 has one shape.
 pub(super) const MASK: char = '0';
-/// A random word of this length makes an id of the whole field around it: `req_011CSHoEeqs5C35K2UUqR7Fy`.
+/// A field with a random-looking word at least this long is masked whole: `req_011CSHoEeqs5C35K2UUqR7Fy`.
 const MIN_LONG_ID_BYTES: usize = 8;
 
 /// Replaces `shape` with the shape of `line`.
@@ -15,13 +15,13 @@ pub(super) fn write_shape(line: &str, kind: LineKind, shape: &mut String) {
     let mut context = Context::default();
     while let Some(field) = fields.next() {
         let next = fields.peek().copied().unwrap_or_default();
-        // Columns are padded to fit their numbers.
+        // Collapse spaces, since the padding of a column varies with the width of its number.
         for c in field.gap.chars() {
             if c != ' ' || !shape.ends_with(' ') {
                 shape.push(c);
             }
         }
-        if context.names_work(&field, &next) {
+        if context.identifies_work(&field, &next) {
             shape.push_str(field.text);
         } else if context.label == WordClass::IdLabel || is_long_id(field.text) {
             shape.extend((!field.text.is_empty()).then_some(MASK));
@@ -37,7 +37,7 @@ pub(super) fn write_shape(line: &str, kind: LineKind, shape: &mut String) {
 /// What the fields so far say about the next one.
 #[derive(Default)]
 struct Context {
-    /// The meaning of the word before it.
+    /// The class of the preceding word.
     label: WordClass,
     follows_number: bool,
     /// A fraction after a word such as `attempt` counts attempts, not work.
@@ -49,31 +49,32 @@ impl Context {
     fn advance(&mut self, field: &Token<'_>) {
         let last = words(field.text).filter(|word| !word.text.is_empty()).last().unwrap_or_default();
         // The id in `user id 17` names an item.
-        if self.label != WordClass::Item || last.meaning != WordClass::IdLabel {
-            self.label = last.meaning;
+        if self.label != WordClass::Item || last.class != WordClass::IdLabel {
+            self.label = last.class;
         }
-        self.is_retrying |= matches!(last.meaning, WordClass::Retry | WordClass::Attempt);
+        self.is_retrying |= matches!(last.class, WordClass::Retry | WordClass::Attempt);
         self.has_clock |= self.follows_number && field.gap == ":";
         self.follows_number = field.is_number();
     }
 
     /// Whether the field names a file, an address or an item, or counts the work done.
-    fn names_work(&self, field: &Token<'_>, next: &Token<'_>) -> bool {
+    fn identifies_work(&self, field: &Token<'_>, next: &Token<'_>) -> bool {
         let is_count = field.text.bytes().all(|byte| byte.is_ascii_digit());
-        let is_share = field.text.ends_with('%') || is_fraction(field.text) || (is_count && next.text == "of");
-        let is_time = next.gap == ":" && next.is_number() || next.meaning == WordClass::TimeUnit;
+        let is_proportion = field.text.ends_with('%') || is_fraction(field.text) || (is_count && next.text == "of");
+        let is_time = next.gap == ":" && next.is_number() || next.class == WordClass::TimeUnit;
         let is_labelled = self.label == WordClass::Item && !field.gap.contains(',') && !is_time;
-        let is_numbered_item = words(field.text)
-            .next()
-            .is_some_and(|word| meaning(word.text.trim_end_matches(|c: char| c.is_ascii_digit())) == WordClass::Item);
+        let is_numbered_item = words(field.text).next().is_some_and(|word| {
+            word_class(word.text.trim_end_matches(|c: char| c.is_ascii_digit())) == WordClass::Item
+        });
         is_labelled
             || is_numbered_item
-            || (is_count && next.meaning == WordClass::Items)
-            || (is_share && !self.is_retrying)
+            || (is_count && next.class == WordClass::Items)
+            || (is_proportion && !self.is_retrying)
             || is_path(field.text)
     }
 
-    /// Whether the field is a time, a duration or a count of attempts. Beside an error, any other number is a counter.
+    /// Whether the field is a time, a duration or a count of attempts.
+    /// In a companion line, other numbers show progress.
     fn is_incidental(&self, field: &Token<'_>, next: &Token<'_>) -> bool {
         let is_label = matches!(self.label, WordClass::Announcement | WordClass::Attempt | WordClass::Date);
         // The number in `waiting for 3 workers` counts something else.
@@ -82,10 +83,10 @@ impl Context {
         let is_clock = (field.gap == ":" && self.follows_number) || (next.gap == ":" && next.is_number());
         let is_year = self.has_clock && field.text.len() == 4 && field.text.starts_with("20");
         let is_date =
-            field.meaning == WordClass::Date || field.text.matches(['-', '/']).count() == 2 && field.is_number();
+            field.class == WordClass::Date || field.text.matches(['-', '/']).count() == 2 && field.is_number();
         let unit = field.text.trim_end_matches('.').trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
         let has_unit =
-            meaning(unit) == WordClass::TimeUnit || matches!(next.meaning, WordClass::TimeUnit | WordClass::Date);
+            word_class(unit) == WordClass::TimeUnit || matches!(next.class, WordClass::TimeUnit | WordClass::Date);
         let is_pid = field.gap == "[" && next.gap.starts_with("]:");
         let counts_attempts = is_round || (self.is_retrying && field.is_number());
         is_labelled || is_clock || is_year || is_date || has_unit || is_pid || counts_attempts
@@ -95,7 +96,7 @@ impl Context {
 fn write_masked(field: &str, shape: &mut String) {
     for word in words(field) {
         shape.push_str(word.gap);
-        if word.meaning == WordClass::Date || is_id(word.text) {
+        if word.class == WordClass::Date || is_id(word.text) {
             shape.push(MASK);
             continue;
         }
@@ -114,10 +115,10 @@ fn is_fraction(field: &str) -> bool {
     field.trim_end_matches('.').split_once('/').is_some_and(|(done, total)| is_count(done) && is_count(total))
 }
 
-/// A path, the rest of a URL or a file's name. A temporary file has a new name at each attempt, and is none of these.
+/// Whether it is a path, the rest of a URL or a file name. A temporary file is not, since it is new at each attempt.
 fn is_path(field: &str) -> bool {
     let is_name = |word: &str| word.len() > 1 && word.starts_with(|c: char| c.is_ascii_alphabetic());
-    let has_name = || words(field).any(|word| is_name(word.text) && word.meaning != WordClass::Date);
+    let has_name = || words(field).any(|word| is_name(word.text) && word.class != WordClass::Date);
     let extension = field.trim_end_matches('.').rsplit_once('.').map(|(_, extension)| extension);
     let has_extension = extension.is_some_and(|it| it.len() <= 7 && it.starts_with(|c: char| c.is_ascii_alphabetic()));
     let is_temporary = field.starts_with("/tmp/tmp") || field.starts_with("/proc/");
@@ -129,7 +130,7 @@ fn is_long_id(field: &str) -> bool {
     field.starts_with("req_") || words(field).any(is_random)
 }
 
-/// Whether a word is hexadecimal, or mixes digits or capitals with its letters as no name does.
+/// Whether a word is hexadecimal, or mixes digits or capitals with its letters in a way that looks random.
 fn is_id(word: &str) -> bool {
     let bytes = word.as_bytes();
     let count = |is_wanted: fn(&u8) -> bool| bytes.iter().filter(|byte| is_wanted(byte)).count();

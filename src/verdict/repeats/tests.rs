@@ -15,7 +15,7 @@ fn random(alphabet: &[u8], length: usize, round: usize) -> String {
     (0..length).map(pick).collect()
 }
 
-/// `#` counts up, and each word in angle brackets takes a new value.
+/// Fills in a template: `#` becomes the round number, and each `<placeholder>` gets a new value.
 fn fill(output: &str, round: usize) -> String {
     let uuid = [8, 4, 4, 4, 12].map(|length| random(HEX, length, round)).join("-");
     let date = chrono::DateTime::from_timestamp(1_790_000_000 + round as i64 * 400_003, 0).unwrap();
@@ -92,7 +92,7 @@ fn errors_that_differ_only_in_ids_and_times_are_repeats() {
 }
 
 #[test]
-fn a_spent_allowance_is_an_error() {
+fn an_exhausted_quota_is_an_error() {
     assert_repeats(&[
         "You've hit your limit, resets 4pm",
         "Claude AI usage limit reached|17900#",
@@ -108,7 +108,7 @@ fn a_spent_allowance_is_an_error() {
 }
 
 #[test]
-fn lines_that_only_go_with_a_repeated_error_are_repeats() {
+fn companions_of_a_repeated_error_are_repeats() {
     assert_repeats(&[
         "API Error: 429 req_<hex>\nSleeping 5s",
         "Error: busy\nSleeping #.5s...",
@@ -129,7 +129,7 @@ fn lines_that_only_go_with_a_repeated_error_are_repeats() {
 }
 
 #[test]
-fn those_lines_are_progress_once_the_error_stops() {
+fn companion_lines_are_progress_once_the_error_stops() {
     for companion in ["Waiting for jobs", "  tick", ""] {
         let mut repeats = Repeats::default();
         repeats.is_repeat("Error: busy");
@@ -142,7 +142,7 @@ fn those_lines_are_progress_once_the_error_stops() {
 }
 
 #[test]
-fn healthy_counters_and_tallies_are_progress() {
+fn healthy_counters_and_summaries_are_progress() {
     assert_progress(&[
         "step #",
         "tick",

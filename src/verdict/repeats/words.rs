@@ -1,4 +1,4 @@
-//! The words that matter in a line of output. All are English.
+//! Splits a line of output into words and classifies the keywords. Only English is recognized.
 
 /// No listed word is longer.
 const MAX_WORD_BYTES: usize = 16;
@@ -12,16 +12,16 @@ pub(super) enum WordClass {
     Attempt,
     /// In a heading, the number after it counts the rounds of a script.
     Round,
-    /// The status of a failed request. A counter passes through these numbers too.
+    /// An HTTP error status. It is no error by itself, since a counter passes through these numbers too.
     ErrorStatus,
     Http,
     /// What an account can run out of.
-    Allowance,
+    Quota,
     Exhausted,
-    /// With one of these, a line that mentions errors is more likely a tally.
+    /// With one of these, a line that mentions errors is more likely a summary of counts.
     Success,
-    /// Beside an error word, as in `0 failed` or `"error": null`.
-    Nothing,
+    /// Cancels an adjacent error word, as in `0 failed` or `"error": null`.
+    ZeroOrNull,
     Negation,
     /// The number after it names an item or counts work done.
     Item,
@@ -39,9 +39,9 @@ pub(super) enum WordClass {
     Other,
 }
 
-pub(super) fn meaning(word: &str) -> WordClass {
+pub(super) fn word_class(word: &str) -> WordClass {
     let mut buffer = [0; MAX_WORD_BYTES];
-    // The end of a long word is enough to tell `ConnectionResetError`.
+    // The end of a long word is enough to recognize `ConnectionResetError`.
     let end = &word.as_bytes()[word.len().saturating_sub(MAX_WORD_BYTES)..];
     let lower = &mut buffer[..end.len()];
     lower.copy_from_slice(end);
@@ -60,12 +60,12 @@ pub(super) fn meaning(word: &str) -> WordClass {
         }
         b"http" | b"status" => WordClass::Http,
         b"balance" | b"budget" | b"credit" | b"credits" | b"limit" | b"limits" | b"quota" | b"resource" | b"usage" => {
-            WordClass::Allowance
+            WordClass::Quota
         }
         b"depleted" | b"exceeded" | b"exhausted" | b"hit" | b"insufficient" | b"reached" => WordClass::Exhausted,
         b"epoch" | b"iter" | b"loss" | b"ok" | b"passed" | b"processed" | b"residual" | b"succeeded" | b"success"
         | b"successfully" => WordClass::Success,
-        b"0" | b"false" | b"none" | b"null" => WordClass::Nothing,
+        b"0" | b"false" | b"none" | b"null" => WordClass::ZeroOrNull,
         b"no" | b"not" | b"without" => WordClass::Negation,
         b"batch" | b"chunk" | b"completed" | b"copied" | b"document" | b"done" | b"downloaded" | b"entry"
         | b"fetched" | b"file" | b"frame" | b"image" | b"imported" | b"indexed" | b"issue" | b"item" | b"line"
@@ -129,7 +129,7 @@ pub(super) fn is_exhausted_phrase(first: &str, second: &str) -> bool {
 pub(super) struct Token<'a> {
     pub gap: &'a str,
     pub text: &'a str,
-    pub meaning: WordClass,
+    pub class: WordClass,
 }
 
 impl Token<'_> {
@@ -148,7 +148,7 @@ pub(super) fn tokens(line: &str, is_part: impl Fn(u8) -> bool) -> impl Iterator<
         let length = from_token.bytes().position(|byte| !is_part(byte)).unwrap_or(from_token.len());
         let (text, after) = from_token.split_at(length);
         rest = (!text.is_empty()).then_some(after);
-        Some(Token { gap, text, meaning: meaning(text) })
+        Some(Token { gap, text, class: word_class(text) })
     })
 }
 

@@ -11,19 +11,19 @@ use crate::model::{Awake, Exit, Millis, ProcessId, Report, RunId, SampleContext,
 #[allow(clippy::large_enum_variant, reason = "there are only a few at a time")]
 enum Follower {
     Launching(Awake),
-    Following { told_survivors: bool },
+    Following { reported_survivors: bool },
     Closed(Report),
 }
 
-/// All of this dies with the engine's process.
+/// The runner's in-memory state, which is lost when the engine crashes.
 #[derive(Default)]
 pub struct Runner {
     followers: BTreeMap<RunId, Follower>,
     watched: BTreeSet<ProcessId>,
     /// Since when each tree has been observed, and when it was last sampled.
     sampled: BTreeMap<RunId, (Awake, Awake)>,
-    /// In order, each with the moment at which it arrives.
-    pub mail: VecDeque<(Awake, Report)>,
+    /// Reports on their way to the engine, in order, each with its arrival time.
+    pub pending_reports: VecDeque<(Awake, Report)>,
 }
 
 impl World {
@@ -47,18 +47,18 @@ impl World {
 
     fn adopt(&mut self, run: RunId, may_start: bool) {
         if !self.runner.followers.contains_key(&run) {
-            let follower = match self.machine.trees.get(&run).filter(|tree| !tree.traceless) {
-                Some(_) => Follower::Following { told_survivors: false },
+            let follower = match self.machine.trees.get(&run).filter(|tree| !tree.files_lost) {
+                Some(_) => Follower::Following { reported_survivors: false },
                 None if may_start => Follower::Launching(self.machine.now.awake + self.lag()),
                 None => Follower::Closed(never_began(run, Exit::Lost("no keeper recorded it".to_owned()), false)),
             };
             self.runner.followers.insert(run, follower);
         }
-        if let Some(Follower::Following { told_survivors }) = self.runner.followers.get_mut(&run) {
-            *told_survivors = false;
+        if let Some(Follower::Following { reported_survivors }) = self.runner.followers.get_mut(&run) {
+            *reported_survivors = false;
             let tree = &self.machine.trees[&run];
-            if self.machine.runs(run) {
-                self.post(Report::Started { run, process: tree.leader.clone(), at: tree.agent.began });
+            if self.machine.is_running(run) {
+                self.queue_report(Report::Started { run, process: tree.leader.clone(), at: tree.agent.began });
             }
         }
         self.answer(run, None);
@@ -80,22 +80,22 @@ impl World {
             Some(tree) => tree.agent.sample(observed_since, earlier.map(|(_, at)| at), now),
             None => TreeEvidence::unreadable(now),
         };
-        self.post(Report::Tree { run, tree });
+        self.queue_report(Report::Tree { run, tree });
     }
 
-    /// Sends the run's evidence or its ending, or `if_mute` if its keeper says nothing.
-    pub fn answer(&mut self, run: RunId, if_mute: Option<Report>) {
+    /// Sends the run's evidence or its `Gone` report, or `if_frozen` if its keeper is frozen.
+    pub fn answer(&mut self, run: RunId, if_frozen: Option<Report>) {
         let now = self.machine.now.awake;
         let report = match (self.runner.followers.get(&run), self.machine.trees.get(&run)) {
-            (Some(Follower::Closed(ending)), _) => Some(ending.clone()),
-            (Some(Follower::Following { .. }), Some(tree)) if now < tree.gone_at && now >= tree.mute_until => {
+            (Some(Follower::Closed(gone_report)), _) => Some(gone_report.clone()),
+            (Some(Follower::Following { .. }), Some(tree)) if now < tree.gone_at && now >= tree.frozen_until => {
                 Some(Report::Evidence { run, evidence: tree.agent.evidence(now) })
             }
-            (Some(Follower::Following { .. }), Some(tree)) if now < tree.gone_at => if_mute,
+            (Some(Follower::Following { .. }), Some(tree)) if now < tree.gone_at => if_frozen,
             _ => None,
         };
         if let Some(report) = report {
-            self.post(report);
+            self.queue_report(report);
         }
     }
 
@@ -112,7 +112,7 @@ impl World {
             Some(Tree { stopped_at: Some(_), .. }) => {}
             Some(tree) => {
                 tree.stopped_at = Some(now);
-                tree.gone_at = now + self.rng.of(&[Span::ZERO, grace]);
+                tree.gone_at = now + self.rng.choose(&[Span::ZERO, grace]);
                 if self.has_faults && self.rng.one_in(8) {
                     tree.survives_at = now + grace + Span::secs(2);
                     tree.gone_at = tree.survives_at + self.rng.up_to(20);
@@ -128,13 +128,13 @@ impl World {
         let tree = Tree {
             session,
             agent,
-            leader: self.machine.identity(),
+            leader: self.machine.new_process_id(),
             gone_at: agent.exits(),
             stopped_at: None,
             survives_at: Awake::NEVER,
             lost: false,
-            traceless: false,
-            mute_until: Awake(0),
+            files_lost: false,
+            frozen_until: Awake(0),
         };
         self.machine.trees.insert(run, tree);
         self.runner.followers.remove(&run);
@@ -143,14 +143,14 @@ impl World {
 
     pub fn new_agent(&mut self) -> Agent {
         let now = self.machine.now.awake;
-        if self.is_calm { Agent::healthy(now, Millis(1)) } else { Agent::any(now, &mut self.rng) }
+        if self.only_healthy_runs { Agent::healthy(now, Millis(1)) } else { Agent::random(now, &mut self.rng) }
     }
 
     /// When the run's follower next has something to do.
     fn due(&self, run: RunId, follower: &Follower) -> Awake {
         match (follower, self.machine.trees.get(&run)) {
             (Follower::Launching(at), _) => *at,
-            (Follower::Following { told_survivors: false }, Some(tree)) => tree.gone_at.min(tree.survives_at),
+            (Follower::Following { reported_survivors: false }, Some(tree)) => tree.gone_at.min(tree.survives_at),
             (Follower::Following { .. }, Some(tree)) => tree.gone_at,
             _ => Awake::NEVER,
         }
@@ -159,7 +159,7 @@ impl World {
     pub fn runner_deadline(&self) -> Option<Awake> {
         let followers = self.runner.followers.iter().map(|(run, follower)| self.due(*run, follower));
         let deaths = self.runner.watched.iter().map(|process| self.machine.dies_at(process));
-        followers.chain(deaths).chain(self.runner.mail.front().map(|(arrives, _)| *arrives)).min()
+        followers.chain(deaths).chain(self.runner.pending_reports.front().map(|(arrives, _)| *arrives)).min()
     }
 
     /// Starts what is ready, and reports what has happened by now.
@@ -169,30 +169,30 @@ impl World {
         for run in self.runner.followers.iter().filter_map(is_due).collect::<Vec<_>>() {
             match self.runner.followers.get_mut(&run).unwrap() {
                 Follower::Launching(_) => self.launch(run),
-                Follower::Following { told_survivors } if self.machine.runs(run) => {
-                    *told_survivors = true;
-                    self.post(Report::Unkillable { run, pids: vec![self.machine.trees[&run].leader.pid] });
+                Follower::Following { reported_survivors } if self.machine.is_running(run) => {
+                    *reported_survivors = true;
+                    self.queue_report(Report::Unkillable { run, pids: vec![self.machine.trees[&run].leader.pid] });
                 }
                 follower => {
-                    *follower = Follower::Closed(self.machine.trees[&run].ending(run, &self.machine.boot));
+                    *follower = Follower::Closed(self.machine.trees[&run].gone_report(run, &self.machine.boot));
                     self.answer(run, None);
                 }
             }
         }
-        let dead: Vec<_> = self.runner.watched.extract_if(.., |process| !self.machine.lives(process)).collect();
-        dead.into_iter().for_each(|process| self.post(Report::ProcessDied(process)));
+        let dead: Vec<_> = self.runner.watched.extract_if(.., |process| !self.machine.is_alive(process)).collect();
+        dead.into_iter().for_each(|process| self.queue_report(Report::ProcessDied(process)));
     }
 
     fn lag(&mut self) -> Millis {
         if self.has_faults && self.rng.one_in(5) { self.rng.up_to(3) } else { Millis(0) }
     }
 
-    /// An ending or a death is lost only with the engine that was about to read or to commit it.
-    fn post(&mut self, report: Report) {
+    /// Queues a report, which may be delayed or dropped. `Gone` and `ProcessDied` are lost only if the engine crashes.
+    fn queue_report(&mut self, report: Report) {
         let can_be_lost = matches!(report, Report::Started { .. } | Report::Evidence { .. } | Report::NoAnswer { .. });
         if !(can_be_lost && self.has_faults && self.rng.one_in(12)) {
             let arrives = self.machine.now.awake + self.lag();
-            self.runner.mail.push_back((arrives, report));
+            self.runner.pending_reports.push_back((arrives, report));
         }
     }
 }

@@ -12,20 +12,20 @@ pub struct Tree {
     pub agent: Agent,
     pub leader: ProcessId,
     pub gone_at: Awake,
-    /// A stop reached it before it exited.
+    /// When a stop reached it, if one did before it exited.
     pub stopped_at: Option<Awake>,
     /// When it will be seen to have survived KILL.
     pub survives_at: Awake,
-    /// Its keeper died, or the machine did.
+    /// Whether its keeper died or the machine rebooted while it ran.
     pub lost: bool,
-    /// A power cut took its folder.
-    pub traceless: bool,
+    /// Whether its keeper's folder was lost in a power failure.
+    pub files_lost: bool,
     /// Its keeper answers no probe before this.
-    pub mute_until: Awake,
+    pub frozen_until: Awake,
 }
 
 impl Tree {
-    pub fn ending(&self, run: RunId, boot: &BootId) -> Report {
+    pub fn gone_report(&self, run: RunId, boot: &BootId) -> Report {
         let exit = match self.stopped_at {
             _ if self.lost => Exit::Lost("nothing recorded it".to_owned()),
             Some(_) => Exit::Signal(15),
@@ -48,9 +48,9 @@ pub struct RegisteredRun {
     pub gateway: ProcessId,
     /// `None` until it has its locks.
     pub agent: Option<Agent>,
-    pub speaks_at: Awake,
-    /// Whether or not an engine was there to hear it.
-    pub spoke_at: Awake,
+    pub next_message_at: Awake,
+    /// When it last sent a message, whether or not an engine received it.
+    pub last_message_at: Awake,
     pub is_over: bool,
 }
 
@@ -65,24 +65,24 @@ pub struct Machine {
     pub now: Now,
     pub boot: BootId,
     pub trees: BTreeMap<RunId, Tree>,
-    pub guests: BTreeMap<RunId, RegisteredRun>,
+    pub registered_runs: BTreeMap<RunId, RegisteredRun>,
     processes: BTreeMap<ProcessId, Process>,
     spawned: u32,
 }
 
 impl Machine {
-    pub fn pass(&mut self, time: Millis) {
+    pub fn advance(&mut self, time: Millis) {
         self.now = Now { awake: self.now.awake + time, wall: self.now.wall + time };
     }
 
-    /// Pids are reused.
-    pub fn identity(&mut self) -> ProcessId {
+    /// A new process id. Pids are reused on purpose.
+    pub fn new_process_id(&mut self) -> ProcessId {
         self.spawned += 1;
         ProcessId { pid: 100 + self.spawned % 16, start: self.spawned.into(), boot: self.boot.clone(), namespace: None }
     }
 
     pub fn spawn(&mut self, lives_for: Millis, inside: Option<RunId>) -> ProcessId {
-        let id = self.identity();
+        let id = self.new_process_id();
         self.processes.insert(id.clone(), Process { dies_at: self.now.awake + lives_for, inside });
         id
     }
@@ -98,7 +98,7 @@ impl Machine {
         inside.map_or(*dies_at, |run| self.trees[&run].gone_at.min(*dies_at))
     }
 
-    pub fn lives(&self, process: &ProcessId) -> bool {
+    pub fn is_alive(&self, process: &ProcessId) -> bool {
         self.now.awake < self.dies_at(process)
     }
 
@@ -106,11 +106,13 @@ impl Machine {
         self.trees.iter().filter(|(_, tree)| self.now.awake < tree.gone_at).map(|(run, tree)| (*run, tree))
     }
 
-    /// Whether anything of the run is at work.
-    pub fn runs(&self, run: RunId) -> bool {
-        let as_guest = |guest: &RegisteredRun| guest.agent.is_some() && !guest.is_over && self.lives(&guest.gateway);
+    /// Whether any part of the run is still executing.
+    pub fn is_running(&self, run: RunId) -> bool {
+        let is_executing = |registered: &RegisteredRun| {
+            registered.agent.is_some() && !registered.is_over && self.is_alive(&registered.gateway)
+        };
         self.trees.get(&run).is_some_and(|tree| self.now.awake < tree.gone_at)
-            || self.guests.get(&run).is_some_and(as_guest)
+            || self.registered_runs.get(&run).is_some_and(is_executing)
     }
 
     pub fn reboot(&mut self, awake: Awake) {
@@ -119,7 +121,7 @@ impl Machine {
             tree.gone_at = Awake(0);
             tree.survives_at = Awake::NEVER;
         }
-        self.guests.clear();
+        self.registered_runs.clear();
         self.processes.clear();
         self.boot.0.push('+');
         self.now.awake = awake;

@@ -1,6 +1,6 @@
 //! One seed drives the real engine through commands and faults, in a model that knows the ground truth.
 //!
-//! `UNSTUCK_SIM_SEEDS=100000` plays more seeds. `UNSTUCK_SIM_SEED=N` plays one, and prints all that happens.
+//! `UNSTUCK_SIM_SEEDS=100000` runs more seeds. `UNSTUCK_SIM_SEED=N` runs one, and prints a trace.
 
 mod agent;
 mod audit;
@@ -37,7 +37,7 @@ const DEFAULT_SEEDS: u64 = 300;
 const MAX_FAILURES: usize = 5;
 const MOVES_IN_A_SEED: usize = 80;
 
-/// A simulation that stopped reaching one of these would pass without showing anything.
+/// Cases that some seed must reach, so that the simulation can't pass without testing them.
 const MUST_BE_REACHED: [&str; 20] = [
     "cause idle",
     "cause busy",
@@ -61,49 +61,49 @@ const MUST_BE_REACHED: [&str; 20] = [
     "watcher_retired",
 ];
 
-fn deck(weighted: impl IntoIterator<Item = (Move, usize)>) -> Vec<Move> {
+fn weighted_list(weighted: impl IntoIterator<Item = (Move, usize)>) -> Vec<Move> {
     weighted.into_iter().flat_map(|(chosen, weight)| std::iter::repeat_n(chosen, weight)).collect()
 }
 
-/// Returns how often each thing happened.
-fn play(seed: u64, is_traced: bool) -> BTreeMap<String, u64> {
+/// Returns how often each kind of event and stuck cause occurred.
+fn run_seed(seed: u64, is_traced: bool) -> BTreeMap<String, u64> {
     let mut world = World::new(seed);
     world.has_faults = true;
     world.is_traced = is_traced;
     // Each seed leaves some faults out, since one fault often hides what another would do.
-    let deck = deck(COMMANDS.into_iter().chain(FAULTS.into_iter().filter(|_| !world.rng.one_in(3))));
+    let moves = weighted_list(COMMANDS.into_iter().chain(FAULTS.into_iter().filter(|_| !world.rng.one_in(3))));
     for _ in 0..MOVES_IN_A_SEED {
-        let chosen = world.rng.of(&deck);
-        world.play(chosen);
+        let chosen = world.rng.choose(&moves);
+        world.make_move(chosen);
     }
-    world.demand_progress();
-    world.audit.seen
+    world.assert_progress();
+    world.audit.coverage
 }
 
-fn setting(name: &str) -> Option<u64> {
+fn env_number(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
 #[test]
 fn every_seed_is_safe_and_makes_progress() {
-    if let Some(seed) = setting("UNSTUCK_SIM_SEED") {
-        play(seed, true);
+    if let Some(seed) = env_number("UNSTUCK_SIM_SEED") {
+        run_seed(seed, true);
         return;
     }
-    let seeds = setting("UNSTUCK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
+    let seeds = env_number("UNSTUCK_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
     let next = AtomicU64::new(0);
-    let seen = Mutex::new(BTreeMap::<String, u64>::new());
+    let coverage = Mutex::new(BTreeMap::<String, u64>::new());
     let failed = Mutex::new(Vec::new());
     let work = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for seed in turns.take_while(|seed| *seed < seeds && failed.lock().unwrap().len() < MAX_FAILURES) {
-            let Ok(counts) = std::panic::catch_unwind(|| play(seed, false)) else {
+        let next_seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in next_seeds.take_while(|seed| *seed < seeds && failed.lock().unwrap().len() < MAX_FAILURES) {
+            let Ok(counts) = std::panic::catch_unwind(|| run_seed(seed, false)) else {
                 println!("seed {seed} failed; to see why: UNSTUCK_SIM_SEED={seed} cargo test --lib every_seed");
                 failed.lock().unwrap().push(seed);
                 continue;
             };
-            let mut seen = seen.lock().unwrap();
-            counts.into_iter().for_each(|(what, count)| *seen.entry(what).or_default() += count);
+            let mut coverage = coverage.lock().unwrap();
+            counts.into_iter().for_each(|(what, count)| *coverage.entry(what).or_default() += count);
             if seed > 0 && seed % 5000 == 0 {
                 println!("at seed {seed}");
             }
@@ -111,11 +111,11 @@ fn every_seed_is_safe_and_makes_progress() {
     };
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-    let seen = seen.into_inner().unwrap();
+    let coverage = coverage.into_inner().unwrap();
     let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    println!("{seeds} seeds: {seen:#?}");
-    let unreached: Vec<_> = MUST_BE_REACHED.into_iter().filter(|what| !seen.contains_key(*what)).collect();
+    println!("{seeds} seeds: {coverage:#?}");
+    let unreached: Vec<_> = MUST_BE_REACHED.into_iter().filter(|what| !coverage.contains_key(*what)).collect();
     assert!(seeds < DEFAULT_SEEDS || unreached.is_empty(), "no seed reached {unreached:?}");
 }
 
@@ -123,17 +123,17 @@ fn every_seed_is_safe_and_makes_progress() {
 #[test]
 fn any_sequence_of_commands_keeps_the_rules() {
     let config = Config { cases: 48, failure_persistence: None, ..Config::default() };
-    let commands = prop::collection::vec((prop::sample::select(deck(COMMANDS)), any::<u64>()), 0..80);
+    let commands = prop::collection::vec((prop::sample::select(weighted_list(COMMANDS)), any::<u64>()), 0..80);
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    let verdict = runner.run(&commands, |commands| {
+    let result = runner.run(&commands, |commands| {
         let mut world = World::new(0);
-        for (command, roll) in commands {
-            world.rng = Rng(roll);
-            world.play(command);
+        for (command, seed) in commands {
+            world.rng = Rng(seed);
+            world.make_move(command);
             world.audit_subscriber();
         }
-        world.demand_progress();
+        world.assert_progress();
         Ok(())
     });
-    verdict.unwrap();
+    result.unwrap();
 }

@@ -1,4 +1,4 @@
-//! The moves that a seed chooses from, and the calm after them in which all must come right.
+//! The moves that a seed chooses from, and the final check that the engine recovers once the faults stop.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub enum Move {
     Wait,
     Run,
     Remind,
-    Rearrange,
+    Reconfigure,
     Act,
     Unlock,
     Register,
@@ -36,7 +36,7 @@ pub const COMMANDS: [(Move, usize); 13] = [
     (Move::Wait, 14),
     (Move::Run, 4),
     (Move::Remind, 3),
-    (Move::Rearrange, 2),
+    (Move::Reconfigure, 2),
     (Move::Act, 8),
     (Move::Unlock, 1),
     (Move::Register, 2),
@@ -60,10 +60,10 @@ pub const FAULTS: [(Move, usize); 8] = [
 ];
 
 /// Enough for a chain of runs that each hang until their timeout, with retries and extensions.
-const LONGEST_CALM_MINUTES: u64 = 60;
+const MAX_RECOVERY_MINUTES: u64 = 60;
 
 impl World {
-    pub fn play(&mut self, chosen: Move) {
+    pub fn make_move(&mut self, chosen: Move) {
         self.trace(|| format!("-- {chosen:?}"));
         if self.rng.one_in(2) {
             self.start_engine();
@@ -74,7 +74,7 @@ impl World {
             (Move::Wait, _) => self.wait(),
             (Move::Run, _) => self.run(),
             (Move::Remind, _) => self.remind(),
-            (Move::Rearrange, _) => self.rearrange(),
+            (Move::Reconfigure, _) => self.reconfigure(),
             (Move::Act, _) => self.act(),
             (Move::Unlock, _) => self.unlock(),
             (Move::Register, _) => self.register(),
@@ -91,8 +91,11 @@ impl World {
                 self.commits_fail_until = now + self.rng.up_to(8);
                 self.loads_fail_until = if self.rng.one_in(4) { now + self.rng.up_to(4) } else { now };
             }
-            (Move::KeeperDies, Some(tree)) => (tree.lost, tree.gone_at) = (true, tree.gone_at.min(now + Millis(500))),
-            (Move::KeeperFreezes, Some(tree)) => tree.mute_until = now + self.rng.up_to(40),
+            (Move::KeeperDies, Some(tree)) => {
+                tree.lost = true;
+                tree.gone_at = tree.gone_at.min(now + Millis(500));
+            }
+            (Move::KeeperFreezes, Some(tree)) => tree.frozen_until = now + self.rng.up_to(40),
             (Move::KeeperDies | Move::KeeperFreezes, None) => {}
             (Move::ClockJumps, _) => {
                 self.machine.now.wall = self.machine.now.wall + self.rng.up_to(60) - Millis(45_000)
@@ -102,9 +105,9 @@ impl World {
     }
 
     fn wait(&mut self) {
-        let longest = self.rng.of(&[1, 6, 20]);
+        let longest = self.rng.choose(&[1, 6, 20]);
         let time = self.rng.up_to(longest);
-        self.pass(time);
+        self.advance(time);
         if self.rng.one_in(2) {
             self.audit_subscriber();
         }
@@ -114,7 +117,7 @@ impl World {
         self.crash();
         let now = self.machine.now.awake;
         for tree in self.machine.trees.values_mut().filter(|tree| now < tree.gone_at) {
-            tree.traceless = self.rng.one_in(2);
+            tree.files_lost = self.rng.one_in(2);
         }
         self.machine.reboot(Awake(1) + self.rng.up_to(2000));
         self.machine.now.wall = self.machine.now.wall + self.rng.up_to(120);
@@ -123,30 +126,30 @@ impl World {
         self.audit.spared_until.clear();
     }
 
-    /// The faults stop and nobody helps: every old run ends, every lock comes free and every reminder fires again.
-    pub fn demand_progress(&mut self) {
+    /// Stops the faults, then asserts that, unaided, every old run ends, every lock is freed and every reminder fires.
+    pub fn assert_progress(&mut self) {
         self.has_faults = false;
-        self.is_calm = true;
+        self.only_healthy_runs = true;
         self.dies_after_next_commit = false;
         self.commits_fail_until = Awake(0);
         self.loads_fail_until = Awake(0);
         self.start_engine();
-        self.pass(Millis::secs(2));
+        self.advance(Millis::secs(2));
         let last_run = self.disk.counters.run;
         let last_token = self.disk.counters.token;
         let due = self.disk.reminders.iter().filter(|(_, reminder)| self.must_fire(reminder));
         let fired: BTreeMap<_, _> = due.map(|(id, reminder)| (*id, reminder.tally.fired)).collect();
-        let behind = |world: &Self| {
+        let outstanding = |world: &Self| {
             let mut reminders = fired.iter().map(|(id, before)| (&world.disk.reminders[id], before));
             let reminder = reminders.find(|(reminder, before)| reminder.tally.fired == **before);
             let run = world.disk.runs.iter().find(|(run, _)| run.0 <= last_run);
             let lease = world.disk.leases.iter().find(|(token, _)| token.0 <= last_token);
             (reminder.is_some() || run.is_some() || lease.is_some()).then(|| format!("{reminder:?} {run:?} {lease:?}"))
         };
-        let mut rounds = 0..LONGEST_CALM_MINUTES * 4;
-        while let Some(what) = behind(self) {
+        let mut rounds = 0..MAX_RECOVERY_MINUTES * 4;
+        while let Some(what) = outstanding(self) {
             assert!(rounds.next().is_some(), "no progress after the faults stopped: {what}");
-            self.pass(Millis::secs(15));
+            self.advance(Millis::secs(15));
         }
         self.audit_subscriber();
         for id in self.disk.sessions.keys().copied().collect::<Vec<_>>() {

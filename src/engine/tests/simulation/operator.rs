@@ -1,9 +1,9 @@
-//! What people do, going by rows that may be out of date.
+//! Simulated operators, who act on rows that may be out of date.
 
 use super::world::{World, defaults};
 use super::{EXTENSION, MAX_HOLD};
 use crate::engine::Awaited;
-use crate::engine::tests::bench::{launch, reminder, session};
+use crate::engine::tests::harness::{launch, reminder, session};
 use crate::model::{
     Action, Declared, LimitsPatch, Overlap, ReminderPatch, ReminderSpec, RunId, Schedule, SessionSpec, Span, Token,
     UnlockMode, WhenCold,
@@ -14,35 +14,36 @@ const REMINDERS: [&str; 4] = ["Daily Report", "日报", "team:nightly", "nudge"]
 pub const LOCKS: [&str; 2] = ["feed.db", "repo"];
 
 impl World {
-    pub fn any_limits(&mut self) -> LimitsPatch {
+    pub fn random_limits(&mut self) -> LimitsPatch {
         let locks = LOCKS.into_iter().filter(|_| self.rng.one_in(3)).map(str::to_owned).collect();
         LimitsPatch {
             locks: Some(locks),
             max_hold: self.rng.one_in(2).then_some(MAX_HOLD),
             auto_kill: self.rng.one_in(4).then_some(Span::NEVER),
-            retries: Some(self.rng.of(&[0, 0, 2])),
+            retries: Some(self.rng.choose(&[0, 0, 2])),
             ..LimitsPatch::default()
         }
     }
 
-    fn any_schedule(&mut self) -> Schedule {
+    fn random_schedule(&mut self) -> Schedule {
         match self.rng.below(8) {
             0 => Schedule::At(self.machine.now.wall + self.rng.up_to(60)),
-            // No two keep the same pace, or one could always find the session busy with the other.
+            // Intervals differ, since of two reminders with the same one,
+            // the second could always find the session busy.
             _ => Schedule::Every(Span::millis(8000 + self.rng.below(30_000))),
         }
     }
 
-    fn any_reminder(&mut self, name: &str) -> ReminderSpec {
-        let target = self.rng.one_in(2).then(|| self.rng.of(&SESSIONS).to_owned());
+    fn random_reminder(&mut self, name: &str) -> ReminderSpec {
+        let target = self.rng.one_in(2).then(|| self.rng.choose(&SESSIONS).to_owned());
         let message = self.rng.one_in(3).then(|| "look".to_owned());
         ReminderSpec {
-            schedule: self.any_schedule(),
+            schedule: self.random_schedule(),
             session: target,
             launch: message.is_none().then(launch),
             message,
-            limits: self.any_limits(),
-            overlap: Some(self.rng.of(&[Overlap::Skip, Overlap::Queue, Overlap::Replace])),
+            limits: self.random_limits(),
+            overlap: Some(self.rng.choose(&[Overlap::Skip, Overlap::Queue, Overlap::Replace])),
             when_cold: self.rng.one_in(6).then_some(WhenCold::Hold),
             wake_budget: self.rng.one_in(12).then_some(2),
             ..reminder(name, "1m")
@@ -50,25 +51,25 @@ impl World {
     }
 
     pub fn run(&mut self) {
-        let spec = SessionSpec { limits: self.any_limits(), ..session(self.rng.of(&SESSIONS)) };
+        let spec = SessionSpec { limits: self.random_limits(), ..session(self.rng.choose(&SESSIONS)) };
         self.submit(|engine| engine.start_run(spec));
     }
 
     pub fn remind(&mut self) {
-        let name = self.rng.of(&REMINDERS);
-        let spec = self.any_reminder(name);
+        let name = self.rng.choose(&REMINDERS);
+        let spec = self.random_reminder(name);
         self.submit(|engine| engine.add_reminder(spec));
     }
 
-    pub fn rearrange(&mut self) {
-        let reminder = self.rng.of(&REMINDERS);
-        let session = self.rng.of(&SESSIONS);
-        let other = self.rng.of(&SESSIONS);
+    pub fn reconfigure(&mut self) {
+        let reminder = self.rng.choose(&REMINDERS);
+        let session = self.rng.choose(&SESSIONS);
+        let other = self.rng.choose(&SESSIONS);
         match self.rng.below(6) {
             0 => drop(self.submit(|engine| engine.remove_reminder(reminder))),
             1 => drop(self.submit(|engine| engine.rename(session, other.parse()?))),
             2 => {
-                let patch = ReminderPatch { schedule: Some(self.any_schedule()), ..ReminderPatch::default() };
+                let patch = ReminderPatch { schedule: Some(self.random_schedule()), ..ReminderPatch::default() };
                 self.submit(|engine| engine.edit_reminder(reminder, patch));
             }
             3 => {
@@ -76,7 +77,7 @@ impl World {
                 self.submit(|engine| Ok(engine.prune_sessions(before)));
             }
             _ => {
-                let reminders = Vec::from_iter((!self.rng.one_in(4)).then(|| self.any_reminder("declared")));
+                let reminders = Vec::from_iter((!self.rng.one_in(4)).then(|| self.random_reminder("declared")));
                 let declared = Declared { defaults: defaults(), reminders, ..Declared::default() };
                 self.submit(|engine| Ok(engine.declare(declared)));
             }
@@ -84,12 +85,12 @@ impl World {
     }
 
     pub fn act(&mut self) {
-        let session = self.rng.of(&SESSIONS).to_owned();
-        let reminder = self.rng.of(&REMINDERS).to_owned();
+        let session = self.rng.choose(&SESSIONS).to_owned();
+        let reminder = self.rng.choose(&REMINDERS).to_owned();
         let stored = self.disk.sessions.values().find(|stored| stored.name.as_str() == session);
         let current = stored.and_then(|stored| stored.run).unwrap_or(RunId::NONE);
-        let seen = if self.rng.one_in(4) { RunId(current.0.saturating_sub(1)) } else { current };
-        let run = Some(seen.to_string());
+        let expected = if self.rng.one_in(4) { RunId(current.0.saturating_sub(1)) } else { current };
+        let run = Some(expected.to_string());
         let action = match self.rng.below(12) {
             0 | 1 => Action::Kill { session, run },
             2 => Action::Archive { session, run },
@@ -105,10 +106,10 @@ impl World {
         self.trace(|| format!("{action:?}"));
         match self.submit(|engine| engine.act(&action)).and_then(|acted| acted.awaited) {
             Some(Awaited::Ended(run)) => {
-                assert_eq!(run, seen, "a kill landed on the replacement");
-                self.audit.doomed.insert(run);
+                assert_eq!(run, expected, "a kill landed on the replacement");
+                self.audit.runs_to_end.insert(run);
             }
-            Some(Awaited::Retired(run)) => assert_eq!(run, seen, "an archive landed on the replacement"),
+            Some(Awaited::Retired(run)) => assert_eq!(run, expected, "an archive landed on the replacement"),
             _ => {}
         }
     }
@@ -117,17 +118,17 @@ impl World {
         let Some((current, lease)) = self.rng.pick(&self.disk.leases) else { return };
         let lock = lease.lock.to_string();
         let holder = lease.holder.clone();
-        let seen = Token(current.0 - u64::from(self.rng.one_in(4)));
-        let mode = self.rng.of(&[UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke]);
-        let is_current = seen == *current;
-        let action = Action::Unlock { lock, lease: Some(seen.to_string()), mode };
+        let expected = Token(current.0 - u64::from(self.rng.one_in(4)));
+        let mode = self.rng.choose(&[UnlockMode::IfDead, UnlockMode::Force, UnlockMode::Revoke]);
+        let is_current = expected == *current;
+        let action = Action::Unlock { lock, lease: Some(expected.to_string()), mode };
         self.trace(|| format!("{action:?}"));
         if self.submit(|engine| engine.act(&action)).is_some() && is_current {
             match (mode, holder.run) {
                 (UnlockMode::IfDead, _) => {}
-                (UnlockMode::Force, Some(run)) => drop(self.audit.doomed.insert(run)),
-                (UnlockMode::Force, None) => self.audit.doomed_processes.extend(holder.process),
-                (UnlockMode::Revoke, _) => drop(self.audit.given_up.insert(seen)),
+                (UnlockMode::Force, Some(run)) => drop(self.audit.runs_to_end.insert(run)),
+                (UnlockMode::Force, None) => self.audit.processes_to_end.extend(holder.process),
+                (UnlockMode::Revoke, _) => drop(self.audit.released_tokens.insert(expected)),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The simulation's only source of chance. It is written out so that a seed means the same for ever.
+//! The simulation's only source of randomness. It is hand-written so that no library update changes what a seed does.
 
 use crate::model::Millis;
 
@@ -27,7 +27,7 @@ impl Rng {
         (!items.is_empty()).then(|| items.swap_remove(self.below(items.len() as u64) as usize))
     }
 
-    pub fn of<T: Copy>(&mut self, items: &[T]) -> T {
+    pub fn choose<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.below(items.len() as u64) as usize]
     }
 }

@@ -1,12 +1,12 @@
-//! The real engine in a host like the real one: reports, requests, a tick, a commit, then the effects.
+//! The real engine in a model of its driver. Each turn: reports, requests, a tick, a commit, then the effects.
 
 use super::audit::Audit;
 use super::keepers::Runner;
 use super::machine::Machine;
 use super::rng::Rng;
 use super::{AUTO_KILL, GRACE, MAX_WAIT, STALL, TIMEOUT};
-use crate::engine::tests::bench::{BEGINNING, MAX_TURNS};
 use crate::engine::tests::disk::Disk;
+use crate::engine::tests::harness::{MAX_TURNS, START_TIME};
 use crate::engine::tests::subscriber::Subscriber;
 use crate::engine::{ENGINE, Engine};
 use crate::model::{Awake, BootId, LimitsPatch, Millis, Result, Span};
@@ -19,18 +19,18 @@ pub struct World {
     pub disk: Disk,
     pub runner: Runner,
     pub audit: Audit,
-    /// `None` while it is down.
+    /// `None` while the engine is down.
     pub engine: Option<Engine>,
-    /// Reports are late or lost, and kills fail.
+    /// Whether reports can be late or lost, and kills can fail.
     pub has_faults: bool,
-    /// Every new run is short and healthy.
-    pub is_calm: bool,
+    /// Whether every new run is short and healthy.
+    pub only_healthy_runs: bool,
     pub is_traced: bool,
     pub commits_fail_until: Awake,
     pub loads_fail_until: Awake,
     pub dies_after_next_commit: bool,
     subscriber: Option<Subscriber>,
-    rests_until: Option<Awake>,
+    retry_at: Option<Awake>,
     is_ahead_of_store: bool,
 }
 
@@ -48,7 +48,7 @@ pub fn defaults() -> LimitsPatch {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut machine = Machine::default();
-        machine.now = *BEGINNING;
+        machine.now = *START_TIME;
         machine.boot = BootId("boot".to_owned());
         let mut world = Self {
             rng: Rng(seed),
@@ -58,13 +58,13 @@ impl World {
             audit: Audit::default(),
             engine: None,
             has_faults: false,
-            is_calm: false,
+            only_healthy_runs: false,
             is_traced: false,
             commits_fail_until: Awake(0),
             loads_fail_until: Awake(0),
             dies_after_next_commit: false,
             subscriber: None,
-            rests_until: None,
+            retry_at: None,
             is_ahead_of_store: false,
         };
         world.start_engine();
@@ -91,7 +91,7 @@ impl World {
         self.engine = None;
         self.runner = Runner::default();
         self.subscriber = None;
-        self.rests_until = None;
+        self.retry_at = None;
         self.is_ahead_of_store = false;
         self.dies_after_next_commit = false;
     }
@@ -102,7 +102,7 @@ impl World {
     }
 
     /// The answer to a request, if it was accepted and committed.
-    pub fn ask<T>(&mut self, request: impl FnOnce(&mut Engine) -> Result<T>) -> Option<T> {
+    pub fn submit_and_commit<T>(&mut self, request: impl FnOnce(&mut Engine) -> Result<T>) -> Option<T> {
         let answer = self.submit(request);
         let committed = self.turn();
         answer.filter(|_| committed)
@@ -114,12 +114,12 @@ impl World {
         if self.engine.is_none() {
             return false;
         }
-        while let Some((_, report)) = self.runner.mail.pop_front_if(|(arrives, _)| *arrives <= now.awake) {
+        while let Some((_, report)) = self.runner.pending_reports.pop_front_if(|(arrives, _)| *arrives <= now.awake) {
             self.trace(|| format!("  {report:?}"));
             self.engine.as_mut().unwrap().step(now, ENGINE, |engine| engine.report(report));
         }
-        if self.rests_until.is_none_or(|until| until <= now.awake) {
-            self.rests_until = None;
+        if self.retry_at.is_none_or(|until| until <= now.awake) {
+            self.retry_at = None;
             self.engine.as_mut().unwrap().take_probes().into_iter().for_each(|effect| self.dispatch(effect));
             self.engine.as_mut().unwrap().step(now, ENGINE, Engine::tick);
         }
@@ -134,9 +134,9 @@ impl World {
             self.trace(|| "the commit fails".to_owned());
             let stored = (now.awake >= self.loads_fail_until).then(|| self.disk.load());
             self.is_ahead_of_store = stored.is_none();
-            self.rests_until.get_or_insert(now.awake + COMMIT_RETRY_DELAY);
-            let salvage = self.engine.as_mut().unwrap().fall_back(output, stored, now);
-            salvage.effects.into_iter().for_each(|effect| self.dispatch(effect));
+            self.retry_at.get_or_insert(now.awake + COMMIT_RETRY_DELAY);
+            let surviving = self.engine.as_mut().unwrap().fall_back(output, stored, now);
+            surviving.effects.into_iter().for_each(|effect| self.dispatch(effect));
             return false;
         }
         self.disk.commit(&output.writes);
@@ -147,7 +147,7 @@ impl World {
         }
         output.effects.into_iter().for_each(|effect| self.dispatch(effect));
         match &mut self.subscriber {
-            Some(subscriber) => subscriber.follow(output.changes),
+            Some(subscriber) => subscriber.apply(output.changes),
             None => self.subscriber = Some(Subscriber::of(self.engine.as_ref().unwrap().rows(now))),
         }
         true
@@ -165,11 +165,11 @@ impl World {
         let deadline = self.engine.as_ref()?.deadline();
         let now = self.machine.now;
         let slot = deadline.wall.map(|slot| now.awake + slot.since(now.wall));
-        self.rests_until.or(deadline.awake.into_iter().chain(slot).min())
+        self.retry_at.or(deadline.awake.into_iter().chain(slot).min())
     }
 
-    /// Jumps from each thing that happens to the next, until `time` has passed.
-    pub fn pass(&mut self, time: Millis) {
+    /// Advances the clock by `time`, taking a turn at each deadline on the way.
+    pub fn advance(&mut self, time: Millis) {
         let until = self.machine.now.awake + time;
         for _ in 0..MAX_TURNS {
             self.run_keepers();
@@ -177,8 +177,8 @@ impl World {
             self.turn();
             let deadlines = [self.engine_deadline(), self.runner_deadline(), self.gateway_deadline()];
             let next = deadlines.into_iter().flatten().min().unwrap_or(Awake::NEVER);
-            self.machine.pass(next.min(until).since(self.machine.now.awake));
-            // What is due in the very last instant is left to race the next move.
+            self.machine.advance(next.min(until).since(self.machine.now.awake));
+            // Anything due exactly at `until` is left unhandled, so that it races with the next move.
             if next >= until {
                 return;
             }

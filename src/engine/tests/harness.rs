@@ -1,4 +1,4 @@
-//! An engine on a made-up clock, with keepers that do as each test tells them.
+//! The test harness: an engine on a fake clock, with fake keepers that each test controls.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -14,7 +14,7 @@ use crate::model::{
 
 /// More than this many turns in one stretch of time is a livelock.
 pub const MAX_TURNS: usize = 20_000;
-pub static BEGINNING: LazyLock<Now> =
+pub static START_TIME: LazyLock<Now> =
     LazyLock::new(|| Now { awake: Awake(1_000_000), wall: "2026-06-01T00:00:00Z".parse().unwrap() });
 
 pub fn span(text: &str) -> Span {
@@ -25,7 +25,7 @@ pub fn time(text: &str) -> Millis {
     span(text).finite().unwrap()
 }
 
-/// From `stall=3s retries=2 locks=a,b`.
+/// Parses limits written as `stall=3s retries=2 locks=a,b`.
 pub fn limits(text: &str) -> LimitsPatch {
     let field = |(key, value): (&str, &str)| match key {
         "retries" => (key.to_owned(), value.parse::<u32>().unwrap().into()),
@@ -91,7 +91,7 @@ pub fn assert_refused<T: std::fmt::Debug>(result: Result<T>, cause: &str) {
     assert!(message.contains(cause), "{message}");
 }
 
-/// It is silent until a test says otherwise.
+/// A fake keeper. Its run is silent until a test says otherwise.
 #[derive(Default)]
 pub struct Keeper {
     pub evidence: Evidence,
@@ -104,7 +104,7 @@ pub struct Keeper {
     pub writes_files: bool,
     pub computes: bool,
     pub is_unreadable: bool,
-    ending: Option<Report>,
+    gone_report: Option<Report>,
 }
 
 impl Keeper {
@@ -126,7 +126,7 @@ impl Keeper {
     }
 }
 
-pub struct Bench {
+pub struct Harness {
     pub engine: Engine,
     pub now: Now,
     pub disk: Disk,
@@ -139,11 +139,11 @@ pub struct Bench {
     subscriber: Subscriber,
 }
 
-impl Bench {
+impl Harness {
     pub fn new() -> Self {
         let disk = Disk::default();
         let boot = BootId("boot".to_owned());
-        let now = *BEGINNING;
+        let now = *START_TIME;
         Self {
             engine: Engine::recover(disk.load(), LimitsPatch::default(), boot.clone(), now),
             now,
@@ -169,21 +169,21 @@ impl Bench {
                 Write::Event { event, .. } => Some(event),
                 _ => None,
             }));
-            self.subscriber.follow(output.changes);
+            self.subscriber.apply(output.changes);
             self.subscriber.assert_agrees_with(self.engine.rows(self.now));
             output.effects
         };
-        self.carry_out(effects);
+        self.dispatch(effects);
         result
     }
 
-    pub fn carry_out(&mut self, effects: Vec<Effect>) {
-        let reports: Vec<_> = effects.iter().flat_map(|effect| self.answers_to(effect)).collect();
+    pub fn dispatch(&mut self, effects: Vec<Effect>) {
+        let reports: Vec<_> = effects.iter().flat_map(|effect| self.reports_for(effect)).collect();
         self.effects.extend(effects);
         reports.into_iter().for_each(|report| self.report(report));
     }
 
-    fn answers_to(&mut self, effect: &Effect) -> Vec<Report> {
+    fn reports_for(&mut self, effect: &Effect) -> Vec<Report> {
         let now = self.now.awake;
         let (run, may_start) = match effect {
             Effect::Start(start) => (start.run, true),
@@ -207,11 +207,11 @@ impl Bench {
         evidence.as_of = now;
         evidence.alive_at = if keeper.works || keeper.repeats_errors { now } else { evidence.alive_at };
         evidence.progress_at = if keeper.works { now } else { evidence.progress_at };
-        keeper.was_stopped |= keeper.ending.is_none() && matches!(effect, Effect::Stop { .. });
-        match (&keeper.ending, keeper.was_stopped) {
-            (Some(ending), _) => vec![ending.clone()],
+        keeper.was_stopped |= keeper.gone_report.is_none() && matches!(effect, Effect::Stop { .. });
+        match (&keeper.gone_report, keeper.was_stopped) {
+            (Some(gone_report), _) => vec![gone_report.clone()],
             (None, true) if keeper.survives_stops => Vec::new(),
-            (None, true) => vec![self.end_unseen(run, Exit::Signal(15))],
+            (None, true) => vec![self.end_unreported(run, Exit::Signal(15))],
             _ if keeper.is_frozen => vec![Report::NoAnswer { run }],
             _ => vec![Report::Evidence { run, evidence: evidence.clone() }],
         }
@@ -222,35 +222,35 @@ impl Bench {
         self.step(|_| ());
     }
 
-    /// The run's tree goes. Returns the report of that, which the engine has not had.
-    pub fn end_unseen(&mut self, run: RunId, exit: Exit) -> Report {
+    /// Ends the run's processes without telling the engine. Returns the report that would tell it.
+    pub fn end_unreported(&mut self, run: RunId, exit: Exit) -> Report {
         let at = Some(self.now.awake);
         let keeper = self.keeper(run);
         let gone = Report::Gone { run, exit, stopped: keeper.was_stopped, at, evidence: Some(keeper.evidence.clone()) };
-        keeper.ending.insert(gone).clone()
+        keeper.gone_report.insert(gone).clone()
     }
 
     pub fn exit(&mut self, run: RunId, code: i32) {
-        let gone = self.end_unseen(run, Exit::Code(code));
+        let gone = self.end_unreported(run, Exit::Code(code));
         self.report(gone);
     }
 
-    /// The keeper learns something, and passes it on.
+    /// Changes the keeper's evidence, and reports it to the engine.
     pub fn observe(&mut self, run: RunId, change: impl FnOnce(&mut Evidence, Awake)) {
         let now = self.now.awake;
         change(&mut self.keeper(run).evidence, now);
-        for report in self.answers_to(&Effect::Probe(run)) {
+        for report in self.reports_for(&Effect::Probe(run)) {
             self.report(report);
         }
     }
 
-    /// Time passes with no tick, as when the engine is down or stands still.
-    pub fn skip(&mut self, length: &str) {
+    /// Advances the clock without ticking, as when the engine is down or paused.
+    pub fn advance_without_ticks(&mut self, length: &str) {
         self.now = Now { awake: self.now.awake + time(length), wall: self.now.wall + time(length) };
     }
 
-    /// Jumps from each deadline to the next.
-    pub fn pass(&mut self, length: &str) {
+    /// Advances the clock, ticking at each deadline on the way.
+    pub fn advance(&mut self, length: &str) {
         let until = self.now.awake + time(length);
         for _ in 0..MAX_TURNS {
             let deadline = self.engine.deadline();
@@ -275,20 +275,20 @@ impl Bench {
         self.step(|_| ());
     }
 
-    /// Nothing that was running is left, and the awake clock begins again. No engine has started yet.
+    /// Simulates a power failure: all processes are gone and the awake clock restarts. Call `restart` next.
     pub fn cut_power(&mut self) {
         self.keepers.clear();
         self.boot.0.push('+');
         self.now.awake = Awake(5000);
     }
 
-    pub fn run(&mut self, name: &str, with: &str) -> RunId {
-        self.step(|engine| engine.start_run(SessionSpec { limits: limits(with), ..session(name) })).unwrap().0
+    pub fn run(&mut self, name: &str, limit_text: &str) -> RunId {
+        self.step(|engine| engine.start_run(SessionSpec { limits: limits(limit_text), ..session(name) })).unwrap().0
     }
 
     /// A run that keeps making progress.
-    pub fn run_healthy(&mut self, name: &str, with: &str) -> RunId {
-        let run = self.run(name, with);
+    pub fn run_healthy(&mut self, name: &str, limit_text: &str) -> RunId {
+        let run = self.run(name, limit_text);
         self.keeper(run).works = true;
         run
     }
@@ -325,8 +325,8 @@ impl Bench {
         self.engine.rows(self.now).reminders.into_iter().find(|row| row.name == name).unwrap()
     }
 
-    /// Fired, skipped and missed.
-    pub fn tally(&self, name: &str) -> (u64, u64, u64) {
+    /// How many of the reminder's slots were fired, skipped and missed.
+    pub fn slot_counts(&self, name: &str) -> (u64, u64, u64) {
         let row = self.reminder(name);
         (row.fired.unwrap(), row.skipped_duplicates.unwrap(), row.missed.unwrap())
     }
@@ -343,11 +343,11 @@ impl Bench {
         self.engine.run_status(run).is_some_and(|status| !status.stop)
     }
 
-    /// It ended once and in this way, and nothing is still held in its name.
+    /// Asserts that the run ended once with this outcome, and holds no lock, claim or guard.
     #[track_caller]
-    pub fn assert_retired(&self, run: RunId, outcome: Outcome) {
+    pub fn assert_ended(&self, run: RunId, outcome: Outcome) {
         assert_eq!(self.disk.history.get(&run).map(|past| past.outcome), Some(outcome), "{run}");
-        assert!(self.keepers.get(&run).is_none_or(|keeper| keeper.ending.is_some()), "its tree is still there");
+        assert!(self.keepers.get(&run).is_none_or(|keeper| keeper.gone_report.is_some()), "its tree is still there");
         assert!(self.engine.run_status(run).is_none() && !self.disk.runs.contains_key(&run));
         assert!(self.disk.sessions.values().all(|session| session.run != Some(run)));
         assert!(self.disk.leases.values().all(|lease| lease.holder.run != Some(run)), "it still holds a lock");
