@@ -19,18 +19,18 @@ pub(crate) struct AgentProcess {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Sessions {
     Certain(Vec<String>),
-    /// They are from the same directory and time, and may be another process's.
+    /// These match the process's directory and start time, but may belong to another process.
     Likely(Vec<String>),
 }
 
-/// `root` is always the folder that `root` gave.
+/// One agent CLI. Every `root` parameter is the folder that [`Cli::root`] returned.
 pub(crate) trait Cli: Sync {
     fn name(&self) -> &'static str;
 
     /// The names that its program has in a command line.
     fn programs(&self) -> &'static [&'static str];
 
-    /// Parts of the paths of its own bookkeeping.
+    /// Substrings that identify the paths of the CLI's own state and log files.
     fn own_paths(&self) -> &'static [&'static str];
 
     /// What a user of `--max-cost` should know. `None` if it reports its cost as it goes.
@@ -41,16 +41,16 @@ pub(crate) trait Cli: Sync {
         false
     }
 
-    /// `is_known` says that it has already named its session in this output. Until then a line must have more of
-    /// its usual shape, so that no other program's JSON is taken for it.
+    /// Parses a line of its JSON stream. `is_known` means that the CLI has already given a session id in this output.
+    /// Until then the match is stricter, so that another program's JSON is not mistaken for it.
     fn read_stream<'a>(&self, json: &'a Json, is_known: bool) -> Option<Line<'a>>;
 
-    /// A line of plain text that it prints, with or without its stream.
+    /// Parses a line of plain text that it prints, with or without its stream.
     fn read_text<'a>(&self, _line: &'a str) -> Option<Event<'a>> {
         None
     }
 
-    /// Where it keeps its files. `folder` gives the path in a variable of the run's environment.
+    /// The CLI's data folder. `folder` looks up a variable of the run's environment as a path.
     fn root(&self, folder: &dyn Fn(&str) -> Option<PathBuf>) -> Option<PathBuf>;
 
     fn sessions(&self, root: &Path, process: &AgentProcess) -> Sessions;

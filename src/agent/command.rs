@@ -1,4 +1,4 @@
-//! Tells from a command line which agent CLI it runs.
+//! Works out which agent CLI a command line runs.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use super::clis::CLIS;
 use super::files;
 use crate::model::Launch;
 
-/// The programs that run a CLI which is a script. Any other, such as `grep claude`, merely names one.
+/// Interpreters, whose script argument may be a CLI. Any other program, as in `grep claude`, only mentions one.
 const INTERPRETERS: [&str; 12] =
     ["node", "nodejs", "bun", "deno", "python", "python3", "sh", "bash", "zsh", "dash", "ash", "ksh"];
 const MAX_SCRIPTS: usize = 4;
@@ -58,7 +58,7 @@ fn cli_named(word: &str) -> Option<&'static dyn Cli> {
     CLIS.into_iter().find(|cli| cli.programs().iter().any(is_named))
 }
 
-/// Without its folder, or the version of a package.
+/// A program's name without its directory or an `@version` suffix.
 fn program(word: &str) -> &str {
     let name = word.rsplit('/').next().unwrap_or(word);
     name.split('@').next().unwrap_or(name)

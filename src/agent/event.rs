@@ -6,7 +6,7 @@ use super::json::Json;
 use crate::model::{Millis, Timestamp, text};
 
 const DETAIL_COLUMNS: usize = 200;
-/// No more of a text than this is measured to cut it short.
+/// Only this many bytes are examined when a detail is truncated.
 const MAX_DETAIL_BYTES: usize = 4 * DETAIL_COLUMNS;
 /// The arguments that best say what a call of a tool is about.
 const SUMMARY_ARGUMENTS: [&str; 9] =
@@ -34,38 +34,39 @@ pub(crate) enum Event<'a> {
     /// It asked the model. A second request with no answer in between is the same one, sent again.
     Request,
     Thinking,
-    Said(Cow<'a, str>),
-    /// A piece of an answer. After a pause of `timeout` or more, it starts a new try at that answer.
-    Saying {
+    Text(Cow<'a, str>),
+    /// A streamed piece of an answer. A pause of `timeout` or more before it means that the request was sent again.
+    TextDelta {
         text: &'a str,
         timeout: Millis,
     },
-    /// Work that has no words of its own.
+    /// Work with no text to show.
     Step,
-    /// Housekeeping, which can also come after the result.
-    Aside,
-    /// It shows that the process is there, and no more.
+    /// Activity that is not work on the task, and can also come after the result.
+    Housekeeping,
+    /// Shows only that the process is alive.
     Ping,
     CallStarted {
         id: &'a str,
         call: Call<'a>,
     },
-    ToolBeat {
+    ToolHeartbeat {
         tool: &'a str,
         seconds: Option<u64>,
     },
-    /// `call` is given by a CLI that may not have announced it.
+    /// `call` is set by CLIs that may not have sent `CallStarted` for it.
     CallEnded {
         id: &'a str,
         call: Option<Call<'a>>,
         outcome: Outcome<'a>,
     },
-    /// A call that the stream never shows has begun. Its result is not comparable, so it counts toward no loop.
-    Entered {
+    /// The start of a call that appears only in the transcript. Its results can't be compared, so loop detection
+    /// ignores it.
+    TranscriptCallStarted {
         id: &'a str,
         call: Call<'a>,
     },
-    Left {
+    TranscriptCallEnded {
         id: &'a str,
     },
     Denied {
@@ -97,13 +98,13 @@ pub(crate) enum Event<'a> {
     WakeUpCancelled,
     /// A reason to doubt its success.
     Warning(&'a str),
-    /// What one answer of the model took. A later figure for the same message replaces an earlier one.
+    /// The usage of one answer of the model. A later figure for the same message replaces an earlier one.
     MessageUsage {
         id: &'a str,
         tokens: Tokens,
         cost_usd: Option<f64>,
     },
-    /// What all the answers since the last such figure took.
+    /// The usage of all answers since the previous `TurnUsage`.
     TurnUsage(Tokens),
     /// A running total, which includes the time before the session was resumed.
     SessionUsage(Tokens),
@@ -115,14 +116,14 @@ pub(crate) enum Event<'a> {
         text: Option<Cow<'a, str>>,
         cost_usd: Option<f64>,
     },
-    /// The turn that ends next was ended by an error of the model's API.
+    /// The next `Result` is caused by an error of the model's API.
     ApiError,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Call<'a> {
     pub tool: Cow<'a, str>,
-    /// The argument that says most.
+    /// The argument that best describes the call.
     pub detail: Cow<'a, str>,
     pub arguments: Cow<'a, str>,
 }
@@ -156,7 +157,7 @@ pub(crate) enum WaitEnd {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Tokens {
-    /// With those that were read from a cache or written to it.
+    /// Includes the tokens that were read from or written to a cache.
     pub input: u64,
     pub output: u64,
 }
@@ -179,7 +180,7 @@ impl std::ops::Add for Tokens {
 impl<'a> Call<'a> {
     pub(super) fn new(tool: &'a Json, arguments: &'a Json) -> Self {
         let detail = SUMMARY_ARGUMENTS.iter().find_map(|&name| arguments[name].text()).unwrap_or_default();
-        // A model words its description of the same command anew each time.
+        // A model describes the same command differently each time, which would hide a loop.
         let is_command = arguments["command"].text().is_some();
         let arguments = if is_command { arguments.to_text_without("description").into() } else { arguments.to_text() };
         Self { tool: tool.text().unwrap_or("a tool").into(), detail: detail.into(), arguments }
@@ -191,8 +192,8 @@ impl<'a> Call<'a> {
         Self { tool: tool.into(), arguments: detail.clone(), detail }
     }
 
-    /// As in `Bash: make test`. It is not inert.
-    pub fn words(&self) -> String {
+    /// As in `Bash: make test`. The text is not sanitized.
+    pub fn summary(&self) -> String {
         labelled(&self.tool, &cut(&self.detail))
     }
 }
@@ -205,14 +206,14 @@ impl Event<'_> {
         Self::Retry { why: Self::RESENT.to_owned(), delay: Delay::Of(Millis(0)) }
     }
 
-    /// `None` if there is nothing worth showing. They are not inert.
-    pub fn words(&self) -> Option<String> {
+    /// `None` if there is nothing worth showing. The text is not sanitized.
+    pub fn summary(&self) -> Option<String> {
         Some(match self {
             Self::Started { model: Some(model) } => format!("started with {model}"),
             Self::Started { model: None } => "started".to_owned(),
-            Self::Said(text) => text.trim().to_owned(),
-            Self::Saying { text, .. } | Self::Warning(text) => text.trim().to_owned(),
-            Self::CallStarted { call, .. } | Self::Entered { call, .. } => call.words(),
+            Self::Text(text) => text.trim().to_owned(),
+            Self::TextDelta { text, .. } | Self::Warning(text) => text.trim().to_owned(),
+            Self::CallStarted { call, .. } | Self::TranscriptCallStarted { call, .. } => call.summary(),
             Self::CallEnded { outcome, .. } if outcome.is_error => labelled("tool failed", &cut(&outcome.text)),
             Self::Retry { why, .. } => labelled("retrying", why),
             Self::Result { ok, text, cost_usd } => {

@@ -1,4 +1,4 @@
-//! Small ways to look through an agent's folders. What can't be read is taken to be absent.
+//! Helpers for reading an agent's folders. What can't be read is treated as absent.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -7,8 +7,8 @@ use std::time::UNIX_EPOCH;
 use crate::model::{Millis, Timestamp};
 use crate::os;
 
-/// Some file systems keep whole seconds.
-const STAMP_LAG: Millis = Millis::secs(1);
+/// Some file systems round modification times to whole seconds.
+const MTIME_LAG: Millis = Millis::secs(1);
 
 pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
@@ -26,7 +26,7 @@ pub(super) fn transcripts_in(folder: &Path, depth: usize) -> Vec<PathBuf> {
 
 pub(super) fn is_written_since(file: &Path, since: Timestamp) -> bool {
     let age = std::fs::metadata(file).and_then(|file| file.modified()).ok().map(|at| at.duration_since(UNIX_EPOCH));
-    age.and_then(Result::ok).is_some_and(|age| Timestamp::default() + Millis::from(age) + STAMP_LAG >= since)
+    age.and_then(Result::ok).is_some_and(|age| Timestamp::default() + Millis::from(age) + MTIME_LAG >= since)
 }
 
 pub(super) fn head(file: &Path, max_bytes: u64) -> Option<String> {

@@ -1,4 +1,5 @@
-//! What the agent CLIs print and keep, in terms that they all share. A new CLI is a file in `clis` and a line in its list.
+//! Parses the output and transcripts of agent CLIs into common events. To add a CLI, add a file in `clis` and list it
+//! in `CLIS`.
 
 mod cli;
 mod clis;
@@ -17,19 +18,19 @@ pub(crate) use event::{Call, Delay, Event, Line, Outcome, Tokens, WaitEnd, WaitK
 pub(crate) use json::Json;
 pub(crate) use usage_limit::{is_limit_notice, reset_time};
 
-/// A line of an agent's stream as one inert line of words. `None` if it is no such line, and empty if it is
-/// one that is not worth showing.
+/// Summarizes a line of an agent's stream as one line of sanitized text. `None` if it is not from a stream, and empty
+/// if it is not worth showing.
 pub(crate) fn in_words(line: &str) -> Option<String> {
     let json = Json::object(line)?;
     let (_, line) = read_stream(&json, None)?;
-    let words: Vec<String> = line.events.iter().filter_map(Event::words).collect();
-    Some(crate::model::text::sanitize(&words.join("; ")).into_owned())
+    let summary: Vec<String> = line.events.iter().filter_map(Event::summary).collect();
+    Some(crate::model::text::sanitize(&summary.join("; ")).into_owned())
 }
 
 /// Whether this is a line of an agent's stream that is only a heartbeat or a retry.
 pub(crate) fn is_only_sign_of_life(line: &str) -> bool {
     let Some(json) = Json::object(line) else { return false };
-    let is_sign = |event: &Event| matches!(event, Event::Ping | Event::Retry { .. } | Event::ToolBeat { .. });
+    let is_sign = |event: &Event| matches!(event, Event::Ping | Event::Retry { .. } | Event::ToolHeartbeat { .. });
     read_stream(&json, None).is_some_and(|(_, line)| line.events.iter().any(is_sign))
 }
 

@@ -1,4 +1,4 @@
-//! Reads when a usage limit ends from the words in which a CLI says so.
+//! Parses the time at which a usage limit resets from a CLI's error message.
 
 use chrono::{Datelike, NaiveDate, NaiveTime};
 
@@ -32,23 +32,23 @@ pub(crate) fn reset_time(error: &str, now: Timestamp, local_zone: impl FnOnce() 
         return Some(now + duration(length)?);
     }
     let named_zone = rest.split(['(', ')']).nth(1).and_then(|name| name.parse().ok());
-    moment(rest, now, named_zone.unwrap_or_else(local_zone))
+    date_and_time(rest, now, named_zone.unwrap_or_else(local_zone))
 }
 
-/// Numbers and words, as in `2`, `h`, `5:15`, `pm`.
-fn pieces(text: &str) -> Vec<&str> {
+/// Splits a text into numbers and words, such as `2`, `h`, `5:15` and `pm`.
+fn tokens(text: &str) -> Vec<&str> {
     let is_numeric = |c: char| c.is_ascii_digit() || matches!(c, ':' | '.');
-    let mut pieces = Vec::new();
+    let mut tokens = Vec::new();
     let mut rest = text;
     while let Some(start) = rest.find(|c: char| c.is_ascii_alphanumeric()) {
         rest = &rest[start..];
         let is_number = rest.starts_with(is_numeric);
         let end = rest.find(|c: char| if is_number { !is_numeric(c) } else { !c.is_ascii_alphabetic() });
-        let (piece, after) = rest.split_at(end.unwrap_or(rest.len()));
-        pieces.push(piece.trim_end_matches('.'));
+        let (token, after) = rest.split_at(end.unwrap_or(rest.len()));
+        tokens.push(token.trim_end_matches('.'));
         rest = after;
     }
-    pieces
+    tokens
 }
 
 /// As in `2 days 3 hours` or `22h54m12s`.
@@ -63,27 +63,27 @@ fn duration(text: &str) -> Option<Millis> {
         };
         Some(Millis((pair[0].parse::<f64>().ok()? * unit * 1000.0) as u64))
     };
-    pieces(text).chunks_exact(2).map_while(part).reduce(|total, part| total + part)
+    tokens(text).chunks_exact(2).map_while(part).reduce(|total, part| total + part)
 }
 
 /// As in `4pm`, `at 5:15 pm` or `dec 27th, 2026 5:15 pm`.
-fn moment(text: &str, now: Timestamp, zone: Zone) -> Option<Timestamp> {
-    let pieces = pieces(text);
-    let (at, time) = (0..pieces.len()).find_map(|at| Some((at, time_of_day(&pieces[at..])?)))?;
+fn date_and_time(text: &str, now: Timestamp, zone: Zone) -> Option<Timestamp> {
+    let tokens = tokens(text);
+    let (at, time) = (0..tokens.len()).find_map(|at| Some((at, time_of_day(&tokens[at..])?)))?;
     let on = |date: NaiveDate| zone.moments(date.and_time(time)).map(|(_, last)| last);
     let today = zone.local(now).date();
-    let dates = match month_and_day(&pieces[..at]) {
+    let dates = match month_and_day(&tokens[..at]) {
         Some((month, day)) => [0, 1].map(|years| NaiveDate::from_ymd_opt(today.year() + years, month, day)),
         None => [Some(today), today.succ_opt()],
     };
     dates.into_iter().flatten().filter_map(on).find(|at| *at + JUST_PASSED > now).map(|at| at + MINUTE)
 }
 
-fn time_of_day(pieces: &[&str]) -> Option<NaiveTime> {
-    let number = pieces.first()?;
+fn time_of_day(tokens: &[&str]) -> Option<NaiveTime> {
+    let number = tokens.first()?;
     let (hour, minute) = number.split_once(':').unwrap_or((number, "0"));
     let hour: u32 = hour.parse().ok()?;
-    let hour = match pieces.get(1).copied() {
+    let hour = match tokens.get(1).copied() {
         Some("am") => hour % 12,
         Some("pm") => hour % 12 + 12,
         _ if number.contains(':') => hour,
@@ -92,8 +92,8 @@ fn time_of_day(pieces: &[&str]) -> Option<NaiveTime> {
     NaiveTime::from_hms_opt(hour, minute.parse().ok()?, 0)
 }
 
-fn month_and_day(pieces: &[&str]) -> Option<(u32, u32)> {
-    pieces.windows(2).find_map(|pair| {
+fn month_and_day(tokens: &[&str]) -> Option<(u32, u32)> {
+    tokens.windows(2).find_map(|pair| {
         let (month, _) = (1..).zip(MONTHS).find(|(_, name)| pair[0].starts_with(name))?;
         Some((month, pair[1].parse().ok()?))
     })

@@ -8,12 +8,13 @@ use crate::agent::files;
 use crate::agent::json::Json;
 use crate::model::Millis;
 
-/// It drops an answer that has been silent for five minutes and asks again, without a word.
+/// Gemini CLI silently drops an answer that has stalled for five minutes, and sends the request again.
 const ANSWER_TIMEOUT: Millis = Millis::secs(299);
 /// The longest that it waits between two tries, unless it names a time.
 const MAX_BACK_OFF: Millis = Millis::secs(40);
-/// Without leave to use these tools it hides them from the model, and a call of one finds no such tool.
-const GUARDED_TOOLS: [&str; 4] = ["run_shell_command", "write_file", "replace", "web_fetch"];
+/// Without permission for these tools, Gemini CLI hides them from the model. A denied call then fails as an unknown
+/// tool.
+const PERMISSION_TOOLS: [&str; 4] = ["run_shell_command", "write_file", "replace", "web_fetch"];
 /// A transcript's name ends in this much of its session's id.
 const SHORT_ID_BYTES: usize = 8;
 const MAX_HEADER_BYTES: u64 = 4096;
@@ -45,14 +46,14 @@ impl Cli for Gemini {
         let events = match json["type"].text()? {
             "init" if session.is_some() => vec![Event::Started { model: Some(json["model"].text()?) }],
             "message" if json["role"].is("assistant") && (is_known || json["delta"].is_true()) => {
-                vec![Event::Saying { text: text?, timeout: ANSWER_TIMEOUT }]
+                vec![Event::TextDelta { text: text?, timeout: ANSWER_TIMEOUT }]
             }
             "message" if is_known && json["role"].is("user") => vec![Event::Prompted],
             "tool_use" => {
                 vec![Event::CallStarted { id: id?, call: Call::new(&json["tool_name"], &json["parameters"]) }]
             }
             "tool_result" => tool_result(id?, json),
-            "error" if is_known || json["message"].text()?.starts_with("Loop detected") => vec![problem(json)?],
+            "error" if is_known || json["message"].text()?.starts_with("Loop detected") => vec![warning(json)?],
             "result" if json["status"].text().is_some() && json["stats"]["total_tokens"].count().is_some() => {
                 result(json)
             }
@@ -101,7 +102,7 @@ impl Cli for Gemini {
             Some("user") => vec![Event::Prompted],
             Some(_) => Vec::new(),
             None if !json["$set"].is_null() || !json["sessionId"].is_null() => Vec::new(),
-            // A format that we don't know may well record work.
+            // A line in an unknown format may record work, so it counts as a step.
             None => vec![Event::Step],
         };
         Line { written_at: json["timestamp"].text().and_then(|at| at.parse().ok()), events, ..Line::default() }
@@ -119,15 +120,16 @@ fn session_of(chat: &Path) -> Option<String> {
 
 fn tool_result<'a>(id: &'a str, json: &'a Json) -> Vec<Event<'a>> {
     let error = &json["error"];
-    let is_hidden = error["type"].is("tool_not_registered") && GUARDED_TOOLS.iter().any(|tool| id.starts_with(tool));
+    let is_hidden = error["type"].is("tool_not_registered") && PERMISSION_TOOLS.iter().any(|tool| id.starts_with(tool));
     let denied = (is_hidden || error["type"].is("policy_violation")).then_some(Event::Denied { id, tool: "" });
     let text = json["output"].text().or_else(|| error["message"].text()).unwrap_or_default();
     let outcome = Outcome { text: text.into(), is_error: json["status"].is("error") };
     denied.into_iter().chain([Event::CallEnded { id, call: None, outcome }]).collect()
 }
 
-/// After either it still reports success.
-fn problem<'a>(json: &'a Json) -> Option<Event<'a>> {
+/// An `error` line, such as for a detected loop. It becomes a warning, since Gemini CLI still reports success
+/// afterwards.
+fn warning<'a>(json: &'a Json) -> Option<Event<'a>> {
     let message = json["message"].text()?;
     let is_loop = message.starts_with("Loop detected");
     json["severity"].text().map(|_| Event::Warning(if is_loop { "the agent stopped its own loop" } else { message }))
@@ -141,16 +143,16 @@ fn result<'a>(json: &'a Json) -> Vec<Event<'a>> {
     events
 }
 
-/// Thoughts are in the total, and not in the output.
+/// Thinking tokens are included in `total_tokens` but not in `output_tokens`.
 fn tokens(stats: &Json) -> Option<Tokens> {
     let Tokens { input, output } = Tokens::of(stats, &["input_tokens"], &["output_tokens"])?;
     Some(Tokens { input, output: stats["total_tokens"].count().unwrap_or(0).saturating_sub(input).max(output) })
 }
 
-/// A message is written again in full each time that one of its calls moves on.
+/// A message is written again in full whenever the status of one of its calls changes.
 fn answer<'a>(json: &'a Json) -> Vec<Event<'a>> {
     let text = json["content"].text().filter(|text| !text.trim().is_empty());
-    let mut events = vec![text.map_or(Event::Thinking, |text| Event::Said(text.into()))];
+    let mut events = vec![text.map_or(Event::Thinking, |text| Event::Text(text.into()))];
     for call in json["toolCalls"].items() {
         let id = call["id"].text_or_empty();
         events.push(match call["status"].text_or_empty() {

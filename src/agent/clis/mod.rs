@@ -15,7 +15,7 @@ pub(crate) const CLIS: [&dyn Cli; 4] = [&claude::Claude, &codex::Codex, &gemini:
 pub(crate) fn read_stream<'a>(json: &'a Json, known: Option<&dyn Cli>) -> Option<(&'static dyn Cli, Line<'a>)> {
     let is_known = |cli: &dyn Cli| known.is_some_and(|known| known.name() == cli.name());
     let strictly = |cli: &'static dyn Cli| Some((cli, cli.read_stream(json, false)?));
-    // A script may run several CLIs, so the known one's looser reading comes last.
+    // A script may run several CLIs, so every strict match is tried before the known CLI's lenient one.
     CLIS.into_iter().find_map(strictly).or_else(|| {
         let cli = CLIS.into_iter().find(|cli| is_known(*cli))?;
         Some((cli, cli.read_stream(json, true)?))

@@ -11,7 +11,7 @@ use crate::model::{Millis, Timestamp};
 const LOG: &str = "log/opencode.log";
 /// How much of the log's end is searched for the sessions that a process may have made.
 const MAX_SEARCHED_BYTES: u64 = 1 << 20;
-/// It has made or resumed its session by this long after its start.
+/// opencode creates or resumes its session within this long of starting.
 const MAX_START_UP: Millis = Millis::secs(120);
 
 pub(super) struct Opencode;
@@ -42,7 +42,7 @@ impl Cli for Opencode {
             _ if part.is_null() => return None,
             "step_start" => vec![Event::Request],
             "step_finish" => step_finish(part),
-            "text" => vec![Event::Said(part["text"].text_or_empty().into())],
+            "text" => vec![Event::Text(part["text"].text_or_empty().into())],
             "reasoning" => vec![Event::Thinking],
             "tool_use" => tool_use(part),
             _ => vec![Event::Step],
@@ -124,7 +124,7 @@ fn log_event<'a>(line: &'a str, session: &str) -> Option<Event<'a>> {
         "loop" if field(line, "step") == Some("0") => Some(Event::Prompted),
         "loop" => Some(Event::Step),
         "stream" => Some(Event::Request),
-        // It waits for as long as the server asks, and tells nobody how long that is.
+        // opencode waits for as long as the server asks, and does not log that delay.
         "stream error" => {
             let why = field(line, "error.error").unwrap_or(message).trim_start_matches("AI_APICallError: ");
             Some(Event::Retry { why: why.to_owned(), delay: Delay::Unknown })

@@ -1,4 +1,4 @@
-//! A run's folder: its lock, and the records by which the next engine learns what became of the run.
+//! A run's folder: its lock, and the files from which a restarted engine learns the run's state.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ const ENDING: &str = "exit.json";
 const ENDING_DRAFT: &str = "exit.new";
 const SOCKET: &str = "keeper.sock";
 
-/// Written before the command starts, and again once it has.
+/// Identifies a run's processes. It is written before the command starts, and again once it has started.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub keeper: ProcessId,
@@ -27,7 +27,7 @@ pub(crate) struct Record {
 #[derive(Debug, Clone)]
 pub(crate) struct Folder(pub PathBuf);
 
-/// Whoever holds this decides whether the run starts. A keeper holds it for life.
+/// The lock on a run's folder. Its holder decides whether the run starts. A keeper holds it until the run ends.
 pub(crate) struct Lock(File);
 
 impl Drop for Lock {
@@ -56,7 +56,7 @@ impl Folder {
         }
     }
 
-    /// Whether a keeper has ever taken this run on. The log tells so after the record is gone.
+    /// Whether a keeper has ever claimed this run. Once the record is removed, the log file still shows that.
     pub fn is_used(&self) -> io::Result<bool> {
         Ok(self.0.join(RECORD).try_exists()? || super::log::segment_path(&self.0, 0).try_exists()?)
     }
@@ -82,7 +82,7 @@ impl Folder {
         os::private_file().append(true).open(self.0.join(RECORD))?.write_all(&protocol::encode(record))
     }
 
-    /// The file appears whole or not at all. It is returned so that the caller can choose when to sync it.
+    /// Writes the file atomically, and returns it so that the caller can choose when to sync it.
     pub(super) fn write_ending(&self, ending: &Ending) -> io::Result<File> {
         let draft = self.0.join(ENDING_DRAFT);
         let mut file = os::private_file().truncate(true).open(&draft)?;
@@ -96,7 +96,7 @@ impl Folder {
         matches!(self.0.join(RECORD).try_exists(), Ok(false))
     }
 
-    /// Removes all but the log, and the folder too if there is none.
+    /// Removes everything except the log. If there is no log, it removes the folder too.
     pub fn release(&self) {
         for name in [RECORD, ENDING, ENDING_DRAFT, SOCKET] {
             let _ = fs::remove_file(self.0.join(name));

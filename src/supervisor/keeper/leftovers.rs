@@ -11,10 +11,10 @@ use crate::os::{self, Member, Output, Poll, Reaper};
 const TIME_TO_FINISH: Span = Span::secs(2);
 const MAX_NAMES: usize = 5;
 const MAX_NAME_COLUMNS: usize = 32;
-/// A name costs a read, and a tree can have thousands of processes.
+/// Each name takes a read from the system, and a tree can have thousands of processes.
 const MAX_INSPECTED: usize = 100;
 
-/// How long they are left alone before they are ended.
+/// How long leftover processes get to finish before they are terminated.
 pub(super) fn time_to_finish(exit: &Exit, term_grace: Span) -> Span {
     if *exit == Exit::Code(0) { TIME_TO_FINISH.min(term_grace) } else { Span::ZERO }
 }
@@ -28,7 +28,7 @@ pub(super) fn warning(tree: &[Member]) -> Option<String> {
 
 fn program_name(program: &str) -> Option<String> {
     let name = displayable(Path::new(program).file_name()?.to_str()?);
-    // Marks that take no column could otherwise make it any length.
+    // Zero-width characters could otherwise make the name any number of bytes long.
     let bounded: String = name.chars().take(MAX_NAME_COLUMNS * 2).collect();
     Some(text::fit(&bounded, MAX_NAME_COLUMNS).into_owned())
 }
@@ -43,8 +43,8 @@ fn describe(count: usize, names: &BTreeSet<String>) -> String {
     format!("ended {count} {noun} that outlived the command{separator}{}", listed.join(", "))
 }
 
-/// Reads and drops what they print, until none of them has the output open. With no reader, their next write would
-/// kill them.
+/// Reads and discards the output of leftover processes until all have closed it. With no reader, their next write would
+/// kill them with SIGPIPE.
 pub(super) fn drain(mut reaper: Reaper, mut output: Output) {
     // The run's folder may be removed, and its file system unmounted, long before they end.
     let _ = std::env::set_current_dir("/");

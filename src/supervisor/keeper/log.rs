@@ -17,13 +17,13 @@ pub(super) fn segment_path(folder: &Path, start: u64) -> PathBuf {
 
 pub(super) struct Log {
     folder: PathBuf,
-    /// `None` while no segment could be made.
+    /// The open segment. `None` if it could not be created.
     file: Option<File>,
     /// The offset of the open segment.
     start: u64,
     /// The offset of the next byte.
     end: u64,
-    /// The closed segments that are kept, the first aside.
+    /// The offsets of the closed segments that are still on disk, not counting the first segment.
     closed: VecDeque<u64>,
 }
 
@@ -33,7 +33,7 @@ impl Log {
         Ok(Self { folder: folder.to_owned(), file: Some(file), start: 0, end: 0, closed: VecDeque::new() })
     }
 
-    /// What the disk won't take is dropped and counted: a run never waits for room.
+    /// Bytes that can't be written are dropped and counted, so a full disk never blocks a run.
     pub fn append(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             if self.end - self.start == SEGMENT_BYTES {
@@ -52,7 +52,7 @@ impl Log {
 
     fn rotate(&mut self) {
         let has_bytes = self.file.take().is_some_and(|file| file.metadata().is_ok_and(|file| file.len() > 0));
-        let spare = match self.start {
+        let to_remove = match self.start {
             0 => None,
             start if has_bytes => {
                 self.closed.push_back(start);
@@ -60,7 +60,7 @@ impl Log {
             }
             empty => Some(empty),
         };
-        if let Some(start) = spare {
+        if let Some(start) = to_remove {
             let _ = fs::remove_file(segment_path(&self.folder, start));
         }
         self.start = self.end;
@@ -70,7 +70,7 @@ impl Log {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Chunk {
-    Kept(Vec<u8>),
+    Bytes(Vec<u8>),
     Dropped(u64),
 }
 
@@ -94,40 +94,40 @@ pub(crate) fn log_end(folder: &Path) -> io::Result<u64> {
     Ok(start.saturating_add(fs::metadata(segment_path(folder, start))?.len()))
 }
 
-/// The output from `offset` on, with at most `most` bytes kept. Kept and dropped pieces alternate.
-pub(crate) fn read_pieces(folder: &Path, mut offset: u64, mut most: u64) -> io::Result<Vec<Chunk>> {
+/// The output from `offset` on, with at most `max_bytes` of content. `Bytes` and `Dropped` chunks alternate.
+pub(crate) fn read_chunks(folder: &Path, mut offset: u64, mut max_bytes: u64) -> io::Result<Vec<Chunk>> {
     let starts = segment_starts(folder)?;
     let first = starts.iter().rposition(|&start| start <= offset).unwrap_or(0);
-    let mut pieces = Vec::new();
+    let mut chunks = Vec::new();
     for &start in &starts[first..] {
         let mut file = match File::open(segment_path(folder, start)) {
-            // The cap has just taken it.
+            // Log rotation has just removed this segment.
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
             file => file?,
         };
         if start > offset {
-            push(&mut pieces, Chunk::Dropped(start - offset));
+            push(&mut chunks, Chunk::Dropped(start - offset));
             offset = start;
         }
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start((offset - start).min(SEGMENT_BYTES)))?;
-        let read = file.take(most).read_to_end(&mut bytes)? as u64;
-        push(&mut pieces, Chunk::Kept(bytes));
-        offset = offset + read;
-        most = most - read;
-        if most == 0 {
+        let read = file.take(max_bytes).read_to_end(&mut bytes)? as u64;
+        push(&mut chunks, Chunk::Bytes(bytes));
+        offset += read;
+        max_bytes -= read;
+        if max_bytes == 0 {
             break;
         }
     }
-    Ok(pieces)
+    Ok(chunks)
 }
 
-fn push(pieces: &mut Vec<Chunk>, piece: Chunk) {
-    match (pieces.last_mut(), piece) {
-        (_, Chunk::Kept(bytes)) if bytes.is_empty() => {}
-        (Some(Chunk::Kept(earlier)), Chunk::Kept(bytes)) => earlier.extend(bytes),
+fn push(chunks: &mut Vec<Chunk>, chunk: Chunk) {
+    match (chunks.last_mut(), chunk) {
+        (_, Chunk::Bytes(bytes)) if bytes.is_empty() => {}
+        (Some(Chunk::Bytes(earlier)), Chunk::Bytes(bytes)) => earlier.extend(bytes),
         (Some(Chunk::Dropped(earlier)), Chunk::Dropped(count)) => *earlier += count,
-        (_, piece) => pieces.push(piece),
+        (_, chunk) => chunks.push(chunk),
     }
 }
 
@@ -145,11 +145,11 @@ mod tests {
         }
         log.append(b"end");
         let tail = [vec![b'e'; segment], b"end".to_vec()].concat();
-        let expected = [Chunk::Kept(vec![b'a'; segment]), Chunk::Dropped(3 * SEGMENT_BYTES), Chunk::Kept(tail)];
-        assert!(read_pieces(folder.path(), 0, u64::MAX).unwrap() == expected);
+        let expected = [Chunk::Bytes(vec![b'a'; segment]), Chunk::Dropped(3 * SEGMENT_BYTES), Chunk::Bytes(tail)];
+        assert!(read_chunks(folder.path(), 0, u64::MAX).unwrap() == expected);
         assert_eq!(log_end(folder.path()).unwrap(), 5 * SEGMENT_BYTES + 3);
-        assert_eq!(read_pieces(folder.path(), 5 * SEGMENT_BYTES - 1, 2).unwrap(), [Chunk::Kept(b"ee".to_vec())]);
-        assert_eq!(read_pieces(folder.path(), u64::MAX, 2).unwrap(), []);
+        assert_eq!(read_chunks(folder.path(), 5 * SEGMENT_BYTES - 1, 2).unwrap(), [Chunk::Bytes(b"ee".to_vec())]);
+        assert_eq!(read_chunks(folder.path(), u64::MAX, 2).unwrap(), []);
     }
 
     #[test]
@@ -162,8 +162,8 @@ mod tests {
             log.append(b"lost");
         }
         log.append(b"after");
-        let expected = [Chunk::Kept(b"before".to_vec()), Chunk::Dropped(20), Chunk::Kept(b"after".to_vec())];
-        assert_eq!(read_pieces(folder.path(), 0, 100).unwrap(), expected);
+        let expected = [Chunk::Bytes(b"before".to_vec()), Chunk::Dropped(20), Chunk::Bytes(b"after".to_vec())];
+        assert_eq!(read_chunks(folder.path(), 0, 100).unwrap(), expected);
         assert_eq!(segment_starts(folder.path()).unwrap(), [0, 26]);
     }
 }

@@ -1,5 +1,5 @@
-//! The process that keeps one run: it owns the tree and its output, gathers evidence, carries out a stop
-//! and records the exit. None of that needs the engine.
+//! The keeper: the process that supervises one run. It owns the run's process tree and output, gathers evidence,
+//! carries out a stop and records the exit. None of that needs the engine.
 
 mod folder;
 mod leftovers;
@@ -17,7 +17,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use folder::{Folder, Record};
-pub(crate) use log::{Chunk, log_end, read_pieces};
+pub(crate) use log::{Chunk, log_end, read_chunks};
 pub(crate) use observer::displayable;
 pub(crate) use protocol::RunMessage;
 pub(crate) use tell::tell;
@@ -29,14 +29,14 @@ pub(crate) const KEEPER_ARGUMENT: &str = "__keeper";
 static CAN_RUN_AS_KEEPER: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn main() -> ExitCode {
-    keep(std::env::args_os().nth(1))
+    run_keeper(std::env::args_os().nth(1))
 }
 
-/// The first thing that the main program calls. It runs the keeper if that is what was asked for.
+/// Runs the keeper if the first argument is [`KEEPER_ARGUMENT`]. The main program calls this first.
 pub(crate) fn run_if_requested() -> Option<ExitCode> {
     CAN_RUN_AS_KEEPER.store(true, Ordering::Relaxed);
     let mut arguments = std::env::args_os().skip(1);
-    (arguments.next()? == KEEPER_ARGUMENT).then(|| keep(arguments.next()))
+    (arguments.next()? == KEEPER_ARGUMENT).then(|| run_keeper(arguments.next()))
 }
 
 /// Whether this program can be run again as a keeper.
@@ -44,7 +44,7 @@ pub(crate) fn can_run_as_keeper() -> bool {
     CAN_RUN_AS_KEEPER.load(Ordering::Relaxed)
 }
 
-fn keep(folder: Option<OsString>) -> ExitCode {
+fn run_keeper(folder: Option<OsString>) -> ExitCode {
     let Some(folder) = folder.filter(|folder| std::path::Path::new(folder).is_absolute()) else {
         eprintln!("unstuck-keeper is started by unstuck, once for each run; see `unstuck --help`");
         return ExitCode::from(2);

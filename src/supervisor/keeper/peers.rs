@@ -1,11 +1,12 @@
-//! The keeper's connections: engines that follow the run, and the run's own `beat`s. None can block it.
+//! The keeper's connections: engines that follow the run, and the run's own `beat` commands. No peer can block the
+//! keeper.
 
 use std::io::{self, Read, Write};
 
 use super::protocol::{self, KeeperMessage, Request};
 use crate::os::{PlainListener, PlainStream, Poll};
 
-/// More wait their turn in the socket's backlog.
+/// Further connections wait in the socket's backlog.
 const MAX_PEERS: usize = 256;
 /// A peer with more than this unread, in either direction, is dropped.
 const MAX_BUFFERED_BYTES: usize = 256 << 10;
@@ -27,14 +28,14 @@ impl Peer {
     }
 
     fn receive(&mut self) {
-        // Read to the end, or to "would block"; either way what came is kept.
+        // Reads until the end of the stream or `WouldBlock`. Either way, the bytes read so far stay in the buffer.
         let outcome = (&self.stream).take(MAX_BUFFERED_BYTES as u64).read_to_end(&mut self.received);
         self.open &= outcome.is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
             && self.received.len() < MAX_BUFFERED_BYTES;
     }
 
-    pub fn send(&mut self, notice: &KeeperMessage) {
-        self.unsent.extend(protocol::encode(notice));
+    pub fn send(&mut self, message: &KeeperMessage) {
+        self.unsent.extend(protocol::encode(message));
         self.flush();
     }
 
@@ -60,7 +61,7 @@ impl Peers {
         Self { listener, peers: vec![engine] }
     }
 
-    /// Every request that is waiting, with the peer to answer. Peers keep their numbers until `tidy`.
+    /// Every pending request, with the index of its peer. The indexes are valid until `drop_closed`.
     pub fn receive(&mut self) -> Vec<(usize, Request)> {
         while self.peers.len() < MAX_PEERS
             && let Ok((stream, _)) = self.listener.accept()
@@ -68,36 +69,36 @@ impl Peers {
             self.peers.push(Peer::new(stream, Vec::new(), false));
         }
         let mut requests = Vec::new();
-        for (number, peer) in self.peers.iter_mut().enumerate() {
+        for (index, peer) in self.peers.iter_mut().enumerate() {
             peer.flush();
             peer.receive();
             while let Some(request) = protocol::take(&mut peer.received) {
                 peer.follows |= request == Request::Follow;
-                requests.push((number, request));
+                requests.push((index, request));
             }
         }
         requests
     }
 
-    pub fn answer(&mut self, peer: usize, notice: &KeeperMessage) {
+    pub fn answer(&mut self, peer: usize, message: &KeeperMessage) {
         if let Some(peer) = self.peers.get_mut(peer) {
-            peer.send(notice);
+            peer.send(message);
         }
     }
 
-    /// Tells every follower. One that is not reading misses evidence, since the next replaces it.
-    pub fn announce(&mut self, notice: &KeeperMessage) {
-        let is_evidence = matches!(notice, KeeperMessage::Evidence(_));
+    /// Sends to every follower. Evidence is skipped for one that is not reading, since later evidence replaces it.
+    pub fn announce(&mut self, message: &KeeperMessage) {
+        let is_evidence = matches!(message, KeeperMessage::Evidence(_));
         for peer in self.peers.iter_mut().filter(|peer| peer.follows) {
             peer.behind = is_evidence && !peer.unsent.is_empty();
             if !peer.behind {
-                peer.send(notice);
+                peer.send(message);
             }
         }
     }
 
     /// Whether a follower that missed evidence is reading again.
-    pub fn someone_has_caught_up(&self) -> bool {
+    pub fn any_has_caught_up(&self) -> bool {
         self.peers.iter().any(|peer| peer.behind && peer.unsent.is_empty())
     }
 

@@ -1,5 +1,5 @@
-//! What a keeper is told and what it says. Keepers outlive upgrades, so a release may add to these types
-//! but must still read what every earlier one wrote.
+//! The messages to and from a keeper. Keepers outlive upgrades, so a release may add to these types but must still read
+//! what every earlier one wrote.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ const VERSION: u32 = 1;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct StartRequest {
     pub launch: Launch,
-    /// The file that the command's first word stands for.
+    /// The path of the program to execute, resolved from the command's first word.
     pub program: String,
     pub term_grace: Span,
     pub watch_files: Vec<String>,
@@ -27,7 +27,7 @@ pub(crate) struct StartRequest {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
-    /// Asks for all that is known so far, and for every notice from now on.
+    /// Asks for the current state, and for every message from now on.
     Follow,
     Probe,
     Stop {
@@ -73,7 +73,7 @@ impl Ending {
         Report::Gone { run, exit: self.exit, stopped: self.stopped, at, evidence: self.evidence }
     }
 
-    /// The end of a run whose command nobody saw exit.
+    /// An ending for a run whose command was never seen to exit.
     pub fn unseen(exit: Exit) -> Self {
         Self { exit, stopped: false, boot: crate::os::boot(), at: None, evidence: None }
     }
@@ -87,7 +87,7 @@ struct Envelope<T> {
 
 /// One line, for a socket or a file.
 pub(crate) fn encode(body: &impl Serialize) -> Vec<u8> {
-    // These types have no map with other than text keys, which is all that could fail.
+    // Serializing fails only for a map with non-string keys, and these types have none.
     let mut line = serde_json::to_vec(&Envelope { version: VERSION, body }).unwrap_or_default();
     line.push(b'\n');
     line
@@ -99,7 +99,7 @@ pub(crate) fn decode<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     (envelope.version <= VERSION).then_some(envelope.body)
 }
 
-/// Takes the first message that has arrived whole, passing over those that can't be read.
+/// Removes and returns the first complete message, skipping any that can't be decoded.
 pub(crate) fn take<T: DeserializeOwned>(received: &mut Vec<u8>) -> Option<T> {
     loop {
         let end = received.iter().position(|&byte| byte == b'\n')?;
@@ -131,13 +131,13 @@ mod tests {
     }
 
     #[test]
-    fn an_order_from_the_first_release_gets_a_pipe_and_ends_its_leftovers() {
+    fn a_start_request_from_the_first_release_gets_a_pipe_and_ends_its_leftovers() {
         let launch = r#"{"command":["true"],"cwd":"/","env":{}}"#;
         let rest = r#""program":"/bin/true","term_grace":"5s","watch_files":[],"descriptor_limit":null"#;
-        let order: StartRequest =
+        let request: StartRequest =
             decode(format!(r#"{{"version":1,"body":{{"launch":{launch},{rest}}}}}"#).as_bytes()).unwrap();
-        assert!(!order.tty);
-        assert_eq!(order.leftovers, Leftovers::End);
+        assert!(!request.tty);
+        assert_eq!(request.leftovers, Leftovers::End);
     }
 
     #[test]

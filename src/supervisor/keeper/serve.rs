@@ -13,7 +13,7 @@ const PUSH_INTERVAL: Millis = Millis(250);
 const FILE_POLL_INTERVAL: Millis = Millis::secs(1);
 const RECORD_RETRY_INTERVAL: Millis = Millis::secs(1);
 
-/// The processes that are kept, and where their output goes.
+/// The run's processes, and where their output goes.
 pub(super) struct Run {
     pub keeper: ProcessId,
     pub leader: Leader,
@@ -32,17 +32,18 @@ pub(super) struct Keeper {
     run: Run,
     observer: Observer,
     termination: Option<Termination>,
-    /// What was still there well after KILL.
+    /// The pids that were still alive long after KILL.
     survivors: Option<Vec<u32>>,
     stopped: bool,
     exited_at: Option<Awake>,
     /// When processes that outlived the command are ended, if they have not finished.
     end_leftovers_at: Option<Awake>,
-    /// Names those that had to be ended.
+    /// A warning that names the leftover processes which had to be terminated.
     leftovers_warning: Option<String>,
-    /// A probe came, to be answered by a round that began after it.
-    probed: bool,
-    /// The progress that a probe found nothing to add to. Until there is more, watched files are looked at unasked.
+    /// A probe is pending. The next round answers it, so that the evidence is newer than the probe.
+    probe_pending: bool,
+    /// Set to the time of the last progress when a probe finds none newer. The watched files are then polled until
+    /// there is more.
     stalled_at: Option<Awake>,
     was_looping: bool,
     changed: bool,
@@ -63,7 +64,7 @@ impl Keeper {
             exited_at: None,
             end_leftovers_at: None,
             leftovers_warning: None,
-            probed: false,
+            probe_pending: false,
             stalled_at: None,
             was_looping: false,
             changed: false,
@@ -75,7 +76,7 @@ impl Keeper {
         while self.round() {
             self.sleep();
         }
-        self.observer.look_at_agents(os::awake());
+        self.observer.scan_agents(os::awake());
         let mut evidence = self.observer.evidence(os::awake());
         evidence.warnings.extend(self.leftovers_warning.take());
         let ending = Ending {
@@ -91,7 +92,7 @@ impl Keeper {
         }
     }
 
-    /// Lets go of the lock, the socket and all else that says that the run is kept.
+    /// Drops the lock, the socket and everything else that shows that the run has a keeper.
     fn into_run(self) -> Run {
         self.run
     }
@@ -99,22 +100,22 @@ impl Keeper {
     /// Returns whether the run goes on.
     fn round(&mut self) -> bool {
         let began = os::awake();
-        let owes_answer = std::mem::take(&mut self.probed);
-        // In this order: output that was written before a word or an exit is read before it is acted on.
+        let is_probed = std::mem::take(&mut self.probe_pending);
+        // The order matters: output that was written before a request or an exit must be read before that is handled.
         let requests = self.peers.receive();
-        let inhabited = self.run.reaper.reap();
+        let has_processes = self.run.reaper.reap();
         self.read_output();
         for (peer, request) in requests {
-            self.handle_command(peer, request);
+            self.handle_request(peer, request);
         }
         self.handle_exit();
-        let goes_on = inhabited && !self.keeps_leftovers();
+        let goes_on = has_processes && !self.keeps_leftovers();
         if goes_on {
             if self.end_leftovers_at.is_some_and(|at| at <= os::awake()) {
                 self.terminate(self.run.term_grace);
             }
             self.signal_tree();
-            self.push_evidence(began, owes_answer);
+            self.push_evidence(began, is_probed);
         }
         self.peers.drop_closed();
         goes_on
@@ -126,42 +127,43 @@ impl Keeper {
         let now = os::awake();
         self.exited_at = Some(now);
         self.end_leftovers_at = Some(now + leftovers::time_to_finish(exit, self.run.term_grace));
-        self.observer.settle_result(false);
+        self.observer.finalize_result(false);
         if self.termination.is_some() {
             self.terminate(self.run.term_grace);
         }
     }
 
-    /// Whether the command has exited by itself, and what it left is to go on. A stop ends the whole tree.
+    /// Whether the command has exited by itself and its leftover processes are to keep running. A stop always ends
+    /// them.
     fn keeps_leftovers(&self) -> bool {
         self.run.leftovers == Leftovers::Keep && self.exited_at.is_some() && self.termination.is_none()
     }
 
-    fn push_evidence(&mut self, as_of: Awake, owed: bool) {
+    fn push_evidence(&mut self, as_of: Awake, is_probed: bool) {
         if let Some(stalled_at) = self.stalled_at {
-            self.observer.look_at_watch_files();
+            self.observer.check_watch_files();
             if self.observer.progress_at() > stalled_at {
                 self.stalled_at = None;
                 self.changed = true;
             }
         }
-        if owed {
-            self.observer.look_at_agents(as_of);
-        } else if self.observer.next_look().is_some_and(|at| at <= as_of) {
-            self.changed |= self.observer.look_unasked(as_of);
+        if is_probed {
+            self.observer.scan_agents(as_of);
+        } else if self.observer.next_poll().is_some_and(|at| at <= as_of) {
+            self.changed |= self.observer.poll(as_of);
         }
-        // A loop costs money with every call, so its start and its end are not held back.
+        // A tool-call loop costs money with every call, so its start and its end are reported at once.
         if std::mem::replace(&mut self.was_looping, self.observer.is_looping()) != self.was_looping {
             self.changed = true;
             self.next_push = Awake(0);
         }
-        self.changed |= self.peers.someone_has_caught_up();
-        if owed || (self.changed && as_of >= self.next_push) {
+        self.changed |= self.peers.any_has_caught_up();
+        if is_probed || (self.changed && as_of >= self.next_push) {
             let before = self.observer.progress_at();
             self.peers.announce(&KeeperMessage::Evidence(self.observer.evidence(as_of)));
             self.changed = false;
             self.next_push = as_of + PUSH_INTERVAL;
-            if owed && self.observer.has_watch_files() && self.observer.progress_at() == before {
+            if is_probed && self.observer.has_watch_files() && self.observer.progress_at() == before {
                 self.stalled_at = Some(before);
             }
         }
@@ -179,26 +181,26 @@ impl Keeper {
         }
     }
 
-    fn handle_command(&mut self, peer: usize, request: Request) {
+    fn handle_request(&mut self, peer: usize, request: Request) {
         match request {
             Request::Follow => {
                 self.peers.answer(peer, &KeeperMessage::Started(self.run.leader.clone()));
                 if let Some(pids) = self.survivors.clone() {
                     self.peers.answer(peer, &KeeperMessage::Unkillable(pids));
                 }
-                self.probed = true;
+                self.probe_pending = true;
             }
-            Request::Probe => self.probed = true,
+            Request::Probe => self.probe_pending = true,
             Request::Stop { grace } => {
                 self.stopped |= self.run.reaper.exit().is_none();
                 self.terminate(grace);
                 self.peers.answer(peer, &KeeperMessage::Stopping);
             }
-            Request::Say(word) => {
-                if !matches!(word, RunMessage::Beat(_)) {
+            Request::Say(message) => {
+                if !matches!(message, RunMessage::Beat(_)) {
                     self.next_push = Awake(0);
                 }
-                self.observer.handle_message(word, os::awake());
+                self.observer.handle_message(message, os::awake());
                 self.changed = true;
                 self.peers.answer(peer, &KeeperMessage::Heard);
             }
@@ -207,7 +209,7 @@ impl Keeper {
 
     fn terminate(&mut self, grace: Span) {
         let has_exited = self.run.reaper.exit().is_some();
-        self.observer.settle_result(!has_exited);
+        self.observer.finalize_result(!has_exited);
         self.end_leftovers_at = None;
         if has_exited && self.termination.is_none() {
             self.leftovers_warning = leftovers::warning(&os::trees([&self.run.keeper]));
@@ -216,7 +218,7 @@ impl Keeper {
     }
 
     fn signal_tree(&mut self) {
-        let Some(termination) = self.termination.as_mut().filter(|it| it.next_look() <= os::awake()) else { return };
+        let Some(termination) = self.termination.as_mut().filter(|it| it.next_check() <= os::awake()) else { return };
         if let Some(pids) = termination.signal_tree(&os::trees([&self.run.keeper])) {
             self.peers.announce(&KeeperMessage::Unkillable(pids.clone()));
             self.survivors = Some(pids);
@@ -231,12 +233,12 @@ impl Keeper {
         }
         self.peers.register(&mut poll);
         let deadlines = [
-            self.probed.then_some(Awake(0)),
+            self.probe_pending.then_some(Awake(0)),
             self.changed.then_some(self.next_push),
             self.stalled_at.map(|_| os::awake() + FILE_POLL_INTERVAL),
-            self.observer.next_look(),
+            self.observer.next_poll(),
             self.end_leftovers_at,
-            self.termination.as_ref().map(Termination::next_look),
+            self.termination.as_ref().map(Termination::next_check),
         ];
         let deadline = deadlines.into_iter().flatten().min();
         if deadline.is_none() {
@@ -245,11 +247,12 @@ impl Keeper {
         poll.wait(deadline.unwrap_or(Awake::NEVER));
     }
 
-    /// While the disk refuses the ending, the keeper stays to tell it, until an engine has released the run.
+    /// Saves and announces the ending. While it can't be saved, the keeper stays and sends it to any peer that asks,
+    /// until an engine releases the run.
     fn record(&mut self, ending: Ending) {
         let mut written = self.folder.write_ending(&ending);
-        let notice = KeeperMessage::Ended(ending.clone());
-        self.peers.announce(&notice);
+        let message = KeeperMessage::Ended(ending.clone());
+        self.peers.announce(&message);
         while written.is_err() {
             let mut poll = Poll::default();
             self.peers.register(&mut poll);
@@ -257,7 +260,7 @@ impl Keeper {
             // Leftovers that are kept must not be held up by a full pipe.
             self.run.output.as_mut().and_then(Output::take);
             for (peer, _) in self.peers.receive() {
-                self.peers.answer(peer, &notice);
+                self.peers.answer(peer, &message);
             }
             self.peers.drop_closed();
             if self.folder.is_released() {
@@ -265,7 +268,7 @@ impl Keeper {
             }
             written = self.folder.write_ending(&ending);
         }
-        // An engine commits the ending at once. With none, this file must outlast a power cut.
+        // A connected engine commits the ending at once. Without one, this file must survive a power cut.
         if !self.peers.is_followed() {
             let _ = written.and_then(|file| file.sync_all());
         }

@@ -1,4 +1,4 @@
-//! How a run speaks to its keeper.
+//! Sends a run's own messages (`beat`, `waiting` and `done`) to its keeper.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::time::Duration;
@@ -12,16 +12,16 @@ use crate::os::{self, PlainStream};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Returns once the keeper has the word. It needs no engine.
-pub(crate) fn tell(home: &Home, run: RunId, word: RunMessage) -> Result<()> {
+/// Returns once the keeper has acknowledged the message. It needs no engine.
+pub(crate) fn tell(home: &Home, run: RunId, message: RunMessage) -> Result<()> {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, TimedOut, WouldBlock};
-    let word = match word {
+    let message = match message {
         RunMessage::Beat(note) => RunMessage::Beat(note.as_deref().map(shorten)),
         RunMessage::Waiting(note) => RunMessage::Waiting(note.as_deref().map(shorten)),
         done @ RunMessage::Done { .. } => done,
     };
     let no_keeper = || Error::not_found(format!("run {run} is not running"));
-    match exchange(&Folder(home.run(run)), &Request::Say(word)) {
+    match exchange(&Folder(home.run(run)), &Request::Say(message)) {
         Ok(Some(KeeperMessage::Heard)) => Ok(()),
         Ok(_) => Err(no_keeper()),
         Err(cause) => Err(match cause.kind() {

@@ -9,10 +9,10 @@ const UNKILLABLE_AFTER: Millis = Millis::secs(5);
 const MIN_PAUSE_MS: u64 = 5;
 const MAX_PAUSE_MS: u64 = 1000;
 
-/// The caller finds the tree and calls `press` at each `next_look`, until it sees that the tree is gone.
+/// The caller lists the tree and calls `signal_tree` at each `next_check`, until the tree is empty.
 pub(crate) struct Termination {
     kill_at: Awake,
-    next_look: Awake,
+    next_check: Awake,
     termed_at: Option<Awake>,
     killed_at: Option<Awake>,
     termed: BTreeSet<ProcessId>,
@@ -23,7 +23,7 @@ impl Termination {
     pub fn new() -> Self {
         Self {
             kill_at: Awake::NEVER,
-            next_look: Awake(0),
+            next_check: Awake(0),
             termed_at: None,
             killed_at: None,
             termed: BTreeSet::new(),
@@ -34,14 +34,14 @@ impl Termination {
     /// The grace can be cut short, but never made longer.
     pub fn kill_by(&mut self, deadline: Awake) {
         self.kill_at = self.kill_at.min(deadline);
-        self.next_look = self.next_look.min(deadline);
+        self.next_check = self.next_check.min(deadline);
     }
 
-    pub fn next_look(&self) -> Awake {
-        self.next_look
+    pub fn next_check(&self) -> Awake {
+        self.next_check
     }
 
-    /// Signals the tree. Once, when KILL has long had no effect, it returns the pids that are still there.
+    /// Signals the tree. Returns the surviving pids once, when KILL has had no effect for `UNKILLABLE_AFTER`.
     pub fn signal_tree(&mut self, tree: &[Member]) -> Option<Vec<u32>> {
         self.signal_tree_with(tree, os::awake(), |process, signal| {
             // A signal that fails leaves the process in the tree, which is how the failure gets reported.
@@ -55,35 +55,35 @@ impl Termination {
         now: Awake,
         mut send: impl FnMut(&ProcessId, Signal),
     ) -> Option<Vec<u32>> {
-        let look_again = |since: Awake| now + Millis((now.since(since).0 / 4).clamp(MIN_PAUSE_MS, MAX_PAUSE_MS));
+        let check_again = |since: Awake| now + Millis((now.since(since).0 / 4).clamp(MIN_PAUSE_MS, MAX_PAUSE_MS));
         if self.termed_at.is_none() || now < self.kill_at {
             for process in self.due_for_term(tree) {
                 send(process, Signal::Term);
                 // A stopped process acts on TERM only once it runs again.
                 send(process, Signal::Continue);
             }
-            self.next_look = look_again(*self.termed_at.get_or_insert(now)).min(self.kill_at);
+            self.next_check = check_again(*self.termed_at.get_or_insert(now)).min(self.kill_at);
             return None;
         }
         for member in tree {
             send(&member.id, Signal::Kill);
         }
         let killed_at = *self.killed_at.get_or_insert(now);
-        self.next_look = look_again(killed_at);
+        self.next_check = check_again(killed_at);
         let overdue = !self.gave_up && now.since(killed_at) >= UNKILLABLE_AFTER;
         self.gave_up |= overdue;
         overdue.then(|| tree.iter().map(|member| member.id.pid).collect())
     }
 
-    /// Each process gets one TERM. One that is forked in the grace may be its parent's clean-up,
-    /// so it is left to work until that parent is gone.
+    /// Each process gets one TERM. One that is forked during the grace may be cleaning up for its parent, so it gets
+    /// none until that parent is gone.
     fn due_for_term<'a>(&mut self, tree: &'a [Member]) -> Vec<&'a ProcessId> {
-        let mut sheltering: BTreeSet<u32> =
+        let mut spared: BTreeSet<u32> =
             tree.iter().filter(|member| self.termed.contains(&member.id)).map(|member| member.id.pid).collect();
         let mut due = Vec::new();
         for member in tree {
-            if sheltering.contains(&member.parent) {
-                sheltering.insert(member.id.pid);
+            if spared.contains(&member.parent) {
+                spared.insert(member.id.pid);
             } else if self.termed.insert(member.id.clone()) {
                 due.push(&member.id);
             }
@@ -97,7 +97,7 @@ mod tests {
     use super::*;
     use crate::model::BootId;
 
-    /// Presses a tree of (pid, parent), whose processes no signal reaches.
+    /// Signals a fake tree of `(pid, parent)`. Returns the signals that were sent, and the survivors.
     fn signal_tree(
         termination: &mut Termination,
         at: u64,
@@ -127,12 +127,12 @@ mod tests {
     }
 
     #[test]
-    fn what_outlives_kill_is_reported_once_and_still_pressed() {
+    fn what_outlives_kill_is_reported_once_and_still_signalled() {
         let mut termination = Termination::new();
         termination.kill_by(Awake(100));
         termination.kill_by(Awake(9000));
         signal_tree(&mut termination, 99, &[(2, 1)]);
-        assert_eq!(termination.next_look(), Awake(100));
+        assert_eq!(termination.next_check(), Awake(100));
         let killed = vec![(2, Signal::Kill)];
         assert_eq!(signal_tree(&mut termination, 100, &[(2, 1)]), (killed.clone(), None));
         assert_eq!(signal_tree(&mut termination, 5099, &[(2, 1)]), (killed.clone(), None));

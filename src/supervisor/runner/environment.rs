@@ -1,12 +1,13 @@
-//! What is taken from a run's environment, and what is added to it, so that it starts clean and its output is seen.
+//! Removes and adds variables in a run's environment, so that the run starts clean and its output is not held back.
 
 use std::collections::BTreeMap;
 
 type Environment = BTreeMap<String, String>;
 
-/// What an agent CLI sets for its own children. An agent that finds these takes itself for part of a session that may
-/// be long over, or refuses to start. A user's settings and keys share their prefixes, so each is named in full.
-const AGENT_MARKS: &[&str] = &[
+/// The variables that an agent CLI sets for its children. An agent that inherits them assumes that it is part of that
+/// session, which may be long over, or refuses to start. A user's settings and API keys have the same prefixes, so each
+/// name is listed in full.
+const AGENT_MARKERS: &[&str] = &[
     "AI_AGENT",
     "CLAUDECODE",
     "CLAUDE_CODE_CHILD_NOTES_DIR",
@@ -37,8 +38,8 @@ const AGENT_MARKS: &[&str] = &[
     "OPENCODE_PID",
 ];
 
-/// Names that a user may have set too. Each is an agent's only beside the mark that is paired with it here.
-const AMBIGUOUS_MARKS: &[(&str, &str)] = &[
+/// Variables that a user may have set too. Each is removed only if the marker that is paired with it is also set.
+const AMBIGUOUS_MARKERS: &[(&str, &str)] = &[
     ("AGENT", "OPENCODE"),
     ("CLAUDE_EFFORT", "CLAUDECODE"),
     ("CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS", "CODEX_THREAD_ID"),
@@ -62,12 +63,12 @@ const WITHOUT_PAGING: &[(&str, &str)] = &[
 ];
 
 pub(crate) fn remove_agent_marks(env: &mut Environment) {
-    for (name, mark) in AMBIGUOUS_MARKS {
-        if env.contains_key(*mark) {
+    for (name, marker) in AMBIGUOUS_MARKERS {
+        if env.contains_key(*marker) {
             env.remove(*name);
         }
     }
-    env.retain(|name, _| !AGENT_MARKS.contains(&name.as_str()));
+    env.retain(|name, _| !AGENT_MARKERS.contains(&name.as_str()));
 }
 
 /// Keeps programs from holding their output back: in a buffer if it goes to a pipe, or in a pager if to a terminal.
@@ -91,13 +92,13 @@ mod tests {
     }
 
     #[test]
-    fn settings_and_keys_are_not_marks() {
+    fn settings_and_keys_are_not_markers() {
         let own = ["CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_API_KEY", "OPENCODE_CONFIG"];
-        assert_eq!(names_left(&[&own, AGENT_MARKS].concat()), own);
+        assert_eq!(names_left(&[&own, AGENT_MARKERS].concat()), own);
     }
 
     #[test]
-    fn a_common_name_is_a_mark_only_beside_its_agent() {
+    fn a_common_name_is_removed_only_with_its_agents_marker() {
         assert_eq!(names_left(&["AGENT", "CLAUDECODE"]), ["AGENT"]);
         assert!(names_left(&["AGENT", "OPENCODE"]).is_empty());
     }

@@ -66,7 +66,8 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
     Ok(Prepared { keeper, request })
 }
 
-/// The launch with its env file read in, and its program's file, once that and its directory are seen to be there.
+/// Returns the launch with its env file applied, and the program's path. Fails if the program or the directory is
+/// missing.
 fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> {
     launch.check()?;
     let cwd = Path::new(&launch.cwd);
@@ -76,7 +77,7 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> 
         Err(cause) => return Err(Error::invalid(format!("can't use the directory {cwd:?}: {cause}"))),
     }
     let mut launch = launch.clone();
-    // An earlier release stored them, and so may a client of the API.
+    // A stored launch may still have them, if it came from an earlier release or from a client of the API.
     environment::remove_agent_marks(&mut launch.env);
     if let Some(file) = env_file {
         launch.env.extend(env_file::read(&cwd.join(file))?);

@@ -9,7 +9,7 @@ use crate::os;
 use crate::supervisor::keeper::Folder;
 use crate::supervisor::keeper::protocol::{self, KeeperMessage, Request, StartRequest};
 
-/// Far above any notice that a keeper sends.
+/// Far larger than any message that a keeper sends.
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
 pub(super) struct Link {
@@ -21,13 +21,13 @@ pub(super) struct Link {
 pub(super) struct Requests(Arc<os::Stream>);
 
 impl Link {
-    /// To a keeper that was just started.
+    /// Sends the start request to a keeper that was just spawned.
     pub async fn start(mut stream: os::Stream, request: StartRequest) -> io::Result<Self> {
         stream.write_all(&protocol::encode(&request)).await?;
         Self::over(stream).await
     }
 
-    /// To a keeper that is already there.
+    /// Connects to a running keeper and follows it.
     pub async fn connect(folder: Folder) -> io::Result<Self> {
         let mut stream = os::Stream::connect(&*os::socket_address(&folder.socket())?).await?;
         stream.write_all(&protocol::encode(&Request::Follow)).await?;
@@ -46,8 +46,8 @@ impl Link {
     /// `None` once the connection is over. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Option<KeeperMessage> {
         while self.received.len() < MAX_BUFFERED_BYTES {
-            if let Some(notice) = protocol::take(&mut self.received) {
-                return Some(notice);
+            if let Some(message) = protocol::take(&mut self.received) {
+                return Some(message);
             }
             self.stream.readable().await.ok()?;
             self.received.reserve(512);
@@ -62,7 +62,7 @@ impl Link {
 }
 
 impl Requests {
-    /// A keeper that has long stopped reading misses the request. Whoever needs an answer has a deadline for it.
+    /// The request is dropped if the socket's buffer is full. Callers that need an answer have a timeout.
     pub fn send(&self, request: &Request) {
         let _ = self.0.try_write(&protocol::encode(request));
     }

@@ -3,7 +3,7 @@
 use crate::agent;
 use crate::model::{Error, Result, RunId, text};
 use crate::os::Home;
-use crate::supervisor::keeper::{Chunk, displayable, log_end, read_pieces};
+use crate::supervisor::keeper::{Chunk, displayable, log_end, read_chunks};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 /// How far back `tail` looks, in turn, until it has enough lines.
@@ -15,15 +15,15 @@ pub(crate) fn read_log(home: &Home, run: RunId, offset: u64) -> Result<(String, 
     read(home, run, offset, CHUNK_BYTES).map_err(Error::doing(format!("can't read the output of run {run}")))
 }
 
-fn read(home: &Home, run: RunId, mut offset: u64, most: u64) -> std::io::Result<(String, u64)> {
-    let mut pieces = read_pieces(&home.run(run), offset, most)?;
-    if let Some(Chunk::Kept(bytes)) = pieces.last_mut() {
+fn read(home: &Home, run: RunId, mut offset: u64, max_bytes: u64) -> std::io::Result<(String, u64)> {
+    let mut chunks = read_chunks(&home.run(run), offset, max_bytes)?;
+    if let Some(Chunk::Bytes(bytes)) = chunks.last_mut() {
         bytes.truncate(bytes.len() - unfinished_character(bytes));
     }
     let mut text = String::new();
-    for piece in pieces {
-        match piece {
-            Chunk::Kept(bytes) => {
+    for chunk in chunks {
+        match chunk {
+            Chunk::Bytes(bytes) => {
                 text += &String::from_utf8_lossy(&bytes);
                 offset += bytes.len() as u64;
             }
@@ -43,16 +43,16 @@ fn unfinished_character(bytes: &[u8]) -> usize {
     if str::from_utf8(end).is_err_and(|cause| cause.error_len().is_none()) { end.len() } else { 0 }
 }
 
-/// The last lines of output, oldest first: inert, and in words where they are an agent's stream.
+/// The last lines of output, oldest first and sanitized. Lines of an agent's stream are summarized.
 pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
     let end = log_end(&home.run(run)).unwrap_or(0);
     let mut found = Vec::new();
     for window in TAIL_WINDOWS {
         let start = end.saturating_sub(window);
         let (text, _) = read(home, run, start, window).unwrap_or_default();
-        // The window may open inside a line, which is shown only if there is nothing else.
+        // The window may start mid-line. That partial line is shown only if there is nothing else.
         let whole = text.split_once('\n').filter(|(_, rest)| start > 0 && !rest.is_empty()).map_or(&*text, |it| it.1);
-        found = whole.lines().rev().filter_map(shown).take(lines).collect();
+        found = whole.lines().rev().filter_map(display_line).take(lines).collect();
         if found.len() == lines || start == 0 {
             break;
         }
@@ -61,10 +61,10 @@ pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
     found
 }
 
-fn shown(line: &str) -> Option<String> {
+fn display_line(line: &str) -> Option<String> {
     let line = match agent::in_words(line) {
-        Some(words) if words.is_empty() => return None,
-        Some(words) => words,
+        Some(summary) if summary.is_empty() => return None,
+        Some(summary) => summary,
         // A progress bar draws over itself, and only its last state stays on a screen.
         None => line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default().to_owned(),
     };

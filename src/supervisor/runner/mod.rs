@@ -2,6 +2,7 @@
 
 mod env_file;
 mod environment;
+mod folder_state;
 mod follower;
 mod launch;
 mod link;
@@ -9,7 +10,6 @@ mod logs;
 mod peek;
 mod sampling;
 mod spawn;
-mod survey;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -32,8 +32,8 @@ use crate::os;
 use crate::os::Home;
 use crate::supervisor::keeper::Folder;
 
-/// Its methods never block, and need a runtime. What comes of them arrives as [`Report`]s.
-/// Dropping it leaves every run alone.
+/// The methods never block, and need a Tokio runtime. Their results arrive as [`Report`]s. Dropping the runner leaves
+/// every run running.
 pub(crate) struct Runner {
     home: Home,
     reports: UnboundedSender<Report>,
@@ -59,11 +59,11 @@ impl Runner {
         self.adopt(job.run, Some(job));
     }
 
-    /// Reports where the run stands: `Started` and fresh `Evidence`, or `Gone`. If no keeper ever took it on,
-    /// `unstarted` is started, and without that the run is lost.
+    /// Reports the run's state: `Started` and fresh `Evidence`, or `Gone`. If no keeper ever claimed the run, the job
+    /// `unstarted` is started; without a job, the run is reported as lost.
     pub fn adopt(&mut self, run: RunId, unstarted: Option<Job>) {
         if self.followers.contains_key(&run) {
-            return self.send(run, Command::Repeat);
+            return self.send(run, Command::ReportState);
         }
         let (commands, inbox) = unbounded_channel();
         let follower = Follower::new(self.home.clone(), run, inbox, self.reports.clone());
@@ -86,7 +86,8 @@ impl Runner {
         self.sampling.measure(runs)
     }
 
-    /// TERM, the grace, then KILL. `Gone` follows once that is seen, and `Unkillable` before it if it takes long.
+    /// Sends TERM, and KILL after the grace. Reports `Gone` once the tree has exited, and `Unkillable` first if that
+    /// takes long.
     pub fn stop(&mut self, run: RunId, grace: Span) {
         self.send(run, Command::Stop { grace });
     }
@@ -99,7 +100,7 @@ impl Runner {
         let _ = self.followers.get(&run).map(|follower| follower.send(command));
     }
 
-    /// The run's end is committed, so only its log is still needed.
+    /// Removes everything except the run's log. Call it once the run's end is committed.
     pub fn release(&mut self, run: RunId) {
         self.followers.remove(&run);
         self.sampling.forget(run);
@@ -140,7 +141,7 @@ impl Runner {
     }
 }
 
-/// `Awake::NEVER` never comes.
+/// Sleeps for ever if the deadline is `Awake::NEVER`.
 pub(crate) async fn sleep_until(deadline: crate::model::Awake) {
     if deadline == crate::model::Awake::NEVER {
         return std::future::pending().await;

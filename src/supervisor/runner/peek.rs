@@ -1,4 +1,4 @@
-//! What can be seen of a run with no engine. It takes no lock, signals nothing and writes nothing.
+//! Reads a run's state when no engine is running. It takes no lock, sends no signal and writes nothing.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::time::Duration;
@@ -13,8 +13,8 @@ const TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
     let folder = Folder(home.run(run));
-    // The tree comes first, so that the keeper's evidence is not judged without it.
-    let mut reports = Vec::from(super::sampling::look_once(home, run));
+    // The tree's sample is reported first, so that the verdict on the keeper's evidence can use it.
+    let mut reports = Vec::from(super::sampling::sample_once(home, run));
     reports.extend(ask(&folder, run).unwrap_or_else(|_| {
         let is_dead = |process| os::liveness(process) == Liveness::Dead;
         let record = folder.record().ok().flatten();

@@ -6,17 +6,17 @@ use crate::model::{Awake, ProcessId};
 use crate::os;
 use crate::supervisor::keeper::{Record, Termination};
 
-/// Ends some processes and their descendants. With no subreaper above them, an orphan is still
-/// known only because it was seen before.
+/// Terminates some processes and their descendants. There is no subreaper above them, so an orphan is found only if it
+/// was seen before its parent died.
 pub(super) struct Sweep {
     known: BTreeSet<ProcessId>,
     pub termination: Termination,
 }
 
-pub(super) enum Swept {
+pub(super) enum SweepStatus {
     Gone,
     NotYet,
-    /// Said once; the sweep goes on.
+    /// Returned only once; the sweep continues.
     Unkillable(Vec<u32>),
 }
 
@@ -31,24 +31,24 @@ impl Sweep {
         self.known.extend(processes);
     }
 
-    /// Call it at each `next_look` of the termination.
-    pub fn signal_tree(&mut self) -> Swept {
+    /// Call it at each `next_check` of the termination.
+    pub fn signal_tree(&mut self) -> SweepStatus {
         let mut tree = os::trees(&self.known);
         // Parents first, so that a shell does not go on to its next command.
         tree.sort_by_key(|member| member.id.start);
         self.known = tree.iter().map(|member| member.id.clone()).collect();
         match self.termination.signal_tree(&tree) {
-            _ if tree.is_empty() => Swept::Gone,
-            Some(pids) => Swept::Unkillable(pids),
-            None => Swept::NotYet,
+            _ if tree.is_empty() => SweepStatus::Gone,
+            Some(pids) => SweepStatus::Unkillable(pids),
+            None => SweepStatus::NotYet,
         }
     }
 }
 
 /// Searches all processes for those of a run whose keeper is dead. It blocks.
 ///
-/// The keeper's pid names their process session, but it may since have come to name a stranger's. So the
-/// session counts only if the keeper `just_died`, or if it holds a process that is surely the run's.
+/// Their process session's id is the keeper's pid, but an unrelated process may have reused that pid. So the session's
+/// members count only if the keeper `just_died`, or if one of them is known to belong to the run.
 pub(super) fn orphans_of_run(record: &Record, marker: &[String], just_died: bool) -> Vec<ProcessId> {
     let mut candidates = os::all_members();
     candidates.retain(|member| member.id.start >= record.keeper.start && member.id.pid != std::process::id());

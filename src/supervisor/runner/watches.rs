@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::{Mutex, oneshot};
 
-use super::sweep::{Sweep, Swept};
+use super::sweep::{Sweep, SweepStatus};
 use crate::model::{ProcessId, Report, Span};
 use crate::os;
 
@@ -35,7 +35,7 @@ impl Watches {
     }
 
     fn entry(&mut self, process: &ProcessId) -> &mut Entry {
-        // Spent entries go when the map would otherwise grow, which keeps the cost of each call flat.
+        // Finished entries are removed only when the map is full, which keeps the amortized cost constant.
         if self.entries.len() == self.entries.capacity() {
             self.entries.retain(|_, entry| entry.is_watched() || entry.stopping.try_lock().is_err());
             self.entries.reserve(self.entries.len());
@@ -72,7 +72,7 @@ impl Watches {
     }
 
     pub fn stop(&mut self, process: ProcessId, grace: Span) {
-        // As a root, this process would lead the sweep to every keeper.
+        // Every keeper descends from this process, so a sweep from here would kill them all.
         if process.pid == std::process::id() {
             return tracing::warn!("the holder of the lock is the engine's own process, so it is not stopped");
         }
@@ -87,11 +87,11 @@ impl Watches {
             sweep.add(tokio::task::spawn_blocking(search).await.unwrap_or_default());
             loop {
                 match sweep.signal_tree() {
-                    Swept::Gone => return drop(stopping),
-                    Swept::Unkillable(pids) => tracing::warn!(?pids, "processes are still there after KILL"),
-                    Swept::NotYet => {}
+                    SweepStatus::Gone => return drop(stopping),
+                    SweepStatus::Unkillable(pids) => tracing::warn!(?pids, "processes are still there after KILL"),
+                    SweepStatus::NotYet => {}
                 }
-                super::sleep_until(sweep.termination.next_look()).await;
+                super::sleep_until(sweep.termination.next_check()).await;
             }
         });
     }

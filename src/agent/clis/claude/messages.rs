@@ -29,7 +29,7 @@ pub(super) fn assistant<'a>(json: &'a Json) -> Vec<Event<'a>> {
         return vec![Event::ApiError];
     }
     if message["model"].is(NO_MODEL) {
-        return vec![Event::Aside];
+        return vec![Event::Housekeeping];
     }
     let mut events = Vec::new();
     for block in message["content"].items() {
@@ -38,11 +38,11 @@ pub(super) fn assistant<'a>(json: &'a Json) -> Vec<Event<'a>> {
             events.push(Event::CallStarted { id, call: Call::new(&block["name"], &block["input"]) });
             events.extend(wake_up(id, block));
         } else if let Some(text) = block["text"].text().filter(|text| !text.trim().is_empty()) {
-            events.push(Event::Said(text.into()));
+            events.push(Event::Text(text.into()));
         }
     }
     if events.is_empty() {
-        events.push(message["content"].text().map_or(Event::Thinking, |text| Event::Said(text.into())));
+        events.push(message["content"].text().map_or(Event::Thinking, |text| Event::Text(text.into())));
     }
     let id = message["id"].text_or_empty();
     events.extend(tokens(&message["usage"]).map(|tokens| Event::MessageUsage { id, tokens, cost_usd: None }));
@@ -58,7 +58,7 @@ fn wake_up<'a>(id: &'a str, call: &Json) -> Option<Event<'a>> {
     Some(Event::Wait { kind: WaitKind::WakeUp, id, end: WaitEnd::After(delay) })
 }
 
-/// `details` is what the tool gave beside its text.
+/// `details` is the tool's structured result, which comes with its text.
 pub(super) fn user<'a>(json: &'a Json, details: &Json) -> Vec<Event<'a>> {
     let mut events = Vec::new();
     for block in json["message"]["content"].items().iter().filter(|block| block["type"].is("tool_result")) {

@@ -11,7 +11,7 @@ use crate::agent::event::Line;
 use crate::agent::files;
 use crate::agent::json::Json;
 
-/// Below a session's own folder, where subagents write.
+/// How deep to search a session's folder for the transcripts of subagents.
 const SUBAGENT_DEPTH: usize = 4;
 const MAX_PROCESS_FILE_BYTES: u64 = 64 << 10;
 

@@ -21,16 +21,16 @@ pub(super) fn read<'a>(json: &'a Json, is_known: bool) -> Option<Line<'a>> {
         "tool_progress" => {
             let tool = json["tool_name"].text().or(is_recognised.then_some("a tool"))?;
             // Its `parent_tool_use_id` names the call itself, and no subagent.
-            let beat = Event::ToolBeat { tool, seconds: json["elapsed_time_seconds"].count() };
+            let beat = Event::ToolHeartbeat { tool, seconds: json["elapsed_time_seconds"].count() };
             return Some(Line { session, events: vec![beat], ..Line::default() });
         }
         "result" => result(json, is_known)?,
         "rate_limit_event" if is_recognised => vec![rate_limit(&json["rate_limit_info"]).unwrap_or(Event::Ping)],
         "keep_alive" if is_recognised => vec![Event::Ping],
         "tool_use_summary" | "prompt_suggestion" | "auth_status" | "command_lifecycle" if is_recognised => {
-            vec![Event::Aside]
+            vec![Event::Housekeeping]
         }
-        _ if is_known && session.is_some() => vec![Event::Aside],
+        _ if is_known && session.is_some() => vec![Event::Housekeeping],
         _ => return None,
     };
     let subagent = json["agent_id"].text().or_else(|| json["parent_tool_use_id"].text());
@@ -51,7 +51,7 @@ fn system<'a>(json: &'a Json, is_recognised: bool) -> Option<Vec<Event<'a>>> {
         "task_progress" => Event::Step,
         "permission_denied" => denied(json),
         "status" if json["status"].is("requesting") => Event::Ping,
-        _ => Event::Aside,
+        _ => Event::Housekeeping,
     }])
 }
 
@@ -73,7 +73,7 @@ fn retry(json: &Json) -> Vec<Event<'static>> {
     std::iter::once(retry).chain(usage_limit(&json["usage_limit"]["resets_at"])).collect()
 }
 
-/// With extra usage to draw on, it goes on past the limit.
+/// The wait for a usage limit. There is none if the account has extra usage, which lets the CLI continue.
 fn rate_limit(info: &Json) -> Option<Event<'static>> {
     let is_refused = info["status"].is("rejected") && !info["isUsingOverage"].is_true();
     usage_limit(&info["resetsAt"]).filter(|_| is_refused)

@@ -13,7 +13,7 @@ pub(super) fn read<'a>(json: &'a Json) -> Line<'a> {
         Some("cost-state") => Vec::from_iter(json["totalCostUSD"].amount().map(Event::SessionCost)),
         Some("progress") => vec![Event::Step],
         Some(_) => Vec::new(),
-        // A format that we don't know may well record work.
+        // A line in an unknown format may record work, so it counts as a step.
         None => vec![Event::Step],
     };
     let written_at = json["timestamp"].text().and_then(|at| at.parse().ok());
@@ -48,13 +48,13 @@ fn user<'a>(json: &'a Json) -> Vec<Event<'a>> {
     events
 }
 
-/// A request that adds nothing to the one before it is that one, sent again.
+/// A request that adds no message to the previous one is a resend.
 fn request(json: &Json) -> Vec<Event<'static>> {
     let is_resent = !json["base"].is_null() && json["tail"].items().is_empty();
     if is_resent { vec![Event::resent()] } else { Vec::new() }
 }
 
-/// A monitor also reports while it goes on, and then gives no status.
+/// The task that a notification ends. A monitor also sends notifications while it runs, but those have no status.
 fn ended_task(notification: &str) -> Option<Event<'_>> {
     let (id, rest) = notification.strip_prefix("<task-notification>")?.split_once("<task-id>")?.1.split_once('<')?;
     rest.contains("<status>").then_some(Event::TaskEnded { id })

@@ -12,7 +12,7 @@ use crate::agent::json::Json;
 
 /// Below `sessions`: year, month, day, file.
 const ROLLOUT_DEPTH: usize = 4;
-/// A rollout's name starts with this much, before the id of its thread.
+/// The length of the part before the thread id in the name of a rollout, which is Codex's transcript file.
 const ROLLOUT_PREFIX_BYTES: usize = "rollout-2026-01-02T03-04-05-".len();
 
 pub(super) struct Codex;
@@ -47,7 +47,7 @@ impl Cli for Codex {
         folder("CODEX_HOME").or_else(|| Some(folder("HOME")?.join(".codex")))
     }
 
-    /// It holds the rollout of each of its threads open.
+    /// Codex keeps the rollout file of each of its threads open.
     fn sessions(&self, _root: &Path, process: &AgentProcess) -> Sessions {
         let thread = |file: &PathBuf| {
             let name = file.file_name()?.to_str().filter(|name| name.starts_with("rollout-"))?;

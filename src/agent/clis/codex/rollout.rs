@@ -22,7 +22,7 @@ pub(super) fn read<'a>(json: &'a Json, thread: &str) -> Line<'a> {
         }
         Some("compacted") => vec![Event::Step],
         Some(_) => Vec::new(),
-        // A format that we don't know may well record work.
+        // A line in an unknown format may record work, so it counts as a step.
         None => vec![Event::Step],
     };
     Line { written_at: json["timestamp"].text().and_then(|at| at.parse().ok()), events, ..Line::default() }
@@ -34,7 +34,7 @@ fn response<'a>(item: &'a Json) -> Vec<Event<'a>> {
     match item["type"].text_or_empty() {
         "message" if item["role"].is("assistant") => {
             let text = item["content"].items().iter().find_map(|part| part["text"].text());
-            vec![text.map_or(Event::Step, |text| Event::Said(text.into()))]
+            vec![text.map_or(Event::Step, |text| Event::Text(text.into()))]
         }
         "message" | "additional_tools" => Vec::new(),
         "reasoning" => vec![Event::Thinking],
@@ -42,27 +42,27 @@ fn response<'a>(item: &'a Json) -> Vec<Event<'a>> {
             let arguments = item["arguments"].text_or_empty();
             let sleep = Json::object(arguments).filter(|_| tool == "sleep").and_then(|it| it["duration_ms"].count());
             let wait = sleep.map(|ms| Event::Wait { kind: WaitKind::Sleep, id, end: WaitEnd::After(Millis(ms)) });
-            std::iter::once(entered(id, tool, arguments)).chain(wait).collect()
+            std::iter::once(call_started(id, tool, arguments)).chain(wait).collect()
         }
-        "custom_tool_call" => vec![entered(id, tool, item["input"].text_or_empty())],
+        "custom_tool_call" => vec![call_started(id, tool, item["input"].text_or_empty())],
         "function_call_output" | "custom_tool_call_output" => {
             let mut texts = item["output"].items().iter().map(|part| &part["text"]).chain([&item["output"]]);
-            let is_denied = texts.any(|text| REJECTIONS.iter().any(|words| text.text_or_empty().contains(words)));
+            let is_denied = texts.any(|text| REJECTIONS.iter().any(|phrase| text.text_or_empty().contains(phrase)));
             let denied = is_denied.then_some(Event::Denied { id, tool: "shell" });
-            denied.into_iter().chain([Event::Left { id }]).collect()
+            denied.into_iter().chain([Event::TranscriptCallEnded { id }]).collect()
         }
         _ => vec![Event::Step],
     }
 }
 
 /// Most calls are scripts, which are best named by the first command that they run.
-fn entered<'a>(id: &'a str, tool: &'a str, input: &str) -> Event<'a> {
+fn call_started<'a>(id: &'a str, tool: &'a str, input: &str) -> Event<'a> {
     let command = ["\"cmd\":", "cmd:"].iter().find_map(|key| {
         let mut values = serde_json::Deserializer::from_str(input.split_once(key)?.1).into_iter::<String>();
         values.next()?.ok()
     });
     let call = command.map_or_else(|| Call::with_text(tool, ""), |command| Call::with_text("shell", command));
-    Event::Entered { id, call }
+    Event::TranscriptCallStarted { id, call }
 }
 
 fn event<'a>(event: &'a Json) -> Vec<Event<'a>> {
@@ -73,7 +73,7 @@ fn event<'a>(event: &'a Json) -> Vec<Event<'a>> {
             None => vec![Event::Result { ok: true, text: None, cost_usd: None }],
         },
         "turn_aborted" => vec![Event::Result { ok: false, text: Some("interrupted".into()), cost_usd: None }],
-        // It writes this after every request, and has no figures while none has been answered.
+        // Codex writes this after every request. `info` is null as long as no request has been answered.
         "token_count" if event["info"].is_null() => vec![Event::resent()],
         "token_count" => vec![Event::Request],
         "item_completed" => Vec::from_iter(completed(&event["item"])),

@@ -26,7 +26,7 @@ pub(super) fn read<'a>(json: &'a Json, is_known: bool) -> Option<Line<'a>> {
         "turn.failed" if is_known || (is_bare && error.is_some()) => {
             vec![Event::ApiError, Event::Result { ok: false, text: error.map(Into::into), cost_usd: None }]
         }
-        // It reports each lost connection so, and ends the turn itself when it gives up.
+        // Codex reports each lost connection as an `error`. When it gives up, it ends the turn with a separate event.
         "error" => {
             let is_own = |why: &&str| (is_known && is_bare) || why.starts_with(RECONNECTING);
             vec![retry(json["message"].text().filter(is_own)?)]
@@ -47,7 +47,7 @@ pub(super) fn tokens(usage: &Json) -> Option<Tokens> {
     Tokens::of(usage, &["input_tokens"], &["output_tokens"])
 }
 
-/// Without a network it tries for ever, at intervals that grow and that it does not name.
+/// Without a network, Codex retries for ever, at growing intervals that it does not report.
 pub(super) fn retry(why: &str) -> Event<'static> {
     let delay = if why.contains("waiting for network") { Delay::Unknown } else { Delay::Of(Millis(0)) };
     Event::Retry { why: why.to_owned(), delay }
@@ -84,10 +84,10 @@ fn completed<'a>(item: &'a Json) -> Vec<Event<'a>> {
     let id = item["id"].text_or_empty();
     let Some(mut call) = call(item) else {
         return vec![match item["type"].text() {
-            Some("agent_message") => Event::Said(item["text"].text_or_empty().into()),
+            Some("agent_message") => Event::Text(item["text"].text_or_empty().into()),
             Some("reasoning") => Event::Thinking,
             // This is a warning, such as of an old setting. The turn goes on.
-            Some("error") => Event::Aside,
+            Some("error") => Event::Housekeeping,
             _ => Event::Step,
         }];
     };
@@ -98,15 +98,15 @@ fn completed<'a>(item: &'a Json) -> Vec<Event<'a>> {
     }
     let changed = (item["type"].is("file_change") && !outcome.is_error).then(|| format!("changed {}", call.detail));
     if changed.is_some() {
-        // The stream leaves out the patch, so no two edits may pass for the same one.
+        // The stream leaves out the patch, so the item's id is used to keep different edits from looking like a loop.
         call.arguments = id.chars().map(letter_for_digit).collect::<String>().into();
     }
     events.push(Event::CallEnded { id, call: Some(call), outcome });
-    events.extend(changed.map(|words| Event::Said(words.into())));
+    events.extend(changed.map(|phrase| Event::Text(phrase.into())));
     events
 }
 
-/// Calls that differ only in their digits count as alike.
+/// Loop detection ignores digits, so they are turned into letters.
 fn letter_for_digit(c: char) -> char {
     c.to_digit(10).and_then(|digit| char::from_digit(digit + 10, 36)).unwrap_or(c)
 }

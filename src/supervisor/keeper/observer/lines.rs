@@ -9,7 +9,7 @@ use crate::verdict::MAX_TEXT_BYTES;
 const MAX_JSON_BYTES: usize = 512 << 10;
 const MAX_STRING_BYTES: usize = 1024;
 const SHOWN_COLUMNS: usize = 300;
-/// Marks that take no column could make a short line any length.
+/// A limit in bytes too, since zero-width characters could make a narrow line any length.
 const MAX_SHOWN_BYTES: usize = SHOWN_COLUMNS * 8;
 
 #[derive(Default)]
@@ -19,13 +19,13 @@ pub(super) struct Lines {
     is_cutting: bool,
     /// Where we are in a string of such a line.
     string: Option<JsonString>,
-    /// The last line is already over, so a line feed that comes next belongs to it.
-    owed_line_feed: bool,
+    /// The previous line has already been emitted, so a line feed that comes next does not start an empty one.
+    skip_line_feed: bool,
 }
 
 #[derive(Default)]
 struct JsonString {
-    kept: usize,
+    kept_bytes: usize,
     after_backslash: bool,
     hex_digits_left: u8,
     /// A hash of what has been cut off, so that two strings that differ only there still differ.
@@ -39,7 +39,7 @@ impl Lines {
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
             let body = &bytes[std::mem::replace(&mut start, end + 1)..end];
             if self.line.is_empty() && body.len() <= max_length(body) {
-                if !(self.owed_line_feed && body.is_empty() && bytes[end] == b'\n') {
+                if !(self.skip_line_feed && body.is_empty() && bytes[end] == b'\n') {
                     each(&decode(body));
                 }
             } else {
@@ -47,7 +47,7 @@ impl Lines {
                 each(&self.unfinished());
                 self.take_as_finished();
             }
-            self.owed_line_feed = bytes[end] == b'\r';
+            self.skip_line_feed = bytes[end] == b'\r';
         }
         self.extend(&bytes[start..]);
     }
@@ -56,7 +56,7 @@ impl Lines {
         decode(&self.line)
     }
 
-    /// As much of the unfinished line as a line of text can have.
+    /// The first `MAX_TEXT_BYTES` of the unfinished line.
     pub fn unfinished_start(&self) -> Cow<'_, str> {
         decode(&self.line[..self.line.len().min(MAX_TEXT_BYTES)])
     }
@@ -74,7 +74,7 @@ impl Lines {
         self.line.shrink_to(MAX_TEXT_BYTES);
         self.is_cutting = false;
         self.string = None;
-        self.owed_line_feed = true;
+        self.skip_line_feed = true;
     }
 
     fn extend(&mut self, bytes: &[u8]) {
@@ -117,18 +117,18 @@ fn max_length(line: &[u8]) -> usize {
     if line.first() == Some(&b'{') { MAX_JSON_BYTES } else { MAX_TEXT_BYTES }
 }
 
-/// The strict check is much the faster one.
+/// Tries `from_utf8` first, which is much faster than the lossy conversion.
 fn decode(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-/// Digits would be ignored where texts are compared.
+/// Writes a hash in letters, because the detection of repeats ignores digits.
 fn in_letters(hash: u64) -> [u8; 8] {
     hash.to_le_bytes().map(|byte| b'a' + byte % 26)
 }
 
 impl JsonString {
-    /// The cut falls neither inside an escape nor between the halves of a surrogate pair.
+    /// Whether to keep this byte of the string. It is never cut inside an escape or a surrogate pair.
     fn keeps(&mut self, byte: u8, line: &[u8]) -> bool {
         let is_escaped = self.after_backslash;
         self.after_backslash = byte == b'\\' && !is_escaped;
@@ -138,19 +138,19 @@ impl JsonString {
         }
         let in_escape = is_escaped || self.hex_digits_left > 0;
         let in_pair = matches!(line, [.., b'\\', b'u', b'd' | b'D', b'8' | b'9' | b'a' | b'b' | b'A' | b'B', _, _]);
-        self.cut = (self.kept >= MAX_STRING_BYTES && !in_escape && !in_pair).then_some(byte.into());
+        self.cut = (self.kept_bytes >= MAX_STRING_BYTES && !in_escape && !in_pair).then_some(byte.into());
         self.hex_digits_left = if is_escaped && byte == b'u' { 4 } else { self.hex_digits_left.saturating_sub(1) };
-        self.kept += 1;
+        self.kept_bytes += 1;
         self.cut.is_none()
     }
 }
 
-/// As much of a text as could be shown.
+/// The first `MAX_SHOWN_BYTES` of a text.
 pub(super) fn bounded(line: &str) -> &str {
     &line[..line.floor_char_boundary(MAX_SHOWN_BYTES)]
 }
 
-/// One short, inert line.
+/// Sanitizes a text for display, and cuts it to one short line.
 pub(crate) fn shorten(line: &str) -> String {
     text::fit(&displayable(bounded(line)), SHOWN_COLUMNS).into_owned()
 }
@@ -167,7 +167,7 @@ pub(super) fn without_escapes(line: &str) -> Cow<'_, str> {
     Cow::Owned(std::iter::once(first).chain(parts.map(after_sequence)).collect())
 }
 
-/// A line of output as plain text that a terminal only draws.
+/// A line of output with its escape sequences and control characters made harmless.
 pub(crate) fn displayable(line: &str) -> String {
     text::sanitize(without_escapes(line).trim_end()).into_owned()
 }
@@ -203,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn colours_are_dropped_and_other_controls_defused() {
+    fn colours_are_dropped_and_other_controls_replaced() {
         assert_eq!(displayable("\x1b[1;31mError\x1b[0m:\tx\x1b]0;t\x07 \x1b[?25h"), "Error: x\u{fffd}]0;t\u{fffd}");
     }
 

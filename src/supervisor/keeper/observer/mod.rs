@@ -1,4 +1,4 @@
-//! Turns a run's output, words and files into evidence. It passes no verdict.
+//! Turns a run's output, messages and files into evidence. The verdict is left to the engine.
 
 mod agents;
 mod growth;
@@ -19,15 +19,16 @@ use crate::model::{Awake, Evidence, Launch, Millis, Now, ProcessId, Repetition, 
 use crate::os;
 use crate::verdict::Repeats;
 
-/// Output this soon after `waiting` is the question, not the work that follows its answer.
-const TIME_TO_ASK: Millis = Millis::secs(2);
-/// A watched file that grows this soon after the result is taking a copy of that result.
-const TIME_TO_COPY: Millis = Millis::secs(1);
-/// An agent's processes and files are looked at less often the longer the run has been quiet.
-const MIN_LOOK_INTERVAL: Millis = Millis::secs(1);
-const MAX_LOOK_INTERVAL: Millis = Millis::secs(30);
-const LOOKS_PER_SILENCE: u64 = 4;
-/// A flood of agents that start and end is looked into no more often than this.
+/// Output this soon after `waiting` is taken to be the prompt, so it does not end the wait.
+const PROMPT_WINDOW: Millis = Millis::secs(2);
+/// If a watched file grows this soon after an agent's result, that is taken for a copy of the result and not for more
+/// work.
+const RESULT_COPY_WINDOW: Millis = Millis::secs(1);
+/// An agent's processes and files are scanned less often the longer the run has been quiet.
+const MIN_SCAN_INTERVAL: Millis = Millis::secs(1);
+const MAX_SCAN_INTERVAL: Millis = Millis::secs(30);
+const SCANS_PER_SILENCE: u64 = 4;
+/// The minimum time between scans of processes, for when agents start and exit in quick succession.
 const MIN_PROCESS_INTERVAL: Millis = Millis(20);
 
 pub(super) struct Observer {
@@ -36,23 +37,23 @@ pub(super) struct Observer {
     repeats: Repeats,
     last_line: String,
     agents: Agents,
-    agents_looked_at: Awake,
-    processes_looked_at: Awake,
+    agents_scanned_at: Awake,
+    processes_scanned_at: Awake,
     /// A result has come since the transcripts were read, and its cost depends on them.
     has_unchecked_result: bool,
-    /// The evidence after the latest unasked look, to tell whether the next one finds anything.
-    after_last_look: Option<Box<Evidence>>,
+    /// The evidence after the latest `poll`, to detect whether the next one changes it.
+    after_last_poll: Option<Box<Evidence>>,
     watch_files: Vec<PathBuf>,
     watched_growth: Growth,
-    asking_until: Awake,
+    prompt_until: Awake,
     /// The run is being ended, so what it prints now is no sign of more work.
-    settled: bool,
-    /// It was stopped, so a result that it gives now is not its own.
-    was_cut_short: bool,
+    is_ending: bool,
+    /// The run was stopped, so a result that it prints from now on is ignored.
+    was_stopped: bool,
 }
 
 impl Observer {
-    /// Made before the command starts, so that all growth of a watched file is seen.
+    /// Call it before the command starts, so that all growth of a watched file is seen.
     pub fn new(launch: &Launch, watch_files: &[String]) -> Self {
         let watch_files: Vec<PathBuf> = watch_files.iter().map(|file| Path::new(&launch.cwd).join(file)).collect();
         Self {
@@ -61,22 +62,22 @@ impl Observer {
             repeats: Repeats::default(),
             last_line: String::new(),
             agents: Agents::new(launch),
-            agents_looked_at: Awake(0),
-            processes_looked_at: Awake(0),
+            agents_scanned_at: Awake(0),
+            processes_scanned_at: Awake(0),
             has_unchecked_result: false,
-            after_last_look: None,
+            after_last_poll: None,
             watched_growth: Growth::from_now(&watch_files),
             watch_files,
-            asking_until: Awake(0),
-            settled: false,
-            was_cut_short: false,
+            prompt_until: Awake(0),
+            is_ending: false,
+            was_stopped: false,
         }
     }
 
     /// The run's processes are those below `keeper`.
     pub fn begin(&mut self, keeper: ProcessId, command: ProcessId, at: Awake) {
         self.evidence = Evidence::starting_at(at);
-        self.agents_looked_at = at;
+        self.agents_scanned_at = at;
         self.agents.begin(keeper, command);
     }
 
@@ -91,10 +92,10 @@ impl Observer {
             self.unfinished_text(&lines.unfinished(), at);
         }
         self.lines = lines;
-        if self.agents.needs_processes() {
+        if self.agents.needs_process_scan() {
             self.has_unchecked_result |= self.agents.result().is_some();
-            if at >= self.processes_looked_at + MIN_PROCESS_INTERVAL {
-                self.look_at_processes(now);
+            if at >= self.processes_scanned_at + MIN_PROCESS_INTERVAL {
+                self.scan_processes(now);
             }
         }
     }
@@ -106,11 +107,11 @@ impl Observer {
         let line = without_escapes(line);
         let is_repeat = self.repeats.is_repeat(&line);
         match self.agents.read_text(&line, now) {
-            Some(meaning) => self.count(meaning, now.awake),
+            Some(kind) => self.record(kind, now.awake),
             None if is_repeat => self.repeat(RepetitionKind::SameErrors, &line, now.awake),
             None => self.plain_progress(&line, now.awake),
         }
-        self.show(&line);
+        self.set_last_line(&line);
     }
 
     /// The last line of a stream may have no line ending.
@@ -127,38 +128,39 @@ impl Observer {
         let start = without_escapes(start);
         if !self.repeats.could_become_repeat(&start) {
             self.plain_progress(&start, at);
-            self.show(&start);
+            self.set_last_line(&start);
         }
     }
 
     /// Returns whether the line is part of an agent's stream.
     fn stream_line(&mut self, line: &str, now: Now) -> bool {
-        let Some(meaning) = self.agents.read_stream(line, now) else { return false };
-        if let Some(words) = self.agents.take_words() {
-            self.show(&words);
+        let Some(kind) = self.agents.read_stream(line, now) else { return false };
+        if let Some(summary) = self.agents.take_summary() {
+            self.set_last_line(&summary);
         }
-        self.count(meaning, now.awake);
+        self.record(kind, now.awake);
         true
     }
 
-    /// Counts a line of an agent's stream or transcript.
-    fn count(&mut self, meaning: EvidenceKind, at: Awake) {
-        match meaning {
+    /// Records the evidence from a line of an agent's stream or transcript.
+    fn record(&mut self, kind: EvidenceKind, at: Awake) {
+        match kind {
             EvidenceKind::Bookkeeping => {}
-            EvidenceKind::Life => self.alive(at),
+            EvidenceKind::Alive => self.alive(at),
             EvidenceKind::Heartbeat => self.repeat(RepetitionKind::Heartbeats, "", at),
             EvidenceKind::FailedAgain => self.repeat(RepetitionKind::SameErrors, &self.agents.last_error(), at),
             EvidenceKind::Progress | EvidenceKind::Work => self.progress(at),
         }
     }
 
-    /// Of an error that takes several lines, the first says most. A heartbeat says less than any error.
+    /// Records repeated output. It keeps the first line of a multi-line error, and never replaces an error with a
+    /// heartbeat.
     fn repeat(&mut self, kind: RepetitionKind, what: &str, at: Awake) {
         self.alive(at);
-        let says_more = |earlier: &Repetition| {
+        let is_more_informative = |earlier: &Repetition| {
             earlier.kind == RepetitionKind::SameErrors && (kind == RepetitionKind::Heartbeats || earlier.at == at)
         };
-        if !self.evidence.repetition.as_ref().is_some_and(says_more) {
+        if !self.evidence.repetition.as_ref().is_some_and(is_more_informative) {
             self.evidence.repetition = Some(Repetition { kind, at, next_at: at, what: bounded(what).to_owned() });
         }
     }
@@ -167,21 +169,21 @@ impl Observer {
         if line.trim().is_empty() { self.progress(at) } else { self.work(at) }
     }
 
-    fn show(&mut self, line: &str) {
+    fn set_last_line(&mut self, line: &str) {
         if !line.trim().is_empty() {
             bounded(line).clone_into(&mut self.last_line);
         }
     }
 
-    pub fn handle_message(&mut self, word: RunMessage, at: Awake) {
-        match word {
+    pub fn handle_message(&mut self, message: RunMessage, at: Awake) {
+        match message {
             RunMessage::Beat(note) => {
                 self.evidence.note = note.as_deref().map(shorten);
                 self.end_wait(at);
                 self.work(at);
             }
             RunMessage::Waiting(note) => {
-                self.asking_until = at + TIME_TO_ASK;
+                self.prompt_until = at + PROMPT_WINDOW;
                 let since = self.evidence.waiting.take().map_or(at, |waiting| waiting.since);
                 self.evidence.waiting = Some(Waiting { since, note: note.as_deref().map(shorten) });
                 self.work(at);
@@ -189,7 +191,7 @@ impl Observer {
             RunMessage::Done { ok } => {
                 self.end_wait(at);
                 self.progress(at);
-                // Saying it again does not put off the end.
+                // A second `done` keeps the time of the first, so it does not postpone the end.
                 let earlier = self.evidence.reported.filter(|_| self.evidence.said_done);
                 self.evidence.reported = Some(Reported { at: earlier.map_or(at, |earlier| earlier.at), ok });
                 self.evidence.said_done = true;
@@ -197,21 +199,22 @@ impl Observer {
         }
     }
 
-    /// The run is being ended: by a stop if `cut_short`, else by the exit of its command.
-    pub fn settle_result(&mut self, cut_short: bool) {
-        if !std::mem::replace(&mut self.settled, true) && !self.evidence.said_done {
-            self.was_cut_short = cut_short;
-            self.evidence.reported = if cut_short { self.agents.standing_result() } else { self.agents.last_result() };
+    /// Fixes the run's result once the run is ending: because of a stop if `by_stop`, else because its command exited.
+    pub fn finalize_result(&mut self, by_stop: bool) {
+        if !std::mem::replace(&mut self.is_ending, true) && !self.evidence.said_done {
+            self.was_stopped = by_stop;
+            self.evidence.reported = if by_stop { self.agents.idle_agent_result() } else { self.agents.last_result() };
         }
     }
 
-    /// An agent's result is the run's only while that agent is there, or if the run ends with nothing more to say.
+    /// The run's result. An agent's result counts only while that agent is running, or if the run exits with no work
+    /// after it.
     fn reported(&self) -> Option<Reported> {
         match self.evidence.reported {
             Some(reported) => Some(reported),
-            None if self.was_cut_short => None,
-            None if self.settled => self.agents.last_result(),
-            None => self.agents.standing_result(),
+            None if self.was_stopped => None,
+            None if self.is_ending => self.agents.last_result(),
+            None => self.agents.idle_agent_result(),
         }
     }
 
@@ -227,61 +230,61 @@ impl Observer {
         self.agents.call_loop().is_some()
     }
 
-    /// When to call `look_unasked`. A run with no agent is left alone.
-    pub fn next_look(&self) -> Option<Awake> {
-        let quiet = self.agents_looked_at.since(self.evidence.alive_at);
-        let interval = Millis(quiet.0 / LOOKS_PER_SILENCE).clamp(MIN_LOOK_INTERVAL, MAX_LOOK_INTERVAL);
-        let for_processes = self.agents.needs_processes().then(|| self.processes_looked_at + MIN_PROCESS_INTERVAL);
-        for_processes.or(self.agents.is_expected().then(|| self.agents_looked_at + interval))
+    /// When to call `poll`. `None` for a run with no agent.
+    pub fn next_poll(&self) -> Option<Awake> {
+        let quiet = self.agents_scanned_at.since(self.evidence.alive_at);
+        let interval = Millis(quiet.0 / SCANS_PER_SILENCE).clamp(MIN_SCAN_INTERVAL, MAX_SCAN_INTERVAL);
+        let for_processes = self.agents.needs_process_scan().then(|| self.processes_scanned_at + MIN_PROCESS_INTERVAL);
+        for_processes.or(self.agents.is_expected().then(|| self.agents_scanned_at + interval))
     }
 
-    /// Returns whether the evidence has changed since the last such look.
-    pub fn look_unasked(&mut self, at: Awake) -> bool {
-        if self.agents.needs_processes() {
-            self.look_at_processes(Now { awake: at, wall: os::wall() });
+    /// The periodic scan. Returns whether the evidence has changed since the previous one.
+    pub fn poll(&mut self, at: Awake) -> bool {
+        if self.agents.needs_process_scan() {
+            self.scan_processes(Now { awake: at, wall: os::wall() });
         } else {
-            self.look_at_agents(at);
+            self.scan_agents(at);
         }
-        let evidence = Evidence { as_of: Awake(0), ..self.gathered(at) };
-        self.after_last_look.replace(Box::new(evidence)) != self.after_last_look
+        let evidence = Evidence { as_of: Awake(0), ..self.build_evidence(at) };
+        self.after_last_poll.replace(Box::new(evidence)) != self.after_last_poll
     }
 
     /// Finds the agents among the run's processes, and reads what is new in their transcripts.
-    pub fn look_at_agents(&mut self, at: Awake) {
+    pub fn scan_agents(&mut self, at: Awake) {
         let now = os::now();
-        self.look_at_processes(Now { awake: at, ..now });
-        self.agents_looked_at = at;
+        self.scan_processes(Now { awake: at, ..now });
+        self.agents_scanned_at = at;
         self.has_unchecked_result = false;
-        for (meaning, at) in self.agents.look_at_transcripts(now) {
-            self.count(meaning, at);
+        for (kind, at) in self.agents.scan_transcripts(now) {
+            self.record(kind, at);
         }
     }
 
-    fn look_at_processes(&mut self, now: Now) {
-        self.processes_looked_at = now.awake;
-        if self.agents.look_at_processes(now) {
+    fn scan_processes(&mut self, now: Now) {
+        self.processes_scanned_at = now.awake;
+        if self.agents.scan_processes(now) {
             self.progress(now.awake);
         }
     }
 
-    pub fn look_at_watch_files(&mut self) {
-        match (self.watched_growth.since_last_look(&self.watch_files), self.agents.result()) {
-            (Some(at), Some(result)) if at <= result.at + TIME_TO_COPY => self.progress(at),
+    pub fn check_watch_files(&mut self) {
+        match (self.watched_growth.latest_write(&self.watch_files), self.agents.result()) {
+            (Some(at), Some(result)) if at <= result.at + RESULT_COPY_WINDOW => self.progress(at),
             (Some(at), _) => self.work(at),
             (None, _) => {}
         }
     }
 
-    /// The caller has passed on all output and words that were waiting at `as_of`.
+    /// The caller must first pass in all output and messages that were pending at `as_of`.
     pub fn evidence(&mut self, as_of: Awake) -> Evidence {
-        self.look_at_watch_files();
+        self.check_watch_files();
         if self.has_unchecked_result {
-            self.look_at_agents(as_of);
+            self.scan_agents(as_of);
         }
-        self.gathered(as_of)
+        self.build_evidence(as_of)
     }
 
-    fn gathered(&self, as_of: Awake) -> Evidence {
+    fn build_evidence(&self, as_of: Awake) -> Evidence {
         let last_line = Some(shorten(&self.last_line)).filter(|line| !line.is_empty());
         let mut evidence = Evidence { as_of, last_line, reported: self.reported(), ..self.evidence.clone() };
         if let Some(repetition) = &mut evidence.repetition {
@@ -299,7 +302,7 @@ impl Observer {
         self.alive(at);
         self.evidence.progress_at = self.evidence.progress_at.max(at);
         self.evidence.repetition.take_if(|repetition| repetition.at <= at);
-        if at > self.asking_until {
+        if at > self.prompt_until {
             self.end_wait(at);
         }
     }
@@ -307,7 +310,7 @@ impl Observer {
     /// Progress that shows an agent's result was not the end of the run, as in a script that goes on after it.
     fn work(&mut self, at: Awake) {
         self.progress(at);
-        if !self.settled {
+        if !self.is_ending {
             self.agents.forget_result();
         }
     }

@@ -1,4 +1,4 @@
-//! Sees a stop through when the keeper does not take it up: first wakes the keeper, then does its work for it.
+//! Completes a stop that the keeper does not acknowledge: first sends the keeper CONT, then signals the run directly.
 
 use crate::model::{Awake, Millis, Span};
 use crate::os::{self, Signal};
@@ -6,14 +6,14 @@ use crate::supervisor::keeper::{Folder, Termination};
 
 const WAKE_AFTER: Millis = Millis(100);
 const TAKE_OVER_AFTER: Millis = Millis::secs(2);
-/// By then a keeper with nothing left to keep is itself killed, and the run's exit code is lost with it.
+/// After this long, a silent keeper whose run has no processes left is killed. The run's exit code is then lost.
 const GIVE_UP_AFTER: Millis = Millis::secs(10);
 
 pub(super) struct StopProgress {
-    /// Since when the keeper has owed an answer, or from when it will.
+    /// When the unanswered request was sent. After an acknowledgement, when the next one is due.
     asked: Awake,
     kill_at: Awake,
-    next_look: Awake,
+    next_check: Awake,
     termination: Termination,
     took_over: bool,
 }
@@ -23,7 +23,7 @@ impl StopProgress {
         Self {
             asked: Awake::NEVER,
             kill_at: Awake::NEVER,
-            next_look: Awake::NEVER,
+            next_check: Awake::NEVER,
             termination: Termination::new(),
             took_over: false,
         }
@@ -33,7 +33,7 @@ impl StopProgress {
     pub fn kill_by(&mut self, deadline: Awake) {
         if self.asked > os::awake() {
             self.asked = os::awake();
-            self.next_look = self.asked + WAKE_AFTER;
+            self.next_check = self.asked + WAKE_AFTER;
         }
         self.kill_at = self.kill_at.min(deadline);
         self.termination.kill_by(deadline);
@@ -47,25 +47,26 @@ impl StopProgress {
         if self.kill_at == Awake::NEVER { Span::NEVER } else { Span::millis(self.kill_at.since(os::awake()).0) }
     }
 
-    pub fn next_look(&self) -> Awake {
-        self.next_look
+    pub fn next_check(&self) -> Awake {
+        self.next_check
     }
 
-    /// Whether the command was signalled from here, which its keeper can't know.
+    /// Whether the engine signalled the command directly. The keeper then does not know that it was stopped.
     pub fn took_over(&self) -> bool {
         self.took_over
     }
 
-    /// The keeper is at work on it. It could still be stopped midway, so it is asked again after the grace.
+    /// Records the keeper's acknowledgement. The keeper could still freeze midway, so it is asked again after the
+    /// grace.
     pub fn acknowledge(&mut self) {
         self.asked = self.kill_at.max(os::awake()) + Millis::secs(1);
-        self.next_look = self.asked;
+        self.next_check = self.asked;
     }
 
-    /// Returns the pids that outlived KILL, once.
+    /// Wakes the keeper or takes over from it. Returns the pids that survived KILL, but only once.
     pub fn escalate(&mut self, folder: &Folder) -> Option<Vec<u32>> {
         let now = os::awake();
-        self.next_look = now + WAKE_AFTER + Millis(now.since(self.asked).0.min(4000) / 4);
+        self.next_check = now + WAKE_AFTER + Millis(now.since(self.asked).0.min(4000) / 4);
         let record = folder.record().ok()??;
         let _ = os::signal(&record.keeper, Signal::Continue);
         if now.since(self.asked) < TAKE_OVER_AFTER {

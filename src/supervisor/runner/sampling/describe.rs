@@ -1,4 +1,4 @@
-//! Puts a sample into words. Commands and file names are the run's own text, so they are sanitized here.
+//! Describes a sample as text. Commands and file names come from the run, so they are sanitized here.
 
 use std::collections::HashSet;
 
@@ -8,8 +8,8 @@ use crate::verdict::{Role, Sample};
 
 const MAX_COLUMNS: usize = 300;
 
-pub(super) fn one_line(words: &str) -> String {
-    let bounded = &words[..words.floor_char_boundary(MAX_COLUMNS * 8)];
+pub(super) fn one_line(line: &str) -> String {
+    let bounded = &line[..line.floor_char_boundary(MAX_COLUMNS * 8)];
     text::fit(&text::sanitize(bounded), MAX_COLUMNS).into_owned()
 }
 
@@ -46,19 +46,19 @@ pub(super) fn tool(sample: &Sample) -> Option<String> {
     Some(script_of(process).map_or_else(|| command(process), one_line))
 }
 
-/// The processes that hold the run up: those that don't merely wait for a child, and no agent's servers.
+/// The processes that the run is waiting on: those with no children, not counting an agent's servers.
 fn blocking_processes(sample: &Sample) -> Vec<&ProcessDetails> {
     let working = || sample.processes.iter().filter(|(_, role)| *role != Role::Server).map(|(process, _)| process);
     let parents: HashSet<u32> = working().map(|process| process.usage.parent).collect();
     working().filter(|process| !parents.contains(&process.usage.id.pid)).collect()
 }
 
-/// What the run waits for. A connection says most, and a pipe least, since its other end is in the tree too.
+/// What the run waits for. A process with a connection is preferred. One with piped input comes last, since the pipe's
+/// other end is in the tree too.
 pub(super) fn waits_for(sample: &Sample) -> Option<String> {
     let blocking_processes = blocking_processes(sample).into_iter().filter(|process| process.waits_for.is_some());
-    let most_telling =
-        blocking_processes.min_by_key(|process| (process.connections.is_empty(), process.has_piped_input))?;
-    most_telling.waits_for.as_deref().map(one_line)
+    let best = blocking_processes.min_by_key(|process| (process.connections.is_empty(), process.has_piped_input))?;
+    best.waits_for.as_deref().map(one_line)
 }
 
 /// Whether a signal has stopped the command itself, or every process that it waits for.

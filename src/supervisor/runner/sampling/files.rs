@@ -1,4 +1,4 @@
-//! Finds the files that a tree writes, and tells new content from the same error over again.
+//! Finds the files that a process tree writes, and distinguishes new content from a repeated error.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, Metadata};
@@ -16,12 +16,12 @@ const MAX_DIRECTORIES: usize = 8;
 const MAX_TAILS: usize = 16;
 const TAIL_BYTES: u64 = 16 << 10;
 /// A file that is seen for the first time is judged by this many of its last lines.
-const LINES_AT_FIRST_SIGHT: usize = 8;
-/// The kernel stamps files from a clock that lags a little.
-const STAMP_LAG: Millis = Millis(20);
+const LINES_OF_NEW_FILE: usize = 8;
+/// The kernel sets modification times from a clock that lags a little.
+const MTIME_LAG: Millis = Millis(20);
 const STDERR: u32 = 2;
 
-/// What the tree's files gained since the last look.
+/// What was written to the tree's files since the previous scan.
 #[derive(Default)]
 pub(super) struct FileGrowth {
     pub progress_at: Option<Awake>,
@@ -30,31 +30,32 @@ pub(super) struct FileGrowth {
 
 #[derive(Default)]
 pub(super) struct Files {
-    looked_at: Option<Now>,
-    /// The length and stamp of each file that has been seen to change.
+    scanned_at: Option<Now>,
+    /// The length and modification time of each file that has been seen to change.
     known: HashMap<PathBuf, (u64, SystemTime)>,
     repeats: Repeats,
 }
 
 impl Files {
     /// A file counts only if a process that may be its writer wrote something, since other programs can share it.
-    pub fn look(&mut self, changes: &[Change], prints_repeats: bool, now: Now) -> FileGrowth {
-        let previous = self.looked_at.replace(now);
+    pub fn scan(&mut self, changes: &[Change], prints_repeats: bool, now: Now) -> FileGrowth {
+        let previous = self.scanned_at.replace(now);
         let mut changed = Vec::new();
         for (name, handle) in candidates(changes, prints_repeats) {
             let Some(file) = fs::metadata(&handle).ok().filter(|file| file.is_file() && file.len() > 0) else {
                 continue;
             };
-            let Ok(stamp) = file.modified() else { continue };
-            let wall = Timestamp::from(chrono::DateTime::<chrono::Utc>::from(stamp));
+            let Ok(modified) = file.modified() else { continue };
+            let wall = Timestamp::from(chrono::DateTime::<chrono::Utc>::from(modified));
             let has_changed = match self.known.get(&name) {
-                Some(known) => *known != (file.len(), stamp),
-                None => previous.is_none_or(|previous| wall + STAMP_LAG >= previous.wall),
+                Some(known) => *known != (file.len(), modified),
+                None => previous.is_none_or(|previous| wall + MTIME_LAG >= previous.wall),
             };
             if has_changed {
-                // Another machine's clock may have stamped it, but the change came between the two looks.
+                // The modification time may come from another machine's clock, so it is clamped to between the two
+                // scans.
                 let at = Awake(now.awake.0.saturating_sub(now.wall.since(wall).0));
-                changed.push((at.max(previous.map_or(Awake(0), |it| it.awake)), name, handle, file, stamp));
+                changed.push((at.max(previous.map_or(Awake(0), |it| it.awake)), name, handle, file, modified));
             }
         }
         changed.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));
@@ -62,8 +63,8 @@ impl Files {
             self.known.clear();
         }
         let mut written = FileGrowth::default();
-        for (position, (at, name, handle, file, stamp)) in changed.into_iter().enumerate() {
-            let length_before = self.known.insert(name, (file.len(), stamp)).map(|(length, _)| length);
+        for (position, (at, name, handle, file, modified)) in changed.into_iter().enumerate() {
+            let length_before = self.known.insert(name, (file.len(), modified)).map(|(length, _)| length);
             let repeated = (position < MAX_TAILS).then(|| self.repeated_in(&handle, &file, length_before)).flatten();
             match repeated {
                 Some((kind, what)) => {
@@ -75,7 +76,8 @@ impl Files {
         written
     }
 
-    /// The line that a file's new text only repeats. What can't be read as lines is new.
+    /// If a file's new lines are all repeats, returns the most informative one. Content that is not lines counts as
+    /// new.
     fn repeated_in(
         &mut self,
         path: &Path,
@@ -94,7 +96,7 @@ impl Files {
         let mut kinds = Vec::new();
         // A buffered writer, or the start of the tail, can cut the first line anywhere.
         let lines: Vec<&str> = whole_lines.split('\n').collect();
-        let is_cut = from > new_from || (from > 0 && lines.len() > LINES_AT_FIRST_SIGHT);
+        let is_cut = from > new_from || (from > 0 && lines.len() > LINES_OF_NEW_FILE);
         for line in lines.into_iter().skip(usize::from(is_cut)) {
             let kind = if agent::is_only_sign_of_life(line) {
                 Some(RepetitionKind::Heartbeats)
@@ -105,7 +107,7 @@ impl Files {
             };
             kinds.push(kind.map(|kind| (kind, line)));
         }
-        let judged = if length_before.is_some() { kinds.len() } else { LINES_AT_FIRST_SIGHT };
+        let judged = if length_before.is_some() { kinds.len() } else { LINES_OF_NEW_FILE };
         let repeated: Vec<_> = kinds.into_iter().rev().take(judged).collect::<Option<_>>()?;
         let (kind, line) = repeated.into_iter().max_by_key(|(_, line)| (Repeats::is_error(line), line.len()))?;
         Some((kind, one_line(&agent::in_words(line).unwrap_or_else(|| line.to_owned()))))
@@ -120,7 +122,7 @@ fn read_tail(path: &Path, from: u64) -> io::Result<Vec<u8>> {
     Ok(tail)
 }
 
-/// The files that may have been written, by name, each with the path to open it by.
+/// The files that may have been written. Maps each one's name to the path by which it can be opened.
 fn candidates(changes: &[Change], prints_repeats: bool) -> BTreeMap<PathBuf, PathBuf> {
     let mut files = BTreeMap::new();
     let mut directories = BTreeSet::new();
@@ -128,7 +130,8 @@ fn candidates(changes: &[Change], prints_repeats: bool) -> BTreeMap<PathBuf, Pat
         let process = change.process;
         let open = process.files.iter().filter(|file| change.role != Role::Agent || file.descriptor <= STDERR);
         files.extend(open.map(|file| (file.path.clone(), file.handle.clone())));
-        // A file that is opened for each line is not open now. It is likely named in the command, or lies beside it.
+        // A file that is reopened for each write is not open now. It is probably named in the command, or is in the
+        // working directory.
         let may_have_closed_one = change.role == Role::Job && (!prints_repeats || change.wrote_to_disk());
         if let Some(cwd) = process.cwd.as_ref().filter(|_| may_have_closed_one) {
             let is_separator = |c: char| c.is_whitespace() || "<>|;&='\"()".contains(c);

@@ -1,4 +1,4 @@
-//! Looks at the process trees of runs, off the engine's thread: for verdicts, for the rows, and for `show`.
+//! Samples the process trees of runs, off the engine's thread: for verdicts, for the rows, and for `show`.
 
 mod describe;
 mod files;
@@ -24,35 +24,35 @@ use crate::supervisor::keeper::Folder;
 /// A tree that takes longer than this to read, as on a dead mount, counts as unreadable.
 const SAMPLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_SAMPLES_AT_ONCE: usize = 4;
-/// The time between the two looks that give each process its share of the CPU.
+/// The time between the two samples from which each process's CPU share is computed.
 const CPU_WINDOW: Duration = Duration::from_millis(200);
 
 pub(super) struct Sampling {
     home: Home,
     reports: UnboundedSender<Report>,
     samplers: HashMap<RunId, Arc<tokio::sync::Mutex<Sampler>>>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     meter: Arc<Mutex<UsageMeter>>,
 }
 
 impl Sampling {
     pub fn new(home: Home, reports: UnboundedSender<Report>) -> Self {
-        let turns = Arc::new(Semaphore::new(MAX_SAMPLES_AT_ONCE));
-        Self { home, reports, samplers: HashMap::new(), turns, meter: Arc::default() }
+        let permits = Arc::new(Semaphore::new(MAX_SAMPLES_AT_ONCE));
+        Self { home, reports, samplers: HashMap::new(), permits, meter: Arc::default() }
     }
 
     pub fn sample(&mut self, run: RunId, context: SampleContext) {
         let sampler = self.samplers.entry(run).or_default().clone();
         let home = self.home.clone();
-        let turns = self.turns.clone();
+        let permits = self.permits.clone();
         let reports = self.reports.clone();
         tokio::spawn(async move {
             let report = move |tree| drop(reports.send(Report::Tree { run, tree }));
-            // A sample that hangs keeps its sampler, so a run ties up one thread at most.
+            // A sample that hangs holds its sampler's lock, so a run ties up one thread at most.
             let Ok(mut sampler) = tokio::time::timeout(SAMPLE_TIMEOUT, sampler.lock_owned()).await else {
                 return report(TreeEvidence::unreadable(os::awake()));
             };
-            let _turn = turns.acquire().await;
+            let _permit = permits.acquire().await;
             let report_late = report.clone();
             let work = move || report_late(sampler.sample(root_of(&home, run).as_ref(), context));
             if !matches!(tokio::time::timeout(SAMPLE_TIMEOUT, tokio::task::spawn_blocking(work)).await, Ok(Ok(()))) {
@@ -82,13 +82,13 @@ impl Sampling {
     }
 }
 
-/// The keeper, below which every process of the run stays.
+/// The run's keeper, which is the root of its process tree.
 fn root_of(home: &Home, run: RunId) -> Option<ProcessId> {
     Some(Folder(home.run(run)).record().ok()??.keeper)
 }
 
-/// What a single look shows of a run, for a reader with no engine. It blocks.
-pub(super) fn look_once(home: &Home, run: RunId) -> [Report; 2] {
+/// Samples a run once, for use when no engine is running. It blocks.
+pub(super) fn sample_once(home: &Home, run: RunId) -> [Report; 2] {
     let tree = Sampler::default().sample(root_of(home, run).as_ref(), SampleContext::default());
     [Report::Tree { run, tree }, Report::Usage(UsageMeter::default().measure(&[run], |run| root_of(home, run)))]
 }

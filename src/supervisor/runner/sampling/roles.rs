@@ -1,4 +1,4 @@
-//! Takes a sample of a tree, and works out what each process is to the run.
+//! Takes a sample of a process tree, and assigns each process its role.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use crate::{agent, os};
 
 const SHELLS: [&str; 7] = ["sh", "bash", "zsh", "dash", "ash", "ksh", "fish"];
 
-/// All that is below the keeper `root`.
+/// Samples every descendant of the keeper `root`.
 pub(super) fn sample(root: &ProcessId) -> Option<Sample> {
     let at = os::awake();
     let mut processes: Vec<(ProcessDetails, Role)> = Vec::new();

@@ -6,14 +6,15 @@ use crate::model::{Activity, ByteSize, Liveness, Now, ProcessId, SampleContext, 
 use crate::os;
 use crate::verdict::{Change, Role, Sample};
 
-/// As many processes as are kept with a run that a limit ends.
+/// The most processes that are saved with a run when a limit ends it.
 const MAX_SAVED_PROCESSES: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Sampler {
     evidence: TreeEvidence,
     previous: Option<Sample>,
-    /// The sample that rates are measured from. It stays until it is a whole window old.
+    /// The sample that rates are measured from. It is replaced when activity is found, or when it is a whole window
+    /// old.
     baseline: Option<Sample>,
     files: Files,
 }
@@ -24,9 +25,9 @@ impl Sampler {
         let now = os::now();
         let Some(sample) = root.and_then(roles::sample) else { return TreeEvidence::unreadable(now.awake) };
         let tool = describe::tool(&sample);
-        self.look_for_activity(&sample, context);
-        self.look_for_progress(&sample, context, now);
-        // A tool that has just ended was a reason for silence until now.
+        self.update_activity(&sample, context);
+        self.update_progress(&sample, context, now);
+        // A tool's run time explains the silence so far, so its end counts as activity.
         if let Some(ended) = self.evidence.tool.take().filter(|_| tool.is_none()) {
             self.evidence.activity = Some(Activity { at: sample.at, what: format!("{ended} has ended") });
         }
@@ -41,7 +42,7 @@ impl Sampler {
         TreeEvidence { processes, ..self.evidence.clone() }
     }
 
-    fn look_for_activity(&mut self, sample: &Sample, context: SampleContext) {
+    fn update_activity(&mut self, sample: &Sample, context: SampleContext) {
         let Some(baseline) = self.baseline.as_ref().filter(|baseline| baseline.at >= context.progress_at) else {
             self.evidence.observed_since = Some(sample.at);
             self.baseline = Some(sample.clone());
@@ -56,18 +57,20 @@ impl Sampler {
         }
     }
 
-    fn look_for_progress(&mut self, sample: &Sample, context: SampleContext, now: Now) {
+    fn update_progress(&mut self, sample: &Sample, context: SampleContext, now: Now) {
         let nothing = Sample::default();
         let changes = sample.changes_since(self.previous.as_ref().unwrap_or(&nothing));
-        let FileGrowth { progress_at, repetition } = self.files.look(&changes, context.is_repeating, now);
+        let FileGrowth { progress_at, repetition } = self.files.scan(&changes, context.is_repeating, now);
         let is_repeating = context.is_repeating || repetition.is_some();
         let has_agent = changes.iter().any(|change| change.role == Role::Agent);
-        // These writes have no time of their own, so they count only where the keeper's progress can't account for them.
+        // Write counters have no timestamps. So they count only if the keeper saw no progress since the previous
+        // sample, which could explain them.
         let is_dated = self.previous.as_ref().is_some_and(|previous| previous.at >= context.progress_at);
         let shows_work = |change: &Change| match change.role {
             Role::Tool => change.wrote(),
             Role::Server => context.is_in_tool && change.wrote(),
-            // It wrote files that we can't name. With an agent about, the counters include that agent's bookkeeping.
+            // It wrote to files that were not found. If the tree has an agent, the counters include its bookkeeping, so
+            // they are ignored.
             Role::Job => change.wrote_to_disk() && progress_at.is_none() && !is_repeating && !has_agent,
             Role::Agent => false,
         };
@@ -81,7 +84,8 @@ impl Sampler {
     }
 }
 
-/// Resident memory counts a shared page once for each process, so a tree is only over its cap by the exact figure.
+/// The tree's memory. Resident sizes count a shared page once for each process, so a sum over the cap is measured again
+/// by proportional size.
 fn memory(sample: &Sample, cap: ByteSize) -> ByteSize {
     let usages = || sample.processes.iter().map(|(process, _)| &process.usage);
     let resident = ByteSize(usages().map(|usage| usage.memory_bytes).sum());

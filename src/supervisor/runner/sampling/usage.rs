@@ -29,7 +29,7 @@ impl UsageMeter {
         self.due_at <= now
     }
 
-    /// The CPU share is since the last reading, or for the first, since the run's start. It blocks.
+    /// The CPU share covers the time since the previous reading, or since the run's start if there is none. It blocks.
     pub fn measure(
         &mut self,
         runs: &[RunId],

@@ -17,13 +17,13 @@ fn grow(rig: &Rig, name: &str) -> crate::model::Awake {
 }
 
 #[tokio::test]
-async fn words_need_no_engine() {
+async fn a_runs_messages_need_no_engine() {
     let mut rig = Rig::new();
     assert_eq!(tell(&rig.home, RUN, RunMessage::Beat(None)).unwrap_err().kind, ErrorKind::NotFound);
-    rig.start("upon go").await;
+    rig.start("wait_for go").await;
     rig.restart();
-    for word in [RunMessage::Beat(Some("row 7".repeat(100_000))), RunMessage::Waiting(Some("approval".into()))] {
-        tell(&rig.home, RUN, word).unwrap();
+    for message in [RunMessage::Beat(Some("row 7".repeat(100_000))), RunMessage::Waiting(Some("approval".into()))] {
+        tell(&rig.home, RUN, message).unwrap();
     }
     let evidence = rig.probe().await;
     assert!(evidence.note.unwrap().starts_with("row 7"));
@@ -49,7 +49,7 @@ async fn a_quiet_keeper_never_wakes() {
 }
 
 #[tokio::test]
-async fn growth_of_a_watched_file_is_progress_and_revives_a_stalled_run_unasked() {
+async fn growth_of_a_watched_file_is_progress_and_is_reported_without_a_probe() {
     let mut rig = Rig::new();
     grow(&rig, "work.log");
     rig.runner.start(Job { watch_files: vec!["work.log".into()], ..rig.job("sleep 600") });
@@ -84,10 +84,11 @@ async fn growth_of_a_transcript_is_progress() {
 async fn an_agents_result_is_not_the_result_of_a_script_that_goes_on() {
     for ends_by_itself in [true, false] {
         let mut rig = Rig::new();
-        let upon = "upon() { until [ -e $1 ]; do sleep 0.02; done; }";
-        let claude = format!("{upon}; echo $$ > agent; echo '{INIT}'; upon answer; echo '{RESULT}'; upon go");
+        let wait_for = "wait_for() { until [ -e $1 ]; do sleep 0.02; done; }";
+        let claude =
+            format!("{wait_for}; echo $$ > agent; echo '{INIT}'; wait_for answer; echo '{RESULT}'; wait_for go");
         std::fs::write(rig.path("claude"), claude).unwrap();
-        rig.start("sh ./claude; upon end").await;
+        rig.start("sh ./claude; wait_for end").await;
         // A process that is first seen after the result could be the script's next agent.
         rig.printed("started").await;
         let seen_at = rig.probe().await.as_of;

@@ -7,10 +7,10 @@ fn keeping(rig: &Rig, script: &str, tty: bool) -> Job {
     Job { leftovers: Leftovers::Keep, tty, ..rig.job(script) }
 }
 
-/// Kills a process that its run no longer answers for.
-struct Kept(ProcessId);
+/// Kills a leftover process, which its run no longer cleans up.
+struct KillOnDrop(ProcessId);
 
-impl Drop for Kept {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         let _ = os::signal(&self.0, Signal::Kill);
     }
@@ -19,7 +19,7 @@ impl Drop for Kept {
 #[tokio::test]
 async fn those_that_had_to_be_ended_are_named() {
     let mut rig = Rig::new();
-    let script = "sleep 600 & echo $! > left; upon go";
+    let script = "sleep 600 & echo $! > left; wait_for go";
     rig.runner.start(Job { term_grace: Span::millis(50), ..rig.job(script) });
     let left = rig.process("left").await;
     until(|| os::inspect(left.pid).is_some_and(|process| process.argv == ["sleep", "600"])).await;
@@ -42,9 +42,10 @@ async fn one_that_finishes_by_itself_is_no_warning_and_its_output_is_logged() {
 async fn one_that_is_kept_can_print_after_the_end_and_its_keeper_exits_with_it() {
     for tty in [false, true] {
         let mut rig = Rig::new();
-        let script = "(upon print; seq 200000 && touch printed; upon leave) & echo $! > left; echo bye; upon go";
+        let script =
+            "(wait_for print; seq 200000 && touch printed; wait_for leave) & echo $! > left; echo bye; wait_for go";
         rig.runner.start(keeping(&rig, script, tty));
-        let left = Kept(rig.process("left").await);
+        let left = KillOnDrop(rig.process("left").await);
         let keeper = rig.keeper();
         rig.touch("go");
         assert!(rig.gone().await.evidence.unwrap().warnings.is_empty());
@@ -65,9 +66,9 @@ async fn one_that_is_kept_can_print_after_the_end_and_its_keeper_exits_with_it()
 async fn one_that_is_kept_and_has_closed_the_output_outlives_its_keeper() {
     for tty in [false, true] {
         let mut rig = Rig::new();
-        let script = "exec >/dev/null 2>&1 </dev/null; (upon ask; touch answer) & echo $! > left; upon go";
+        let script = "exec >/dev/null 2>&1 </dev/null; (wait_for ask; touch answer) & echo $! > left; wait_for go";
         rig.runner.start(keeping(&rig, script, tty));
-        let _left = Kept(rig.process("left").await);
+        let _left = KillOnDrop(rig.process("left").await);
         let keeper = rig.keeper();
         rig.touch("go");
         until(|| is_dead(&keeper)).await;
@@ -80,7 +81,7 @@ async fn one_that_is_kept_and_has_closed_the_output_outlives_its_keeper() {
 async fn a_stop_ends_the_whole_tree_though_leftovers_are_kept() {
     let mut rig = Rig::new();
     rig.runner.start(keeping(&rig, "(trap '' TERM; exec sh -c 'echo $$ > left; exec sleep 600') & wait", false));
-    let left = Kept(rig.process("left").await);
+    let left = KillOnDrop(rig.process("left").await);
     rig.runner.stop(RUN, Span::millis(200));
     let gone = rig.gone().await;
     assert!(gone.stopped && is_dead(&left.0));

@@ -39,7 +39,7 @@ struct Gone {
 }
 
 impl Rig {
-    /// Its home is too long for a socket address.
+    /// The home's path is too long for a socket address, on purpose.
     fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let home = Home::locate(Some(&scratch.path().join("home ".repeat(30)))).unwrap();
@@ -63,10 +63,10 @@ impl Rig {
         std::fs::write(self.path(name), "").unwrap();
     }
 
-    /// In the script, `upon FILE` waits for the test to touch that file.
+    /// In the script, `wait_for FILE` waits until the test creates that file.
     fn job(&self, script: &str) -> Job {
         let cwd = self.scratch.path().to_str().unwrap().to_owned();
-        let script = format!("upon() {{ until [ -e $1 ]; do sleep 0.02; done; }}; {script}");
+        let script = format!("wait_for() {{ until [ -e $1 ]; do sleep 0.02; done; }}; {script}");
         let env = [("PATH".into(), std::env::var("PATH").unwrap()), ("HOME".into(), cwd.clone())].into();
         let launch = Launch { command: vec!["sh".into(), "-c".into(), script], cwd, env };
         let extra_env = Vec::new();
@@ -159,7 +159,7 @@ impl Rig {
             if next == offset {
                 return log;
             }
-            log = log + &text;
+            log += &text;
             offset = next;
         }
     }

@@ -7,7 +7,7 @@ const CAP: u64 = 12 << 20;
 #[tokio::test]
 async fn a_flood_with_no_newline_and_no_engine_keeps_disk_and_memory_capped() {
     let mut rig = Rig::new();
-    rig.start("echo head; upon go; head -c 100000000 /dev/zero; echo; echo tail; touch over; sleep 600").await;
+    rig.start("echo head; wait_for go; head -c 100000000 /dev/zero; echo; echo tail; touch over; sleep 600").await;
     let before = status(&rig.keeper(), "RssAnon");
     rig.restart();
     rig.touch("go");
@@ -46,7 +46,7 @@ async fn the_log_is_never_cut_inside_a_character() {
 }
 
 #[tokio::test]
-async fn the_tail_is_in_words_and_inert() {
+async fn the_tail_is_summarized_and_sanitized() {
     let mut rig = Rig::new();
     let returned = format!(
         r#"{{"type":"user","message":{{"content":[{{"type":"tool_result","content":"{}"}}]}}}}"#,

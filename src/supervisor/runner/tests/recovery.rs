@@ -8,7 +8,7 @@ use crate::supervisor::keeper::protocol::encode;
 #[tokio::test]
 async fn the_next_engine_adopts_a_run_before_and_after_its_exit() {
     let mut rig = Rig::new();
-    let script = "echo early; upon go; echo late; exit 7";
+    let script = "echo early; wait_for go; echo late; exit 7";
     let leader = rig.start(script).await;
     rig.restart();
     for _ in 0..2 {
@@ -47,7 +47,7 @@ async fn a_dead_keepers_processes_are_swept_whether_or_not_an_engine_saw_it_die(
     for engine_is_up in [true, false] {
         let mut rig = Rig::new();
         let mut neighbour = Rig::new();
-        let namesake = neighbour.start("sleep 600").await;
+        let same_id_elsewhere = neighbour.start("sleep 600").await;
         rig.runner.start(Job { term_grace: Span::millis(50), ..rig.job(script) });
         let tree = [rig.started().await, rig.process("a").await, rig.process("b").await, rig.process("c").await];
         if !engine_is_up {
@@ -56,19 +56,20 @@ async fn a_dead_keepers_processes_are_swept_whether_or_not_an_engine_saw_it_die(
         os::signal(&rig.keeper(), Signal::Kill).unwrap();
         rig.runner.adopt(RUN, None);
         assert_eq!(rig.gone().await.exit, Exit::Lost("its keeper died".into()));
-        assert!(tree.iter().all(is_dead) && !is_dead(&namesake));
+        assert!(tree.iter().all(is_dead) && !is_dead(&same_id_elsewhere));
     }
 }
 
 #[tokio::test]
 async fn a_record_from_another_boot_or_of_reused_pids_gets_nobody_signalled() {
-    let mut stranger = Rig::new();
-    let leader = stranger.start("sleep 600").await;
-    let real = stranger.folder().record().unwrap().unwrap();
+    let mut other = Rig::new();
+    let leader = other.start("sleep 600").await;
+    let real = other.folder().record().unwrap().unwrap();
     let in_another_boot: fn(&mut ProcessId) = |process| process.boot = BootId("other".into());
     for (change, why) in [(in_another_boot, "the machine restarted"), (|process| process.start -= 1, "its keeper died")]
     {
-        let (mut rig, mut record): (Rig, Record) = (Rig::new(), real.clone());
+        let mut rig = Rig::new();
+        let mut record: Record = real.clone();
         change(&mut record.keeper);
         change(&mut record.leader.as_mut().unwrap().process);
         os::create_private_dir(rig.folder().path()).unwrap();

@@ -21,7 +21,7 @@ async fn a_run_has_null_input_and_its_output_stays_in_order() {
 }
 
 #[tokio::test]
-async fn a_run_gets_its_own_environment_and_no_value_is_left_lying_about() {
+async fn a_run_gets_its_own_environment_and_no_value_leaks() {
     let mut rig = Rig::new();
     std::fs::write(rig.path("keys"), "\u{feff}export KEY='s3cret'\r\nUNSTUCK_RUN=r9\r\n").unwrap();
     let mut job = rig.job(r#"echo "${#KEY} $TOKEN $UNSTUCK_RUN $UNSTUCK_SESSION ${CARGO-unset}"; sleep 600"#);
@@ -37,7 +37,7 @@ async fn a_run_gets_its_own_environment_and_no_value_is_left_lying_about() {
 }
 
 #[tokio::test]
-async fn stored_marks_of_an_agent_are_dropped_and_an_env_file_can_set_one() {
+async fn stored_agent_markers_are_dropped_and_an_env_file_can_set_one() {
     let mut rig = Rig::new();
     std::fs::write(rig.path("keys"), "CLAUDE_CODE_ENTRYPOINT=chosen").unwrap();
     let mut job = rig.job("echo ${CLAUDECODE-unset} $CLAUDE_CODE_ENTRYPOINT");
@@ -74,11 +74,11 @@ async fn what_cannot_start_says_why() {
         (|job| job.launch.cwd += "/missing", "can't use the directory"),
         (|job| job.env_file = Some("missing.env".into()), "can't read the env file"),
     ];
-    for (spoil, cause) in cases {
+    for (make_invalid, cause) in cases {
         let mut rig = Rig::new();
         rig.touch("plain");
         let mut job = rig.job("true");
-        spoil(&mut job);
+        make_invalid(&mut job);
         let message = check(&job.launch, job.env_file.as_deref()).unwrap_err().message;
         assert!(message.contains(cause), "{message}");
         rig.runner.start(job);
@@ -110,7 +110,7 @@ async fn a_script_with_no_interpreter_line_is_run_by_the_shell() {
 #[tokio::test]
 async fn of_many_that_start_one_run_only_one_does() {
     let mut rig = Rig::new();
-    let job = rig.job("echo once >> count; upon go; exit 3");
+    let job = rig.job("echo once >> count; wait_for go; exit 3");
     let (sender, mut reports) = unbounded_channel();
     let mut rivals: Vec<Runner> = (0..5).map(|_| Runner::new(rig.home.clone(), sender.clone())).collect();
     rivals.iter_mut().for_each(|rival| rival.start(job.clone()));

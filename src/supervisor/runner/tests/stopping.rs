@@ -104,7 +104,7 @@ async fn a_keeper_that_cannot_be_reached_has_its_work_done_for_it() {
 #[tokio::test]
 async fn signals_to_the_keeper_and_a_closed_output_end_nothing() {
     let mut rig = Rig::new();
-    let leader = rig.start("echo closing; exec >&- 2>&-; upon go; exit 4").await;
+    let leader = rig.start("echo closing; exec >&- 2>&-; wait_for go; exit 4").await;
     rig.printed("closing").await;
     for signal in ["TERM", "HUP", "INT"] {
         send(signal, &rig.keeper());

@@ -1,4 +1,4 @@
-//! Runs with a terminal, and what stands in for one.
+//! Runs with a terminal, and unbuffered output for runs without one.
 
 use super::*;
 

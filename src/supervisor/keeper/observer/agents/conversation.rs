@@ -16,7 +16,7 @@ pub(super) enum Source {
 pub(super) struct OpenCall {
     id: String,
     pub tool: String,
-    pub words: String,
+    pub summary: String,
     arguments: String,
 }
 
@@ -26,10 +26,10 @@ pub(super) struct Conversation {
     pub subagent: String,
     calls: Vec<OpenCall>,
     loops: LoopDetector,
-    /// The sources that have shown a request since they last showed an answer.
+    /// The sources (stream or transcript) whose latest request to the model has no answer yet.
     unanswered: Vec<Source>,
-    /// When the latest piece came, while an answer arrives in pieces.
-    saying_at: Option<Awake>,
+    /// While an answer is being streamed, when its latest text delta arrived.
+    last_delta_at: Option<Awake>,
 }
 
 impl Conversation {
@@ -52,8 +52,11 @@ impl Conversation {
     pub fn finish(&mut self, id: &str, call: Option<&Call>, outcome: &Outcome, at: Awake) {
         let open = self.close(id);
         let Some(call) = call.map(|call| OpenCall::new(id, call)).or(open) else { return };
-        let OpenCall { tool, words, arguments, .. } = &call;
-        self.loops.record(&ToolCall { tool, arguments, result: &outcome.text, is_error: outcome.is_error, words }, at);
+        let OpenCall { tool, summary, arguments, .. } = &call;
+        self.loops.record(
+            &ToolCall { tool, arguments, result: &outcome.text, is_error: outcome.is_error, words: summary },
+            at,
+        );
     }
 
     pub fn tool_of(&self, id: &str) -> Option<&str> {
@@ -68,7 +71,7 @@ impl Conversation {
         self.loops.current()
     }
 
-    /// Returns whether the last request from that source was never answered.
+    /// Records a request. Returns whether it is a resend: the previous one from this source got no answer.
     pub fn request(&mut self, source: Source) -> bool {
         let is_resent = self.unanswered.contains(&source);
         if !is_resent {
@@ -81,13 +84,13 @@ impl Conversation {
         self.unanswered.retain(|other| *other != source);
     }
 
-    /// Returns the pause since the piece before it.
-    pub fn say_piece(&mut self, at: Awake) -> Millis {
-        self.saying_at.replace(at).map_or(Millis(0), |before| at.since(before))
+    /// Records a text delta, and returns the time since the previous one.
+    pub fn record_delta(&mut self, at: Awake) -> Millis {
+        self.last_delta_at.replace(at).map_or(Millis(0), |before| at.since(before))
     }
 
     pub fn end_text(&mut self) {
-        self.saying_at = None;
+        self.last_delta_at = None;
     }
 }
 
@@ -96,7 +99,7 @@ impl OpenCall {
         Self {
             id: id.to_owned(),
             tool: call.tool.clone().into_owned(),
-            words: call.words(),
+            summary: call.summary(),
             arguments: call.arguments.clone().into_owned(),
         }
     }

@@ -1,4 +1,4 @@
-//! Where a run's agents are to be looked for.
+//! What is needed to find the processes and transcripts of a run's agents.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +8,7 @@ use crate::model::{Launch, Now, ProcessId, Timestamp};
 use crate::os;
 
 pub(super) struct Discovery {
+    /// The command line, or a script that it runs, mentions an agent CLI.
     pub is_agent_named: bool,
     pub is_command_an_agent: bool,
     pub directory: PathBuf,
@@ -16,13 +17,13 @@ pub(super) struct Discovery {
     pub roots: Option<(ProcessId, ProcessId)>,
     pub processes: Processes,
     /// When the transcripts were last read.
-    pub looked_at: Now,
-    /// Each CLI's folder, by its name.
+    pub scanned_at: Now,
+    /// Each CLI's data folder, by the CLI's name.
     folders: Vec<(&'static str, PathBuf)>,
 }
 
 impl Discovery {
-    /// It looks where the run's environment says, and not ours.
+    /// The CLIs' folders come from the run's environment, not from the keeper's.
     pub fn new(launch: &Launch) -> Self {
         let directory = PathBuf::from(&launch.cwd);
         let folder = |key: &str| launch.env.get(key).filter(|path| !path.is_empty()).map(|path| directory.join(path));
@@ -35,7 +36,7 @@ impl Discovery {
             run_started_at: now.wall,
             roots: None,
             processes: Processes::default(),
-            looked_at: now,
+            scanned_at: now,
             folders,
         }
     }

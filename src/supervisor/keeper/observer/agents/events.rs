@@ -1,4 +1,4 @@
-//! Applies what an agent says to its session, and to what is known of the whole run.
+//! Applies an agent's events to its session, and to the state that all agents of the run share.
 
 use super::conversation::Source;
 use super::failures::Failures;
@@ -13,12 +13,13 @@ use crate::supervisor::keeper::observer::lines::{bounded, shorten};
 const MAX_WARNINGS: usize = 8;
 const MAX_NEW_SESSIONS: usize = 64;
 
-/// What a line is evidence of, from least to most.
+/// What a line is evidence of, from weakest to strongest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::supervisor::keeper::observer) enum EvidenceKind {
     Bookkeeping,
-    /// A sign of life whose cause is on record already: a retry, or a step toward the next failure.
-    Life,
+    /// The agent is alive but makes no progress: it retries, or starts again after a failure. The cause is already
+    /// recorded.
+    Alive,
     Heartbeat,
     /// Another turn has failed, and the model has not answered since the last one did.
     FailedAgain,
@@ -37,7 +38,7 @@ pub(super) struct PrintedResult {
     pub is_interim: bool,
 }
 
-/// What the run's agents have in common. Its texts are not inert yet.
+/// The state that all agents of a run share. Its strings are not sanitized yet.
 #[derive(Default)]
 pub(super) struct Shared {
     pub agent: Agent,
@@ -46,14 +47,14 @@ pub(super) struct Shared {
     pub warnings: Vec<String>,
     /// The run's `TZ`.
     zone: Option<String>,
-    /// The words of the latest line of the stream that had any, until they are taken.
-    pub words: Option<String>,
+    /// The summary of the latest stream line that had one, until the observer takes it.
+    pub summary: Option<String>,
     pub new_result: Option<PrintedResult>,
-    /// Sessions that were named by others, each with the session that named it.
+    /// Pairs of session ids: a session that another one mentioned, and the one that mentioned it.
     pub new_sessions: Vec<(String, String)>,
-    /// An agent has started, and its process is yet to be looked for.
+    /// An agent has started since the last scan of processes.
     pub has_new_agent: bool,
-    last_said: String,
+    last_text: String,
     /// When the stream last had a line.
     printed_at: Timestamp,
 }
@@ -73,67 +74,67 @@ impl Shared {
 
     pub fn apply(&mut self, session: &mut Session, line: &Line, origin: Origin) -> EvidenceKind {
         if !line.events.is_empty() {
-            session.heard_at = session.heard_at.max(origin.at.awake);
+            session.last_seen_at = session.last_seen_at.max(origin.at.awake);
         }
-        let meanings = line.events.iter().map(|event| self.event(session, event, origin));
-        meanings.max().unwrap_or(EvidenceKind::Bookkeeping)
+        let kinds = line.events.iter().map(|event| self.apply_event(session, event, origin));
+        kinds.max().unwrap_or(EvidenceKind::Bookkeeping)
     }
 
-    fn event(&mut self, session: &mut Session, event: &Event, origin: Origin) -> EvidenceKind {
+    fn apply_event(&mut self, session: &mut Session, event: &Event, origin: Origin) -> EvidenceKind {
         match origin.source {
-            Source::Stream => session.ledger.stream.add(event),
-            Source::Transcript => session.ledger.transcript.add(event),
+            Source::Stream => session.spend.stream.add(event),
+            Source::Transcript => session.spend.transcript.add(event),
         }
-        let is_copy = origin.source == Source::Transcript && session.is_streamed && is_in_streams(event);
+        let is_duplicate = origin.source == Source::Transcript && session.is_streamed && is_in_streams(event);
         let is_resent = match event {
             Event::Request => session.conversation(origin.subagent).request(origin.source),
-            Event::Saying { timeout, .. } => {
-                session.conversation(origin.subagent).say_piece(origin.at.awake) >= *timeout
+            Event::TextDelta { timeout, .. } => {
+                session.conversation(origin.subagent).record_delta(origin.at.awake) >= *timeout
             }
             _ => false,
         };
         if is_resent {
-            return self.event(session, &Event::resent(), origin);
+            return self.apply_event(session, &Event::resent(), origin);
         }
-        let is_last_word = session.is_subagent && matches!(event, Event::Result { .. });
-        // A transcript is read late, and must not take back what the stream has said since.
+        let is_subagent_result = session.is_subagent && matches!(event, Event::Result { .. });
+        // Transcripts are read with a delay, so a line must not overwrite newer state from the stream.
         let is_outdated = origin.source == Source::Transcript && origin.at.wall < self.printed_at;
         if origin.source == Source::Stream {
             self.printed_at = origin.at.wall;
         }
-        if !is_copy && !session.is_guess && !is_last_word && !is_outdated {
-            self.describe(event, origin.source);
+        if !is_duplicate && !session.is_guess && !is_subagent_result && !is_outdated {
+            self.update_activity(event, origin.source);
         }
-        let meaning = self.meaning(event, origin);
+        let kind = self.classify(event, origin);
         if is_answer(event) {
-            self.answered(session, origin);
+            self.record_answer(session, origin);
         }
-        if is_copy {
-            return meaning.min(EvidenceKind::Progress);
+        if is_duplicate {
+            return kind.min(EvidenceKind::Progress);
         }
-        let has_say = origin.source == Source::Stream || !session.is_streamed;
-        if meaning == EvidenceKind::Work && has_say && origin.subagent.is_empty() {
-            session.is_at_work = true;
+        let is_authoritative = origin.source == Source::Stream || !session.is_streamed;
+        if kind == EvidenceKind::Work && is_authoritative && origin.subagent.is_empty() {
+            session.is_working = true;
             session.failure = None;
         }
-        self.follow(session, event, origin).unwrap_or(meaning)
+        self.update_session(session, event, origin).unwrap_or(kind)
     }
 
-    fn meaning(&self, event: &Event, origin: Origin) -> EvidenceKind {
-        let unless_failing = |meaning| if self.failures.is_failing() { EvidenceKind::Life } else { meaning };
+    fn classify(&self, event: &Event, origin: Origin) -> EvidenceKind {
+        let unless_failing = |kind| if self.failures.is_failing() { EvidenceKind::Alive } else { kind };
         match event {
             _ if is_answer(event) => EvidenceKind::Work,
             Event::Started { .. } | Event::Prompted => unless_failing(EvidenceKind::Work),
             Event::Request if origin.source == Source::Stream => unless_failing(EvidenceKind::Work),
-            Event::Aside | Event::Warning(_) => unless_failing(EvidenceKind::Progress),
+            Event::Housekeeping | Event::Warning(_) => unless_failing(EvidenceKind::Progress),
             Event::TaskStarted { .. } | Event::TaskEnded { .. } | Event::Tasks(_) => EvidenceKind::Progress,
-            Event::Ping | Event::ToolBeat { .. } => EvidenceKind::Heartbeat,
-            Event::Retry { .. } => EvidenceKind::Life,
+            Event::Ping | Event::ToolHeartbeat { .. } => EvidenceKind::Heartbeat,
+            Event::Retry { .. } => EvidenceKind::Alive,
             _ => EvidenceKind::Bookkeeping,
         }
     }
 
-    fn answered(&mut self, session: &mut Session, origin: Origin) {
+    fn record_answer(&mut self, session: &mut Session, origin: Origin) {
         if session.is_pending() || origin.source == Source::Stream || !session.is_streamed {
             session.conversation(origin.subagent).answer(origin.source);
         }
@@ -150,13 +151,13 @@ impl Shared {
         }
     }
 
-    /// Returns the event's meaning, where that depends on what came before it.
-    fn follow(&mut self, session: &mut Session, event: &Event, origin: Origin) -> Option<EvidenceKind> {
+    /// Updates the session and the waits. Returns the kind of evidence if that depends on earlier events.
+    fn update_session(&mut self, session: &mut Session, event: &Event, origin: Origin) -> Option<EvidenceKind> {
         let Origin { source, subagent, at } = origin;
         match event {
             Event::Started { .. } => self.start(session, at.awake),
             Event::Prompted if source == Source::Stream || !session.is_streamed => session.failure = None,
-            Event::CallStarted { id, call } | Event::Entered { id, call } => {
+            Event::CallStarted { id, call } | Event::TranscriptCallStarted { id, call } => {
                 let conversation = session.conversation(subagent);
                 conversation.open(id, call);
                 conversation.end_text();
@@ -167,7 +168,7 @@ impl Shared {
                     self.waits.end_call(&session.id, id, at.awake);
                 }
             }
-            Event::Left { id } => {
+            Event::TranscriptCallEnded { id } => {
                 session.conversation(subagent).close(id);
                 self.waits.end_call(&session.id, id, at.awake);
             }
@@ -201,13 +202,13 @@ impl Shared {
         if !session.processes.is_empty() && session.processes.iter().all(is_gone) {
             self.end(session, at);
         }
-        session.is_at_work = true;
+        session.is_working = true;
         session.failure = None;
         self.has_new_agent = true;
-        self.last_said.clear();
+        self.last_text.clear();
     }
 
-    /// The session's process is gone.
+    /// Ends a session whose process has exited.
     pub fn end(&mut self, session: &mut Session, at: Awake) {
         session.end(at);
         self.waits.end_session(&session.id, at);
@@ -221,7 +222,7 @@ impl Shared {
             next_at: if let Delay::Of(delay) = delay { at + delay } else { Awake::NEVER },
             what: bounded(why).to_owned(),
         };
-        // A transcript notes the request that an announced retry sends, and says less about it.
+        // After a retry is announced, the transcript logs the resent request with less detail. Keep the earlier reason.
         match session.retry.take().filter(|_| why == Event::RESENT) {
             Some(earlier) if earlier.what != Event::RESENT => {
                 retry.what = earlier.what;
@@ -242,14 +243,14 @@ impl Shared {
         if session.is_guess || session.is_subagent {
             return EvidenceKind::Bookkeeping;
         }
-        let text = text.map_or_else(|| self.last_said.clone(), |text| bounded(text).to_owned());
+        let text = text.map_or_else(|| self.last_text.clone(), |text| bounded(text).to_owned());
         let is_api_error = std::mem::take(&mut session.has_api_error) && !ok;
         session.failure = is_api_error.then(|| GaveUp { at: at.awake, error: shorten(&text) });
         if origin.source == Source::Stream {
             let is_interim = session.has_tasks() || self.waits.is_waiting_for(WaitKind::WakeUp, at.awake);
             self.new_result = Some(PrintedResult { cli: session.cli, at, ok, is_interim });
         }
-        if let Some(tasks) = session.tasks_in_words() {
+        if let Some(tasks) = session.tasks_summary() {
             self.agent.activity = Some(format!("waiting for {tasks}"));
         }
         let has_failed_before = if ok {
@@ -268,7 +269,8 @@ impl Shared {
         if has_failed_before { EvidenceKind::FailedAgain } else { EvidenceKind::Progress }
     }
 
-    /// Words are less exact than a time that the stream has already given.
+    /// Starts a wait for the reset time in an error's text, unless the stream has already given a time, which is more
+    /// exact.
     pub fn note_usage_limit(&mut self, error: &str, at: Now) {
         let zone = || self.zone.as_ref().and_then(|name| name.parse::<Zone>().ok()).unwrap_or_else(os::local_zone);
         if !self.waits.is_waiting_for(WaitKind::UsageLimit, at.awake)
@@ -278,39 +280,39 @@ impl Shared {
         }
     }
 
-    /// Keeps what the row shows of the agent up to date.
-    fn describe(&mut self, event: &Event, source: Source) {
-        let words = event.words().map(|mut words| {
-            words.truncate(bounded(&words).len());
-            words
+    /// Updates the agent's activity and last text, which the session's row shows.
+    fn update_activity(&mut self, event: &Event, source: Source) {
+        let summary = event.summary().map(|mut summary| {
+            summary.truncate(bounded(&summary).len());
+            summary
         });
         let activity = match event {
             Event::Retry { why, .. } if why == Event::RESENT && self.agent.retries > 0 => return,
             Event::Thinking | Event::Prompted => Some("thinking".to_owned()),
             Event::CallEnded { outcome, .. } if !outcome.is_error => Some("thinking".to_owned()),
-            Event::ToolBeat { tool, seconds } => {
+            Event::ToolHeartbeat { tool, seconds } => {
                 let time = seconds.map(|seconds| format!(" for {}", Millis(seconds.saturating_mul(1000))));
                 Some(format!("in {}{}", bounded(tool), time.unwrap_or_default()))
             }
-            _ => words.clone(),
+            _ => summary.clone(),
         };
         match event {
-            Event::Said(text) => bounded(text).clone_into(&mut self.last_said),
-            Event::Saying { text, .. } if bounded(&self.last_said).len() == self.last_said.len() => {
-                self.last_said.push_str(bounded(text));
+            Event::Text(text) => bounded(text).clone_into(&mut self.last_text),
+            Event::TextDelta { text, .. } if bounded(&self.last_text).len() == self.last_text.len() => {
+                self.last_text.push_str(bounded(text));
             }
-            Event::CallStarted { .. } => self.last_said.clear(),
+            Event::CallStarted { .. } => self.last_text.clear(),
             _ => {}
         }
-        if matches!(event, Event::Started { .. } | Event::Prompted | Event::Said(_) | Event::CallStarted { .. }) {
+        if matches!(event, Event::Started { .. } | Event::Prompted | Event::Text(_) | Event::CallStarted { .. }) {
             self.agent.result = None;
             self.agent.is_error = None;
         }
         if activity.is_some() {
             self.agent.activity = activity;
         }
-        if source == Source::Stream && words.is_some() {
-            self.words = words;
+        if source == Source::Stream && summary.is_some() {
+            self.summary = summary;
         }
     }
 }
@@ -321,20 +323,28 @@ fn is_answer(event: &Event) -> bool {
     matches!(
         event,
         Thinking
-            | Said(_)
-            | Saying { .. }
+            | Text(_)
+            | TextDelta { .. }
             | Step
             | CallStarted { .. }
             | CallEnded { .. }
-            | Entered { .. }
-            | Left { .. }
+            | TranscriptCallStarted { .. }
+            | TranscriptCallEnded { .. }
     )
 }
 
-/// Whether a session's stream has this event too, so that the one in its transcript is a copy.
+/// Whether streams have this event too, so that in a streamed session's transcript it is a duplicate.
 fn is_in_streams(event: &Event) -> bool {
     use Event::*;
     let is_sleep = matches!(event, Wait { kind: WaitKind::Sleep, .. });
     !is_sleep
-        && !matches!(event, Entered { .. } | Left { .. } | Denied { .. } | OtherSession(_) | Request | Retry { .. })
+        && !matches!(
+            event,
+            TranscriptCallStarted { .. }
+                | TranscriptCallEnded { .. }
+                | Denied { .. }
+                | OtherSession(_)
+                | Request
+                | Retry { .. }
+        )
 }

@@ -11,7 +11,7 @@ const MAX_LINES: usize = 512;
 pub(super) struct Failures {
     latest_at: Option<Timestamp>,
     has_ended_a_turn: bool,
-    /// The plain lines between the last two failures, less those that have come again.
+    /// Hashes of the plain-text lines between the last two failures. Each is removed when it is printed again.
     earlier_lines: Vec<u64>,
     lines: Vec<u64>,
 }
@@ -34,7 +34,7 @@ impl Failures {
         std::mem::replace(&mut self.has_ended_a_turn, true)
     }
 
-    /// A transcript is read late, so an answer in it may be from before the failures.
+    /// Clears the failures, unless the answer is older than them. It can be, since transcripts are read with a delay.
     pub fn answer(&mut self, at: Timestamp) {
         if self.latest_at.is_some_and(|failed_at| at >= failed_at) {
             *self = Self::default();

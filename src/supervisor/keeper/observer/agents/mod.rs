@@ -4,8 +4,8 @@ mod conversation;
 mod discovery;
 mod events;
 mod failures;
-mod look;
 mod processes;
+mod scan;
 mod session;
 mod spend;
 mod transcripts;
@@ -29,18 +29,19 @@ use crate::model::{
 };
 
 const MAX_SESSIONS: usize = 128;
-/// An agent that is still there this long after an API error is not on its way out.
-const TIME_TO_EXIT: Millis = Millis::secs(5);
+/// An agent that is still running this long after an API error is not about to exit.
+const EXIT_WINDOW: Millis = Millis::secs(5);
 
 /// The latest result in the run's output.
-struct Outcome {
+struct LatestResult {
     printed: PrintedResult,
     author: Author,
 }
 
+/// The process that printed a result.
 enum Author {
-    NotLookedFor,
-    /// It has exited, can't be told, or waits for another message.
+    Unresolved,
+    /// It has exited, can't be identified, or is interactive and waits for another message.
     None,
     Process(ProcessId),
 }
@@ -53,10 +54,10 @@ pub(super) struct Agents {
     streaming: Option<&'static dyn Cli>,
     /// The CLI that the row shows.
     latest: Option<&'static dyn Cli>,
-    result: Option<Outcome>,
+    result: Option<LatestResult>,
     /// The stream's latest result if it is a failure, even where plain output has followed it.
     failed_result: Option<Reported>,
-    /// Of sessions that are no longer remembered.
+    /// The spend of sessions that were dropped to stay within `MAX_SESSIONS`.
     earlier_spend: Spend,
     earlier_denials: Vec<String>,
 }
@@ -87,7 +88,8 @@ impl Agents {
             None => self.unnamed_session(cli, is_result, at.awake),
         };
         let session = &mut self.sessions[index];
-        // A result alone is what `--output-format json` prints, and then the transcript has all the rest.
+        // `--output-format json` prints only a result. That is not a stream, so everything else must come from the
+        // transcript.
         if !session.is_streamed && !is_result {
             session.is_streamed = true;
             self.shared.has_new_agent = true;
@@ -97,14 +99,14 @@ impl Agents {
         Some(self.apply_printed(index, &line, at))
     }
 
-    /// `None` if a line of plain text tells nothing of an agent.
+    /// Reads a line of plain text. `None` if it says nothing about an agent.
     pub fn read_text(&mut self, line: &str, at: Now) -> Option<EvidenceKind> {
         if self.is_expected() && agent::is_limit_notice(line) {
             self.shared.note_usage_limit(line, at);
         }
         let cli = self.latest?;
         let Some(event) = cli.read_text(line) else {
-            return self.shared.failures.is_repeat(line).then_some(EvidenceKind::Life);
+            return self.shared.failures.is_repeat(line).then_some(EvidenceKind::Alive);
         };
         let index = self.unnamed_session(cli, false, at.awake);
         Some(self.apply_printed(index, &Line { events: vec![event], ..Line::default() }, at))
@@ -114,20 +116,20 @@ impl Agents {
         let session = &mut self.sessions[index];
         self.latest = Some(session.cli);
         let origin = Origin { source: Source::Stream, subagent: line.subagent.unwrap_or_default(), at };
-        let meaning = self.shared.apply(session, line, origin);
-        if meaning == EvidenceKind::Work || session.is_at_work {
+        let kind = self.shared.apply(session, line, origin);
+        if kind == EvidenceKind::Work || session.is_working {
             self.result = None;
             self.failed_result = None;
         }
         if let Some(printed) = self.shared.new_result.take() {
-            self.result = Some(Outcome { printed, author: Author::NotLookedFor });
+            self.result = Some(LatestResult { printed, author: Author::Unresolved });
             self.failed_result = self.result().filter(|result| !result.ok);
         }
         self.adopt_named_sessions(at.awake);
-        meaning
+        kind
     }
 
-    /// The index of a session, which is made if it is new.
+    /// The index of a session, which is created if it is new.
     fn session(&mut self, cli: &'static dyn Cli, id: &str, at: Awake) -> usize {
         if let Some(index) = self.sessions.iter().rposition(|session| session.id == id && session.is_of(cli)) {
             return index;
@@ -135,7 +137,7 @@ impl Agents {
         if self.sessions.len() == MAX_SESSIONS {
             let oldest = self.sessions.remove(self.sessions.iter().position(|it| !it.is_pending()).unwrap_or(0));
             if !oldest.is_guess {
-                self.earlier_spend = self.earlier_spend + oldest.ledger.total();
+                self.earlier_spend = self.earlier_spend + oldest.spend.total();
                 self.earlier_denials.extend(oldest.denied_tools().into_iter().map(str::to_owned));
                 self.earlier_denials.truncate(MAX_SESSIONS);
             }
@@ -144,10 +146,11 @@ impl Agents {
         self.sessions.len() - 1
     }
 
-    /// Where several agents print into one output, a result is taken for the oldest's and any other line for the newest's.
+    /// The session for a line that has no session id. If several agents share the output, a result goes to the oldest
+    /// working session and any other line to the newest.
     fn unnamed_session(&mut self, cli: &'static dyn Cli, is_result: bool, at: Awake) -> usize {
         let is_own = |session: &Session| session.is_of(cli) && !session.is_guess;
-        let is_printing = |session: &Session| is_own(session) && session.is_streamed && session.is_at_work;
+        let is_printing = |session: &Session| is_own(session) && session.is_streamed && session.is_working;
         let mut sessions = self.sessions.iter();
         let printing = if is_result { sessions.position(is_printing) } else { sessions.rposition(is_printing) };
         printing
@@ -165,13 +168,13 @@ impl Agents {
             session.processes = processes;
             session.is_guess = false;
             session.is_subagent = !session.is_streamed;
-            session.heard_at = at;
+            session.last_seen_at = at;
         }
     }
 
-    /// The words of the latest line of the stream, if they have not been taken yet.
-    pub fn take_words(&mut self) -> Option<String> {
-        self.shared.words.take()
+    /// The summary of the latest stream line, if it has not been taken yet.
+    pub fn take_summary(&mut self) -> Option<String> {
+        self.shared.summary.take()
     }
 
     /// Whether the run has had an agent, or its command names one.
@@ -193,14 +196,14 @@ impl Agents {
         self.result.as_ref().map(|result| Reported { at: result.printed.at.awake, ok: result.printed.ok })
     }
 
-    /// The result of an agent that is still there, alone, and with nothing pending.
-    pub fn standing_result(&self) -> Option<Reported> {
-        let Outcome { printed, author: Author::Process(author) } = self.result.as_ref()? else { return None };
+    /// The latest result, if its agent is still running, is the only agent, and has nothing pending.
+    pub fn idle_agent_result(&self) -> Option<Reported> {
+        let LatestResult { printed, author: Author::Process(author) } = self.result.as_ref()? else { return None };
         let is_pending = printed.is_interim || self.sessions.iter().any(Session::is_pending);
         self.result().filter(|_| !is_pending && self.discovery.processes.running.len() == 1 && !is_gone(author))
     }
 
-    /// The result to go by once the command has exited. What an agent logs after its failure does not undo it.
+    /// The result that counts once the command has exited. Lines that an agent logs after a failure do not cancel it.
     pub fn last_result(&self) -> Option<Reported> {
         self.result().or(self.failed_result.filter(|_| self.discovery.is_command_an_agent))
     }
@@ -213,10 +216,10 @@ impl Agents {
         self.sessions.iter().find_map(Session::call_loop)
     }
 
-    /// Adds what the agents tell to the evidence of the run's plain output.
+    /// Adds the agents' state to the evidence from the run's plain output.
     pub fn add_to(&self, evidence: &mut Evidence) {
         let own = || self.sessions.iter().rev().filter(|session| !session.is_guess);
-        evidence.inside = own().find_map(Session::inside).as_deref().map(shorten);
+        evidence.inside = own().find_map(Session::current_activity).as_deref().map(shorten);
         evidence.call_loop = self.call_loop().map(|found| CallLoop { call: shorten(&found.call), ..found.clone() });
         evidence.timed_wait = self.shared.waits.current().cloned();
         evidence.waited += self.shared.waits.waited();
@@ -225,7 +228,7 @@ impl Agents {
         if let Some(retry) = self.retry(evidence) {
             evidence.repetition = Some(retry);
         }
-        let spend = own().fold(self.earlier_spend, |total, session| total + session.ledger.total());
+        let spend = own().fold(self.earlier_spend, |total, session| total + session.spend.total());
         let shown = &self.shared.agent;
         evidence.agent = self.latest.map(|cli| Agent {
             kind: cli.name().to_owned(),
@@ -258,7 +261,7 @@ impl Agents {
             let failure = session.failure.as_ref()?;
             let [process] = &session.processes[..] else { return None };
             let agent = self.discovery.processes.running.iter().find(|agent| agent.id == *process)?;
-            (agent.is_interactive || now >= failure.at + TIME_TO_EXIT).then(|| failure.clone())
+            (agent.is_interactive || now >= failure.at + EXIT_WINDOW).then(|| failure.clone())
         })
     }
 

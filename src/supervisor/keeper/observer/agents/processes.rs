@@ -15,7 +15,7 @@ pub(super) struct Running {
     pub cli: &'static dyn Cli,
     pub id: ProcessId,
     pub is_interactive: bool,
-    /// Copies of the CLI below it, as where a launcher starts the real program.
+    /// The pids of descendants that run the same CLI, as when a launcher starts the real program.
     copies: Vec<u32>,
     started_at: Timestamp,
     found_at: Awake,
@@ -26,7 +26,7 @@ pub(super) struct Running {
 pub(super) struct Processes {
     pub running: Vec<Running>,
     /// When an agent was last found to have exited.
-    lost_one_at: Option<Awake>,
+    last_exit_at: Option<Awake>,
 }
 
 pub(super) fn is_gone(process: &ProcessId) -> bool {
@@ -34,9 +34,9 @@ pub(super) fn is_gone(process: &ProcessId) -> bool {
 }
 
 impl Processes {
-    pub fn look(&mut self, keeper: &ProcessId, command: &ProcessId, now: Now) {
+    pub fn scan(&mut self, keeper: &ProcessId, command: &ProcessId, now: Now) {
         let mut running: Vec<Running> = Vec::new();
-        // For each process, the agent that it is below. Parents come before their children.
+        // Maps each pid to the index of the nearest agent at or above it. Parents come before their children.
         let mut owners: BTreeMap<u32, usize> = BTreeMap::new();
         for member in os::trees([keeper]) {
             let pid = member.id.pid;
@@ -66,7 +66,7 @@ impl Processes {
             owners.extend(owner.map(|owner| (pid, owner)));
         }
         if self.running.iter().any(|known| running.iter().all(|agent| agent.id != known.id)) {
-            self.lost_one_at = Some(now.awake);
+            self.last_exit_at = Some(now.awake);
         }
         self.running = running;
     }
@@ -76,15 +76,16 @@ impl Processes {
         self.running.iter().filter(move |agent| agent.cli.name() == name)
     }
 
-    /// The process that printed a result, if there is no doubt of it. Call it after the first look since then.
+    /// The process that printed a result, if that is certain. Call it after the first scan that follows the result.
     pub fn author_of_result(&self, cli: &dyn Cli, printed: Now) -> Option<&Running> {
         let [agent] = &self.running[..] else { return None };
         let was_there = agent.found_at < printed.awake || agent.started_at + MIN_AGE_AT_RESULT <= printed.wall;
-        let is_only_one = self.lost_one_at.is_none_or(|at| at < printed.awake);
+        let is_only_one = self.last_exit_at.is_none_or(|at| at < printed.awake);
         (agent.cli.name() == cli.name() && is_only_one && (was_there || agent.is_command)).then_some(agent)
     }
 
-    /// Whether the machine runs no other copy of this agent's CLI, which could have written the files near it.
+    /// Whether no other process on the machine runs this agent's CLI. Another one could have written the same
+    /// transcripts.
     pub fn is_alone(agent: &Running) -> bool {
         let is_same_cli = |argv: &[String]| agent::cli_of(argv).is_some_and(|cli| cli.name() == agent.cli.name());
         os::processes().iter().filter(|it| is_same_cli(&it.argv)).all(|it| agent.pids().any(|pid| pid == it.id.pid))
@@ -100,7 +101,7 @@ impl Running {
         std::iter::once(self.id.pid).chain(self.copies.iter().copied())
     }
 
-    /// The agent and its copies, since any of them may be the one that keeps the session.
+    /// Describes the agent's process and its `copies`, since any of them may own the session.
     pub fn describe(&self, run_directory: &Path) -> impl Iterator<Item = AgentProcess> {
         let cwd = os::working_directory(self.id.pid).unwrap_or_else(|| run_directory.to_owned());
         let started_at = self.started_at;

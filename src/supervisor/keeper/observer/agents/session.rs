@@ -1,12 +1,12 @@
-//! One session of an agent CLI: what it has open, what it has spent, and whether it is at work.
+//! One session of an agent CLI: its open calls and tasks, its spend, and whether it is working.
 
 use super::conversation::{Conversation, Source};
-use super::spend::Ledger;
+use super::spend::SessionSpend;
 use super::transcripts::Transcripts;
 use crate::agent::Cli;
 use crate::model::{Awake, CallLoop, GaveUp, ProcessId, Repetition, text};
 
-/// Of subagents, of tasks, and of denied calls.
+/// The limit on each of a session's lists: subagents, tasks and denied calls.
 const MAX_REMEMBERED: usize = 64;
 
 pub(super) struct Session {
@@ -15,23 +15,23 @@ pub(super) struct Session {
     pub id: String,
     /// The run's output has its stream, so its transcript only adds what that leaves out.
     pub is_streamed: bool,
-    /// It may be another run's. It can then keep this run alive, but adds nothing to its spend or its loops.
+    /// The session may belong to another run. It then counts as progress, but not toward spend or loops.
     pub is_guess: bool,
     /// Its results go to the agent that started it.
     pub is_subagent: bool,
-    pub is_at_work: bool,
+    pub is_working: bool,
     /// The processes that may be its own. Empty if none has been seen.
     pub processes: Vec<ProcessId>,
     /// When it last had a line, or was found to be gone.
-    pub heard_at: Awake,
+    pub last_seen_at: Awake,
     pub retry: Option<Repetition>,
     pub has_api_error: bool,
     /// The API error that ended its last turn.
     pub failure: Option<GaveUp>,
-    pub ledger: Ledger,
+    pub spend: SessionSpend,
     pub transcripts: Transcripts,
     conversations: Vec<Conversation>,
-    /// The id and the description of each.
+    /// The id and description of each background task.
     tasks: Vec<(String, String)>,
     denials: Vec<Denial>,
 }
@@ -50,13 +50,13 @@ impl Session {
             is_streamed: false,
             is_guess: false,
             is_subagent: false,
-            is_at_work: false,
+            is_working: false,
             processes: Vec::new(),
-            heard_at: at,
+            last_seen_at: at,
             retry: None,
             has_api_error: false,
             failure: None,
-            ledger: Ledger::default(),
+            spend: SessionSpend::default(),
             transcripts: Transcripts::default(),
             conversations: Vec::new(),
             tasks: Vec::new(),
@@ -98,21 +98,21 @@ impl Session {
         tasks.iter().for_each(|(id, what)| self.start_task(id, what));
     }
 
-    /// Its subagents go on only if they are in the background.
+    /// Subagents outlive the turn only if the session has background tasks.
     pub fn end_turn(&mut self) {
         let has_tasks = self.has_tasks();
         self.conversations.retain(|it| has_tasks && !it.subagent.is_empty());
-        self.is_at_work = false;
+        self.is_working = false;
         self.retry = None;
     }
 
-    /// Its process is gone, and with it all that was pending.
+    /// Clears everything that was pending, once the session's process has exited.
     pub fn end(&mut self, at: Awake) {
         self.tasks.clear();
         self.end_turn();
         self.processes.clear();
         self.failure = None;
-        self.heard_at = at;
+        self.last_seen_at = at;
     }
 
     pub fn has_tasks(&self) -> bool {
@@ -120,19 +120,19 @@ impl Session {
     }
 
     pub fn is_pending(&self) -> bool {
-        !self.is_guess && (self.is_at_work || self.has_tasks())
+        !self.is_guess && (self.is_working || self.has_tasks())
     }
 
     pub fn tool(&self) -> Option<&str> {
         self.conversations.iter().rev().find_map(Conversation::latest_call).map(|call| call.tool.as_str())
     }
 
-    pub fn inside(&self) -> Option<String> {
+    pub fn current_activity(&self) -> Option<String> {
         let call = self.conversations.iter().rev().find_map(Conversation::latest_call);
-        call.map(|call| call.words.clone()).or_else(|| self.tasks_in_words())
+        call.map(|call| call.summary.clone()).or_else(|| self.tasks_summary())
     }
 
-    pub fn tasks_in_words(&self) -> Option<String> {
+    pub fn tasks_summary(&self) -> Option<String> {
         let (_, what) = self.tasks.first()?;
         let count = text::count(self.tasks.len(), "background task");
         Some(if what.is_empty() { count } else { format!("{count}: {what}") })
@@ -151,7 +151,8 @@ impl Session {
         }
     }
 
-    /// The tool of each denied call. Stream and transcript may give one call two ids, so only one of them is believed.
+    /// The tool of each denied call. The stream and the transcript may give one call different ids, so only the source
+    /// with more denials is used.
     pub fn denied_tools(&self) -> Vec<&str> {
         let from = |source| -> Vec<&str> {
             self.denials.iter().filter(|denial| denial.source == source).map(|denial| denial.tool.as_str()).collect()
@@ -160,7 +161,7 @@ impl Session {
     }
 }
 
-/// The oldest makes room.
+/// Drops the oldest item if the list is full.
 fn push_bounded<T>(list: &mut Vec<T>, item: T) {
     if list.len() == MAX_REMEMBERED {
         list.remove(0);

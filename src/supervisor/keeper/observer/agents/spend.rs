@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::agent::{Event, Tokens};
 
-/// Subagents write side by side, so the lines of one message need not follow one another.
+/// Subagents write concurrently, so the lines of one message may be mixed with those of others.
 const MAX_RECENT_MESSAGES: usize = 32;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -28,14 +28,14 @@ fn either<T>(one: Option<T>, other: Option<T>, both: impl FnMut(T, T) -> T) -> O
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
-    pub stream: Count,
-    pub transcript: Count,
+pub(super) struct SessionSpend {
+    pub stream: SourceSpend,
+    pub transcript: SourceSpend,
     /// The session's cost before the run began, which its running totals include.
     pub earlier_cost: f64,
 }
 
-impl Ledger {
+impl SessionSpend {
     pub fn total(&self) -> Spend {
         let stream = self.stream.total(self.earlier_cost);
         let transcript = self.transcript.total(self.earlier_cost);
@@ -53,19 +53,19 @@ impl Ledger {
 
 /// The figures from one source.
 #[derive(Default)]
-pub(super) struct Count {
+pub(super) struct SourceSpend {
     ended_turns: Spend,
-    /// The messages since then, but for the recent ones.
+    /// The messages of the current turn that no longer fit in `recent_messages`.
     older_messages: Spend,
     recent_messages: VecDeque<(String, Spend)>,
     session_tokens: Option<Tokens>,
     /// The first and the latest running total of the cost.
     session_cost: Option<(f64, f64)>,
-    /// Some versions count from nothing again when they resume. This is what they had counted until then.
+    /// Some CLI versions reset the running total on a resume. This is the sum of the totals before each reset.
     cost_before_restarts: f64,
 }
 
-impl Count {
+impl SourceSpend {
     pub fn add(&mut self, event: &Event) {
         match *event {
             Event::MessageUsage { id, tokens, cost_usd } => self.message(id, Spend { tokens: Some(tokens), cost_usd }),
@@ -90,7 +90,7 @@ impl Count {
         }
     }
 
-    /// An agent that was interrupted reports nothing for its turn, and then the messages' figures stand.
+    /// An interrupted agent reports zero tokens for its turn. The sum of the turn's messages is then used instead.
     fn end_turn(&mut self, tokens: Tokens) {
         let messages = self.messages();
         let tokens = messages.tokens.filter(|_| tokens == Tokens::default()).or(Some(tokens));

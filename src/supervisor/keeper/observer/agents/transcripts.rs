@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use crate::agent::{Cli, Json, Line};
 use crate::model::{Millis, Now, Timestamp};
 use crate::os;
-use crate::supervisor::keeper::observer::growth::moment_of;
+use crate::supervisor::keeper::observer::growth::awake_time_of_write;
 use crate::supervisor::keeper::observer::lines::Lines;
 
 const CHUNK_BYTES: usize = 64 << 10;
-/// Of more than this at one look, only the end is read, so that the run's output is not kept waiting.
+/// If a file grew by more than this between scans, only its end is read, so that reading the run's output is not
+/// delayed.
 const MAX_BYTES_AT_ONCE: u64 = 64 << 20;
 const MAX_FILES: usize = 1024;
 
@@ -37,11 +38,11 @@ pub(super) struct Transcripts {
 struct Tail {
     offset: u64,
     lines: Lines,
-    /// A line from the time of the run has been read, so those that follow are from that time too.
+    /// A line written during the run has been read, so later lines without a timestamp belong to the run too.
     has_reached_run: bool,
 }
 
-/// What a look at the transcripts needs to know.
+/// The inputs of one scan of a session's transcripts.
 pub(super) struct TranscriptScan<'a> {
     pub cli: &'a dyn Cli,
     pub root: &'a Path,
@@ -52,18 +53,18 @@ pub(super) struct TranscriptScan<'a> {
 }
 
 impl Transcripts {
-    pub fn read(&mut self, look: &TranscriptScan, mut each: impl FnMut(Entry)) {
-        // The id comes from the run's output, and must not steer a path.
+    pub fn read(&mut self, scan: &TranscriptScan, mut each: impl FnMut(Entry)) {
+        // The id comes from the run's output, so it must be checked before it goes into a path.
         let is_safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
-        if self.main.is_none() && !look.session.is_empty() && look.session.chars().all(is_safe) {
-            self.main = look.cli.find_transcript(look.root, look.session);
+        if self.main.is_none() && !scan.session.is_empty() && scan.session.chars().all(is_safe) {
+            self.main = scan.cli.find_transcript(scan.root, scan.session);
         }
         let Some(main) = &self.main else { return };
-        let mut subagents = look.cli.subagent_transcripts(main, look.session);
+        let mut subagents = scan.cli.subagent_transcripts(main, scan.session);
         subagents.truncate(MAX_FILES);
         for path in subagents.iter().chain([main]) {
             let name = path.file_stem().and_then(|name| name.to_str()).filter(|_| path != main);
-            self.files.entry(path.clone()).or_default().read(path, name, look, &mut each);
+            self.files.entry(path.clone()).or_default().read(path, name, scan, &mut each);
         }
     }
 }
@@ -73,15 +74,16 @@ impl Tail {
         &mut self,
         path: &Path,
         subagent_file: Option<&str>,
-        look: &TranscriptScan,
+        scan: &TranscriptScan,
         each: &mut impl FnMut(Entry),
     ) -> Option<()> {
         let state = std::fs::metadata(path).ok().filter(|state| state.is_file() && state.len() != self.offset)?;
         let modified = state.modified().ok()?;
-        let written_at = wall_of(modified).min(look.now.wall);
-        let awake = moment_of(modified, look.previous, look.now);
+        let written_at = wall_of(modified).min(scan.now.wall);
+        let awake = awake_time_of_write(modified, scan.previous, scan.now);
         if state.len() < self.offset {
-            // It was written anew. What it holds now has been counted, or is about to be followed by more.
+            // The file was rewritten. Skip its content, which has either been counted already or will soon be followed
+            // by more.
             self.lines = Lines::default();
             self.offset = state.len();
             return None;
@@ -99,11 +101,11 @@ impl Tail {
             self.offset += length as u64;
             self.lines.feed(&chunk[..length], |text| {
                 let json = Json::object(text).unwrap_or(Json::Null);
-                let line = look.cli.read_transcript(text, &json, look.session);
+                let line = scan.cli.read_transcript(text, &json, scan.session);
                 is_dated |= line.written_at.is_some();
                 let is_new = match line.written_at {
-                    Some(at) => at >= look.run_started_at,
-                    None => self.has_reached_run || (!is_dated && written_at >= look.run_started_at),
+                    Some(at) => at >= scan.run_started_at,
+                    None => self.has_reached_run || (!is_dated && written_at >= scan.run_started_at),
                 };
                 self.has_reached_run |= is_new && line.written_at.is_some();
                 let at = Now { awake, wall: line.written_at.unwrap_or(written_at) };

@@ -14,7 +14,7 @@ struct Wait {
     announced_at: Timestamp,
 }
 
-/// Of several waits at once, it keeps the one that ends last.
+/// If waits overlap, only the one that ends last is tracked.
 #[derive(Default)]
 pub(super) struct Waits {
     current: Option<Wait>,
@@ -50,17 +50,17 @@ impl Waits {
         self.current = Some(Wait { timed, kind, session: session.to_owned(), call: call.to_owned(), announced_at });
     }
 
-    /// The call that asked for the wait has failed, or has slept enough.
+    /// Ends the wait that a tool call asked for, because the call has failed or returned.
     pub fn end_call(&mut self, session: &str, call: &str, at: Awake) {
         self.end_if(at, |wait| wait.kind != WaitKind::UsageLimit && wait.session == session && wait.call == call);
     }
 
-    /// A usage limit outlasts the agent that met it.
+    /// Ends a session's wait, unless it is for a usage limit, which still applies after the agent exits.
     pub fn end_session(&mut self, session: &str, at: Awake) {
         self.end_if(at, |wait| wait.kind != WaitKind::UsageLimit && wait.session == session);
     }
 
-    /// The model has answered, so no limit is in the way any more.
+    /// Ends the wait for a usage limit, because the model has answered since it began.
     pub fn end_usage_limit(&mut self, answered: Now) {
         self.end_if(answered.awake, |wait| wait.kind == WaitKind::UsageLimit && answered.wall >= wait.announced_at);
     }

@@ -49,7 +49,7 @@ fn api_failure(session: &str) -> [Value; 3] {
 
 #[test]
 fn a_session_from_start_to_result() {
-    let mut run = Watched::with_agent("claude");
+    let mut run = TestRun::with_agent("claude");
     run.streams(1, &[init(), call("Bash", json!({"command": "cargo\ntest"}))]);
     let beat = json!({"type": "tool_progress", "session_id": "s1", "tool_name": "Bash", "elapsed_time_seconds": 90.2});
     let evidence = run.streams(2, &[beat]);
@@ -73,7 +73,7 @@ fn a_session_from_start_to_result() {
 #[test]
 fn a_result_with_a_task_pending_never_becomes_the_end() {
     let tasks = |tasks| system("background_tasks_changed", json!({"tasks": tasks}));
-    let mut run = Watched::with_agent("claude");
+    let mut run = TestRun::with_agent("claude");
     let evidence =
         run.streams(1, &[init(), tasks(json!([{"task_id": "b1", "description": "Build"}])), result(json!({}))]);
     assert_eq!((evidence.reported, evidence.inside.as_deref()), (None, Some("1 background task: Build")));
@@ -85,7 +85,7 @@ fn a_result_with_a_task_pending_never_becomes_the_end() {
 #[test]
 fn a_result_is_not_the_end_while_another_session_works() {
     let other = |line| with(line, json!({"session_id": "s2"}));
-    let mut run = Watched::with_agent("claude");
+    let mut run = TestRun::with_agent("claude");
     let cost = |cost: f64| result(json!({"total_cost_usd": cost}));
     assert_eq!(run.streams(1, &[init(), other(init()), cost(0.25), cost(0.5)]).reported, None);
     let evidence = run.streams(2, &[other(cost(0.25))]);
@@ -97,7 +97,7 @@ fn a_result_is_not_the_end_while_another_session_works() {
 fn a_wake_up_is_waited_for_until_it_is_due_or_cancelled() {
     let due = in_an_hour();
     let scheduled = with(returned("Scheduled", false), json!({"tool_use_result": {"scheduledFor": due.unix_ms()}}));
-    let mut run = Watched::with_agent("claude");
+    let mut run = TestRun::with_agent("claude");
     let asked = [init(), call("ScheduleWakeup", json!({"delaySeconds": 3570})), scheduled, result(json!({}))];
     let evidence = run.streams(1000, &asked);
     assert_eq!((evidence.reported, evidence.timed_wait.map(|wait| wait.until_wall)), (None, Some(due)));
@@ -110,30 +110,30 @@ fn a_wake_up_is_waited_for_until_it_is_due_or_cancelled() {
 fn a_usage_limit_outlasts_its_agent_and_ends_with_the_next_answer() {
     let reset = in_an_hour();
     let info = json!({"status": "rejected", "resetsAt": reset.unix_ms() / 1000});
-    let mut run = Watched::with_agent("claude");
+    let mut run = TestRun::with_agent("claude");
     run.streams(1, &[init(), json!({"type": "rate_limit_event", "session_id": "s1", "rate_limit_info": info})]);
     run.streams(2, &[result(json!({"is_error": true, "result": "Usage limit reached"}))]);
     run.end_agent();
-    assert_eq!(run.looks(3).timed_wait.map(|wait| (wait.until_wall, wait.is_usage_limit)), Some((reset, true)));
+    assert_eq!(run.scans(3).timed_wait.map(|wait| (wait.until_wall, wait.is_usage_limit)), Some((reset, true)));
     assert_eq!(run.streams(4, &[init(), said("m1", 1)]).timed_wait, None);
 }
 
 #[test]
 fn what_a_killed_agent_had_open_is_no_reason_for_silence() {
-    let mut run = Watched::with_agent("claude");
+    let mut run = TestRun::with_agent("claude");
     assert!(run.streams(1, &[init(), call("Bash", json!({"command": "make"}))]).inside.is_some());
     run.end_agent();
-    assert_eq!(run.looks(2).inside, None);
+    assert_eq!(run.scans(2).inside, None);
 }
 
 #[test]
 fn a_failing_agent_that_is_started_again_makes_no_progress_and_nor_does_its_script() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     for round in 1..6 {
         run.prints(round * 10, &format!("starting round {round}\n"));
         run.streams(round * 10 + 1, &api_failure(&format!("s{round}")));
     }
-    let evidence = run.looks(60);
+    let evidence = run.scans(60);
     assert_eq!(
         (evidence.progress_at, repetition(&evidence)),
         (Awake(20), (RepetitionKind::SameErrors, "API Error: 401"))
@@ -143,7 +143,7 @@ fn a_failing_agent_that_is_started_again_makes_no_progress_and_nor_does_its_scri
 
 #[test]
 fn an_agent_that_waits_for_a_message_after_an_api_error_has_given_up() {
-    let mut run = Watched::with_agent("claude --input-format stream-json");
+    let mut run = TestRun::with_agent("claude --input-format stream-json");
     let evidence = run.streams(1, &api_failure("s1"));
     assert_eq!((evidence.reported, evidence.gave_up.map(|it| it.error)), (None, Some("API Error: 401".into())));
     assert_eq!(run.streams(2, &[init()]).gave_up, None);
@@ -152,7 +152,7 @@ fn an_agent_that_waits_for_a_message_after_an_api_error_has_given_up() {
 #[test]
 fn a_loop_is_found_in_one_conversation_and_ends_with_its_turn() {
     let round = [call("Bash", json!({"command": "cat missing"})), returned("No such file", true)];
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     for subagent in 0..30 {
         let evidence =
             run.streams(1, &round.clone().map(|line| with(line, json!({"agent_id": format!("a{subagent}")}))));
@@ -167,13 +167,13 @@ fn a_loop_is_found_in_one_conversation_and_ends_with_its_turn() {
 fn a_denied_call_is_warned_of_once() {
     let denial = json!({"tool_name": "Bash", "tool_use_id": "t1"});
     let lines = [init(), system("permission_denied", denial.clone()), result(json!({"permission_denials": [denial]}))];
-    assert_eq!(Watched::new().streams(1, &lines).warnings, ["1 tool call was denied (Bash)"]);
+    assert_eq!(TestRun::new().streams(1, &lines).warnings, ["1 tool call was denied (Bash)"]);
 }
 
 #[test]
 fn spend_comes_from_the_transcripts_and_leaves_out_earlier_runs() {
     let cost = |cost: f64| text_of(&[json!({"type": "cost-state", "totalCostUSD": cost})]);
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.appends(TRANSCRIPT, &text_of(&[with(said("m0", 9000), json!({"timestamp": "2020-01-02T03:04:05Z"}))]));
     run.appends(TRANSCRIPT, &cost(2.0));
     assert_eq!(tokens(&run.streams(1, &[init(), said("m1", 1)])), (100, 1));
@@ -185,7 +185,7 @@ fn spend_comes_from_the_transcripts_and_leaves_out_earlier_runs() {
 
 #[test]
 fn an_agent_without_a_stream_is_followed_by_its_transcript() {
-    let mut run = Watched::with_agent("claude -p work");
+    let mut run = TestRun::with_agent("claude -p work");
     run.appends(&format!(".claude/sessions/{}.json", run.agent.as_ref().unwrap().id()), r#"{"sessionId":"s1"}"#);
     let evidence = run.records(TRANSCRIPT, &[call("Bash", json!({"command": "make"}))]);
     assert_eq!((agent(&evidence).kind.as_str(), evidence.inside.as_deref()), ("claude", Some("Bash: make")));
@@ -197,18 +197,18 @@ fn an_agent_without_a_stream_is_followed_by_its_transcript() {
 
 #[test]
 fn bookkeeping_a_resent_request_and_an_endless_line_are_no_progress() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &[init()]);
     let resent = json!({"type": "api-request", "base": "r1", "tail": []});
     run.records(TRANSCRIPT, &[json!({"type": "last-prompt"}), resent]);
     run.appends(TRANSCRIPT, &format!(r#"{{"type":"api-request-blob","message":"{}"#, "x".repeat(2 << 20)));
-    let evidence = run.looks(2);
+    let evidence = run.scans(2);
     assert_eq!((evidence.progress_at, repetition(&evidence).0), (Awake(1), RepetitionKind::ApiRetries));
 }
 
 #[test]
-fn lines_read_as_words() {
-    for (line, words) in [
+fn lines_are_summarized() {
+    for (line, summary) in [
         (init(), "started with opus"),
         (call("Bash", json!({"command": "cargo\ntest"})), "Bash: cargo test"),
         (returned("ok", false), ""),
@@ -217,6 +217,6 @@ fn lines_read_as_words() {
         (result(json!({"result": "All green", "total_cost_usd": 0.25})), "finished ($0.25): All green"),
         (result(json!({"subtype": "error_max_turns"})), "failed: error max turns"),
     ] {
-        assert_eq!(crate::agent::in_words(&line.to_string()).as_deref(), Some(words));
+        assert_eq!(crate::agent::in_words(&line.to_string()).as_deref(), Some(summary));
     }
 }

@@ -28,7 +28,7 @@ fn usage(response: &str) -> Value {
 
 #[test]
 fn a_thread_from_start_to_result() {
-    let mut run = Watched::with_agent("codex");
+    let mut run = TestRun::with_agent("codex");
     run.streams(1, &start());
     let server = json!({"type": "item.started", "item": {"id": "i1", "type": "command_execution", "command": "serve"}});
     assert_eq!(run.streams(2, &[server]).inside.as_deref(), Some("shell: serve"));
@@ -41,8 +41,8 @@ fn a_thread_from_start_to_result() {
 }
 
 #[test]
-fn a_usage_limit_is_read_from_the_words_of_a_failure_that_later_logging_does_not_undo() {
-    let mut run = Watched::with_agent("codex");
+fn a_usage_limit_is_read_from_a_failure_message_and_later_logging_does_not_undo_the_failure() {
+    let mut run = TestRun::with_agent("codex");
     run.streams(1, &start());
     let error = json!({"message": "You’ve hit your usage limit. Try again in 2 hours."});
     run.streams(2, &[json!({"type": "turn.failed", "error": error})]);
@@ -54,7 +54,7 @@ fn a_usage_limit_is_read_from_the_words_of_a_failure_that_later_logging_does_not
 
 #[test]
 fn a_sleep_shows_only_in_the_rollout() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &start());
     let sleep =
         json!({"type": "function_call", "name": "sleep", "call_id": "c1", "arguments": r#"{"duration_ms":70000}"#});
@@ -68,7 +68,7 @@ fn a_sleep_shows_only_in_the_rollout() {
 
 #[test]
 fn spend_has_the_subagents_and_not_the_turns_before_a_resume() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &start());
     let mut earlier = usage("r0");
     earlier["timestamp"] = json!("2020-01-02T03:04:05Z");
@@ -80,7 +80,7 @@ fn spend_has_the_subagents_and_not_the_turns_before_a_resume() {
 
 #[test]
 fn a_rejected_command_is_warned_of() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &start());
     let text = r#"exec_command failed: CreateProcess { message: "Rejected(\"approval request failed\")" }"#;
     let output = json!({"type": "custom_tool_call_output", "call_id": "c1", "output": [{"text": text}]});
@@ -92,7 +92,7 @@ fn a_rejected_command_is_warned_of() {
 
 #[test]
 fn the_same_command_is_a_loop_but_edits_of_the_same_file_are_not() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &start());
     for round in 0..40 {
         let edit = json!({"id": format!("item_{round}"), "type": "file_change", "changes": [{"path": "a.rs"}]});

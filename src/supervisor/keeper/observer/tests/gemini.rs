@@ -27,7 +27,7 @@ fn success() -> Value {
 
 #[test]
 fn a_session_from_start_to_result() {
-    let mut run = Watched::with_agent("gemini");
+    let mut run = TestRun::with_agent("gemini");
     let call = json!({"tool_name": "run_shell_command", "tool_id": "c1", "parameters": {"command": "ls"}});
     assert_eq!(run.streams(1, &[init(), line("tool_use", call)]).inside.as_deref(), Some("run_shell_command: ls"));
     let returned = line("tool_result", json!({"tool_id": "c1", "status": "success", "output": "a"}));
@@ -40,25 +40,25 @@ fn a_session_from_start_to_result() {
 #[test]
 fn a_loop_that_it_stopped_itself_is_warned_of() {
     let stopped = line("error", json!({"severity": "warning", "message": "Loop detected, stopping execution"}));
-    assert_eq!(Watched::new().streams(1, &[init(), stopped, success()]).warnings, ["the agent stopped its own loop"]);
+    assert_eq!(TestRun::new().streams(1, &[init(), stopped, success()]).warnings, ["the agent stopped its own loop"]);
 }
 
 #[test]
 fn retries_with_their_stack_traces_are_no_progress() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &[init()]);
     for attempt in 1..5 {
         let retry = format!("Attempt {attempt} failed with status 429. Retrying with backoff... ApiError\n");
         run.prints(attempt * 10, &(retry + "    at send (chat.js:12:3) {\n  status: 429\n}\n"));
     }
-    let evidence = run.looks(50);
+    let evidence = run.scans(50);
     assert_eq!(repetition(&evidence), (RepetitionKind::ApiRetries, "attempt 4 failed with status 429"));
     assert_eq!((evidence.progress_at, agent(&evidence).retries), (Awake(10), 4));
 }
 
 #[test]
 fn an_answer_that_starts_again_after_its_timeout_is_a_retry() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &[init(), piece("Let me")]);
     assert_eq!(run.streams(60_000, &[piece(" see")]).progress_at, Awake(60_000));
     let evidence = run.streams(362_000, &[piece("I will")]);
@@ -67,7 +67,7 @@ fn an_answer_that_starts_again_after_its_timeout_is_a_retry() {
 
 #[test]
 fn a_message_that_the_chat_has_twice_is_counted_once() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &[init()]);
     let message = |id| line("gemini", json!({"id": id, "tokens": {"input": 100, "output": 5, "thoughts": 2}}));
     assert_eq!(tokens(&run.records(CHAT, &[message("m1"), message("m1"), message("m2")])), (200, 14));
@@ -75,13 +75,13 @@ fn a_message_that_the_chat_has_twice_is_counted_once() {
 
 #[test]
 fn chats_that_may_be_another_runs_are_progress_but_no_spend() {
-    let mut run = Watched::with_agent("gemini");
+    let mut run = TestRun::with_agent("gemini");
     run.appends(".gemini/tmp/srv/.project_root", run.home.path().canonicalize().unwrap().to_str().unwrap());
     for id in ["0123abcd", "4567abcd"] {
         let message = line("gemini", json!({"id": "m1", "tokens": {"input": 100, "output": 5}}));
         run.appends(&CHAT.replace("0123abcd", id), &text_of(&[json!({"sessionId": id}), message]));
     }
-    let evidence = run.looks(1);
+    let evidence = run.scans(1);
     assert!(evidence.progress_at > Awake(1));
     assert_eq!(agent(&evidence).input_tokens, None);
 }

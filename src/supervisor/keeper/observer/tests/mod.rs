@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 use super::*;
 use crate::model::{Agent, Timestamp};
 
-struct Watched {
+struct TestRun {
     observer: Observer,
     home: tempfile::TempDir,
     agent: Option<Child>,
 }
 
-impl Watched {
+impl TestRun {
     fn new() -> Self {
         Self::running("job")
     }
@@ -33,7 +33,7 @@ impl Watched {
         Self { observer, home, agent: None }
     }
 
-    /// The run's command is an idle script with the name of an agent CLI, and then any arguments.
+    /// Starts an idle script that is named like an agent CLI. `command` is that name, then any arguments.
     fn with_agent(command: &str) -> Self {
         let words: Vec<&str> = command.split(' ').collect();
         let mut run = Self::running(words[0]);
@@ -56,7 +56,7 @@ impl Watched {
 
     fn prints(&mut self, at: u64, output: &str) -> Evidence {
         output.as_bytes().chunks(65_536).for_each(|chunk| self.observer.output(chunk, Awake(at)));
-        self.looks(at)
+        self.scans(at)
     }
 
     fn streams(&mut self, at: u64, lines: &[Value]) -> Evidence {
@@ -69,34 +69,34 @@ impl Watched {
         std::fs::File::options().create(true).append(true).open(path).unwrap().write_all(text.as_bytes()).unwrap();
     }
 
-    /// Lines with no time of their own are given the present.
+    /// Appends lines to a transcript. Those without a timestamp get the current time.
     fn records(&mut self, file: &str, lines: &[Value]) -> Evidence {
         let mut lines = lines.to_vec();
         for line in &mut lines {
             line.as_object_mut().unwrap().entry("timestamp").or_insert(json!(written_now()));
         }
         self.appends(file, &text_of(&lines));
-        self.looks(os::awake().0)
+        self.scans(os::awake().0)
     }
 
-    fn looks(&mut self, at: u64) -> Evidence {
-        self.observer.look_at_agents(Awake(at));
+    fn scans(&mut self, at: u64) -> Evidence {
+        self.observer.scan_agents(Awake(at));
         self.observer.evidence(Awake(at))
     }
 
-    fn says(&mut self, at: u64, word: RunMessage) -> Evidence {
-        self.observer.handle_message(word, Awake(at));
+    fn sends(&mut self, at: u64, message: RunMessage) -> Evidence {
+        self.observer.handle_message(message, Awake(at));
         self.observer.evidence(Awake(at))
     }
 
     fn exits(&mut self, at: u64) -> Evidence {
         self.end_agent();
-        self.observer.settle_result(false);
-        self.looks(at)
+        self.observer.finalize_result(false);
+        self.scans(at)
     }
 }
 
-impl Drop for Watched {
+impl Drop for TestRun {
     fn drop(&mut self) {
         self.end_agent();
     }

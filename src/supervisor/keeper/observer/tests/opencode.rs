@@ -17,14 +17,14 @@ fn step_finish(id: &str, reason: &str) -> Value {
     line("step_finish", json!({"id": id, "reason": reason, "tokens": tokens, "cost": 0.25}))
 }
 
-fn logs(run: &mut Watched, entries: &[&str]) -> Evidence {
+fn logs(run: &mut TestRun, entries: &[&str]) -> Evidence {
     entries.iter().for_each(|entry| run.appends(LOG, &format!("timestamp={} level=INFO {entry}\n", written_now())));
-    run.looks(os::awake().0)
+    run.scans(os::awake().0)
 }
 
 #[test]
 fn a_session_from_start_to_result() {
-    let mut run = Watched::with_agent("opencode");
+    let mut run = TestRun::with_agent("opencode");
     let state = json!({"status": "error", "input": {"command": "rm x"}, "error": "The user rejected permission."});
     let denied = line("tool_use", json!({"tool": "bash", "callID": "c1", "state": state}));
     let evidence = run.streams(1, &[step_start(), denied, step_finish("p1", "tool-calls")]);
@@ -37,14 +37,14 @@ fn a_session_from_start_to_result() {
 
 #[test]
 fn an_error_event_is_a_failure() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &[json!({"type": "error", "timestamp": 1, "sessionID": "ses_1", "error": {"name": "APIError"}})]);
     assert_eq!(run.exits(2).reported.map(|reported| reported.ok), Some(false));
 }
 
 #[test]
 fn a_step_that_starts_again_is_a_retry() {
-    let mut run = Watched::new();
+    let mut run = TestRun::new();
     run.streams(1, &[step_start()]);
     let evidence = run.streams(2, &[step_start()]);
     assert_eq!((evidence.progress_at, repetition(&evidence).0), (Awake(1), RepetitionKind::ApiRetries));
@@ -53,7 +53,7 @@ fn a_step_that_starts_again_is_a_retry() {
 #[test]
 fn a_retry_that_only_the_log_shows_has_no_known_end_until_the_request_is_sent_again() {
     let request = "run=r1 message=stream session.id=ses_1 small=false";
-    let mut run = Watched::with_agent("opencode");
+    let mut run = TestRun::with_agent("opencode");
     let directory = run.home.path().canonicalize().unwrap();
     let start = format!(r#"run=r1 message="creating instance" directory={}"#, directory.display());
     let error = r#"run=r1 message="stream error" session.id=ses_1 error.error="AI_APICallError: rate limit error""#;
@@ -64,8 +64,8 @@ fn a_retry_that_only_the_log_shows_has_no_known_end_until_the_request_is_sent_ag
 }
 
 #[test]
-fn a_subagents_steps_are_progress_and_a_strangers_are_not() {
-    let mut run = Watched::new();
+fn a_subagents_steps_are_progress_and_another_sessions_are_not() {
+    let mut run = TestRun::new();
     run.streams(1, &[step_start()]);
     assert_eq!(logs(&mut run, &["message=loop session.id=ses_9 step=1"]).progress_at, Awake(1));
     let subagent = ["message=created id=ses_2 parentID=ses_1", "message=loop session.id=ses_2 step=1"];

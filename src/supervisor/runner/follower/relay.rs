@@ -1,4 +1,4 @@
-//! The follower's dealings with the engine, which go on whatever else it is waiting for.
+//! Passes the engine's commands to a keeper and its reports back, whatever else the follower is waiting for.
 
 use std::collections::VecDeque;
 use std::pin::{Pin, pin};
@@ -17,8 +17,8 @@ const PROBE_TIMEOUT: Millis = Millis::secs(2);
 
 #[derive(Debug)]
 pub(in crate::supervisor::runner) enum Command {
-    /// Say again where the run stands.
-    Repeat,
+    /// Report the run's current state again.
+    ReportState,
     Probe {
         asked: Awake,
     },
@@ -27,10 +27,10 @@ pub(in crate::supervisor::runner) enum Command {
     },
 }
 
-/// The runner has let go of the run.
+/// The runner has dropped this run's command channel.
 pub(super) struct Cancelled;
 
-pub(super) struct KeeperLink {
+pub(super) struct Relay {
     run: RunId,
     folder: Folder,
     commands: UnboundedReceiver<Command>,
@@ -44,7 +44,7 @@ pub(super) struct KeeperLink {
     survivors: Option<Vec<u32>>,
 }
 
-impl KeeperLink {
+impl Relay {
     pub fn new(
         run: RunId,
         folder: Folder,
@@ -65,7 +65,7 @@ impl KeeperLink {
         }
     }
 
-    /// Awaits `work`, serving the engine meanwhile.
+    /// Awaits `work`, handling commands and deadlines meanwhile.
     pub async fn run_until<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Cancelled> {
         let mut work = pin!(work);
         loop {
@@ -75,77 +75,77 @@ impl KeeperLink {
         }
     }
 
-    /// Awaits `work`, or serves the engine once, whichever comes first.
+    /// Awaits `work`, or handles one command or deadline, whichever comes first.
     pub async fn step<T>(&mut self, work: Pin<&mut impl Future<Output = T>>) -> Result<Option<T>, Cancelled> {
         let probe_due = self.probes.front().map(|&asked| asked + PROBE_TIMEOUT);
-        let due = probe_due.into_iter().chain(self.stop.as_ref().map(StopProgress::next_look)).min();
-        // An answer that is waiting is read before its deadline is looked at.
+        let due = probe_due.into_iter().chain(self.stop.as_ref().map(StopProgress::next_check)).min();
+        // `biased`, so that an answer which has already arrived is read before its timeout fires.
         tokio::select! {
             biased;
             command = self.commands.recv() => self.handle_command(command.ok_or(Cancelled)?),
             done = work => return Ok(Some(done)),
-            () = sleep_until(due.unwrap_or(Awake::NEVER)) => self.meet_deadlines(),
+            () = sleep_until(due.unwrap_or(Awake::NEVER)) => self.handle_deadlines(),
         }
         Ok(None)
     }
 
     fn handle_command(&mut self, command: Command) {
         match command {
-            Command::Repeat => {
+            Command::ReportState => {
                 self.report_started();
                 if let Some(pids) = self.survivors.clone() {
                     self.unkillable(pids);
                 }
-                self.ask(&Request::Probe);
+                self.send_request(&Request::Probe);
             }
             Command::Probe { asked } => {
                 self.probes.push_back(asked);
-                self.ask(&Request::Probe);
+                self.send_request(&Request::Probe);
             }
             Command::Stop { grace } => {
                 self.stop.get_or_insert_with(StopProgress::new).kill_by(os::awake() + grace);
-                self.ask_to_stop();
+                self.request_stop();
             }
         }
     }
 
-    fn meet_deadlines(&mut self) {
+    fn handle_deadlines(&mut self) {
         let now = os::awake();
         while self.probes.pop_front_if(|asked| *asked + PROBE_TIMEOUT <= now).is_some() {
             self.report(Report::NoAnswer { run: self.run });
         }
-        if let Some(stop) = self.stop.as_mut().filter(|stop| stop.next_look() <= now) {
+        if let Some(stop) = self.stop.as_mut().filter(|stop| stop.next_check() <= now) {
             if let Some(pids) = stop.escalate(&self.folder) {
                 self.unkillable(pids);
             }
-            self.ask_to_stop();
+            self.request_stop();
         }
     }
 
-    /// A keeper that is newly reached is asked for all that is still open.
+    /// Sets or clears the connection. Any unanswered probe or stop is sent again on a new one.
     pub fn connect(&mut self, keeper: Option<Requests>) {
         self.keeper = keeper;
         if !self.probes.is_empty() {
-            self.ask(&Request::Probe);
+            self.send_request(&Request::Probe);
         }
-        self.ask_to_stop();
+        self.request_stop();
     }
 
-    fn ask(&self, request: &Request) {
+    fn send_request(&self, request: &Request) {
         if let Some(keeper) = &self.keeper {
             keeper.send(request);
         }
     }
 
-    fn ask_to_stop(&self) {
+    fn request_stop(&self) {
         if let Some(stop) = &self.stop {
-            self.ask(&Request::Stop { grace: stop.grace_left() });
+            self.send_request(&Request::Stop { grace: stop.grace_left() });
         }
     }
 
-    /// Passes a notice on, unless it is the ending, which is returned.
-    pub fn handle_message(&mut self, notice: KeeperMessage) -> Option<Ending> {
-        match notice {
+    /// Reports a keeper's message to the engine. An ending is returned instead.
+    pub fn handle_message(&mut self, message: KeeperMessage) -> Option<Ending> {
+        match message {
             KeeperMessage::Started(leader) => {
                 self.leader = Some(leader);
                 self.report_started();
@@ -176,12 +176,12 @@ impl KeeperLink {
         self.report(Report::Unkillable { run: self.run, pids });
     }
 
-    /// An ending that no keeper gave, with what was last known.
+    /// An ending for a run whose keeper reported none, with the last known evidence.
     pub fn unseen(&self, exit: Exit) -> Ending {
         Ending { stopped: self.is_stopping(), evidence: self.evidence.clone(), ..Ending::unseen(exit) }
     }
 
-    /// Reports the end, and again in answer to any command, until the runner lets go.
+    /// Reports the end, and again in answer to any command, until the runner drops the channel.
     pub async fn close(mut self, ending: Ending) {
         let stopped = ending.stopped || self.stop.as_ref().is_some_and(StopProgress::took_over);
         let gone = Ending { stopped, ..ending }.report(self.run);
@@ -198,7 +198,7 @@ impl KeeperLink {
     }
 
     fn report(&self, report: Report) {
-        // With no engine to hear it, the next one learns the same from the keeper.
+        // If the engine is gone, the next one gets the same information from the keeper.
         let _ = self.reports.send(report);
     }
 }

@@ -1,4 +1,4 @@
-//! What a run's folder says of the run.
+//! Works out a run's state from the lock and the files in its folder.
 
 use std::io;
 
@@ -6,37 +6,37 @@ use crate::supervisor::keeper::protocol::Ending;
 use crate::supervisor::keeper::{Folder, Record};
 
 #[derive(Debug)]
-pub(super) enum Found {
-    /// No keeper has taken it on.
+pub(super) enum FolderState {
+    /// No keeper has claimed the run.
     Unclaimed,
     /// A keeper holds the lock.
-    Kept,
+    Locked,
     Ended(Box<Ending>),
     /// Its keeper is dead and recorded no end. The record is `None` if it can't be read.
     Abandoned(Option<Record>),
 }
 
-/// With `forestall`, a run that is found unclaimed stays so: a keeper that is still on its way backs out.
-pub(super) fn survey(folder: &Folder, forestall: bool) -> io::Result<Found> {
+/// With `prevent_start`, an unclaimed run's folder is removed, so that a keeper which is still starting exits.
+pub(super) fn read_folder_state(folder: &Folder, prevent_start: bool) -> io::Result<FolderState> {
     let lock = match folder.lock() {
         Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(Found::Unclaimed);
+            return Ok(FolderState::Unclaimed);
         }
         lock => lock?,
     };
     // Read after the lock was tried, so that a keeper that has just ended is not taken for one that died.
     if let Some(ending) = folder.ending()? {
-        return Ok(Found::Ended(Box::new(ending)));
+        return Ok(FolderState::Ended(Box::new(ending)));
     }
     if lock.is_none() {
-        return Ok(Found::Kept);
+        return Ok(FolderState::Locked);
     }
     if folder.is_used()? {
-        return Ok(Found::Abandoned(folder.record()?));
+        return Ok(FolderState::Abandoned(folder.record()?));
     }
-    if forestall {
-        // A keeper never makes the folder, and removing it needs no room on the disk.
+    if prevent_start {
+        // This works because a keeper never creates the folder. It also works on a full disk.
         std::fs::remove_dir_all(folder.path())?;
     }
-    Ok(Found::Unclaimed)
+    Ok(FolderState::Unclaimed)
 }

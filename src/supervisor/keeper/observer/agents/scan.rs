@@ -1,4 +1,4 @@
-//! One look at what no descriptor announces: the agents' processes and their transcripts.
+//! Scans the agents' processes and transcripts. They must be polled, since no descriptor signals their changes.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,12 +12,12 @@ use crate::agent::{AgentProcess, Cli, Event, Sessions};
 use crate::model::{Awake, Millis, Now, ProcessId};
 
 /// A transcript is written a moment after the stream, and for the last time as the agent exits.
-const TIME_TO_WRITE: Millis = Millis::secs(5);
-/// With more candidates than this for one process, a guess says nothing.
+const TRANSCRIPT_WRITE_DELAY: Millis = Millis::secs(5);
+/// If a process has more candidate sessions than this, none of them is followed.
 const MAX_GUESSES: usize = 16;
 
 /// A session that a running agent works on.
-struct Found {
+struct FoundSession {
     cli: &'static dyn Cli,
     id: String,
     process: ProcessId,
@@ -25,37 +25,37 @@ struct Found {
 }
 
 impl Agents {
-    /// Names the keeper, below which the run's processes are, and the process of its command.
+    /// Records the keeper, which is the root of the run's process tree, and the command's process.
     pub fn begin(&mut self, keeper: ProcessId, command: ProcessId) {
         self.discovery.roots = Some((keeper, command));
     }
 
-    /// Whether the output has shown an agent or a result whose process has not been looked for.
-    pub fn needs_processes(&self) -> bool {
-        let is_new = |author: &Author| matches!(author, Author::NotLookedFor);
+    /// Whether the output has shown a new agent or a result since the last scan of processes.
+    pub fn needs_process_scan(&self) -> bool {
+        let is_new = |author: &Author| matches!(author, Author::Unresolved);
         self.shared.has_new_agent || self.result.as_ref().is_some_and(|result| is_new(&result.author))
     }
 
     /// Returns whether an agent has exited in the middle of its work, which lets the script around it go on.
-    pub fn look_at_processes(&mut self, now: Now) -> bool {
+    pub fn scan_processes(&mut self, now: Now) -> bool {
         let processes = &mut self.discovery.processes;
         if let Some((keeper, command)) = &self.discovery.roots {
-            processes.look(keeper, command, now);
+            processes.scan(keeper, command, now);
         }
         self.shared.has_new_agent = false;
         self.latest = self.latest.or(processes.running.first().map(|agent| agent.cli));
-        let mut was_cut_short = false;
+        let mut exited_mid_work = false;
         for session in &mut self.sessions {
             let is_running = |id: &ProcessId| processes.running.iter().any(|agent| agent.id == *id) || !is_gone(id);
             if session.processes.is_empty() && (session.is_streamed && session.is_pending() || session.retry.is_some())
             {
                 session.processes = processes.of(session.cli).map(|agent| agent.id.clone()).collect();
             } else if !session.processes.is_empty() && !session.processes.iter().any(is_running) {
-                was_cut_short |= session.is_pending() && session.retry.is_none();
+                exited_mid_work |= session.is_pending() && session.retry.is_none();
                 self.shared.end(session, now.awake);
             }
         }
-        if let Some(result) = self.result.as_mut().filter(|result| matches!(result.author, Author::NotLookedFor)) {
+        if let Some(result) = self.result.as_mut().filter(|result| matches!(result.author, Author::Unresolved)) {
             let author = processes.author_of_result(result.printed.cli, result.printed.at);
             let session = self.sessions.iter_mut().rev().find(|it| it.failure.is_some() && it.processes.is_empty());
             if let Some((session, author)) = session.zip(author) {
@@ -64,50 +64,50 @@ impl Agents {
             let author = author.filter(|author| !author.is_interactive);
             result.author = author.map_or(Author::None, |author| Author::Process(author.id.clone()));
         }
-        was_cut_short && !self.shared.failures.is_failing()
+        exited_mid_work && !self.shared.failures.is_failing()
     }
 
-    /// Returns what the new lines mean, with the latest time of each meaning.
-    pub fn look_at_transcripts(&mut self, now: Now) -> BTreeMap<EvidenceKind, Awake> {
-        let mut meanings = BTreeMap::new();
-        let mut each = |meaning, at: Awake| {
-            let latest = meanings.entry(meaning).or_insert(at);
+    /// Reads the new lines. Returns each kind of evidence in them, with the latest time at which it occurred.
+    pub fn scan_transcripts(&mut self, now: Now) -> BTreeMap<EvidenceKind, Awake> {
+        let mut latest_by_kind = BTreeMap::new();
+        let mut each = |kind, at: Awake| {
+            let latest = latest_by_kind.entry(kind).or_insert(at);
             *latest = at.max(*latest);
         };
         self.find_sessions(now.awake);
-        let previous = std::mem::replace(&mut self.discovery.looked_at, now);
-        // The list grows as sessions name those of their subagents.
+        let previous = std::mem::replace(&mut self.discovery.scanned_at, now);
+        // The list grows during the loop, as transcripts mention the sessions of subagents.
         let mut index = 0;
         while index < self.sessions.len() {
             self.read_transcripts(index, previous, now, &mut each);
             self.adopt_named_sessions(now.awake);
             index += 1;
         }
-        meanings
+        latest_by_kind
     }
 
     fn read_transcripts(&mut self, index: usize, previous: Now, now: Now, each: &mut impl FnMut(EvidenceKind, Awake)) {
         let session = &mut self.sessions[index];
         let is_open = session.is_pending() || !session.processes.is_empty();
-        let is_followed = is_open || previous.awake <= session.heard_at + TIME_TO_WRITE;
+        let is_followed = is_open || previous.awake <= session.last_seen_at + TRANSCRIPT_WRITE_DELAY;
         let Some(root) = self.discovery.root(session.cli).filter(|_| is_followed) else { return };
         let id = session.id.clone();
         let run_started_at = self.discovery.run_started_at;
-        let look = TranscriptScan { cli: session.cli, root, session: &id, run_started_at, previous, now };
+        let scan = TranscriptScan { cli: session.cli, root, session: &id, run_started_at, previous, now };
         let mut transcripts = std::mem::take(&mut session.transcripts);
-        transcripts.read(&look, |entry| match entry {
+        transcripts.read(&scan, |entry| match entry {
             Entry::Earlier(line) => {
                 if let [Event::SessionCost(cost)] = line.events[..] {
-                    session.ledger.earlier_cost = cost;
+                    session.spend.earlier_cost = cost;
                 }
             }
             Entry::New { line, at, subagent_file } => {
                 let subagent = line.subagent.or(subagent_file).unwrap_or_default();
-                let meaning = self.shared.apply(session, &line, Origin { source: Source::Transcript, subagent, at });
-                if meaning == EvidenceKind::Work && !session.is_guess {
+                let kind = self.shared.apply(session, &line, Origin { source: Source::Transcript, subagent, at });
+                if kind == EvidenceKind::Work && !session.is_guess {
                     self.result.take_if(|result| line.written_at.is_some_and(|at| at > result.printed.at.wall));
                 }
-                each(meaning, at.awake);
+                each(kind, at.awake);
             }
         });
         session.transcripts = transcripts;
@@ -116,7 +116,7 @@ impl Agents {
     fn find_sessions(&mut self, at: Awake) {
         let found = self.sessions_of_processes();
         self.sessions.retain(|session| !session.is_guess || found.iter().any(|it| it.id == session.id));
-        for Found { cli, id, process, is_guess } in found {
+        for FoundSession { cli, id, process, is_guess } in found {
             let is_new = !self.sessions.iter().any(|session| session.id == id);
             let index = self.session(cli, &id, at);
             let session = &mut self.sessions[index];
@@ -127,7 +127,7 @@ impl Agents {
         }
     }
 
-    fn sessions_of_processes(&self) -> Vec<Found> {
+    fn sessions_of_processes(&self) -> Vec<FoundSession> {
         let mut found = Vec::new();
         for agent in &self.discovery.processes.running {
             let Some(root) = self.discovery.root(agent.cli) else { continue };
@@ -145,13 +145,19 @@ impl Agents {
                     (ids, !is_certain)
                 }
             };
-            found.extend(ids.into_iter().map(|id| Found { cli: agent.cli, id, process: agent.id.clone(), is_guess }));
+            found.extend(ids.into_iter().map(|id| FoundSession {
+                cli: agent.cli,
+                id,
+                process: agent.id.clone(),
+                is_guess,
+            }));
         }
         found
     }
 }
 
-/// What any of the copies of one agent is certain of, or else what is likely for them all.
+/// The sessions of an agent that runs as several processes: all that are certain, or if there are none, the likely
+/// ones.
 fn sessions_of(cli: &dyn Cli, root: &Path, copies: impl Iterator<Item = AgentProcess>) -> Sessions {
     let mut certain = Vec::new();
     let mut likely = Vec::new();
