@@ -32,7 +32,7 @@ use listening::Listening;
 pub struct Host {
     home: Home,
     stop: Arc<Notify>,
-    /// Closed once the engine has stopped, holding why if nobody asked for that.
+    /// Closed once the engine has stopped. It then holds an error, unless the stop was requested.
     stopped: watch::Receiver<Result<()>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -66,9 +66,9 @@ impl Host {
         let stop = Arc::new(Notify::new());
         let (running, stopped) = watch::channel(Err(Error::failed("the engine crashed")));
         let (ready, is_ready) = std::sync::mpsc::channel();
-        let parts = Parts { home: home.clone(), embedded, sources, listen, stop: stop.clone() };
+        let daemon = Daemon { home: home.clone(), embedded, sources, listen, stop: stop.clone() };
         let serve = move || {
-            let served = parts.serve(|| drop(ready.send(Ok(()))));
+            let served = daemon.serve(|| drop(ready.send(Ok(()))));
             drop(lock);
             let _ = ready.send(served.clone());
             running.send_replace(served).ok();
@@ -100,7 +100,7 @@ impl Drop for Host {
     }
 }
 
-struct Parts {
+struct Daemon {
     home: Home,
     embedded: bool,
     sources: Vec<SourceFlag>,
@@ -108,7 +108,7 @@ struct Parts {
     stop: Arc<Notify>,
 }
 
-impl Parts {
+impl Daemon {
     fn serve(self, ready: impl FnOnce()) -> Result<()> {
         let runtime = os::runtime()?;
         let config = runtime.block_on(async { config::follow(self.home.clone(), &sources::KINDS) });
@@ -116,7 +116,7 @@ impl Parts {
         let (handle, engine) = driver::start(&self.home, &first)?;
         config::remember(&self.home, &first);
         let served = runtime.block_on(async {
-            let served = self.offer(handle.clone(), config, ready).await;
+            let served = self.serve_api(handle.clone(), config, ready).await;
             let _ = std::fs::remove_file(self.home.socket());
             handle.shut_down().await;
             served
@@ -127,10 +127,10 @@ impl Parts {
         served
     }
 
-    async fn offer(&self, host: Handle, config: watch::Receiver<Config>, ready: impl FnOnce()) -> Result<()> {
+    async fn serve_api(&self, handle: Handle, config: watch::Receiver<Config>, ready: impl FnOnce()) -> Result<()> {
         let path = self.home.socket();
         let listener = socket::bind(&path)?;
-        let hub = Arc::new(Hub::new(self.members(&host, &config.borrow())));
+        let hub = Arc::new(Hub::new(self.members(&handle, &config.borrow())));
         let info = EngineInfo {
             version: VERSION.to_owned(),
             pid: std::process::id(),
@@ -141,7 +141,7 @@ impl Parts {
         };
         let (url, listening) = watch::channel(None);
         let router = api::router(api::Api {
-            host: host.clone(),
+            handle: handle.clone(),
             hub: hub.clone(),
             config: config.clone(),
             info,
@@ -149,35 +149,35 @@ impl Parts {
             stop: self.stop.clone(),
         });
         tokio::spawn(alerts::run(self.home.clone(), hub.clone(), config.clone()));
-        tokio::spawn(driver::maintain(host.clone(), config.clone()));
-        let port = Listening { host: host.clone(), router: router.clone(), flags: self.listen.clone(), url };
+        tokio::spawn(driver::maintain(handle.clone(), config.clone()));
+        let port = Listening { handle: handle.clone(), router: router.clone(), flags: self.listen.clone(), url };
         tokio::select! {
             () = port.run(config.clone(), ready) => Err(Error::failed("the engine crashed")),
             () = self.stop.notified() => Ok(()),
             error = socket::serve(&path, listener, router) => Err(error),
-            () = host.closed() => Err(Error::failed("the engine crashed")),
-            Err(error) = self.reload(&host, &hub, config) => Err(error),
+            () = handle.closed() => Err(Error::failed("the engine crashed")),
+            Err(error) = self.reload(&handle, &hub, config) => Err(error),
         }
     }
 
-    async fn reload(&self, host: &Handle, hub: &Hub, mut config: watch::Receiver<Config>) -> Result<()> {
+    async fn reload(&self, handle: &Handle, hub: &Hub, mut config: watch::Receiver<Config>) -> Result<()> {
         let mut old = config.borrow().clone();
         while config.changed().await.is_ok() {
             let new = config.borrow_and_update().clone();
             config::remember(&self.home, &new);
             if (&new.sources, new.discover) != (&old.sources, old.discover) {
-                hub.replace(self.members(host, &new));
+                hub.replace(self.members(handle, &new));
             }
-            host.configure(new.clone()).await?;
+            handle.configure(new.clone()).await?;
             old = new;
         }
         Ok(())
     }
 
     /// Other boxes are left out: each alerts for itself, and two that name each other would loop.
-    fn members(&self, host: &Handle, config: &Config) -> Vec<Arc<dyn Provider>> {
-        let mut members = other_sources(&self.home, config, &self.sources, Arc::new(host.clone()), |_| None);
-        members.insert(0, Arc::new(host.clone()));
+    fn members(&self, handle: &Handle, config: &Config) -> Vec<Arc<dyn Provider>> {
+        let mut members = other_sources(&self.home, config, &self.sources, Arc::new(handle.clone()), |_| None);
+        members.insert(0, Arc::new(handle.clone()));
         members
     }
 }

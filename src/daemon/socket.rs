@@ -9,14 +9,14 @@ use crate::daemon::api;
 use crate::model::{Error, Result};
 use crate::os;
 
-/// Time for a removal of the whole home to finish, which a new socket in it would hinder.
+/// The wait before binding again. If the whole home is being deleted, a new socket in it would make that fail.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) fn bind(path: &Path) -> Result<os::Listener> {
     os::Listener::bind(path).map_err(Error::doing(format!("can't listen on {}", path.display())))
 }
 
-/// An engine that nobody can reach would still hold the home, so one that can't listen again stops.
+/// Returns if it can't listen again. The engine then stops, since it would hold the home's lock while unreachable.
 pub(super) async fn serve(path: &Path, mut listener: os::Listener, router: Router) -> Error {
     loop {
         tokio::select! {

@@ -1,4 +1,4 @@
-//! What counts as wrong, and what counts as over. Alerts and `check` both ask here.
+//! Decides which rows are in trouble, and when the trouble is over. Alerts and `check` both use it.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,14 +10,14 @@ use crate::model::{
     Timestamp, WatcherState,
 };
 
-/// What mends itself within this is not worth a notice: leftovers being ended, a lock changing hands.
+/// Trouble that clears within this time gets no notice, such as leftovers being ended or a lock changing holder.
 const SELF_RECOVERY_TIME: Span = Span::secs(30);
-/// A reminder is late for a moment whenever its engine starts.
-const STARTING: Span = Span::secs(3);
-/// A reminder that fires again within this must show a good run before its trouble is over.
+/// A reminder is briefly overdue whenever its engine starts, so this much is ignored.
+const STARTUP_DELAY: Span = Span::secs(3);
+/// If a reminder fires again within this time, its incident stays open until that run has gone well.
 const NEXT_FIRE_WINDOW: Millis = Millis::secs(900);
-/// No later fire ends the streak of a one-off that was skipped, so it counts for this long.
-const LOST_ONE_OFF_COUNTS: Millis = Millis::secs(86_400);
+/// A skipped one-off reminder never fires again to reset its streak, so its condition expires after this long.
+const LOST_ONE_OFF_EXPIRY: Millis = Millis::secs(86_400);
 
 /// A condition that holds now.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,17 +28,17 @@ pub(super) struct Condition {
     pub reminder: Option<String>,
     /// The source's own count of skips or failures in a row.
     pub streak: Option<u64>,
-    /// How many warnings its source had. In another system, one more may mean that a row is unreadable, not gone.
+    /// How many warnings its source had. If an external source has more later, a missing row may only be unreadable.
     pub warnings: usize,
 }
 
-/// Why a condition no longer shows.
+/// Why a condition is no longer observed.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Absence {
-    /// Its source can't say.
+    /// The source's rows are stale or incomplete, so it may still hold.
     Unknown,
-    /// The run was ended, and the next has yet to do better. It will have by the time given, if any.
-    Unproven(Option<Timestamp>),
+    /// The run was ended, but the next one may go wrong too. The time, if any, is when that run counts as healthy.
+    Unconfirmed(Option<Timestamp>),
     Over(String),
 }
 
@@ -54,23 +54,24 @@ impl Rows {
             streak,
             warnings: rows.warnings(),
         };
-        let reminder = || rows.reminders.get(name).map(|held| &held.row).filter(|row| rows.is_active(row));
+        let reminder = || rows.reminders.get(name).map(|entry| &entry.row).filter(|row| rows.is_active(row));
         match kind {
             Kind::KillFailed | Kind::Stuck => {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
                 let delay = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
                 Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), delay))
             }
-            // It had one slot, so it needs no streak, and ending the run in its way would not bring that back.
+            // A one-off has a single slot, so one skip is enough. No run is named, since killing it would not bring the
+            // slot back.
             Kind::SkipStreak if reminder().is_some_and(is_lost_one_off) => {
                 let row = reminder()
-                    .filter(|row| row.recent.last().is_some_and(|slot| now.since(slot.at) < LOST_ONE_OFF_COUNTS))?;
+                    .filter(|row| row.recent.last().is_some_and(|slot| now.since(slot.at) < LOST_ONE_OFF_EXPIRY))?;
                 Some((in_session(row.session.as_ref(), None, row.skip_streak), Span::ZERO))
             }
             Kind::SkipStreak => {
                 let row = reminder().filter(|row| row.skip_streak >= Some(settings.skip_streak))?;
-                let seen = in_session(row.session.as_ref(), row.blocked_by.as_ref(), row.skip_streak);
-                Some((Condition { reminder: Some(name.clone()), ..seen }, Span::ZERO))
+                let condition = in_session(row.session.as_ref(), row.blocked_by.as_ref(), row.skip_streak);
+                Some((Condition { reminder: Some(name.clone()), ..condition }, Span::ZERO))
             }
             Kind::ReminderFailing => {
                 let row = reminder().filter(|row| row.failure_streak > Some(0))?;
@@ -78,7 +79,7 @@ impl Rows {
                 Some((in_session(row.session.as_ref(), last.map(|last| &last.id), row.failure_streak), Span::ZERO))
             }
             Kind::ReminderOverdue => {
-                Some((in_session(reminder().filter(|row| row.overdue)?.session.as_ref(), None, None), STARTING))
+                Some((in_session(reminder().filter(|row| row.overdue)?.session.as_ref(), None, None), STARTUP_DELAY))
             }
             Kind::LockOverdue => {
                 let row = &rows.locks.get(name)?.row;
@@ -99,26 +100,26 @@ impl Rows {
         }
     }
 
-    /// `last` is the latest sighting, and `onset` the age at which its run went wrong.
+    /// `last` is the condition as it was last observed, and `onset` is how old its run was when it went wrong.
     pub fn absence(&self, subject: &Subject, last: &Condition, onset: Millis, now: Timestamp) -> Absence {
         let Some(rows) = self.source(&subject.source).filter(|rows| rows.is_current()) else { return Absence::Unknown };
         if subject.source != LOCAL && rows.warnings() > last.warnings {
             return Absence::Unknown;
         }
-        let over = |words: &str| Absence::Over(words.to_owned());
-        let unless_relapsing =
-            |words: &str| self.recurrence(&subject.source, last, onset, now).unwrap_or_else(|| over(words));
-        let reminder = rows.reminders.get(&subject.name).map(|held| &held.row);
+        let over = |text: &str| Absence::Over(text.to_owned());
+        let over_unless_recurring =
+            |text: &str| self.recurrence(&subject.source, last, onset, now).unwrap_or_else(|| over(text));
+        let reminder = rows.reminders.get(&subject.name).map(|entry| &entry.row);
         match (subject.kind, reminder) {
             (Kind::Stuck | Kind::KillFailed, _) => match rows.session(&subject.name) {
                 Some(row) if row.state == SessionState::Unknown => Absence::Unknown,
-                row if subject.kind == Kind::Stuck => unless_relapsing(&after_stuck(row, last)),
+                row if subject.kind == Kind::Stuck => over_unless_recurring(&after_stuck(row, last)),
                 _ => over("no longer has the run that outlived KILL"),
             },
-            (Kind::LockOverdue, _) => match rows.locks.get(&subject.name).map(|held| held.row.state) {
-                Some(LockState::Held) => unless_relapsing("is held within its maxHold again"),
+            (Kind::LockOverdue, _) => match rows.locks.get(&subject.name).map(|entry| entry.row.state) {
+                Some(LockState::Held) => over_unless_recurring("is held within its maxHold again"),
                 Some(_) => Absence::Unknown,
-                None => unless_relapsing("is free"),
+                None => over_unless_recurring("is free"),
             },
             (Kind::UnwatchedBacklog, _) => over("no longer has an unwatched backlog"),
             (_, None) => over("was removed"),
@@ -126,33 +127,34 @@ impl Rows {
             (Kind::SkipStreak, Some(row)) if is_lost_one_off(row) => {
                 over("never ran, and after a day no longer counts")
             }
-            (Kind::SkipStreak, Some(row)) if row.skip_streak.is_some() => unless_relapsing("fires again"),
+            (Kind::SkipStreak, Some(row)) if row.skip_streak.is_some() => over_unless_recurring("fires again"),
             (Kind::ReminderFailing, Some(row)) if row.failure_streak.is_some() => over("succeeds again"),
             (Kind::ReminderOverdue, _) => over("is no longer overdue"),
             (Kind::SkipStreak | Kind::ReminderFailing, _) => Absence::Unknown,
         }
     }
 
-    /// A job that is stuck, killed and stuck again is one incident, so the gaps between its runs end nothing.
+    /// `Some` while the trouble may come back. A job that is stuck, killed and stuck again is one incident, so the gaps
+    /// between its runs do not end it.
     fn recurrence(&self, source: &str, last: &Condition, onset: Millis, now: Timestamp) -> Option<Absence> {
         let rows = self.source(source)?;
         let row = rows.sessions.get(last.session.as_ref()?)?.at(now);
         let succeeded = row.last_run.as_ref().is_some_and(|run| run.outcome == Outcome::Succeeded);
         match (row.state, row.run.as_deref()) {
             (SessionState::Archived, _) => None,
-            (SessionState::Stuck, _) => Some(Absence::Unproven(None)),
+            (SessionState::Stuck, _) => Some(Absence::Unconfirmed(None)),
             (_, Some(run)) if last.run.as_ref() == Some(&run.id) => {
-                (run.phase != Phase::Active).then_some(Absence::Unproven(None))
+                (run.phase != Phase::Active).then_some(Absence::Unconfirmed(None))
             }
             _ if succeeded => None,
             (_, Some(RunRow { phase: Phase::Active, age_ms, .. })) => {
                 let left = (onset + onset).max(Millis::secs(1)) - (*age_ms)?;
-                (left > Millis(0)).then(|| Absence::Unproven(Some(now + left)))
+                (left > Millis(0)).then(|| Absence::Unconfirmed(Some(now + left)))
             }
-            (_, Some(_)) => Some(Absence::Unproven(None)),
+            (_, Some(_)) => Some(Absence::Unconfirmed(None)),
             (_, None) => {
                 let reminder = &rows.reminders.get(last.reminder.as_ref()?)?.row;
-                (!reminder.paused && reminder.next_at? <= now + NEXT_FIRE_WINDOW).then_some(Absence::Unproven(None))
+                (!reminder.paused && reminder.next_at? <= now + NEXT_FIRE_WINDOW).then_some(Absence::Unconfirmed(None))
             }
         }
     }
@@ -167,7 +169,7 @@ pub(super) fn is_lost_one_off(row: &ReminderRow) -> bool {
 
 fn stuck_kind(row: &SessionRow) -> Option<Kind> {
     match row.reason {
-        // An archived session can have one too.
+        // Even an archived session can have an unkillable run.
         Some(StuckReason::Unkillable) => Some(Kind::KillFailed),
         _ => (row.state == SessionState::Stuck).then_some(Kind::Stuck),
     }

@@ -1,4 +1,4 @@
-//! One try at handing a notice to a webhook or a command.
+//! One attempt to deliver a notice to a webhook or a command.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use crate::os::net;
 
 #[derive(Debug)]
 pub(super) struct Failure {
-    /// Names no secret.
+    /// Never contains a secret.
     pub cause: String,
-    /// The destination is there, and turned this notice down.
+    /// The destination was reached, and rejected this notice.
     pub rejected: bool,
     pub retry_after: Millis,
 }
@@ -27,7 +27,7 @@ impl Failure {
     }
 }
 
-/// Names a destination on disk without giving it away.
+/// A hash that identifies a destination on disk without revealing its URL or command.
 pub(super) fn key(destination: &Destination) -> String {
     let identity = match destination {
         Destination::Webhook(url) => format!("webhook {}", url.expose()),
@@ -37,26 +37,28 @@ pub(super) fn key(destination: &Destination) -> String {
     base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(identity))
 }
 
-pub(super) async fn deliver(destination: &Destination, notice: &Notice, limit: Duration) -> Result<(), Failure> {
+pub(super) async fn deliver(destination: &Destination, notice: &Notice, timeout: Duration) -> Result<(), Failure> {
     match destination {
-        Destination::Webhook(url) => call(url, limit, |client| client.post(url.expose().clone()).json(notice)).await,
-        Destination::Slack(url) => {
-            call(url, limit, |client| client.post(url.expose().clone()).json(&notice.for_slack())).await
+        Destination::Webhook(url) => {
+            send_request(url, timeout, |client| client.post(url.expose().clone()).json(notice)).await
         }
-        Destination::Command(launch) => feed(launch, notice, limit).await,
+        Destination::Slack(url) => {
+            send_request(url, timeout, |client| client.post(url.expose().clone()).json(&notice.for_slack())).await
+        }
+        Destination::Command(launch) => run_command(launch, notice, timeout).await,
     }
 }
 
-pub(super) async fn call(
+pub(super) async fn send_request(
     url: &SecretUrl,
-    limit: Duration,
+    timeout: Duration,
     request: impl FnOnce(Client) -> RequestBuilder,
 ) -> Result<(), Failure> {
     let failed = |cause: String| Failure::new(format!("{url}: {cause}"));
     // A redirect would turn the POST into a GET, which succeeds and delivers nothing.
-    let builder = net::client(url.expose().scheme() == "https").redirect(redirect::Policy::none()).timeout(limit);
+    let builder = net::client(url.expose().scheme() == "https").redirect(redirect::Policy::none()).timeout(timeout);
     let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
-    // Building reads the system's certificates, and this thread is the engine's.
+    // Building the client reads the system's certificates, which must not block the engine's runtime.
     let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|cause| failed(cause.to_string()))?;
     let client = built.map_err(|cause| failed(net::cause(cause)))?;
     let reply = request(client).send().await.map_err(|cause| failed(net::cause(cause)))?;
@@ -75,7 +77,7 @@ pub(super) async fn call(
     })
 }
 
-async fn feed(launch: &Launch, notice: &Notice, limit: Duration) -> Result<(), Failure> {
+async fn run_command(launch: &Launch, notice: &Notice, timeout: Duration) -> Result<(), Failure> {
     let failed = |cause: String| Failure::new(format!("the alert command {cause}"));
     let mut line = serde_json::to_vec(notice).map_err(|cause| failed(format!("has no input: {cause}")))?;
     line.push(b'\n');
@@ -84,7 +86,7 @@ async fn feed(launch: &Launch, notice: &Notice, limit: Duration) -> Result<(), F
     command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
     // A command that fails may still have sent its mail, so it is not tried for ever.
     let rejected = |cause| Err(Failure { rejected: true, ..failed(cause) });
-    match tokio::time::timeout(limit, os::run_bounded(&mut command, &line)).await {
+    match tokio::time::timeout(timeout, os::run_bounded(&mut command, &line)).await {
         Ok(Ok(status)) if status.success() => Ok(()),
         Ok(Ok(status)) => rejected(format!("ended with {status}")),
         Ok(Err(cause)) => Err(failed(format!("can't start: {cause}"))),

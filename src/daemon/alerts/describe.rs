@@ -1,4 +1,4 @@
-//! Puts a condition into words, with the commands that deal with it.
+//! Describes a condition as text, with the commands that deal with it.
 
 use std::collections::BTreeMap;
 
@@ -20,27 +20,33 @@ pub(super) struct Description {
     pub cause: Option<StuckCause>,
     /// When the run concerned is ended, if nothing changes.
     pub ends_at: Option<Timestamp>,
-    /// By verb.
+    /// Shell commands that deal with it, keyed by verb.
     pub commands: BTreeMap<String, String>,
 }
 
 impl Rows {
     /// `home` is what the commands must pass as `--home`.
-    pub fn describe(&self, subject: &Subject, seen: &Condition, home: Option<&str>, now: Timestamp) -> Description {
+    pub fn describe(
+        &self,
+        subject: &Subject,
+        condition: &Condition,
+        home: Option<&str>,
+        now: Timestamp,
+    ) -> Description {
         let Some(rows) = self.source(&subject.source) else { return Description::default() };
-        let session = seen.session.as_ref().and_then(|name| Some(rows.sessions.get(name)?.at(now)));
-        let session = session.filter(|row| row.run.as_ref().is_some_and(|run| Some(&run.id) == seen.run.as_ref()));
+        let session = condition.session.as_ref().and_then(|name| Some(rows.sessions.get(name)?.at(now)));
+        let session = session.filter(|row| row.run.as_ref().is_some_and(|run| Some(&run.id) == condition.run.as_ref()));
         let ends_in = session.as_ref().and_then(|row| row.run.as_ref()?.ends_in_ms);
-        let predicate = predicate(rows, subject, seen, session.as_ref(), now).unwrap_or_default();
+        let predicate = predicate(rows, subject, condition, session.as_ref(), now).unwrap_or_default();
 
         let mut commands = Commands { rows: self, source: &subject.source, home, by_verb: BTreeMap::new() };
-        if let (Some(SessionRow { name, .. }), Some(run)) = (&session, &seen.run) {
+        if let (Some(SessionRow { name, .. }), Some(run)) = (&session, &condition.run) {
             commands.add(Verb::Kill, "kill", &[name], &["--run", run]);
             if ends_in.is_some() {
                 commands.add(Verb::Extend, "extend", &[name, "30m"], &[]);
             }
         }
-        match (subject.kind, &seen.session) {
+        match (subject.kind, &condition.session) {
             (Kind::LockOverdue, _) => commands.add(Verb::Unlock, "unlock", &[&subject.name], &[]),
             (Kind::ReminderFailing | Kind::ReminderOverdue, Some(name)) => {
                 commands.add(Verb::Retry, "retry", &[name], &[])
@@ -57,7 +63,7 @@ impl Rows {
         }
     }
 
-    /// `reminder feed-sync on edge`, then the predicate.
+    /// The subject, as in `reminder feed-sync on edge`, followed by `predicate`.
     pub fn sentence(&self, subject: &Subject, predicate: &str) -> String {
         let rows = self.source(&subject.source);
         let name = &subject.name;
@@ -72,35 +78,37 @@ impl Rows {
     }
 }
 
-/// `session` is given only while it still has the run that was sighted.
+/// The part of the sentence after the subject. `session` is `Some` only while it still has the condition's run.
 fn predicate(
     rows: &SourceRows,
     subject: &Subject,
-    seen: &Condition,
+    condition: &Condition,
     session: Option<&SessionRow>,
     now: Timestamp,
 ) -> Option<String> {
     let reminder = rows.reminders.get(&subject.name);
-    let run = |lead: &str| clause(lead, seen.run.as_deref());
+    let run = |lead: &str| clause(lead, condition.run.as_deref());
     let why = clause(": ", session.filter(|row| row.reason.is_some()).and_then(SessionRow::why).as_deref());
     Some(match subject.kind {
         Kind::Stuck | Kind::KillFailed => format!("is stuck{}{why}", run(" in run ")),
         Kind::SkipStreak if is_lost_one_off(&reminder?.row) => {
             "skipped its only fire; `unstuck remind fire` runs it now".to_owned()
         }
-        Kind::SkipStreak => format!("skipped {} in a row{}{why}", count(seen.streak?, "fire"), run(" behind run ")),
+        Kind::SkipStreak => {
+            format!("skipped {} in a row{}{why}", count(condition.streak?, "fire"), run(" behind run "))
+        }
         Kind::ReminderFailing => {
             let error = reminder?.row.last_error.as_deref().map(|error| fit(error, MAX_ERROR_COLUMNS));
-            format!("had {} in a row{}", count(seen.streak?, "unsuccessful run"), clause(": ", error.as_deref()))
+            format!("had {} in a row{}", count(condition.streak?, "unsuccessful run"), clause(": ", error.as_deref()))
         }
         Kind::ReminderOverdue => {
-            let held = reminder?;
-            let late = held.row.late_ms.map(|late| (late + now.since(held.since)).to_string());
-            format!("is overdue{}{}", clause(" by ", late.as_deref()), clause(": ", held.row.warning.as_deref()))
+            let entry = reminder?;
+            let late = entry.row.late_ms.map(|late| (late + now.since(entry.since)).to_string());
+            format!("is overdue{}{}", clause(" by ", late.as_deref()), clause(": ", entry.row.warning.as_deref()))
         }
         Kind::LockOverdue => {
-            let held = rows.locks.get(&subject.name)?;
-            lock_predicate(&held.row, now.since(held.since))
+            let entry = rows.locks.get(&subject.name)?;
+            lock_predicate(&entry.row, now.since(entry.since))
         }
         Kind::UnwatchedBacklog => {
             let backlog = rows.watchers.get(&subject.name)?.iter().filter_map(|row| row.backlog).max()?;
@@ -122,7 +130,7 @@ fn lock_predicate(row: &LockRow, elapsed: Millis) -> String {
     format!("is {state}{}", clause(": ", Some(&facts.join(", "))))
 }
 
-/// Nothing if there is no text.
+/// `lead` followed by `text`, or an empty string if there is no text.
 pub(super) fn clause(lead: &str, text: Option<&str>) -> String {
     text.filter(|text| !text.is_empty()).map(|text| format!("{lead}{text}")).unwrap_or_default()
 }
@@ -135,15 +143,15 @@ struct Commands<'a> {
 }
 
 impl Commands<'_> {
-    /// Leaves out what the source can't do.
-    fn add(&mut self, verb: Verb, word: &str, operands: &[&str], flags: &[&str]) {
+    /// Adds the command, unless the source does not support the verb.
+    fn add(&mut self, verb: Verb, subcommand: &str, operands: &[&str], flags: &[&str]) {
         let about = self.rows.source(self.source).and_then(|rows| rows.about.as_ref());
         if !about.is_some_and(|about| about.cannot.contains_key(verb.as_str())) {
-            self.insert(word, operands, flags);
+            self.insert(subcommand, operands, flags);
         }
     }
 
-    fn insert(&mut self, word: &str, operands: &[&str], flags: &[&str]) {
+    fn insert(&mut self, subcommand: &str, operands: &[&str], flags: &[&str]) {
         let name = operands.first().copied().unwrap_or_default();
         let has_it = |rows: &&SourceRows| rows.sessions.contains_key(name) || rows.locks.contains_key(name);
         let mut flags = flags.to_vec();
@@ -154,8 +162,9 @@ impl Commands<'_> {
         let rest =
             if name.starts_with('-') { [&flags, &["--"][..], operands].concat() } else { [operands, &flags].concat() };
         // A control character is not safe to paste even inside quotes, so such a name gets no command.
-        let line =
-            shlex::try_join(["unstuck", word].into_iter().chain(rest)).ok().filter(|line| sanitize(line) == *line);
-        self.by_verb.extend(line.map(|line| (word.to_owned(), line)));
+        let line = shlex::try_join(["unstuck", subcommand].into_iter().chain(rest))
+            .ok()
+            .filter(|line| sanitize(line) == *line);
+        self.by_verb.extend(line.map(|line| (subcommand.to_owned(), line)));
     }
 }

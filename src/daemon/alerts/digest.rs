@@ -31,7 +31,7 @@ impl DigestCounts {
         self.recovered += u64::from(notice.event == Stage::Recovered);
     }
 
-    /// When the next digest is due. One that fell in a downtime is due at once.
+    /// When the next digest is due. One that was missed while the engine was down is due at once.
     pub fn due(&self, settings: &AlertSettings, local_zone: Zone) -> Option<Timestamp> {
         let time = settings.digest?;
         let line = format!("{} {} {} * * *", time.second(), time.minute(), time.hour()).parse().ok()?;
@@ -39,7 +39,7 @@ impl DigestCounts {
     }
 
     /// Makes the digest, and starts counting anew.
-    pub fn close(&mut self, context: &StepContext<'_>) -> Notice {
+    pub fn make_digest(&mut self, context: &StepContext<'_>) -> Notice {
         let since_last = std::mem::replace(self, Self::starting(context.now));
         let counts = context.rows.counts();
         let findings = context.rows.findings(context.now);

@@ -9,12 +9,12 @@ use crate::config::AlertSettings;
 use crate::model::text::sanitize;
 use crate::model::{LOCAL, LockState, Snapshot, Timestamp, WatcherState};
 
-/// The worst orders first.
+/// The worst sorts first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Severity {
     Critical,
-    /// It can't be told whether anything is wrong.
+    /// It is not known whether anything is wrong.
     Unknown,
     Warning,
 }
@@ -42,11 +42,11 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
 impl Rows {
     pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
         let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
-        let conditions = self.suspects().iter().filter_map(|subject| {
-            let (seen, _) = self.observe(subject, &at_once, now)?;
+        let conditions = self.candidates().iter().filter_map(|subject| {
+            let (condition, _) = self.observe(subject, &at_once, now)?;
             let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
             let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
-            Some(Finding { severity, message: self.describe(subject, &seen, None, now).message })
+            Some(Finding { severity, message: self.describe(subject, &condition, None, now).message })
         });
         let failed =
             self.sources().filter_map(|rows| rows.about.as_ref()).filter(|row| !row.ok || row.stale).map(|row| {
@@ -63,22 +63,22 @@ impl Rows {
     }
 
     fn warnings_of<'a>(&'a self, rows: &'a SourceRows) -> impl Iterator<Item = String> + 'a {
-        let say = |kind, source: &str, name: &str, predicate: String| {
+        let sentence = |kind, source: &str, name: &str, predicate: String| {
             self.sentence(&Subject { kind, source: source.to_owned(), name: name.to_owned() }, &predicate)
         };
-        let unreadable = rows.locks.values().map(|held| &held.row).filter(|row| row.state == LockState::Unreadable);
+        let unreadable = rows.locks.values().map(|entry| &entry.row).filter(|row| row.state == LockState::Unreadable);
         let locks = unreadable.map(move |row| {
-            say(
+            sentence(
                 Kind::LockOverdue,
                 &row.source,
                 &row.name,
                 format!("is unreadable{}", clause(": ", row.note.as_deref())),
             )
         });
-        let astray = |state| matches!(state, WatcherState::Duplicate | WatcherState::Orphan | WatcherState::Stale);
-        let watchers = rows.watchers.values().flatten().filter(move |row| astray(row.state)).map(move |row| {
+        let is_faulty = |state| matches!(state, WatcherState::Duplicate | WatcherState::Orphan | WatcherState::Stale);
+        let watchers = rows.watchers.values().flatten().filter(move |row| is_faulty(row.state)).map(move |row| {
             let predicate = format!("has a watcher in state {}{}", row.state, clause(": ", row.note.as_deref()));
-            say(Kind::UnwatchedBacklog, &row.source, &row.session, predicate)
+            sentence(Kind::UnwatchedBacklog, &row.source, &row.session, predicate)
         });
         locks.chain(watchers)
     }

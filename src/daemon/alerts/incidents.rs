@@ -12,12 +12,12 @@ use super::subject::Subject;
 use crate::config::AlertSettings;
 use crate::model::{Millis, RowKind, Span, Timestamp};
 
-/// Trouble that is back within this is flapping. It also caps the calm that a recovery then waits for.
-const FLAPPING: Millis = Millis::secs(3600);
-/// Repeats grow no further apart than this, unless the first is.
-const DAY: Millis = Millis::secs(86_400);
-/// An incident whose source has been gone this long is dropped without a word.
-const FORGOTTEN: Millis = Millis::secs(30 * 86_400);
+/// Trouble that returns within this time is flapping. It is also the upper limit of `Incident::calm`.
+const FLAP_WINDOW: Millis = Millis::secs(3600);
+/// The longest interval between repeats, unless the configured first interval is longer.
+const MAX_REPEAT_INTERVAL: Millis = Millis::secs(86_400);
+/// An incident whose source has been gone this long is dropped with no notice.
+const FORGET_AFTER: Millis = Millis::secs(30 * 86_400);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(Subject, Incident)>", into = "Vec<(Subject, Incident)>")]
@@ -26,7 +26,7 @@ pub(super) struct Incidents(BTreeMap<Subject, Incident>);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum IncidentState {
-    /// Seen, but not for long enough to tell.
+    /// Observed, but not yet for long enough to send a notice.
     #[default]
     Pending,
     Open,
@@ -39,21 +39,22 @@ enum IncidentState {
 pub(super) struct Incident {
     standing: IncidentState,
     since: Timestamp,
+    /// When the latest notice was sent.
     told_at: Timestamp,
     repeats: u32,
-    /// Failures, skips, or times that it showed.
+    /// The number of failures, skips or occurrences.
     count: u64,
     last: Condition,
-    /// The age of `last`'s run when it was first sighted.
+    /// The age of `last`'s run when the condition was first observed in it.
     onset: Millis,
-    /// It did not show at the latest step.
+    /// The condition was not observed at the latest step.
     absent: bool,
     over_since: Option<Timestamp>,
-    /// How long it must be over before that is told.
+    /// How long the condition must stay away before the recovery is sent. It grows while the incident flaps.
     calm: Millis,
 }
 
-/// All that a step looks at.
+/// The inputs of a step.
 pub(super) struct StepContext<'a> {
     pub rows: &'a Rows,
     pub settings: &'a AlertSettings,
@@ -69,7 +70,7 @@ pub(super) struct Step {
 }
 
 impl Step {
-    /// Whether the time has come; if not, a step is asked for when it does.
+    /// Whether `time` has come. If not, it schedules a step for then.
     fn reached(&mut self, time: Timestamp, now: Timestamp) -> bool {
         if time > now {
             self.next = Some(self.next.map_or(time, |next| next.min(time)));
@@ -80,7 +81,7 @@ impl Step {
 
 impl Incidents {
     pub fn step(&mut self, context: &StepContext<'_>) -> Step {
-        for subject in context.rows.suspects() {
+        for subject in context.rows.candidates() {
             if !self.0.contains_key(subject) && context.observe(subject).is_some() {
                 self.0.insert(subject.clone(), Incident { since: context.now, absent: true, ..Incident::default() });
             }
@@ -89,8 +90,8 @@ impl Incidents {
         self.0.retain(|subject, incident| {
             incident.rewind_to(context.now);
             match context.observe(subject) {
-                Some((seen, timeout)) => {
-                    incident.record(subject, seen, context);
+                Some((condition, timeout)) => {
+                    incident.record(subject, condition, context);
                     incident.announce(subject, timeout, context, &mut step);
                     true
                 }
@@ -116,7 +117,7 @@ impl Incidents {
 }
 
 impl StepContext<'_> {
-    /// Old rows open nothing and repeat nothing.
+    /// `None` if the source's rows are stale, so that they neither open nor repeat an incident.
     fn observe(&self, subject: &Subject) -> Option<(Condition, Span)> {
         self.rows.source(&subject.source).filter(|rows| rows.is_current())?;
         self.rows.observe(subject, self.settings, self.now)
@@ -124,33 +125,36 @@ impl StepContext<'_> {
 }
 
 impl Incident {
-    /// After the clock steps back, waits count from now and not from a time still to come.
+    /// If the clock was set back, moves times that are now in the future to `now`.
     fn rewind_to(&mut self, now: Timestamp) {
         for time in [&mut self.since, &mut self.told_at].into_iter().chain(&mut self.over_since) {
             *time = now.min(*time);
         }
     }
 
-    fn record(&mut self, subject: &Subject, seen: Condition, context: &StepContext<'_>) {
+    fn record(&mut self, subject: &Subject, condition: Condition, context: &StepContext<'_>) {
         let now = context.now;
         if self.standing == IncidentState::Recovered {
             let gap = now.since(self.over_since.unwrap_or(now));
-            let calm =
-                if gap < FLAPPING { FLAPPING.min((gap + gap + gap).max(self.calm + self.calm)) } else { Millis(0) };
+            let calm = if gap < FLAP_WINDOW {
+                FLAP_WINDOW.min((gap + gap + gap).max(self.calm + self.calm))
+            } else {
+                Millis(0)
+            };
             *self = Self { since: now, absent: true, calm, ..Self::default() };
         }
-        let is_new = self.absent || seen.run != self.last.run;
-        self.count = self.count.saturating_add(match (seen.streak, self.last.streak) {
+        let is_new = self.absent || condition.run != self.last.run;
+        self.count = self.count.saturating_add(match (condition.streak, self.last.streak) {
             (Some(streak), Some(before)) if !self.absent && streak >= before => streak - before,
             (Some(streak), _) => streak,
             (None, _) => u64::from(is_new),
         });
         if is_new {
             let session =
-                seen.session.as_ref().and_then(|name| context.rows.source(&subject.source)?.sessions.get(name));
-            self.onset = session.and_then(|held| held.at(now).run?.age_ms).unwrap_or_default().min(FLAPPING);
+                condition.session.as_ref().and_then(|name| context.rows.source(&subject.source)?.sessions.get(name));
+            self.onset = session.and_then(|entry| entry.at(now).run?.age_ms).unwrap_or_default().min(FLAP_WINDOW);
         }
-        self.last = seen;
+        self.last = condition;
         self.absent = false;
         self.over_since = None;
     }
@@ -175,19 +179,23 @@ impl Incident {
     /// Each wait is twice the one before.
     fn next_repeat(&self, settings: &AlertSettings) -> Option<Timestamp> {
         let first = settings.repeat.finite()?;
-        Some(self.told_at + Millis(first.0.saturating_mul(2_u64.saturating_pow(self.repeats))).min(DAY.max(first)))
+        Some(
+            self.told_at
+                + Millis(first.0.saturating_mul(2_u64.saturating_pow(self.repeats)))
+                    .min(MAX_REPEAT_INTERVAL.max(first)),
+        )
     }
 
-    /// Deals with a condition that does not show, and returns whether to keep the incident.
+    /// Handles a condition that is no longer observed, and returns whether to keep the incident.
     fn handle_absent(&mut self, subject: &Subject, context: &StepContext<'_>, step: &mut Step) -> bool {
         let now = context.now;
         if self.standing == IncidentState::Recovered {
-            return now.since(self.told_at) < FLAPPING;
+            return now.since(self.told_at) < FLAP_WINDOW;
         }
-        let words = match context.rows.absence(subject, &self.last, self.onset, now) {
-            Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGOTTEN,
+        let text = match context.rows.absence(subject, &self.last, self.onset, now) {
+            Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGET_AFTER,
             _ if self.standing == IncidentState::Pending => return false,
-            Absence::Unproven(until) => {
+            Absence::Unconfirmed(until) => {
                 self.absent = true;
                 self.over_since = None;
                 if let Some(until) = until {
@@ -195,13 +203,13 @@ impl Incident {
                 }
                 return true;
             }
-            Absence::Over(words) => words,
+            Absence::Over(text) => text,
         };
         self.absent = true;
         if step.reached(*self.over_since.get_or_insert(now) + self.calm, now) {
             self.standing = IncidentState::Recovered;
             self.told_at = now;
-            let description = Description { message: context.rows.sentence(subject, &words), ..Description::default() };
+            let description = Description { message: context.rows.sentence(subject, &text), ..Description::default() };
             step.notices.push(self.notice(subject, Stage::Recovered, description, context));
         }
         true

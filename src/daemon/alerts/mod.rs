@@ -1,7 +1,7 @@
-//! Tells someone when something is wrong: once, again at growing intervals, and when it is over.
+//! Sends an alert when something is wrong: once, again at growing intervals, and when it is over.
 //!
-//! `rows` mirrors every source, `conditions` says what is wrong in it and `incidents` decides what to tell, all
-//! without I/O. `worker` drives them, and keeps the `outbox` on disk until `deliver` has emptied it.
+//! `rows` mirrors every source, `conditions` finds what is wrong in it and `incidents` decides which notices to send,
+//! all without I/O. `worker` drives them, and keeps the `outbox` on disk until `deliver` has emptied it.
 
 mod conditions;
 mod deliver;
@@ -41,7 +41,7 @@ async fn alert(home: &Home, rows: &dyn Provider, mut config: watch::Receiver<Con
     }
 }
 
-/// A config that nobody can change any more stays in force.
+/// Waits for the config to change. Never returns if its sender is gone.
 async fn changed(config: &mut watch::Receiver<Config>) {
     if config.changed().await.is_err() {
         std::future::pending().await

@@ -76,7 +76,7 @@ pub(super) struct Digest {
 /// Where notices come from.
 pub(super) struct Sender {
     pub host: String,
-    /// The home, if a command would not find it unaided.
+    /// The home's path, if it is not the default and commands therefore need `--home`.
     pub home: Option<String>,
 }
 

@@ -11,10 +11,10 @@ use crate::model::{Millis, Timestamp};
 
 pub(super) const MAX_QUEUED: usize = 1000;
 const MAX_WAIT_TIME: Millis = Millis::secs(120);
-/// Tries for a notice that its destination turns down, before the next gets its turn.
+/// After this many rejections a notice is dropped, so that it does not block the next.
 pub(super) const MAX_REJECTIONS: u32 = 6;
 
-/// Queues go by a digest of their destination, which is a secret.
+/// Each queue is keyed by a hash of its destination, because the destination is a secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Outbox {
@@ -38,8 +38,9 @@ struct Queue {
 }
 
 impl Outbox {
-    /// Keeps a queue for each of these. A new one inherits from one that went, since that is how an address is corrected.
-    pub fn address(&mut self, keys: &[String]) {
+    /// Keeps one queue for each key. A new queue takes over the notices of a removed one, so that correcting an address
+    /// loses none.
+    pub fn set_destinations(&mut self, keys: &[String]) {
         let mut gone: Vec<_> =
             self.queues.extract_if(.., |key, _| !keys.contains(key)).map(|(_, queue)| queue).collect();
         gone.sort_by_key(|queue| queue.notices.len());
@@ -51,13 +52,13 @@ impl Outbox {
         }
     }
 
-    pub fn post(&mut self, notice: Notice) {
+    pub fn enqueue(&mut self, notice: Notice) {
         self.last_id += 1;
         let notice = Arc::new(Notice { id: self.last_id, ..notice });
         for queue in self.queues.values_mut() {
             if queue.notices.len() >= MAX_QUEUED {
-                let least_news = queue.notices.iter().position(|notice| notice.event == Stage::Repeated);
-                queue.notices.remove(least_news.unwrap_or(0));
+                let oldest_repeat = queue.notices.iter().position(|notice| notice.event == Stage::Repeated);
+                queue.notices.remove(oldest_repeat.unwrap_or(0));
                 queue.dropped += 1;
             }
             queue.notices.push_back(Arc::clone(&notice));
@@ -88,7 +89,7 @@ impl Outbox {
         queue.problem = Some(failure.cause);
         if queue.rejections >= MAX_REJECTIONS {
             queue.notices.retain(|notice| notice.id != sent.id);
-            queue.dropped = queue.dropped + 1;
+            queue.dropped += 1;
             queue.failures = 0;
             queue.rejections = 0;
         }

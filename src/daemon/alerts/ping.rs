@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::deliver::call;
+use super::deliver::send_request;
 use crate::config::{Config, SecretUrl};
 use crate::model::Span;
 
@@ -25,21 +25,21 @@ pub(super) async fn run(mut config: watch::Receiver<Config>) {
             }
         };
         match &current {
-            Some((url, every, limit)) => tokio::select! {
+            Some((url, every, timeout)) => tokio::select! {
                 () = replaced => {}
-                () = keep_pinging(url, *every, *limit) => {}
+                () = keep_pinging(url, *every, *timeout) => {}
             },
             None => replaced.await,
         }
     }
 }
 
-async fn keep_pinging(url: &SecretUrl, every: Span, limit: Span) {
+async fn keep_pinging(url: &SecretUrl, every: Span, timeout: Span) {
     let every = Duration::from(every);
     let mut retry = None;
     loop {
         let started = Instant::now();
-        let result = call(url, limit.into(), |client| client.get(url.expose().clone())).await;
+        let result = send_request(url, timeout.into(), |client| client.get(url.expose().clone())).await;
         if let (Err(failure), None) = (&result, retry) {
             tracing::warn!("can't ping the dead-man's switch: {}", failure.cause);
         }

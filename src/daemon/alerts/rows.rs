@@ -1,4 +1,4 @@
-//! A copy of every source's rows, which knows the few that may be in trouble.
+//! A copy of every source's rows, with an index of those that may be in trouble.
 
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ use crate::sources::{Replica, Timestamped};
 #[derive(Default)]
 pub(super) struct Rows {
     replica: Replica,
-    /// A step looks at these alone, so its cost does not grow with the healthy rows.
-    suspects: BTreeSet<Subject>,
+    /// The subjects that may be in trouble. A step checks only these, so healthy rows cost nothing.
+    candidates: BTreeSet<Subject>,
 }
 
 impl Timestamped<SessionRow> {
@@ -24,10 +24,11 @@ impl Timestamped<SessionRow> {
 
 impl SourceRows {
     pub(super) fn session(&self, name: &str) -> Option<&SessionRow> {
-        self.sessions.get(name).map(|held| &held.row)
+        self.sessions.get(name).map(|entry| &entry.row)
     }
 
-    /// Our own engine's rows are current even while its store is failing, which is no time to fall silent.
+    /// Whether the rows are up to date. The local engine's are even while its store is failing, when alerts matter
+    /// most.
     pub(super) fn is_current(&self) -> bool {
         let is_ours = |about: &SourceRow| about.name == LOCAL && about.running == Some(true);
         self.about.as_ref().is_some_and(|about| (about.ok || is_ours(about)) && !about.stale)
@@ -56,50 +57,50 @@ impl Rows {
         self.replica.sources()
     }
 
-    pub fn suspects(&self) -> &BTreeSet<Subject> {
-        &self.suspects
+    pub fn candidates(&self) -> &BTreeSet<Subject> {
+        &self.candidates
     }
 
     pub fn counts(&self) -> Counts {
-        self.sources().flat_map(|rows| rows.sessions.values()).map(|held| held.row.state).collect()
+        self.sources().flat_map(|rows| rows.sessions.values()).map(|entry| entry.row.state).collect()
     }
 
     pub fn replace(&mut self, snapshot: Snapshot, now: Timestamp) {
         snapshot.sources.iter().for_each(|source| self.replica.forget(&source.name));
-        self.suspects.retain(|subject| self.replica.source(&subject.source).is_some());
+        self.candidates.retain(|subject| self.replica.source(&subject.source).is_some());
         for change in snapshot.into_changes() {
             self.apply(change, now);
         }
     }
 
-    /// Returns whether the change brought a new suspect that may be gone again by the next step.
+    /// Returns whether the change added a candidate that may be gone again by the next step.
     pub fn apply(&mut self, change: Change, since: Timestamp) -> bool {
-        let is_news = self.examine(&change);
+        let has_new_candidate = self.index_change(&change);
         self.replica.apply(change, since);
-        is_news
+        has_new_candidate
     }
 
-    fn examine(&mut self, change: &Change) -> bool {
+    fn index_change(&mut self, change: &Change) -> bool {
         match change {
-            Change::Session(row) => return self.suspect(&row.source, &row.name, &session_signs(Some(row))),
-            Change::Reminder(row) => return self.suspect(&row.source, &row.name, &reminder_signs(Some(row))),
+            Change::Session(row) => return self.update_candidates(&row.source, &row.name, &session_flags(Some(row))),
+            Change::Reminder(row) => return self.update_candidates(&row.source, &row.name, &reminder_flags(Some(row))),
             Change::Lock(row) => {
-                return self.suspect(&row.source, &row.name, &[(Kind::LockOverdue, row.needs_attention())]);
+                return self.update_candidates(&row.source, &row.name, &[(Kind::LockOverdue, row.needs_attention())]);
             }
             Change::Watchers { source, session, rows } => {
                 let has_backlog = rows.iter().any(|row| row.backlog > Some(0));
-                self.suspect(source, session, &[(Kind::UnwatchedBacklog, has_backlog)]);
+                self.update_candidates(source, session, &[(Kind::UnwatchedBacklog, has_backlog)]);
             }
             Change::Renamed { source, from, to } => {
-                let signs = session_signs(self.source(source).and_then(|rows| rows.session(from)));
-                self.suspect(source, from, &session_signs(None));
-                self.suspect(source, to, &signs);
+                let flags = session_flags(self.source(source).and_then(|rows| rows.session(from)));
+                self.update_candidates(source, from, &session_flags(None));
+                self.update_candidates(source, to, &flags);
             }
             Change::Removed { kind, source, name } => {
                 match kind {
-                    RowKind::Session => self.suspect(source, name, &session_signs(None)),
-                    RowKind::Reminder => self.suspect(source, name, &reminder_signs(None)),
-                    RowKind::Lock => self.suspect(source, name, &[(Kind::LockOverdue, false)]),
+                    RowKind::Session => self.update_candidates(source, name, &session_flags(None)),
+                    RowKind::Reminder => self.update_candidates(source, name, &reminder_flags(None)),
+                    RowKind::Lock => self.update_candidates(source, name, &[(Kind::LockOverdue, false)]),
                 };
             }
             Change::Source(_) | Change::Event(_) => {}
@@ -107,26 +108,26 @@ impl Rows {
         false
     }
 
-    fn suspect(&mut self, source: &str, name: &str, signs: &[(Kind, bool)]) -> bool {
+    fn update_candidates(&mut self, source: &str, name: &str, flags: &[(Kind, bool)]) -> bool {
         let mut new = false;
-        for &(kind, shows) in signs {
+        for &(kind, is_set) in flags {
             let subject = Subject { kind, source: source.to_owned(), name: name.to_owned() };
-            if shows {
-                new |= self.suspects.insert(subject);
+            if is_set {
+                new |= self.candidates.insert(subject);
             } else {
-                self.suspects.remove(&subject);
+                self.candidates.remove(&subject);
             }
         }
         new
     }
 }
 
-fn session_signs(row: Option<&SessionRow>) -> [(Kind, bool); 2] {
+fn session_flags(row: Option<&SessionRow>) -> [(Kind, bool); 2] {
     let is_stuck = row.is_some_and(|row| row.state == SessionState::Stuck || row.reason.is_some());
     [(Kind::Stuck, is_stuck), (Kind::KillFailed, is_stuck)]
 }
 
-fn reminder_signs(row: Option<&ReminderRow>) -> [(Kind, bool); 3] {
+fn reminder_flags(row: Option<&ReminderRow>) -> [(Kind, bool); 3] {
     [
         (Kind::SkipStreak, row.is_some_and(|row| row.skip_streak > Some(0))),
         (Kind::ReminderFailing, row.is_some_and(|row| row.failure_streak > Some(0))),

@@ -18,7 +18,7 @@ pub(super) struct State {
     version: u32,
     pub incidents: Incidents,
     pub outbox: Outbox,
-    /// Kept only while a digest is configured.
+    /// The counts for the next digest. `None` unless a digest is configured.
     pub tally: Option<DigestCounts>,
 }
 
@@ -29,15 +29,15 @@ impl Default for State {
 }
 
 impl State {
-    /// A file that can't be used is moved aside: telling of an incident twice beats telling of none.
+    /// A file that can't be used is moved aside: alerting twice for an incident is better than not alerting.
     pub fn load(home: &Home) -> Self {
         match Self::read(home) {
             Ok(state) => return state,
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
             Err(cause) => {
-                let run_blocking = file(home).with_extension("json.unusable");
-                tracing::warn!("can't use {}, so it becomes {}: {cause}", file(home).display(), run_blocking.display());
-                let _ = std::fs::rename(file(home), run_blocking);
+                let backup = file(home).with_extension("json.unusable");
+                tracing::warn!("can't use {}, so it becomes {}: {cause}", file(home).display(), backup.display());
+                let _ = std::fs::rename(file(home), backup);
             }
         }
         Self::default()

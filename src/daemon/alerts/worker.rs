@@ -22,9 +22,9 @@ use crate::sources::Provider;
 const UPDATES_BUFFERED: usize = 1024;
 /// Changes that come this close together share one step.
 const BATCH: Duration = Duration::from_millis(100);
-/// Timers stand still in a suspend and deadlines are on the wall clock, so no wait is longer.
+/// The longest single sleep. Timers pause during a suspend, but the deadlines are on the wall clock.
 const MAX_SLEEP: Millis = Millis::secs(300);
-/// Counts that have only grown are saved this late, so that a busy job does not mean a busy disk.
+/// Changes that leave the outbox as it was are saved at most this often, so that a busy job causes few writes.
 const SAVE_DELAY: Millis = Millis::secs(10);
 
 struct AlertWorker {
@@ -46,9 +46,9 @@ struct AlertWorker {
 
 /// Returns once the config has no destination left.
 pub(super) async fn serve(home: &Home, rows: &dyn Provider, config: &mut watch::Receiver<Config>) {
-    let (feed, updates) = mpsc::channel(UPDATES_BUFFERED);
+    let (sender, updates) = mpsc::channel(UPDATES_BUFFERED);
     let following = async {
-        rows.follow(feed).await;
+        rows.follow(sender).await;
         std::future::pending().await
     };
     tokio::select! {
@@ -81,7 +81,7 @@ impl AlertWorker {
         self.configure(config);
         while self.settings.has_destination() {
             tokio::select! {
-                Some(update) = updates.recv() => self.take(update),
+                Some(update) = updates.recv() => self.handle_update(update),
                 Some(Ok((key, notice, result))) = self.deliveries.join_next() => self.record_delivery(&key, &notice, result),
                 () = super::changed(config) => self.configure(config),
                 () = sleep_until(self.wake.unwrap_or_else(Instant::now)), if self.wake.is_some() => {
@@ -97,30 +97,30 @@ impl AlertWorker {
     fn configure(&mut self, config: &mut watch::Receiver<Config>) {
         self.settings = config.borrow_and_update().alerts.clone();
         self.keys = self.settings.destinations.iter().map(deliver::key).collect();
-        self.state.outbox.address(&self.keys);
-        let tally = self.state.tally.take().unwrap_or_else(|| DigestCounts::starting(os::wall()));
-        self.state.tally = self.settings.digest.map(|_| tally);
+        self.state.outbox.set_destinations(&self.keys);
+        let counts = self.state.tally.take().unwrap_or_else(|| DigestCounts::starting(os::wall()));
+        self.state.tally = self.settings.digest.map(|_| counts);
         self.wake_in(Duration::ZERO);
     }
 
-    fn take(&mut self, update: Update) {
+    fn handle_update(&mut self, update: Update) {
         let now = os::wall();
-        let mut is_news = false;
+        let mut has_new_candidate = false;
         match update {
             Update::Snapshot(snapshot) => self.rows.replace(*snapshot, now),
             Update::Changes(changes) => {
                 for change in changes {
                     match (&change, &mut self.state.tally) {
-                        (Change::Event(event), Some(tally)) => tally.note_event(event),
+                        (Change::Event(event), Some(counts)) => counts.note_event(event),
                         (Change::Renamed { source, from, to }, _) => self.state.incidents.rename(source, from, to),
                         _ => {}
                     }
-                    is_news |= self.rows.apply(change, now);
+                    has_new_candidate |= self.rows.apply(change, now);
                 }
             }
         }
-        // A run can be flagged and ended within one batch, and must not go untold.
-        if is_news {
+        // A run can become stuck and end within one batch. Step now, so that it still gets a notice.
+        if has_new_candidate {
             self.decide();
         }
         self.wake_in(BATCH);
@@ -139,14 +139,14 @@ impl AlertWorker {
         let context = StepContext { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: os::wall() };
         let mut step = self.state.incidents.step(&context);
         let mut next_digest = None;
-        if let Some(tally) = self.state.tally.as_mut().filter(|_| self.rows.sources().next().is_some()) {
-            step.notices.iter().for_each(|notice| tally.note_notice(notice));
-            if tally.due(&self.settings, self.zone).is_some_and(|due| due <= context.now) {
-                step.notices.push(tally.close(&context));
+        if let Some(counts) = self.state.tally.as_mut().filter(|_| self.rows.sources().next().is_some()) {
+            step.notices.iter().for_each(|notice| counts.note_notice(notice));
+            if counts.due(&self.settings, self.zone).is_some_and(|due| due <= context.now) {
+                step.notices.push(counts.make_digest(&context));
             }
-            next_digest = tally.due(&self.settings, self.zone);
+            next_digest = counts.due(&self.settings, self.zone);
         }
-        step.notices.into_iter().for_each(|notice| self.state.outbox.post(notice));
+        step.notices.into_iter().for_each(|notice| self.state.outbox.enqueue(notice));
         step.next.into_iter().chain(next_digest).for_each(|time| self.wake_at(time));
     }
 

@@ -10,19 +10,19 @@ use tokio::sync::mpsc;
 use crate::model::{Error, Result, Snapshot};
 use crate::sources::Hub;
 
-const PIECE_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 
 pub(super) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::doing("can't write the rows"))
 }
 
-/// It never waits, so a client that has stopped reading holds no thread.
-pub(super) struct Pieces(mpsc::UnboundedSender<Bytes>);
+/// Sends the body's chunks into an unbounded channel, so a client that has stopped reading blocks no thread.
+pub(super) struct ChunkWriter(mpsc::UnboundedSender<Bytes>);
 
-impl Write for Pieces {
-    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
-        self.0.send(Bytes::copy_from_slice(piece)).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(piece.len())
+impl Write for ChunkWriter {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        self.0.send(Bytes::copy_from_slice(chunk)).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(chunk.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -30,19 +30,24 @@ impl Write for Pieces {
     }
 }
 
-/// Every row, sorted and written. A long answer leaves in pieces as it is written; a short one states its length.
-pub(super) async fn written(hub: &Hub, write: fn(&Snapshot, &mut BufWriter<Pieces>) -> io::Result<()>) -> Result<Body> {
+/// A response body made by calling `write` on the sorted snapshot. A long one is streamed in chunks; a short one gets a
+/// `Content-Length`.
+pub(super) async fn snapshot_body(
+    hub: &Hub,
+    write: fn(&Snapshot, &mut BufWriter<ChunkWriter>) -> io::Result<()>,
+) -> Result<Body> {
     let mut rows = hub.gather().await;
-    let (sender, mut pieces) = mpsc::unbounded_channel();
+    let (sender, mut chunks) = mpsc::unbounded_channel();
     tokio::task::spawn_blocking(move || {
         rows.settle();
-        let mut body = BufWriter::with_capacity(PIECE_BYTES, Pieces(sender));
-        // Only a client that has left can fail it. The answer is over before the rows are freed.
+        let mut body = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender));
+        // Writing fails only if the client has disconnected. The body is closed first, so the response need not wait
+        // for the rows to be freed.
         let _ = write(&rows, &mut body).and_then(|()| body.flush());
         drop(body);
     });
-    let first = pieces.recv().await.ok_or_else(|| Error::failed("can't write the rows"))?;
-    let Some(second) = pieces.recv().await else { return Ok(first.into()) };
-    let rest = stream::poll_fn(move |task| pieces.poll_recv(task));
+    let first = chunks.recv().await.ok_or_else(|| Error::failed("can't write the rows"))?;
+    let Some(second) = chunks.recv().await else { return Ok(first.into()) };
+    let rest = stream::poll_fn(move |task| chunks.poll_recv(task));
     Ok(Body::from_stream(stream::iter([first, second]).chain(rest).map(Ok::<_, Infallible>)))
 }

@@ -81,19 +81,19 @@ impl<State: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<State> for
     }
 }
 
-/// Who the listener knows the other end to be. A name that the request claims can't replace it.
+/// The identity that the client's token proves. A name in the request's headers can't replace it.
 #[derive(Debug, Clone)]
 pub(super) struct Authenticated {
     pub name: String,
     pub access: Access,
 }
 
-/// What is known of the other end, besides its name.
+/// What is known of the client, besides its name.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Peer {
-    /// `None` on the socket.
+    /// The access that its token grants. `None` on the Unix socket, which needs no token.
     token: Option<Access>,
-    pub wants_pulse: bool,
+    pub wants_heartbeats: bool,
 }
 
 impl Peer {
@@ -101,7 +101,7 @@ impl Peer {
         self.token == Some(Access::ReadOnly)
     }
 
-    /// A pid from another box would name some stranger here.
+    /// Refuses a pid that came over TCP, since on this box it would name an unrelated process.
     pub fn check_pid(self, pid: Option<u32>) -> Result<()> {
         match self.token.and(pid) {
             Some(_) => Err(Error::invalid("a pid sent over TCP means nothing on this box; only the socket takes one")),
@@ -116,7 +116,7 @@ impl<State: Send + Sync> FromRequestParts<State> for Peer {
     async fn from_request_parts(parts: &mut Parts, _: &State) -> Result<Self> {
         Ok(Self {
             token: parts.extensions.get::<Authenticated>().map(|known| known.access),
-            wants_pulse: parts.headers.contains_key(wire::HEARTBEAT_HEADER),
+            wants_heartbeats: parts.headers.contains_key(wire::HEARTBEAT_HEADER),
         })
     }
 }

@@ -6,7 +6,7 @@ use axum::Router;
 
 use crate::os;
 
-/// After a failed accept, which mostly means that descriptors have run out.
+/// The pause after a failed accept, which mostly means that descriptors have run out.
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 struct Socket(os::Listener);

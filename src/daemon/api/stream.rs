@@ -31,7 +31,7 @@ pub(super) fn send(
     Sse::new(stream::unfold((receiver, 1_u64), move |(mut receiver, number)| async move {
         let mut update = tokio::select! {
             update = receiver.recv() => update?,
-            () = tokio::time::sleep(HEARTBEAT_INTERVAL), if peer.wants_pulse => Update::Changes(Vec::new()),
+            () = tokio::time::sleep(HEARTBEAT_INTERVAL), if peer.wants_heartbeats => Update::Changes(Vec::new()),
         };
         if peer.is_read_only() {
             update.forbid_all("the token is read-only; `unstuck token add NAME --operator` there makes one that acts");

@@ -33,12 +33,12 @@ impl Handle {
         T: Serialize + DeserializeOwned + Send + 'static,
         F: FnOnce(&mut Engine) -> Result<T> + Send + 'static,
     {
-        let (value, committed) = self.attempt(caller, change).await?;
+        let (value, committed) = self.change_with_commit_result(caller, change).await?;
         committed.map(|()| value)
     }
 
-    /// Like `change`, for what goes ahead even if the commit fails. Returns how that went too.
-    pub(super) async fn attempt<T, F>(&self, caller: &Caller, change: F) -> Result<(T, Result<()>)>
+    /// Like `change`, for a change that takes effect even if the commit fails. Also returns the commit's result.
+    pub(super) async fn change_with_commit_result<T, F>(&self, caller: &Caller, change: F) -> Result<(T, Result<()>)>
     where
         T: Serialize + DeserializeOwned + Send + 'static,
         F: FnOnce(&mut Engine) -> Result<T> + Send + 'static,
@@ -46,7 +46,7 @@ impl Handle {
         let (reply, replied) = oneshot::channel();
         let caller = caller.clone();
         let work = move |driver: &mut Driver| {
-            let result = driver.once(&caller, change);
+            let result = driver.change_once(&caller, change);
             let send = move |committed: &Result<()>| drop(reply.send(result.map(|value| (value, committed.clone()))));
             driver.after_commit.push(Box::new(send));
         };
@@ -67,8 +67,8 @@ impl Handle {
         replied.await.map_err(stopped)
     }
 
-    /// Asks `check` now and whenever `topic` changes, until it has an answer.
-    pub(super) async fn until<T, F>(&self, topic: Topic, check: F) -> Result<T>
+    /// Calls `check` now and whenever `topic` changes, until it returns `Some`.
+    pub(super) async fn wait_until<T, F>(&self, topic: Topic, check: F) -> Result<T>
     where
         T: Send + 'static,
         F: Fn(&View) -> Result<Option<T>> + Clone + Send + 'static,
@@ -76,7 +76,7 @@ impl Handle {
         loop {
             let check = check.clone();
             let (waiter, woken) = oneshot::channel();
-            let look = move |driver: &mut Driver| {
+            let poll = move |driver: &mut Driver| {
                 let answer = check(&driver.view());
                 if let Ok(None) = answer {
                     let waiters = driver.waiters.entry(topic).or_default();
@@ -85,7 +85,7 @@ impl Handle {
                 }
                 answer
             };
-            match self.with_driver(look).await?? {
+            match self.with_driver(poll).await?? {
                 Some(answer) => return Ok(answer),
                 // The driver wakes a waiter by dropping it.
                 None => drop(woken.await),
@@ -103,7 +103,7 @@ impl Handle {
     }
 
     /// Sets or clears why the TCP port is not open.
-    pub async fn warn_of_port(&self, problem: Option<String>) -> Result<()> {
+    pub async fn set_port_warning(&self, problem: Option<String>) -> Result<()> {
         self.with_driver(move |driver| {
             if driver.warnings.port != problem {
                 problem.iter().for_each(|problem| tracing::warn!("{problem}"));

@@ -1,4 +1,4 @@
-//! Reads the processes and the output of runs, off the engine's thread. With nobody asking, nothing is measured.
+//! Reads the processes and the output of runs, off the engine's thread. Usage is measured only on request.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use super::Handle;
 use crate::model::{Detail, Error, LogChunk, LogCursor, Result};
 
 const USAGE_INTERVAL: Duration = Duration::from_secs(2);
-/// A reader who has waited this long gets the figures from before.
+/// If measuring takes longer than this, the reader gets the previous figures.
 const USAGE_TIMEOUT: Duration = Duration::from_millis(250);
 const PROCESSES_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -30,7 +30,7 @@ impl Handle {
         }
     }
 
-    /// If the processes take too long to read, it goes without them.
+    /// The processes are left out if they take too long to read.
     pub(super) async fn detail_with_processes(&self, session: String) -> Result<Detail> {
         let pending = self.read(move |view| view.detail(&session)).await?;
         let pending = spawn_blocking(|| pending.with_output()).await.map_err(Error::doing("can't read the output"))?;

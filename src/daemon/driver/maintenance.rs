@@ -13,19 +13,19 @@ use crate::store::Sweep;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 /// How long a request can be repeated and still act only once.
-const ANSWERS_KEPT: Millis = Millis::secs(86_400);
+const ANSWER_RETENTION: Millis = Millis::secs(86_400);
 
 fn ago(span: Span) -> Timestamp {
     span.finite().map_or_else(Timestamp::default, |age| os::wall() - age)
 }
 
 /// Applies the limits at the start, whenever the config changes, and every hour.
-pub(crate) async fn maintain(host: Handle, mut config: watch::Receiver<Config>) {
+pub(crate) async fn maintain(handle: Handle, mut config: watch::Receiver<Config>) {
     loop {
-        // The defaults that stand in for a broken file may keep less than its owner asked for.
+        // Skipped while the config file is broken, since the defaults may delete what its owner wanted to keep.
         let retention = Some(config.borrow_and_update()).filter(|config| !config.broken).map(|config| config.retention);
         if let Some(retention) = retention
-            && let Err(error) = host.apply_limits(retention).await
+            && let Err(error) = handle.apply_limits(retention).await
         {
             tracing::warn!("retention: {error}");
         }
@@ -71,7 +71,7 @@ impl Handle {
             Sweep::EventsBefore(ago(retention.history)),
             Sweep::EventsBeyond(retention.events),
             Sweep::DeliveredBefore(ago(retention.delivered_messages)),
-            Sweep::AnswersBefore(os::wall() - ANSWERS_KEPT),
+            Sweep::AnswersBefore(os::wall() - ANSWER_RETENTION),
         ];
         for sweep in sweeps {
             self.sweep(sweep).await?;

@@ -1,4 +1,4 @@
-//! Requests that take more than one step: those that look at the world first, or wait.
+//! Requests that take more than one step: those that first check processes or files, or that wait.
 
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -24,7 +24,7 @@ pub(crate) enum AwaitedPhase {
     Ended,
 }
 
-fn process(pid: u32) -> Result<ProcessId> {
+fn identify_process(pid: u32) -> Result<ProcessId> {
     os::identify(pid).map_err(|liveness| match liveness {
         Liveness::Dead => Error::invalid(format!("there is no process {pid}")),
         _ => Error::invalid(format!("the engine can't see process {pid}")),
@@ -47,7 +47,7 @@ impl Handle {
         let warnings = self.validate(spec.launch.as_ref(), &spec.limits).await?;
         let name = spec.name.clone();
         let (run, limits) = self.change(caller, |engine| engine.start_run(spec)).await?;
-        let message = match self.accepted(run).await? {
+        let message = match self.await_accepted(run).await? {
             Some(what) => format!("queued run {run} of {name}, which waits for {what}; it is {}", limits.ending()),
             None => format!("started run {run} of {name}; it is {}", limits.ending()),
         };
@@ -55,7 +55,7 @@ impl Handle {
     }
 
     /// Returns what the run waits for, if it is queued. Fails if its command could not be started.
-    pub(super) async fn accepted(&self, run: RunId) -> Result<Option<String>> {
+    pub(super) async fn await_accepted(&self, run: RunId) -> Result<Option<String>> {
         let status = self.await_run(run, AwaitedPhase::Accepted).await?;
         match status.ended.as_ref().filter(|past| past.started_at.is_none()) {
             Some(past) => Err(Error::failed(format!(
@@ -67,7 +67,7 @@ impl Handle {
     }
 
     pub async fn await_run(&self, run: RunId, until: AwaitedPhase) -> Result<RunStatus> {
-        self.until(Topic::Run(run), move |view| {
+        self.wait_until(Topic::Run(run), move |view| {
             let status = view.run(run)?;
             let reached = match until {
                 AwaitedPhase::Accepted => status.phase != Phase::Starting,
@@ -81,9 +81,9 @@ impl Handle {
     }
 
     /// Returns once the run has its locks.
-    pub async fn register(&self, caller: &Caller, asked: Registration) -> Result<Admission> {
-        let host = asked.pid.map(process).transpose()?;
-        let admission = self.change(caller, move |engine| engine.register(&asked, host)).await?;
+    pub async fn register(&self, caller: &Caller, request: Registration) -> Result<Admission> {
+        let owner = request.pid.map(identify_process).transpose()?;
+        let admission = self.change(caller, move |engine| engine.register(&request, owner)).await?;
         if let Some(run) = admission.run
             && let Some(past) = self.await_run(run, AwaitedPhase::Started).await?.ended
         {
@@ -92,50 +92,52 @@ impl Handle {
         Ok(admission)
     }
 
-    /// Passes a run's message to whoever keeps its evidence: its keeper, or else the engine.
-    /// Returns whether the run should stop.
+    /// Passes a run's message to its keeper, or to the engine if it has none. Returns whether the run should stop.
     pub async fn handle_message(&self, caller: &Caller, run: RunId, message: RunMessage) -> Result<bool> {
         let is_beat = matches!(message, RunMessage::Beat(_));
         let for_engine = message.clone();
         let handle_message = move |engine: &mut Engine| {
             if engine.has_keeper(run) { Ok(None) } else { engine.handle_message(run, for_engine).map(Some) }
         };
-        match self.attempt(caller, handle_message).await? {
+        match self.change_with_commit_result(caller, handle_message).await? {
             (Some(stop), committed) => {
                 committed.or_else(|error| if is_beat { Ok(()) } else { Err(error) }).map(|()| stop)
             }
             (None, _) => {
                 let home = self.home.clone();
-                let told = tokio::task::spawn_blocking(move || keeper::tell(&home, run, message)).await;
-                told.map_err(Error::doing("can't reach the run's keeper"))?.map(|()| false)
+                let sent = tokio::task::spawn_blocking(move || keeper::tell(&home, run, message)).await;
+                sent.map_err(Error::doing("can't reach the run's keeper"))?.map(|()| false)
             }
         }
     }
 
     /// Returns once the lock is granted.
-    pub async fn acquire(&self, actor: &str, asked: LockRequest) -> Result<Token> {
-        let holder = Holder { run: asked.run, process: asked.pid.map(process).transpose()? };
-        let lock = asked.lock.clone();
+    pub async fn acquire(&self, actor: &str, request: LockRequest) -> Result<Token> {
+        let holder = Holder { run: request.run, process: request.pid.map(identify_process).transpose()? };
+        let lock = request.lock.clone();
         let process = holder.process.clone();
-        // Asking again is harmless in itself, and a stored answer could name a token that is spent.
-        match self.change(&Caller::named(actor), move |engine| engine.acquire(&asked, process)).await? {
+        // The request id is dropped: acquiring is already idempotent, and a stored answer could hold a token that is no
+        // longer valid.
+        match self.change(&Caller::named(actor), move |engine| engine.acquire(&request, process)).await? {
             Claimed::Granted(token) => Ok(token),
             Claimed::Queued(claim) => {
-                self.until(Topic::Claim(claim), move |view| view.engine.claim_result(claim, &lock, &holder).transpose())
-                    .await
+                self.wait_until(Topic::Claim(claim), move |view| {
+                    view.engine.claim_result(claim, &lock, &holder).transpose()
+                })
+                .await
             }
         }
     }
 
     pub async fn watch(&self, caller: &Caller, session: String, pid: u32, owner: Option<u32>) -> Result<WatcherId> {
-        let watcher = process(pid)?;
-        let owner = owner.map(process).transpose()?;
+        let watcher = identify_process(pid)?;
+        let owner = owner.map(identify_process).transpose()?;
         self.change(caller, move |engine| engine.watch(&session, watcher, owner)).await
     }
 
     /// Returns once a message waits, or fails once the watcher is retired.
     pub async fn await_messages(&self, watcher: WatcherId) -> Result<Inbox> {
-        self.until(Topic::Watcher(watcher), move |view| {
+        self.wait_until(Topic::Watcher(watcher), move |view| {
             let inbox = view.waiting(view.engine.subscription(watcher)?)?;
             Ok((!inbox.messages.is_empty()).then_some(inbox))
         })
@@ -143,7 +145,7 @@ impl Handle {
     }
 
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
-        self.until(Topic::Events, move |view| {
+        self.wait_until(Topic::Events, move |view| {
             Ok(Some(view.events(&query)?).filter(|events| !query.wait || !events.is_empty()))
         })
         .await

@@ -31,7 +31,7 @@ type Work = Box<dyn FnOnce(&mut Driver) + Send>;
 pub(super) enum Input {
     /// Runs before the batch's commit.
     Change(Work),
-    /// Runs after it, so it sees only what is on disk.
+    /// Runs after the commit, so it sees only what is on disk.
     Read(Work),
     ShutDown,
 }
@@ -50,15 +50,16 @@ pub(super) struct Driver {
     home: Home,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
-    /// Ends that were seen but could not be committed.
+    /// Runs that have ended, but whose end could not be committed.
     unrecorded: BTreeMap<RunId, PastRun>,
     /// Set after a failed commit: when to act on deadlines again.
     retry_at: Option<Awake>,
-    /// What the config declares, from the step that applies it until its commit.
-    declaring: Option<Declared>,
-    /// The same after that commit failed, to be applied again at `retry_at`.
-    undeclared: Option<Declared>,
-    /// A commit failed and so did the reload, so nothing may be written on top.
+    /// The config's declarations, from when they are applied until they are committed.
+    uncommitted_declarations: Option<Declared>,
+    /// Declarations whose commit failed. They are applied again at `retry_at`.
+    declarations_to_retry: Option<Declared>,
+    /// A commit failed and so did the reload. The engine's state no longer matches the store, so nothing may be
+    /// committed.
     is_ahead_of_store: bool,
 }
 
@@ -95,8 +96,8 @@ impl Driver {
             reports,
             unrecorded: BTreeMap::new(),
             retry_at: None,
-            declaring: None,
-            undeclared: None,
+            uncommitted_declarations: None,
+            declarations_to_retry: None,
             is_ahead_of_store: false,
         }
     }
@@ -113,7 +114,7 @@ impl Driver {
                 () = sleep_until(self.retry_at.or(deadline.awake).unwrap_or(Awake::NEVER)) => {}
                 Some(()) = async { os::sleep_until_wall(wall?).await; Some(()) } => {}
             }
-            // Whatever is waiting is read before any deadline is judged.
+            // All pending input is handled before any deadline is checked.
             reports.extend(std::iter::from_fn(|| reported.try_recv().ok()));
             inputs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(QUEUED_INPUTS));
             for report in reports.drain(..) {
@@ -131,7 +132,7 @@ impl Driver {
             if !stop && self.retry_at.is_none_or(|until| until <= os::awake()) {
                 self.retry_at = None;
                 self.engine.take_probes().into_iter().for_each(|effect| self.dispatch(effect));
-                if let Some(declared) = self.undeclared.take() {
+                if let Some(declared) = self.declarations_to_retry.take() {
                     self.declare(declared);
                 }
                 self.engine.step(os::now(), ENGINE, Engine::tick);
@@ -147,7 +148,7 @@ impl Driver {
     }
 
     /// Makes the change, unless the same request has made it before.
-    pub fn once<T: Serialize + DeserializeOwned>(
+    pub fn change_once<T: Serialize + DeserializeOwned>(
         &mut self,
         caller: &Caller,
         change: impl FnOnce(&mut Engine) -> Result<T>,
@@ -197,8 +198,8 @@ impl Driver {
     }
 
     fn declare(&mut self, declared: Declared) -> Vec<String> {
-        self.declaring = Some(declared.clone());
-        self.undeclared = None;
+        self.uncommitted_declarations = Some(declared.clone());
+        self.declarations_to_retry = None;
         self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 
@@ -212,18 +213,18 @@ impl Driver {
         };
         let result = match committed {
             Ok(forgotten) => {
-                self.committed(output, forgotten);
+                self.on_commit(output, forgotten);
                 Ok(())
             }
-            Err(cause) => Err(self.failed(output, &cause)),
+            Err(cause) => Err(self.on_commit_failure(output, &cause)),
         };
-        if let (Some(declared), Err(_)) = (self.declaring.take(), &result) {
-            self.undeclared = Some(declared);
+        if let (Some(declared), Err(_)) = (self.uncommitted_declarations.take(), &result) {
+            self.declarations_to_retry = Some(declared);
         }
         self.after_commit.drain(..).for_each(|reply| reply(&result));
     }
 
-    fn committed(&mut self, output: Output, forgotten: Vec<RunId>) {
+    fn on_commit(&mut self, output: Output, forgotten: Vec<RunId>) {
         output.effects.into_iter().for_each(|effect| self.dispatch(effect));
         if !forgotten.is_empty() {
             self.runner.discard(forgotten);
@@ -246,8 +247,8 @@ impl Driver {
         output.topics.into_iter().for_each(|topic| drop(self.waiters.remove(&topic)));
     }
 
-    /// Goes back to what the store holds. Kills go ahead; nothing else does.
-    fn failed(&mut self, output: Output, cause: &StoreError) -> Error {
+    /// Rolls the engine back to the store's state. Kills are still carried out; other effects are dropped.
+    fn on_commit_failure(&mut self, output: Output, cause: &StoreError) -> Error {
         let error = Error::failed(format!("the store can't record changes: {cause}"));
         tracing::error!("{error}");
         if matches!(cause, StoreError::Damaged(_)) {
@@ -286,7 +287,7 @@ impl Driver {
         }
     }
 
-    /// Adds the command, which only the store keeps. A run whose command can't be read ends as not started.
+    /// Builds the job, loading its command from the store. A run whose command can't be read ends as not started.
     fn job(&self, start: Start) -> Option<Job> {
         let Start { run, session, launch, env, term_grace, watch_files, env_file, tty, leftovers } = start;
         let cause = match self.store.launch(launch) {

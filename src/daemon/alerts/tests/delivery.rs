@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::receiver::{Feed, Port, Reply, TIMEOUT};
+use super::receiver::{FakeProvider, Port, Reply, TIMEOUT};
 use super::{live, source, stuck};
 use crate::config::{self, Config};
 use crate::daemon::alerts::{delivery_problems, run};
@@ -17,7 +17,7 @@ use crate::os::Home;
 struct Rig {
     folder: tempfile::TempDir,
     home: Home,
-    feed: Arc<Feed>,
+    provider: Arc<FakeProvider>,
     config: watch::Sender<Config>,
 }
 
@@ -25,7 +25,12 @@ impl Rig {
     fn new(alerts: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::locate(Some(folder.path())).unwrap();
-        let rig = Self { folder, home, feed: Arc::new(Feed(watch::Sender::default())), config: Default::default() };
+        let rig = Self {
+            folder,
+            home,
+            provider: Arc::new(FakeProvider(watch::Sender::default())),
+            config: Default::default(),
+        };
         rig.configure(alerts);
         rig.show(stuck("job", "r1"));
         rig
@@ -38,11 +43,15 @@ impl Rig {
     }
 
     fn show(&self, row: SessionRow) {
-        self.feed.0.send_replace(Snapshot { sessions: vec![row], sources: vec![source(true)], ..Snapshot::default() });
+        self.provider.0.send_replace(Snapshot {
+            sessions: vec![row],
+            sources: vec![source(true)],
+            ..Snapshot::default()
+        });
     }
 
     fn start(&self) -> JoinHandle<()> {
-        tokio::spawn(run(self.home.clone(), self.feed.clone(), self.config.subscribe()))
+        tokio::spawn(run(self.home.clone(), self.provider.clone(), self.config.subscribe()))
     }
 
     fn read(&self, name: &str) -> String {
@@ -114,11 +123,11 @@ async fn rows_are_followed_only_while_there_is_a_destination() {
     for _ in 0..3 {
         pings.next().await;
     }
-    assert_eq!(rig.feed.0.receiver_count(), 0);
+    assert_eq!(rig.provider.0.receiver_count(), 0);
     rig.configure(&format!("webhook = {:?}", hook.url()));
     assert_eq!(hook.serve(&[]).next().await["event"], "opened");
     rig.configure("");
-    until(|| rig.feed.0.receiver_count() == 0).await;
+    until(|| rig.provider.0.receiver_count() == 0).await;
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! What is told, and when.
+//! Which notices are sent, and when.
 
 use super::{cold, failing, live, reminder, source, stuck};
 use crate::config::AlertSettings;
@@ -21,7 +21,7 @@ struct World {
     sender: Sender,
     now: Timestamp,
     next: Option<Timestamp>,
-    told: Vec<Notice>,
+    notices: Vec<Notice>,
 }
 
 impl World {
@@ -33,29 +33,29 @@ impl World {
             sender: Sender { host: "ops-1".into(), home: None },
             now: "2026-12-25T00:00:00Z".parse().unwrap(),
             next: None,
-            told: Vec::new(),
+            notices: Vec::new(),
         };
-        world.see([Change::Source(source(true))]);
+        world.apply([Change::Source(source(true))]);
         world
     }
 
-    fn see(&mut self, changes: impl IntoIterator<Item = Change>) {
+    fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
             self.rows.apply(change, self.now);
         }
         let context = StepContext { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: self.now };
         let step = self.incidents.step(&context);
         self.next = step.next;
-        self.told.extend(step.notices);
+        self.notices.extend(step.notices);
     }
 
-    /// Steps only when asked to, as the real driver does.
-    fn pass(&mut self, seconds: u64) {
+    /// Advances the clock, and steps only at the times that `Step::next` asks for, as the real worker does.
+    fn advance(&mut self, seconds: u64) {
         let end = self.now + Millis::secs(seconds);
         while let Some(next) = self.next.filter(|next| *next <= end) {
             assert!(next > self.now);
             self.now = next;
-            self.see([]);
+            self.apply([]);
         }
         self.now = end;
     }
@@ -63,15 +63,15 @@ impl World {
     fn restart(&mut self) {
         self.incidents = serde_json::from_str(&serde_json::to_string(&self.incidents).unwrap()).unwrap();
         self.rows = Rows::default();
-        self.see([]);
+        self.apply([]);
     }
 
     fn stages(&self) -> Vec<Stage> {
-        self.told.iter().map(|notice| notice.event).collect()
+        self.notices.iter().map(|notice| notice.event).collect()
     }
 
     fn latest(&self) -> &NoticeSubject {
-        self.told.last().unwrap().incident.as_ref().unwrap()
+        self.notices.last().unwrap().incident.as_ref().unwrap()
     }
 }
 
@@ -101,54 +101,54 @@ fn every_kind_opens_repeats_and_recovers() {
         (Kind::UnwatchedBacklog, watcher(WatcherState::Missing), watcher(WatcherState::Armed)),
     ] {
         let mut world = World::new();
-        world.see([wrong]);
-        world.pass(8 * 3600);
-        world.see([right]);
-        world.pass(86_400);
+        world.apply([wrong]);
+        world.advance(8 * 3600);
+        world.apply([right]);
+        world.advance(86_400);
         assert_eq!(world.stages(), [Opened, Repeated, Repeated, Repeated, Recovered], "{kind:?}");
         assert_eq!(world.latest().subject.kind, kind);
-        assert_eq!(world.told[3].at.since(world.told[0].at), Millis::secs(7 * 3600));
+        assert_eq!(world.notices[3].at.since(world.notices[0].at), Millis::secs(7 * 3600));
     }
 }
 
 #[test]
-fn what_is_brief_or_under_its_threshold_is_not_told() {
+fn what_is_brief_or_under_its_threshold_gets_no_notice() {
     let mut world = World::new();
-    world.see([
+    world.apply([
         watcher(WatcherState::Missing),
         Change::Reminder(ReminderRow { skip_streak: Some(2), ..reminder("job") }),
     ]);
-    world.pass(299);
-    world.see([watcher(WatcherState::Armed)]);
-    world.pass(86_400);
+    world.advance(299);
+    world.apply([watcher(WatcherState::Armed)]);
+    world.advance(86_400);
     assert_eq!(world.stages(), []);
 }
 
 #[test]
-fn a_one_off_that_was_skipped_is_told_of_and_counts_for_a_day() {
+fn a_skipped_one_off_gets_a_notice_and_counts_for_a_day() {
     let mut world = World::new();
     let recent = vec![Slot { at: world.now, result: SlotResult::Skipped, count: 1 }];
     let schedule = Some(crate::model::Schedule::At(world.now).to_string());
-    world.see([Change::Reminder(ReminderRow { schedule, skip_streak: Some(1), recent, ..reminder("renew") })]);
+    world.apply([Change::Reminder(ReminderRow { schedule, skip_streak: Some(1), recent, ..reminder("renew") })]);
     assert_eq!(world.stages(), [Opened]);
-    world.pass(86_399);
+    world.advance(86_399);
     assert!(world.rows.findings(world.now)[0].message.contains("renew skipped its only fire"));
-    world.pass(1);
+    world.advance(1);
     assert_eq!(world.rows.findings(world.now), []);
-    world.pass(7 * 86_400);
+    world.advance(7 * 86_400);
     assert_eq!(world.stages(), [Opened, Repeated, Repeated, Repeated, Repeated, Recovered]);
 }
 
 #[test]
 fn a_notice_says_when_the_run_ends_and_how_to_end_or_spare_it() {
     let mut world = World::new();
-    world.see([Change::Session(stuck("<!here> it's $(x)", "r812"))]);
+    world.apply([Change::Session(stuck("<!here> it's $(x)", "r812"))]);
     let about = world.latest();
     assert_eq!((about.run.as_deref(), about.ends_at), (Some("r812"), Some(world.now + Millis::secs(600))));
     let words = |verb: &str| shlex::split(&about.commands[verb]).unwrap();
     assert_eq!(words("kill"), ["unstuck", "kill", "<!here> it's $(x)", "--run", "r812"]);
     assert_eq!(words("extend"), ["unstuck", "extend", "<!here> it's $(x)", "30m"]);
-    let slack = world.told[0].for_slack()["text"].as_str().unwrap().to_owned();
+    let slack = world.notices[0].for_slack()["text"].as_str().unwrap().to_owned();
     assert!(slack.starts_with("ALERT on ops-1: session &lt;!here&gt; it's") && !slack.contains('<'), "{slack}");
     assert!(slack.contains("ended at 2026-12-25 00:10:00 UTC"), "{slack}");
 }
@@ -157,7 +157,7 @@ fn a_notice_says_when_the_run_ends_and_how_to_end_or_spare_it() {
 fn commands_name_another_source_and_leave_out_what_it_cannot_do() {
     let mut world = World::new();
     let far = SourceRow { name: "far".into(), cannot: [("extend".into(), "no".into())].into(), ..source(true) };
-    world.see([Change::Source(far), Change::Session(SessionRow { source: "far".into(), ..stuck("-x", "r1") })]);
+    world.apply([Change::Source(far), Change::Session(SessionRow { source: "far".into(), ..stuck("-x", "r1") })]);
     assert_eq!(world.latest().commands.values().collect::<Vec<_>>(), ["unstuck kill --run r1 --on far -- -x"]);
 }
 
@@ -168,10 +168,10 @@ fn a_hundred_failures_across_a_restart_are_one_incident() {
         if streak == 50 {
             world.restart();
         }
-        world.see([Change::Source(source(true)), failing(streak)]);
-        world.pass(1);
+        world.apply([Change::Source(source(true)), failing(streak)]);
+        world.advance(1);
     }
-    world.see([failing(0)]);
+    world.apply([failing(0)]);
     assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 100));
 }
 
@@ -180,29 +180,29 @@ fn a_job_that_is_stuck_killed_and_stuck_again_is_one_incident() {
     let mut world = World::new();
     world.settings.repeat = crate::model::Span::NEVER;
     for run in ["r1", "r2", "r3"] {
-        world.see([Change::Session(live("job", run))]);
-        world.pass(600);
-        world.see([Change::Session(stuck("job", run))]);
-        world.pass(600);
+        world.apply([Change::Session(live("job", run))]);
+        world.advance(600);
+        world.apply([Change::Session(stuck("job", run))]);
+        world.advance(600);
         let next = ReminderRow { next_at: Some(world.now + Millis::secs(60)), ..reminder("job") };
-        world.see([Change::Session(cold("job", run, Outcome::TimedOut)), Change::Reminder(next)]);
-        world.pass(60);
+        world.apply([Change::Session(cold("job", run, Outcome::TimedOut)), Change::Reminder(next)]);
+        world.advance(60);
     }
-    world.see([Change::Session(live("job", "r4"))]);
-    world.pass(1199);
+    world.apply([Change::Session(live("job", "r4"))]);
+    world.advance(1199);
     assert_eq!(world.stages(), [Opened]);
-    world.pass(1);
+    world.advance(1);
     assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 3));
 }
 
 #[test]
-fn a_job_that_flaps_is_told_of_twice_and_no_more() {
+fn a_job_that_flaps_opens_two_incidents_and_no_more() {
     let mut world = World::new();
     for streak in [1, 0].repeat(100) {
-        world.see([failing(streak)]);
-        world.pass(10);
+        world.apply([failing(streak)]);
+        world.advance(10);
     }
-    world.pass(60);
+    world.advance(60);
     assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered, Opened, Recovered], 99));
 }
 
@@ -213,13 +213,13 @@ fn a_source_that_cannot_be_read_recovers_nothing() {
     let partly = SourceRow { warnings: vec!["can't read its sessions".into()], ..well() };
     for about in [SourceRow { ok: false, ..well() }, SourceRow { stale: true, ..well() }, partly] {
         let mut world = World::new();
-        world.see([Change::Source(well()), far(stuck("job", "r1"))]);
+        world.apply([Change::Source(well()), far(stuck("job", "r1"))]);
         world.rows.replace(Snapshot { sources: vec![about], ..Snapshot::default() }, world.now);
-        world.see([]);
-        world.pass(600);
-        world.see([Change::Source(well()), far(stuck("job", "r1"))]);
+        world.apply([]);
+        world.advance(600);
+        world.apply([Change::Source(well()), far(stuck("job", "r1"))]);
         assert_eq!(world.stages(), [Opened]);
-        world.see([far(live("job", "r1"))]);
+        world.apply([far(live("job", "r1"))]);
         assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 1));
     }
 }
@@ -227,11 +227,11 @@ fn a_source_that_cannot_be_read_recovers_nothing() {
 #[test]
 fn an_incident_survives_a_rename_and_a_clock_that_steps_back() {
     let mut world = World::new();
-    world.see([Change::Session(stuck("old", "r1"))]);
+    world.apply([Change::Session(stuck("old", "r1"))]);
     world.now = world.now - Millis::secs(86_400);
     world.incidents.rename(LOCAL, "old", "new");
-    world.see([Change::Renamed { source: LOCAL.into(), from: "old".into(), to: "new".into() }]);
-    world.pass(3600);
+    world.apply([Change::Renamed { source: LOCAL.into(), from: "old".into(), to: "new".into() }]);
+    world.advance(3600);
     assert_eq!((world.stages(), &*world.latest().subject.name), (vec![Opened, Repeated], "new"));
 }
 
@@ -240,15 +240,15 @@ fn the_digest_comes_daily_with_what_happened() {
     let mut world = World::new();
     world.settings.digest = "09:00".parse().ok();
     world.settings.zone = Some("Europe/Berlin".parse().unwrap());
-    world.see([failing(1)]);
+    world.apply([failing(1)]);
     let mut counts = DigestCounts::starting(world.now);
-    counts.note_notice(&world.told[0]);
+    counts.note_notice(&world.notices[0]);
     for outcome in ["succeeded", "failed", "succeeded"] {
         counts.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
     }
     let now = counts.due(&world.settings, Zone::UTC).unwrap();
     let digest =
-        counts.close(&StepContext { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
+        counts.make_digest(&StepContext { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
     let expected = "1 problem now; in the last 8h: 3 runs ended (1 without success), 0 skips, 1 new incident";
     assert!(digest.message.ends_with(expected), "{}", digest.message);
     assert_eq!(counts.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));

@@ -8,9 +8,9 @@ use crate::model::Timestamp;
 fn holding(stages: impl IntoIterator<Item = Stage>) -> (Outbox, Timestamp) {
     let mut outbox = Outbox::default();
     let now = Timestamp::default();
-    outbox.address(&["a".into()]);
+    outbox.set_destinations(&["a".into()]);
     for stage in stages {
-        outbox.post(Sender { host: "ops-1".into(), home: None }.notice(stage, String::new(), now));
+        outbox.enqueue(Sender { host: "ops-1".into(), home: None }.notice(stage, String::new(), now));
     }
     (outbox, now)
 }
@@ -51,6 +51,6 @@ fn a_notice_that_is_always_turned_down_does_not_block_the_next() {
 #[test]
 fn a_corrected_address_gets_what_was_waiting() {
     let (mut outbox, now) = holding([Stage::Opened]);
-    outbox.address(&["b".into()]);
+    outbox.set_destinations(&["b".into()]);
     assert!(outbox.next("a", now).is_none() && outbox.next("b", now).is_some());
 }

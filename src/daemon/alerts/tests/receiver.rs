@@ -15,9 +15,9 @@ use crate::sources::Provider;
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Sends a snapshot whenever the test replaces it.
-pub struct Feed(pub watch::Sender<Snapshot>);
+pub struct FakeProvider(pub watch::Sender<Snapshot>);
 
-impl Provider for Feed {
+impl Provider for FakeProvider {
     fn follow(&self, updates: mpsc::Sender<Update>) -> BoxFuture<'_, ()> {
         let mut rows = self.0.subscribe();
         rows.mark_changed();

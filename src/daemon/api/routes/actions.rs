@@ -28,11 +28,11 @@ pub(super) async fn act(
 /// Record an action that the caller carried out on another system itself, as a `source_action` event.
 #[utoipa::path(post, path = wire::SOURCE_ACTIONS, request_body = ActionRecord, responses((status = OK, body = Empty)))]
 pub(super) async fn record(api: State, caller: Caller, Body(action): Body<ActionRecord>) -> Answer<Empty> {
-    api.host.record(action, &caller.actor).await.map(|()| Json(Empty {}))
+    api.handle.record(action, &caller.actor).await.map(|()| Json(Empty {}))
 }
 
 /// Rename a session, during a run too.
 #[utoipa::path(post, path = wire::RENAME, request_body = Rename, responses((status = OK, body = Done)))]
-pub(super) async fn rename(api: State, caller: Caller, Body(asked): Body<Rename>) -> Answer<Done> {
-    api.host.change(&caller, move |engine| engine.rename(&asked.session, asked.to)).await.map(Json)
+pub(super) async fn rename(api: State, caller: Caller, Body(request): Body<Rename>) -> Answer<Done> {
+    api.handle.change(&caller, move |engine| engine.rename(&request.session, request.to)).await.map(Json)
 }

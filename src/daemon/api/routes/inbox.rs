@@ -11,14 +11,14 @@ use crate::model::{Caller, Error, Inbox, WatcherId};
 /// Put a message in a session's inbox.
 #[utoipa::path(post, path = wire::MESSAGES, request_body = NewMessage, responses((status = OK, body = Sent)))]
 pub(super) async fn send(api: State, caller: Caller, Body(message): Body<NewMessage>) -> Answer<Sent> {
-    let (seq, inbox) = api.host.change(&caller, move |engine| engine.send(&message.session, message.text)).await?;
+    let (seq, inbox) = api.handle.change(&caller, move |engine| engine.send(&message.session, message.text)).await?;
     Ok(Json(Sent { seq, watched: inbox.watched }))
 }
 
 /// The oldest messages that wait. Reading moves nothing.
 #[utoipa::path(get, path = wire::MESSAGES, params(OfSession), responses((status = OK, body = Inbox)))]
 pub(super) async fn waiting_messages(api: State, Query(of): Query<OfSession>) -> Answer<Inbox> {
-    api.host.read(move |view| view.inbox(&of.session)).await.map(Json)
+    api.handle.read(move |view| view.inbox(&of.session)).await.map(Json)
 }
 
 /// Mark messages as delivered, once they have been written out.
@@ -29,21 +29,21 @@ pub(super) async fn acknowledge(api: State, caller: Caller, Body(delivered): Bod
         (None, Some(session)) => engine.acknowledge_pull(&session, delivered.seq),
         _ => Err(Error::invalid("give either a watcher or a session")),
     };
-    api.host.change(&Caller::named(&caller.actor), acknowledge).await?;
+    api.handle.change(&Caller::named(&caller.actor), acknowledge).await?;
     Ok(Json(Empty {}))
 }
 
 /// Become the session's one watcher, retiring any other.
 #[utoipa::path(post, path = wire::WATCHERS, request_body = NewWatcher, responses((status = OK, body = Watching)))]
-pub(super) async fn watch(api: State, peer: Peer, caller: Caller, Body(asked): Body<NewWatcher>) -> Answer<Watching> {
-    peer.check_pid(Some(asked.pid))?;
-    Ok(Json(Watching { watcher: api.host.watch(&caller, asked.session, asked.pid, asked.owner).await? }))
+pub(super) async fn watch(api: State, peer: Peer, caller: Caller, Body(request): Body<NewWatcher>) -> Answer<Watching> {
+    peer.check_pid(Some(request.pid))?;
+    Ok(Json(Watching { watcher: api.handle.watch(&caller, request.session, request.pid, request.owner).await? }))
 }
 
 /// Wait for messages. Refused, with the reason, once the watcher is retired.
 #[utoipa::path(get, path = "/v1/watchers/{id}", params(("id" = u64, Path)), responses((status = OK, body = Inbox)))]
 pub(super) async fn next_messages(api: State, Id(watcher): Id<WatcherId>) -> Answer<Inbox> {
-    api.host.await_messages(watcher).await.map(Json)
+    api.handle.await_messages(watcher).await.map(Json)
 }
 
 /// Stop watching, in a process that lives on.
@@ -53,5 +53,5 @@ pub(super) async fn unwatch(api: State, caller: Caller, Id(watcher): Id<WatcherI
         engine.retire_watcher(watcher, "it stopped watching");
         Ok(Empty {})
     };
-    api.host.change(&caller, retire).await.map(Json)
+    api.handle.change(&caller, retire).await.map(Json)
 }

@@ -27,7 +27,7 @@ use crate::sources::Hub;
 
 /// What the handlers work with.
 pub(crate) struct Api {
-    pub host: Handle,
+    pub handle: Handle,
     /// The engine and every other source of this box.
     pub hub: Arc<Hub>,
     pub config: watch::Receiver<Config>,

@@ -1,4 +1,4 @@
-//! Looking: the snapshot, its changes, events, and one session's details.
+//! Read-only routes: the snapshot, its changes, events, and one session's details.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::daemon::api::{bulk, stream};
 use crate::model::{Detail, Event, EventQuery, LOCAL, LogChunk, LogCursor, Result, Snapshot, Update};
 use crate::sources::{Hub, Provider};
 
-fn chosen(api: &Api, on: &OnSource) -> Result<Arc<Hub>> {
+fn hub_for(api: &Api, on: &OnSource) -> Result<Arc<Hub>> {
     Ok(match &on.source {
         Some(source) => Arc::new(Hub::new(vec![api.hub.member(source)?])),
         None => api.hub.clone(),
@@ -23,7 +23,7 @@ fn chosen(api: &Api, on: &OnSource) -> Result<Arc<Hub>> {
 /// Every row, now.
 #[utoipa::path(get, path = wire::SNAPSHOT, params(OnSource), responses((status = OK, body = Snapshot)))]
 pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
-    let json = bulk::written(&*chosen(&api, &on)?, |rows, body| Ok(serde_json::to_writer(body, rows)?)).await?;
+    let json = bulk::snapshot_body(&*hub_for(&api, &on)?, |rows, body| Ok(serde_json::to_writer(body, rows)?)).await?;
     Ok(([(header::CONTENT_TYPE, "application/json")], json))
 }
 
@@ -32,14 +32,14 @@ pub(super) async fn snapshot(api: State, Query(on): Query<OnSource>) -> Result<i
 /// A subscriber that falls behind gets a new snapshot. Ages are as of the moment that they arrive.
 #[utoipa::path(get, path = wire::UPDATES, params(OnSource), responses((status = OK, body = Update, content_type = "text/event-stream")))]
 pub(super) async fn updates(api: State, peer: Peer, Query(on): Query<OnSource>) -> Result<impl IntoResponse> {
-    let host = api.host.clone();
-    Ok(stream::send(chosen(&api, &on)?, peer, async move { host.keep_usage_fresh().await }))
+    let handle = api.handle.clone();
+    Ok(stream::send(hub_for(&api, &on)?, peer, async move { handle.keep_usage_fresh().await }))
 }
 
 /// The engine's events, oldest first.
 #[utoipa::path(get, path = wire::EVENTS, params(EventQuery), responses((status = OK, body = Vec<Event>)))]
 pub(super) async fn events(api: State, Query(query): Query<EventQuery>) -> Answer<Vec<Event>> {
-    api.host.events(query).await.map(Json)
+    api.handle.events(query).await.map(Json)
 }
 
 /// A session's command, limits, past runs and last output.

@@ -13,7 +13,7 @@ use crate::model::{Admission, Caller, Done, Registration, RunId, RunMessage, Run
 /// Create or update a session, and start a supervised run in it.
 #[utoipa::path(post, path = wire::RUNS, request_body = SessionSpec, responses((status = OK, body = Done)))]
 pub(super) async fn start(api: State, caller: Caller, Body(spec): Body<SessionSpec>) -> Answer<Done> {
-    api.host.start_run(&caller, spec).await.map(Json)
+    api.handle.start_run(&caller, spec).await.map(Json)
 }
 
 /// Register a run that lives in your program. The answer comes once it has its locks.
@@ -22,10 +22,10 @@ pub(super) async fn register(
     api: State,
     peer: Peer,
     caller: Caller,
-    Body(asked): Body<Registration>,
+    Body(request): Body<Registration>,
 ) -> Answer<Admission> {
-    peer.check_pid(asked.pid)?;
-    api.host.register(&caller, asked).await.map(Json)
+    peer.check_pid(request.pid)?;
+    api.handle.register(&caller, request).await.map(Json)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -40,13 +40,13 @@ pub(super) struct Wait {
 #[utoipa::path(get, path = "/v1/runs/{id}", params(("id" = String, Path), Wait), responses((status = OK, body = RunStatus)))]
 pub(super) async fn status(api: State, Id(run): Id<RunId>, Query(wait): Query<Wait>) -> Answer<RunStatus> {
     match wait.until {
-        Some(until) => api.host.await_run(run, until).await.map(Json),
-        None => api.host.read(move |view| view.run(run)).await.map(Json),
+        Some(until) => api.handle.await_run(run, until).await.map(Json),
+        None => api.handle.read(move |view| view.run(run)).await.map(Json),
     }
 }
 
-async fn handle_message(api: State, caller: Caller, run: RunId, word: RunMessage) -> Answer<Heard> {
-    Ok(Json(Heard { stop: api.host.handle_message(&Caller::named(&caller.actor), run, word).await? }))
+async fn handle_message(api: State, caller: Caller, run: RunId, message: RunMessage) -> Answer<Heard> {
+    Ok(Json(Heard { stop: api.handle.handle_message(&Caller::named(&caller.actor), run, message).await? }))
 }
 
 /// The run is making progress. Refused once the run has ended or was revoked.
@@ -80,6 +80,6 @@ pub(super) async fn end(
     Id(run): Id<RunId>,
     Body(result): Body<RunResult>,
 ) -> Answer<Empty> {
-    api.host.change(&caller, move |engine| engine.end_registered(run, !result.failed, result.why)).await?;
+    api.handle.change(&caller, move |engine| engine.end_registered(run, !result.failed, result.why)).await?;
     Ok(Json(Empty {}))
 }

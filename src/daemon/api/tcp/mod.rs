@@ -1,6 +1,6 @@
 //! The routes on a TCP port, for other boxes and for Prometheus.
 
-mod gate;
+mod auth;
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
 mod tls;
 mod tokens;
@@ -17,29 +17,29 @@ pub(crate) use tokens::{Access, Tokens};
 use super::server::ACCEPT_PAUSE;
 use crate::config::Listen;
 use crate::model::{Error, Result};
-use gate::{Authenticator, GREETING_TIMEOUT};
+use auth::{Authenticator, HANDSHAKE_TIMEOUT};
 use tls::Tls;
 
-/// Of connections that have shown no token, the oldest makes room, so they can't use up descriptors.
+/// Beyond this many connections without a token, the oldest is closed, so that they can't use up the descriptors.
 const MAX_UNAUTHENTICATED: usize = 128;
 
 pub(crate) struct Port {
     listener: TcpListener,
     tls: Option<Tls>,
-    /// With the port that was bound, where any was asked for.
+    /// Has the port that was actually bound, even if port 0 was asked for.
     pub url: String,
 }
 
 impl Port {
-    pub async fn open(asked: &Listen) -> Result<Self> {
-        Self::bind(asked).await.map_err(Error::doing(format!("not listening on {}", asked.address)))
+    pub async fn open(settings: &Listen) -> Result<Self> {
+        Self::bind(settings).await.map_err(Error::doing(format!("not listening on {}", settings.address)))
     }
 
-    async fn bind(asked: &Listen) -> Result<Self> {
-        asked.check()?;
-        let tls = asked.tls_cert.as_ref().zip(asked.tls_key.as_ref());
+    async fn bind(settings: &Listen) -> Result<Self> {
+        settings.check()?;
+        let tls = settings.tls_cert.as_ref().zip(settings.tls_key.as_ref());
         let tls = tls.map(|(cert, key)| Tls::load(cert, key)).transpose()?;
-        let listener = TcpListener::bind(asked.address).await.map_err(Error::failed)?;
+        let listener = TcpListener::bind(settings.address).await.map_err(Error::failed)?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         Ok(Self { url: format!("{scheme}://{}", listener.local_addr().map_err(Error::failed)?), listener, tls })
     }
@@ -47,7 +47,7 @@ impl Port {
     /// Never returns. Dropping the future closes the port and every connection.
     pub async fn serve(mut self, tokens: Tokens, router: Router) {
         let mut connections = JoinSet::new();
-        let mut strangers = VecDeque::<(Authenticator, AbortHandle)>::new();
+        let mut unauthenticated = VecDeque::<(Authenticator, AbortHandle)>::new();
         loop {
             let stream = match self.listener.accept().await {
                 Ok((stream, _)) => stream,
@@ -59,26 +59,27 @@ impl Port {
             };
             let _ = stream.set_nodelay(true);
             while connections.try_join_next().is_some() {}
-            strangers.retain(|(gate, task)| !task.is_finished() && gate.token().is_none());
-            if let Some((_, oldest)) = (strangers.len() >= MAX_UNAUTHENTICATED).then(|| strangers.pop_front()).flatten()
+            unauthenticated.retain(|(authenticator, task)| !task.is_finished() && authenticator.token().is_none());
+            if let Some((_, oldest)) =
+                (unauthenticated.len() >= MAX_UNAUTHENTICATED).then(|| unauthenticated.pop_front()).flatten()
             {
                 oldest.abort();
             }
-            let gate = Authenticator::new(tokens.clone(), router.clone());
-            let watched = gate.clone();
+            let authenticator = Authenticator::new(tokens.clone(), router.clone());
+            let tracked = authenticator.clone();
             let task = match &mut self.tls {
-                None => connections.spawn(async move { gate.serve(stream).await }),
+                None => connections.spawn(async move { authenticator.serve(stream).await }),
                 Some(tls) => {
-                    let handshake = timeout(GREETING_TIMEOUT, tls.accept(stream));
+                    let handshake = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
                     connections.spawn(async move {
                         if let Ok(Ok(stream)) = handshake.await {
-                            gate.serve(stream).await;
+                            authenticator.serve(stream).await;
                         }
                     })
                 }
             };
-            strangers.push_back((watched, task));
-            // In a burst, each connection gets its turn to show a token before the next is taken.
+            unauthenticated.push_back((tracked, task));
+            // In a burst, this lets each connection authenticate before the next is accepted.
             tokio::task::yield_now().await;
         }
     }

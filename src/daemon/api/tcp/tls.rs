@@ -14,20 +14,20 @@ use crate::model::{Error, Result};
 
 pub(super) struct Tls {
     files: [PathBuf; 2],
-    written: [Option<SystemTime>; 2],
+    modified: [Option<SystemTime>; 2],
     acceptor: TlsAcceptor,
 }
 
 impl Tls {
     pub fn load(cert: &Path, key: &Path) -> Result<Self> {
         let files = [cert.to_owned(), key.to_owned()];
-        Ok(Self { written: written(&files), acceptor: acceptor(cert, key)?, files })
+        Ok(Self { modified: modified(&files), acceptor: acceptor(cert, key)?, files })
     }
 
     /// The handshake for one connection. While a renewal is half written, the old certificate serves.
     pub fn accept(&mut self, stream: TcpStream) -> tokio_rustls::Accept<TcpStream> {
-        if written(&self.files) != self.written {
-            self.written = written(&self.files);
+        if modified(&self.files) != self.modified {
+            self.modified = modified(&self.files);
             match acceptor(&self.files[0], &self.files[1]) {
                 Ok(renewed) => self.acceptor = renewed,
                 Err(error) => tracing::warn!("the old certificate stays in use: {error}"),
@@ -37,8 +37,8 @@ impl Tls {
     }
 }
 
-fn written(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
-    files.each_ref().map(|file| file.metadata().and_then(|about| about.modified()).ok())
+fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
+    files.each_ref().map(|file| file.metadata().and_then(|metadata| metadata.modified()).ok())
 }
 
 fn acceptor(cert: &Path, key: &Path) -> Result<TlsAcceptor> {

@@ -12,7 +12,7 @@ use crate::model::{Error, Result, Timestamp};
 use crate::os;
 use crate::os::Home;
 
-/// Lets a scanner for leaked secrets know one.
+/// Lets secret scanners recognize a leaked token.
 const PREFIX: &str = "unstuck_";
 const MAX_NAME_LENGTH: usize = 64;
 
@@ -20,7 +20,7 @@ const MAX_NAME_LENGTH: usize = 64;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Access {
     Operator,
-    /// Also what a word from a later version gets.
+    /// Also the fallback for an access level that a later version wrote.
     #[serde(other)]
     ReadOnly,
 }
@@ -34,9 +34,9 @@ impl Access {
     }
 }
 
-/// What may be shown of a token.
+/// The parts of a token that are not secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Bearer {
+pub(crate) struct TokenInfo {
     pub name: String,
     pub access: Access,
     pub created_at: Timestamp,
@@ -45,7 +45,7 @@ pub(crate) struct Bearer {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct StoredToken {
     #[serde(flatten)]
-    pub bearer: Bearer,
+    pub info: TokenInfo,
     sha256: String,
 }
 
@@ -58,17 +58,17 @@ impl Tokens {
         Self(home.path().join("tokens"))
     }
 
-    /// Returns the secret, which is kept nowhere.
+    /// Returns the secret, which is not stored.
     pub fn add(&self, name: &str, access: Access) -> Result<String> {
         let file = self.file(name)?;
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(Error::doing("can't make a token"))?;
         let secret = format!("{PREFIX}{}", BASE64.encode(random));
-        let bearer = Bearer { name: name.to_owned(), access, created_at: os::wall() };
+        let info = TokenInfo { name: name.to_owned(), access, created_at: os::wall() };
         let write = || {
             os::create_private_dir(&self.0)?;
             let mut draft = tempfile::NamedTempFile::new_in(&self.0)?;
-            draft.write_all(&serde_json::to_vec(&StoredToken { bearer, sha256: hash(&secret) })?)?;
+            draft.write_all(&serde_json::to_vec(&StoredToken { info, sha256: hash(&secret) })?)?;
             draft.as_file().sync_all()?;
             draft.persist_noclobber(&file).map_err(|failure| failure.error)
         };
@@ -88,19 +88,19 @@ impl Tokens {
         })
     }
 
-    /// By name, with an error in place of each that is damaged.
-    pub fn list(&self) -> Result<Vec<Result<Bearer>>> {
-        Ok(self.files()?.into_iter().map(|file| read(file).map(|stored| stored.bearer)).collect())
+    /// The tokens sorted by name, with an error in place of each that is damaged.
+    pub fn list(&self) -> Result<Vec<Result<TokenInfo>>> {
+        Ok(self.files()?.into_iter().map(|file| read(file).map(|stored| stored.info)).collect())
     }
 
     pub(super) fn find(&self, secret: &str) -> Result<Option<StoredToken>> {
-        // The time that comparing hashes takes says nothing about a secret.
+        // Only hashes are compared, so the timing reveals nothing about a secret.
         let wanted = hash(secret);
         Ok(self.files()?.into_iter().flat_map(read).find(|stored| stored.sha256 == wanted))
     }
 
     pub(super) fn still_has(&self, token: &StoredToken) -> bool {
-        self.file(&token.bearer.name).and_then(read).is_ok_and(|stored| stored == *token)
+        self.file(&token.info.name).and_then(read).is_ok_and(|stored| stored == *token)
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -129,8 +129,8 @@ fn read(file: PathBuf) -> Result<StoredToken> {
     let unusable = || format!("{} lets nobody in", file.display());
     let bytes = std::fs::read(&file).map_err(Error::doing(unusable()))?;
     let stored: StoredToken = serde_json::from_slice(&bytes).map_err(Error::doing(unusable()))?;
-    // A copy under another name would outlive the removal of the token that it names.
-    match file.file_stem().is_some_and(|stem| *stem == *stored.bearer.name) {
+    // A copy of the file under another name must not work, or it would survive the token's removal.
+    match file.file_stem().is_some_and(|stem| *stem == *stored.info.name) {
         true => Ok(stored),
         false => Err(Error::failed(format!("{}: it was renamed", unusable()))),
     }

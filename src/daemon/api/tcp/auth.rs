@@ -19,31 +19,31 @@ use crate::daemon::api::extract::Authenticated;
 use crate::model::{Error, Result};
 
 /// For a TLS handshake, and then for the headers of each request.
-pub(super) const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const RECHECK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Authenticator {
     tokens: Tokens,
     router: Router,
-    /// That of the latest request that was let in.
-    shown: Arc<Mutex<Option<StoredToken>>>,
+    /// The token of the latest request that was authenticated.
+    last_token: Arc<Mutex<Option<StoredToken>>>,
 }
 
 impl Authenticator {
     pub fn new(tokens: Tokens, router: Router) -> Self {
-        Self { tokens, router, shown: Arc::default() }
+        Self { tokens, router, last_token: Arc::default() }
     }
 
     pub fn token(&self) -> Option<StoredToken> {
-        self.shown.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.last_token.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send) {
         let service = service_fn(|request| self.clone().answer(request));
         let connection = hyper::server::conn::http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(GREETING_TIMEOUT)
+            .header_read_timeout(HANDSHAKE_TIMEOUT)
             .serve_connection(TokioIo::new(stream), service);
         tokio::select! {
             _ = connection => {}
@@ -65,12 +65,11 @@ impl Authenticator {
                 return Ok((StatusCode::UNAUTHORIZED, headers, error).into_response());
             }
         };
-        let name = format!("token {}", token.bearer.name);
-        let access = token.bearer.access;
-        *self.shown.lock().unwrap_or_else(PoisonError::into_inner) = Some(token);
-        let only_looks =
-            matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == wire::PREVIEW;
-        if access == Access::ReadOnly && !only_looks {
+        let name = format!("token {}", token.info.name);
+        let access = token.info.access;
+        *self.last_token.lock().unwrap_or_else(PoisonError::into_inner) = Some(token);
+        let is_read = matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == wire::PREVIEW;
+        if access == Access::ReadOnly && !is_read {
             return Ok(Error::forbidden(format!("the {name} is read-only, so nothing was changed")).into_response());
         }
         request.extensions_mut().insert(Authenticated { name, access });
