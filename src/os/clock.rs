@@ -1,4 +1,4 @@
-//! The wall clock, and in which zone and as whom this process runs.
+//! The wall clock, the local time zone and the current user's name.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! One home has one engine: whoever holds a kernel lock, which dies with its process.
+//! The file lock that allows only one engine in a home. The kernel releases it when its process dies.
 
 use std::fs::{File, TryLockError};
 use std::time::{Duration, Instant};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::Home;
 use crate::model::{Error, Result};
 
-/// Someone who only asks whether the lock is taken holds it for an instant, far shorter than this.
+/// How long to keep trying. `Home::has_engine` also takes the lock, but for far less time than this.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Its holder is the only one who may write the store.

@@ -21,7 +21,7 @@ impl Home {
         std::path::absolute(&path).map(Self).map_err(Error::doing(format!("can't use the home {path:?}")))
     }
 
-    /// Refuses anyone but the owner, whose engine could not open what another user's had made.
+    /// Refuses any user but the owner. The owner's engine could not open files that another user's engine had created.
     pub fn check_owner(&self) -> Result<()> {
         match os::owner(&self.0) {
             Ok(owner) if owner != os::uid() => {

@@ -1,7 +1,7 @@
 //! Processes, signals, clocks, sockets and file modes: the only platform code.
 //!
-//! This is the list of what every platform provides. The files beside it hold the rules that are the same
-//! everywhere, and build on `native`, which is one system, and on `family`, which is what its kind shares.
+//! This file lists what every platform provides. The files beside it are platform-independent. They build on `native`
+//! (`linux`, `macos` or `windows`) and on `family` (`unix` or `windows`).
 
 mod clock;
 mod engine_lock;

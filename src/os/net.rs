@@ -1,7 +1,6 @@
 //! The one place where an HTTP client is set up.
 
-/// A client to finish and build. With `tls` false it trusts no certificate, which saves loading
-/// the system's roots.
+/// An HTTP client builder. With `tls` false it trusts no certificate, which saves loading the system's roots.
 #[cfg(feature = "tls")]
 pub(crate) fn client(tls: bool) -> reqwest::ClientBuilder {
     static PROVIDER: std::sync::Once = std::sync::Once::new();

@@ -1,4 +1,4 @@
-//! Tells when nobody reads standard output any more.
+//! Detects that nobody reads standard output any more.
 
 /// Returns once the reader of a pipe, or the terminal, is gone. For a file it never returns.
 pub(crate) async fn output_closed() {

@@ -1,4 +1,4 @@
-//! Who a process is, whether it lives, and signals that can't land on its successor.
+//! Identifies processes, checks whether they are alive, and signals them safely even if pids are reused.
 
 use std::io;
 use std::time::Duration;
@@ -73,9 +73,9 @@ pub(crate) fn processes() -> Vec<ProcessInfo> {
 
 /// Resolves once the process is known to be dead, which for some is never.
 pub(crate) async fn death(process: &ProcessId) {
-    /// For when the kernel gives no handle, or hides the process from us.
+    /// The polling interval for when the kernel gives no handle, or hides the process from us.
     const RECHECK: Duration = Duration::from_millis(500);
-    // The handle is taken before the check, so it can't be a successor's.
+    // The handle is opened before the check, so it can't refer to a later process with the same pid.
     let exit = exit_of(process.pid);
     match liveness(process) {
         Liveness::Dead => return,
@@ -92,9 +92,9 @@ pub(crate) async fn death(process: &ProcessId) {
     }
 }
 
-/// Does nothing if the process is gone, and fails if that can't be told.
+/// Does nothing if the process is gone, and fails if its liveness is unknown.
 pub(crate) fn signal(process: &ProcessId, signal: Signal) -> io::Result<()> {
-    // The handle is taken before the check, so the pid can't change hands in between.
+    // The handle is opened before the check, so the signal can't reach a later process with the same pid.
     let target = Target::open(process.pid)?;
     match liveness(process) {
         Liveness::Dead => return Ok(()),

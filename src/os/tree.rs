@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::native::{pids, stat};
 use crate::model::ProcessId;
 
-/// A living process, and where it hangs.
+/// A living process, with its parent and its process session.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Member {
     pub id: ProcessId,
@@ -23,8 +23,8 @@ pub(crate) fn all_members() -> Vec<Member> {
     pids().filter_map(member).collect()
 }
 
-/// Those of `roots` that are alive, and all below them; a root comes before what was found through it.
-/// This process is never among them, nor is anything found through it unless it is a root.
+/// The living `roots` and all their descendants, each root before its descendants. This process is never included, and
+/// its descendants are included only if it is a root.
 pub(super) fn walk<'a>(
     roots: impl IntoIterator<Item = &'a ProcessId>,
     children: impl Fn(u32) -> Vec<Member>,

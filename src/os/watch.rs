@@ -1,4 +1,4 @@
-//! Waits until what a path leads to may have changed: through inotify on Linux, else by the clock.
+//! Waits until the file at a path may have changed: with inotify on Linux, and by polling elsewhere.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,11 +12,11 @@ pub(crate) enum FileChange {
     Writing,
     /// A writer closed it, or it was made, replaced or removed.
     Done,
-    /// The system reports no changes, and it is time for another look.
+    /// The system does not report changes, and the polling interval has passed.
     Unknown,
 }
 
-/// Watches the files as they are laid out now, so make a new one after each change.
+/// Paths and links are resolved when it is created, so create a new one after each change.
 pub(crate) struct PathWatch {
     #[cfg(target_os = "linux")]
     kernel: Option<super::linux::Inotify>,
@@ -35,9 +35,9 @@ impl PathWatch {
     pub async fn touched(&mut self) -> FileChange {
         #[cfg(target_os = "linux")]
         if let Some(kernel) = &self.kernel
-            && let Ok(touch) = kernel.touched().await
+            && let Ok(change) = kernel.changed().await
         {
-            return touch;
+            return change;
         }
         tokio::time::sleep(POLL_INTERVAL).await;
         FileChange::Unknown

@@ -1,4 +1,4 @@
-//! How macOS and Windows both do without what only Linux has.
+//! The fallbacks that macOS and Windows share for features that only Linux has.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use crate::model::{ProcessDetails, ProcessId, ProcessUsage, Timestamp};
 /// The allocator has no setting worth making.
 pub(crate) const SMALL_HEAP_ENV: [(&str, &str); 0] = [];
 
-/// The allocator is left to do that by itself.
+/// Does nothing: the allocator returns free memory by itself.
 pub(crate) fn return_free_memory() {}
 
 /// Pid 1 is always the system's own.
@@ -22,7 +22,7 @@ pub(super) fn own_namespace() -> Option<u64> {
     None
 }
 
-/// With no timer on the wall clock, the caller looks at it every second.
+/// There is no wall-clock timer, so this fails and the caller polls the clock every second.
 pub(super) async fn alarm(_: Timestamp) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -1,4 +1,4 @@
-//! Acting on all descriptors at once, watching one for a hang-up, and reaching a folder through one.
+//! Closing all descriptors at once, waiting for standard output to close, and short paths through `/proc/self/fd`.
 
 use std::fs::File;
 use std::io;
@@ -24,7 +24,7 @@ pub(in crate::os) fn close_on_exec_above_stdio() -> bool {
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) == 0 }
 }
 
-/// Blocks until nobody reads standard output. False if that can't be told.
+/// Blocks until nobody reads standard output. Returns false if that can't be detected.
 pub(in crate::os) fn wait_for_hang_up() -> bool {
     // With no events asked for, only an error or a hang-up ends the wait.
     let output = io::stdout();

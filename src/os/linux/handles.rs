@@ -31,7 +31,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_listener_is_told_from_other_processes() {
+    fn only_the_listening_process_listens_on_the_port() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         assert!(listens_on(std::process::id(), port));

@@ -1,6 +1,6 @@
-//! Keeping a process small that mostly sleeps, and of which there are hundreds.
+//! Keeps a keeper's memory small, since there can be hundreds of them and they mostly sleep.
 
-/// For the environment of such a process. The C library's caches of freed blocks would pin their pages.
+/// Variables for a keeper's environment. They turn off glibc's caches of freed blocks, which would pin their pages.
 pub(crate) const SMALL_HEAP_ENV: [(&str, &str); 1] =
     [("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0")];
 

@@ -1,4 +1,4 @@
-//! Keeping hold of a tree's orphans, as a subreaper.
+//! Tracks a tree's orphans by becoming their subreaper.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -15,12 +15,12 @@ impl OrphanTracker {
         child_signals().map(Self)
     }
 
-    /// Takes the news that made it readable.
+    /// Consumes the events that made it readable.
     pub fn catch_up(&mut self) {
         let _ = rustix::io::read(&self.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
     }
 
-    /// Whether any of the tree is left when no child is. Here never, since every orphan becomes a child.
+    /// Whether descendants remain once there are no children. Never on Linux, where every orphan becomes our child.
     pub fn has_orphans(&mut self) -> bool {
         false
     }

@@ -17,7 +17,7 @@ pub(in crate::os) fn stat(pid: u32) -> Option<Stat> {
     // The name in brackets may hold anything, so fields are counted from its end.
     let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
     Some(Stat {
-        // A zombie with other threads has only lost its first one.
+        // A zombie that has other threads is still alive: only its main thread has exited.
         exited: matches!(*fields.first()?, "Z" | "X") && *fields.get(17)? == "1",
         parent: fields.get(1)?.parse().ok()?,
         session: fields.get(3)?.parse().ok()?,
@@ -51,7 +51,7 @@ pub(crate) fn own_executable() -> PathBuf {
     std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(|| "/proc/self/exe".into())
 }
 
-/// A wait for the end of the process that has this pid now.
+/// A future that resolves when the process that has this pid now exits.
 pub(in crate::os) fn exit_of(pid: u32) -> Option<impl Future<Output = io::Result<()>>> {
     pidfd_open(kernel_pid(pid)?, PidfdFlags::empty()).ok().map(until_readable)
 }

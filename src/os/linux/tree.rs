@@ -16,7 +16,7 @@ fn listed_children(parent: u32) -> Vec<Member> {
     let mut children = Vec::new();
     for thread in fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten() {
         let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        // A pid can change hands after it was listed, so the parent is checked again.
+        // A pid can be reused after it was listed, so the parent is checked again.
         let listed = list.split_whitespace().filter_map(|pid| member(pid.parse().ok()?));
         children.extend(listed.filter(|child| child.parent == parent));
     }

@@ -16,7 +16,7 @@ use crate::os::FileChange;
 
 const MAX_LINKS: u32 = 40;
 const SELF_EVENTS: WatchFlags = WatchFlags::DELETE_SELF.union(WatchFlags::MOVE_SELF);
-/// No write to a file in the folder is among these, so a busy database beside ours wakes nobody.
+/// The events for a folder. They exclude writes to its files, so a busy database in the same folder causes no wake-ups.
 const ENTRIES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE).union(SELF_EVENTS);
 const CONTENT: WatchFlags =
     WatchFlags::MODIFY.union(WatchFlags::CLOSE_WRITE).union(WatchFlags::ATTRIB).union(SELF_EVENTS);
@@ -38,7 +38,8 @@ impl Inotify {
         Ok(watch)
     }
 
-    /// Watches each place at which the path could come to lead elsewhere: a link, a missing part, its end.
+    /// Watches every component at which the path could start to resolve differently: a link, a missing part, and the
+    /// last part.
     fn walk(&mut self, path: &Path, links_left: u32) -> io::Result<()> {
         let mut folder = PathBuf::new();
         let mut parts = path.components();
@@ -66,19 +67,19 @@ impl Inotify {
     fn add(&self, path: &Path, events: WatchFlags) -> io::Result<()> {
         match inotify::add_watch(self.fd.get_ref(), path, events | WatchFlags::MASK_ADD) {
             Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(()),
-            // A folder on the way may be ours to cross and not to read.
+            // We may be allowed to traverse a parent folder but not to read it.
             Err(Errno::ACCESS) if events == SELF_EVENTS => Ok(()),
             Err(cause) => Err(cause.into()),
         }
     }
 
-    pub async fn touched(&self) -> io::Result<FileChange> {
+    pub async fn changed(&self) -> io::Result<FileChange> {
         loop {
             let mut ready = self.fd.readable().await?;
-            let touch = self.drain()?;
+            let change = self.drain()?;
             ready.clear_ready();
-            if let Some(touch) = touch {
-                return Ok(touch);
+            if let Some(change) = change {
+                return Ok(change);
             }
         }
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::queue::Queue;
 
-/// False: the kernel can't close a range, so the caller counts through them.
+/// Returns false: the kernel can't close a range, so the caller closes them one by one.
 ///
 /// # Safety
 /// It does nothing here. On Linux, no Rust value may own a descriptor above the standard three.
@@ -16,12 +16,12 @@ pub(in crate::os) unsafe fn close_above_standard() -> bool {
     false
 }
 
-/// False: nor can it mark a range.
+/// Returns false: the kernel can't set close-on-exec on a range.
 pub(in crate::os) fn close_on_exec_above_stdio() -> bool {
     false
 }
 
-/// Blocks until nobody reads standard output. False if that can't be told.
+/// Blocks until nobody reads standard output. Returns false if that can't be detected.
 pub(in crate::os) fn wait_for_hang_up() -> bool {
     // Here `poll` reports no hang-up unless it is also asked for an event, which would then come at once.
     let Ok(queue) = Queue::new().and_then(|queue| queue.watch_output().map(|()| queue)) else { return false };

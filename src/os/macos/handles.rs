@@ -15,7 +15,8 @@ pub(crate) fn open_files(pid: u32) -> Vec<PathBuf> {
     paths.map(|path| OsString::from_vec(path).into()).collect()
 }
 
-/// Whether it is seen to listen on this TCP port. The system's `lsof` knows the layout of a socket's record.
+/// Whether it is seen to listen on this TCP port. It runs `lsof`, to avoid depending on the layout of the kernel's
+/// socket record.
 pub(crate) fn listens_on(pid: u32, port: u16) -> bool {
     let mut lsof = Command::new("/usr/sbin/lsof");
     lsof.args(["-nP", "-t", "-a", &format!("-p{pid}"), &format!("-iTCP:{port}"), "-sTCP:LISTEN"]);

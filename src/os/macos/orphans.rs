@@ -1,4 +1,4 @@
-//! Keeping hold of a tree's orphans with no subreaper: by their process session, and by having seen them before.
+//! Tracks a tree's orphans without a subreaper: by their process session, and by remembering earlier scans.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -12,14 +12,14 @@ use crate::model::ProcessId;
 use crate::os::identify;
 use crate::os::tree::{Member, member, walk};
 
-/// All that was below this process at the last look. Like being a subreaper, it is a state of the whole process.
+/// The descendants of this process at the last scan. It is global, as being a subreaper is on Linux.
 static DESCENDANTS: Mutex<BTreeSet<ProcessId>> = Mutex::new(BTreeSet::new());
 
 fn descendants() -> MutexGuard<'static, BTreeSet<ProcessId>> {
     DESCENDANTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Those of `roots` that are alive, and all below them, as `walk` orders them. Our wards count as below us.
+/// The living `roots` and all their descendants, in the order of `walk`. Tracked orphans count as our descendants.
 pub(crate) fn trees<'a>(roots: impl IntoIterator<Item = &'a ProcessId>) -> Vec<Member> {
     let mut roots: Vec<ProcessId> = roots.into_iter().cloned().collect();
     if roots.iter().any(|root| root.pid == std::process::id()) {
@@ -33,12 +33,12 @@ pub(crate) fn trees<'a>(roots: impl IntoIterator<Item = &'a ProcessId>) -> Vec<M
 }
 
 fn children(parent: u32) -> Vec<Member> {
-    // A pid can change hands after it was listed, so the parent is checked again.
+    // A pid can be reused after it was listed, so the parent is checked again.
     let listed = kernel::child_pids(parent.cast_signed()).into_iter().filter_map(|pid| member(pid.cast_unsigned()));
     listed.filter(|child| child.parent == parent).collect()
 }
 
-/// Readable when a child has ended, or a ward has forked or ended.
+/// Readable when a child has ended, or a tracked descendant has forked or ended.
 pub(in crate::os) struct OrphanTracker(Queue);
 
 impl OrphanTracker {
@@ -50,31 +50,31 @@ impl OrphanTracker {
         Ok(Self(queue))
     }
 
-    /// Takes the news that made it readable.
+    /// Consumes the events that made it readable.
     pub fn catch_up(&mut self) {
-        // A newcomer may have forked before it was watched, which the second look finds.
+        // A new descendant may have forked before it was watched, which the second scan finds.
         if self.0.drain() && self.look() {
             self.look();
         }
     }
 
-    /// Whether any of the tree is left when no child is.
+    /// Whether descendants remain once there are no children.
     pub fn has_orphans(&mut self) -> bool {
-        // One look can miss a process that forks and exits during it.
+        // One scan can miss a process that forks and exits during it.
         (0..2).any(|_| {
             self.look();
             !descendants().is_empty()
         })
     }
 
-    /// Brings the wards up to date, and returns whether any is new.
+    /// Scans for descendants, and returns whether any is new.
     fn look(&self) -> bool {
         let own = std::process::id();
         let in_session = pids().filter(|&pid| session(pid) == Some(own)).filter_map(|pid| identify(pid).ok());
         let found: BTreeSet<_> = trees(&in_session.collect::<Vec<_>>()).into_iter().map(|member| member.id).collect();
         let mut descendants = descendants();
         for newcomer in found.difference(&descendants) {
-            // It fails for one that has just ended, which the next look drops.
+            // This fails for a process that has just ended, which the next scan drops.
             let _ = self.0.watch_process(newcomer.pid, libc::NOTE_FORK | libc::NOTE_EXIT);
         }
         let has_grown = !found.is_subset(&descendants);

@@ -57,7 +57,7 @@ fn words(block: &[u8]) -> Option<(usize, impl Iterator<Item = &[u8]>)> {
     Some((usize::try_from(i32::from_ne_bytes(*count)).ok()?, after_path.skip_while(|word| word.is_empty())))
 }
 
-/// A wait for the end of the process that has this pid now.
+/// A future that resolves when the process that has this pid now exits.
 pub(in crate::os) fn exit_of(pid: u32) -> Option<impl Future<Output = io::Result<()>>> {
     let queue = Queue::new().ok()?;
     queue.watch_process(pid, libc::NOTE_EXIT).ok()?;

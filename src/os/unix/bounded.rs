@@ -11,7 +11,7 @@ struct Group(Child);
 
 impl Drop for Group {
     fn drop(&mut self) {
-        // A child has an id only until it is reaped, so the group can't be a stranger's.
+        // A child has an id only until it is reaped, so the group's id can't have been reused.
         if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(i32::try_from(id).ok()?)) {
             let _ = kill_process_group(leader, Signal::KILL);
         }

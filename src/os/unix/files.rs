@@ -1,4 +1,4 @@
-//! Files that only their owner can open, and the reading of another program's.
+//! Creating owner-only files, and reading other programs' files.
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io;
@@ -24,7 +24,7 @@ pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
 }
 
-/// Tells a file from another that took its name.
+/// Distinguishes a file from another that has replaced it at the same path.
 pub(crate) fn inode(file: &Metadata) -> u64 {
     file.ino()
 }

@@ -25,7 +25,7 @@ impl PipedChild {
 
 fn die_with_parent() -> io::Result<()> {
     setsid()?;
-    // For when we are killed outright. Elsewhere the child is left to notice the end of its input.
+    // Kills the child if we are killed. On other systems the child has to notice the end of its input.
     #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     Ok(())
@@ -33,7 +33,7 @@ fn die_with_parent() -> io::Result<()> {
 
 impl Drop for PipedChild {
     fn drop(&mut self) {
-        // It is reaped only here, so the group can't be a stranger's.
+        // The child is reaped only here, so the group's id can't have been reused.
         if kill_process_group(Pid::from_child(&self.0), Signal::KILL).is_ok() {
             let _ = self.0.wait();
         }

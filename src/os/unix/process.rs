@@ -16,7 +16,7 @@ pub(in crate::os) fn is_absent(pid: u32) -> bool {
     matches!(kernel_pid(pid).map(test_kill_process), None | Some(Err(Errno::SRCH)))
 }
 
-/// Sends the signal by the given call. That the process has just gone is no failure.
+/// Sends the signal with `call`. It is not an error if the process has just exited.
 pub(in crate::os) fn deliver(
     signal: Signal,
     call: impl FnOnce(rustix::process::Signal) -> Result<(), Errno>,

@@ -1,4 +1,4 @@
-//! Being the parent of last resort for a whole tree of processes.
+//! Starts a process tree, reaps it and its orphans, and reads its output.
 
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -30,10 +30,11 @@ pub(crate) struct Reaper {
 }
 
 impl Reaper {
-    /// Cuts this process loose: its own session, deaf to signals, no inherited descriptor. Orphans below it
-    /// stay in its charge. Call it first, with one thread. Also returns the connection that was standard input.
+    /// Detaches this process: it gets its own session, blocks all signals and closes inherited descriptors. It also
+    /// starts tracking orphaned descendants. Call it first, before any thread starts. Also returns the socket that was
+    /// standard input.
     pub fn become_supervisor() -> io::Result<(Self, PlainStream)> {
-        // Even TERM is held back: `pkill unstuck` is aimed at the engine, and must end no run.
+        // Even TERM is blocked: `pkill unstuck` is meant for the engine, and must not end a run.
         super::signals::block_all();
         super::signals::catch_all();
         setsid()?;
@@ -49,7 +50,7 @@ impl Reaper {
         let (name, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let (output, writer) = if tty { Output::terminal()? } else { Output::pipe()? };
         rustix::io::ioctl_fionbio(&output, true)?;
-        // With nothing to do between fork and exec, as for a pipe, the standard library need not copy this process.
+        // With a pipe there is no `pre_exec` hook, so the standard library can spawn without copying this process.
         let start = |command: &mut Command| {
             command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
             // A group of its own, so that a script's `kill -9 0` misses us.
@@ -132,14 +133,14 @@ impl Output {
 
     /// Also returns the end to write to.
     fn terminal() -> io::Result<(Self, OwnedFd)> {
-        // The kind is dropped, since "not found" would be taken to mean the program.
+        // The error's kind is dropped, since `NotFound` would be reported as a missing program.
         let (master, slave) =
             Terminal::open().map_err(|cause| io::Error::other(format!("can't open a terminal for --tty: {cause}")))?;
         let writer = slave.try_clone()?;
         Ok((Self(Channel::Terminal { master, slave: Some(slave) }), writer))
     }
 
-    /// From now on a terminal ends as a pipe does, when the last of the tree closes it.
+    /// Closes our copy of a terminal's slave, so that the output ends once the tree has closed it, as a pipe's does.
     pub fn expect_end(&mut self) {
         if let Channel::Terminal { slave, .. } = &mut self.0 {
             *slave = None;

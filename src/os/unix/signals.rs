@@ -22,7 +22,7 @@ pub(crate) async fn shutdown_signal() {
     }
 }
 
-/// Holds back every signal from this thread, to be taken one at a time. Returns the set of them.
+/// Blocks every signal in this thread, so that they can be received with `sigwait`. Returns the set of them.
 #[allow(unsafe_code)]
 pub(in crate::os) fn block_all() -> libc::sigset_t {
     let mut all = MaybeUninit::uninit();
@@ -36,8 +36,8 @@ pub(in crate::os) fn block_all() -> libc::sigset_t {
     }
 }
 
-/// Gives every signal that can come from outside a handler that does nothing. Unlike ignoring one, that does not
-/// pass through `exec`.
+/// Installs a handler that does nothing for every signal except faults. Unlike an ignored signal, a handler is not
+/// inherited across `exec`.
 #[allow(unsafe_code)]
 pub(super) fn catch_all() {
     extern "C" fn nothing(_: libc::c_int) {}
@@ -48,7 +48,7 @@ pub(super) fn catch_all() {
     }
 }
 
-/// For starting a program, which would inherit the mask. Call `catch_all` first.
+/// Runs `work` with no signal blocked, for starting a program, which would inherit the mask. Call `catch_all` first.
 #[allow(unsafe_code)]
 pub(super) fn with_none_blocked<T>(work: impl FnOnce() -> T) -> T {
     let mut none = MaybeUninit::uninit();

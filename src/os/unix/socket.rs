@@ -48,7 +48,7 @@ pub(crate) fn socket_address(path: &Path) -> io::Result<SocketAddress> {
 /// Listens without blocking. The socket appears at `path` only once it is private and accepts connections.
 pub(crate) fn listen(path: &Path) -> io::Result<PlainListener> {
     let draft = path.with_extension("new");
-    // A draft is left only by a crash. If it can't be removed, binding says why.
+    // The temporary socket exists only after a crash. If it can't be removed, `bind` reports the error.
     let _ = fs::remove_file(&draft);
     let listener = UnixListener::bind(&*socket_address(&draft)?)?;
     listener.set_nonblocking(true)?;

@@ -1,4 +1,4 @@
-//! Starting programs with a clean slate.
+//! Starting programs without our descriptors, signal settings or raised limits.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -65,7 +65,7 @@ fn set_close_on_exec() {
     }
 }
 
-/// How far to count where the kernel can't act on a range of descriptors.
+/// The end of the range of descriptors to go through one by one, where the kernel has no `close_range`.
 pub(super) fn descriptors_to_try() -> i32 {
     const MAX_DESCRIPTOR: i32 = 65_536;
     getrlimit(Resource::Nofile)

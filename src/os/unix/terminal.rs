@@ -14,8 +14,8 @@ use rustix::termios::{
 
 const SIZE: Winsize = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
 
-/// The master's side. The terminal controls our own process session and not one of the command's, since the exit of
-/// a session's leader sends HUP to the processes that it leaves behind.
+/// The master side. It is the controlling terminal of the keeper's process session. The command gets no session of its
+/// own, since a session leader's exit sends HUP to the processes that it leaves behind.
 pub(super) struct Terminal(OwnedFd);
 
 impl Terminal {
@@ -29,7 +29,7 @@ impl Terminal {
         let mut modes = tcgetattr(&slave)?;
         // Output reaches the log as it was written, with no CR before each LF.
         modes.output_modes.remove(OutputModes::OPOST);
-        // A read that need not wait for a line or a byte returns nothing, which a program takes for the end of input.
+        // With these settings a read returns zero bytes at once, which a program takes for the end of input.
         modes.local_modes.remove(LocalModes::ICANON);
         modes.special_codes[SpecialCodeIndex::VMIN] = 0;
         modes.special_codes[SpecialCodeIndex::VTIME] = 0;
@@ -45,13 +45,14 @@ impl AsFd for Terminal {
 }
 
 impl Drop for Terminal {
-    /// Our exit sends HUP to the foreground group, which may hold processes that are to be left running.
+    /// Takes the foreground back. Our exit sends HUP to the foreground group, which may have processes that are to keep
+    /// running.
     fn drop(&mut self) {
         let _ = tcsetpgrp(&self.0, getpgrp());
     }
 }
 
-/// Makes the command's process group the foreground one of its standard input, so that using it stops nothing.
+/// Makes the command's process group the terminal's foreground group, so that it is not stopped by TTIN or TTOU.
 #[allow(unsafe_code)]
 pub(super) fn start_in_foreground(command: &mut Command) {
     let take_terminal = || {

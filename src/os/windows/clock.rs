@@ -20,7 +20,7 @@ pub(crate) fn awake() -> Awake {
     Awake(ticks / TICKS_PER_MS)
 }
 
-/// The system's count of its boots. Without one a process is still told apart, since its start is a date.
+/// The system's boot count. If that is missing, processes are still distinct, since their start times are absolute.
 pub(crate) fn boot() -> BootId {
     static BOOT: LazyLock<String> = LazyLock::new(|| boot_count().map(|count| count.to_string()).unwrap_or_default());
     BootId(BOOT.clone())

@@ -33,12 +33,13 @@ pub(crate) fn private_file() -> OpenOptions {
 /// The SQLite back end that takes no locks.
 pub(crate) const SQLITE_WITHOUT_LOCKS: &str = "win32-none";
 
-/// No pipe lives in a folder here. The file stays free for its owner to write, rename and delete.
+/// On Windows a path in a folder is never a pipe. The file's owner can still write, rename and delete it.
 pub(crate) fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
-/// Tells a file from another that took its name, unless that did so within seconds and so inherited the date.
+/// Distinguishes a file from another that has replaced it. A replacement within seconds is missed, since it inherits
+/// the creation time.
 pub(crate) fn inode(file: &Metadata) -> u64 {
     file.creation_time()
 }

@@ -10,12 +10,12 @@ use windows_sys::Win32::NetworkManagement::IpHelper::{
 const AF_INET: u32 = 2;
 const AF_INET6: u32 = 23;
 
-/// No documented call lists them.
+/// Always empty: Windows has no documented call that lists them.
 pub(crate) fn open_files(_pid: u32) -> Vec<PathBuf> {
     Vec::new()
 }
 
-/// No documented call reads it. Only the search for a dead keeper's processes asks.
+/// Always false: Windows has no documented call that reads it. Only searches for orphans use this.
 pub(crate) fn has_environment(_pid: u32, _entries: &[String]) -> bool {
     false
 }

@@ -1,4 +1,5 @@
-//! Windows has no keeper. Every way to start or reach one fails and says so, and its parts are types with no value.
+//! Windows has no keeper. Every attempt to start or reach one returns an error, and the types that it needs are
+//! uninhabited.
 
 use std::convert::Infallible;
 use std::io::{self, Read, Write};

@@ -21,7 +21,7 @@ impl PipedChild {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let job = Job::new()?;
         let mut child = command.creation_flags(CREATE_NO_WINDOW).spawn()?;
-        // This fails for a child that has already ended, whose last words are still wanted.
+        // This fails for a child that has already ended, whose output is still wanted.
         let _ = job.add(child.as_raw_handle());
         let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {

@@ -32,7 +32,8 @@ impl Process {
             Ok(handle) => {
                 // SAFETY: the handle is open.
                 let opened = unsafe { GetProcessId(handle.as_raw_handle()) };
-                // The two low bits of a pid are ignored, so this may be a neighbour. Zero is "can't say".
+                // Windows ignores the two low bits of a pid, so this may be another process. Zero means that the pid is
+                // unknown.
                 Ok((opened == pid || opened == 0).then_some(Self(handle)))
             }
             Err(cause) if cause.raw_os_error() == Some(ERROR_INVALID_PARAMETER.cast_signed()) => Ok(None),
@@ -44,7 +45,7 @@ impl Process {
         Self::open(pid, 0).ok()?
     }
 
-    /// The exit code can't say, since a process may exit with the one that means "still active".
+    /// Waits on the handle. The exit code is no test, since a process may exit with the code for "still active".
     fn exits_within(&self, milliseconds: u32) -> io::Result<bool> {
         // SAFETY: the handle is open.
         match unsafe { WaitForSingleObject(self.0.as_raw_handle(), milliseconds) } {
@@ -62,7 +63,7 @@ impl Process {
         Some((u64::from(start.dwHighDateTime) << 32) | u64::from(start.dwLowDateTime))
     }
 
-    /// The pid of its creator, which may long since be a stranger's.
+    /// The pid of its creator, which may have been reused since.
     fn creator(&self) -> Option<u32> {
         let mut info = PROCESS_BASIC_INFORMATION::default();
         let handle = self.0.as_raw_handle();
@@ -129,9 +130,9 @@ pub(in crate::os) fn argv(pid: u32) -> Option<Vec<String>> {
     }
 }
 
-/// A wait for the end of the process that has this pid now.
+/// A future that resolves when the process that has this pid now exits.
 pub(in crate::os) fn exit_of(pid: u32) -> Option<impl Future<Output = io::Result<()>>> {
-    /// How long the thread outlasts a wait that was given up.
+    /// The longest that the thread keeps waiting after the future is dropped.
     const SLICE_MS: u32 = 5000;
     let process = Process::to_read(pid)?;
     Some(async move {
@@ -148,7 +149,7 @@ pub(in crate::os) fn exit_of(pid: u32) -> Option<impl Future<Output = io::Result
 pub(in crate::os) struct Target(io::Result<Option<Process>>);
 
 impl Target {
-    /// A refusal is kept for `send`, since it may be a successor's.
+    /// An error is deferred to `send`, since it may come from a later process with the same pid.
     pub fn open(pid: u32) -> io::Result<Self> {
         Ok(Self(Process::open(pid, PROCESS_TERMINATE)))
     }

@@ -17,7 +17,7 @@ pub(crate) async fn shutdown_signal() {
     }
 }
 
-/// False: that nobody reads a pipe shows only when the next write fails.
+/// Returns false: on Windows a closed pipe shows only when the next write fails.
 pub(in crate::os) fn wait_for_hang_up() -> bool {
     false
 }

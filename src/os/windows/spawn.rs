@@ -60,7 +60,7 @@ pub(crate) fn is_executable(path: &Path) -> bool {
     (is_program && path.is_file()) || path.with_added_extension("exe").is_file()
 }
 
-/// Case means nothing here, and it is mostly spelled `Path`.
+/// Names are case-insensitive on Windows, and this one is usually spelled `Path`.
 pub(crate) fn is_path_variable(name: &str) -> bool {
     name.eq_ignore_ascii_case("PATH")
 }

@@ -42,7 +42,7 @@ pub(super) enum Source {
 }
 
 impl Source {
-    /// Yama refuses `syscall` to all but a process's ancestors, and writes each refusal to the kernel's log.
+    /// The Yama security module denies reads of `/proc/PID/syscall` to all but ancestors, and logs each denial.
     pub fn best() -> Self {
         static BEST: LazyLock<Source> = LazyLock::new(|| {
             let scope = procfs::read_text("/proc/sys/kernel/yama/ptrace_scope", PAGE_BYTES);
@@ -72,10 +72,10 @@ pub(super) fn calls(stat: &Stat, max_threads: usize, source: Source) -> Vec<Call
 pub(super) fn call(pid: u32, thread: u32, source: Source) -> Call {
     let read = |name: &str| procfs::read_text(format!("/proc/{pid}/task/{thread}/{name}"), PAGE_BYTES);
     let channel = || from_wait_channel(&read("wchan").unwrap_or_default());
-    let letter = read("stat").and_then(|line| line.rsplit_once(") ")?.1.chars().next());
-    match letter {
+    let state_letter = read("stat").and_then(|line| line.rsplit_once(") ")?.1.chars().next());
+    match state_letter {
         Some('R') => Call::Running,
-        // The parent of a `vfork` can't be interrupted either.
+        // The parent of a `vfork` is in uninterruptible sleep too, but waits for its child and not for the disk.
         Some('D') if channel() == Call::Child => Call::Child,
         Some('D') => Call::Disk,
         Some('S' | 'I') => {

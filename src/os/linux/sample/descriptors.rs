@@ -13,7 +13,7 @@ pub(super) enum Kind {
     File,
     Pipe,
     Fifo,
-    /// Also a socket whose protocol can't be told.
+    /// Also a socket whose protocol is unknown.
     TcpSocket,
     UnixSocket,
     OtherSocket,
@@ -104,7 +104,8 @@ fn access_mode(pid: u32, number: u32) -> Option<i32> {
     Some(flags & (libc::O_WRONLY | libc::O_RDWR))
 }
 
-/// Only the inode tells a file from a FIFO or a device. `DONT_SYNC` has a network mount answer from its cache.
+/// Only the inode's mode distinguishes a file from a FIFO or a device. `DONT_SYNC` makes a network mount answer from
+/// its cache.
 fn file_kind(folder: &OwnedFd, entry: &str) -> Option<(Kind, Option<u64>)> {
     let wanted = StatxFlags::TYPE | StatxFlags::INO;
     let (mode, inode) = match rustix::fs::statx(folder, entry, AtFlags::STATX_DONT_SYNC, wanted) {
@@ -123,7 +124,7 @@ fn file_kind(folder: &OwnedFd, entry: &str) -> Option<(Kind, Option<u64>)> {
     Some((kind, Some(inode)))
 }
 
-/// Knowing the protocol spares a tree that has only local sockets the dump of the system's TCP table.
+/// Reads the protocol, so that the system's TCP table need not be dumped for a tree that has only local sockets.
 fn socket_kind(pid: u32, number: u32) -> Kind {
     let mut name = [0; 32];
     let length = rustix::fs::getxattr(format!("/proc/{pid}/fd/{number}"), "system.sockprotoname", &mut name);

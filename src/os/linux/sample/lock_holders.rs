@@ -17,7 +17,7 @@ const MAX_SEARCHED_DESCRIPTORS: usize = 100_000;
 #[derive(Debug, Clone, Copy)]
 struct Request {
     inode: u64,
-    /// The process that took the lock in its way. An OFD lock names none.
+    /// The process that took the conflicting lock. `None` for an OFD lock, which names no process.
     taken_by: Option<u32>,
 }
 
@@ -54,7 +54,7 @@ impl Requests {
 pub(super) struct LockHolders<'a> {
     tree: &'a [Process],
     requests: LazyCell<Requests>,
-    /// By the file and the process that took its lock, since many may wait for the same one.
+    /// A cache of holders, keyed by the file and the pid that took its lock, since many may wait for the same lock.
     holders: HashMap<(PathBuf, Option<u32>), Option<u32>>,
     descriptors_left: usize,
 }
@@ -124,7 +124,8 @@ impl<'a> LockHolders<'a> {
     }
 }
 
-/// In a container, /proc/locks leaves out a lock whose taker has gone, and with it the requests that wait for it.
+/// The process's only open file besides the standard three. It is a fallback for containers, where /proc/locks omits a
+/// lock whose taker has exited, and the requests that wait for it.
 fn only_file(process: &Process) -> Option<&Descriptor> {
     let mut files = process.descriptors.iter().filter(|open| open.kind == Kind::File && open.number > 2);
     files.next().filter(|_| files.next().is_none())

@@ -62,7 +62,7 @@ fn details_from(root: &ProcessId, source: Source) -> Option<Vec<ProcessDetails>>
     Some(tree.iter().map(|process| details(process, &sockets, &unpaired, waits.describe(process))).collect())
 }
 
-/// Gives the root each process whose parent was left out, as the kernel does where the root is a subreaper.
+/// Reparents to the root each process whose parent was left out, as the kernel does when the root is a subreaper.
 fn without_orphans(mut tree: Vec<Process>, root: &ProcessId) -> Option<Vec<Process>> {
     let pids: HashSet<u32> = tree.iter().map(Process::pid).collect();
     let (first, rest) = tree.split_first_mut()?;
@@ -73,7 +73,7 @@ fn without_orphans(mut tree: Vec<Process>, root: &ProcessId) -> Option<Vec<Proce
 }
 
 /// The Unix sockets whose other end may be outside the tree. Runtimes also keep socket pairs, to wake themselves and to
-/// reach their children. The ends of a pair are numbered one after the other, so an even run of numbers is taken for pairs.
+/// reach their children. A pair has consecutive inodes, so an even number of consecutive inodes is taken for pairs.
 fn unpaired_sockets(tree: &[Process]) -> HashSet<u64> {
     let descriptors = tree.iter().flat_map(|process| &process.descriptors);
     let inodes: BTreeSet<u64> =
@@ -96,7 +96,7 @@ fn details(
     waits_for: Option<String>,
 ) -> ProcessDetails {
     let mut usage = process.stat.usage.clone();
-    // Its threads were read after its state, so they are the later word.
+    // Its threads were read after its state, so what they show is more recent.
     if usage.state == ProcessState::Running && waits_for.is_some() {
         usage.state = ProcessState::Sleeping;
     }

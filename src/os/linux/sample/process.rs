@@ -49,9 +49,9 @@ impl Process {
     pub fn read(stat: &Stat, limits: Limits, source: Source) -> Option<Self> {
         let pid = stat.pid();
         let descriptors = descriptors::read(pid, limits.descriptors);
-        // With descriptors unseen it may be working through them, so its counters must not pass for the whole story.
-        // The kernel lists none for a process whose first thread has ended.
-        let is_complete = stat.letter != 'Z' && descriptors.as_ref().is_some_and(|list| list.is_complete);
+        // If some descriptors were not read, it may be working through those, so its I/O counters are reported as
+        // unknown. The kernel lists no descriptors for a process whose main thread has exited.
+        let is_complete = stat.state_letter != 'Z' && descriptors.as_ref().is_some_and(|list| list.is_complete);
         let process = Self {
             stat: stat.clone(),
             argv: argv(pid, limits.argv_bytes).unwrap_or_default(),

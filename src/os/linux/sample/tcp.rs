@@ -27,7 +27,7 @@ impl TcpState {
     }
 }
 
-/// Payload alone: keep-alive probes and bare acknowledgements change none of it.
+/// Counts payload only: keep-alive probes and bare acknowledgements change none of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Traffic {
     pub sent: u64,
@@ -86,18 +86,18 @@ impl TcpSockets {
         Self(sockets)
     }
 
-    pub fn behind(&self, descriptor: &Descriptor) -> Option<&TcpSocket> {
+    pub fn socket_of(&self, descriptor: &Descriptor) -> Option<&TcpSocket> {
         self.0.get(&descriptor.inode.filter(|_| descriptor.kind == Kind::TcpSocket)?)
     }
 
-    /// Each comes once, however many descriptors lead to it.
+    /// Each socket is listed once, however many descriptors refer to it.
     pub fn held_by(&self, process: &Process) -> Vec<&TcpSocket> {
         let mut seen = HashSet::new();
         inodes(process).filter(|&inode| seen.insert(inode)).filter_map(|inode| self.0.get(&inode)).collect()
     }
 
-    /// The connection that an event loop most likely waits on. One that it made goes before one that it accepted,
-    /// then one that has yet to be answered, then the one that was used last.
+    /// The connection that an event loop most likely waits on. Outgoing connections are preferred to accepted ones,
+    /// then unanswered ones, then the most recently used.
     pub fn awaited_by(&self, process: &Process) -> Option<&TcpSocket> {
         let (listeners, connections): (Vec<_>, Vec<_>) =
             self.held_by(process).into_iter().partition(|socket| socket.is_listening());

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::usage::Stat;
 use crate::model::ProcessId;
 
-/// For one process. It is long because a machine under load must not look like a hung mount.
+/// The limit for reading one process. It is long so that a machine under load is not mistaken for a hung mount.
 const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_TIMEOUTS_PER_CALL: usize = 2;
 

@@ -22,7 +22,7 @@ pub(super) struct Stat {
     pub usage: ProcessUsage,
     pub threads: u64,
     /// The kernel's letter for the state of its first thread.
-    pub letter: char,
+    pub state_letter: char,
     /// Its first thread is in `exit`, or past it.
     is_exiting: bool,
 }
@@ -41,21 +41,21 @@ impl Stat {
         // The positions are those of proc_pid_stat(5), in which the state is the third.
         let number = |position: usize| fields.get(position - 3)?.parse::<u64>().ok();
         let sum = |first: usize, second: usize| Some(number(first)?.saturating_add(number(second)?));
-        let letter = fields.first()?.chars().next()?;
+        let state_letter = fields.first()?.chars().next()?;
         let start = number(22)?;
         let uptime = Millis::from(Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?);
         let usage = ProcessUsage {
             id: ProcessId { pid, start, boot: boot(), namespace: own_namespace() },
             parent: number(4)?.try_into().ok()?,
             name: name.to_owned(),
-            state: state(letter),
+            state: state(state_letter),
             memory_bytes: number(24)?.saturating_mul(page_size() as u64),
             age: uptime - from_ticks(start),
             cpu: from_ticks(sum(14, 15)?),
             children_cpu: from_ticks(sum(16, 17)?),
             children_faults: sum(11, 13)?,
         };
-        Some(Self { usage, threads: number(20)?, letter, is_exiting: number(9)? & libc::PF_EXITING as u64 != 0 })
+        Some(Self { usage, threads: number(20)?, state_letter, is_exiting: number(9)? & libc::PF_EXITING as u64 != 0 })
     }
 
     pub fn pid(&self) -> u32 {
@@ -64,18 +64,19 @@ impl Stat {
 
     /// Whether the process still lives, so that what was read under its pid in the meantime is its own.
     pub fn is_current(&self) -> bool {
-        // One that is running through `exit` already hides its counters, and must not pass for a hidden one.
-        stat_of(&self.usage.id).is_some_and(|now| !(now.is_exiting && now.letter == 'R'))
+        // An exiting process already hides its counters. It counts as gone, so that it is not mistaken for one that we
+        // may not read.
+        stat_of(&self.usage.id).is_some_and(|now| !(now.is_exiting && now.state_letter == 'R'))
     }
 
-    /// A zombie with other threads has only lost its first one.
+    /// A zombie that has other threads is still alive: only its main thread has exited.
     fn has_exited(&self) -> bool {
-        matches!(self.letter, 'Z' | 'X') && self.threads <= 1
+        matches!(self.state_letter, 'Z' | 'X') && self.threads <= 1
     }
 }
 
-fn state(letter: char) -> ProcessState {
-    match letter {
+fn state(state_letter: char) -> ProcessState {
+    match state_letter {
         'R' => ProcessState::Running,
         'S' | 'I' => ProcessState::Sleeping,
         'D' => ProcessState::Blocked,
@@ -117,17 +118,18 @@ pub(super) fn walk(root: &ProcessId, children: impl Fn(&Stat) -> Option<Vec<u32>
         let listed = match children(parent) {
             Some(listed) => listed,
             None if is_absent(parent.pid()) => Vec::new(),
-            // A list that can't be read, as when we are out of descriptors, must not pass for an empty one.
+            // Try once more, then fail: an unreadable list, as when we are out of descriptors, must not count as empty.
             None => children(parent)?,
         };
         for pid in listed {
             let child = match Stat::read(pid) {
                 Some(child) => child,
                 None if is_absent(pid) => continue,
-                // It is there and hidden, so the tree may be working where we can't see it.
+                // Try once more, then fail: the process exists but is hidden, so the tree may be doing work that we
+                // can't see.
                 None => Stat::read(pid)?,
             };
-            // A pid can change hands after it was listed, and an orphan can move up, so the parent is checked again.
+            // A pid can be reused after it was listed, and an orphan can be reparented, so the parent is checked again.
             if !child.has_exited() && seen.contains(&child.usage.parent) && seen.insert(pid) {
                 found.push(child);
             }

@@ -1,4 +1,4 @@
-//! What a process waits for, in words.
+//! Describes what a process waits for.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -83,7 +83,7 @@ impl<'a> Waits<'a> {
     }
 
     pub fn describe(&mut self, process: &'a Process) -> Option<String> {
-        match process.stat.letter {
+        match process.stat.state_letter {
             'T' => return Some("stopped by a signal".into()),
             't' => return Some("stopped by a debugger".into()),
             'D' if process.calls.is_empty() => return Some(DISK.into()),
@@ -132,10 +132,10 @@ impl<'a> Waits<'a> {
     }
 
     fn blocked_on_connection(&self, process: &Process, call: &Call) -> Option<String> {
-        let behind = |number| self.sockets.behind(process.descriptor(number)?);
+        let socket_of = |number| self.sockets.socket_of(process.descriptor(number)?);
         match *call {
-            Call::Read(number) => Some(connection(behind(number)?, Direction::Read)),
-            Call::Write(number) => Some(connection(behind(number)?, Direction::Write)),
+            Call::Read(number) => Some(connection(socket_of(number)?, Direction::Read)),
+            Call::Write(number) => Some(connection(socket_of(number)?, Direction::Write)),
             Call::ReadSocketOrTerminal => Some(connection(self.sockets.awaited_by(process)?, Direction::Read)),
             Call::WriteSocket => Some(connection(self.sockets.awaited_by(process)?, Direction::Write)),
             _ => None,
@@ -150,8 +150,8 @@ impl<'a> Waits<'a> {
             let is_spare = socket.traffic.zip(child).is_some_and(|(traffic, &age)| {
                 socket.state != TcpState::SYN_SENT && !traffic.is_unanswered() && age < traffic.idle()
             });
-            let words = connection(socket, Direction::Read);
-            return Some(if is_spare { format!("{CHILD}, or {words}") } else { words });
+            let description = connection(socket, Direction::Read);
+            return Some(if is_spare { format!("{CHILD}, or {description}") } else { description });
         }
         if others.contains(&Call::Running) {
             return None;
@@ -185,7 +185,7 @@ impl<'a> Waits<'a> {
     }
 
     fn transfer(&self, process: &Process, descriptor: &'a Descriptor, direction: Direction) -> Option<String> {
-        if let Some(socket) = self.sockets.behind(descriptor) {
+        if let Some(socket) = self.sockets.socket_of(descriptor) {
             return Some(connection(socket, direction));
         }
         Some(match descriptor.kind {
@@ -212,7 +212,8 @@ impl<'a> Waits<'a> {
         }
     }
 
-    /// Of several, the deepest is taken: a shell only passes the pipe on to its command.
+    /// The process at the pipe's other end. If several hold it, the deepest is chosen, since a shell only passes it on
+    /// to its command.
     fn other_end(&self, process: &Process, pipe: &'a Descriptor, direction: Direction) -> Option<&'a Process> {
         let holders = self.pipe_ends.get(&(pipe.target.as_path(), direction.opposite()))?;
         holders.iter().rev().find(|holder| holder.pid() != process.pid()).copied()

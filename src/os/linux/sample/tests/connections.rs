@@ -62,7 +62,10 @@ fn keep_alive_probes_are_not_traffic() {
     sockopt::set_tcp_keepintvl(&server, Duration::from_secs(1)).unwrap();
     sockopt::set_socket_keepalive(&server, true).unwrap();
     let cat = job.find("a silence longer than two probes", |process| {
-        process.waits_for.as_ref().is_some_and(|words| !["0s", "1s", "2s"].iter().any(|short| words.ends_with(short)))
+        process
+            .waits_for
+            .as_ref()
+            .is_some_and(|description| !["0s", "1s", "2s"].iter().any(|short| description.ends_with(short)))
             && process.usage.age.0 > 3000
     });
     assert_eq!(cat.connections[0].bytes, Some(0));

@@ -67,15 +67,16 @@ impl Job {
     }
 
     /// Waits until a process waits for this, by each source. A `*` at the end stands for any text.
-    fn expect_wait(&self, name: &str, words: &str) {
+    fn expect_wait(&self, name: &str, description: &str) {
         for source in [Source::Syscall, Source::WaitChannel] {
-            self.expect_wait_from(source, name, words);
+            self.expect_wait_from(source, name, description);
         }
     }
 
-    fn expect_wait_from(&self, source: Source, name: &str, words: &str) {
-        let matches = |seen: &str| words.strip_suffix('*').map_or(seen == words, |start| seen.starts_with(start));
-        self.find_from(source, &format!("{name} wait for {words:?} by {source:?}"), |process| {
+    fn expect_wait_from(&self, source: Source, name: &str, description: &str) {
+        let matches =
+            |seen: &str| description.strip_suffix('*').map_or(seen == description, |start| seen.starts_with(start));
+        self.find_from(source, &format!("{name} wait for {description:?} by {source:?}"), |process| {
             process.usage.name == name && process.waits_for.as_deref().is_some_and(matches)
         });
     }

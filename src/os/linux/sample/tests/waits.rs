@@ -99,8 +99,8 @@ fn a_thread_that_waits_for_a_record_lock() {
                 // Other tests' threads may outnumber the limit, and the main thread may be busy.
                 own.calls = blocking::calls(&own.stat, usize::MAX, source);
                 let tree = [own, Process::unread(usage::stat_of(&holder.root).unwrap())];
-                let words = Waits::new(&tree, &TcpSockets::of(&[])).describe(&tree[0]);
-                (words.as_ref() == Some(&expected)).then_some(()).ok_or_else(|| format!("{words:?}"))
+                let description = Waits::new(&tree, &TcpSockets::of(&[])).describe(&tree[0]);
+                (description.as_ref() == Some(&expected)).then_some(()).ok_or_else(|| format!("{description:?}"))
             });
         }
         drop(holder);
