@@ -135,7 +135,7 @@ async fn a_digest_missed_in_a_downtime_is_sent_on_start() {
     let port = Port::reserve();
     let rig = Rig::new(&format!("webhook = {:?}\ndigest = \"09:00\"", port.url()));
     let since = os::wall() - Millis::secs(3 * 86_400);
-    let state = serde_json::json!({ "version": 1, "incidents": [], "outbox": {}, "counts": { "since": since } });
+    let state = serde_json::json!({ "version": 1, "incidents": [], "outbox": {}, "tally": { "since": since } });
     std::fs::write(rig.folder.path().join("alerts.json"), state.to_string()).unwrap();
     let mut requests = port.serve(&[]);
     rig.start();
