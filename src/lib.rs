@@ -13,7 +13,7 @@
 //! # }
 //! ```
 
-// Much of the lower layers is there for the command line and the console.
+// Much of the lower layers is used only by the command line and the console.
 #![cfg_attr(not(feature = "ui"), allow(dead_code, unused_imports))]
 
 mod agent;
@@ -41,13 +41,13 @@ pub use model::{
     Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token, UnlockMode, WatcherRow, WatcherState,
 };
 
-/// The whole of the `unstuck-keeper` program.
+/// The entry point of the `unstuck-keeper` program.
 #[doc(hidden)]
 pub fn keeper_main() -> std::process::ExitCode {
     supervisor::keeper::main()
 }
 
-/// The whole of the `unstuck` program.
+/// The entry point of the `unstuck` program.
 #[cfg(feature = "ui")]
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {

@@ -1,4 +1,4 @@
-//! The client's end: typed calls to one engine, repeated safely while it is away.
+//! Typed HTTP calls to one engine, retried safely while it is unavailable.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,9 +15,9 @@ use crate::os;
 use crate::os::Home;
 use crate::os::net;
 
-const REACHED: Duration = Duration::from_millis(500);
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const MAX_PAUSE: Duration = Duration::from_millis(250);
+const MIN_CONNECTED_TIME: Duration = Duration::from_millis(500);
+const MIN_BACKOFF: Duration = Duration::from_millis(2);
+const MAX_BACKOFF: Duration = Duration::from_millis(250);
 
 /// Cheap to clone. An engine that can't be reached is `ErrorKind::Unavailable`.
 #[derive(Clone)]
@@ -25,25 +25,25 @@ pub(crate) struct Connection {
     http: reqwest::Client,
     base: String,
     actor: String,
-    /// How long a call goes on trying an engine that is away.
+    /// How long a call retries while the engine is unavailable.
     timeout: Span,
     /// Keeps the short form of a long socket path valid.
     _address: Option<Arc<os::SocketAddress>>,
 }
 
 impl Connection {
-    /// To the engine of a home on this box. Nothing is sent yet.
+    /// A connection to the engine of a home on this box. Nothing is sent yet.
     pub fn local(home: &Home) -> Result<Self> {
         let address = os::socket_address(&home.socket())
             .map_err(|cause| Error::unavailable(format!("no engine is running: {cause}")))?;
         let http = os::connect_through(net::client(false).no_proxy(), &address)
             .build()
             .map_err(Error::doing("can't set up a client"))?;
-        Ok(Self { _address: Some(Arc::new(address)), ..Self::over(http, "http://unstuck") })
+        Ok(Self { _address: Some(Arc::new(address)), ..Self::with_client(http, "http://unstuck") })
     }
 
-    /// To an engine at `base`, through a client that already has what it needs to be let in.
-    pub fn over(http: reqwest::Client, base: &str) -> Self {
+    /// A connection to the engine at the URL `base`. `http` must already have the credentials.
+    pub fn with_client(http: reqwest::Client, base: &str) -> Self {
         Self {
             http,
             base: base.trim_end_matches('/').to_owned(),
@@ -65,12 +65,12 @@ impl Connection {
         self.call(|| self.request(Method::GET, path).query(query)).await
     }
 
-    /// Carries an id, so that it acts once however often it is sent.
+    /// Sends an idempotency key, so that a retried request takes effect only once.
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
-        self.post_on(None, path, body).await
+        self.post_to_source(None, path, body).await
     }
 
-    pub async fn post_on<T: DeserializeOwned>(
+    pub async fn post_to_source<T: DeserializeOwned>(
         &self,
         source: Option<&str>,
         path: &str,
@@ -79,18 +79,18 @@ impl Connection {
         let mut random = [0; 16];
         getrandom::fill(&mut random).map_err(Error::doing("can't make a request id"))?;
         let id = format!("{:032x}", u128::from_ne_bytes(random));
-        let on = OnSource { source: source.map(str::to_owned) };
-        // Only our own engine remembers ids. Another system could act twice, and be paid twice.
+        let query = OnSource { source: source.map(str::to_owned) };
+        // Only our own engine honours the key, so other sources get no retry: they could act twice, at twice the cost.
         let this = if source.is_some_and(|source| source != LOCAL) { &self.with_timeout(Span::ZERO) } else { self };
-        this.call(|| self.request(Method::POST, path).query(&on).header(wire::REQUEST_HEADER, &id).json(body)).await
+        this.call(|| self.request(Method::POST, path).query(&query).header(wire::REQUEST_HEADER, &id).json(body)).await
     }
 
     pub async fn updates(&self, source: Option<&str>) -> Result<Updates> {
-        let on = OnSource { source: source.map(str::to_owned) };
-        send(self.request(Method::GET, wire::UPDATES).query(&on)).await.map(Updates::new)
+        let query = OnSource { source: source.map(str::to_owned) };
+        send(self.request(Method::GET, wire::UPDATES).query(&query)).await.map(Updates::new)
     }
 
-    /// The updates of every source, which never stay silent for longer than a pulse.
+    /// The updates of every source, with an empty one after each `wire::HEARTBEAT_INTERVAL` of silence.
     pub async fn updates_with_heartbeat(&self) -> Result<Updates> {
         send(self.request(Method::GET, wire::UPDATES).header(wire::HEARTBEAT_HEADER, "1")).await.map(Updates::new)
     }
@@ -101,23 +101,24 @@ impl Connection {
     }
 
     async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
-        let mut away_since = None;
-        let mut pause = FIRST_PAUSE;
+        let mut unavailable_since = None;
+        let mut backoff = MIN_BACKOFF;
         loop {
             let began = Instant::now();
-            let answer = async { body(send(request()).await?).await }.await;
-            // A try that was held this long had reached an engine, so any outage is a new one.
-            away_since = away_since.filter(|_| began.elapsed() < REACHED);
+            let answer = async { read_body(send(request()).await?).await }.await;
+            // An attempt that took this long did reach an engine, so the outage timer starts again.
+            unavailable_since = unavailable_since.filter(|_| began.elapsed() < MIN_CONNECTED_TIME);
             match answer {
                 Ok(bytes) => {
                     return serde_json::from_slice(&bytes).map_err(Error::doing("can't read the engine's answer"));
                 }
                 Err(error)
                     if error.kind == ErrorKind::Unavailable
-                        && away_since.get_or_insert_with(Instant::now).elapsed() < Duration::from(self.timeout) =>
+                        && unavailable_since.get_or_insert_with(Instant::now).elapsed()
+                            < Duration::from(self.timeout) =>
                 {
-                    tokio::time::sleep(pause).await;
-                    pause = (pause * 2).min(MAX_PAUSE);
+                    tokio::time::sleep(backoff).await;
+                    backoff = (backoff * 2).min(MAX_BACKOFF);
                 }
                 Err(error) => return Err(error),
             }
@@ -126,26 +127,26 @@ impl Connection {
 }
 
 async fn send(request: RequestBuilder) -> Result<reqwest::Response> {
-    let response = request.send().await.map_err(unreachable)?;
+    let response = request.send().await.map_err(transport_error)?;
     let status = response.status();
     if status.is_success() {
         return Ok(response);
     }
-    let body = response.bytes().await.map_err(unreachable)?;
+    let body = response.bytes().await.map_err(transport_error)?;
     Err(serde_json::from_slice(&body)
         .unwrap_or_else(|_| Error::failed(format!("the answer was {status}, and not from an unstuck engine"))))
 }
 
-/// Copies each piece as it comes, so that a large answer is in memory once.
-async fn body(mut response: reqwest::Response) -> Result<Vec<u8>> {
+/// Copies each chunk as it arrives, so that a large response is in memory only once.
+async fn read_body(mut response: reqwest::Response) -> Result<Vec<u8>> {
     let mut body = Vec::new();
-    while let Some(piece) = response.chunk().await.map_err(unreachable)? {
-        body.extend_from_slice(&piece);
+    while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
+        body.extend_from_slice(&chunk);
     }
     Ok(body)
 }
 
-fn unreachable(error: reqwest::Error) -> Error {
+fn transport_error(error: reqwest::Error) -> Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     let is_denied = causes
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>())

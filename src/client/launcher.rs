@@ -20,16 +20,16 @@ pub(crate) enum Started {
     Before,
 }
 
-/// The engine that answers, or `None`.
+/// Connects to the home's engine. `None` if none is running.
 pub(crate) async fn running_engine(home: &Home) -> Result<Option<(Connection, EngineInfo)>> {
-    let ask = async {
+    let request = async {
         let connection = Connection::local(home)?;
         let info = connection.get(wire::ENGINE, &()).await?;
         Ok((connection, info))
     };
     let hung =
         |_| Error::failed(format!("the engine of {} does not answer; is its process stopped?", home.path().display()));
-    match timeout(ANSWER_TIMEOUT, ask).await.map_err(hung)? {
+    match timeout(ANSWER_TIMEOUT, request).await.map_err(hung)? {
         Err(Error { kind: ErrorKind::Unavailable, .. }) => Ok(None),
         Err(error @ Error { kind: ErrorKind::Forbidden, .. }) => home.check_owner().and(Err(error)),
         answer => answer.map(Some),
@@ -50,14 +50,14 @@ pub(crate) async fn ensure_engine(home: &Home) -> Result<(Connection, EngineInfo
             Some(Ok(None)) => {}
             _ if home.has_engine() => child = None,
             None => child = Some(spawn(home)?),
-            Some(_) => return Err(why_it_stopped(home)),
+            Some(_) => return Err(startup_error(home)),
         }
         sleep(POLL).await;
     }
-    Err(never_answered(home))
+    Err(startup_timeout_error(home))
 }
 
-/// For an engine that someone else is starting.
+/// Waits for an engine that another process is starting.
 pub(crate) async fn await_engine(home: &Home) -> Result<EngineInfo> {
     let began = Instant::now();
     while began.elapsed() < TIMEOUT {
@@ -66,10 +66,10 @@ pub(crate) async fn await_engine(home: &Home) -> Result<EngineInfo> {
         }
         sleep(POLL).await;
     }
-    Err(never_answered(home))
+    Err(startup_timeout_error(home))
 }
 
-fn never_answered(home: &Home) -> Error {
+fn startup_timeout_error(home: &Home) -> Error {
     Error::failed(format!("the engine did not answer within {}s; see {}", TIMEOUT.as_secs(), home.logs().display()))
 }
 
@@ -85,11 +85,11 @@ pub(crate) fn check_can_start(home: &Home) -> Result<()> {
 fn spawn(home: &Home) -> Result<Child> {
     check_can_start(home)?;
     home.create()?;
-    let cannot = || Error::doing(format!("can't write the home {}", home.path().display()));
-    let errors = os::private_file().truncate(true).open(home.start_errors()).map_err(cannot())?;
+    let write_error = || Error::doing(format!("can't write the home {}", home.path().display()));
+    let errors = os::private_file().truncate(true).open(home.start_errors()).map_err(write_error())?;
     let mut command = Command::new(os::own_executable());
     command.arg("--home").arg(home.path()).args(["serve", "--quiet"]).current_dir(home.path());
-    // The engine and its keepers must not be ended along with a lock's holder that happened to start it.
+    // If a lock holder starts the engine, ending that holder must not end the engine and its keepers too.
     for (key, _) in std::env::vars_os().filter(|(key, _)| key.to_string_lossy().starts_with(HOLDER_MARK)) {
         command.env_remove(key);
     }
@@ -97,9 +97,9 @@ fn spawn(home: &Home) -> Result<Child> {
     os::spawn_detached(&mut command).map_err(Error::doing("can't start the engine"))
 }
 
-fn why_it_stopped(home: &Home) -> Error {
-    let said = std::fs::read_to_string(home.start_errors()).unwrap_or_default();
-    match said.lines().next_back() {
+fn startup_error(home: &Home) -> Error {
+    let stderr = std::fs::read_to_string(home.start_errors()).unwrap_or_default();
+    match stderr.lines().next_back() {
         Some(line) => Error::failed(line.trim_start_matches("unstuck: ")),
         None => Error::failed(format!(
             "the engine stopped as it started, and could not say why; is the disk of {} full?",
@@ -108,7 +108,7 @@ fn why_it_stopped(home: &Home) -> Error {
     }
 }
 
-/// Returns once another engine could start. `None` if none was running.
+/// Stops the engine, and waits until another could start. `None` if none was running.
 pub(crate) async fn stop_engine(home: &Home) -> Result<Option<EngineInfo>> {
     let began = Instant::now();
     let mut stopped = None::<EngineInfo>;

@@ -1,4 +1,4 @@
-//! Reads rows from an engine that may be of a later version: what can't be read is left out, and said.
+//! Parses rows from an engine that may be newer. Rows that don't parse are dropped, and a snapshot warns of them.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -7,13 +7,13 @@ use serde_json::Value;
 use crate::model::text;
 use crate::model::{Change, Error, Result, Snapshot, Update};
 
-/// An update of a kind that we don't know changes nothing.
+/// An update of an unknown kind is parsed as an empty one.
 pub(crate) fn update(json: &[u8]) -> Result<Update> {
     serde_json::from_slice(json).or_else(|_| {
         let mut update = parse(json)?;
         match update.get_mut("snapshot") {
             Some(snapshot) => parse_valid_rows(snapshot).map(|snapshot| Update::Snapshot(Box::new(snapshot))),
-            None => Ok(Update::Changes(readable::<Change>(&mut update, "changes", &mut 0))),
+            None => Ok(Update::Changes(take_valid_rows::<Change>(&mut update, "changes", &mut 0))),
         }
     })
 }
@@ -26,25 +26,25 @@ fn parse(json: &[u8]) -> Result<Value> {
     serde_json::from_slice(json).map_err(Error::doing("can't read the engine's rows"))
 }
 
-fn parse_valid_rows(whole: &mut Value) -> Result<Snapshot> {
-    let lost = &mut 0;
+fn parse_valid_rows(object: &mut Value) -> Result<Snapshot> {
+    let dropped = &mut 0;
     let mut snapshot = Snapshot {
-        sessions: readable(whole, "sessions", lost),
-        reminders: readable(whole, "reminders", lost),
-        locks: readable(whole, "locks", lost),
-        watchers: readable(whole, "watchers", lost),
-        sources: readable(whole, "sources", lost),
-        events: readable(whole, "events", lost),
-        ..Snapshot::deserialize(&*whole).map_err(Error::doing("can't read the engine's rows"))?
+        sessions: take_valid_rows(object, "sessions", dropped),
+        reminders: take_valid_rows(object, "reminders", dropped),
+        locks: take_valid_rows(object, "locks", dropped),
+        watchers: take_valid_rows(object, "watchers", dropped),
+        sources: take_valid_rows(object, "sources", dropped),
+        events: take_valid_rows(object, "events", dropped),
+        ..Snapshot::deserialize(&*object).map_err(Error::doing("can't read the engine's rows"))?
     };
     if let Some(source) = snapshot.sources.first_mut() {
-        source.warnings.push(format!("this version can't read {} of it; upgrade here", text::count(lost, "row")));
+        source.warnings.push(format!("this version can't read {} of it; upgrade here", text::count(dropped, "row")));
     }
     Ok(snapshot)
 }
 
-/// Takes the list out of `whole`.
-fn readable<Row: DeserializeOwned>(whole: &mut Value, list: &str, lost: &mut usize) -> Vec<Row> {
-    let rows = whole.get_mut(list).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
-    rows.into_iter().filter_map(|row| serde_json::from_value(row).map_err(|_| *lost += 1).ok()).collect()
+/// Takes the array named `list` out of `object` and parses its rows. Those that fail are counted in `dropped`.
+fn take_valid_rows<Row: DeserializeOwned>(object: &mut Value, list: &str, dropped: &mut usize) -> Vec<Row> {
+    let rows = object.get_mut(list).and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default();
+    rows.into_iter().filter_map(|row| serde_json::from_value(row).map_err(|_| *dropped += 1).ok()).collect()
 }

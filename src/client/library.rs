@@ -20,15 +20,15 @@ pub struct Client {
 impl Client {
     /// A client for `home`. It starts no engine.
     pub fn connect(home: impl AsRef<Path>) -> Result<Self> {
-        Self::to(Home::locate(Some(home.as_ref()))?)
+        Self::for_home(Home::locate(Some(home.as_ref()))?)
     }
 
     /// A client for the home that the `unstuck` command would use.
     pub fn from_env() -> Result<Self> {
-        Self::to(Home::locate(None)?)
+        Self::for_home(Home::locate(None)?)
     }
 
-    pub(crate) fn to(home: Home) -> Result<Self> {
+    pub(crate) fn for_home(home: Home) -> Result<Self> {
         Ok(Self { engine: Connection::local(&home)?.with_timeout(RESTART_TIMEOUT), home })
     }
 
@@ -37,7 +37,7 @@ impl Client {
         self.engine.get(wire::SNAPSHOT, &()).await
     }
 
-    /// Does what an operator would, and returns once the effect has been seen.
+    /// Performs an operator's action, and returns once it has taken effect.
     pub async fn act(&self, action: &Action) -> Result<Done> {
         self.engine.post(wire::ACTIONS, action).await
     }
@@ -53,14 +53,14 @@ impl Client {
         self.admit(registration).await?.ok_or_else(|| Error::refused("a run is in the way, so this fire was skipped"))
     }
 
-    /// Asks the duplicate guard of `reminder`, which this program schedules itself, and registers
-    /// the run if it is free. `None` means that the fire was skipped, and counted.
+    /// Fires `reminder`, which this program schedules itself: registers the run if the reminder's duplicate guard is
+    /// free. `None` means that the fire was skipped, and counted as a skip.
     pub async fn fire(&self, reminder: &str, registration: &Registration) -> Result<Option<RunHandle>> {
         self.admit(&Registration { reminder: Some(reminder.to_owned()), ..registration.clone() }).await
     }
 
     async fn admit(&self, registration: &Registration) -> Result<Option<RunHandle>> {
-        // In a task of its own, so that if the caller gives up, the run that it gets is still ended.
+        // Spawned, so that if the caller is cancelled, the handle is still created and dropped, which ends the run.
         let client = self.clone();
         let registration = registration.clone();
         let admit = async move {

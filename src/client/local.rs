@@ -20,29 +20,29 @@ use crate::sources::{self, ActionLog, Provider, View, unreadable};
 use crate::store::Store;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-/// With no engine: how often to look for one, and after how many looks to read the store again.
+/// While no engine runs: how often to poll for one, and after how many polls to read the store again.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const LOOKS_FOR_EACH_READ: u32 = 8;
+const POLLS_PER_STORE_READ: u32 = 8;
 
 pub(crate) struct Local {
     pub home: Home,
 }
 
 impl Local {
-    /// Asks the engine, or if none answers, puts the same question to the store.
+    /// Sends a GET to the engine. If none answers, calls `from_store` instead.
     pub async fn read<T, F>(&self, path: &str, query: &(impl Serialize + Sync), from_store: F) -> Result<T>
     where
         T: DeserializeOwned + Send + 'static,
         F: FnOnce(&View) -> Result<T> + Send + 'static,
     {
-        let ask = async { Connection::local(&self.home)?.get(path, query).await };
-        match tokio::time::timeout(ANSWER_TIMEOUT, ask).await {
+        let request = async { Connection::local(&self.home)?.get(path, query).await };
+        match tokio::time::timeout(ANSWER_TIMEOUT, request).await {
             Ok(Err(Error { kind: ErrorKind::Unavailable, .. })) | Err(_) => self.read_store(from_store).await,
             Ok(answer) => answer,
         }
     }
 
-    /// Answers from what is committed, whether or not an engine runs.
+    /// Reads what is committed to the store, whether or not an engine runs.
     pub async fn read_store<T: Send + 'static>(
         &self,
         read: impl FnOnce(&View) -> Result<T> + Send + 'static,
@@ -53,29 +53,29 @@ impl Local {
             .map_err(Error::doing("can't read the store"))?
     }
 
-    /// Returns `None` once nobody listens.
+    /// Forwards the engine's updates, or snapshots of the store while there is none. Returns once `updates` is closed.
     async fn relay(&self, updates: &mpsc::Sender<Update>) -> Option<()> {
-        let mut looks = 0;
+        let mut polls = 0;
         loop {
             if let Ok(mut stream) = async { Connection::local(&self.home)?.updates(Some(LOCAL)).await }.await {
                 while let Ok(mut update) = stream.next().await {
                     if let Update::Snapshot(snapshot) = &mut update {
-                        note_version(snapshot);
+                        add_version_warning(snapshot);
                     }
                     updates.send(update).await.ok()?;
                 }
-                // An engine that is being replaced gets a moment before the screen says that there is none.
-                looks = LOOKS_FOR_EACH_READ - 2;
-            } else if looks % LOOKS_FOR_EACH_READ == 0 {
+                // Delay the next read of the store, so that a restart does not show as "no engine".
+                polls = POLLS_PER_STORE_READ - 2;
+            } else if polls % POLLS_PER_STORE_READ == 0 {
                 updates.send(Update::Snapshot(Box::new(self.snapshot().await))).await.ok()?;
             }
-            looks += 1;
+            polls += 1;
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
 
-fn note_version(snapshot: &mut Snapshot) {
+fn add_version_warning(snapshot: &mut Snapshot) {
     for source in &mut snapshot.sources {
         source.warnings.extend(source.version.as_deref().and_then(super::version_notice));
     }
@@ -93,7 +93,7 @@ impl Provider for Local {
                 .read(wire::SNAPSHOT, &OnSource { source: Some(LOCAL.to_owned()) }, |view| Ok(view.snapshot()))
                 .await;
             let mut snapshot = read.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error));
-            note_version(&mut snapshot);
+            add_version_warning(&mut snapshot);
             let is_hung = began.elapsed() >= ANSWER_TIMEOUT && self.home.has_engine();
             for source in snapshot.sources.iter_mut().filter(|source| is_hung && source.running == Some(false)) {
                 let error = format!(
@@ -136,21 +136,21 @@ impl Provider for Local {
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        let of = OfSession::named(session);
+        let query = OfSession::named(session);
         let name = session.to_owned();
         Box::pin(async move {
-            self.read(wire::SESSION, &of, move |view| Ok(view.detail(&name)?.with_output().with_processes())).await
+            self.read(wire::SESSION, &query, move |view| Ok(view.detail(&name)?.with_output().with_processes())).await
         })
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
-        let of = OfSession::named(session).at(from.clone());
+        let query = OfSession::named(session).at(from.clone());
         let name = session.to_owned();
-        Box::pin(async move { self.read(wire::LOG, &of, move |view| view.log(&name, from.as_ref())?.read()).await })
+        Box::pin(async move { self.read(wire::LOG, &query, move |view| view.log(&name, from.as_ref())?.read()).await })
     }
 }
 
-/// Tells the engine, or writes to the store if none runs: an action elsewhere is no reason to start one.
+/// Records through the engine, or in the store if none runs: an action on another source should not start one.
 impl ActionLog for Local {
     fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
@@ -171,20 +171,20 @@ impl ActionLog for Local {
                 let engine = Connection::local(&self.home)?.acting_as(actor).with_timeout(RESTART_TIMEOUT);
                 engine.post::<Empty>(wire::SOURCE_ACTIONS, &action).await.map(drop)
             };
-            let late = |_| Error::unavailable("the engine did not answer");
-            tokio::time::timeout(ANSWER_TIMEOUT, recorded).await.map_err(late)?
+            let timed_out = |_| Error::unavailable("the engine did not answer");
+            tokio::time::timeout(ANSWER_TIMEOUT, recorded).await.map_err(timed_out)?
         })
     }
 }
 
-/// False if an engine is running, and so is the only one who may write.
+/// Returns false and writes nothing if an engine is running, since only it may write to the store then.
 fn append_without_engine(home: &Home, event: Event) -> Result<bool> {
     if home.has_engine() && home.socket().exists() {
         return Ok(false);
     }
     home.check_owner()?;
     home.create()?;
-    // Another command that does the same holds the lock only for a moment, which `take` waits for.
+    // Another command that appends holds the lock only briefly, and `take` waits that long.
     match EngineLock::take(home) {
         Ok(_lock) => Store::append_event(home, event).map(|()| true),
         Err(Error { kind: ErrorKind::Refused, .. }) => Ok(false),

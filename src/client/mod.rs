@@ -20,10 +20,10 @@ pub(crate) use updates::{MAX_UPDATE_BYTES, Updates};
 
 use crate::model::{Span, VERSION};
 
-/// How long a change waits for an engine that is being restarted.
+/// How long a request that changes something waits for an engine that is being restarted.
 pub(crate) const RESTART_TIMEOUT: Span = Span::secs(15);
 
-/// What to tell the user about an engine of this version, if anything.
+/// A warning if the engine's version differs from this binary's.
 pub(crate) fn version_notice(version: &str) -> Option<String> {
     (version != VERSION)
         .then(|| format!("the engine is version {version} and this is {VERSION}; `unstuck restart` hands over"))

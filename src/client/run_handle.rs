@@ -6,7 +6,7 @@ use crate::model::{LockRequest, Result, RunId, RunStatus, Span, Token};
 use crate::os::Home;
 
 /// How long a dropped handle goes on trying to reach the engine.
-const ENDING_TIMEOUT: Span = Span::secs(3600);
+const END_ON_DROP_TIMEOUT: Span = Span::secs(3600);
 
 /// A run in this program. Dropping it ends the run as failed and frees its locks, so a task that
 /// is aborted or panics leaves nothing held.
@@ -27,24 +27,24 @@ impl RunHandle {
         self.id
     }
 
-    /// Says that the run is making progress. Returns whether someone wants it stopped.
+    /// Reports that the run is making progress. Returns whether it has been asked to stop.
     pub async fn beat(&self, note: Option<&str>) -> Result<bool> {
         self.send("beat", note).await
     }
 
-    /// Says that the run waits for a person, until its next beat.
+    /// Reports that the run waits for a person, until its next beat.
     pub async fn waiting(&self, note: Option<&str>) -> Result<bool> {
         self.send("waiting", note).await
     }
 
-    async fn send(&self, word: &str, note: Option<&str>) -> Result<bool> {
+    async fn send(&self, endpoint: &str, note: Option<&str>) -> Result<bool> {
         let note = Note { note: note.map(str::to_owned) };
-        self.client.engine.post(&wire::run(self.id, word), &note).await.map(|heard: Heard| heard.stop)
+        self.client.engine.post(&wire::run(self.id, endpoint), &note).await.map(|reply: Heard| reply.stop)
     }
 
     /// Waits for a lock, which is held until [`unlock`](Self::unlock) or the end of the run.
     pub async fn lock(&self, name: &str) -> Result<Token> {
-        let asked = LockRequest {
+        let request = LockRequest {
             lock: name.parse()?,
             run: Some(self.id),
             pid: None,
@@ -52,7 +52,7 @@ impl RunHandle {
             wait_for: None,
             within: Vec::new(),
         };
-        self.client.engine.with_timeout(Span::NEVER).post(wire::ACQUIRE, &asked).await.map(|grant: Grant| grant.token)
+        self.client.engine.with_timeout(Span::NEVER).post(wire::ACQUIRE, &request).await.map(|grant: Grant| grant.token)
     }
 
     /// Releases a lock. Refused if the token was revoked.
@@ -88,7 +88,7 @@ impl Drop for RunHandle {
         if !self.has_ended {
             let home = self.client.home.clone();
             let run = self.id;
-            // The caller's runtime may be gone, or be the thing that is stuck.
+            // On a new thread, since the caller's runtime may be shut down or blocked.
             let _ = std::thread::Builder::new().spawn(move || end_dropped(home, run));
         }
     }
@@ -96,7 +96,7 @@ impl Drop for RunHandle {
 
 fn end_dropped(home: Home, run: RunId) -> Option<()> {
     let runtime = crate::os::runtime().ok()?;
-    let mut client = Client::to(home).ok()?;
-    client.engine = client.engine.with_timeout(ENDING_TIMEOUT);
+    let mut client = Client::for_home(home).ok()?;
+    client.engine = client.engine.with_timeout(END_ON_DROP_TIMEOUT);
     runtime.block_on(end(&client, run, Err("its handle was dropped"))).ok()
 }

@@ -1,4 +1,4 @@
-//! Receives updates as server-sent events, and notices a gap in their numbers.
+//! Receives updates as server-sent events, and fails on a gap in their sequence numbers.
 
 use crate::model::{Error, Result, Update};
 
@@ -9,21 +9,21 @@ pub(crate) struct Updates {
     received: Vec<u8>,
     /// How much of `received` is known to hold no line end.
     searched: usize,
-    number: u64,
+    sequence: u64,
 }
 
 impl Updates {
     pub(crate) fn new(response: reqwest::Response) -> Self {
-        Self { response, received: Vec::new(), searched: 0, number: 0 }
+        Self { response, received: Vec::new(), searched: 0, sequence: 0 }
     }
 
-    /// After an error, subscribe again. Nothing is lost if this is cancelled.
+    /// Cancel safe. After an error, subscribe again.
     pub async fn next(&mut self) -> Result<Update> {
         loop {
             let line = self.line().await?;
             if let Some(number) = line.strip_prefix(b"id:") {
-                self.number += 1;
-                if number.trim_ascii() != self.number.to_string().as_bytes() {
+                self.sequence += 1;
+                if number.trim_ascii() != self.sequence.to_string().as_bytes() {
                     return Err(Error::unavailable("an update was lost"));
                 }
             } else if let Some(data) = line.strip_prefix(b"data:") {
@@ -32,8 +32,8 @@ impl Updates {
         }
     }
 
-    /// How much of the next update has come.
-    pub fn partial(&self) -> usize {
+    /// How many bytes of the next update have arrived.
+    pub fn buffered_bytes(&self) -> usize {
         self.received.len()
     }
 

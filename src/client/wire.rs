@@ -5,7 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::model::{LogCursor, Name, ReminderPatch, RunId, Span, Token, WatcherId};
 
-/// How often an event stream with no news sends an empty update, to a subscriber that asked for it.
+/// How often an idle update stream sends an empty update, if the subscriber asked for heartbeats.
 pub(crate) const HEARTBEAT_INTERVAL: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub(crate) const ENGINE: &str = "/v1/engine";
@@ -32,14 +32,14 @@ pub(crate) const MESSAGES: &str = "/v1/messages";
 pub(crate) const ACKNOWLEDGE: &str = "/v1/messages/ack";
 pub(crate) const WATCHERS: &str = "/v1/watchers";
 
-/// A run's own route, or with a word, the route below it.
-pub(crate) fn run(id: RunId, word: &str) -> String {
-    format!("{RUNS}/{id}/{word}").trim_end_matches('/').to_owned()
+/// The path of a run, or of one of its endpoints if `endpoint` is not empty.
+pub(crate) fn run(id: RunId, endpoint: &str) -> String {
+    format!("{RUNS}/{id}/{endpoint}").trim_end_matches('/').to_owned()
 }
 
-/// Who asks, percent-encoded.
+/// The name of the caller, percent-encoded.
 pub(crate) const ACTOR_HEADER: &str = "unstuck-actor";
-/// Asks a stream of updates for an empty one whenever it has been quiet for a while.
+/// Asks an update stream to send an empty update after each `HEARTBEAT_INTERVAL` of silence.
 pub(crate) const HEARTBEAT_HEADER: &str = "unstuck-pulse";
 /// A request that is repeated with the same value acts once.
 pub(crate) const REQUEST_HEADER: &str = "idempotency-key";

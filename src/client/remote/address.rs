@@ -1,4 +1,4 @@
-//! Where a box is. No error here repeats the address, which may hold a secret by mistake.
+//! Parses a box's address. Errors never quote it, since it may hold a secret by mistake.
 
 use std::net::Ipv6Addr;
 
@@ -11,9 +11,9 @@ const SSH_OPTIONS: [&str; 7] = [
     "BatchMode=yes",
     "ConnectTimeout=15",
     "LogLevel=ERROR",
-    // A master that is there is used. One that we started could outlive us.
+    // Reuse an existing control master, but never start one: it could outlive this process.
     "ControlMaster=no",
-    // What the user's config adds to a login has no place here.
+    // Turn off the forwardings and commands that the user's ssh config may add.
     "ClearAllForwardings=yes",
     "RemoteCommand=none",
     "PermitLocalCommand=no",
@@ -23,7 +23,7 @@ pub(super) fn is_url(address: &str) -> bool {
     address.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
 }
 
-/// The URL of an engine, if a token may be sent there.
+/// Parses an engine's URL. Fails if it is not safe to send a token there.
 pub(super) fn url(address: &str, insecure: bool) -> Result<Url> {
     let url = Url::parse(address).map_err(|cause| Error::invalid(format!("its URL is not valid: {cause}")))?;
     if !url.username().is_empty() || url.password().or(url.query()).or(url.fragment()).is_some() {
@@ -41,53 +41,57 @@ pub(super) fn url(address: &str, insecure: bool) -> Result<Url> {
 
 /// The arguments for `ssh`, from `ssh://[user@]host[:port][/home]`, with or without the scheme.
 pub(super) fn ssh_arguments(address: &str, program: Option<&str>) -> Result<Vec<String>> {
-    let wrong = |what: &str| {
+    let invalid_address = |what: &str| {
         Error::invalid(format!("{what}; write [user@]host, ssh://[user@]host[:port][/home] or https://host:port"))
     };
     let address = address.strip_prefix("ssh://").unwrap_or(address);
     if address.contains("://") {
-        return Err(wrong("its scheme is not known"));
+        return Err(invalid_address("its scheme is not known"));
     }
     let (login, home) = address.split_at(address.find('/').unwrap_or(address.len()));
-    let (user, place) = login.rsplit_once('@').map_or((None, login), |(user, place)| (Some(user), place));
-    let (host, port) = match place.rsplit_once(':') {
-        Some((host, port)) if !place.ends_with(']') => (host, Some(port)),
-        _ => (place, None),
+    let (user, host_port) = login.rsplit_once('@').map_or((None, login), |(user, host_port)| (Some(user), host_port));
+    let (host, port) = match host_port.rsplit_once(':') {
+        Some((host, port)) if !host_port.ends_with(']') => (host, Some(port)),
+        _ => (host_port, None),
     };
-    let numeric = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-    let numeric = numeric.filter(|host| host.parse::<Ipv6Addr>().is_ok());
-    let host = numeric.or(is_plain(host, "").then_some(host)).ok_or_else(|| wrong("its host is not valid"))?;
+    let ipv6 = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let ipv6 = ipv6.filter(|host| host.parse::<Ipv6Addr>().is_ok());
+    let host =
+        ipv6.or(is_shell_safe(host, "").then_some(host)).ok_or_else(|| invalid_address("its host is not valid"))?;
 
     let mut arguments = vec!["-T", "-x"];
     arguments.extend(SSH_OPTIONS.iter().flat_map(|option| ["-o", option]));
     match user {
-        Some(user) if !is_plain(user, "@") => return Err(wrong("its user is not valid")),
+        Some(user) if !is_shell_safe(user, "@") => return Err(invalid_address("its user is not valid")),
         user => arguments.extend(user.iter().flat_map(|user| ["-l", user])),
     }
     match port {
-        Some(port) if port.parse::<std::num::NonZeroU16>().is_err() => return Err(wrong("its port is not valid")),
+        Some(port) if port.parse::<std::num::NonZeroU16>().is_err() => {
+            return Err(invalid_address("its port is not valid"));
+        }
         port => arguments.extend(port.iter().flat_map(|port| ["-p", port])),
     }
     let command = remote_command(program.unwrap_or("unstuck"), home)?;
     Ok(arguments.into_iter().chain(["--", host, &command]).map(str::to_owned).collect())
 }
 
-/// ssh puts a user and a host into the shell commands of its config, such as `ProxyCommand`.
-fn is_plain(word: &str, also: &str) -> bool {
-    let is_allowed = |c: char| c.is_alphanumeric() || "._-".contains(c) || also.contains(c);
+/// Needed because ssh puts the user and the host into shell commands from its config, such as `ProxyCommand`.
+fn is_shell_safe(word: &str, also_allowed: &str) -> bool {
+    let is_allowed = |c: char| c.is_alphanumeric() || "._-".contains(c) || also_allowed.contains(c);
     !word.is_empty() && !word.starts_with('-') && word.chars().all(is_allowed)
 }
 
-/// One line for the far user's shell, which starts in that user's home folder.
+/// The command line for the remote shell, which starts in the remote user's home folder.
 fn remote_command(program: &str, home: &str) -> Result<String> {
-    let located = |path: &str| path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("./{rest}"));
+    let without_tilde =
+        |path: &str| path.strip_prefix("~/").map_or_else(|| path.to_owned(), |rest| format!("./{rest}"));
     let home = percent_decode_str(home).decode_utf8().map_err(|_| Error::invalid("its home is not UTF-8"))?;
     if program.is_empty() || program.starts_with(['-', '+']) {
         return Err(Error::invalid("its program must be the name or the path of unstuck on that box"));
     }
-    let mut words = vec![located(program), "bridge".to_owned()];
+    let mut words = vec![without_tilde(program), "bridge".to_owned()];
     if home.len() > 1 {
-        words.extend(["--home".to_owned(), located(if home.starts_with("/~/") { &home[1..] } else { &home })]);
+        words.extend(["--home".to_owned(), without_tilde(if home.starts_with("/~/") { &home[1..] } else { &home })]);
     }
     let line = shlex::try_join(words.iter().map(String::as_str)).ok().filter(|line| !line.contains(text::is_active));
     line.ok_or_else(|| Error::invalid("its home or program has a control character"))

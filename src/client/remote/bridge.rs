@@ -1,4 +1,4 @@
-//! The far end of ssh: answers on standard output what is asked on standard input.
+//! The remote end of an ssh link: reads requests from standard input, and writes replies to standard output.
 //!
 //! It relays to this box's engine. With none it reads the store and the other sources itself,
 //! and starts one only for an action.
@@ -25,17 +25,17 @@ const READ_ONLY: &str = "this ssh login is read-only";
 
 pub(crate) struct Bridge {
     pub home: Home,
-    /// This box's sources, for when it has no engine.
+    /// This box's sources, read directly while it has no engine.
     pub hub: Hub,
     pub read_only: bool,
 }
 
 impl Bridge {
-    /// Returns once the other end has gone.
+    /// Serves requests until the client disconnects.
     pub async fn serve(&self) {
         let (replies, mut outbox) = mpsc::channel::<BridgeReply>(BUFFERED_LINES);
         let write = async {
-            // The first line end parts us from anything that the shell has printed.
+            // Start with a newline, to separate the first reply from anything that the shell has printed.
             let mut output = tokio::io::stdout();
             let mut line = "\n".to_owned();
             while output.write_all(line.as_bytes()).await.is_ok() && output.flush().await.is_ok() {
@@ -45,11 +45,13 @@ impl Bridge {
         };
         let read = async {
             let mut input = BufReader::new(tokio::io::stdin()).lines();
-            let mut open = FuturesUnordered::new();
+            let mut in_flight = FuturesUnordered::new();
             loop {
                 tokio::select! {
-                    line = input.next_line() => open.push(self.reply(serde_json::from_str(&line.ok()??).ok()?, &replies)),
-                    Some(_) = open.next() => {}
+                    line = input.next_line() => {
+                        in_flight.push(self.reply(serde_json::from_str(&line.ok()??).ok()?, &replies));
+                    }
+                    Some(_) = in_flight.next() => {}
                 }
             }
         };
@@ -61,11 +63,11 @@ impl Bridge {
 
     async fn reply(&self, RequestEnvelope { id, ask }: RequestEnvelope, replies: &mpsc::Sender<BridgeReply>) {
         let send = async |answer| drop(replies.send(BridgeReply { to: id, answer }).await);
-        if let Some(ask) = ask {
-            return send(self.answer(&ask).await).await;
+        if let Some(request) = ask {
+            return send(self.answer(&request).await).await;
         }
         let (sender, mut updates) = mpsc::channel::<Update>(1);
-        let pass_on = async {
+        let forward = async {
             while let Some(mut update) = updates.recv().await {
                 if self.read_only {
                     update.forbid_all(READ_ONLY);
@@ -73,30 +75,32 @@ impl Bridge {
                 send(json(&update)).await;
             }
         };
-        let (error, ()) = tokio::join!(self.follow(sender), pass_on);
+        let (error, ()) = tokio::join!(self.follow(sender), forward);
         send(Err(error)).await;
     }
 
-    async fn answer(&self, ask: &Json) -> Result<Json> {
-        let ask: Request = serde_json::from_str(ask.get())
+    async fn answer(&self, request: &Json) -> Result<Json> {
+        let request: Request = serde_json::from_str(request.get())
             .map_err(Error::doing(format!("unstuck {VERSION} does not understand the request")))?;
-        let is_action = matches!(ask, Request::Act { .. });
+        let is_action = matches!(request, Request::Act { .. });
         if is_action && self.read_only {
             return Err(Error::forbidden(format!("{READ_ONLY}, so nothing was changed")));
         }
         if !self.home.has_engine() {
-            return self.answer_alone(ask).await;
+            return self.answer_without_engine(request).await;
         }
         let engine = Connection::local(&self.home)?;
-        match ask.put_to(&if is_action { engine.with_timeout(RESTART_TIMEOUT) } else { engine }).await {
-            Err(error) if error.kind == ErrorKind::Unavailable && !is_action => self.answer_alone(ask).await,
+        match request.send_to(&if is_action { engine.with_timeout(RESTART_TIMEOUT) } else { engine }).await {
+            Err(error) if error.kind == ErrorKind::Unavailable && !is_action => {
+                self.answer_without_engine(request).await
+            }
             answer => answer,
         }
     }
 
-    async fn answer_alone(&self, ask: Request) -> Result<Json> {
+    async fn answer_without_engine(&self, request: Request) -> Result<Json> {
         let hub = &self.hub;
-        match ask {
+        match request {
             Request::Ping => json(&wire::Empty {}),
             Request::Snapshot { source: None } => json(&hub.snapshot().await),
             Request::Snapshot { source: Some(source) } => json(&hub.member(&source)?.snapshot().await),
@@ -110,12 +114,12 @@ impl Bridge {
                     return Err(error);
                 }
                 let (engine, ..) = ensure_engine(&self.home).await?;
-                ask.put_to(&engine.with_timeout(RESTART_TIMEOUT)).await
+                request.send_to(&engine.with_timeout(RESTART_TIMEOUT)).await
             }
         }
     }
 
-    /// The pulse is the engine's own while there is one, so that a hung engine falls silent.
+    /// Forwards updates. While an engine runs, the only heartbeats are its own, so that the client notices if it hangs.
     async fn follow(&self, updates: mpsc::Sender<Update>) -> Error {
         loop {
             match async { Connection::local(&self.home)?.updates_with_heartbeat().await }.await {

@@ -1,4 +1,4 @@
-//! Follows a box through outages. While it is away its rows stay, marked as stale.
+//! Streams a box's updates, and reconnects after outages. During one, its rows stay and are marked as stale.
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -6,92 +6,92 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::link::{BoxLink, Feed};
+use super::link::{BoxLink, UpdateStream};
 use super::{Remote, TIMEOUT, no_answer};
 use crate::model::{Change, Error, ErrorKind, Result, Update};
 
-/// After this many spells of silence in a row, the connection is given up for a new one.
-const SILENCES: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const MAX_PAUSE: Duration = Duration::from_secs(10);
-/// Many refused logins in a short time get an address banned.
-const MAX_PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(120);
+/// Reconnect after this many read timeouts in a row.
+const MAX_TIMEOUTS: u32 = 4;
+const MIN_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(10);
+/// Longer, since a server may ban an address after many refused logins in a short time.
+const MAX_BACKOFF_WHEN_REFUSED: Duration = Duration::from_secs(120);
 
 pub(super) struct BoxFollower<'a> {
     remote: &'a Remote,
     link: &'a BoxLink,
     updates: &'a mpsc::Sender<Update>,
-    is_away: bool,
+    is_unreachable: bool,
 }
 
 impl<'a> BoxFollower<'a> {
     pub fn new(remote: &'a Remote, link: &'a BoxLink, updates: &'a mpsc::Sender<Update>) -> Self {
-        Self { remote, link, updates, is_away: false }
+        Self { remote, link, updates, is_unreachable: false }
     }
 
     /// Never returns.
     pub async fn run(mut self) {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = MIN_BACKOFF;
         loop {
             let began = Instant::now();
-            let heard_before = self.remote.mirror().heard_at;
+            let updated_before = self.remote.mirror().updated_at;
             let Err(error) = self.relay().await;
             self.link.disconnect();
-            self.outage(&error).await;
-            self.remote.mirror().expire();
-            if self.remote.mirror().heard_at != heard_before && began.elapsed() > TIMEOUT {
-                pause = FIRST_PAUSE;
+            self.report_outage(&error).await;
+            self.remote.mirror().mark_stale();
+            if self.remote.mirror().updated_at != updated_before && began.elapsed() > TIMEOUT {
+                backoff = MIN_BACKOFF;
             }
-            sleep(pause).await;
-            let longest = if error.kind == ErrorKind::Forbidden { MAX_PAUSE_WHEN_REFUSED } else { MAX_PAUSE };
-            pause = (pause * 2).min(longest);
+            sleep(backoff).await;
+            let max_backoff = if error.kind == ErrorKind::Forbidden { MAX_BACKOFF_WHEN_REFUSED } else { MAX_BACKOFF };
+            backoff = (backoff * 2).min(max_backoff);
         }
     }
 
     async fn relay(&mut self) -> Result<Infallible> {
-        let mut feed = timeout(TIMEOUT, self.link.feed()).await.map_err(|_| no_answer())??;
+        let mut stream = timeout(TIMEOUT, self.link.subscribe()).await.map_err(|_| no_answer())??;
         loop {
-            let mut update = self.next(&mut feed).await?;
-            self.remote.naming.update(&mut update);
+            let mut update = self.next(&mut stream).await?;
+            self.remote.names.update(&mut update);
             self.remote.mirror().apply(update.clone());
-            self.show(update).await;
-            if std::mem::take(&mut self.is_away) {
+            self.publish(update).await;
+            if std::mem::take(&mut self.is_unreachable) {
                 let sources = self.remote.mirror().sources().cloned().map(Change::Source).collect();
-                self.show(Update::Changes(sources)).await;
+                self.publish(Update::Changes(sources)).await;
             }
         }
     }
 
-    async fn next(&mut self, feed: &mut Feed) -> Result<Update> {
-        let mut silences = 0;
-        while silences < SILENCES {
-            let before = feed.partial();
-            match timeout(TIMEOUT, feed.next()).await {
+    async fn next(&mut self, stream: &mut UpdateStream) -> Result<Update> {
+        let mut timeouts = 0;
+        while timeouts < MAX_TIMEOUTS {
+            let before = stream.buffered_bytes();
+            match timeout(TIMEOUT, stream.next()).await {
                 Ok(update) => return update,
-                // A large snapshot on a slow line.
-                Err(_) if feed.partial() != before => {}
+                // Data is still arriving, as with a large snapshot on a slow link.
+                Err(_) if stream.buffered_bytes() != before => {}
                 Err(_) => {
-                    silences += 1;
-                    self.outage(&no_answer()).await;
+                    timeouts += 1;
+                    self.report_outage(&no_answer()).await;
                 }
             }
         }
         Err(no_answer())
     }
 
-    async fn outage(&mut self, error: &Error) {
-        self.is_away = true;
-        let naming = &self.remote.naming;
+    async fn report_outage(&mut self, error: &Error) {
+        self.is_unreachable = true;
+        let names = &self.remote.names;
         let stale = self.remote.mirror().stale_sources(&error.message);
-        if stale.iter().all(|row| row.name != naming.name) {
-            self.show(Update::Snapshot(Box::new(naming.unreadable(error)))).await;
+        if stale.iter().all(|row| row.name != names.name) {
+            self.publish(Update::Snapshot(Box::new(names.unreadable(error)))).await;
         }
-        self.show(Update::Changes(stale.into_iter().map(Change::Source).collect())).await;
+        self.publish(Update::Changes(stale.into_iter().map(Change::Source).collect())).await;
     }
 
-    async fn show(&self, update: Update) {
+    async fn publish(&self, update: Update) {
         if !matches!(&update, Update::Changes(changes) if changes.is_empty()) {
-            // The caller stops following once nobody listens.
+            // The caller notices a closed channel, and cancels this task.
             let _ = self.updates.send(update).await;
         }
     }

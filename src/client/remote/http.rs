@@ -13,8 +13,8 @@ use crate::model::{Error, Result, text};
 use crate::os::net;
 
 pub(super) const TOKEN_VARIABLE: &str = "UNSTUCK_TOKEN";
-/// Less than the time for which an engine keeps an idle connection.
-const KEEP_IDLE: Duration = Duration::from_secs(5);
+/// Shorter than the engine's own timeout for idle connections.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct HttpLink {
     url: Url,
@@ -36,7 +36,7 @@ impl HttpLink {
         }
     }
 
-    /// The next question reads the token and the authority again, and uses a new connection.
+    /// The next request reads the token and the CA file again, and opens a new connection.
     pub fn disconnect(&self) {
         self.connection.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
@@ -49,8 +49,8 @@ impl HttpLink {
         let mut client = net::client(is_tls)
             .default_headers(HeaderMap::from_iter([(AUTHORIZATION, self.authorization()?)]))
             .redirect(redirect::Policy::none())
-            .pool_idle_timeout(KEEP_IDLE);
-        // A proxy would see a token that travels in the clear.
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        // A proxy could read an unencrypted token.
         if !is_tls || net::is_loopback(&self.url) {
             client = client.no_proxy();
         }
@@ -59,11 +59,11 @@ impl HttpLink {
         }
         let client =
             client.build().map_err(|cause| Error::failed(format!("can't set up a client: {}", net::cause(cause))))?;
-        Ok(Connection::over(client, self.url.as_str()))
+        Ok(Connection::with_client(client, self.url.as_str()))
     }
 
     fn authorization(&self) -> Result<HeaderValue> {
-        let (token, place) = match &self.token_file {
+        let (token, origin) = match &self.token_file {
             Some(file) => {
                 let token =
                     text::decode(&read(file)?).map_err(Error::doing(format!("can't read {}", file.display())))?;
@@ -73,20 +73,20 @@ impl HttpLink {
         };
         let token = token.trim();
         if token.is_empty() {
-            return Err(Error::failed(format!("{place} holds no token; `unstuck token add` on that box makes one")));
+            return Err(Error::failed(format!("{origin} holds no token; `unstuck token add` on that box makes one")));
         }
         let value = HeaderValue::try_from(format!("Bearer {token}")).ok();
         let mut value = value
             .filter(|_| token.bytes().all(|byte| byte.is_ascii_graphic()))
-            .ok_or_else(|| Error::failed(format!("{place} must hold one token and nothing else")))?;
+            .ok_or_else(|| Error::failed(format!("{origin} must hold one token and nothing else")))?;
         value.set_sensitive(true);
         Ok(value)
     }
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {
-    // Opening a pipe could hold up every other source.
-    if file.metadata().is_ok_and(|about| !about.is_file()) {
+    // Opening a FIFO could block, and stall every other source.
+    if file.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(Error::failed(format!("{} is not a regular file", file.display())));
     }
     std::fs::read(file).map_err(Error::doing(format!("can't read {}", file.display())))

@@ -1,4 +1,4 @@
-//! The two ways to a box, behind one face.
+//! One interface to a box over either transport: ssh or HTTP.
 
 use super::address;
 use super::http::HttpLink;
@@ -13,33 +13,33 @@ pub(super) enum BoxLink {
     Http(HttpLink),
 }
 
-pub(super) enum Feed {
+pub(super) enum UpdateStream {
     Ssh(Replies),
     Http(Updates),
 }
 
 impl BoxLink {
     /// Nothing is started, read or sent yet.
-    pub fn to(entry: &SourceEntry) -> Result<Self> {
-        let place = entry.url.as_deref().unwrap_or_default();
-        Ok(match address::is_url(place) {
-            true => Self::Http(HttpLink::new(address::url(place, entry.insecure)?, entry)),
-            false => Self::Ssh(SshLink::new(address::ssh_arguments(place, entry.program.as_deref())?)),
+    pub fn new(entry: &SourceEntry) -> Result<Self> {
+        let location = entry.url.as_deref().unwrap_or_default();
+        Ok(match address::is_url(location) {
+            true => Self::Http(HttpLink::new(address::url(location, entry.insecure)?, entry)),
+            false => Self::Ssh(SshLink::new(address::ssh_arguments(location, entry.program.as_deref())?)),
         })
     }
 
-    pub async fn ask(&self, ask: &Request) -> Result<Json> {
+    pub async fn request(&self, request: &Request) -> Result<Json> {
         match self {
-            Self::Ssh(ssh) => ssh.send(Some(ask))?.next().await,
-            Self::Http(http) => ask.put_to(&http.connection()?).await,
+            Self::Ssh(ssh) => ssh.send(Some(request))?.next().await,
+            Self::Http(http) => request.send_to(&http.connection()?).await,
         }
     }
 
-    /// The updates of all its sources, with a pulse while nothing changes.
-    pub async fn feed(&self) -> Result<Feed> {
+    /// The updates of all the box's sources, with heartbeats while nothing changes.
+    pub async fn subscribe(&self) -> Result<UpdateStream> {
         match self {
-            Self::Ssh(ssh) => ssh.send(None).map(Feed::Ssh),
-            Self::Http(http) => http.connection()?.updates_with_heartbeat().await.map(Feed::Http),
+            Self::Ssh(ssh) => ssh.send(None).map(UpdateStream::Ssh),
+            Self::Http(http) => http.connection()?.updates_with_heartbeat().await.map(UpdateStream::Http),
         }
     }
 
@@ -51,8 +51,8 @@ impl BoxLink {
     }
 }
 
-impl Feed {
-    /// Nothing is lost if this is cancelled.
+impl UpdateStream {
+    /// Cancel safe.
     pub async fn next(&mut self) -> Result<Update> {
         match self {
             Self::Ssh(replies) => lenient::update(replies.next().await?.get().as_bytes()),
@@ -60,11 +60,11 @@ impl Feed {
         }
     }
 
-    /// How much of the next update has come.
-    pub fn partial(&self) -> usize {
+    /// How many bytes of the next update have arrived.
+    pub fn buffered_bytes(&self) -> usize {
         match self {
-            Self::Ssh(replies) => replies.partial(),
-            Self::Http(updates) => updates.partial(),
+            Self::Ssh(replies) => replies.buffered_bytes(),
+            Self::Http(updates) => updates.buffered_bytes(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A box's rows as they were last heard, so that an export during an outage holds what the screen shows.
+//! The last known rows of a box, so that an export during an outage holds what the screen shows.
 
 use std::collections::VecDeque;
 
@@ -6,18 +6,18 @@ use crate::model::{Change, Event, LockRow, ReminderRow, SessionRow, Snapshot, So
 use crate::os;
 use crate::sources::Replica;
 
-const EVENTS_KEPT: usize = 1000;
+const MAX_EVENTS: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct Mirror {
     rows: Replica,
     events: VecDeque<Event>,
-    pub heard_at: Option<Timestamp>,
+    pub updated_at: Option<Timestamp>,
 }
 
 impl Mirror {
     pub fn apply(&mut self, update: Update) {
-        let now = *self.heard_at.insert(os::wall());
+        let now = *self.updated_at.insert(os::wall());
         match update {
             Update::Snapshot(snapshot) => {
                 for source in &snapshot.sources {
@@ -33,45 +33,47 @@ impl Mirror {
     fn change(&mut self, change: Change, now: Timestamp) {
         let Change::Event(event) = change else { return self.rows.apply(change, now) };
         self.events.push_back(event);
-        self.events.drain(..self.events.len().saturating_sub(EVENTS_KEPT));
+        self.events.drain(..self.events.len().saturating_sub(MAX_EVENTS));
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &SourceRow> {
         self.rows.sources().filter_map(|rows| rows.about.as_ref())
     }
 
-    /// The source rows as they show while the box is away.
+    /// The source rows, marked as stale, to show while the box is unreachable.
     pub fn stale_sources(&self, why: &str) -> Vec<SourceRow> {
         let stale = |row: &SourceRow| SourceRow {
             ok: false,
             stale: true,
             error: Some(why.to_owned()),
             running: None,
-            read_at: if row.ok && !row.stale { self.heard_at } else { row.read_at },
+            read_at: if row.ok && !row.stale { self.updated_at } else { row.read_at },
             ..row.clone()
         };
         self.sources().map(stale).collect()
     }
 
-    /// What the rows miss from here on is unknown, so each source stays stale until it is sent anew.
-    pub fn expire(&mut self) {
+    /// For a lost connection: updates may be missed, so each source is stale until the box sends it again.
+    pub fn mark_stale(&mut self) {
         for row in self.stale_sources("the box has not reported it since it came back") {
             self.rows.apply(Change::Source(row), os::wall());
         }
     }
 
-    /// With ages as of the last word from the box. `None` if there has been none.
+    /// The last known rows, with their ages at the time of the last update. `None` if there has been no update.
     pub fn stale_snapshot(&self, why: &str) -> Option<Snapshot> {
-        let heard_at = self.heard_at.filter(|_| self.sources().next().is_some())?;
+        let updated_at = self.updated_at.filter(|_| self.sources().next().is_some())?;
         let mut snapshot = Snapshot {
             events: self.events.iter().cloned().collect(),
             sources: self.stale_sources(why),
             ..Snapshot::new(os::hostname(), os::wall())
         };
         for rows in self.rows.sources() {
-            snapshot.sessions.extend(rows.sessions.values().map(|held| held.aged(heard_at, SessionRow::advance)));
-            snapshot.reminders.extend(rows.reminders.values().map(|held| held.aged(heard_at, ReminderRow::advance)));
-            snapshot.locks.extend(rows.locks.values().map(|held| held.aged(heard_at, LockRow::advance)));
+            snapshot.sessions.extend(rows.sessions.values().map(|stored| stored.aged(updated_at, SessionRow::advance)));
+            snapshot
+                .reminders
+                .extend(rows.reminders.values().map(|stored| stored.aged(updated_at, ReminderRow::advance)));
+            snapshot.locks.extend(rows.locks.values().map(|stored| stored.aged(updated_at, LockRow::advance)));
             snapshot.watchers.extend(rows.watchers.values().flatten().cloned());
         }
         Some(snapshot)

@@ -33,28 +33,28 @@ use mirror::Mirror;
 use naming::SourceNames;
 use protocol::Request;
 
-/// A box that is silent for this long is not answering.
+/// A box that is silent for this long counts as unreachable.
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a box's other sources may keep its own rows waiting.
+/// How long to wait for all of a box's sources before also asking for its engine's rows alone.
 const OTHER_SOURCES_TIMEOUT: Duration = Duration::from_secs(3);
-const PING_EVERY: Duration = Duration::from_secs(2);
+const PING_INTERVAL: Duration = Duration::from_secs(2);
 
 fn no_answer() -> Error {
     Error::unavailable(format!("no answer for {}s", TIMEOUT.as_secs()))
 }
 
 pub(crate) struct Remote {
-    naming: SourceNames,
+    names: SourceNames,
     link: Result<BoxLink>,
     mirror: Mutex<Mirror>,
 }
 
 impl Remote {
-    /// Nothing is sent yet. What is wrong with the entry shows in the source's row.
+    /// Nothing is sent yet. An invalid entry shows as an error in the source's row.
     pub fn new(entry: SourceEntry) -> Self {
-        let link = BoxLink::to(&entry);
+        let link = BoxLink::new(&entry);
         Self {
-            naming: SourceNames { name: entry.name, location: entry.url.filter(|_| link.is_ok()) },
+            names: SourceNames { name: entry.name, location: entry.url.filter(|_| link.is_ok()) },
             link,
             mirror: Mutex::default(),
         }
@@ -70,7 +70,7 @@ impl Remote {
 
     async fn read(&self) -> Result<Snapshot> {
         let rows_of = async |source: Option<String>| {
-            lenient::snapshot(self.link()?.ask(&Request::Snapshot { source }).await?.get().as_bytes())
+            lenient::snapshot(self.link()?.request(&Request::Snapshot { source }).await?.get().as_bytes())
         };
         let mut all = std::pin::pin!(rows_of(None));
         let own = async {
@@ -82,7 +82,7 @@ impl Remote {
             all = &mut all => return all,
             own = own => own?,
         };
-        // After a slow login the two answers come close together.
+        // If only the login was slow, the full snapshot is about to arrive too.
         timeout(TIMEOUT / 10, all).await.unwrap_or_else(|_| {
             let warning = "its other sources did not answer in time, and are left out";
             own.sources.iter_mut().for_each(|row| row.warnings.push(warning.to_owned()));
@@ -90,28 +90,26 @@ impl Remote {
         })
     }
 
-    /// Waits for as long as the box shows signs of life, since a kill takes the run's own grace.
-    async fn call<T: DeserializeOwned>(&self, source: &str, ask: impl FnOnce(String) -> Request) -> Result<T> {
-        let far = self
-            .naming
-            .remote_name(source)
-            .ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))?;
+    /// Waits for as long as the box answers pings, with no fixed timeout: a kill can take the run's whole grace period.
+    async fn call<T: DeserializeOwned>(&self, source: &str, make_request: impl FnOnce(String) -> Request) -> Result<T> {
+        let remote_source =
+            self.names.remote_name(source).ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))?;
         let link = self.link()?;
-        let ask = ask(far.to_owned());
-        let silence = async {
-            sleep(PING_EVERY).await;
-            while timeout(TIMEOUT, link.ask(&Request::Ping)).await.is_ok() {
-                sleep(PING_EVERY).await;
+        let request = make_request(remote_source.to_owned());
+        let ping_timeout = async {
+            sleep(PING_INTERVAL).await;
+            while timeout(TIMEOUT, link.request(&Request::Ping)).await.is_ok() {
+                sleep(PING_INTERVAL).await;
             }
         };
         let answer = tokio::select! {
-            answer = link.ask(&ask) => answer,
-            () = silence => Err(no_answer()),
+            answer = link.request(&request) => answer,
+            () = ping_timeout => Err(no_answer()),
         };
         let answer = answer.map_err(|error| {
-            let is_in_doubt = error.kind == ErrorKind::Unavailable && matches!(ask, Request::Act { .. });
-            let doubt = if is_in_doubt { "; whether it was done is not known" } else { "" };
-            Error::new(error.kind, format!("{}: {error}{doubt}", self.naming.name))
+            let is_outcome_unknown = error.kind == ErrorKind::Unavailable && matches!(request, Request::Act { .. });
+            let suffix = if is_outcome_unknown { "; whether it was done is not known" } else { "" };
+            Error::new(error.kind, format!("{}: {error}{suffix}", self.names.name))
         })?;
         serde_json::from_str(answer.get()).map_err(Error::doing(format!("can't read the answer of {source}")))
     }
@@ -119,18 +117,18 @@ impl Remote {
 
 impl Provider for Remote {
     fn owns(&self, source: &str) -> bool {
-        self.naming.remote_name(source).is_some()
+        self.names.remote_name(source).is_some()
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
             match timeout(TIMEOUT, self.read()).await.unwrap_or_else(|_| Err(no_answer())) {
                 Ok(mut rows) => {
-                    self.naming.snapshot(&mut rows);
+                    self.names.snapshot(&mut rows);
                     rows
                 }
                 Err(error) => {
-                    self.mirror().stale_snapshot(&error.message).unwrap_or_else(|| self.naming.unreadable(&error))
+                    self.mirror().stale_snapshot(&error.message).unwrap_or_else(|| self.names.unreadable(&error))
                 }
             }
         })
@@ -144,7 +142,7 @@ impl Provider for Remote {
                     () = updates.closed() => link.disconnect(),
                 },
                 Err(error) => {
-                    let _ = updates.send(Update::Snapshot(Box::new(self.naming.unreadable(error)))).await;
+                    let _ = updates.send(Update::Snapshot(Box::new(self.names.unreadable(error)))).await;
                     updates.closed().await;
                 }
             }

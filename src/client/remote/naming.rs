@@ -1,4 +1,4 @@
-//! Puts a box's rows under its name. Whatever it sends, no row can pass for another source's.
+//! Prefixes the source names in a box's rows with the box's name, so that it can't impersonate another source.
 
 use crate::model::{Change, LOCAL, Snapshot, SourceRow, Update};
 use crate::os;
@@ -6,12 +6,12 @@ use crate::sources::{REMOTE, unreadable};
 
 pub(super) struct SourceNames {
     pub name: String,
-    /// `None` if the address was refused.
+    /// `None` if the address is invalid.
     pub location: Option<String>,
 }
 
 impl SourceNames {
-    /// What the box itself calls a source of ours.
+    /// The box's own name for `source`. `None` if `source` is not on this box.
     pub fn remote_name<'a>(&self, source: &'a str) -> Option<&'a str> {
         match source.strip_prefix(&self.name)? {
             "" => Some(LOCAL),
@@ -31,7 +31,7 @@ impl SourceNames {
                 row.warnings.push("no engine is running".to_owned());
             }
         }
-        // Its clock may differ from ours, by which ages are shown.
+        // Ages are computed with the local clock, and the box's clock may differ.
         if row.ok && !row.stale {
             row.read_at = Some(os::wall());
         }
@@ -70,7 +70,7 @@ impl SourceNames {
         }
     }
 
-    /// For a box that has not been read.
+    /// A snapshot with only an error row, for a box that could not be read.
     pub fn unreadable(&self, why: &impl ToString) -> Snapshot {
         let mut rows = unreadable(&self.name, REMOTE, why);
         rows.sources.iter_mut().for_each(|row| row.location.clone_from(&self.location));

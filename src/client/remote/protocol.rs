@@ -1,6 +1,6 @@
-//! What is asked of another box. Over ssh each question and each reply is one line of JSON.
+//! The requests that one box sends to another. Over ssh, each request and each reply is one line of JSON.
 //!
-//! The two ends may be of different versions: fields and questions are only ever added.
+//! The two ends may be of different versions, so fields and requests may only be added.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -11,11 +11,11 @@ use crate::model::{Action, Error, LogCursor, Result};
 
 pub(super) type Json = Box<RawValue>;
 
-/// Sources go by the far box's own names for them.
+/// `source` is always the remote box's own name for the source.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
 pub(super) enum Request {
-    /// Any answer will do.
+    /// Checks that the box responds. The reply's content is ignored.
     Ping,
     Snapshot {
         source: Option<String>,
@@ -41,17 +41,20 @@ pub(super) enum Request {
 }
 
 impl Request {
-    pub async fn put_to(&self, engine: &Connection) -> Result<Json> {
-        let of = |source: &str, session| OfSession { source: Some(source.to_owned()), ..OfSession::named(session) };
+    pub async fn send_to(&self, engine: &Connection) -> Result<Json> {
+        let session_query =
+            |source: &str, session| OfSession { source: Some(source.to_owned()), ..OfSession::named(session) };
         match self {
             Self::Ping => engine.get(wire::ENGINE, &()).await,
             Self::Snapshot { source } => engine.get(wire::SNAPSHOT, &OnSource { source: source.clone() }).await,
-            Self::Preview { source, action } => engine.post_on(Some(source), wire::PREVIEW, action).await,
+            Self::Preview { source, action } => engine.post_to_source(Some(source), wire::PREVIEW, action).await,
             Self::Act { source, action, actor } => {
-                engine.acting_as(actor).post_on(Some(source), wire::ACTIONS, action).await
+                engine.acting_as(actor).post_to_source(Some(source), wire::ACTIONS, action).await
             }
-            Self::Detail { source, session } => engine.get(wire::SESSION, &of(source, session)).await,
-            Self::Log { source, session, from } => engine.get(wire::LOG, &of(source, session).at(from.clone())).await,
+            Self::Detail { source, session } => engine.get(wire::SESSION, &session_query(source, session)).await,
+            Self::Log { source, session, from } => {
+                engine.get(wire::LOG, &session_query(source, session).at(from.clone())).await
+            }
         }
     }
 }
@@ -59,7 +62,7 @@ impl Request {
 #[derive(Serialize, Deserialize)]
 pub(super) struct RequestEnvelope {
     pub id: u64,
-    /// An [`Request`], which gets one reply. Without one, every update is a reply.
+    /// A [`Request`], which gets one reply. `None` subscribes to updates, each of which is sent as a reply.
     pub ask: Option<Json>,
 }
 

@@ -1,4 +1,4 @@
-//! One `ssh` process that carries every question to a box, and its stream of updates.
+//! One `ssh` process that carries all requests to a box, and the box's stream of updates.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -17,10 +17,10 @@ use crate::model::{Error, Result, text};
 use crate::os::PipedChild;
 
 const BUFFERED_REPLIES: usize = 16;
-const ERROR_BYTES_KEPT: usize = 4096;
+const MAX_STDERR_BYTES: usize = 4096;
 const ERROR_LINES_SHOWN: usize = 3;
 const ERROR_COLUMNS: usize = 400;
-/// How long ssh has to say why, once its output has ended.
+/// How long to wait for ssh's error message after its standard output has closed.
 const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 
 type ReplySender = mpsc::Sender<Result<Json>>;
@@ -32,16 +32,16 @@ pub(super) struct SshLink {
 }
 
 struct Login {
-    questions: mpsc::UnboundedSender<PendingRequest>,
+    requests: mpsc::UnboundedSender<PendingRequest>,
     state: Arc<LoginState>,
     task: AbortHandle,
 }
 
 #[derive(Default)]
 struct LoginState {
-    listeners: Mutex<HashMap<u64, ReplySender>>,
-    /// How much of the next line has come.
-    partial: AtomicUsize,
+    reply_senders: Mutex<HashMap<u64, ReplySender>>,
+    /// How many bytes of the next line have arrived.
+    buffered_bytes: AtomicUsize,
     ended: OnceLock<Error>,
 }
 
@@ -51,7 +51,7 @@ impl Drop for Login {
     }
 }
 
-/// The replies to one question.
+/// The replies to one request.
 pub(super) struct Replies {
     receiver: mpsc::Receiver<Result<Json>>,
     login: Arc<Login>,
@@ -64,8 +64,8 @@ impl Replies {
         reply.unwrap_or_else(|| Err(ended()))
     }
 
-    pub fn partial(&self) -> usize {
-        self.login.state.partial.load(Ordering::Relaxed)
+    pub fn buffered_bytes(&self) -> usize {
+        self.login.state.buffered_bytes.load(Ordering::Relaxed)
     }
 }
 
@@ -74,20 +74,20 @@ impl SshLink {
         Self { arguments, login: Mutex::default() }
     }
 
-    /// Logs in if need be. With no `ask`, the replies are updates.
-    pub fn send(&self, ask: Option<&Request>) -> Result<Replies> {
+    /// Logs in first if necessary. With no `request`, it subscribes to updates.
+    pub fn send(&self, request: Option<&Request>) -> Result<Replies> {
         let mut current = self.login.lock().unwrap_or_else(PoisonError::into_inner);
-        let login = match current.as_ref().filter(|login| !login.questions.is_closed()) {
+        let login = match current.as_ref().filter(|login| !login.requests.is_closed()) {
             Some(login) => login.clone(),
             None => current.insert(Arc::new(self.log_in()?)).clone(),
         };
-        let (listener, receiver) = mpsc::channel(BUFFERED_REPLIES);
-        // If ssh has just ended, the listener is dropped and the caller hears why.
-        let _ = login.questions.send((ask.map(protocol::json).transpose()?, listener));
+        let (sender, receiver) = mpsc::channel(BUFFERED_REPLIES);
+        // If ssh has just exited, the sender is dropped, and `Replies::next` returns the cause.
+        let _ = login.requests.send((request.map(protocol::json).transpose()?, sender));
         Ok(Replies { receiver, login })
     }
 
-    /// The next question logs in anew. The process ends once nobody waits on it.
+    /// The next request logs in again. The old process is ended once its last `Replies` is dropped.
     pub fn disconnect(&self) {
         self.login.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
@@ -98,48 +98,51 @@ impl SshLink {
         command.args(&self.arguments).env("SSH_ASKPASS_REQUIRE", "never").env_remove(super::http::TOKEN_VARIABLE);
         let (process, input, output, errors) =
             PipedChild::spawn(&mut command).map_err(|cause| Error::unavailable(format!("can't run ssh: {cause}")))?;
-        let (questions, mut asked) = mpsc::unbounded_channel();
+        let (requests, mut request_queue) = mpsc::unbounded_channel();
         let state = Arc::<LoginState>::default();
         let shared = state.clone();
         let task = tokio::spawn(async move {
             let _process = process;
-            let mut said = Vec::new();
-            let cut_short = {
-                let mut listening = std::pin::pin!(collect(errors, &mut said));
-                let talking = async { tokio::try_join!(shared.write(input, &mut asked), shared.read(output)) };
-                let mut talking = std::pin::pin!(talking);
+            let mut stderr = Vec::new();
+            let outcome = {
+                let mut read_stderr = std::pin::pin!(collect_stderr(errors, &mut stderr));
+                let exchange = async { tokio::try_join!(shared.write(input, &mut request_queue), shared.read(output)) };
+                let mut exchange = std::pin::pin!(exchange);
                 tokio::select! {
-                    talked = &mut talking => {
-                        let _ = tokio::time::timeout(STDERR_TIMEOUT, listening).await;
-                        talked
+                    result = &mut exchange => {
+                        let _ = tokio::time::timeout(STDERR_TIMEOUT, read_stderr).await;
+                        result
                     }
-                    () = &mut listening => talking.await,
+                    () = &mut read_stderr => exchange.await,
                 }
             };
-            shared.ended.get_or_init(|| cut_short.err().flatten().unwrap_or_else(|| cause(&said)));
-            asked.close();
-            shared.listeners().clear();
+            shared.ended.get_or_init(|| outcome.err().flatten().unwrap_or_else(|| error_from_stderr(&stderr)));
+            request_queue.close();
+            shared.reply_senders().clear();
         });
-        Ok(Login { questions, state, task: task.abort_handle() })
+        Ok(Login { requests, state, task: task.abort_handle() })
     }
 }
 
-/// Both directions end in an error, which is `None` where ssh itself knows the cause.
+/// `write` and `read` return only on failure. `Err(None)` means that the cause is in ssh's standard error.
 impl LoginState {
-    fn listeners(&self) -> std::sync::MutexGuard<'_, HashMap<u64, ReplySender>> {
-        self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
+    fn reply_senders(&self) -> std::sync::MutexGuard<'_, HashMap<u64, ReplySender>> {
+        self.reply_senders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn write(
         &self,
         mut input: ChildStdin,
-        asked: &mut mpsc::UnboundedReceiver<PendingRequest>,
+        request_queue: &mut mpsc::UnboundedReceiver<PendingRequest>,
     ) -> Result<(), Option<Error>> {
         for id in 1.. {
-            let (ask, listener) = asked.recv().await.ok_or(None)?;
-            self.listeners().retain(|_, listener| !listener.is_closed());
-            self.listeners().insert(id, listener);
-            input.write_all(protocol::line(&RequestEnvelope { id, ask })?.as_bytes()).await.map_err(|_| None)?;
+            let (request, sender) = request_queue.recv().await.ok_or(None)?;
+            self.reply_senders().retain(|_, sender| !sender.is_closed());
+            self.reply_senders().insert(id, sender);
+            input
+                .write_all(protocol::line(&RequestEnvelope { id, ask: request })?.as_bytes())
+                .await
+                .map_err(|_| None)?;
         }
         Err(None)
     }
@@ -155,30 +158,30 @@ impl LoginState {
             if line.len() > MAX_UPDATE_BYTES {
                 return Err(Some(Error::too_large(format!("an answer is over {} MiB", MAX_UPDATE_BYTES >> 20))));
             }
-            // Any other line is something that the far user's shell prints as it starts.
+            // Lines that are not replies are ignored: the remote shell may print some as it starts.
             if line.ends_with(b"\n")
                 && let Ok(BridgeReply { to, answer }) = serde_json::from_slice(&std::mem::take(&mut line))
             {
-                let listener = self.listeners().get(&to).cloned();
-                if let Some(listener) = listener {
-                    let _ = listener.send(answer).await;
+                let sender = self.reply_senders().get(&to).cloned();
+                if let Some(sender) = sender {
+                    let _ = sender.send(answer).await;
                 }
             }
-            self.partial.store(line.len(), Ordering::Relaxed);
+            self.buffered_bytes.store(line.len(), Ordering::Relaxed);
         }
     }
 }
 
-async fn collect(mut errors: ChildStderr, said: &mut Vec<u8>) {
-    while errors.read_buf(said).await.is_ok_and(|read| read > 0) {
-        said.drain(..said.len().saturating_sub(ERROR_BYTES_KEPT));
+async fn collect_stderr(mut errors: ChildStderr, stderr: &mut Vec<u8>) {
+    while errors.read_buf(stderr).await.is_ok_and(|read| read > 0) {
+        stderr.drain(..stderr.len().saturating_sub(MAX_STDERR_BYTES));
     }
 }
 
-/// The last things that ssh, the far shell or the far program said.
-fn cause(said: &[u8]) -> Error {
-    let said = String::from_utf8_lossy(said);
-    let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+/// Builds an error from the last lines that ssh, the remote shell or the remote program wrote to standard error.
+fn error_from_stderr(stderr: &[u8]) -> Error {
+    let stderr = String::from_utf8_lossy(stderr);
+    let lines: Vec<_> = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = lines[lines.len().saturating_sub(ERROR_LINES_SHOWN)..].join(" ");
     let shown = text::fit(&text::sanitize(&last), ERROR_COLUMNS).into_owned();
     if last.is_empty() {

@@ -1,6 +1,6 @@
 //! A scratch home in which real processes misbehave on short limits. Nothing of it is left afterwards.
 
-mod scenes;
+mod scenarios;
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::os;
 use crate::os::Home;
 use crate::sources::{Hub, Provider};
 
-/// Sets the scenes, lets `watch` look at them, and clears them away.
+/// Starts the scenarios, calls `watch` to show them, and cleans up after it returns.
 pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()>) -> Result<()> {
     let folder = tempfile::Builder::new()
         .prefix("unstuck-demo-")
@@ -25,23 +25,23 @@ pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()
     os::replace_file(&folder.path().join("config.toml"), b"discover = false\n")
         .map_err(Error::doing("can't make a scratch home"))?;
     let engine = Host::start_in(home.clone(), true, Vec::new())?;
-    let stage = scenes::DemoStage {
+    let demo = scenarios::Scenarios {
         engine: Connection::local(&home)?.acting_as("demo"),
-        gateway: Client::to(home.clone())?,
+        gateway: Client::for_home(home.clone())?,
         home: home.clone(),
     };
     let rows = Arc::new(Hub::new(vec![Arc::new(Local { home })]));
     let shown = tokio::select! {
         shown = watch(rows) => shown,
-        Err(error) = stage.play() => Err(error),
+        Err(error) = demo.run_all() => Err(error),
     };
-    let cleared = clear(&stage.engine).await;
+    let archived = archive_all(&demo.engine).await;
     drop(engine);
-    shown.and(cleared).and(folder.close().map_err(Error::doing("can't remove the scratch home")))
+    shown.and(archived).and(folder.close().map_err(Error::doing("can't remove the scratch home")))
 }
 
-/// Archiving stops a session's reminders and its run in one step, so nothing starts behind our back.
-async fn clear(engine: &Connection) -> Result<()> {
+/// Archives every session. That stops its reminders and its run in one step, so no new run can start meanwhile.
+async fn archive_all(engine: &Connection) -> Result<()> {
     let rows: Snapshot = engine.get(wire::SNAPSHOT, &()).await?;
     let actions: Vec<_> =
         rows.sessions.into_iter().map(|row| Action::Archive { session: row.name, run: None }).collect();

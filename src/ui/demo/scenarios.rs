@@ -14,16 +14,16 @@ use crate::os::Home;
 
 /// Each script lives only as long as the demo's process, however that ends.
 const PRELUDE: &str = r#"alive() { kill -0 "$DEMO" 2>/dev/null; }; hang() { while alive; do sleep 1; done; }; "#;
-const BEAT: Duration = Duration::from_secs(1);
+const BEAT_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct DemoStage {
+pub(super) struct Scenarios {
     pub engine: Connection,
     pub gateway: Client,
     pub home: Home,
 }
 
-impl DemoStage {
-    pub async fn play(&self) -> Result<Infallible> {
+impl Scenarios {
+    pub async fn run_all(&self) -> Result<Infallible> {
         self.retention().await?;
         self.silent_run().await?;
         self.cold_and_archived().await?;
@@ -54,7 +54,7 @@ impl DemoStage {
     }
 
     /// Runs a script to its end, which leaves a cold session.
-    async fn finish(&self, name: &str, script: &str) -> Result<()> {
+    async fn run_to_end(&self, name: &str, script: &str) -> Result<()> {
         let run = self.run(name, json!({}), script).await?["run"].as_str().unwrap_or_default().parse()?;
         self.engine.get::<Value>(&wire::run(run, ""), &[("until", "ended")]).await.map(drop)
     }
@@ -72,7 +72,7 @@ impl DemoStage {
     }
 
     async fn cold_and_archived(&self) -> Result<()> {
-        let scenes = [
+        let scenarios = [
             (
                 "2 archived: old-report",
                 "old-report",
@@ -87,8 +87,8 @@ impl DemoStage {
             ),
             ("2 woken: stand-up", "stand-up", "wake", "a reminder woke it, and it stays unseen until you press Enter."),
         ];
-        for (session, reminder, when_cold, story) in scenes {
-            self.finish(session, &format!("echo 'Failure 2: {story}'")).await?;
+        for (session, reminder, when_cold, explanation) in scenarios {
+            self.run_to_end(session, &format!("echo 'Failure 2: {explanation}'")).await?;
             let schedule = if reminder == "stand-up" {
                 json!({ "at": os::wall() + Millis::secs(2) })
             } else {
@@ -100,7 +100,7 @@ impl DemoStage {
             )
             .await?;
         }
-        self.post(wire::ACTIONS, json!({ "action": "archive", "session": scenes[0].0 })).await.map(drop)
+        self.post(wire::ACTIONS, json!({ "action": "archive", "session": scenarios[0].0 })).await.map(drop)
     }
 
     /// This process is the gateway. Its runs abort while they hold a lock, and it lives on.
@@ -110,18 +110,18 @@ impl DemoStage {
         registration.limits.max_hold = Some(Span::secs(15));
         registration.limits.term_grace = Some(Span::millis(500));
         loop {
-            // An operator may have archived the session, or be in its way.
+            // This fails if an operator has archived the session, or started another run in it.
             if let Ok(run) = self.gateway.register(&registration).await {
                 for left in (1..=6).rev() {
                     let note = format!("aborts in {left}s; its lock is then freed");
                     if run.beat(Some(&note)).await != Ok(false)
-                        || tokio::time::timeout(BEAT, run.stop_requested()).await.is_ok()
+                        || tokio::time::timeout(BEAT_INTERVAL, run.stop_requested()).await.is_ok()
                     {
                         break;
                     }
                 }
             }
-            sleep(BEAT * 2).await;
+            sleep(BEAT_INTERVAL * 2).await;
         }
     }
 
@@ -131,7 +131,7 @@ impl DemoStage {
             "$UNSTUCK" beat "one watcher; the duplicate was retired"
             n=0; while alive; do n=$((n+1)); "$UNSTUCK" send "$UNSTUCK_SESSION" "message $n" >/dev/null; sleep 3; done"#;
         self.run("4 watched: lead", json!({}), script).await?;
-        self.finish(
+        self.run_to_end(
             "4 unwatched: reviewer",
             "echo 'Failure 4: messages wait here with no watcher. The Watchers view shows it.'",
         )
@@ -144,12 +144,12 @@ impl DemoStage {
         .map(drop)
     }
 
-    /// First of all, since it prunes whatever is idle.
+    /// Must run first, since it prunes every idle session.
     async fn retention(&self) -> Result<()> {
         let script = r#"echo "Failure 5: a prune took the idle look-alike 'daily-report', and nothing of this running job."
             while alive; do "$UNSTUCK" beat "kept through a prune"; sleep 2; done"#;
-        self.finish("5 kept: daily-report", "true").await?;
-        self.finish("5 kept: Daily Report", "echo 'an earlier run'").await?;
+        self.run_to_end("5 kept: daily-report", "true").await?;
+        self.run_to_end("5 kept: Daily Report", "echo 'an earlier run'").await?;
         self.run("5 kept: Daily Report", json!({}), script).await?;
         self.post(wire::PRUNE, json!({ "older_than": "0s", "apply": true })).await.map(drop)
     }
