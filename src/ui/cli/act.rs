@@ -1,4 +1,4 @@
-//! The console's keys as commands. Each returns once its effect has been seen.
+//! The console's actions as commands. Each returns once it has taken effect.
 
 use clap::Subcommand;
 use clap_complete::ArgValueCandidates;
@@ -68,10 +68,10 @@ pub(super) async fn act(context: &Context, command: ActCommand) -> Result<()> {
     context.refuse_if_read_only()?;
     match command {
         ActCommand::Kill { session, run } => {
-            on_session(context, session, |session, seen| Action::Kill { session, run: run.or(seen) }).await
+            on_session(context, session, |session, current| Action::Kill { session, run: run.or(current) }).await
         }
         ActCommand::Extend { session, by, run } => {
-            on_session(context, session, |session, seen| Action::Extend { session, run: run.or(seen), by }).await
+            on_session(context, session, |session, current| Action::Extend { session, run: run.or(current), by }).await
         }
         ActCommand::Archive(session) => {
             on_session(context, session, |session, run| Action::Archive { session, run }).await
@@ -82,29 +82,30 @@ pub(super) async fn act(context: &Context, command: ActCommand) -> Result<()> {
         ActCommand::Retry(session) => on_session(context, session, |session, run| Action::Retry { session, run }).await,
         ActCommand::Delete(session) => on_session(context, session, |session, _| Action::Delete { session }).await,
         ActCommand::Unlock { lock, force, revoke, token } => {
-            let Target { source, name, seen } = context
+            let Target { source, name, snapshot } = context
                 .find("held lock", &lock, |rows| rows.locks.iter().map(|row| (&row.source, &row.name)).collect())
                 .await?;
-            let seen = seen
+            let lease = snapshot
                 .and_then(|rows| rows.locks.into_iter().find(|row| row.source == source && row.name == name)?.lease);
             let mode = match (force, revoke) {
                 (true, _) => UnlockMode::Force,
                 (_, true) => UnlockMode::Revoke,
                 _ => UnlockMode::IfDead,
             };
-            perform(context, &source, Action::Unlock { lock: name, lease: token.or(seen), mode }).await
+            perform(context, &source, Action::Unlock { lock: name, lease: token.or(lease), mode }).await
         }
     }
 }
 
-/// `action` gets the session's name and the run that it was seen to have.
+/// `action` gets the session's name, and the id of its run if the lookup read a snapshot.
 async fn on_session(
     context: &Context,
     session: SessionName,
     action: impl FnOnce(String, Option<String>) -> Action,
 ) -> Result<()> {
-    let Target { source, name, seen } = context.find_session(&session.name).await?;
-    let run = seen.and_then(|rows| rows.sessions.into_iter().find(|row| row.source == source && row.name == name)?.run);
+    let Target { source, name, snapshot } = context.find_session(&session.name).await?;
+    let run =
+        snapshot.and_then(|rows| rows.sessions.into_iter().find(|row| row.source == source && row.name == name)?.run);
     perform(context, &source, action(name, run.map(|run| run.id))).await
 }
 
@@ -118,7 +119,7 @@ pub(super) async fn perform(context: &Context, source: &str, action: Action) -> 
         {
             return Err(error);
         }
-        // This says so if it starts an engine, or finds one of another version.
+        // Called for its notices: that it started an engine, or found one of another version.
         context.engine().await?;
     }
     context.report(&context.hub()?.act(source, action, &Caller::named(&os::user())).await?)

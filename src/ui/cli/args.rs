@@ -34,7 +34,7 @@ pub(super) struct SessionName {
     pub name: String,
 }
 
-/// The end of a command's help.
+/// Formats the example at the end of a command's help.
 pub(super) fn example(lines: &str) -> String {
     lines.lines().fold("Example:".to_owned(), |text, line| format!("{text}\n  {line}"))
 }

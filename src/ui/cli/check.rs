@@ -1,4 +1,4 @@
-//! `check`: one line and an exit code, as a monitoring plugin gives them.
+//! `check`: prints one line and sets the exit code, as a monitoring plugin does.
 
 use std::process::ExitCode;
 
@@ -12,7 +12,7 @@ use crate::sources::Provider;
 const MAX_LISTED: usize = 50;
 
 #[derive(Serialize)]
-struct Verdict {
+struct CheckReport {
     status: &'static str,
     exit_code: u8,
     counts: Counts,
@@ -24,7 +24,7 @@ pub(super) async fn check(context: &Context) -> Result<ExitCode> {
     let snapshot = context.hub()?.snapshot().await;
     let mut findings = Vec::new();
     for local in snapshot.sources.iter().filter(|source| source.name == LOCAL) {
-        findings.extend(of_engine(context, local, &snapshot));
+        findings.extend(engine_findings(context, local, &snapshot));
     }
     findings.extend(alerts::findings(&snapshot));
     findings.sort_by_key(|finding| finding.severity);
@@ -34,13 +34,13 @@ pub(super) async fn check(context: &Context) -> Result<ExitCode> {
         Some(Severity::Critical) => ("critical", 2),
         Some(Severity::Unknown) => ("unknown", 3),
     };
-    let verdict = Verdict { status, exit_code, counts: snapshot.counts, findings };
-    context.print(&verdict, || verdict.render())?;
+    let report = CheckReport { status, exit_code, counts: snapshot.counts, findings };
+    context.print(&report, || report.render())?;
     Ok(exit_code.into())
 }
 
 /// What is wrong with our own engine and its config, which no row shows.
-fn of_engine(context: &Context, local: &SourceRow, snapshot: &Snapshot) -> Vec<Finding> {
+fn engine_findings(context: &Context, local: &SourceRow, snapshot: &Snapshot) -> Vec<Finding> {
     let config = context.config();
     let mut warnings: Vec<_> = config.messages().chain(&local.warnings).cloned().collect();
     warnings.sort();
@@ -51,12 +51,12 @@ fn of_engine(context: &Context, local: &SourceRow, snapshot: &Snapshot) -> Vec<F
     if local.running == Some(false) {
         let stored = || snapshot.reminders.iter().filter(|row| row.source == LOCAL);
         let armed = stored().filter(|row| !row.paused && (row.next_at.is_some() || row.overdue)).count();
-        let unread = config.declared.reminders.iter().filter(|spec| {
+        let not_loaded = config.declared.reminders.iter().filter(|spec| {
             !spec.paused
                 && spec.schedule.first(snapshot.taken_at).is_ok()
                 && !stored().any(|row| row.name == spec.name.as_str())
         });
-        if let waiting @ 1.. = armed + unread.count() {
+        if let waiting @ 1.. = armed + not_loaded.count() {
             let message = format!("no engine is running, so {} can't fire", text::count(waiting, "reminder"));
             findings.push(Finding::new(Severity::Critical, &message));
         }
@@ -64,9 +64,9 @@ fn of_engine(context: &Context, local: &SourceRow, snapshot: &Snapshot) -> Vec<F
     findings
 }
 
-impl Verdict {
+impl CheckReport {
     fn render(&self) -> String {
-        // What follows a bar is read as performance data.
+        // Monitoring systems read what follows a `|` as performance data.
         let mut lines = self.findings.iter().map(|finding| finding.message.replace('|', "/"));
         let worst = lines.next().unwrap_or_else(|| "nothing is stuck".to_owned());
         let more = if lines.len() > 0 { format!(" (and {} more)", lines.len()) } else { String::new() };

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use super::args::{Globals, SessionName, example};
 use super::token::TokenCommand;
-use super::{act, engine, events, export, hook, inbox, inside, lock, logs, remind, run, service};
+use super::{act, engine, events, export, hook, inbox, lock, logs, remind, run, run_report, service};
 use crate::model::{Name, Span};
 
 /// See what is stuck among unattended AI-agent sessions, and fix it with one key
@@ -22,7 +22,7 @@ pub(super) struct Cli {
     pub command: Option<Command>,
 }
 
-// Building every command's flags would take longer than most commands do.
+// Deferred, since building the flags of every command takes longer than most commands run.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(super) enum Command {
@@ -81,7 +81,7 @@ pub(super) enum Command {
     #[command(after_help = example("unstuck lock feed.db --max-hold 5m -- ./migrate.sh"))]
     Lock(lock::LockArgs),
     #[command(flatten)]
-    Inside(inside::InsideCommand),
+    RunReport(run_report::RunReportCommand),
     /// Put a message in a session's inbox
     #[command(after_help = example("unstuck send lead 'the build is green'"))]
     Send {

@@ -1,4 +1,4 @@
-//! Shell completion, which asks this program for names.
+//! Shell completion. The shell calls this program to get the names of sessions, reminders and locks.
 
 use clap_complete::CompletionCandidate;
 

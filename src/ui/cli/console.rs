@@ -9,7 +9,7 @@ use crate::daemon::{self, Host};
 use crate::model::{ErrorKind, Result};
 use crate::sources;
 use crate::sources::Frozen;
-use crate::ui::console::{self, Backing, Options, Quit};
+use crate::ui::console::{self, EngineMode, Options, Quit};
 use crate::ui::demo;
 use crate::{client, export, os};
 
@@ -42,7 +42,7 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
         }
     }
     let Some((mut engine, _log)) = embedded else { return console::run(hub, options, pending()).await.map(drop) };
-    let quit = console::run(hub, Options { backing: Backing::Embedded, ..options }, engine.stopped()).await;
+    let quit = console::run(hub, Options { engine_mode: EngineMode::Embedded, ..options }, engine.stopped()).await;
     let was_cancelled = engine.was_cancelled();
     drop(engine);
     if !was_cancelled && quit != Ok(Quit::StopEngine) && sources::look(home, |view| Ok(view.engine.has_work()))? {
@@ -52,7 +52,7 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
     quit.map(drop)
 }
 
-/// `None` if another engine was quicker.
+/// Starts an engine in this process. `None` if another engine started first.
 fn embed(context: &Context) -> Result<Option<(Host, Option<impl Drop + use<>>)>> {
     context.home.create()?;
     let log = daemon::start_logging(&context.home);
@@ -64,7 +64,7 @@ fn embed(context: &Context) -> Result<Option<(Host, Option<impl Drop + use<>>)>>
 }
 
 pub(super) async fn open_demo(context: &Context) -> Result<()> {
-    let options = Options { backing: Backing::Other("demo".to_owned()), ..options(context)? };
+    let options = Options { engine_mode: EngineMode::Other("demo".to_owned()), ..options(context)? };
     demo::show(async |rows| console::run(rows, options, pending()).await.map(drop)).await
 }
 
@@ -72,7 +72,7 @@ pub(super) async fn open_file(context: &Context, file: &Path) -> Result<()> {
     let snapshot = export::open(file)?;
     let options = Options {
         host: snapshot.host.clone(),
-        backing: Backing::Other(format!("snapshot of {}", output::local_time(snapshot.taken_at))),
+        engine_mode: EngineMode::Other(format!("snapshot of {}", output::local_time(snapshot.taken_at))),
         read_only: true,
         as_of: Some(snapshot.taken_at),
         ..options(context)?

@@ -22,12 +22,12 @@ pub(super) struct Context {
     others: OnceCell<Vec<Arc<dyn Provider>>>,
 }
 
-/// A row that a typed name stands for.
+/// The row that a typed name resolved to.
 pub(super) struct Target {
     pub source: String,
     pub name: String,
-    /// The rows in which it was found. `None` if it was left to our own engine to find.
-    pub seen: Option<Snapshot>,
+    /// The snapshot in which it was found. `None` if the name is left for the local engine to resolve.
+    pub snapshot: Option<Snapshot>,
 }
 
 impl Context {
@@ -63,7 +63,7 @@ impl Context {
         }
     }
 
-    /// A box brings all of its rows, though `--on BOX/SOURCE` means one source of it.
+    /// A box sends the rows of all its sources, so for `--on BOX/SOURCE` the others are filtered out.
     async fn rows(&self) -> Result<Snapshot> {
         let mut rows = self.hub()?.snapshot().await;
         if let Some(source) = self.flags.on.as_deref().filter(|source| source.contains('/')) {
@@ -75,7 +75,7 @@ impl Context {
         Ok(rows)
     }
 
-    /// The rows, having said on standard error what is wrong with any source.
+    /// Takes a snapshot, and prints each source's errors and warnings to standard error.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         let snapshot = self.rows().await?;
         for source in &snapshot.sources {
@@ -93,7 +93,7 @@ impl Context {
         Ok(snapshot)
     }
 
-    pub fn say_if_no_engine(&self) {
+    pub fn warn_if_no_engine(&self) {
         if !self.home.has_engine() {
             output::notice("no engine is running");
         }
@@ -107,7 +107,7 @@ impl Context {
         names: fn(&Snapshot) -> Vec<(&String, &String)>,
     ) -> Result<Target> {
         if self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL) {
-            return Ok(Target { source: LOCAL.to_owned(), name: typed.to_owned(), seen: None });
+            return Ok(Target { source: LOCAL.to_owned(), name: typed.to_owned(), snapshot: None });
         }
         let snapshot = self.rows().await?;
         let mut rows = names(&snapshot);
@@ -131,7 +131,7 @@ impl Context {
         };
         let source = source.to_owned();
         let name = name.clone();
-        Ok(Target { source, name, seen: Some(snapshot) })
+        Ok(Target { source, name, snapshot: Some(snapshot) })
     }
 
     pub async fn find_session(&self, typed: &str) -> Result<Target> {
@@ -164,7 +164,7 @@ impl Context {
         Ok(connection.with_timeout(RESTART_TIMEOUT))
     }
 
-    /// For a command that waits. Inside a run, where it may start no engine, it waits for one too.
+    /// The engine, with no timeout. A command inside a run may not start one, so it waits for one to start.
     pub async fn engine_to_wait_on(&self) -> Result<Connection> {
         let engine = match self.engine().await {
             Err(error) if error.kind == ErrorKind::Unavailable && self.own_run().is_some() => {

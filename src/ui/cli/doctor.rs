@@ -69,9 +69,9 @@ impl Report {
         }
         for local in snapshot.sources.iter().filter(|source| source.name == LOCAL) {
             local.error.iter().for_each(|error| self.add(Level::Problem, "engine", error));
-            let of_engine =
+            let engine_warnings =
                 local.warnings.iter().filter(|warning| context.config().messages().all(|message| message != *warning));
-            of_engine.for_each(|warning| self.add(Level::Warning, "engine", warning));
+            engine_warnings.for_each(|warning| self.add(Level::Warning, "engine", warning));
         }
     }
 

@@ -37,7 +37,7 @@ pub(super) struct ServeArgs {
 pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
     context.refuse_if_read_only()?;
     context.home.create()?;
-    // Polled once now, so that a signal from here on stops the engine in good order.
+    // The first poll installs the handlers, so that any later signal stops the engine cleanly.
     let mut signalled = std::pin::pin!(os::shutdown_signal());
     if futures_util::FutureExt::now_or_never(&mut signalled).is_some() {
         return Ok(());

@@ -35,11 +35,11 @@ pub(super) async fn events(context: &Context, args: EventsArgs) -> Result<()> {
         let too_old = if args.all { 0 } else { events.len().saturating_sub(args.limit as usize) };
         return events.iter().skip(too_old).try_for_each(|event| print(context, event));
     }
-    context.say_if_no_engine();
+    context.warn_if_no_engine();
     if !args.follow {
         return print_stored(context, &args).await.map(drop);
     }
-    // Read first, so that nothing can come between what is stored and what is followed.
+    // Read before printing, so that no event is lost between the stored ones and the followed ones.
     let newest = stored(context, EventQuery { limit: Some(1), ..EventQuery::default() }).await?.pop();
     let last = print_stored(context, &args).await?;
     let after = newest.iter().chain(&last).map(|event| event.seq).max().unwrap_or(0);
@@ -63,13 +63,16 @@ async fn print_stored(context: &Context, args: &EventsArgs) -> Result<Option<Eve
         let mut events = stored(context, query.clone()).await?;
         events.iter().try_for_each(|event| print(context, event))?;
         match events.pop() {
-            Some(event) if args.all => (query.after, last) = (Some(event.seq), Some(event)),
+            Some(event) if args.all => {
+                query.after = Some(event.seq);
+                last = Some(event);
+            }
             event => return Ok(event.or(last)),
         }
     }
 }
 
-/// A name can pass to another session at any moment, so this reads every event and keeps track of the exact name.
+/// A name can move to another session at any time, so this reads all events and tracks the session's renames.
 async fn follow(context: &Context, mut session: Option<String>, mut after: u64) -> Result<()> {
     loop {
         let query = EventQuery { session: None, after: Some(after), limit: Some(PAGE), wait: true };

@@ -1,4 +1,4 @@
-//! `hook claude`: Claude Code's `Stop` hook, so that delivery never depends on the agent pulling.
+//! `hook claude`: Claude Code's `Stop` hook, which delivers messages even if the agent never checks its inbox.
 
 use std::io::{IsTerminal, Read};
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Context, inbox, output};
 use crate::model::{Error, Result};
 
-/// Claude Code cuts a hook's output near this size. The rest goes at the next turn's end.
+/// Claude Code truncates a hook's output near this size. Further messages go at the end of the next turn.
 const MAX_BYTES: usize = 8000;
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 
@@ -26,14 +26,13 @@ enum Agent {
     Claude,
 }
 
-/// Silent, and a success, whenever it has nothing to hand over or can't: it must never get in the agent's way.
+/// Succeeds silently if there is nothing to deliver or delivery fails, so that it never disrupts the agent.
 pub(super) async fn hook(context: &Context, HookArgs { agent: Agent::Claude, session }: HookArgs) -> Result<()> {
     let event = read_event();
-    // Other events ignore the answer, and a subagent is not who the messages are for.
+    // Other hook events ignore the output, and the messages are not meant for a subagent.
     let is_end_of_turn = event["hook_event_name"].as_str().is_none_or(|name| name == "Stop");
     if let Some(typed) = session.or_else(|| std::env::var("UNSTUCK_SESSION").ok()).filter(|_| is_end_of_turn) {
-        let _ =
-            hand_over(context, &inbox::current_name(context, &typed).await, event["stop_hook_active"] == true).await;
+        let _ = deliver(context, &inbox::current_name(context, &typed).await, event["stop_hook_active"] == true).await;
     }
     Ok(())
 }
@@ -47,8 +46,8 @@ fn read_event() -> Value {
     events.next().and_then(Result::ok).unwrap_or_default()
 }
 
-/// `is_repeat` says that a hook has already kept this turn going.
-async fn hand_over(context: &Context, session: &str, is_repeat: bool) -> Result<()> {
+/// `is_repeat` means that a `Stop` hook has already made this turn continue.
+async fn deliver(context: &Context, session: &str, is_repeat: bool) -> Result<()> {
     let inbox = inbox::waiting(context, session).await?;
     if inbox.watched || inbox.messages.is_empty() {
         return Ok(());
@@ -65,18 +64,18 @@ async fn hand_over(context: &Context, session: &str, is_repeat: bool) -> Result<
         last = Some(message.seq);
     }
     match last {
-        Some(last) => answer(&reason).map(|()| inbox::mark_pulled(&engine, session, last))?.await,
+        Some(last) => block_stop(&reason).map(|()| inbox::mark_delivered(&engine, session, last))?.await,
         None if is_repeat => Ok(()),
         None => {
             let name = shlex::try_quote(session).unwrap_or_default();
-            answer(&format!(
+            block_stop(&format!(
                 "A message that is too long to show here waits for you. Read it with: unstuck inbox {name}"
             ))
         }
     }
 }
 
-fn answer(reason: &str) -> Result<()> {
-    let answer = output::json_line(&json!({ "decision": "block", "reason": reason }))?;
-    output::try_write(answer.as_bytes()).map_err(Error::doing("can't answer"))
+fn block_stop(reason: &str) -> Result<()> {
+    let line = output::json_line(&json!({ "decision": "block", "reason": reason }))?;
+    output::try_write(line.as_bytes()).map_err(Error::doing("can't answer"))
 }

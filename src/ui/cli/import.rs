@@ -40,7 +40,7 @@ struct Report {
 struct Imported {
     name: String,
     schedule: String,
-    /// It was not there before.
+    /// No reminder of this name existed before.
     new: bool,
     line: usize,
     /// The cron line that it replaces.
@@ -76,7 +76,7 @@ pub(super) async fn import(context: &Context, args: ImportArgs) -> Result<()> {
     if engine.is_some() {
         service::warn_of_reboot(context);
     }
-    match report.not_carried_over.iter().filter(|left| left.is_mistake).collect::<Vec<_>>()[..] {
+    match report.not_carried_over.iter().filter(|skipped| skipped.is_mistake).collect::<Vec<_>>()[..] {
         [] => Ok(()),
         ref all @ [first, ..] => {
             let lines = text::count(all.len(), "line");
@@ -88,14 +88,14 @@ pub(super) async fn import(context: &Context, args: ImportArgs) -> Result<()> {
 fn read(file: Option<&Path>) -> Result<String> {
     let (origin, bytes) = match file {
         None => ("the crontab".to_owned(), Ok(installed_crontab()?)),
-        Some(file) if file == "-" => ("standard input".to_owned(), read_some(std::io::stdin())),
-        Some(file) => (file.display().to_string(), std::fs::File::open(file).and_then(read_some)),
+        Some(file) if file == "-" => ("standard input".to_owned(), read_limited(std::io::stdin())),
+        Some(file) => (file.display().to_string(), std::fs::File::open(file).and_then(read_limited)),
     };
     let text = bytes.map_err(Error::failed).and_then(|bytes| text::decode(&bytes));
     text.map_err(Error::doing(format!("can't read {origin}")))
 }
 
-fn read_some(input: impl Read) -> std::io::Result<Vec<u8>> {
+fn read_limited(input: impl Read) -> std::io::Result<Vec<u8>> {
     os::read_at_most(input, MAX_CRONTAB_BYTES)?
         .ok_or_else(|| std::io::Error::other("it is over 1 MiB, so it is no crontab"))
 }
@@ -128,7 +128,10 @@ impl Report {
             parts.push(listing(heading, self.reminders.iter().map(|job| (job.line, &job.remove))));
         }
         if !self.not_carried_over.is_empty() {
-            parts.push(listing("Not carried over:", self.not_carried_over.iter().map(|left| (left.line, &left.why))));
+            parts.push(listing(
+                "Not carried over:",
+                self.not_carried_over.iter().map(|skipped| (skipped.line, &skipped.why)),
+            ));
         }
         parts.join("\n")
     }

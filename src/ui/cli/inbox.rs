@@ -46,7 +46,7 @@ pub(super) async fn send(context: &Context, session: String, mut text: String) -
     context.print(&sent, || format!("queued message {} for {}{watched}\n", sent.seq, text::sanitize(&session)))
 }
 
-/// Inside a run, `$UNSTUCK_SESSION` still means the run's session after that was renamed.
+/// Inside a run, resolves `$UNSTUCK_SESSION` to the session's current name, in case it was renamed.
 pub(super) async fn current_name(context: &Context, typed: &str) -> String {
     let Some(run) = context.own_run().filter(|_| std::env::var("UNSTUCK_SESSION").is_ok_and(|name| name == typed))
     else {
@@ -62,7 +62,7 @@ pub(super) async fn waiting(context: &Context, session: &str) -> Result<Inbox> {
     context.local.read(wire::MESSAGES, &OfSession::named(session), move |view| view.inbox(&name)).await
 }
 
-pub(super) async fn mark_pulled(engine: &Connection, session: &str, seq: u64) -> Result<()> {
+pub(super) async fn mark_delivered(engine: &Connection, session: &str, seq: u64) -> Result<()> {
     engine
         .post::<Empty>(wire::ACKNOWLEDGE, &Delivered { watcher: None, session: Some(session.to_owned()), seq })
         .await
@@ -95,7 +95,7 @@ pub(super) async fn pull(context: &Context, typed: &str, peek: bool) -> Result<(
         }
         let engine = context.engine().await?;
         inbox.messages.iter().try_for_each(|message| write_out(context, message))?;
-        mark_pulled(&engine, &session, last.seq).await?;
+        mark_delivered(&engine, &session, last.seq).await?;
     }
 }
 
@@ -112,9 +112,9 @@ pub(super) async fn watch(context: &Context, args: WatchArgs) -> Result<ExitCode
         None => os::inspect(std::process::id()).and_then(|this| os::identify(this.parent).ok()),
     };
     let engine = context.engine_to_wait_on().await?;
-    let asked = NewWatcher { session, pid: std::process::id(), owner: owner.as_ref().map(|owner| owner.pid) };
-    let Watching { watcher } = engine.post(wire::WATCHERS, &asked).await?;
-    // The engine notices these too, but there may be none.
+    let request = NewWatcher { session, pid: std::process::id(), owner: owner.as_ref().map(|owner| owner.pid) };
+    let Watching { watcher } = engine.post(wire::WATCHERS, &request).await?;
+    // The engine also notices a dead owner or a closed output, but it may not be running.
     let orphaned = async {
         let owner = owner?;
         os::death(&owner).await;
@@ -170,7 +170,7 @@ async fn check(context: &Context, typed: &str) -> Result<ExitCode> {
         Some(pid) => format!("{}: pid {pid}, {waiting} waiting\n", row.state),
         None => format!("{}: no watcher, {waiting} waiting\n", row.state),
     })?;
-    context.say_if_no_engine();
+    context.warn_if_no_engine();
     Ok(if row.state == WatcherState::Armed && context.home.has_engine() {
         ExitCode::SUCCESS
     } else {

@@ -1,4 +1,4 @@
-//! The flags that `run` and `remind` share, and the command as the caller would run it.
+//! The flags that `run` and `remind` share, and the capture of the caller's directory and environment.
 
 use std::path::PathBuf;
 
@@ -80,8 +80,8 @@ fn absolute(path: PathBuf) -> Result<String> {
     path.into_os_string().into_string().map_err(|path| Error::invalid(format!("the path {path:?} is not UTF-8")))
 }
 
-/// A file that can never grow would get a healthy run ended as silent.
-fn watchable(path: PathBuf) -> Result<String> {
+/// Checks a `--watch-file` path. A file that can never grow would get a healthy run ended as silent.
+fn watch_file_path(path: PathBuf) -> Result<String> {
     if path.is_dir() {
         return Err(Error::invalid(format!(
             "--watch-file {} is a folder; name a file that the run writes",
@@ -100,9 +100,9 @@ fn watchable(path: PathBuf) -> Result<String> {
 }
 
 impl LimitArgs {
-    /// Checks all that can be checked without the engine, so that a mistake starts none.
+    /// Validates all that it can without the engine, so that invalid arguments never start one.
     pub fn with_command(self, command: Vec<String>) -> Result<(Option<Launch>, LimitsPatch)> {
-        let watch_files: Vec<_> = self.watch_file.into_iter().map(watchable).collect::<Result<_>>()?;
+        let watch_files: Vec<_> = self.watch_file.into_iter().map(watch_file_path).collect::<Result<_>>()?;
         let limits = LimitsPatch {
             stall: self.stall,
             auto_kill: self.auto_kill,
@@ -129,7 +129,7 @@ impl LimitArgs {
     }
 }
 
-/// With this directory and environment. Fails if it could not start.
+/// The command with the caller's directory and environment. Fails if it could not be started.
 pub(super) fn launch_from_caller(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
     let cwd = absolute(std::env::current_dir().map_err(Error::doing("can't tell the current directory"))?)?;
     let mut launch = Launch { command, cwd, ..Launch::default() };

@@ -6,7 +6,7 @@ use super::table::{self, cell};
 use super::{Context, output};
 use crate::model::{Error, LOCAL, LockRow, ReminderRow, Result, RunRow, SessionRow, Snapshot, Timestamp};
 
-/// Other systems may be unreadable while the rest shows, but a list without our own rows has failed.
+/// Fails if the local source could not be read. Other sources may be unreadable without failing the command.
 pub(super) fn require_local(snapshot: &Snapshot) -> Result<()> {
     match snapshot.sources.iter().find(|source| source.name == LOCAL && source.read_at.is_none()) {
         Some(_) => Err(Error::failed("this box's own sessions are missing from the output")),
@@ -20,12 +20,12 @@ pub(super) async fn sessions(context: &Context) -> Result<()> {
         output::notice("no sessions yet; start one with `unstuck run NAME -- CMD`, or try `unstuck demo`");
     }
     context.print(&snapshot, || sessions_table(&snapshot))?;
-    // The exit frees a long list faster.
+    // Not dropped: the process is about to exit, which frees a large snapshot faster.
     require_local(&std::mem::ManuallyDrop::new(snapshot))
 }
 
 fn sessions_table(snapshot: &Snapshot) -> String {
-    // The locks come worst first, and that is the one to show.
+    // Locks are sorted worst first. Collecting them in reverse leaves each session's worst in the map.
     let locks: HashMap<_, _> =
         snapshot.locks.iter().rev().map(|lock| ((&lock.source, lock.session.as_ref()), lock)).collect();
     let mut skips: HashMap<_, u64> = HashMap::new();

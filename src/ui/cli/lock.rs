@@ -1,19 +1,19 @@
-//! `lock`. This process asks for the lock and then becomes the command, so the holder is the command.
+//! `lock`. This process acquires the lock and then execs the command, so the command is the holder.
 
 use std::process::Command;
 
 use clap::Args;
 
-use super::waiting::{WaitFor, with_progress_note};
+use super::waiting::{WaitFor, with_progress_reports};
 use super::{Context, launch, output};
 use crate::client::wire::{self, Grant};
 use crate::model::{Error, LockRequest, Name, Result, Span, Token};
 use crate::{client, os};
 
-/// `TOKEN TOKEN@HOME`: the locks that are held for this process, so that asking again does not wait for itself.
-const HELD: &str = "UNSTUCK_LOCKS_HELD";
-/// The engine ends a wait. This much later, one that is away can't keep it going.
-const SLACK: Span = Span::secs(5);
+/// Lists the locks already held for this process, as `TOKEN TOKEN@HOME`, so that a nested `lock` does not deadlock.
+const HELD_LOCKS_VARIABLE: &str = "UNSTUCK_LOCKS_HELD";
+/// The engine enforces `--wait-for`. If none is running, this process gives up by itself this much later.
+const TIMEOUT_MARGIN: Span = Span::secs(5);
 
 #[derive(Args)]
 pub(super) struct LockArgs {
@@ -30,8 +30,8 @@ pub(super) struct LockArgs {
     command: Vec<String>,
 }
 
-pub(super) fn held_for_us(context: &Context) -> Vec<Token> {
-    let inherited = std::env::var(HELD).unwrap_or_default();
+pub(super) fn inherited_tokens(context: &Context) -> Vec<Token> {
+    let inherited = std::env::var(HELD_LOCKS_VARIABLE).unwrap_or_default();
     let ours = inherited.split_once('@').filter(|(_, home)| std::path::Path::new(home) == context.home.path());
     ours.into_iter()
         .flat_map(|(tokens, _)| tokens.split(' '))
@@ -41,31 +41,31 @@ pub(super) fn held_for_us(context: &Context) -> Vec<Token> {
 }
 
 pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
-    let words = launch::launch_from_caller(args.command, None)?.command;
-    let asked = LockRequest {
+    let argv = launch::launch_from_caller(args.command, None)?.command;
+    let request = LockRequest {
         lock: args.name,
         run: context.own_run(),
         pid: Some(std::process::id()),
         max_hold: args.max_hold,
         wait_for: args.wait_for,
-        within: held_for_us(context),
+        within: inherited_tokens(context),
     };
     start_engine_detached(context)?;
     let engine = context.engine_to_wait_on().await?;
     let granted = tokio::time::timeout(
-        (args.wait_for.unwrap_or(Span::NEVER) + SLACK).into(),
-        with_progress_note(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &asked)),
+        (args.wait_for.unwrap_or(Span::NEVER) + TIMEOUT_MARGIN).into(),
+        with_progress_reports(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &request)),
     )
     .await;
     let Grant { token, .. } = granted.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
 
-    let (program, arguments) = words.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
-    let tokens: Vec<_> = asked.within.iter().chain([&token]).map(Token::to_string).collect();
+    let (program, arguments) = argv.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
+    let tokens: Vec<_> = request.within.iter().chain([&token]).map(Token::to_string).collect();
     let mut command = Command::new(program);
     command
         .args(arguments)
         .env("UNSTUCK_LOCK_TOKEN", token.to_string())
-        .env(HELD, format!("{}@{}", tokens.join(" "), context.home.path().display()));
+        .env(HELD_LOCKS_VARIABLE, format!("{}@{}", tokens.join(" "), context.home.path().display()));
     command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_mark(), "1")));
     Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
 }
@@ -77,16 +77,16 @@ fn start_engine_detached(context: &Context) -> Result<()> {
     if context.home.has_engine() || client::check_can_start(&context.home).is_err() {
         return Ok(());
     }
-    let mut between = Command::new(os::own_executable());
-    let said = between
+    let mut launcher = Command::new(os::own_executable());
+    let result = launcher
         .arg("--home")
         .arg(context.home.path())
         .arg("start-engine")
         .output()
         .map_err(Error::doing("can't start the engine"))?;
     // If it failed, the next step fails in the same way, and says why.
-    if said.status.success() {
-        String::from_utf8_lossy(&said.stderr)
+    if result.status.success() {
+        String::from_utf8_lossy(&result.stderr)
             .lines()
             .for_each(|line| output::notice(line.trim_start_matches("unstuck: ")));
     }

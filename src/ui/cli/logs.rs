@@ -10,8 +10,8 @@ use super::{Context, output};
 use crate::model::{LOCAL, LogCursor, Result, text};
 use crate::sources::Provider;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const MAX_PAUSE: Duration = Duration::from_millis(200);
+const MIN_BACKOFF: Duration = Duration::from_millis(2);
+const MAX_BACKOFF: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(super) struct LogsArgs {
@@ -28,17 +28,17 @@ pub(super) struct LogsArgs {
 pub(super) async fn logs(context: &Context, args: LogsArgs) -> Result<()> {
     let target = context.find_session(&args.session.name).await?;
     if target.source == LOCAL {
-        context.say_if_no_engine();
+        context.warn_if_no_engine();
     }
-    let follow = if args.follow { Follow::WhileRead } else { Follow::No };
+    let follow = if args.follow { Follow::WhileOutputOpen } else { Follow::No };
     stream(context, &target.source, &target.name, args.run.map(|run| LogCursor { run, offset: 0 }), follow).await
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Follow {
     No,
-    WhileRead,
-    /// Even if nobody reads any more, since the run's exit code is still wanted.
+    WhileOutputOpen,
+    /// Even after standard output is closed, since the run's exit code is still needed.
     ToTheEnd,
 }
 
@@ -52,17 +52,17 @@ pub(super) async fn stream(
 ) -> Result<()> {
     let hub = context.hub()?;
     let on_terminal = std::io::stdout().is_terminal();
-    let mut pause = FIRST_PAUSE;
+    let mut backoff = MIN_BACKOFF;
     loop {
         let chunk = hub.log(source, session, from).await?;
         if chunk.text.is_empty() {
             if chunk.ended || follow == Follow::No {
                 return Ok(());
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(MAX_PAUSE);
+            tokio::time::sleep(backoff).await;
+            backoff = (backoff * 2).min(MAX_BACKOFF);
         } else {
-            pause = FIRST_PAUSE;
+            backoff = MIN_BACKOFF;
             let piece = match (context.flags.json, on_terminal) {
                 (true, _) => output::json_line(&serde_json::json!({ "run": chunk.next.run, "text": chunk.text }))?,
                 (false, true) => only_colours(&chunk.text),
@@ -78,17 +78,17 @@ pub(super) async fn stream(
 }
 
 fn only_colours(output: &str) -> String {
-    let defuse = |plain: &str| {
+    let sanitize = |plain: &str| {
         let keep = |c: char| if text::is_active(c) && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c };
         plain.replace("\r\n", "\n").replace('\r', "\n").chars().map(keep).collect::<String>()
     };
     let mut pieces = output.split("\x1b[");
-    let mut shown = defuse(pieces.next().unwrap_or_default());
+    let mut shown = sanitize(pieces.next().unwrap_or_default());
     let mut is_coloured = false;
     for piece in pieces {
         let sets_colour = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').starts_with('m');
         shown += if sets_colour { "\x1b[" } else { "\u{fffd}[" };
-        shown += &defuse(piece);
+        shown += &sanitize(piece);
         is_coloured |= sets_colour;
     }
     if is_coloured { shown + "\x1b[0m" } else { shown }

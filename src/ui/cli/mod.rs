@@ -15,15 +15,16 @@ mod export;
 mod hook;
 mod import;
 mod inbox;
-mod inside;
 mod launch;
 mod list;
 mod lock;
 mod logs;
+mod maintenance;
 mod manual;
 mod output;
 mod remind;
 mod run;
+mod run_report;
 mod service;
 mod show;
 mod systemd;
@@ -31,7 +32,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod token;
-mod upkeep;
 mod values;
 mod waiting;
 
@@ -45,7 +45,7 @@ use crate::supervisor::keeper;
 use commands::{Cli, Command};
 use context::Context;
 
-const USAGE: u8 = 2;
+const USAGE_EXIT_CODE: u8 = 2;
 
 pub(crate) fn main() -> ExitCode {
     if let Some(code) = keeper::run_if_requested().or_else(os::init_if_pid_one) {
@@ -63,7 +63,7 @@ pub(crate) fn main() -> ExitCode {
     };
     execute(cli).unwrap_or_else(|error| {
         output::notice(&error);
-        fixed_code.unwrap_or(if error.kind == ErrorKind::Invalid { USAGE } else { 1 }).into()
+        fixed_code.unwrap_or(if error.kind == ErrorKind::Invalid { USAGE_EXIT_CODE } else { 1 }).into()
     })
 }
 
@@ -73,12 +73,12 @@ fn report_usage(error: &clap::Error) -> ExitCode {
     if !error.use_stderr() {
         return ExitCode::SUCCESS;
     }
-    let understood = Cli::command().ignore_errors(true).try_get_matches();
-    understood.ok().as_ref().and_then(fixed_failure_code).unwrap_or(USAGE).into()
+    let partial_matches = Cli::command().ignore_errors(true).try_get_matches();
+    partial_matches.ok().as_ref().and_then(fixed_failure_code).unwrap_or(USAGE_EXIT_CODE).into()
 }
 
-/// Two commands never fail with 2: to a monitoring system it means critical, and to Claude Code that its agent may
-/// not stop.
+/// `check` and `hook` never fail with exit code 2: a monitoring system reads it as critical, and Claude Code as a
+/// request to keep its agent going.
 fn fixed_failure_code(matches: &ArgMatches) -> Option<u8> {
     match matches.subcommand_name()? {
         "check" => Some(3),
@@ -120,11 +120,11 @@ async fn dispatch(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Logs(args) => logs::logs(context, args).await,
         Command::Events(args) => events::events(context, args).await,
         Command::Act(command) => act::act(context, command).await,
-        Command::Rename { session, to } => upkeep::rename(context, session.name, to).await,
-        Command::Prune { older_than, apply } => upkeep::prune(context, older_than, apply).await,
-        Command::Backup { folder } => upkeep::backup(context, &folder),
+        Command::Rename { session, to } => maintenance::rename(context, session.name, to).await,
+        Command::Prune { older_than, apply } => maintenance::prune(context, older_than, apply).await,
+        Command::Backup { folder } => maintenance::backup(context, &folder),
         Command::Lock(args) => lock::lock(context, args).await,
-        Command::Inside(command) => inside::tell(context, command).await,
+        Command::RunReport(command) => run_report::send(context, command).await,
         Command::Send { session, text } => inbox::send(context, session.name, text).await,
         Command::Inbox { session, peek } => inbox::pull(context, &session.name, peek).await,
         Command::Hook(args) => hook::hook(context, args).await,

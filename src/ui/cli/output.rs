@@ -14,7 +14,7 @@ pub(super) fn try_write(bytes: &[u8]) -> io::Result<()> {
     out.write_all(bytes).and_then(|()| out.flush())
 }
 
-/// A reader that has had enough, such as `head`, ends the command quietly.
+/// Exits quietly if the reader, such as `head`, has closed the pipe.
 pub(super) fn write(text: &str) -> Result<()> {
     match try_write(text.as_bytes()) {
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
@@ -22,7 +22,7 @@ pub(super) fn write(text: &str) -> Result<()> {
     }
 }
 
-/// One line, made inert.
+/// Writes one line, with control characters sanitized.
 pub(super) fn line(line: impl Display) -> Result<()> {
     write(&format!("{}\n", text::sanitize(&line.to_string())))
 }
@@ -39,7 +39,7 @@ pub(super) fn notice(message: impl Display) {
     let _ = writeln!(io::stderr(), "unstuck: {}", text::sanitize(&message.to_string()));
 }
 
-/// In this box's zone.
+/// This box's time zone, looked up once.
 pub(super) fn local_zone() -> Zone {
     static ZONE: std::sync::LazyLock<Zone> = std::sync::LazyLock::new(os::local_zone);
     *ZONE

@@ -130,8 +130,8 @@ impl Cleared {
 }
 
 impl Settings {
-    /// A new line keeps the reminder's zone, and a new zone its line.
-    async fn keep_the_rest_of_a_cron(&mut self, context: &Context, typed: &str) -> Result<()> {
+    /// If only one of `--cron` and `--tz` is given, takes the other from the existing reminder.
+    async fn fill_in_cron_or_zone(&mut self, context: &Context, typed: &str) -> Result<()> {
         if self.at.is_some() || self.cron.is_some() == self.tz.is_some() {
             return Ok(());
         }
@@ -166,7 +166,7 @@ pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<
     match command {
         RemindCommand::Add { name, session, settings } => add(context, name, session, settings.into_patch()?).await,
         RemindCommand::Edit { reminder, mut settings, cleared } => {
-            settings.keep_the_rest_of_a_cron(context, &reminder.name).await?;
+            settings.fill_in_cron_or_zone(context, &reminder.name).await?;
             let mut change = settings.into_patch()?;
             change.limits = change.limits.over(&cleared.limits());
             if change == ReminderPatch::default() {

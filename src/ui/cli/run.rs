@@ -6,7 +6,7 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::launch::LimitArgs;
-use super::waiting::{WaitFor, with_progress_note};
+use super::waiting::{WaitFor, with_progress_reports};
 use super::{Context, completion, lock, logs, output};
 use crate::client::wire;
 use crate::model::{
@@ -46,18 +46,18 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
         return context.report(&done).map(|()| ExitCode::SUCCESS);
     };
     done.warnings.iter().chain([&done.message]).for_each(output::notice);
-    with_progress_note(context, WaitFor::Run, wait(context, spec.name.as_str(), run.parse()?)).await
+    with_progress_reports(context, WaitFor::Run, wait(context, spec.name.as_str(), run.parse()?)).await
 }
 
-/// The new run would wait for a lock that is not freed until this command returns.
+/// Refuses locks that the caller holds. They are not freed until this command returns, so the run would deadlock.
 async fn refuse_own_locks(context: &Context, wanted: &[String]) -> Result<()> {
-    let tokens = lock::held_for_us(context);
+    let tokens = lock::inherited_tokens(context);
     let run = context.own_run().map(|run| run.to_string());
     if wanted.is_empty() || (tokens.is_empty() && run.is_none()) {
         return Ok(());
     }
     let rows = context.local.snapshot().await;
-    // A lock of our run's that another of its processes holds will be freed without us.
+    // Only locks held by our run's main process count: those of its other processes can be freed while we wait.
     let leader = rows
         .sessions
         .iter()
@@ -104,7 +104,7 @@ async fn wait(context: &Context, session: &str, mut run: RunId) -> Result<ExitCo
     }
 }
 
-/// As a shell would report it, but only a run that succeeded gives 0.
+/// The exit code as a shell would report it, except that only a run that succeeded gives 0.
 fn exit_code(past: &PastRun) -> ExitCode {
     let code = past.exit_code.or(past.signal.map(|signal| 128 + signal)).and_then(|code| u8::try_from(code).ok());
     match past.outcome {

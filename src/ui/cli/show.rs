@@ -18,7 +18,7 @@ const PROCESSES_SHOWN: usize = 200;
 const DEFAULT_COLUMNS: usize = 160;
 
 #[derive(Serialize)]
-struct Shown {
+struct SessionReport {
     #[serde(flatten)]
     session: SessionRow,
     reminders: Vec<ReminderRow>,
@@ -31,7 +31,7 @@ struct Shown {
 pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
     let target = context.find_session(typed).await?;
     let hub = context.hub()?;
-    let mut rows = match target.seen {
+    let mut rows = match target.snapshot {
         Some(rows) => rows,
         None => context.snapshot().await?,
     };
@@ -45,22 +45,24 @@ pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
         .collect::<NameIndex<_>>()
         .find("session", &target.name)?;
     let session = rows.sessions.swap_remove(at);
-    let is_its = |source: &String, name: Option<&String>| *source == session.source && name == Some(&session.name);
-    rows.reminders.retain(|row| is_its(&row.source, row.session.as_ref()));
-    rows.locks.retain(|row| is_its(&row.source, row.session.as_ref()));
-    rows.watchers.retain(|row| is_its(&row.source, Some(&row.session)));
+    let belongs_to_session =
+        |source: &String, name: Option<&String>| *source == session.source && name == Some(&session.name);
+    rows.reminders.retain(|row| belongs_to_session(&row.source, row.session.as_ref()));
+    rows.locks.retain(|row| belongs_to_session(&row.source, row.session.as_ref()));
+    rows.watchers.retain(|row| belongs_to_session(&row.source, Some(&row.session)));
     let detail = hub
         .detail(&session.source, &session.name)
         .await
         .inspect_err(|error: &Error| output::notice(error))
         .unwrap_or_default();
-    let shown = Shown { session, reminders: rows.reminders, locks: rows.locks, watchers: rows.watchers, detail };
-    context.print(&shown, || shown.render(rows.taken_at))?;
-    // A person has now looked. A script that reads JSON is no person, and looking starts no engine.
-    if shown.session.unseen && !context.flags.json && !context.flags.read_only && context.home.has_engine() {
+    let report =
+        SessionReport { session, reminders: rows.reminders, locks: rows.locks, watchers: rows.watchers, detail };
+    context.print(&report, || report.render(rows.taken_at))?;
+    // Mark it as seen, since a person has looked. Not for JSON, which scripts read, and never by starting an engine.
+    if report.session.unseen && !context.flags.json && !context.flags.read_only && context.home.has_engine() {
         hub.act(
-            &shown.session.source,
-            Action::MarkSeen { session: shown.session.name.clone() },
+            &report.session.source,
+            Action::MarkSeen { session: report.session.name.clone() },
             &Caller::named(&os::user()),
         )
         .await?;
@@ -68,7 +70,7 @@ pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
     Ok(())
 }
 
-impl Shown {
+impl SessionReport {
     fn render(&self, now: Timestamp) -> String {
         let Self { session, reminders, locks, watchers, detail } = self;
         let run = session.run.as_deref();
@@ -89,12 +91,12 @@ impl Shown {
             ),
             ("in", detail.cwd.clone()),
             ("limits", detail.limits.as_ref().map(|limits| limits.ending())),
-            ("locks", listed(detail.limits.iter().flat_map(|limits| &limits.locks))),
-            ("watches", listed(detail.limits.iter().flat_map(|limits| &limits.watch_files))),
+            ("locks", comma_separated(detail.limits.iter().flat_map(|limits| &limits.locks))),
+            ("watches", comma_separated(detail.limits.iter().flat_map(|limits| &limits.watch_files))),
             ("env file", detail.limits.as_ref().and_then(|limits| limits.env_file.clone())),
             (
                 "options",
-                listed(
+                comma_separated(
                     detail
                         .limits
                         .iter()
@@ -133,7 +135,7 @@ impl Shown {
     }
 }
 
-fn listed(items: impl Iterator<Item = impl ToString>) -> Option<String> {
+fn comma_separated(items: impl Iterator<Item = impl ToString>) -> Option<String> {
     Some(items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
 }
 

@@ -10,7 +10,7 @@ use crate::model::{Error, Result, text};
 use crate::os;
 use crate::os::Home;
 
-/// What decides which config the engine reads, which zone it keeps and which `ssh` it finds.
+/// These decide which config the engine reads, which time zone it uses and which `ssh` it finds.
 const INHERITED_VARIABLES: [&str; 4] = ["HOME", "PATH", "TZ", "XDG_CONFIG_HOME"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,7 @@ fn installed_in(home: &Home) -> Option<Scope> {
 
 /// Has systemd start the engine again. `None` if the home has no unit.
 pub(crate) fn restart(home: &Home) -> Option<Result<()>> {
-    Some(call(&[installed_in(home)?.systemctl(), &["restart", &unit_name(home)]].concat()))
+    Some(run_command(&[installed_in(home)?.systemctl(), &["restart", &unit_name(home)]].concat()))
 }
 
 impl Scope {
@@ -107,15 +107,15 @@ impl Unit {
         let written = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&file, &self.text));
         written.map_err(Error::doing(format!("can't write {}", file.display())))?;
 
-        let systemctl = |words: &[&str]| call(&[self.scope.systemctl(), words].concat());
+        let systemctl = |words: &[&str]| run_command(&[self.scope.systemctl(), words].concat());
         if let Err(cause) = systemctl(&["daemon-reload"]).and_then(|()| systemctl(&["enable", &self.name])) {
             let _ = earlier.map_or_else(|| std::fs::remove_file(&file), |text| std::fs::write(&file, text));
             return Err(Error::failed(format!(
                 "{cause}; nothing is installed. `unstuck service print` shows the unit"
             )));
         }
-        let linger =
-            (self.scope == Scope::User).then(|| call(&["loginctl", "--no-ask-password", "enable-linger", &os::user()]));
+        let linger = (self.scope == Scope::User)
+            .then(|| run_command(&["loginctl", "--no-ask-password", "enable-linger", &os::user()]));
         systemctl(&["restart", &self.name])
             .map_err(Error::doing(format!("{} is enabled, but did not start", self.name)))?;
         Ok(Installed { file, linger_problem: linger.and_then(Result::err).map(|cause| cause.message) })
@@ -127,24 +127,24 @@ fn unit_name(home: &Home) -> String {
     if home.is_default() {
         return "unstuck.service".to_owned();
     }
-    let digest = Sha256::digest(plain(home.path()).as_os_str().as_encoded_bytes());
+    let digest = Sha256::digest(normalized(home.path()).as_os_str().as_encoded_bytes());
     format!("unstuck-{}.service", digest.iter().take(4).map(|byte| format!("{byte:02x}")).collect::<String>())
 }
 
-/// Without a trailing slash or a `.`, so that two spellings are one home.
-fn plain(path: &Path) -> PathBuf {
+/// Removes a trailing slash and `.` components, so that two spellings of a home compare equal.
+fn normalized(path: &Path) -> PathBuf {
     path.components().collect()
 }
 
-fn call(words: &[&str]) -> Result<()> {
+fn run_command(words: &[&str]) -> Result<()> {
     let (program, arguments) = words.split_first().unwrap_or((&"", &[]));
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
     let output = output.map_err(Error::doing(format!("can't run {program}")))?;
     if output.status.success() {
         return Ok(());
     }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(Error::failed(format!("`{}` failed: {}", words.join(" "), text::sanitize(said.trim()))))
+    let result = String::from_utf8_lossy(&output.stderr);
+    Err(Error::failed(format!("`{}` failed: {}", words.join(" "), text::sanitize(result.trim()))))
 }
 
 fn executable(path: &Path) -> Result<String> {
@@ -156,7 +156,7 @@ fn executable(path: &Path) -> Result<String> {
 
 /// In a command's arguments, and only there, systemd also expands `$`.
 fn argument(path: &Path) -> Result<String> {
-    let word = plain(path).to_str().map(|path| quote(&path.replace('$', "$$")));
+    let word = normalized(path).to_str().map(|path| quote(&path.replace('$', "$$")));
     word.ok_or_else(|| Error::invalid(format!("a unit can't name {path:?}, which is not UTF-8")))
 }
 

@@ -1,4 +1,4 @@
-//! Columns that line up by display width, in any script.
+//! Text tables, aligned by display width so that wide characters line up.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ use crate::model::text;
 
 /// An empty cell shows as a dash, except in the last column, so that fields can be counted.
 pub(super) fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    // Every cell's text in one piece, since a table may have a million.
+    // All cells share one string, to save allocations: a table may have a million cells.
     let mut texts = String::new();
     let mut sizes = Vec::new();
     let mut widths = [0; N];
@@ -38,7 +38,7 @@ pub(super) fn render<const N: usize>(header: [&str; N], rows: impl IntoIterator<
     table
 }
 
-/// Empty for what is not known.
+/// Formats a value as a cell. `None` gives an empty cell.
 pub(super) fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The definition of the commands, against the docs and its own examples.
+//! Checks the command definitions against the docs and their own examples.
 
 use clap::CommandFactory;
 

@@ -1,4 +1,4 @@
-//! The help for each word that a flag takes. It is here so that the lower layers need no clap.
+//! The values of enum flags, with their help. They are here so that the lower layers don't depend on clap.
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;

@@ -1,5 +1,5 @@
-//! A command that waits for a lock or a run. It tells its user of an outage, and tells the run that it is
-//! a part of, if any, that this is no silence.
+//! Progress reports for a command that waits for a lock or a run. The user is told if the engine goes down. If the
+//! command is inside a run, it sends beats, so that the run is not flagged as silent.
 
 use std::convert::Infallible;
 
@@ -8,18 +8,18 @@ use crate::model::{RunMessage, Span};
 use crate::supervisor::keeper;
 
 const POLL_INTERVAL: Span = Span::millis(500);
-/// An engine that is only being restarted is back sooner.
-const LOOKS_BEFORE_NOTICE: u32 = 4;
+/// Long enough that a restart of the engine causes no notice.
+const POLLS_BEFORE_NOTICE: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum WaitFor {
-    /// The engine knows of this wait, so the keeper need only hear of it while there is none.
+    /// The engine tracks lock waits, so beats are needed only while no engine runs.
     Lock,
-    /// That run has limits of its own, and is the one to flag if it hangs.
+    /// Beats are always sent: the awaited run has its own limits, and is the one to flag if it hangs.
     Run,
 }
 
-pub(super) async fn with_progress_note<T>(context: &Context, awaited: WaitFor, work: impl Future<Output = T>) -> T {
+pub(super) async fn with_progress_reports<T>(context: &Context, awaited: WaitFor, work: impl Future<Output = T>) -> T {
     tokio::select! {
         done = work => done,
         never = report_progress(context, awaited) => match never {},
@@ -28,11 +28,11 @@ pub(super) async fn with_progress_note<T>(context: &Context, awaited: WaitFor, w
 
 async fn report_progress(context: &Context, awaited: WaitFor) -> Infallible {
     let own_run = context.own_run();
-    let mut looks_without_engine = 0;
+    let mut polls_without_engine = 0;
     loop {
         let has_engine = context.home.has_engine();
-        looks_without_engine = if has_engine { 0 } else { looks_without_engine + 1 };
-        if looks_without_engine == LOOKS_BEFORE_NOTICE {
+        polls_without_engine = if has_engine { 0 } else { polls_without_engine + 1 };
+        if polls_without_engine == POLLS_BEFORE_NOTICE {
             output::notice("no engine is running, so nothing is granted or started; still waiting");
         }
         let note = match awaited {

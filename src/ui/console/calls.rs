@@ -1,4 +1,4 @@
-//! Everything slow: the calls that the app asks for, and what comes back.
+//! The slow calls to the provider that the app requests, and their results.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use crate::export::{self, Format};
 use crate::model::{Action, Caller, Detail, Done, Error, LogChunk, LogCursor, Millis, Preview, Result, Snapshot};
 use crate::sources::Provider;
 
-const READ_LIMIT: Millis = Millis::secs(30);
-const CALLS_AT_ONCE: usize = 16;
-/// Rows that the selection only passes over are not fetched.
+const READ_TIMEOUT: Millis = Millis::secs(30);
+const MAX_CONCURRENT_CALLS: usize = 16;
+/// Debounces the fetch, so that rows that the cursor only passes over are not fetched.
 const DETAIL_DELAY: Duration = Duration::from_millis(30);
 
 /// An action and the source that it goes to.
@@ -36,7 +36,7 @@ pub(super) enum ProviderCall {
 }
 
 pub(super) enum CallResult {
-    /// One for each order, in their sequence.
+    /// One preview for each action, in the same order.
     Previews(ProposalId, Vec<Result<Preview>>),
     Acted(Vec<(SourceAction, Result<Done>)>),
     Detail(Key, Result<Box<Detail>>),
@@ -48,7 +48,7 @@ pub(super) enum CallResult {
     Exported(Result<PathBuf>),
 }
 
-/// Of the calls in one lane, only the newest matters.
+/// The kinds of call for which a new call cancels the previous one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum CallKind {
     Detail,
@@ -78,30 +78,31 @@ impl ProviderCaller {
         let provider = &self.provider;
         let caller = &Caller::named(&self.actor);
         match call {
-            ProviderCall::Preview(proposal, orders) => {
-                let preview =
-                    |order: SourceAction| async move { in_time(provider.preview(&order.source, order.action)).await };
+            ProviderCall::Preview(proposal, actions) => {
+                let preview = |requested: SourceAction| async move {
+                    with_timeout(provider.preview(&requested.source, requested.action)).await
+                };
                 CallResult::Previews(
                     proposal,
-                    stream::iter(orders).map(preview).buffered(CALLS_AT_ONCE).collect().await,
+                    stream::iter(actions).map(preview).buffered(MAX_CONCURRENT_CALLS).collect().await,
                 )
             }
-            // No time limit: ending a run takes as long as its grace, and the result must be the real one.
-            ProviderCall::Act(orders) => {
-                let act = |order: SourceAction| async move {
-                    let result = provider.act(&order.source, order.action.clone(), caller).await;
-                    (order, result)
+            // No timeout: ending a run can take its whole grace period, and the real result must be shown.
+            ProviderCall::Act(actions) => {
+                let act = |requested: SourceAction| async move {
+                    let result = provider.act(&requested.source, requested.action.clone(), caller).await;
+                    (requested, result)
                 };
-                CallResult::Acted(stream::iter(orders).map(act).buffer_unordered(CALLS_AT_ONCE).collect().await)
+                CallResult::Acted(stream::iter(actions).map(act).buffer_unordered(MAX_CONCURRENT_CALLS).collect().await)
             }
             ProviderCall::Detail(session) => {
                 sleep(DETAIL_DELAY).await;
-                let detail = in_time(provider.detail(&session.source, &session.name)).await;
+                let detail = with_timeout(provider.detail(&session.source, &session.name)).await;
                 CallResult::Detail(session, detail.map(Box::new))
             }
             ProviderCall::Log { session, from, after } => {
                 sleep(after.into()).await;
-                let chunk = in_time(provider.log(&session.source, &session.name, from.clone())).await;
+                let chunk = with_timeout(provider.log(&session.source, &session.name, from.clone())).await;
                 CallResult::Log { session, from, chunk }
             }
             ProviderCall::Export(format) => CallResult::Exported(self.export(format).await),
@@ -109,15 +110,15 @@ impl ProviderCaller {
     }
 
     async fn export(self, format: Format) -> Result<PathBuf> {
-        let snapshot = in_time(async { Ok(self.provider.snapshot().await) }).await?;
+        let snapshot = with_timeout(async { Ok(self.provider.snapshot().await) }).await?;
         let write = tokio::task::spawn_blocking(move || save_as_new(&snapshot, format, &self.folder));
         write.await.map_err(Error::doing("can't export"))?
     }
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = |_| Err(Error::unavailable(format!("the source gave no answer in {READ_LIMIT}")));
-    timeout(READ_LIMIT.into(), call).await.unwrap_or_else(late)
+async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+    let timed_out = |_| Err(Error::unavailable(format!("the source gave no answer in {READ_TIMEOUT}")));
+    timeout(READ_TIMEOUT.into(), call).await.unwrap_or_else(timed_out)
 }
 
 fn save_as_new(snapshot: &Snapshot, format: Format, folder: &Path) -> Result<PathBuf> {

@@ -9,7 +9,7 @@ pub(super) enum Command {
     Move(Motion),
     Show(View),
     Export(Format),
-    /// Takes this choice of a preview.
+    /// Confirms a preview with the choice at this index.
     Choose(usize),
     NextView,
     PreviousView,
@@ -52,10 +52,10 @@ pub(super) enum ActionKey {
 impl ActionKey {
     /// The footer always shows these.
     pub const ALWAYS_HINTED: [Self; 4] = [Self::Terminate, Self::Unlock, Self::Archive, Self::Retry];
-    /// It shows these on a row that they can act on.
+    /// The footer shows these only on a row that they can act on.
     pub const SOMETIMES_HINTED: [Self; 3] = [Self::Unarchive, Self::Extend, Self::Pause];
 
-    /// Its preview seldom asks for a confirmation, so the next key should not cancel it.
+    /// Such an action seldom needs a confirmation, so no dialog opens in advance: the next key would cancel it.
     pub fn is_usually_harmless(self) -> bool {
         matches!(self, Self::Extend | Self::Limit | Self::Pause | Self::Unarchive)
     }
@@ -72,8 +72,8 @@ pub(super) enum Motion {
 }
 
 impl Motion {
-    /// Where it leads from `at`, among positions up to `last`.
-    pub fn from(self, at: usize, page: usize, last: usize) -> usize {
+    /// The position after moving from `at`, clamped to `last`.
+    pub fn apply(self, at: usize, page: usize, last: usize) -> usize {
         let to = match self {
             Self::Up => at.saturating_sub(1),
             Self::Down => at.saturating_add(1),

@@ -1,4 +1,4 @@
-//! Feeds the app with keys, rows, replies and time, and draws when any of them arrived.
+//! Passes keys, updates, replies and ticks to the app, and redraws after them.
 
 use std::collections::HashMap;
 use std::io;
@@ -20,7 +20,7 @@ use crate::os;
 use crate::sources::Provider;
 
 const TICK: Duration = Duration::from_secs(1);
-/// Rows that change all the time are drawn no more often than this. A key, and the first rows, are drawn at once.
+/// The minimum time between redraws for updates. Keys and the first rows are drawn at once.
 const REDRAW_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) async fn run(
@@ -29,7 +29,7 @@ pub(super) async fn run(
     engine_stopped: impl Future<Output = Result<()>>,
 ) -> Result<Quit> {
     match drive(app, provider, engine_stopped).await {
-        Err(_) if !terminal::is_there() => Ok(Quit::Leave),
+        Err(_) if !terminal::is_attached() => Ok(Quit::KeepEngine),
         ended => ended.map_err(Error::doing("the console failed")),
     }
 }
@@ -42,7 +42,7 @@ async fn drive(
     // The first poll installs the handlers, which must be there before the terminal is changed.
     let mut signal = pin!(os::shutdown_signal());
     if signal.as_mut().now_or_never().is_some() {
-        return Ok(Quit::Leave);
+        return Ok(Quit::KeepEngine);
     }
     let mut screen = Screen::enter(app.options.mouse)?;
     screen.show(&mut app)?;
@@ -60,22 +60,22 @@ async fn drive(
         let mut due = Instant::now();
         tokio::select! {
             biased;
-            () = &mut signal => return Ok(Quit::Leave),
-            ended = &mut engine_stopped => app.at(os::now()).on_engine_stopped(ended),
+            () = &mut signal => return Ok(Quit::KeepEngine),
+            ended = &mut engine_stopped => app.set_time(os::now()).on_engine_stopped(ended),
             event = events.recv() => match event {
-                Some(event) => caught_up(app.at(os::now()), &mut updates).on_event(event),
-                None => return Ok(Quit::Leave),
+                Some(event) => drain_updates(app.set_time(os::now()), &mut updates).on_event(event),
+                None => return Ok(Quit::KeepEngine),
             },
-            _ = ticks.tick() => match terminal::is_there() {
-                true => app.at(os::now()).on_tick(),
-                false => return Ok(Quit::Leave),
+            _ = ticks.tick() => match terminal::is_attached() {
+                true => app.set_time(os::now()).on_tick(),
+                false => return Ok(Quit::KeepEngine),
             },
             () = sleep_until(draw_at.unwrap_or(due)), if draw_at.is_some() => {}
             Some(finished) = tasks.running.join_next() => match finished {
                 Ok(Some(reply @ CallResult::Previews(..))) => {
-                    caught_up(app.at(os::now()), &mut updates).on_reply(reply);
+                    drain_updates(app.set_time(os::now()), &mut updates).on_reply(reply);
                 }
-                Ok(Some(reply)) => if !app.at(os::now()).on_reply(reply) {
+                Ok(Some(reply)) => if !app.set_time(os::now()).on_reply(reply) {
                     due += TICK;
                 },
                 Err(failure) if failure.is_panic() => return Err(io::Error::other(failure)),
@@ -85,7 +85,7 @@ async fn drive(
                 if app.rows.loaded {
                     due = drawn_at + REDRAW_INTERVAL;
                 }
-                app.at(os::now()).on_update(update);
+                app.set_time(os::now()).on_update(update);
             }
         }
         if let Some(quit) = app.quit() {
@@ -93,7 +93,7 @@ async fn drive(
         }
         draw_at = Some(draw_at.map_or(due, |earlier| due.min(earlier)));
         if draw_at <= Some(Instant::now()) && events.is_empty() {
-            screen.show(app.at(os::now()))?;
+            screen.show(app.set_time(os::now()))?;
             drawn_at = Instant::now();
             draw_at = None;
         }
@@ -101,8 +101,9 @@ async fn drive(
     }
 }
 
-/// Keys and previews go ahead of rows that are waiting, but a confirmation must not overtake the news of a recovery.
-pub(super) fn caught_up<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a mut App {
+/// Applies queued updates if a preview is open. Keys and previews normally go first, but a confirmation must not be
+/// handled before a queued update that says that its target has recovered.
+pub(super) fn drain_updates<'a>(app: &'a mut App, updates: &mut mpsc::Receiver<Update>) -> &'a mut App {
     if app.has_open_preview() {
         (0..updates.len()).map_while(|_| updates.try_recv().ok()).for_each(|update| app.on_update(update));
     }

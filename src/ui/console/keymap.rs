@@ -53,7 +53,7 @@ impl FromStr for Chord {
         for (prefix, modifier) in MODIFIERS {
             if rest.get(..prefix.len()).is_some_and(|start| start.replace('+', "-").eq_ignore_ascii_case(prefix)) {
                 rest = &rest[prefix.len()..];
-                modifiers = modifiers | modifier;
+                modifiers |= modifier;
             }
         }
         let word = rest.to_lowercase();
@@ -82,7 +82,7 @@ impl fmt::Display for Chord {
 pub(super) struct Keymap(Vec<(Chord, Command)>);
 
 impl Keymap {
-    /// An action named in the patch has only the keys given there, and takes them from any default.
+    /// An action named in `patch` gets only the keys given there. Other actions lose those keys from their defaults.
     pub fn new(patch: &BTreeMap<String, Vec<String>>) -> Result<Self> {
         Self::build(patch).map_err(|cause| Error::invalid(format!("in the key map: {cause}")))
     }
@@ -129,15 +129,15 @@ impl Keymap {
         found.map(|(_, command)| *command)
     }
 
-    pub fn keys(&self, of: Command) -> impl Iterator<Item = String> {
-        self.0.iter().filter(move |(_, command)| *command == of).map(|(chord, _)| chord.to_string())
+    pub fn keys(&self, wanted: Command) -> impl Iterator<Item = String> {
+        self.0.iter().filter(move |(_, command)| *command == wanted).map(|(chord, _)| chord.to_string())
     }
 
-    pub fn key(&self, of: Command) -> Option<String> {
-        self.keys(of).next()
+    pub fn key(&self, wanted: Command) -> Option<String> {
+        self.keys(wanted).next()
     }
 
-    /// What to type for it: its key, or else its name in the palette.
+    /// What to type for a command: its key, or else its name in the palette.
     pub fn key_hint(&self, command: Command) -> String {
         self.key(command).unwrap_or_else(|| format!(":{}", command.name()))
     }

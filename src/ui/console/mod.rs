@@ -29,7 +29,7 @@ pub(crate) use {app::limits::parse_limits, log::Styled, rows::Filter};
 pub(crate) struct Options {
     pub user: String,
     pub host: String,
-    pub backing: Backing,
+    pub engine_mode: EngineMode,
     pub read_only: bool,
     /// The time of a saved snapshot. Ages stand still, and nothing can be changed.
     pub as_of: Option<Timestamp>,
@@ -44,9 +44,9 @@ pub(crate) struct Options {
     pub notices: Vec<String>,
 }
 
-/// What is behind the rows, as the header says.
+/// Where the rows come from, as shown in the header.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) enum Backing {
+pub(crate) enum EngineMode {
     /// The engine is in this process.
     Embedded,
     #[default]
@@ -57,20 +57,20 @@ pub(crate) enum Backing {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Quit {
-    /// Whatever runs is to go on running.
-    Leave,
-    /// No engine is to take over from the embedded one.
+    /// Leave an engine running: a background one takes over from the embedded one if there is work.
+    KeepEngine,
+    /// Start no engine to take over from the embedded one.
     StopEngine,
 }
 
-/// Fails if the console could not open, so that nothing is started for it.
+/// Checks that the console can open. Call it before starting an engine for the console.
 pub(crate) fn check(options: &Options) -> Result<()> {
     keymap::Keymap::new(&options.keys).map_err(Error::refused)?;
     theme::Theme::choose(options.theme.as_deref()).map_err(Error::refused)?;
     terminal::check()
 }
 
-/// Shows the console until it is quit, signalled or loses its terminal. After the last of these, printing fails.
+/// Shows the console until it is quit, signalled or loses its terminal. Once the terminal is lost, printing fails.
 ///
 /// `engine_stopped` completes if an embedded engine stops first, as it does for `unstuck restart`.
 pub(crate) async fn run(
@@ -83,13 +83,13 @@ pub(crate) async fn run(
     event_loop::run(app, provider, engine_stopped).await
 }
 
-/// The error for a word that is none of `known`. It names the nearest, or all if none is near.
+/// The error for a word that is not in `known`. It suggests the closest match, or lists all if none is close.
 fn unknown_word<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
     let known: Vec<_> = known.into_iter().collect();
-    let likeness = |word: &str| strsim::jaro_winkler(&typed.to_lowercase(), word);
-    let advice = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) > 0.75 => format!("did you mean {nearest:?}?"),
+    let similarity = |word: &str| strsim::jaro_winkler(&typed.to_lowercase(), word);
+    let hint = match known.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))) {
+        Some(nearest) if similarity(nearest) > 0.75 => format!("did you mean {nearest:?}?"),
         _ => format!("choose from {}", known.join(", ")),
     };
-    Error::invalid(format!("unknown {what} {typed:?}; {advice}"))
+    Error::invalid(format!("unknown {what} {typed:?}; {hint}"))
 }

@@ -23,7 +23,7 @@ const FRAME_BYTES: usize = 1 << 16;
 
 pub(super) fn check() -> Result<()> {
     const NO_TERMINAL_HINT: &str = "`unstuck ls` and `unstuck export` work without one";
-    if !is_there() {
+    if !is_attached() {
         let stream = if io::stdin().is_terminal() { "output" } else { "input" };
         return Err(Error::refused(format!(
             "the console needs a terminal, and standard {stream} is not a terminal; {NO_TERMINAL_HINT}"
@@ -36,8 +36,8 @@ pub(super) fn check() -> Result<()> {
     draw::too_small(width, height).map_or(Ok(()), |note| Err(Error::refused(note)))
 }
 
-/// Turns false after a hang-up, which the reader of keys never reports: it spins instead.
-pub(super) fn is_there() -> bool {
+/// Turns false after a hang-up. crossterm's event reader does not report one, and spins instead.
+pub(super) fn is_attached() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
@@ -51,7 +51,7 @@ pub(super) fn events() -> io::Result<mpsc::Receiver<Event>> {
 }
 
 pub(super) struct Screen {
-    /// Its own drop prints a failure, and printing panics once the terminal is gone.
+    /// Never dropped: its `Drop` prints any failure, and printing panics once the terminal is gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     title: String,
 }

@@ -27,7 +27,7 @@ const MODIFIERS: [(&str, Modifier); 5] = [
 #[derive(Debug, Clone, Default)]
 pub(super) struct Theme {
     pub name: String,
-    /// If not, an agent's own colours are dropped too.
+    /// If false, the colours in a run's output are dropped too.
     pub coloured: bool,
     pub text: Style,
     pub dim: Style,

@@ -1,4 +1,4 @@
-//! Limits as they are typed at the prompt.
+//! Parses the limits that are typed at the prompt.
 
 use clap::ValueEnum;
 

@@ -1,20 +1,20 @@
-//! The console's state. It does no I/O and reads no clock: the caller gives the time with `at`, then the input.
+//! The console's state. It does no I/O and reads no clock: the caller calls `set_time` before each input.
 
-mod acting;
-mod fetching;
+mod actions;
+mod fetch;
 mod input;
-mod intent;
+mod key_action;
 pub(super) mod limits;
+mod mouse;
 mod palette;
-mod pointer;
 mod prompt;
-mod withdrawing;
+mod recovery;
 
 use crossterm::event::KeyEvent;
 
-pub(super) use acting::Proposal;
-pub(super) use palette::{PaletteChoice, PaletteEntry, offers};
-pub(super) use pointer::{ClickArea, ClickTarget};
+pub(super) use actions::Proposal;
+pub(super) use mouse::{ClickArea, ClickTarget};
+pub(super) use palette::{PaletteChoice, PaletteEntry, palette_entries};
 pub(super) use prompt::{Prompt, PromptKind};
 
 use super::calls::{CallResult, ProposalId, ProviderCall, SourceAction};
@@ -23,11 +23,11 @@ use super::keymap::Keymap;
 use super::log::LogView;
 use super::rows::{Key, Listing, RowInContext, Rows, View};
 use super::theme::Theme;
-use super::{Backing, Options, Quit};
+use super::{EngineMode, Options, Quit};
 use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, Zone, text};
 
 /// How long quitting waits for actions and exports that are under way.
-const LAST_WAIT: Millis = Millis::secs(3);
+const QUIT_TIMEOUT: Millis = Millis::secs(3);
 const MESSAGE_DURATION: Millis = Millis::secs(20);
 
 pub(super) struct App {
@@ -38,33 +38,33 @@ pub(super) struct App {
     pub now: Now,
     pub rows: Rows,
     pub view: View,
-    /// The opened row, over the table.
+    /// The page of the opened row. It covers the table.
     pub page: Option<RowPage>,
-    /// Over both.
+    /// Covers the table and the page.
     pub log: Option<LogView>,
-    /// Over everything; it takes the keys.
+    /// Covers everything else, and receives the keys.
     pub modal: Option<Modal>,
     pub message: Option<StatusMessage>,
-    pub fetched: Option<fetching::Fetched>,
+    pub fetched_detail: Option<fetch::FetchedDetail>,
     pub outbox: Outbox,
-    /// From the latest frame: how far a page key moves, and what a click hits.
+    /// Set by the latest draw: how far a page key moves, and what each part of the screen does on a click.
     pub page_height: usize,
     pub click_areas: Vec<ClickArea>,
     /// The latest frame showed only that the terminal is too small.
-    pub is_hidden: bool,
-    /// Previews that are awaited off screen.
+    pub is_too_small: bool,
+    /// Proposals that wait for their previews with no dialog open.
     proposals: Vec<Proposal>,
     latest_proposal: ProposalId,
     /// Actions and exports whose result is not in yet.
-    under_way: usize,
+    in_flight: usize,
     undo: Vec<SourceAction>,
     /// Keys typed before there were rows to act on.
     typed_ahead: Vec<KeyEvent>,
     opened_at: Awake,
     under_cursor: Option<UnderCursor>,
-    /// When another row or healthy run last came under the cursor without the operator's doing.
-    shifted_at: Option<Awake>,
-    leaving: Option<(Quit, Awake)>,
+    /// When a different row or healthy run last moved under the cursor through an update, not through input.
+    cursor_row_changed_at: Option<Awake>,
+    quitting: Option<(Quit, Awake)>,
 }
 
 struct UnderCursor {
@@ -79,8 +79,8 @@ pub(super) struct RowPage {
 
 pub(super) enum Modal {
     Confirm(Proposal),
-    /// In place of a preview that no longer holds. It takes the key that was meant for that one.
-    Withdrawn {
+    /// Replaces a preview whose target has recovered. It swallows the next key, which was meant for the preview.
+    TargetRecovered {
         action_key: ActionKey,
         why: String,
     },
@@ -91,7 +91,7 @@ pub(super) enum Modal {
 }
 
 pub(super) struct StatusMessage {
-    pub tone: StatusLevel,
+    pub level: StatusLevel,
     pub lines: Vec<String>,
     at: Awake,
 }
@@ -104,7 +104,7 @@ pub(super) enum StatusLevel {
     Failed,
 }
 
-/// What the app wants done.
+/// Side effects for the event loop to carry out.
 #[derive(Default)]
 pub(super) struct Outbox {
     pub calls: Vec<ProviderCall>,
@@ -118,7 +118,7 @@ impl App {
         let lines = std::mem::take(&mut options.notices);
         Ok(Self {
             keymap: Keymap::new(&options.keys)?,
-            message: (!lines.is_empty()).then_some(StatusMessage { tone: StatusLevel::Note, lines, at: now.awake }),
+            message: (!lines.is_empty()).then_some(StatusMessage { level: StatusLevel::Note, lines, at: now.awake }),
             options,
             theme,
             zone,
@@ -128,29 +128,29 @@ impl App {
             page: None,
             log: None,
             modal: None,
-            fetched: None,
+            fetched_detail: None,
             outbox: Outbox::default(),
             page_height: 1,
             click_areas: Vec::new(),
-            is_hidden: false,
+            is_too_small: false,
             proposals: Vec::new(),
             latest_proposal: ProposalId::default(),
-            under_way: 0,
+            in_flight: 0,
             undo: Vec::new(),
             typed_ahead: Vec::new(),
             opened_at: now.awake,
             under_cursor: None,
-            shifted_at: None,
-            leaving: None,
+            cursor_row_changed_at: None,
+            quitting: None,
         })
     }
 
-    pub fn at(&mut self, now: Now) -> &mut Self {
+    pub fn set_time(&mut self, now: Now) -> &mut Self {
         self.now = now;
         self
     }
 
-    /// The time that ages count up to.
+    /// The time used to compute ages: now, or the time of a saved snapshot.
     fn row_time(&self) -> Now {
         self.options.as_of.map_or(self.now, |wall| Now { awake: Awake::default(), wall })
     }
@@ -171,7 +171,7 @@ impl App {
             Update::Changes(changes) => changes.iter().for_each(|change| self.follow_rename(change)),
         }
         self.outbox.bell |= self.rows.apply(update, self.row_time()) && self.options.bell;
-        self.withdraw_from_the_recovered();
+        self.cancel_recovered_previews();
         self.replay_typed_ahead();
     }
 
@@ -187,9 +187,9 @@ impl App {
         self.sessions_in_preview().for_each(follow);
     }
 
-    /// Whichever engine comes next is in another process.
+    /// Called when the embedded engine stops. Any later engine is in another process.
     pub fn on_engine_stopped(&mut self, ended: Result<()>) {
-        self.options.backing = Backing::Attached;
+        self.options.engine_mode = EngineMode::Attached;
         if let Err(cause) = ended {
             self.show_status(StatusLevel::Failed, cause);
         }
@@ -197,7 +197,7 @@ impl App {
 
     pub fn on_tick(&mut self) {
         let expired = |message: &mut StatusMessage| {
-            message.tone == StatusLevel::Done && self.now.awake.since(message.at) > MESSAGE_DURATION
+            message.level == StatusLevel::Done && self.now.awake.since(message.at) > MESSAGE_DURATION
         };
         self.message.take_if(expired);
         self.replay_typed_ahead();
@@ -211,7 +211,7 @@ impl App {
             CallResult::Detail(session, detail) => return self.on_detail(&session, detail),
             CallResult::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
             CallResult::Exported(result) => {
-                self.under_way = self.under_way.saturating_sub(1);
+                self.in_flight = self.in_flight.saturating_sub(1);
                 match result {
                     Ok(path) => self.show_status(StatusLevel::Done, format!("wrote {}", path.display())),
                     Err(cause) => self.show_status(StatusLevel::Failed, cause),
@@ -221,39 +221,39 @@ impl App {
         true
     }
 
-    /// Puts changed rows in their places. Comes before anything that reads them.
-    pub fn settle(&mut self) {
-        self.rows.settle();
+    /// Sorts changed rows into place, and notes if the row under the cursor changed. Call it before reading rows.
+    pub fn refresh(&mut self) {
+        self.rows.refresh();
         let before = self.under_cursor.take();
-        let now = self.look_under_cursor();
+        let now = self.row_under_cursor();
         let is_same = |now: &UnderCursor, before: UnderCursor| {
             now.key == before.key && (now.healthy_run.is_none() || now.healthy_run == before.healthy_run)
         };
         if now.as_ref().is_some_and(|now| !before.is_some_and(|before| is_same(now, before))) {
-            self.shifted_at = Some(self.now.awake);
+            self.cursor_row_changed_at = Some(self.now.awake);
         }
         self.under_cursor = now;
     }
 
-    fn look_under_cursor(&self) -> Option<UnderCursor> {
-        let healthy = self.subject().filter(|subject| !subject.is_troubled());
-        let healthy_run = healthy.and_then(|subject| Some(subject.run()?.id.clone()));
+    fn row_under_cursor(&self) -> Option<UnderCursor> {
+        let healthy = self.current_row().filter(|context| !context.has_problem());
+        let healthy_run = healthy.and_then(|context| Some(context.run()?.id.clone()));
         Some(UnderCursor { key: self.listing().selected()?.clone(), healthy_run })
     }
 
     pub fn quit(&self) -> Option<Quit> {
-        let (quit, deadline) = self.leaving?;
+        let (quit, deadline) = self.quitting?;
         (!self.is_busy() || self.now.awake >= deadline).then_some(quit)
     }
 
     fn is_busy(&self) -> bool {
-        self.under_way > 0 || !self.proposals.is_empty()
+        self.in_flight > 0 || !self.proposals.is_empty()
     }
 
-    /// Asked twice, it waits for nothing.
-    fn leave(&mut self, quit: Quit) {
-        let wait = if self.leaving.is_some() { Millis(0) } else { LAST_WAIT };
-        self.leaving = Some((quit, self.now.awake + wait));
+    /// Quits once calls in flight have finished or timed out. A second request quits at once.
+    fn request_quit(&mut self, quit: Quit) {
+        let wait = if self.quitting.is_some() { Millis(0) } else { QUIT_TIMEOUT };
+        self.quitting = Some((quit, self.now.awake + wait));
         self.show_status(StatusLevel::Busy, "quitting once the result is in");
     }
 
@@ -265,16 +265,16 @@ impl App {
         self.rows.listing_mut(self.view)
     }
 
-    pub fn subject_of(&self, view: View, key: &Key) -> Option<RowInContext> {
-        self.rows.subject(view, key, self.row_time())
+    pub fn row_in_context(&self, view: View, key: &Key) -> Option<RowInContext> {
+        self.rows.row_in_context(view, key, self.row_time())
     }
 
     /// The row that is open, or else selected.
-    pub fn subject(&self) -> Option<RowInContext> {
+    pub fn current_row(&self) -> Option<RowInContext> {
         match (&self.log, &self.page) {
-            (Some(log), _) => self.subject_of(View::Sessions, &log.session),
-            (None, Some(page)) => self.subject_of(self.view, &page.key),
-            (None, None) => self.subject_of(self.view, self.listing().selected()?),
+            (Some(log), _) => self.row_in_context(View::Sessions, &log.session),
+            (None, Some(page)) => self.row_in_context(self.view, &page.key),
+            (None, None) => self.row_in_context(self.view, self.listing().selected()?),
         }
     }
 
@@ -285,15 +285,15 @@ impl App {
     /// For the terminal's title bar.
     pub fn title(&self) -> String {
         let counts = [(self.rows.totals.sessions.stuck, "stuck"), (self.rows.totals.waiting, "waiting")];
-        let news = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word} - "));
-        format!("{}unstuck {}", news.collect::<String>(), text::sanitize(&self.options.host))
+        let alerts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word} - "));
+        format!("{}unstuck {}", alerts.collect::<String>(), text::sanitize(&self.options.host))
     }
 
-    fn show_status(&mut self, tone: StatusLevel, line: impl ToString) {
-        self.show_status_lines(tone, vec![line.to_string()]);
+    fn show_status(&mut self, level: StatusLevel, line: impl ToString) {
+        self.show_status_lines(level, vec![line.to_string()]);
     }
 
-    fn show_status_lines(&mut self, tone: StatusLevel, lines: Vec<String>) {
-        self.message = Some(StatusMessage { tone, lines, at: self.now.awake });
+    fn show_status_lines(&mut self, level: StatusLevel, lines: Vec<String>) {
+        self.message = Some(StatusMessage { level, lines, at: self.now.awake });
     }
 }

@@ -1,4 +1,4 @@
-//! What the palette offers for what was typed.
+//! The command palette's entries, matched against the typed text.
 
 use crate::ui::console::commands::{Command, entries};
 use crate::ui::console::rows::View;
@@ -6,7 +6,7 @@ use crate::ui::console::rows::View;
 pub(in crate::ui::console) struct PaletteEntry {
     pub name: String,
     pub about: String,
-    pub pick: PaletteChoice,
+    pub choice: PaletteChoice,
 }
 
 #[derive(Clone, Copy)]
@@ -16,16 +16,16 @@ pub(in crate::ui::console) enum PaletteChoice {
 }
 
 /// The best match comes first.
-pub(in crate::ui::console) fn offers(typed: &str, view: View) -> Vec<PaletteEntry> {
+pub(in crate::ui::console) fn palette_entries(typed: &str, view: View) -> Vec<PaletteEntry> {
     let commands = entries().filter(|entry| !entry.command.answers_preview()).map(|entry| PaletteEntry {
         name: entry.name.to_owned(),
         about: entry.about.to_owned(),
-        pick: PaletteChoice::Command(entry.command),
+        choice: PaletteChoice::Command(entry.command),
     });
     let sorts = view.columns().iter().enumerate().map(|(at, column)| PaletteEntry {
         name: format!("sort-{}", crate::model::slug(column.title)),
         about: format!("Sort by {}", column.title),
-        pick: PaletteChoice::SortBy(at),
+        choice: PaletteChoice::SortBy(at),
     });
     // On the command line it is called kill.
     let typed = match typed.trim().to_lowercase().as_str() {
@@ -33,20 +33,20 @@ pub(in crate::ui::console) fn offers(typed: &str, view: View) -> Vec<PaletteEntr
         other => other.to_owned(),
     };
     let mut found: Vec<_> =
-        commands.chain(sorts).filter_map(|offer| Some((distance(&typed, &offer)?, offer))).collect();
-    found.sort_by_key(|(distance, _)| *distance);
-    found.into_iter().map(|(_, offer)| offer).collect()
+        commands.chain(sorts).filter_map(|entry| Some((match_rank(&typed, &entry)?, entry))).collect();
+    found.sort_by_key(|(match_rank, _)| *match_rank);
+    found.into_iter().map(|(_, entry)| entry).collect()
 }
 
-fn distance(typed: &str, offer: &PaletteEntry) -> Option<usize> {
+fn match_rank(typed: &str, entry: &PaletteEntry) -> Option<usize> {
     let as_name = typed.replace(' ', "-");
-    let mut letters = offer.name.chars();
-    let ways = [
-        offer.name == as_name,
-        offer.name.starts_with(&as_name),
-        offer.name.contains(&as_name),
-        typed.split_whitespace().all(|word| offer.about.to_lowercase().contains(word)),
+    let mut letters = entry.name.chars();
+    let match_kinds = [
+        entry.name == as_name,
+        entry.name.starts_with(&as_name),
+        entry.name.contains(&as_name),
+        typed.split_whitespace().all(|word| entry.about.to_lowercase().contains(word)),
         as_name.chars().all(|wanted| letters.any(|letter| letter == wanted)),
     ];
-    ways.iter().position(|&matches| matches)
+    match_kinds.iter().position(|&matches| matches)
 }

@@ -4,8 +4,8 @@ use crossterm::event::{Event, KeyCode, KeyEvent};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
-use super::intent::ValuePrompt;
-use super::{App, Modal, PaletteChoice, StatusLevel, offers};
+use super::key_action::ValuePrompt;
+use super::{App, Modal, PaletteChoice, StatusLevel, palette_entries};
 use crate::model::text;
 use crate::ui::console::commands::ActionKey;
 use crate::ui::console::rows::{Filter, RowInContext};
@@ -13,7 +13,7 @@ use crate::ui::console::rows::{Filter, RowInContext};
 const MAX_PASTED: usize = 1024;
 
 pub(in crate::ui::console) struct Prompt {
-    pub purpose: PromptKind,
+    pub kind: PromptKind,
     pub input: Input,
 }
 
@@ -23,17 +23,17 @@ pub(in crate::ui::console) enum PromptKind {
     Palette {
         selected: usize,
     },
-    /// The rows are those that were meant when the key was pressed.
+    /// `targets` are the rows that were selected or marked when the key was pressed.
     Value {
         action_key: ActionKey,
         input: &'static ValuePrompt,
-        subjects: Vec<RowInContext>,
+        targets: Vec<RowInContext>,
     },
 }
 
 impl App {
-    pub(super) fn prompt(&mut self, purpose: PromptKind) {
-        let prompt = Prompt { purpose, input: Input::default() };
+    pub(super) fn open_prompt(&mut self, kind: PromptKind) {
+        let prompt = Prompt { kind, input: Input::default() };
         self.modal = Some(Modal::Prompt(prompt));
     }
 
@@ -42,39 +42,44 @@ impl App {
             for c in text::sanitize(pasted.trim()).chars().take(MAX_PASTED) {
                 prompt.input.handle(InputRequest::InsertChar(c));
             }
-            self.typed(prompt);
+            self.on_input_changed(prompt);
         }
     }
 
-    pub(super) fn edit(&mut self, mut prompt: Prompt, key: KeyEvent) {
-        match (key.code, &mut prompt.purpose) {
+    pub(super) fn on_prompt_key(&mut self, mut prompt: Prompt, key: KeyEvent) {
+        match (key.code, &mut prompt.kind) {
             (KeyCode::Enter, _) => return self.submit(prompt),
-            (KeyCode::Esc, purpose) => return self.narrow(purpose, ""),
+            (KeyCode::Esc, kind) => return self.apply_input(kind, ""),
             (KeyCode::Down | KeyCode::Tab, PromptKind::Palette { selected }) => {
-                *selected = (*selected + 1).min(offers(prompt.input.value(), self.view).len().saturating_sub(1));
+                *selected =
+                    (*selected + 1).min(palette_entries(prompt.input.value(), self.view).len().saturating_sub(1));
             }
             (KeyCode::Up | KeyCode::BackTab, PromptKind::Palette { selected }) => {
                 *selected = selected.saturating_sub(1)
             }
-            // Moving ends the typing, and keeps the filter.
+            // Moving the cursor closes the prompt, and keeps the filter.
             (KeyCode::Down | KeyCode::Up, PromptKind::Filter) => {
-                return self.keymap.command(key.into(), false).into_iter().for_each(|command| self.run(command));
+                return self
+                    .keymap
+                    .command(key.into(), false)
+                    .into_iter()
+                    .for_each(|command| self.run_command(command));
             }
             _ if prompt.input.handle_event(&Event::Key(key)).is_some_and(|change| change.value) => {
-                return self.typed(prompt);
+                return self.on_input_changed(prompt);
             }
             _ => {}
         }
         self.modal = Some(Modal::Prompt(prompt));
     }
 
-    fn typed(&mut self, mut prompt: Prompt) {
-        self.narrow(&mut prompt.purpose, prompt.input.value());
+    fn on_input_changed(&mut self, mut prompt: Prompt) {
+        self.apply_input(&mut prompt.kind, prompt.input.value());
         self.modal = Some(Modal::Prompt(prompt));
     }
 
-    fn narrow(&mut self, purpose: &mut PromptKind, typed: &str) {
-        match purpose {
+    fn apply_input(&mut self, kind: &mut PromptKind, typed: &str) {
+        match kind {
             PromptKind::Filter => self.listing_mut().set_filter(Filter::new(typed)),
             PromptKind::Search => self.log.iter_mut().for_each(|log| log.search(typed)),
             PromptKind::Palette { selected } => *selected = 0,
@@ -84,16 +89,18 @@ impl App {
 
     fn submit(&mut self, mut prompt: Prompt) {
         let typed = prompt.input.value();
-        match &mut prompt.purpose {
-            purpose @ (PromptKind::Filter | PromptKind::Search) if typed.is_empty() => self.narrow(purpose, ""),
+        match &mut prompt.kind {
+            kind @ (PromptKind::Filter | PromptKind::Search) if typed.is_empty() => self.apply_input(kind, ""),
             PromptKind::Filter | PromptKind::Search => {}
-            PromptKind::Palette { selected } => match offers(typed, self.view).get(*selected).map(|offer| offer.pick) {
-                Some(PaletteChoice::Command(command)) => self.run(command),
-                Some(PaletteChoice::SortBy(column)) => self.sort_by(column),
-                None => self.show_status(StatusLevel::Note, format!("no action matches {typed:?}")),
-            },
-            PromptKind::Value { action_key, input, subjects } => match (input.parse)(typed) {
-                Ok(value) => self.propose(*action_key, subjects, &value),
+            PromptKind::Palette { selected } => {
+                match palette_entries(typed, self.view).get(*selected).map(|entry| entry.choice) {
+                    Some(PaletteChoice::Command(command)) => self.run_command(command),
+                    Some(PaletteChoice::SortBy(column)) => self.sort_by(column),
+                    None => self.show_status(StatusLevel::Note, format!("no action matches {typed:?}")),
+                }
+            }
+            PromptKind::Value { action_key, input, targets } => match (input.parse)(typed) {
+                Ok(value) => self.propose(*action_key, targets, &value),
                 Err(cause) => {
                     self.show_status(StatusLevel::Failed, cause);
                     self.modal = Some(Modal::Prompt(prompt));

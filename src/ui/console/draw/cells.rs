@@ -5,31 +5,31 @@ use std::fmt::Display;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::pictures::{badge, lock_bar, look, sparkline, timeline};
-use super::text::{clock, plain, span};
+use super::indicators::{badge, glyph_and_style, lock_bar, sparkline, timeline};
+use super::text::{format_time, plain, span};
 use crate::model::{
     ByteSize, Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow, text,
 };
 use crate::ui::console::app::App;
-use crate::ui::console::rows::{Focus, RowInContext};
+use crate::ui::console::rows::{AnyRow, RowInContext};
 use crate::ui::console::theme::Theme;
 
 type Cell = Line<'static>;
 
 /// In the order of the view's columns.
-pub(super) fn of(app: &App, subject: &RowInContext, wide: bool) -> Vec<Cell> {
-    let cells = Cells { app, theme: &app.theme, subject, wide };
-    match &subject.focus {
-        Focus::Session(row) => cells.session(row),
-        Focus::Reminder(row) => cells.reminder(row),
-        Focus::Lock(row) => cells.lock(row),
-        Focus::Watcher(row) => cells.watcher(row),
-        Focus::Event(row) => cells.event(row),
-        Focus::Source(row) => cells.source(row),
+pub(super) fn for_row(app: &App, context: &RowInContext, wide: bool) -> Vec<Cell> {
+    let cells = Cells { app, theme: &app.theme, context, wide };
+    match &context.row {
+        AnyRow::Session(row) => cells.session(row),
+        AnyRow::Reminder(row) => cells.reminder(row),
+        AnyRow::Lock(row) => cells.lock(row),
+        AnyRow::Watcher(row) => cells.watcher(row),
+        AnyRow::Event(row) => cells.event(row),
+        AnyRow::Source(row) => cells.source(row),
     }
 }
 
-/// How long ago the source last answered, if it has stopped.
+/// For a stale source, a note that says how old its rows are.
 pub(super) fn staleness(app: &App, source: &SourceRow) -> Option<String> {
     let age = source.read_at.map(|at| format!("as of {} ago", app.wall().since(at)));
     source.stale.then(|| age.unwrap_or_else(|| "out of date".to_owned()))
@@ -41,40 +41,40 @@ pub(super) fn event_style(event: &Event, theme: &Theme) -> Style {
         RunStuck | KillFailed | LockOverdue | RetriesStopped => theme.bad,
         ReminderSkipped | ReminderMissed | ReminderHeld | RunStopping | LockRevoked => theme.warn,
         RunRecovered => theme.good,
-        RunEnded => event.cause.as_deref().map_or(Style::new(), |outcome| look(outcome, theme).1),
+        RunEnded => event.cause.as_deref().map_or(Style::new(), |outcome| glyph_and_style(outcome, theme).1),
         _ => Style::new(),
     }
 }
 
-fn known(value: Option<impl Display>) -> Cell {
+fn optional(value: Option<impl Display>) -> Cell {
     value.map(|value| plain(value.to_string()).into()).unwrap_or_default()
 }
 
 struct Cells<'a> {
     app: &'a App,
     theme: &'a Theme,
-    subject: &'a RowInContext,
+    context: &'a RowInContext,
     wide: bool,
 }
 
 impl Cells<'_> {
     fn source_name(&self) -> Cell {
         let is_worth_room = self.wide || self.app.rows.sources().nth(1).is_some();
-        span(if is_worth_room { &self.subject.source.name } else { "" }, self.theme.dim).into()
+        span(if is_worth_room { &self.context.source.name } else { "" }, self.theme.dim).into()
     }
 
     fn why(&self, text: Option<String>, style: Style) -> Cell {
-        let parts: Vec<_> = staleness(self.app, &self.subject.source).into_iter().chain(text).collect();
+        let parts: Vec<_> = staleness(self.app, &self.context.source).into_iter().chain(text).collect();
         span(parts.join(": "), style).into()
     }
 
     fn skips(&self, reminders: &[ReminderRow]) -> Cell {
         let total = reminders.iter().filter_map(|row| row.skipped_duplicates).reduce(u64::saturating_add);
         let (Some(total), Some(worst)) = (total, reminders.first()) else { return Cell::default() };
-        let about = if reminders.iter().any(|row| row.skips_derived) { "~" } else { "" };
+        let prefix = if reminders.iter().any(|row| row.skips_derived) { "~" } else { "" };
         let style = if worst.skip_streak > Some(0) { self.theme.warn } else { self.theme.dim };
         let spark = sparkline(&worst.recent, if self.wide { 8 } else { 4 });
-        span(format!("{about}{total} {spark}").trim_end(), style).into()
+        span(format!("{prefix}{total} {spark}").trim_end(), style).into()
     }
 
     fn session(&self, row: &SessionRow) -> Vec<Cell> {
@@ -82,9 +82,9 @@ impl Cells<'_> {
         let run = row.run.as_deref();
         let mut name = Line::from(plain(row.title.as_ref().unwrap_or(&row.name)));
         name.extend(row.unseen.then(|| span(" ◆", theme.accent)));
-        let next = self.subject.reminders.iter().filter(|row| !row.paused).filter_map(|row| row.next_at).min();
+        let next = self.context.reminders.iter().filter(|row| !row.paused).filter_map(|row| row.next_at).min();
         let next = next.filter(|_| row.state == SessionState::Cold);
-        let overdue = self.subject.reminders.iter().any(|row| row.overdue && !row.paused);
+        let overdue = self.context.reminders.iter().any(|row| row.overdue && !row.paused);
         let why = [
             row.unseen.then(|| "unseen".to_owned()),
             row.why_in(self.app.zone, self.app.wall()),
@@ -99,33 +99,33 @@ impl Cells<'_> {
             SessionState::Live => Style::new(),
             _ => theme.dim,
         };
-        let lock = self.subject.locks.first().map(|lock| lock_bar(lock, if self.wide { 10 } else { 4 }, theme));
+        let lock = self.context.locks.first().map(|lock| lock_bar(lock, if self.wide { 10 } else { 4 }, theme));
         vec![
             badge(row.state.as_str(), theme).into(),
             name,
             self.source_name(),
-            known(run.and_then(|run| run.age_ms)),
-            known(run.and_then(|run| run.quiet_ms)),
+            optional(run.and_then(|run| run.age_ms)),
+            optional(run.and_then(|run| run.quiet_ms)),
             lock.unwrap_or_default().into(),
-            self.skips(&self.subject.reminders),
-            known(run.and_then(|run| run.memory_bytes).map(|bytes| ByteSize(bytes).rounded())),
-            known(run.and_then(|run| run.cpu_percent).map(text::percent)),
+            self.skips(&self.context.reminders),
+            optional(run.and_then(|run| run.memory_bytes).map(|bytes| ByteSize(bytes).rounded())),
+            optional(run.and_then(|run| run.cpu_percent).map(text::percent)),
             self.why((!why.is_empty()).then(|| why.join("; ")), style),
         ]
     }
 
     fn reminder(&self, row: &ReminderRow) -> Vec<Cell> {
-        let (glyph, style) = look(row.state(), self.theme);
+        let (glyph, style) = glyph_and_style(row.state(), self.theme);
         vec![
             badge(row.state(), self.theme).into(),
-            known(row.title.as_ref().or(Some(&row.name))),
+            optional(row.title.as_ref().or(Some(&row.name))),
             self.source_name(),
-            known(row.schedule.as_ref()),
-            known(row.next_at.filter(|_| !row.paused).map(|at| at.since(self.app.wall()))),
-            known(row.fired),
+            optional(row.schedule.as_ref()),
+            optional(row.next_at.filter(|_| !row.paused).map(|at| at.since(self.app.wall()))),
+            optional(row.fired),
             self.skips(std::slice::from_ref(row)),
             timeline(&row.recent, if self.wide { 28 } else { 14 }, self.theme).into(),
-            self.why(self.subject.why(), if glyph == "▲" { style } else { self.theme.dim }),
+            self.why(self.context.why(), if glyph == "▲" { style } else { self.theme.dim }),
         ]
     }
 
@@ -134,11 +134,11 @@ impl Cells<'_> {
             badge(row.state.as_str(), self.theme).into(),
             plain(&row.name).into(),
             self.source_name(),
-            known(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
+            optional(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
             lock_bar(row, if self.wide { 20 } else { 4 }, self.theme).into(),
-            known(row.token),
-            known(row.waiters),
-            self.why(self.subject.why(), if row.needs_attention() { self.theme.bad } else { self.theme.dim }),
+            optional(row.token),
+            optional(row.waiters),
+            self.why(self.context.why(), if row.needs_attention() { self.theme.bad } else { self.theme.dim }),
         ]
     }
 
@@ -148,17 +148,17 @@ impl Cells<'_> {
             badge(row.state.as_str(), self.theme).into(),
             plain(&row.session).into(),
             self.source_name(),
-            known(row.pid),
+            optional(row.pid),
             row.backlog.map(|count| span(count.to_string(), backlog_style).into()).unwrap_or_default(),
-            self.why(self.subject.why(), Style::new()),
+            self.why(self.context.why(), Style::new()),
         ]
     }
 
     fn event(&self, row: &Event) -> Vec<Cell> {
         vec![
-            span(clock(row.at, self.app), self.theme.dim).into(),
+            span(format_time(row.at, self.app), self.theme.dim).into(),
             span(row.kind.as_str(), event_style(row, self.theme)).into(),
-            known(row.session.as_ref()),
+            optional(row.session.as_ref()),
             self.source_name(),
             span(&row.actor, self.theme.dim).into(),
             plain(&row.message).into(),
@@ -166,8 +166,8 @@ impl Cells<'_> {
     }
 
     fn source(&self, row: &SourceRow) -> Vec<Cell> {
-        // An engine sends each change as it happens, where another system is read from time to time.
-        let is_streamed = row.ok && !row.stale && !self.subject.is_foreign();
+        // An engine streams its changes, whereas other systems are polled.
+        let is_streamed = row.ok && !row.stale && !self.context.is_foreign();
         let unverified = (row.verified == Some(false)).then(|| span("unverified", self.theme.warn));
         let version: Vec<Span> =
             row.version.iter().map(|version| plain(format!("{version} "))).chain(unverified).collect();
@@ -176,10 +176,10 @@ impl Cells<'_> {
             plain(&row.name).into(),
             plain(&row.kind).into(),
             version.into(),
-            known(row.running.map(|running| if running { "yes" } else { "no" })),
-            known(row.read_at.map(|at| if is_streamed { "current".to_owned() } else { ago(self.app, at) })),
-            known(row.location.as_ref()),
-            span(row.problems(), look(row.state(), self.theme).1).into(),
+            optional(row.running.map(|running| if running { "yes" } else { "no" })),
+            optional(row.read_at.map(|at| if is_streamed { "current".to_owned() } else { ago(self.app, at) })),
+            optional(row.location.as_ref()),
+            span(row.problems(), glyph_and_style(row.state(), self.theme).1).into(),
         ]
     }
 }

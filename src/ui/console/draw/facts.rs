@@ -1,19 +1,19 @@
-//! What is known of one row, in sentences. The detail pane and the row's page both start with this.
+//! The labelled lines that describe one row. The detail pane and the row's page both start with them.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::cells::{ago, staleness};
+use super::indicators::{badge, glyph_and_style, lock_bar, timeline};
 use super::output::styled_line;
-use super::pictures::{badge, lock_bar, look, timeline};
-use super::text::{clock, hanging_indent, plain, rule, span};
+use super::text::{format_time, hanging_indent, plain, rule, span};
 use crate::model::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
 use crate::ui::console::app::App;
-use crate::ui::console::log::{Styled, fold};
-use crate::ui::console::rows::{Focus, RowInContext};
+use crate::ui::console::log::{Styled, wrap_ranges};
+use crate::ui::console::rows::{AnyRow, RowInContext};
 
 const LABEL_WIDTH: usize = 9;
-const ROWS_FOR_A_LINE: usize = 2;
+const MAX_ROWS_PER_LINE: usize = 2;
 
 /// Labelled lines, wrapped to a width.
 pub(super) struct Facts<'a> {
@@ -22,52 +22,52 @@ pub(super) struct Facts<'a> {
     pub lines: Vec<Line<'static>>,
 }
 
-pub(super) fn title(app: &App, subject: &RowInContext, width: usize) -> Line<'static> {
-    let mut title = vec![span(subject.name(), Style::new().bold())];
-    if !matches!(subject.focus, Focus::Source(_)) {
-        title.push(span(format!(" · {}", subject.source.name), app.theme.dim));
+pub(super) fn title(app: &App, context: &RowInContext, width: usize) -> Line<'static> {
+    let mut title = vec![span(context.name(), Style::new().bold())];
+    if !matches!(context.row, AnyRow::Source(_)) {
+        title.push(span(format!(" · {}", context.source.name), app.theme.dim));
     }
-    title.extend(staleness(app, &subject.source).map(|age| span(format!(" · {age}"), app.theme.warn)));
+    title.extend(staleness(app, &context.source).map(|age| span(format!(" · {age}"), app.theme.warn)));
     rule(title, &app.theme, width)
 }
 
-pub(super) fn of(app: &App, subject: &RowInContext, width: usize) -> Vec<Line<'static>> {
+pub(super) fn lines(app: &App, context: &RowInContext, width: usize) -> Vec<Line<'static>> {
     let mut facts = Facts { app, width, lines: Vec::new() };
-    if let Some(chain) = subject.chain().filter(|_| !matches!(subject.focus, Focus::Event(_))) {
-        let is_bad = subject.is_troubled() || subject.reminders.iter().any(ReminderRow::needs_attention);
+    if let Some(chain) = context.chain().filter(|_| !matches!(context.row, AnyRow::Event(_))) {
+        let is_bad = context.has_problem() || context.reminders.iter().any(ReminderRow::needs_attention);
         facts.lines =
             hanging_indent(plain("  "), &chain, if is_bad { app.theme.warn } else { Style::new() }, width - 1);
     }
-    match &subject.focus {
-        Focus::Session(row) => facts.session(row),
-        Focus::Reminder(row) => facts.reminder(row),
-        Focus::Lock(row) => facts.lock(row),
-        Focus::Watcher(row) => facts.watcher(row),
-        Focus::Event(row) => facts.event(row),
-        Focus::Source(row) => facts.source(row),
+    match &context.row {
+        AnyRow::Session(row) => facts.session(row),
+        AnyRow::Reminder(row) => facts.reminder(row),
+        AnyRow::Lock(row) => facts.lock(row),
+        AnyRow::Watcher(row) => facts.watcher(row),
+        AnyRow::Event(row) => facts.event(row),
+        AnyRow::Source(row) => facts.source(row),
     }
     facts.lines
 }
 
 /// The session's last lines of output, oldest first.
-pub(super) fn output(app: &App, subject: &RowInContext, width: usize) -> Vec<Line<'static>> {
-    let fetched = app.detail(subject).and_then(|detail| detail.as_ref().ok()).map(|detail| detail.output.as_slice());
-    let from_row = subject.run().map(|run| run.last_line.as_slice());
+pub(super) fn output(app: &App, context: &RowInContext, width: usize) -> Vec<Line<'static>> {
+    let fetched = app.detail(context).and_then(|detail| detail.as_ref().ok()).map(|detail| detail.output.as_slice());
+    let from_row = context.run().map(|run| run.last_line.as_slice());
     let lines = fetched.filter(|lines| !lines.is_empty()).or(from_row).unwrap_or_default();
     let mut colours = String::new();
     let rows = |raw: &String| {
         let styled = Styled::parse(raw, &mut colours);
-        let parts = fold(&styled.text, width.saturating_sub(5).max(1));
+        let parts = wrap_ranges(&styled.text, width.saturating_sub(5).max(1));
         let row = |part| [vec![span("  │ ", app.theme.border)], styled_line(&styled, part, &[], Style::new())].concat();
-        // The last row takes all that is left, so that it is cut with a mark.
-        let rest = parts.get(ROWS_FOR_A_LINE - 1).map(|part| part.start..styled.text.len());
-        parts.into_iter().take(ROWS_FOR_A_LINE - 1).chain(rest).map(row).map(Line::from).collect::<Vec<_>>()
+        // The last row gets the rest of the line, so that it is truncated with an ellipsis.
+        let rest = parts.get(MAX_ROWS_PER_LINE - 1).map(|part| part.start..styled.text.len());
+        parts.into_iter().take(MAX_ROWS_PER_LINE - 1).chain(rest).map(row).map(Line::from).collect::<Vec<_>>()
     };
-    lines.iter().filter(|_| !matches!(subject.focus, Focus::Event(_))).flat_map(rows).collect()
+    lines.iter().filter(|_| !matches!(context.row, AnyRow::Event(_))).flat_map(rows).collect()
 }
 
-/// Joins the parts that are known.
-pub(super) fn listed(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+/// Joins the parts that are present and not empty. `None` if there are none.
+pub(super) fn join_present(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
     let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
     (!parts.is_empty()).then(|| parts.join(" · "))
 }
@@ -77,17 +77,17 @@ impl Facts<'_> {
         span(format!("  {label:LABEL_WIDTH$}"), self.app.theme.dim)
     }
 
-    pub fn say(&mut self, label: &str, text: Option<impl AsRef<str>>, style: Style) {
+    pub fn styled_field(&mut self, label: &str, text: Option<impl AsRef<str>>, style: Style) {
         if let Some(text) = text {
             self.lines.extend(hanging_indent(self.label(label), text.as_ref(), style, self.width - 1));
         }
     }
 
-    pub fn note(&mut self, label: &str, text: Option<impl AsRef<str>>) {
-        self.say(label, text, Style::new());
+    pub fn field(&mut self, label: &str, text: Option<impl AsRef<str>>) {
+        self.styled_field(label, text, Style::new());
     }
 
-    fn picture(&mut self, label: &str, spans: Vec<Span<'static>>) {
+    fn spans_field(&mut self, label: &str, spans: Vec<Span<'static>>) {
         self.lines.push(Line::from([vec![self.label(label)], spans].concat()));
     }
 
@@ -97,8 +97,8 @@ impl Facts<'_> {
         let why = row
             .why_in(self.app.zone, self.app.wall())
             .filter(|why| row.run.is_some() && Some(why) != row.warning.as_ref());
-        self.say(row.state.as_str(), why, style);
-        self.say("warning", row.warning.as_ref(), theme.warn);
+        self.styled_field(row.state.as_str(), why, style);
+        self.styled_field("warning", row.warning.as_ref(), theme.warn);
         if let Some(run) = &row.run {
             let parts = [
                 Some(run.id.clone()),
@@ -109,21 +109,25 @@ impl Facts<'_> {
                 run.ends_in_ms.filter(|_| row.reason.is_none()).map(|left| format!("ends in {left}")),
                 run.registered.then(|| "registered".to_owned()),
             ];
-            self.note("run", listed(parts));
+            self.field("run", join_present(parts));
             if let Some(agent) = &run.agent {
-                self.note("agent", Some(agent.in_words()));
+                self.field("agent", Some(agent.in_words()));
                 let style = if agent.is_error == Some(true) { theme.bad } else { Style::new() };
-                self.say("result", agent.result.as_ref(), style);
+                self.styled_field("result", agent.result.as_ref(), style);
             }
         } else if let Some(last) = &row.last_run {
             let parts = [Some(last.id.clone()), Some(last.summary()), last.ended_at.map(|at| ago(self.app, at))];
-            self.note("last run", listed(parts));
-            self.say("warning", last.warning.as_ref(), theme.warn);
+            self.field("last run", join_present(parts));
+            self.styled_field("warning", last.warning.as_ref(), theme.warn);
         } else {
-            self.say(row.state.as_str(), Some("no run"), theme.dim);
+            self.styled_field(row.state.as_str(), Some("no run"), theme.dim);
         }
-        self.say("unseen", row.unseen.then_some("a reminder woke it, and nobody has opened it since"), theme.accent);
-        self.note("title", row.title.as_ref());
+        self.styled_field(
+            "unseen",
+            row.unseen.then_some("a reminder woke it, and nobody has opened it since"),
+            theme.accent,
+        );
+        self.field("title", row.title.as_ref());
     }
 
     pub fn reminder(&mut self, row: &ReminderRow) {
@@ -133,16 +137,16 @@ impl Facts<'_> {
         let schedule = [
             row.schedule.clone(),
             row.paused.then(|| "paused".to_owned()),
-            next.map(|at| format!("next {}, in {}", clock(at, app), at.since(app.wall()))),
+            next.map(|at| format!("next {}, in {}", format_time(at, app), at.since(app.wall()))),
             row.session.as_ref().filter(|&session| *session != row.name).map(|session| format!("in {session}")),
         ];
-        self.note("schedule", listed(schedule));
+        self.field("schedule", join_present(schedule));
         if !row.recent.is_empty() {
-            self.picture("timeline", timeline(&row.recent, self.width.saturating_sub(LABEL_WIDTH + 3), theme));
+            self.spans_field("timeline", timeline(&row.recent, self.width.saturating_sub(LABEL_WIDTH + 3), theme));
         }
         let derived = if row.skips_derived { " (derived from the schedule)" } else { "" };
         let count = |result, count: Option<u64>, words: &str| {
-            count.map(|count| format!("{} {count} {words}", look(result, theme).0))
+            count.map(|count| format!("{} {count} {words}", glyph_and_style(result, theme).0))
         };
         let counts = [
             row.fired.map(|count| format!("{count} fired")),
@@ -150,17 +154,17 @@ impl Facts<'_> {
             count("missed", row.missed, "missed"),
             count("failed", row.failure_streak.filter(|&streak| streak > 0), "failed in a row"),
         ];
-        self.note("slots", listed(counts));
-        self.say("overdue", row.late_ms.filter(|_| row.overdue).map(|late| format!("by {late}")), theme.warn);
-        self.say("warning", row.warning.as_ref(), theme.warn);
-        self.say("error", row.last_error.as_ref(), theme.bad);
+        self.field("slots", join_present(counts));
+        self.styled_field("overdue", row.late_ms.filter(|_| row.overdue).map(|late| format!("by {late}")), theme.warn);
+        self.styled_field("warning", row.warning.as_ref(), theme.warn);
+        self.styled_field("error", row.last_error.as_ref(), theme.bad);
         let held = row.guard_age_ms.map(|age| format!(" for {age}")).unwrap_or_default();
-        self.note("guard", row.blocked_by.as_ref().map(|run| format!("held by run {run}{held}")));
+        self.field("guard", row.blocked_by.as_ref().map(|run| format!("held by run {run}{held}")));
     }
 
     pub fn lock(&mut self, row: &LockRow) {
         let theme = &self.app.theme;
-        self.picture("held", lock_bar(row, 20, theme));
+        self.spans_field("held", lock_bar(row, 20, theme));
         let holder = [
             row.session.clone(),
             row.run.as_ref().map(|run| format!("run {run}")),
@@ -168,53 +172,53 @@ impl Facts<'_> {
             row.token.map(|token| format!("token {token}")),
             row.waiters.map(|count| text::count(count, "waiter")),
         ];
-        self.note("holder", listed(holder));
-        self.say("note", row.note.as_ref(), theme.warn);
+        self.field("holder", join_present(holder));
+        self.styled_field("note", row.note.as_ref(), theme.warn);
     }
 
     pub fn watcher(&mut self, row: &WatcherRow) {
         let parts = [row.pid.map(|pid| format!("pid {pid}")), row.backlog.map(|count| format!("backlog {count}"))];
-        let rest = plain(format!("  {}", listed(parts).unwrap_or_default()));
-        self.picture("watcher", vec![badge(row.state.as_str(), &self.app.theme), rest]);
-        self.say("note", row.note.as_ref(), self.app.theme.warn);
+        let rest = plain(format!("  {}", join_present(parts).unwrap_or_default()));
+        self.spans_field("watcher", vec![badge(row.state.as_str(), &self.app.theme), rest]);
+        self.styled_field("note", row.note.as_ref(), self.app.theme.warn);
     }
 
     fn event(&mut self, row: &Event) {
-        self.note("what", Some(&row.message));
-        self.note("event", listed([Some(row.kind.to_string()), Some(row.at.to_string())]));
+        self.field("what", Some(&row.message));
+        self.field("event", join_present([Some(row.kind.to_string()), Some(row.at.to_string())]));
         let named = |noun: &str, name: &Option<String>| name.as_ref().map(|name| format!("{noun} {name}"));
         let about = [named("run", &row.run), named("reminder", &row.reminder), named("lock", &row.lock)];
-        self.note("about", listed(about));
+        self.field("about", join_present(about));
         let measured = [
             Some(row.actor.clone()),
             row.cause.clone(),
             row.value_ms.map(|value| format!("measured {value}")),
             row.limit_ms.map(|limit| format!("limit {limit}")),
         ];
-        self.note("by", listed(measured));
+        self.field("by", join_present(measured));
     }
 
     fn source(&mut self, row: &SourceRow) {
         let theme = &self.app.theme;
-        self.say("error", row.error.as_ref(), theme.bad);
+        self.styled_field("error", row.error.as_ref(), theme.bad);
         for warning in &row.warnings {
-            self.say("warning", Some(warning), theme.warn);
+            self.styled_field("warning", Some(warning), theme.warn);
         }
         let found = [
             Some(row.kind.clone()),
             row.version.clone(),
             (row.verified == Some(false)).then(|| "format not verified".to_owned()),
             row.running.map(|running| if running { "running" } else { "not running" }.to_owned()),
-            row.read_at.map(|at| format!("read {}", clock(at, self.app))),
+            row.read_at.map(|at| format!("read {}", format_time(at, self.app))),
         ];
-        self.note("found", listed(found));
-        self.note("where", row.location.as_ref());
+        self.field("found", join_present(found));
+        self.field("where", row.location.as_ref());
         let mut by_reason = std::collections::BTreeMap::<_, Vec<_>>::new();
         for (verb, why) in &row.cannot {
             by_reason.entry(why).or_default().push(verb.replace('_', " "));
         }
         for (why, verbs) in by_reason {
-            self.note("can't", Some(format!("{}: {why}", verbs.join(", "))));
+            self.field("can't", Some(format!("{}: {why}", verbs.join(", "))));
         }
     }
 }

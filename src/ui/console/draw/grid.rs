@@ -6,10 +6,10 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::cells;
-use super::text::{cut, plain, put, span, wrapped};
+use super::text::{draw_lines, plain, span, truncated, wrapped};
 use crate::ui::console::app::{App, ClickArea, ClickTarget};
 use crate::ui::console::commands::Command;
-use crate::ui::console::rows::{Column, Focus, View};
+use crate::ui::console::rows::{AnyRow, Column, View};
 
 /// Room for the cursor and a mark.
 const GUTTER: usize = 3;
@@ -28,20 +28,20 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     app.page_height = height;
     let listing = app.listing();
     let row = |key| {
-        let subject = app.subject_of(app.view, key)?;
-        let is_stale = subject.source.stale && !matches!(subject.focus, Focus::Source(_));
-        Some(Row { cells: cells::of(app, &subject, wide), is_marked: listing.marks.contains(key), is_stale })
+        let context = app.row_in_context(app.view, key)?;
+        let is_stale = context.source.stale && !matches!(context.row, AnyRow::Source(_));
+        Some(Row { cells: cells::for_row(app, &context, wide), is_marked: listing.marks.contains(key), is_stale })
     };
     let rows: Vec<_> = listing.window(first, height).filter_map(row).collect();
     if listing.shown().len() == 0 {
         let area = area.inner(Margin::new(3, 1));
-        return put(frame, area, nothing_to_show(app, area.width.into()));
+        return draw_lines(frame, area, empty_state(app, area.width.into()));
     }
     let columns = app.view.columns();
     let gap = if wide { 2 } else { 1 };
-    let widths = widths(columns, &rows, listing.order().0, usize::from(area.width).saturating_sub(GUTTER), gap);
+    let widths = widths(columns, &rows, listing.sort_order().0, usize::from(area.width).saturating_sub(GUTTER), gap);
     let selected = listing.cursor() - first.min(listing.cursor());
-    let lines = rows.into_iter().enumerate().map(|(at, row)| paint(app, row, at == selected, &widths, gap));
+    let lines = rows.into_iter().enumerate().map(|(at, row)| row_line(app, row, at == selected, &widths, gap));
     let lines: Vec<_> = [titles(app, &widths, gap)].into_iter().chain(lines).collect();
     let mut x = area.x + GUTTER as u16;
     for (column, width) in widths.iter().enumerate().filter(|(_, width)| **width > 0) {
@@ -50,64 +50,64 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
         x += width;
     }
     let row_areas = area.rows().take(lines.len()).skip(1);
-    app.click_areas.extend(row_areas.zip(first..).map(|(area, place)| ClickArea(area, ClickTarget::Row(place))));
-    put(frame, area, lines);
+    app.click_areas.extend(row_areas.zip(first..).map(|(area, position)| ClickArea(area, ClickTarget::Row(position))));
+    draw_lines(frame, area, lines);
 }
 
-/// The width of each column; 0 leaves it out. The one that is sorted by always stays.
+/// The width of each column; 0 hides it. The sort column is never hidden.
 fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usize) -> Vec<usize> {
     let wanted = |(at, column): (usize, &Column)| {
         let title = column.title.len() + usize::from(at == sorted);
         let content = rows.iter().filter_map(|row| row.cells.get(at)).map(Line::width).max().unwrap_or(0);
         let is_narrow = gap == 1;
-        let is_idle = if column.is_extra { content == 0 || is_narrow } else { content == 0 && is_narrow };
-        if is_idle && column.spare > 0 && at != sorted {
+        let is_unneeded = if column.wide_only { content == 0 || is_narrow } else { content == 0 && is_narrow };
+        if is_unneeded && column.drop_priority > 0 && at != sorted {
             0
         } else {
-            content.min(MAX_COLUMN_WIDTH).max(title).max(column.least)
+            content.min(MAX_COLUMN_WIDTH).max(title).max(column.min_width)
         }
     };
     let wanted: Vec<_> = columns.iter().enumerate().map(wanted).collect();
-    // The columns come in by their use, each if there is still room for it.
-    let mut by_use: Vec<_> = columns.iter().enumerate().filter(|(at, _)| wanted[*at] > 0).collect();
-    by_use.sort_by_key(|&(at, column)| if at == sorted { 0 } else { column.spare });
+    // Add the columns from most to least important, each if there is still room for it.
+    let mut by_priority: Vec<_> = columns.iter().enumerate().filter(|(at, _)| wanted[*at] > 0).collect();
+    by_priority.sort_by_key(|&(at, column)| if at == sorted { 0 } else { column.drop_priority });
     let mut widths = vec![0; columns.len()];
-    let mut left = room + gap;
-    for (at, column) in by_use {
-        let width = wanted[at].min(column.cut_to + usize::from(at == sorted && at > 0));
-        if width + gap <= left || column.spare == 0 || at == sorted {
+    let mut remaining = room + gap;
+    for (at, column) in by_priority {
+        let width = wanted[at].min(column.truncate_to + usize::from(at == sorted && at > 0));
+        if width + gap <= remaining || column.drop_priority == 0 || at == sorted {
             widths[at] = width;
-            left = left.saturating_sub(width + gap);
+            remaining = remaining.saturating_sub(width + gap);
         }
     }
-    // What is left goes round, a column at a time, so that no one text takes it all.
+    // Share out the remaining width round-robin, so that no single column takes it all.
     for _ in 0..MAX_COLUMN_WIDTH {
         for (width, wanted) in widths.iter_mut().zip(&wanted) {
-            if left > 0 && *width > 0 && *width < *wanted {
-                *width = *width + 1;
-                left = left - 1;
+            if remaining > 0 && *width > 0 && *width < *wanted {
+                *width += 1;
+                remaining -= 1;
             }
         }
     }
     if let Some(last) = widths.last_mut() {
-        *last += left;
+        *last += remaining;
     }
     widths
 }
 
 fn joined(mut line: Line<'static>, cells: Vec<Line<'static>>, widths: &[usize], gap: usize) -> Line<'static> {
-    let mut owed = 0;
+    let mut padding = 0;
     for (cell, &width) in cells.into_iter().zip(widths).filter(|(_, width)| **width > 0) {
-        let cell = cut(cell, width);
-        line.push_span(plain(" ".repeat(owed)));
-        owed = width + gap - cell.width();
+        let cell = truncated(cell, width);
+        line.push_span(plain(" ".repeat(padding)));
+        padding = width + gap - cell.width();
         line.extend(cell.spans);
     }
     line
 }
 
 fn titles(app: &App, widths: &[usize], gap: usize) -> Line<'static> {
-    let (sorted, reversed) = app.listing().order();
+    let (sorted, reversed) = app.listing().sort_order();
     let title = |(at, column): (usize, &Column)| match (at == sorted, reversed) {
         (true, _) if at > 0 || reversed => {
             span(format!("{}{}", column.title, if reversed { "↑" } else { "↓" }), app.theme.accent.bold()).into()
@@ -117,7 +117,7 @@ fn titles(app: &App, widths: &[usize], gap: usize) -> Line<'static> {
     joined(plain(" ".repeat(GUTTER)).into(), app.view.columns().iter().enumerate().map(title).collect(), widths, gap)
 }
 
-fn paint(app: &App, row: Row, is_selected: bool, widths: &[usize], gap: usize) -> Line<'static> {
+fn row_line(app: &App, row: Row, is_selected: bool, widths: &[usize], gap: usize) -> Line<'static> {
     let theme = &app.theme;
     let gutter = format!("{}{} ", if row.is_marked { "*" } else { " " }, if is_selected { "▸" } else { " " });
     let mut line = joined(span(gutter, theme.accent.bold()).into(), row.cells, widths, gap);
@@ -127,19 +127,19 @@ fn paint(app: &App, row: Row, is_selected: bool, widths: &[usize], gap: usize) -
     line.style(if is_selected { theme.selected } else { Style::new() })
 }
 
-fn nothing_to_show(app: &App, width: usize) -> Vec<Line<'static>> {
+fn empty_state(app: &App, width: usize) -> Vec<Line<'static>> {
     let theme = &app.theme;
     let listing = app.listing();
-    let things = app.view.title().to_lowercase();
+    let noun = app.view.title().to_lowercase();
     if !app.rows.loaded {
         return wrapped("Reading…", theme.dim, width);
     }
     if listing.total() > 0 {
         let filter = &listing.filter().typed;
         let back = app.keymap.key_hint(Command::Back);
-        return wrapped(&format!("No {things} match {filter:?}. {back} clears the filter."), theme.dim, width);
+        return wrapped(&format!("No {noun} match {filter:?}. {back} clears the filter."), theme.dim, width);
     }
-    let ways: &[(&str, &str)] = match app.view {
+    let suggestions: &[(&str, &str)] = match app.view {
         _ if app.options.as_of.is_some() => &[],
         View::Sessions => &[
             ("Start one, from another terminal:", "unstuck run hello -- sleep 600"),
@@ -152,8 +152,8 @@ fn nothing_to_show(app: &App, width: usize) -> Vec<Line<'static>> {
         View::Events | View::Sources => &[],
     };
     let mut lines =
-        wrapped(&format!("No {things}{}.", if ways.is_empty() { "" } else { " yet" }), Style::new().bold(), width);
-    for (about, command) in ways {
+        wrapped(&format!("No {noun}{}.", if suggestions.is_empty() { "" } else { " yet" }), Style::new().bold(), width);
+    for (about, command) in suggestions {
         lines.push(Line::default());
         lines.extend(wrapped(about, theme.dim, width));
         lines.push(span(format!("  {command}"), theme.accent).into());

@@ -1,20 +1,20 @@
-//! The top of the screen: who and where, the counts, what needs attention, and the tabs.
+//! The header: user and host, the counts, what needs attention, and the tabs.
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::pictures::look;
-use super::text::{plain, put, span, spread};
+use super::indicators::glyph_and_style;
+use super::text::{draw_lines, left_and_right, plain, span};
 use crate::model::{Counts, LOCAL, text};
-use crate::ui::console::Backing;
+use crate::ui::console::EngineMode;
 use crate::ui::console::app::{App, ClickArea, ClickTarget};
 use crate::ui::console::commands::Command;
 use crate::ui::console::rows::View;
 
-/// From this width on, the header is one line. It never depends on the news, or the rows would jump.
-const ONE_LINE: usize = 150;
+/// From this width on, the header is one line. Its height never depends on its content, or the rows would jump.
+const ONE_LINE_WIDTH: usize = 150;
 
 pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let theme = &app.theme;
@@ -27,14 +27,14 @@ pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     first.push_span(plain(format!(" {}", text::fit(&text::sanitize(&who), room))));
     first.extend(counts);
     let mut lines = Vec::new();
-    if width < ONE_LINE {
+    if width < ONE_LINE_WIDTH {
         lines.push(std::mem::take(&mut first));
     } else {
         first.push_span(plain("  "));
     }
     let room = width.saturating_sub(first.width() + Line::from(mode.clone()).width() + 1);
     first.extend(as_many_as_fit(alerts(app), room, theme.warn).spans);
-    lines.push(spread(first, mode, width));
+    lines.push(left_and_right(first, mode, width));
     lines
 }
 
@@ -49,7 +49,7 @@ fn as_many_as_fit(alerts: Vec<Span<'static>>, room: usize, style: Style) -> Line
 fn counts(app: &App) -> Vec<Span<'static>> {
     let Counts { live, stuck, cold, archived } = app.rows.totals.sessions;
     let count = |(count, word): (usize, &str)| {
-        let (glyph, style) = look(word, &app.theme);
+        let (glyph, style) = glyph_and_style(word, &app.theme);
         span(format!("  {glyph} {count} {word}"), if count == 0 { app.theme.dim } else { style })
     };
     let all = [(live, "live"), (stuck, "stuck"), (cold, "cold"), (archived, "archived")];
@@ -66,7 +66,7 @@ fn alerts(app: &App) -> Vec<Span<'static>> {
     }
     let skips = if totals.skipping > 0 { theme.warn } else { theme.dim };
     add(totals.skipped.min(1) as usize, format!("{} skipped", totals.skipped), skips);
-    // A source that can't be read makes every count doubtful, so it comes before the lesser news.
+    // An unreadable source makes every count unreliable, so it comes before the less important alerts.
     for source in app.rows.sources().filter(|source| !source.ok || source.stale) {
         add(1, format!("{} {}", source.name, source.state()), theme.bad);
     }
@@ -82,11 +82,11 @@ fn alerts(app: &App) -> Vec<Span<'static>> {
 
 fn mode(app: &App) -> Vec<Span<'static>> {
     let is_down = app.rows.sources().any(|source| source.name == LOCAL && source.running == Some(false));
-    let label = match &app.options.backing {
+    let label = match &app.options.engine_mode {
         _ if is_down && app.options.as_of.is_none() => span("no engine ", app.theme.bad),
-        Backing::Embedded => span("engine embedded ", app.theme.dim),
-        Backing::Attached => span("engine attached ", app.theme.dim),
-        Backing::Other(label) => span(format!("{label} "), app.theme.dim),
+        EngineMode::Embedded => span("engine embedded ", app.theme.dim),
+        EngineMode::Attached => span("engine attached ", app.theme.dim),
+        EngineMode::Other(label) => span(format!("{label} "), app.theme.dim),
     };
     app.options.read_only.then(|| span("read-only  ", app.theme.accent)).into_iter().chain([label]).collect()
 }
@@ -94,7 +94,7 @@ fn mode(app: &App) -> Vec<Span<'static>> {
 pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
     let theme = &app.theme;
     let totals = &app.rows.totals;
-    let troubles = [
+    let problem_counts = [
         totals.sessions.stuck,
         totals.skipping + totals.overdue_reminders,
         totals.bad_locks.iter().map(|(_, count)| count).sum(),
@@ -103,17 +103,17 @@ pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
         app.rows.sources().filter(|source| source.state() != "ok").count(),
     ];
     let mut line = Line::default();
-    for (view, trouble) in View::ALL.into_iter().zip(troubles) {
+    for (view, problem_count) in View::ALL.into_iter().zip(problem_counts) {
         let start = line.width() as u16;
         let is_open = view == app.view;
         let key = app.keymap.key(Command::Show(view)).unwrap_or_default();
         let title = if is_open || area.width >= 76 { view.title() } else { "" };
         line.push_span(span(format!(" {key} "), if is_open { theme.accent } else { theme.dim }));
         line.push_span(span(title, if is_open { theme.accent.bold().underlined() } else { Style::new() }));
-        line.push_span(span(if trouble > 0 { "!" } else { " " }, theme.bad));
+        line.push_span(span(if problem_count > 0 { "!" } else { " " }, theme.bad));
         line.push_span(plain(if area.width >= super::WIDE { " " } else { "" }));
         let width = line.width() as u16 - start;
         app.click_areas.push(ClickArea(Rect { x: area.x + start, width, ..area }, ClickTarget::Tab(view)));
     }
-    put(frame, area, [line]);
+    draw_lines(frame, area, [line]);
 }

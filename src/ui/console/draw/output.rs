@@ -8,7 +8,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::text::{put, rule, span, wrapped};
+use super::text::{draw_lines, rule, span, wrapped};
 use crate::ui::console::app::App;
 use crate::ui::console::log::{LogView, Styled};
 use crate::ui::console::theme::Theme;
@@ -17,10 +17,10 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     let (Some(log), theme) = (&mut app.log, &app.theme) else { return };
     let text_area = Rect { y: area.y + 1, height: area.height.saturating_sub(1), ..area }.inner(Margin::new(1, 0));
     log.lay_out(text_area.width.into(), text_area.height.into());
-    put(frame, area, [rule(title(log, theme), theme, area.width.into())]);
+    draw_lines(frame, area, [rule(title(log, theme), theme, area.width.into())]);
     if log.lines.is_empty() {
         let note = log.failure.as_deref().unwrap_or(if log.run.is_some() { "No output." } else { "Reading…" });
-        return put(frame, text_area, wrapped(note, theme.dim, text_area.width.into()));
+        return draw_lines(frame, text_area, wrapped(note, theme.dim, text_area.width.into()));
     }
     let row = |(line, part): &(usize, Range<usize>)| {
         let highlight = if log.found == Some(*line) { theme.warn.reversed().bold() } else { Style::new().reversed() };

@@ -6,25 +6,25 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, BorderType};
 
-use super::text::{cut, hanging_indent, padded, plain, put, span, wipe, wrapped};
+use super::text::{clear_area, draw_lines, hanging_indent, padded, plain, span, truncated, wrapped};
 use crate::model::{Preview, text};
-use crate::ui::console::app::{App, Modal, PaletteChoice, PaletteEntry, Prompt, PromptKind, Proposal, offers};
+use crate::ui::console::app::{App, Modal, PaletteChoice, PaletteEntry, Prompt, PromptKind, Proposal, palette_entries};
 use crate::ui::console::commands::{ActionKey, Command, GROUPS};
 use crate::ui::console::theme::Theme;
 
 const DIALOG_WIDTH: u16 = 84;
-const HELP_COLUMN: usize = 38;
+const HELP_COLUMN_WIDTH: usize = 38;
 /// A border and a space on each side.
-const FRAME: u16 = 4;
+const BORDER_WIDTH: u16 = 4;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
-    if matches!(app.modal, Some(Modal::Confirm(_) | Modal::Withdrawn { .. } | Modal::Help { .. })) {
+    if matches!(app.modal, Some(Modal::Confirm(_) | Modal::TargetRecovered { .. } | Modal::Help { .. })) {
         frame.buffer_mut().set_style(area, app.theme.dim.not_bold());
     }
     match &app.modal {
         Some(Modal::Confirm(proposal)) => confirm(frame, area, app, proposal),
-        Some(Modal::Withdrawn { action_key, why }) => withdrawn(frame, area, *action_key, why, &app.theme),
-        Some(Modal::Prompt(Prompt { purpose: PromptKind::Palette { selected }, input })) => {
+        Some(Modal::TargetRecovered { action_key, why }) => target_recovered(frame, area, *action_key, why, &app.theme),
+        Some(Modal::Prompt(Prompt { kind: PromptKind::Palette { selected }, input })) => {
             palette(frame, area, app, input.value(), *selected);
         }
         Some(Modal::Help { scroll }) => app.modal = Some(Modal::Help { scroll: help(frame, area, app, *scroll) }),
@@ -33,10 +33,10 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
 }
 
 fn boxed(frame: &mut Frame, area: Rect, title: &str, border: Style, theme: &Theme, lines: Vec<Line<'static>>) {
-    wipe(frame, area, theme);
+    clear_area(frame, area, theme);
     let block = Block::bordered().border_type(BorderType::Rounded).border_style(border);
     frame.render_widget(block.title(span(format!(" {title} "), border.bold())), area);
-    put(frame, area.inner(Margin::new(FRAME / 2, 1)), lines);
+    draw_lines(frame, area.inner(Margin::new(BORDER_WIDTH / 2, 1)), lines);
 }
 
 fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
@@ -55,10 +55,10 @@ fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
         Some(previews) => {
             let count = text::count(previews.iter().flatten().count(), "row");
             let errors = previews.iter().filter_map(|preview| preview.as_ref().err()).map(|cause| &cause.message);
-            let left_alone: Vec<_> = errors.chain(&proposal.left_out).collect();
+            let excluded: Vec<_> = errors.chain(&proposal.excluded).collect();
             let previews: Vec<_> = previews.iter().flatten().collect();
             let room = usize::from(area.height).saturating_sub(4);
-            (many_previews(&previews, &left_alone, theme, inner, room), answer(0, &format!("confirm for {count}")))
+            (many_previews(&previews, &excluded, theme, inner, room), answer(0, &format!("confirm for {count}")))
         }
     };
     let cancel = span("any other key cancels", theme.dim);
@@ -74,14 +74,14 @@ fn confirm(frame: &mut Frame, area: Rect, app: &App, proposal: &Proposal) {
     dialog(frame, area, proposal.action_key, theme.warn, theme, lines);
 }
 
-fn withdrawn(frame: &mut Frame, area: Rect, action_key: ActionKey, why: &str, theme: &Theme) {
+fn target_recovered(frame: &mut Frame, area: Rect, action_key: ActionKey, why: &str, theme: &Theme) {
     let mut lines = wrapped(why, Style::new().bold(), dialog_text_width(area));
     lines.extend([Line::default(), span("any key closes", theme.dim).into()]);
     dialog(frame, area, action_key, theme.good, theme, lines);
 }
 
 fn dialog_text_width(area: Rect) -> usize {
-    usize::from(area.width.min(DIALOG_WIDTH) - FRAME)
+    usize::from(area.width.min(DIALOG_WIDTH) - BORDER_WIDTH)
 }
 
 fn dialog(
@@ -94,8 +94,8 @@ fn dialog(
 ) {
     let width = area.width.min(DIALOG_WIDTH);
     let height = lines.len().saturating_add(2).min(area.height.into()) as u16;
-    let place = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height };
-    boxed(frame, place, Command::Act(action_key).name(), border, theme, lines);
+    let rect = Rect { x: area.x + (area.width - width) / 2, y: area.y + (area.height - height) / 2, width, height };
+    boxed(frame, rect, Command::Act(action_key).name(), border, theme, lines);
 }
 
 fn effects(effects: &[String], theme: &Theme, width: usize) -> Vec<Line<'static>> {
@@ -114,10 +114,10 @@ fn one_preview(preview: &Preview, app: &App, width: usize) -> Vec<Line<'static>>
     lines
 }
 
-/// With their effects if there is room, and else only their titles.
+/// Lists the previews with their effects if there is room, and otherwise only their titles.
 fn many_previews(
     previews: &[&Preview],
-    left: &[&String],
+    excluded: &[&String],
     theme: &Theme,
     width: usize,
     room: usize,
@@ -135,7 +135,7 @@ fn many_previews(
                 choice.filter(|_| in_full).into_iter().flat_map(|choice| effects(&choice.effects, theme, width)),
             );
         }
-        lines.extend(left.iter().map(|why| Line::from(span(format!("left alone: {why}"), theme.dim))));
+        lines.extend(excluded.iter().map(|why| Line::from(span(format!("left alone: {why}"), theme.dim))));
         lines
     };
     Some(list(true)).filter(|lines| lines.len() <= room).unwrap_or_else(|| list(false))
@@ -143,30 +143,30 @@ fn many_previews(
 
 fn palette(frame: &mut Frame, area: Rect, app: &App, typed: &str, selected: usize) {
     let theme = &app.theme;
-    let offers = offers(typed, app.view);
-    let shown = offers.len().clamp(1, usize::from(area.height).saturating_sub(2).clamp(1, 12));
-    let line = |(at, offer): (usize, &PaletteEntry)| {
-        let key = if let PaletteChoice::Command(command) = offer.pick { app.keymap.key(command) } else { None };
+    let entries = palette_entries(typed, app.view);
+    let shown = entries.len().clamp(1, usize::from(area.height).saturating_sub(2).clamp(1, 12));
+    let line = |(at, entry): (usize, &PaletteEntry)| {
+        let key = if let PaletteChoice::Command(command) = entry.choice { app.keymap.key(command) } else { None };
         let parts = vec![
             span(if at == selected { "▸ " } else { "  " }, theme.accent),
-            span(padded(&offer.name, 20), Style::new().bold()),
-            plain(padded(&offer.about, 30)),
+            span(padded(&entry.name, 20), Style::new().bold()),
+            plain(padded(&entry.about, 30)),
             span(key.unwrap_or_default(), theme.accent),
         ];
         Line::from(parts).style(if at == selected { theme.selected } else { Style::new() })
     };
-    let mut lines: Vec<_> = offers.iter().enumerate().skip((selected + 1).saturating_sub(shown)).map(line).collect();
-    lines.extend(offers.is_empty().then(|| span("No action matches.", theme.dim).into()));
+    let mut lines: Vec<_> = entries.iter().enumerate().skip((selected + 1).saturating_sub(shown)).map(line).collect();
+    lines.extend(entries.is_empty().then(|| span("No action matches.", theme.dim).into()));
     let height = (shown as u16 + 2).min(area.height);
-    let place = Rect { y: area.bottom() - height, width: area.width.min(66), height, ..area };
-    boxed(frame, place, "actions", theme.accent, theme, lines);
+    let rect = Rect { y: area.bottom() - height, width: area.width.min(66), height, ..area };
+    boxed(frame, rect, "actions", theme.accent, theme, lines);
 }
 
-/// Returns how far it is scrolled, which is no further than its end.
+/// Returns `scroll`, clamped to the length of the help.
 fn help(frame: &mut Frame, area: Rect, app: &App, scroll: usize) -> usize {
     let theme = &app.theme;
-    let count = (usize::from(area.width - FRAME) / HELP_COLUMN).clamp(1, 3);
-    let width = (usize::from(area.width - FRAME) / count).min(HELP_COLUMN + 8);
+    let count = (usize::from(area.width - BORDER_WIDTH) / HELP_COLUMN_WIDTH).clamp(1, 3);
+    let width = (usize::from(area.width - BORDER_WIDTH) / count).min(HELP_COLUMN_WIDTH + 8);
     let mut columns: Vec<Vec<Line>> = vec![Vec::new(); count];
     for (group, entries) in GROUPS {
         let Some(column) = columns.iter_mut().min_by_key(|column| column.len()) else { break };
@@ -183,17 +183,17 @@ fn help(frame: &mut Frame, area: Rect, app: &App, scroll: usize) -> usize {
         let mut line = Line::default();
         for (column, cells) in columns.iter().enumerate() {
             line.push_span(plain(" ".repeat(column * width - line.width())));
-            line.extend(cut(cells.get(at).cloned().unwrap_or_default(), width).spans);
+            line.extend(truncated(cells.get(at).cloned().unwrap_or_default(), width).spans);
         }
         line
     };
     let height = (length as u16 + 2).min(area.height);
     let hidden = length.saturating_sub(usize::from(height.saturating_sub(2)));
     let scroll = scroll.min(hidden);
-    let outer = (count * width) as u16 + FRAME;
-    let place =
+    let outer = (count * width) as u16 + BORDER_WIDTH;
+    let rect =
         Rect { x: area.x + (area.width - outer) / 2, y: area.y + (area.height - height) / 2, width: outer, height };
     let title = if scroll < hidden { "keys (more below)" } else { "keys" };
-    boxed(frame, place, title, theme.accent, theme, (scroll..length).map(row).collect());
+    boxed(frame, rect, title, theme.accent, theme, (scroll..length).map(row).collect());
     scroll
 }

@@ -6,38 +6,38 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::cells::event_style;
-use super::facts::{self, Facts, listed};
-use super::pictures::{badge, bar, look};
-use super::text::{clock, hanging_indent, padded, plain, put, rule, span};
+use super::facts::{self, Facts, join_present};
+use super::indicators::{badge, bar, glyph_and_style};
+use super::text::{draw_lines, format_time, hanging_indent, padded, plain, rule, span};
 use crate::export::{ProcessLine, process_lines};
 use crate::model::{Agent, Detail, Leftovers, Limits, PastRun, ProcessRow};
 use crate::ui::console::app::App;
-use crate::ui::console::rows::{Focus, RowInContext};
+use crate::ui::console::rows::{AnyRow, RowInContext};
 
-const EVENTS: usize = 12;
-const OUTPUT_LINES: usize = 8;
-const PROCESSES: usize = 40;
+const MAX_EVENTS: usize = 12;
+const MAX_OUTPUT_LINES: usize = 8;
+const MAX_PROCESSES: usize = 40;
 
-pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, subject: Option<&RowInContext>) {
-    let Some(subject) = subject else {
-        return put(frame, area, [Line::default(), span("   This row is gone.", app.theme.dim).into()]);
+pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App, context: Option<&RowInContext>) {
+    let Some(context) = context else {
+        return draw_lines(frame, area, [Line::default(), span("   This row is gone.", app.theme.dim).into()]);
     };
     let height = usize::from(area.height.saturating_sub(1));
-    let mut lines = lines(app, subject, area.width.into(), facts::output(app, subject, area.width.into()));
+    let mut lines = lines(app, context, area.width.into(), facts::output(app, context, area.width.into()));
     app.page_height = height;
     if let Some(open) = &mut app.page {
-        // The title stays.
+        // The title does not scroll.
         open.scroll = open.scroll.min(lines.len().saturating_sub(height + 1));
         lines.drain(1..1 + open.scroll);
     }
-    put(frame, area, lines);
+    draw_lines(frame, area, lines);
 }
 
 /// The whole page, its title first.
-pub(super) fn lines(app: &App, subject: &RowInContext, width: usize, output: Vec<Line<'static>>) -> Vec<Line<'static>> {
-    let lines = [vec![facts::title(app, subject, width)], facts::of(app, subject, width)].concat();
+pub(super) fn lines(app: &App, context: &RowInContext, width: usize, output: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    let lines = [vec![facts::title(app, context, width)], facts::lines(app, context, width)].concat();
     let mut page = Facts { app, width, lines };
-    page.rest(subject, output);
+    page.session_sections(context, output);
     page.lines
 }
 
@@ -53,45 +53,45 @@ impl Facts<'_> {
         }
     }
 
-    fn part(&mut self, noun: &str, name: &str, state: &str) {
+    fn row_heading(&mut self, noun: &str, name: &str, state: &str) {
         let theme = &self.app.theme;
         self.heading(vec![span(format!("{noun} "), theme.accent), plain(format!("{name}  ")), badge(state, theme)]);
     }
 
-    fn rest(&mut self, subject: &RowInContext, mut output: Vec<Line<'static>>) {
+    fn session_sections(&mut self, context: &RowInContext, mut output: Vec<Line<'static>>) {
         let app = self.app;
-        let (Some(session), Some(key)) = (&subject.session, subject.session_key()) else { return };
-        if !matches!(subject.focus, Focus::Session(_)) {
-            self.part("Session", &session.name, session.state.as_str());
+        let (Some(session), Some(key)) = (&context.session, context.session_key()) else { return };
+        if !matches!(context.row, AnyRow::Session(_)) {
+            self.row_heading("Session", &session.name, session.state.as_str());
             self.session(session);
         }
-        match app.detail(subject) {
+        match app.detail(context) {
             Some(Ok(detail)) => self.limits(detail),
-            Some(Err(cause)) => self.say("detail", Some(&cause.message), app.theme.dim),
+            Some(Err(cause)) => self.styled_field("detail", Some(&cause.message), app.theme.dim),
             None => {}
         }
-        let detail = app.detail(subject).and_then(|detail| detail.as_ref().ok());
+        let detail = app.detail(context).and_then(|detail| detail.as_ref().ok());
         let mut sections = [
-            ("Output", output.split_off(output.len().saturating_sub(OUTPUT_LINES))),
+            ("Output", output.split_off(output.len().saturating_sub(MAX_OUTPUT_LINES))),
             ("Processes", detail.map(|detail| process_tree(app, &detail.processes, self.width)).unwrap_or_default()),
         ];
-        // What its processes wait for is the first thing to know of a stuck run.
+        // For a stuck run, what its processes wait for matters most, so it comes first.
         if session.reason.is_some() {
             sections.reverse();
         }
         for (title, lines) in sections {
             self.section(title, lines);
         }
-        for row in subject.reminders.iter().filter(|&row| !matches!(&subject.focus, Focus::Reminder(own) if own == row))
+        for row in context.reminders.iter().filter(|&row| !matches!(&context.row, AnyRow::Reminder(own) if own == row))
         {
-            self.part("Reminder", row.title.as_ref().unwrap_or(&row.name), row.state());
+            self.row_heading("Reminder", row.title.as_ref().unwrap_or(&row.name), row.state());
             self.reminder(row);
         }
-        for row in subject.locks.iter().filter(|&row| !matches!(&subject.focus, Focus::Lock(own) if own == row)) {
-            self.part("Lock", &row.name, row.state.as_str());
+        for row in context.locks.iter().filter(|&row| !matches!(&context.row, AnyRow::Lock(own) if own == row)) {
+            self.row_heading("Lock", &row.name, row.state.as_str());
             self.lock(row);
         }
-        for row in subject.watchers.iter().filter(|&row| !matches!(&subject.focus, Focus::Watcher(own) if own == row)) {
+        for row in context.watchers.iter().filter(|&row| !matches!(&context.row, AnyRow::Watcher(own) if own == row)) {
             self.heading(vec![span("Inbox", app.theme.accent)]);
             self.watcher(row);
         }
@@ -102,8 +102,8 @@ impl Facts<'_> {
                 process_tree(app, &run.processes, self.width),
             );
         }
-        let events = app.rows.events_of(&key).into_iter().take(EVENTS).map(|event| {
-            let time = span(format!("  {}  ", clock(event.at, app)), app.theme.dim);
+        let events = app.rows.events_of(&key).into_iter().take(MAX_EVENTS).map(|event| {
+            let time = span(format!("  {}  ", format_time(event.at, app)), app.theme.dim);
             Line::from(vec![time, span(&event.message, event_style(event, &app.theme))])
         });
         self.section("Events", events.collect());
@@ -113,14 +113,14 @@ impl Facts<'_> {
             let lines =
                 command.lines().flat_map(|line| hanging_indent(plain("  "), line.trim(), Style::new(), self.width - 1));
             self.section("Command", lines.collect());
-            self.note("in", cwd.as_ref());
+            self.field("in", cwd.as_ref());
         }
     }
 
     fn limits(&mut self, detail: &Detail) {
-        self.note("limits", detail.limits.as_ref().and_then(limits_in_words));
-        self.say("", detail.limits.as_ref().map(Limits::ending), self.app.theme.dim);
-        self.note("history", detail.history());
+        self.field("limits", detail.limits.as_ref().and_then(describe_limits));
+        self.styled_field("", detail.limits.as_ref().map(Limits::ending), self.app.theme.dim);
+        self.field("history", detail.history());
     }
 }
 
@@ -136,11 +136,11 @@ pub(super) fn process_tree(app: &App, processes: &[ProcessRow], width: usize) ->
         }
         vec![Line::from(vec![branches, plain(command), span(wait, theme.accent), span(figures, theme.dim)])]
     };
-    process_lines(processes, width.saturating_sub(3), PROCESSES).into_iter().flat_map(draw).collect()
+    process_lines(processes, width.saturating_sub(3), MAX_PROCESSES).into_iter().flat_map(draw).collect()
 }
 
-pub(super) fn limits_in_words(limits: &Limits) -> Option<String> {
-    listed([
+pub(super) fn describe_limits(limits: &Limits) -> Option<String> {
+    join_present([
         Some(format!("stall {}", limits.stall)),
         Some(format!("auto-kill {}", limits.auto_kill)),
         Some(format!("timeout {}", limits.timeout)),
@@ -158,11 +158,11 @@ pub(super) fn limits_in_words(limits: &Limits) -> Option<String> {
 fn past_runs(app: &App, runs: &[PastRun]) -> Vec<Line<'static>> {
     let theme = &app.theme;
     let longest = runs.iter().filter_map(|run| run.duration_ms).max().unwrap_or_default();
-    let started = |run: &PastRun| run.started_at.map(|at| clock(at, app)).unwrap_or_default();
+    let started = |run: &PastRun| run.started_at.map(|at| format_time(at, app)).unwrap_or_default();
     let id_width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0);
     let time_width = runs.iter().map(|run| started(run).len()).max().unwrap_or(0);
     let line = |run: &PastRun| {
-        let (glyph, style) = look(run.outcome.as_str(), theme);
+        let (glyph, style) = glyph_and_style(run.outcome.as_str(), theme);
         let mut line = Line::from(vec![
             plain(format!("  {}  ", padded(&run.id, id_width))),
             span(format!("{glyph} {:11}", run.outcome), style),
@@ -176,7 +176,7 @@ fn past_runs(app: &App, runs: &[PastRun]) -> Vec<Line<'static>> {
             run.warning.as_ref().map(|warning| format!("warning: {warning}")),
             run.agent.as_ref().map(Agent::in_words),
         ];
-        line.extend(listed(notes).map(|notes| span(notes, Style::new())));
+        line.extend(join_present(notes).map(|notes| span(notes, Style::new())));
         line
     };
     runs.iter().map(line).collect()

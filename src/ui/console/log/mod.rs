@@ -1,4 +1,4 @@
-//! The log view's state: the lines so far, how they fold into screen rows, and where the reader is.
+//! The log view's state: the lines so far, how they wrap into screen rows, and the scroll position.
 
 mod styled;
 
@@ -15,12 +15,12 @@ use super::rows::Key;
 use crate::agent;
 use crate::model::{LogChunk, LogCursor, Result};
 
-const LINES_KEPT: usize = 20_000;
-/// A longer line is cut off. An agent's JSON line is put in words first.
-const SHOWN_BYTES: usize = 16 << 10;
+const MAX_LINES: usize = 20_000;
+/// A longer line is truncated. An agent's JSON line is converted to readable text before that.
+const MAX_LINE_BYTES: usize = 16 << 10;
 /// Output with no line break is taken as a line once it is this long.
-const UNBROKEN_BYTES: usize = 4 << 20;
-const SIDE_STEP: usize = 8;
+const MAX_UNFINISHED_BYTES: usize = 4 << 20;
+const HORIZONTAL_STEP: usize = 8;
 
 #[derive(Default)]
 pub(super) struct LogView {
@@ -34,7 +34,7 @@ pub(super) struct LogView {
     pub left: usize,
     /// In lower case.
     pub query: String,
-    /// The line of the present match.
+    /// The line of the current search match.
     pub found: Option<usize>,
     pub lines: Vec<Styled>,
     /// The last line so far, if it has no end yet. It is shown too, as the last of `lines`.
@@ -61,7 +61,7 @@ impl LogView {
         };
         let is_other_run = self.run.as_ref() != Some(&chunk.next.run);
         if self.next.is_none() && !is_other_run {
-            // The next run has no output yet, so this is the start of the one that is already here.
+            // The next run has no output yet, so the source sent the start of the run that is already shown.
             return false;
         }
         if is_other_run && self.run.replace(chunk.next.run.clone()).is_some() {
@@ -70,11 +70,12 @@ impl LogView {
             self.lines.push(Styled::plain(&format!("── run {} ──", chunk.next.run), Style::new().bold()));
         }
         self.next = Some(chunk.next);
-        let was = (self.failure.take(), std::mem::replace(&mut self.ended, chunk.ended));
+        let had_failure = self.failure.take().is_some();
+        let was_ended = std::mem::replace(&mut self.ended, chunk.ended);
         if !chunk.text.is_empty() {
             self.append(&chunk.text);
         }
-        is_other_run || !chunk.text.is_empty() || was != (None, self.ended)
+        is_other_run || !chunk.text.is_empty() || had_failure || was_ended != self.ended
     }
 
     fn append(&mut self, text: &str) {
@@ -83,7 +84,7 @@ impl LogView {
             self.rows.truncate(self.first_row_of(self.lines.len()));
         }
         let mut all = std::mem::take(&mut self.unfinished) + text;
-        if all.len() - all.rfind('\n').unwrap_or(0) > UNBROKEN_BYTES {
+        if all.len() - all.rfind('\n').unwrap_or(0) > MAX_UNFINISHED_BYTES {
             all.push('\n');
         }
         let (whole, rest) = all.split_at(all.rfind('\n').map_or(0, |at| at + 1));
@@ -97,12 +98,12 @@ impl LogView {
             self.lines.push(Styled::parse(shortened(rest), &mut self.colours.clone()));
             rest.clone_into(&mut self.unfinished);
         }
-        if self.lines.len() > LINES_KEPT + LINES_KEPT / 10 {
-            self.forget(self.lines.len() - LINES_KEPT);
+        if self.lines.len() > MAX_LINES + MAX_LINES / 10 {
+            self.drop_oldest(self.lines.len() - MAX_LINES);
         }
     }
 
-    fn forget(&mut self, lines: usize) {
+    fn drop_oldest(&mut self, lines: usize) {
         let rows = self.first_row_of(lines);
         self.lines.drain(..lines);
         self.rows.drain(..rows);
@@ -112,32 +113,32 @@ impl LogView {
     }
 
     fn first_row_of(&self, line: usize) -> usize {
-        self.rows.partition_point(|(of, _)| *of < line)
+        self.rows.partition_point(|(row_line, _)| *row_line < line)
     }
 
-    /// Folds new lines for a screen of this size, and all of them again if its width has changed.
+    /// Wraps new lines for a screen of this size, and all of them again if its width has changed.
     pub fn lay_out(&mut self, width: usize, height: usize) {
         let width = if self.wraps { width } else { usize::MAX };
         let top_line = self.top.and_then(|top| self.rows.get(top)).map(|(line, _)| *line);
-        let refold = std::mem::replace(&mut self.width, width) != width;
-        if refold {
+        let rewrap = std::mem::replace(&mut self.width, width) != width;
+        if rewrap {
             self.rows.clear();
         }
-        let folded = self.rows.last().map_or(0, |(line, _)| line + 1);
-        for (at, line) in self.lines.iter().enumerate().skip(folded) {
-            self.rows.extend(fold(&line.text, width).into_iter().map(|part| (at, part)));
+        let wrapped_lines = self.rows.last().map_or(0, |(line, _)| line + 1);
+        for (at, line) in self.lines.iter().enumerate().skip(wrapped_lines) {
+            self.rows.extend(wrap_ranges(&line.text, width).into_iter().map(|part| (at, part)));
         }
-        if refold {
+        if rewrap {
             self.top = top_line.map(|line| self.first_row_of(line));
         }
         self.height = height;
     }
 
-    fn last_top(&self) -> usize {
+    fn max_top(&self) -> usize {
         self.rows.len().saturating_sub(self.height)
     }
 
-    /// Another system shows the end of its output in one piece, which names no run and can't be followed.
+    /// Whether this is a one-off tail of the output, as other systems give. It names no run and can't be followed.
     pub fn is_tail(&self) -> bool {
         self.run.as_ref().is_some_and(String::is_empty)
     }
@@ -147,41 +148,44 @@ impl LogView {
     }
 
     pub fn on_screen(&self) -> impl Iterator<Item = &(usize, Range<usize>)> {
-        self.rows.iter().skip(self.top.unwrap_or(usize::MAX).min(self.last_top())).take(self.height)
+        self.rows.iter().skip(self.top.unwrap_or(usize::MAX).min(self.max_top())).take(self.height)
     }
 
     pub fn move_cursor_by(&mut self, motion: Motion) {
-        let last = self.last_top();
-        self.top = Some(motion.from(self.top.unwrap_or(last).min(last), self.height, last)).filter(|&top| top < last);
+        let last = self.max_top();
+        self.top = Some(motion.apply(self.top.unwrap_or(last).min(last), self.height, last)).filter(|&top| top < last);
     }
 
-    pub fn run(&mut self, command: Command) {
+    pub fn run_command(&mut self, command: Command) {
         match command {
-            Command::Wrap => (self.wraps, self.left) = (!self.wraps, 0),
-            Command::Left => self.left = self.left.saturating_sub(SIDE_STEP),
-            Command::Right if !self.wraps => self.left = (self.left + SIDE_STEP).min(SHOWN_BYTES),
+            Command::Wrap => {
+                self.wraps = !self.wraps;
+                self.left = 0;
+            }
+            Command::Left => self.left = self.left.saturating_sub(HORIZONTAL_STEP),
+            Command::Right if !self.wraps => self.left = (self.left + HORIZONTAL_STEP).min(MAX_LINE_BYTES),
             Command::NextMatch => self.find(self.found.map_or(0, |line| line + 1), false),
             Command::PreviousMatch => self.find(self.found.unwrap_or(0), true),
             _ => {}
         }
     }
 
-    /// Goes to the latest match, since that is nearest to what happened.
+    /// Jumps to the last match, since recent output matters most.
     pub fn search(&mut self, query: &str) {
         self.query = query.to_ascii_lowercase();
         self.find(0, true);
     }
 
-    /// Looks at every line, round the end, starting at `from` or, backwards, just before it.
+    /// Searches every line, wrapping around. It starts at `from`, or just before it when going backwards.
     fn find(&mut self, from: usize, backwards: bool) {
         let from = from.min(self.lines.len());
-        let mut round = (from..self.lines.len()).chain(0..from);
+        let mut candidates = (from..self.lines.len()).chain(0..from);
         let has_match = |line: &usize| !self.matches(*line).is_empty();
-        self.found = if backwards { round.rfind(has_match) } else { round.find(has_match) };
+        self.found = if backwards { candidates.rfind(has_match) } else { candidates.find(has_match) };
         if let Some(line) = self.found {
             let at = self.matches(line).first().map_or(0, |found| found.start);
-            let row = self.rows.partition_point(|(of, part)| (*of, part.end) <= (line, at));
-            self.top = Some(row.saturating_sub(self.height / 2).min(self.last_top()));
+            let row = self.rows.partition_point(|(row_line, part)| (*row_line, part.end) <= (line, at));
+            self.top = Some(row.saturating_sub(self.height / 2).min(self.max_top()));
         }
     }
 
@@ -192,11 +196,11 @@ impl LogView {
 }
 
 fn shortened(line: &str) -> &str {
-    &line[..line.floor_char_boundary(SHOWN_BYTES)]
+    &line[..line.floor_char_boundary(MAX_LINE_BYTES)]
 }
 
-/// Parts of at most `width` columns, broken after a space where there is one. Empty text is one part.
-pub(super) fn fold(text: &str, width: usize) -> Vec<Range<usize>> {
+/// Splits text into ranges of at most `width` columns, after a space if possible. Empty text gives one range.
+pub(super) fn wrap_ranges(text: &str, width: usize) -> Vec<Range<usize>> {
     let mut parts = Vec::new();
     let mut start = 0;
     let mut used = 0;

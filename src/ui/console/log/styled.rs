@@ -7,12 +7,12 @@ use ratatui::style::{Color, Modifier, Style};
 
 use crate::model::text;
 
-/// An endless run of colour changes with no reset is forgotten past this.
+/// Caps the bytes of colour sequences carried between lines, for output that never resets its colours.
 const MAX_CARRIED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct Styled {
-    /// Inert.
+    /// Sanitized: it has no control characters.
     pub text: String,
     pub styles: Vec<(Range<usize>, Style)>,
 }
@@ -40,21 +40,21 @@ impl Styled {
     }
 }
 
-/// A reset means the theme's own colours, and nothing may hide or blink.
+/// Maps reset colours to the theme's own, and removes the hidden and blink attributes.
 fn visible_style(style: Style) -> Style {
     let chosen = |colour: Option<Color>| colour.filter(|&colour| colour != Color::Reset);
     let add_modifier = style.add_modifier - Modifier::HIDDEN - Modifier::SLOW_BLINK - Modifier::RAPID_BLINK;
     Style { fg: chosen(style.fg), bg: chosen(style.bg), add_modifier, ..Style::new() }
 }
 
-/// Leaves text and colour sequences. After a carriage return the line starts again, as a progress bar expects.
+/// Keeps only text and colour sequences. A carriage return restarts the line, as a progress bar expects.
 fn scrub(raw: &str, carried: &mut String) -> String {
-    let mut kept = carried.clone();
+    let mut output = carried.clone();
     let mut chars = raw.trim_end_matches('\r').chars().peekable();
     while let Some(c) = chars.next() {
         match c {
-            '\r' => kept.clone_from(carried),
-            '\t' => kept += "    ",
+            '\r' => output.clone_from(carried),
+            '\t' => output += "    ",
             '\x07' | '\x08' => {}
             '\x1b' => match chars.next() {
                 Some('[') => {
@@ -62,7 +62,7 @@ fn scrub(raw: &str, carried: &mut String) -> String {
                         std::iter::from_fn(|| chars.next_if(|c| (' '..='?').contains(c))).collect();
                     if chars.next() == Some('m') && parameters.chars().all(|c| c.is_ascii_digit() || c == ';') {
                         let sequence = format!("\x1b[{parameters}m");
-                        kept += &sequence;
+                        output += &sequence;
                         if parameters.trim_matches('0').is_empty() {
                             carried.clear();
                         } else if carried.len() > MAX_CARRIED {
@@ -72,7 +72,7 @@ fn scrub(raw: &str, carried: &mut String) -> String {
                         }
                     }
                 }
-                // A string, such as a title or a clipboard's content, runs to a bell or a terminator.
+                // A control string, such as a title or clipboard content, ends at BEL or at the string terminator.
                 Some(']' | 'P' | 'X' | '^' | '_') => {
                     let end = chars.find(|c| matches!(c, '\x07' | '\x1b'));
                     chars.next_if(|&c| end == Some('\x1b') && c == '\\');
@@ -80,8 +80,8 @@ fn scrub(raw: &str, carried: &mut String) -> String {
                 Some(' '..='/') => drop(chars.next()),
                 _ => {}
             },
-            _ => kept.push(c),
+            _ => output.push(c),
         }
     }
-    kept
+    output
 }

@@ -2,7 +2,8 @@
 
 use memchr::memmem::Finder;
 
-/// In a row's text a field's value follows its marker, so `state:st` is a plain search for two things in a row.
+/// In a row's search text, a marker byte precedes each field's value. So `state:st` is a substring search for the state
+/// marker followed by `st`.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Field {
     State = 1,
@@ -30,7 +31,7 @@ impl Field {
     }
 }
 
-/// It starts with the name and the source, so rows in the order of their texts are in the order of their names.
+/// Builds a row's search text. It starts with the name and the source, so sorting by it sorts by name.
 pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&str>)]) -> Box<str> {
     let mut text = String::with_capacity(USUAL_TEXT_BYTES);
     text += name;
@@ -43,7 +44,7 @@ pub(super) fn search_text(name: &str, source: &str, fields: &[(Field, Option<&st
     text.to_lowercase().into()
 }
 
-/// Words that must all match, in any case. One that starts with `!` must not.
+/// Words that must all match, ignoring case. A word that starts with `!` must not match.
 #[derive(Debug, Default)]
 pub(crate) struct Filter {
     pub typed: String,
@@ -57,7 +58,7 @@ impl Filter {
             let (word, wanted) = word.strip_prefix('!').map_or((word, true), |rest| (rest, false));
             let in_field = FIELDS.iter().find_map(|(prefix, field)| Some((field.marker(), word.strip_prefix(prefix)?)));
             match in_field {
-                // Half typed: it hides nothing yet.
+                // A field with no value yet filters nothing out.
                 Some((_, "")) => None,
                 Some((marker, value)) => Some((finder(&format!("{marker}{value}")), wanted)),
                 None => (!word.is_empty()).then(|| (finder(word), wanted)),

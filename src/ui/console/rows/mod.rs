@@ -2,26 +2,26 @@
 
 mod filter;
 mod listing;
+mod problem;
 mod ranking;
-mod subject;
+mod row_context;
 mod table;
-mod trouble;
 mod view;
 
 pub(crate) use filter::Filter;
 pub(super) use listing::Listing;
-pub(super) use subject::{Focus, RowInContext};
-pub(super) use trouble::Trouble;
+pub(super) use problem::Problem;
+pub(super) use row_context::{AnyRow, RowInContext};
 pub(super) use view::{Column, View};
 
 use crate::model::{
     Change, Counts, Event, LockRow, LockState, Now, ReminderRow, RowKind, SessionRow, SessionState, Snapshot,
     SourceRow, Update, WatcherRow, WatcherState,
 };
-use ranking::{LinkedSession, Links, Listed};
+use ranking::{LinkedSession, Links, TableRow};
 use table::RowTable;
 
-const EVENTS_KEPT: usize = 5000;
+const MAX_EVENTS: usize = 5000;
 
 /// Names a row within its view.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,19 +89,19 @@ impl Rows {
         self.sources.all()
     }
 
-    /// Returns whether a session turned stuck or began to wait for a person. Call `settle` before reading.
+    /// Returns whether a session turned stuck or began to wait for a person. Call `refresh` before reading.
     pub fn apply(&mut self, update: Update, now: Now) -> bool {
         match update {
             Update::Snapshot(snapshot) => self.replace(*snapshot, now),
             Update::Changes(changes) => {
-                changes.into_iter().fold(false, |alarm, change| self.change(change, now) | alarm)
+                changes.into_iter().fold(false, |should_ring, change| self.change(change, now) | should_ring)
             }
         }
     }
 
     fn replace(&mut self, snapshot: Snapshot, now: Now) -> bool {
         let is_known = |source: &str| self.sources.get(&Key::new(source, source)).is_some();
-        let alarm = snapshot.sessions.iter().any(|row| self.is_alarming(row) && is_known(&row.source));
+        let should_ring = snapshot.sessions.iter().any(|row| self.newly_needs_attention(row) && is_known(&row.source));
         let sources: Vec<_> = snapshot.sources.iter().map(|row| row.name.clone()).collect();
         self.sources.replace(&sources, snapshot.sources, now);
         self.reminders.replace(&sources, snapshot.reminders, now);
@@ -111,45 +111,49 @@ impl Rows {
         let sessions: Vec<_> = snapshot.sessions.into_iter().map(|row| self.linked(row)).collect();
         self.sessions.replace(&sources, sessions, now);
         self.loaded = true;
-        alarm
+        should_ring
     }
 
     fn change(&mut self, change: Change, now: Now) -> bool {
-        let mut touched = [None, None];
+        let mut affected = [None, None];
         match change {
             Change::Session(row) => {
-                let alarm = self.is_alarming(&row);
+                let should_ring = self.newly_needs_attention(&row);
                 self.sessions.put(self.linked(row), now);
-                return alarm;
+                return should_ring;
             }
-            Change::Reminder(row) => touched = [row.owner(), self.reminders.put(row, now).and_then(|old| old.owner())],
-            Change::Lock(row) => touched = [row.owner(), self.locks.put(row, now).and_then(|old| old.owner())],
+            Change::Reminder(row) => {
+                affected = [row.session_key(), self.reminders.put(row, now).and_then(|old| old.session_key())]
+            }
+            Change::Lock(row) => {
+                affected = [row.session_key(), self.locks.put(row, now).and_then(|old| old.session_key())]
+            }
             Change::Watchers { source, session, rows } => self.set_watchers(&Key { source, name: session }, rows, now),
             Change::Source(row) => drop(self.sources.put(row, now)),
             Change::Event(event) => drop(self.events.put(event, now)),
             Change::Renamed { source, from, to } => self.rename(&Key::new(&source, &from), &Key { source, name: to }),
             Change::Removed { kind, source, name } => {
                 let key = Key { source, name };
-                touched[0] = match kind {
+                affected[0] = match kind {
                     RowKind::Session => self.sessions.remove(&key).and(None),
-                    RowKind::Reminder => self.reminders.remove(&key).and_then(|old| old.owner()),
-                    RowKind::Lock => self.locks.remove(&key).and_then(|old| old.owner()),
+                    RowKind::Reminder => self.reminders.remove(&key).and_then(|old| old.session_key()),
+                    RowKind::Lock => self.locks.remove(&key).and_then(|old| old.session_key()),
                 };
             }
         }
-        touched.iter().flatten().for_each(|session| self.relink(session));
+        affected.iter().flatten().for_each(|session| self.relink(session));
         false
     }
 
-    fn is_alarming(&self, row: &SessionRow) -> bool {
-        let alarms = |row: &SessionRow| {
+    fn newly_needs_attention(&self, row: &SessionRow) -> bool {
+        let attention_flags = |row: &SessionRow| {
             let needs_person = row.run.as_ref().is_some_and(|run| run.needs_person);
             (row.state == SessionState::Stuck, needs_person)
         };
-        let (stuck, needs_person) = alarms(row);
+        let (stuck, needs_person) = attention_flags(row);
         (stuck || needs_person) && {
             let before = self.sessions.get(&Key::new(&row.source, &row.name));
-            before.is_none_or(|(before, _)| alarms(&before.row) != (stuck, needs_person))
+            before.is_none_or(|(before, _)| attention_flags(&before.row) != (stuck, needs_person))
         }
     }
 
@@ -165,7 +169,7 @@ impl Rows {
 
     fn rename(&mut self, from: &Key, to: &Key) {
         if let Some((mut session, arrived)) = self.sessions.get(from).cloned() {
-            self.sessions.listing.redirect(from, to);
+            self.sessions.listing.move_selection(from, to);
             self.sessions.remove(from);
             session.row.name.clone_from(&to.name);
             self.sessions.put(session, arrived);
@@ -194,22 +198,22 @@ impl Rows {
         }
     }
 
-    /// Brings the orders and the totals up to date.
-    pub fn settle(&mut self) {
-        if self.events.listing.total() > EVENTS_KEPT + EVENTS_KEPT / 10 {
+    /// Drops old events, and brings the sort orders and the totals up to date.
+    pub fn refresh(&mut self) {
+        if self.events.listing.total() > MAX_EVENTS + MAX_EVENTS / 10 {
             let age = |event: &Event| std::cmp::Reverse((event.at, event.seq));
             let mut ages: Vec<_> = self.events.all().map(age).collect();
-            let first_dropped = *ages.select_nth_unstable(EVENTS_KEPT).1;
+            let first_dropped = *ages.select_nth_unstable(MAX_EVENTS).1;
             self.events.remove_where(|event| age(event) >= first_dropped);
         }
-        self.events.listing.settle();
-        self.sources.listing.settle();
-        self.settle_counted();
+        self.events.listing.refresh();
+        self.sources.listing.refresh();
+        self.refresh_totals();
     }
 
-    fn settle_counted(&mut self) {
+    fn refresh_totals(&mut self) {
         let totals = &mut self.totals;
-        if self.sessions.listing.settle() {
+        if self.sessions.listing.refresh() {
             totals.waiting = 0;
             totals.unseen = 0;
             let state = |LinkedSession { row, .. }: &LinkedSession| {
@@ -219,7 +223,7 @@ impl Rows {
             };
             totals.sessions = self.sessions.all().map(state).collect();
         }
-        if self.reminders.listing.settle() {
+        if self.reminders.listing.refresh() {
             totals.skipped = 0;
             totals.skipping = 0;
             totals.overdue_reminders = 0;
@@ -229,11 +233,11 @@ impl Rows {
                 totals.overdue_reminders += usize::from(!row.paused && row.overdue);
             }
         }
-        if self.locks.listing.settle() {
+        if self.locks.listing.refresh() {
             let count = |state| (state, self.locks.all().filter(|row| row.state == state).count());
             totals.bad_locks = [LockState::Overdue, LockState::Orphaned, LockState::Unreadable].map(count);
         }
-        if self.watchers.listing.settle() {
+        if self.watchers.listing.refresh() {
             totals.bad_watchers = self.watchers.all().filter(|row| row.state != WatcherState::Armed).count();
         }
     }

@@ -1,4 +1,4 @@
-//! For each kind of row: what identifies it, what a filter sees of it, and how each column orders it.
+//! For each kind of row: its key, its search text, and its sort key in each column.
 
 use super::Key;
 use super::filter::{Field, search_text};
@@ -11,20 +11,20 @@ use crate::model::{
 /// Rows of equal rank are in the order of their names.
 const BY_NAME: Rank = 0;
 
-pub(super) trait Listed: Clone {
+pub(super) trait TableRow: Clone {
     fn source(&self) -> &str;
     fn key(&self) -> Key;
-    fn text(&self) -> Box<str>;
+    fn search_text(&self) -> Box<str>;
     /// One for each of the view's columns. The first is the default: what needs attention comes first.
     fn ranks(&self, arrived: Awake) -> Vec<Rank>;
     /// The session whose page lists it.
-    fn owner(&self) -> Option<Key> {
+    fn session_key(&self) -> Option<Key> {
         None
     }
-    fn age(&mut self, _by: Millis) {}
+    fn advance_ages(&mut self, _by: Millis) {}
 }
 
-/// A session with what its reminders and locks add to its place in the order.
+/// A session, with the data from its reminders and locks that affects its sort order.
 #[derive(Clone)]
 pub(super) struct LinkedSession {
     pub row: SessionRow,
@@ -40,7 +40,7 @@ pub(super) struct Links {
     pub bad_lock: bool,
 }
 
-/// By the first 16 bytes, which tell nearly all texts apart that a column has room for.
+/// Ranks by the first 16 bytes, which is enough for nearly any text that fits in a column.
 fn alphabetical(text: Option<&str>) -> Rank {
     let Some(text) = text else { return Rank::MAX };
     let mut start = [0; 16];
@@ -52,7 +52,7 @@ fn descending(number: Option<impl Into<u64>>) -> Rank {
     number.map_or(Rank::from(u64::MAX) + 1, |number| Rank::from(u64::MAX - number.into()))
 }
 
-/// By when the age began, which does not change as time passes.
+/// Ranks the oldest first. It uses the start time, not the age, so that the rank stays valid as time passes.
 pub(super) fn oldest(age: Option<Millis>, arrived: Awake) -> Rank {
     age.map_or(1 << 66, |age| descending(Some(age.0)) + Rank::from(arrived.0))
 }
@@ -66,7 +66,7 @@ fn by_class<const N: usize>(classes: [u8; N], within: Rank) -> Rank {
     (classes.into_iter().fold(0, |rank, class| (rank << 8) | Rank::from(class)) << 72) | within
 }
 
-fn place_among(word: &str, words: &[&str]) -> u8 {
+fn index_in(word: &str, words: &[&str]) -> u8 {
     words.iter().take_while(|&&other| other != word).count() as u8
 }
 
@@ -78,7 +78,7 @@ impl LinkedSession {
             row.last_run.as_ref().is_some_and(|last| last.outcome != Outcome::Succeeded || last.warning.is_some());
         let class = match row.state {
             SessionState::Stuck => {
-                // One that is already being ended makes way for the next.
+                // A run that is already being ended sorts after the other stuck runs.
                 let ending = run.is_some_and(|run| run.phase == Phase::Stopping);
                 let reason = row.reason.map_or(u8::MAX, |reason| reason as u8);
                 let certainty = row.certainty().map_or(u8::MAX, |certainty| certainty as u8);
@@ -98,7 +98,7 @@ impl LinkedSession {
     }
 }
 
-impl Listed for LinkedSession {
+impl TableRow for LinkedSession {
     fn source(&self) -> &str {
         &self.row.source
     }
@@ -107,7 +107,7 @@ impl Listed for LinkedSession {
         Key::new(&self.row.source, &self.row.name)
     }
 
-    fn text(&self) -> Box<str> {
+    fn search_text(&self) -> Box<str> {
         let row = &self.row;
         let run = self.row.run.as_deref();
         let why = self.row.why();
@@ -140,12 +140,12 @@ impl Listed for LinkedSession {
         ]
     }
 
-    fn age(&mut self, by: Millis) {
+    fn advance_ages(&mut self, by: Millis) {
         self.row.advance(by);
     }
 }
 
-impl Listed for ReminderRow {
+impl TableRow for ReminderRow {
     fn source(&self) -> &str {
         &self.source
     }
@@ -154,7 +154,7 @@ impl Listed for ReminderRow {
         Key::new(&self.source, &self.name)
     }
 
-    fn text(&self) -> Box<str> {
+    fn search_text(&self) -> Box<str> {
         let fields = [
             (Field::State, Some(self.state())),
             (Field::Session, self.session.as_deref()),
@@ -170,7 +170,7 @@ impl Listed for ReminderRow {
     fn ranks(&self, _: Awake) -> Vec<Rank> {
         // A healthy reminder keeps its place as it starts and ends runs.
         let state = if self.state() == "running" { "armed" } else { self.state() };
-        let class = place_among(state, &["skipping", "overdue", "failing", "armed", "idle"]);
+        let class = index_in(state, &["skipping", "overdue", "failing", "armed", "idle"]);
         vec![
             by_class([class], descending(Some(self.skip_streak.unwrap_or(0)))),
             BY_NAME,
@@ -184,16 +184,16 @@ impl Listed for ReminderRow {
         ]
     }
 
-    fn owner(&self) -> Option<Key> {
+    fn session_key(&self) -> Option<Key> {
         Some(Key::new(&self.source, self.session.as_ref()?))
     }
 
-    fn age(&mut self, by: Millis) {
+    fn advance_ages(&mut self, by: Millis) {
         self.advance(by);
     }
 }
 
-impl Listed for LockRow {
+impl TableRow for LockRow {
     fn source(&self) -> &str {
         &self.source
     }
@@ -202,7 +202,7 @@ impl Listed for LockRow {
         Key::new(&self.source, &self.name)
     }
 
-    fn text(&self) -> Box<str> {
+    fn search_text(&self) -> Box<str> {
         let fields = [
             (Field::State, Some(self.state.as_str())),
             (Field::Session, self.session.as_deref()),
@@ -225,16 +225,16 @@ impl Listed for LockRow {
         ]
     }
 
-    fn owner(&self) -> Option<Key> {
+    fn session_key(&self) -> Option<Key> {
         Some(Key::new(&self.source, self.session.as_ref()?))
     }
 
-    fn age(&mut self, by: Millis) {
+    fn advance_ages(&mut self, by: Millis) {
         self.advance(by);
     }
 }
 
-impl Listed for WatcherRow {
+impl TableRow for WatcherRow {
     fn source(&self) -> &str {
         &self.source
     }
@@ -243,7 +243,7 @@ impl Listed for WatcherRow {
         Key::new(&self.source, &format!("{}\0{}", self.session, self.pid.unwrap_or(0)))
     }
 
-    fn text(&self) -> Box<str> {
+    fn search_text(&self) -> Box<str> {
         let pid = self.pid.map(|pid| pid.to_string());
         let fields = [
             (Field::State, Some(self.state.as_str())),
@@ -260,12 +260,12 @@ impl Listed for WatcherRow {
         vec![self.state as Rank, BY_NAME, source, descending(self.pid), descending(self.backlog), note]
     }
 
-    fn owner(&self) -> Option<Key> {
+    fn session_key(&self) -> Option<Key> {
         Some(Key::new(&self.source, &self.session))
     }
 }
 
-impl Listed for Event {
+impl TableRow for Event {
     fn source(&self) -> &str {
         &self.source
     }
@@ -274,7 +274,7 @@ impl Listed for Event {
         Key::new(&self.source, &format!("{} {}", self.seq, self.at.unix_ms()))
     }
 
-    fn text(&self) -> Box<str> {
+    fn search_text(&self) -> Box<str> {
         let fields = [
             (Field::Kind, Some(self.kind.as_str())),
             (Field::Session, self.session.as_deref()),
@@ -297,12 +297,12 @@ impl Listed for Event {
         ]
     }
 
-    fn owner(&self) -> Option<Key> {
+    fn session_key(&self) -> Option<Key> {
         Some(Key::new(&self.source, self.session.as_ref()?))
     }
 }
 
-impl Listed for SourceRow {
+impl TableRow for SourceRow {
     fn source(&self) -> &str {
         &self.name
     }
@@ -311,7 +311,7 @@ impl Listed for SourceRow {
         Key::new(&self.name, &self.name)
     }
 
-    fn text(&self) -> Box<str> {
+    fn search_text(&self) -> Box<str> {
         let problems = self.problems();
         let fields = [
             (Field::State, Some(self.state())),
@@ -324,7 +324,7 @@ impl Listed for SourceRow {
 
     fn ranks(&self, _: Awake) -> Vec<Rank> {
         vec![
-            place_among(self.state(), &["failed", "stale", "warning"]).into(),
+            index_in(self.state(), &["failed", "stale", "warning"]).into(),
             BY_NAME,
             alphabetical(Some(&self.kind)),
             alphabetical(self.version.as_deref()),

@@ -1,16 +1,16 @@
-//! The rows of one kind, each with the moment that its ages count from.
+//! The rows of one kind, each with its time of arrival, from which its current ages are computed.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::Key;
-use super::listing::{Listing, RowSlot};
-use super::ranking::Listed;
+use super::listing::{Listing, RowIndex};
+use super::ranking::TableRow;
 use crate::model::Now;
 
 pub(super) struct RowTable<R> {
     pub listing: Listing,
     rows: Vec<Option<(R, Now)>>,
-    by_session: HashMap<Key, BTreeSet<RowSlot>>,
+    by_session: HashMap<Key, BTreeSet<RowIndex>>,
 }
 
 impl<R> Default for RowTable<R> {
@@ -19,9 +19,9 @@ impl<R> Default for RowTable<R> {
     }
 }
 
-impl<R: Listed> RowTable<R> {
+impl<R: TableRow> RowTable<R> {
     pub fn get(&self, key: &Key) -> Option<&(R, Now)> {
-        self.rows[self.listing.slot(key)?].as_ref()
+        self.rows[self.listing.index_of(key)?].as_ref()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &R> {
@@ -29,38 +29,38 @@ impl<R: Listed> RowTable<R> {
     }
 
     pub fn of_session(&self, session: &Key) -> impl Iterator<Item = &(R, Now)> {
-        self.by_session.get(session).into_iter().flatten().filter_map(|&slot| self.rows[slot].as_ref())
+        self.by_session.get(session).into_iter().flatten().filter_map(|&index| self.rows[index].as_ref())
     }
 
     /// Returns the row that it replaces.
     pub fn put(&mut self, row: R, arrived: Now) -> Option<R> {
-        self.place(row, arrived).1
+        self.insert(row, arrived).1
     }
 
-    fn place(&mut self, row: R, arrived: Now) -> (RowSlot, Option<R>) {
-        let slot = self.listing.put(row.key(), row.text(), &row.ranks(arrived.awake));
-        if slot == self.rows.len() {
+    fn insert(&mut self, row: R, arrived: Now) -> (RowIndex, Option<R>) {
+        let index = self.listing.put(row.key(), row.search_text(), &row.ranks(arrived.awake));
+        if index == self.rows.len() {
             self.rows.push(None);
         }
-        let replaced = self.remove_slot(slot);
-        if let Some(session) = row.owner() {
-            self.by_session.entry(session).or_default().insert(slot);
+        let replaced = self.remove_at(index);
+        if let Some(session) = row.session_key() {
+            self.by_session.entry(session).or_default().insert(index);
         }
-        self.rows[slot] = Some((row, arrived));
-        (slot, replaced)
+        self.rows[index] = Some((row, arrived));
+        (index, replaced)
     }
 
     pub fn remove(&mut self, key: &Key) -> Option<R> {
-        let slot = self.listing.remove(key)?;
-        self.remove_slot(slot)
+        let index = self.listing.remove(key)?;
+        self.remove_at(index)
     }
 
-    fn remove_slot(&mut self, slot: RowSlot) -> Option<R> {
-        let (row, _) = self.rows[slot].take()?;
-        if let Some(session) = row.owner()
-            && let Some(slots) = self.by_session.get_mut(&session)
-            && slots.remove(&slot)
-            && slots.is_empty()
+    fn remove_at(&mut self, index: RowIndex) -> Option<R> {
+        let (row, _) = self.rows[index].take()?;
+        if let Some(session) = row.session_key()
+            && let Some(indices) = self.by_session.get_mut(&session)
+            && indices.remove(&index)
+            && indices.is_empty()
         {
             self.by_session.remove(&session);
         }
@@ -74,20 +74,20 @@ impl<R: Listed> RowTable<R> {
         }
     }
 
-    /// Leaves these as the only rows of those sources. A row that stays keeps its selection and mark.
+    /// Replaces all rows of `sources` with `rows`. A row that stays keeps its selection and mark.
     pub fn replace(&mut self, sources: &[String], rows: impl IntoIterator<Item = R>, arrived: Now) {
-        let mut leaving: Vec<bool> = (self.rows.iter())
-            .map(|held| held.as_ref().is_some_and(|(row, _)| sources.iter().any(|source| source == row.source())))
+        let mut is_obsolete: Vec<bool> = (self.rows.iter())
+            .map(|stored| stored.as_ref().is_some_and(|(row, _)| sources.iter().any(|source| source == row.source())))
             .collect();
         let rows = rows.into_iter();
-        self.listing.make_room(rows.size_hint().0);
+        self.listing.reserve(rows.size_hint().0);
         for row in rows {
-            if let Some(leaves) = leaving.get_mut(self.place(row, arrived).0) {
-                *leaves = false;
+            if let Some(obsolete) = is_obsolete.get_mut(self.insert(row, arrived).0) {
+                *obsolete = false;
             }
         }
-        for slot in (0..leaving.len()).filter(|&slot| leaving[slot]) {
-            if let Some(row) = self.remove_slot(slot) {
+        for index in (0..is_obsolete.len()).filter(|&index| is_obsolete[index]) {
+            if let Some(row) = self.remove_at(index) {
                 self.listing.remove(&row.key());
             }
         }

@@ -14,22 +14,22 @@ pub(in crate::ui::console) enum View {
 /// A column is as wide as its cells, within its bounds. The last takes what is left.
 pub(in crate::ui::console) struct Column {
     pub title: &'static str,
-    /// It is never narrower, so that a growing age does not shift the table.
-    pub least: usize,
-    /// On a narrow screen its cells are cut to this before any column is left out.
-    pub cut_to: usize,
-    /// On a narrow screen the highest of these is left out first. 0 never is.
-    pub spare: u8,
-    /// Unless it is sorted by, it shows only on a wide screen, and only if a row has something in it.
-    pub is_extra: bool,
+    /// Keeps the table from shifting as a value, such as an age, grows.
+    pub min_width: usize,
+    /// On a narrow screen, its cells are truncated to this width before any column is hidden.
+    pub truncate_to: usize,
+    /// On a narrow screen, the column with the highest value is hidden first. 0 is never hidden.
+    pub drop_priority: u8,
+    /// Shown only on a wide screen and if a row has a value for it, or if it is the sort column.
+    pub wide_only: bool,
 }
 
-const fn column(title: &'static str, least: usize, cut_to: usize, spare: u8) -> Column {
-    Column { title, least, cut_to, spare, is_extra: false }
+const fn column(title: &'static str, min_width: usize, truncate_to: usize, drop_priority: u8) -> Column {
+    Column { title, min_width, truncate_to, drop_priority, wide_only: false }
 }
 
-const fn extra(title: &'static str, width: usize, spare: u8) -> Column {
-    Column { is_extra: true, ..column(title, width, width, spare) }
+const fn wide_only_column(title: &'static str, width: usize, drop_priority: u8) -> Column {
+    Column { wide_only: true, ..column(title, width, width, drop_priority) }
 }
 
 const SOURCE: Column = column("SOURCE", 0, 10, 9);
@@ -42,8 +42,8 @@ const SESSIONS: &[Column] = &[
     column("QUIET", 6, 7, 4),
     column("LOCK / MAXHOLD", 0, 14, 1),
     column("SKIPS", 7, 8, 2),
-    extra("MEMORY", 7, 10),
-    extra("CPU", 4, 11),
+    wide_only_column("MEMORY", 7, 10),
+    wide_only_column("CPU", 4, 11),
     column("WHY", 20, 20, 0),
 ];
 const REMINDERS: &[Column] = &[

@@ -49,8 +49,8 @@ fn filters_narrow_as_they_are_typed() {
         ("state:local", &[]),
     ] {
         let mut console = Console::new();
-        assert_eq!(console.burst("/").burst(filter).names(), names, "{filter}");
-        assert_eq!(console.burst("\n\x1b").names().len(), 7);
+        assert_eq!(console.press_fast("/").press_fast(filter).names(), names, "{filter}");
+        assert_eq!(console.press_fast("\n\x1b").names().len(), 7);
     }
 }
 
@@ -61,7 +61,7 @@ fn every_column_of_every_view_sorts() {
     assert_eq!(console.press(":sort session\nS").shows("SESSION↑").names()[..2], ["日报", "weekly-digest"]);
     for view in View::ALL {
         console.app.view = view;
-        console.app.rows.listing_mut(view).set_order(0, false);
+        console.app.rows.listing_mut(view).set_sort_order(0, false);
         for column in &view.columns()[1..] {
             let listing = console.press("s").shows(&format!("{}↓", column.title)).app.listing();
             assert_eq!(listing.shown().len(), listing.total());
@@ -87,7 +87,7 @@ fn a_snapshot_replaces_only_the_sources_that_it_names() {
 }
 
 #[test]
-fn the_bell_rings_once_for_each_new_trouble() {
+fn the_bell_rings_once_for_each_new_problem() {
     let mut console = Console::new();
     assert_eq!(console.app.title(), "2 stuck - 1 waiting - unstuck ops-1");
     assert!(!console.load(incident()).change(cold("triage")).app.outbox.bell);
@@ -134,7 +134,7 @@ proptest! {
     ) {
         let arranged = || {
             let mut console = Console::unloaded(options());
-            console.app.rows.listing_mut(View::Sessions).set_order(3, false);
+            console.app.rows.listing_mut(View::Sessions).set_sort_order(3, false);
             console.app.rows.listing_mut(View::Sessions).set_filter(Filter::new("!s1"));
             console
         };
@@ -148,7 +148,7 @@ proptest! {
             let removed = Change::Removed { kind: RowKind::Session, source: row.source.clone(), name: row.name.clone() };
             console.app.on_update(Update::Changes(vec![age.map_or(removed, |_| Change::Session(row.clone()))]));
             if name % 3 > 0 {
-                console.app.settle();
+                console.app.refresh();
             }
         }
         let mut expected: Vec<_> = ages.into_iter().filter(|(name, age)| age.is_some() && !name.contains("s1")).collect();

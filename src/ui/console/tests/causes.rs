@@ -1,4 +1,4 @@
-//! Why a run is stuck, what it uses, and which one is on top.
+//! How the cause of a stuck run and its resource use are shown, and how the cause affects the order.
 
 use super::*;
 
@@ -70,7 +70,7 @@ fn the_page_draws_the_live_tree_and_the_one_that_was_saved() {
 }
 
 #[test]
-fn the_prompt_sets_every_cap() {
+fn the_prompt_sets_every_resource_limit() {
     let mut console = Console::new();
     let acted =
         console.press("Lmax-stuck 1h max-tokens 2M max_cost=$1.50 max-memory 2GiB tty on leftovers keep\n").acted();

@@ -20,7 +20,7 @@ fn numbered(lines: std::ops::Range<u32>) -> String {
 }
 
 #[test]
-fn it_follows_until_the_reader_scrolls_back() {
+fn the_log_follows_until_the_reader_scrolls_back() {
     let mut console = Console::new();
     console.print(&numbered(0..100)).press("l").shows("line 99.").shows("following");
     console.print("half").shows("half").print(" done\n").shows("half done").hides("half\n");
@@ -29,7 +29,7 @@ fn it_follows_until_the_reader_scrolls_back() {
 }
 
 #[test]
-fn a_search_starts_at_the_latest_match_and_goes_round() {
+fn a_search_starts_at_the_latest_match_and_wraps_around() {
     let mut console = Console::new();
     console.print(&format!("first Needle\n{}second needle\n{}", numbered(0..60), numbered(0..60)));
     console.press("l/NEEDLE\n").shows("second needle").press("n").shows("first Needle").press("N").shows("second");
@@ -43,7 +43,7 @@ fn long_lines_wrap_or_not() {
 }
 
 #[test]
-fn it_goes_on_with_the_next_run() {
+fn the_log_continues_with_the_next_run() {
     let mut console = Console::new();
     console.print("old\n").press("l");
     *console.provider.output.lock().unwrap() = ("r900".into(), "new\n".into(), false);
@@ -61,12 +61,12 @@ fn another_systems_tail_is_read_once_and_its_live_run_is_not_called_ended() {
 }
 
 #[test]
-fn the_oldest_lines_are_forgotten() {
+fn the_oldest_lines_are_dropped() {
     Console::new().print(&numbered(0..23_000)).press("lg").shows("line 3000.").hides("line 2999.");
 }
 
 #[test]
-fn an_agents_stream_is_put_in_words() {
+fn an_agents_json_stream_is_shown_as_text() {
     let line =
         json!({"type": "assistant", "session_id": "s", "message": {"content": [{"type": "text", "text": "On it"}]}});
     Console::new().print(&format!("{line}\n")).press("l").shows("On it").hides("{");

@@ -1,11 +1,11 @@
-//! A console on a test screen, a made-up clock and a provider that records what it is asked to do.
+//! The test harness: a console with a test backend, a fake clock and a provider that records its actions.
 
-mod acting;
+mod actions;
 mod browsing;
 mod causes;
 mod frames;
 mod logs;
-mod recovering;
+mod recovery;
 mod settings;
 
 use crate::model::Zone;
@@ -28,18 +28,18 @@ use crate::export::tests::incident;
 use crate::model::*;
 
 #[derive(Default)]
-struct Recorder {
+struct FakeProvider {
     acted: Mutex<Vec<(String, Action)>>,
-    /// The run that previews name, where it is not the one that they were asked about.
+    /// If set, previews name this run instead of the requested one.
     replaced_by: Mutex<Option<String>>,
     refusal: Mutex<Option<Error>>,
-    /// Given for every session, in place of the usual ones.
+    /// If set, it is returned for every session instead of the default detail.
     detail: Mutex<Option<Detail>>,
     /// The latest run, its output, and whether it has ended.
     output: Mutex<(String, String, bool)>,
 }
 
-impl Recorder {
+impl FakeProvider {
     fn previewed(&self, action: Action) -> Preview {
         let choice =
             |label: &str, effect: &str, action| Choice { label: label.into(), effects: vec![effect.into()], action };
@@ -74,7 +74,7 @@ impl Recorder {
     }
 }
 
-impl Provider for Recorder {
+impl Provider for FakeProvider {
     fn owns(&self, _: &str) -> bool {
         true
     }
@@ -128,13 +128,19 @@ impl Provider for Recorder {
 
 struct Console {
     app: App,
-    provider: Arc<Recorder>,
+    provider: Arc<FakeProvider>,
     size: (u16, u16),
     folder: tempfile::TempDir,
 }
 
 fn options() -> Options {
-    Options { user: "ops".into(), host: "ops-1".into(), backing: Backing::Embedded, bell: true, ..Options::default() }
+    Options {
+        user: "ops".into(),
+        host: "ops-1".into(),
+        engine_mode: EngineMode::Embedded,
+        bell: true,
+        ..Options::default()
+    }
 }
 
 fn session(name: &str) -> SessionRow {
@@ -181,12 +187,12 @@ impl Console {
     fn wait(&mut self, seconds: u64) -> &mut Self {
         let now = self.app.now;
         let by = Millis::secs(seconds);
-        self.app.at(Now { awake: now.awake + by, wall: now.wall + by }).on_tick();
+        self.app.set_time(Now { awake: now.awake + by, wall: now.wall + by }).on_tick();
         self
     }
 
-    /// Keys with no answer from the provider between them.
-    fn burst(&mut self, keys: &str) -> &mut Self {
+    /// Types keys at once, with no reply from the provider between them.
+    fn press_fast(&mut self, keys: &str) -> &mut Self {
         for key in keys.chars() {
             let code = match key {
                 '\n' => KeyCode::Enter,
@@ -199,20 +205,20 @@ impl Console {
         self
     }
 
-    /// Keys at a person's pace: each is drawn and answered before the next.
+    /// Types keys at a person's pace: after each, the screen is drawn and the provider replies.
     fn press(&mut self, keys: &str) -> &mut Self {
         for key in keys.chars() {
-            self.burst(&key.to_string()).answer();
+            self.press_fast(&key.to_string()).answer();
         }
         self
     }
 
-    /// Lets the provider answer what was asked, and what its answers lead to.
+    /// Performs the pending provider calls, and the calls that their replies cause.
     fn answer(&mut self) -> &mut Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
         let caller =
             ProviderCaller { provider: self.provider.clone(), actor: "ops".into(), folder: self.folder.path().into() };
-        // An open log asks for ever, so there is no last round to wait for.
+        // A fixed number of rounds, since an open log polls for ever.
         for _ in 0..3 {
             self.buffer();
             for mut call in std::mem::take(&mut self.app.outbox.calls) {
@@ -258,13 +264,13 @@ impl Console {
     }
 
     fn names(&mut self) -> Vec<String> {
-        self.app.settle();
+        self.app.refresh();
         self.app.listing().shown().map(|key| key.name.clone()).collect()
     }
 
     fn selected(&mut self) -> String {
-        self.app.settle();
-        self.app.subject().unwrap().name().to_owned()
+        self.app.refresh();
+        self.app.current_row().unwrap().name().to_owned()
     }
 
     /// The actions sent since the last call.

@@ -20,34 +20,34 @@ fn x_previews_and_only_y_confirms() {
 }
 
 #[test]
-fn a_burst_typed_before_any_row_ends_the_worst_stuck_session() {
+fn keys_typed_before_any_row_end_the_worst_stuck_session() {
     let mut console = Console::unloaded(options());
-    console.burst("xy").load(only_healthy()).answer();
+    console.press_fast("xy").load(only_healthy()).answer();
     assert_eq!(console.load(incident()).acted(), [kill("feed-sync", "r812")]);
 }
 
 #[test]
-fn a_burst_typed_blind_never_ends_a_healthy_run() {
+fn keys_typed_before_any_row_never_end_a_healthy_run() {
     let mut console = Console::unloaded(options());
-    assert_eq!(console.burst("xy").load(only_healthy()).wait(2).acted(), []);
+    assert_eq!(console.press_fast("xy").load(only_healthy()).wait(2).acted(), []);
     assert_eq!(console.shows("check the target").wait(1).press("y").acted(), [kill("release-notes", "r816")]);
 }
 
 #[test]
-fn a_burst_spares_a_healthy_run_that_just_slid_under_the_cursor() {
+fn fast_keys_spare_a_healthy_run_that_just_moved_under_the_cursor() {
     let mut console = Console::new();
-    assert_eq!(console.load(only_healthy()).burst("xy").acted(), []);
-    assert_eq!(console.press("n").wait(1).burst("xy").acted(), [kill("release-notes", "r816")]);
+    assert_eq!(console.load(only_healthy()).press_fast("xy").acted(), []);
+    assert_eq!(console.press("n").wait(1).press_fast("xy").acted(), [kill("release-notes", "r816")]);
 }
 
 #[test]
 fn an_early_y_counts_only_for_the_run_that_was_on_screen_and_only_for_a_while() {
     let mut console = Console::new();
-    assert_eq!(console.burst("xyjj").acted(), [kill("feed-sync", "r812")]);
-    assert_eq!(console.burst("gxy").wait(6).acted(), []);
-    assert_eq!(console.shows("Terminate run r812").press("n").burst("xy\x1b").acted(), []);
+    assert_eq!(console.press_fast("xyjj").acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(console.press_fast("gxy").wait(6).acted(), []);
+    assert_eq!(console.shows("Terminate run r812").press("n").press_fast("xy\x1b").acted(), []);
     *console.provider.replaced_by.lock().unwrap() = Some("r900".into());
-    assert_eq!(console.burst("xy").acted(), []);
+    assert_eq!(console.press_fast("xy").acted(), []);
     assert_eq!(console.shows("Terminate run r900").press("y").acted(), []);
     assert_eq!(console.wait(1).press("y").acted(), [kill("feed-sync", "r900")]);
 }
@@ -55,12 +55,12 @@ fn an_early_y_counts_only_for_the_run_that_was_on_screen_and_only_for_a_while() 
 #[test]
 fn an_early_y_counts_for_a_session_with_no_run() {
     let archive = Action::Archive { session: "weekly-digest".into(), run: Some(RunId::NONE.to_string()) };
-    assert_eq!(Console::new().press("/weekly\n").burst("ay").acted(), [archive]);
+    assert_eq!(Console::new().press("/weekly\n").press_fast("ay").acted(), [archive]);
 }
 
 #[test]
-fn a_burst_spares_a_healthy_run_that_is_the_first_row_to_arrive() {
-    assert_eq!(Console::unloaded(options()).load(only_healthy()).burst("xy").acted(), []);
+fn fast_keys_spare_a_healthy_run_that_is_the_first_row_to_arrive() {
+    assert_eq!(Console::unloaded(options()).load(only_healthy()).press_fast("xy").acted(), []);
 }
 
 #[test]
@@ -169,15 +169,18 @@ fn pasted_text_and_keys_at_a_screen_too_small_to_read_do_nothing() {
     console.app.on_event(Event::Paste("xy".into()));
     console.size = (30, 6);
     assert_eq!(console.shows("too small").press("xy").acted(), []);
-    assert_eq!(console.press("q").app.quit(), Some(Quit::Leave));
+    assert_eq!(console.press("q").app.quit(), Some(Quit::KeepEngine));
 }
 
 #[test]
 fn quitting_waits_a_little_for_an_action_under_way() {
     let mut console = Console::new();
-    assert_eq!(console.burst("xyq").app.quit(), None);
-    assert_eq!((console.acted().len(), console.app.quit()), (1, Some(Quit::Leave)));
-    assert_eq!(Console::new().burst("xyq").wait(3).app.quit(), Some(Quit::Leave));
-    assert_eq!(Console::new().burst("Q").app.quit(), Some(Quit::StopEngine));
-    assert_eq!(Console::with(Options { backing: Backing::Attached, ..options() }).burst("Q\x1b\x1b").app.quit(), None);
+    assert_eq!(console.press_fast("xyq").app.quit(), None);
+    assert_eq!((console.acted().len(), console.app.quit()), (1, Some(Quit::KeepEngine)));
+    assert_eq!(Console::new().press_fast("xyq").wait(3).app.quit(), Some(Quit::KeepEngine));
+    assert_eq!(Console::new().press_fast("Q").app.quit(), Some(Quit::StopEngine));
+    assert_eq!(
+        Console::with(Options { engine_mode: EngineMode::Attached, ..options() }).press_fast("Q\x1b\x1b").app.quit(),
+        None
+    );
 }

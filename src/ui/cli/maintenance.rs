@@ -19,7 +19,7 @@ pub(super) async fn prune(context: &Context, older_than: Option<Span>, apply: bo
     let pruned: Pruned = if apply {
         context.engine().await?.post(wire::PRUNE, &Prune { older_than: Some(older_than), apply }).await?
     } else {
-        context.say_if_no_engine();
+        context.warn_if_no_engine();
         sources::look(&context.home, |view| view.prunable(older_than))?
     };
     context.print(&pruned, || {

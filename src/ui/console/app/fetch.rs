@@ -1,4 +1,4 @@
-//! Keeps the detail of the selected session, and the open log, current.
+//! Polls for the detail of the selected session, and for the output in the open log.
 
 use super::{App, StatusLevel};
 use crate::model::{Awake, Detail, LogChunk, LogCursor, Millis, Result, SessionRow};
@@ -7,16 +7,16 @@ use crate::ui::console::log::LogView;
 use crate::ui::console::rows::{Key, RowInContext};
 
 const DETAIL_INTERVAL: Millis = Millis(1900);
-/// While output keeps coming. With no pause, a talkative run would be drawn line by line.
+/// The interval while output keeps coming. With none, a run that prints a lot would cause a redraw for each line.
 const BUSY_LOG_INTERVAL: Millis = Millis(20);
 const LOG_INTERVAL: Millis = Millis(200);
 const LOG_RETRY: Millis = Millis::secs(1);
 
-pub(in crate::ui::console) struct Fetched {
+pub(in crate::ui::console) struct FetchedDetail {
     session: Key,
-    /// The present and the last run at the time of asking.
+    /// The ids of the current run and the last run when the request was made.
     runs: [Option<String>; 2],
-    /// `None` while a request is out.
+    /// `None` while a request is in flight.
     answered_at: Option<Awake>,
     detail: Option<Result<Box<Detail>>>,
 }
@@ -27,40 +27,51 @@ fn runs(session: &SessionRow) -> [Option<String>; 2] {
 
 impl App {
     /// Asks for the session's detail if what we have is of another session, or may be out of date.
-    pub fn fetch_detail(&mut self, subject: &RowInContext) {
-        let (Some(row), Some(session)) = (&subject.session, subject.session_key()) else { return };
+    pub fn fetch_detail(&mut self, context: &RowInContext) {
+        let (Some(row), Some(session)) = (&context.session, context.session_key()) else { return };
         if self.options.as_of.is_some() {
             return;
         }
-        let known = self.fetched.take().filter(|known| known.session == session);
+        let cached = self.fetched_detail.take().filter(|cached| cached.session == session);
         let may_change = row.run.is_some() || self.page.is_some();
-        let is_current = |known: &Fetched| {
+        let is_current = |cached: &FetchedDetail| {
             let is_old = |at| self.now.awake.since(at) >= DETAIL_INTERVAL;
-            known.answered_at.is_none_or(|at| known.runs == runs(row) && !(may_change && is_old(at)))
+            cached.answered_at.is_none_or(|at| cached.runs == runs(row) && !(may_change && is_old(at)))
         };
-        self.fetched = if known.as_ref().is_some_and(is_current) {
-            known
+        self.fetched_detail = if cached.as_ref().is_some_and(is_current) {
+            cached
         } else {
             self.outbox.calls.push(ProviderCall::Detail(session.clone()));
-            Some(Fetched { session, runs: runs(row), answered_at: None, detail: known.and_then(|known| known.detail) })
+            Some(FetchedDetail {
+                session,
+                runs: runs(row),
+                answered_at: None,
+                detail: cached.and_then(|cached| cached.detail),
+            })
         };
     }
 
-    pub fn detail(&self, subject: &RowInContext) -> Option<&Result<Box<Detail>>> {
-        self.fetched.as_ref().filter(|known| Some(&known.session) == subject.session_key().as_ref())?.detail.as_ref()
+    pub fn detail(&self, context: &RowInContext) -> Option<&Result<Box<Detail>>> {
+        self.fetched_detail
+            .as_ref()
+            .filter(|cached| Some(&cached.session) == context.session_key().as_ref())?
+            .detail
+            .as_ref()
     }
 
     pub(super) fn on_detail(&mut self, session: &Key, detail: Result<Box<Detail>>) -> bool {
-        let Some(known) = self.fetched.as_mut().filter(|known| known.session == *session) else { return false };
-        known.answered_at = Some(self.now.awake);
-        known.detail.replace(detail) != known.detail
+        let Some(cached) = self.fetched_detail.as_mut().filter(|cached| cached.session == *session) else {
+            return false;
+        };
+        cached.answered_at = Some(self.now.awake);
+        cached.detail.replace(detail) != cached.detail
     }
 
     pub(super) fn open_log(&mut self) {
         if self.options.as_of.is_some() {
             return self.show_status(StatusLevel::Note, "a saved snapshot holds no logs");
         }
-        match self.subject().and_then(|subject| subject.session_key()) {
+        match self.current_row().and_then(|context| context.session_key()) {
             _ if self.log.is_some() => {}
             Some(session) => {
                 self.outbox.calls.push(ProviderCall::Log { session: session.clone(), from: None, after: Millis(0) });
@@ -72,7 +83,8 @@ impl App {
     }
 
     pub(super) fn on_log(&mut self, session: &Key, from: Option<LogCursor>, chunk: Result<LogChunk>) -> bool {
-        let latest = self.subject().and_then(|subject| runs(subject.session.as_ref()?).into_iter().flatten().next());
+        let latest =
+            self.current_row().and_then(|context| runs(context.session.as_ref()?).into_iter().flatten().next());
         let Some(log) = &mut self.log else { return false };
         let is_ours = log.session == *session && log.next == from;
         let has_text = chunk.as_ref().is_ok_and(|chunk| !chunk.text.is_empty());

@@ -15,14 +15,14 @@ pub(in crate::ui::console) struct ClickArea(pub Rect, pub ClickTarget);
 pub(in crate::ui::console) enum ClickTarget {
     Tab(View),
     Column(usize),
-    /// By its place among the rows shown.
+    /// The row's position among those shown.
     Row(usize),
 }
 
 impl App {
     pub(super) fn on_mouse(&mut self, mouse: MouseEvent) {
-        let hit = self.click_areas.iter().find(|spot| spot.0.contains((mouse.column, mouse.row).into()));
-        match (mouse.kind, hit.map(|spot| spot.1)) {
+        let hit = self.click_areas.iter().find(|area| area.0.contains((mouse.column, mouse.row).into()));
+        match (mouse.kind, hit.map(|area| area.1)) {
             _ if self.modal.is_some() => {}
             (MouseEventKind::ScrollUp, _) => (0..WHEEL_LINES).for_each(|_| self.move_cursor_by(Motion::Up)),
             (MouseEventKind::ScrollDown, _) => (0..WHEEL_LINES).for_each(|_| self.move_cursor_by(Motion::Down)),
@@ -33,16 +33,16 @@ impl App {
 
     fn click(&mut self, target: ClickTarget) {
         match target {
-            ClickTarget::Tab(view) => self.show(view),
+            ClickTarget::Tab(view) => self.show_view(view),
             ClickTarget::Column(column) => self.sort_by(column),
-            ClickTarget::Row(place) if place == self.listing().cursor() => self.open_page(),
-            ClickTarget::Row(place) => self.listing_mut().select(place),
+            ClickTarget::Row(position) if position == self.listing().cursor() => self.open_page(),
+            ClickTarget::Row(position) => self.listing_mut().select(position),
         }
     }
 
-    /// The column that it is sorted by already is reversed.
+    /// Reverses the order if the table is already sorted by `column`.
     pub(super) fn sort_by(&mut self, column: usize) {
         let listing = self.listing_mut();
-        listing.set_order(column, listing.order() == (column, false));
+        listing.set_sort_order(column, listing.sort_order() == (column, false));
     }
 }

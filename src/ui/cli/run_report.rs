@@ -1,4 +1,4 @@
-//! What a run says of itself. It goes to the run's keeper, so it works with no engine.
+//! `beat`, `waiting` and `done`, which a run calls. They go to the run's keeper, so they work with no engine.
 
 use clap::Subcommand;
 
@@ -11,7 +11,7 @@ use crate::supervisor::keeper;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
-pub(super) enum InsideCommand {
+pub(super) enum RunReportCommand {
     /// From inside a run: say that it is making progress
     #[command(after_help = example("unstuck beat 'page 3 of 40'"))]
     Beat {
@@ -33,28 +33,28 @@ pub(super) enum InsideCommand {
     },
 }
 
-pub(super) async fn tell(context: &Context, command: InsideCommand) -> Result<()> {
+pub(super) async fn send(context: &Context, command: RunReportCommand) -> Result<()> {
     context.refuse_if_read_only()?;
     let run: RunId = std::env::var("UNSTUCK_RUN")
         .map_err(|_| Error::refused("this works only inside a run: UNSTUCK_RUN is not set"))?
         .parse()?;
-    let word = match command {
-        InsideCommand::Beat { note } => RunMessage::Beat(note),
-        InsideCommand::Waiting { note } => RunMessage::Waiting(note),
-        InsideCommand::Done { failed } => RunMessage::Done { ok: !failed },
+    let message = match command {
+        RunReportCommand::Beat { note } => RunMessage::Beat(note),
+        RunReportCommand::Waiting { note } => RunMessage::Waiting(note),
+        RunReportCommand::Done { failed } => RunMessage::Done { ok: !failed },
     };
-    match keeper::tell(&context.home, run, word.clone()) {
-        // A registered run has no keeper, but its program may have passed its id on.
+    match keeper::tell(&context.home, run, message.clone()) {
+        // A registered run has no keeper, but its program may have passed `UNSTUCK_RUN` to a child process.
         Err(error) if error.kind == ErrorKind::NotFound && context.home.has_engine() => {
-            tell_engine(context, run, word).await.map(drop)
+            send_to_engine(context, run, message).await.map(drop)
         }
-        told => told,
+        result => result,
     }
 }
 
-async fn tell_engine(context: &Context, run: RunId, word: RunMessage) -> Result<Heard> {
+async fn send_to_engine(context: &Context, run: RunId, message: RunMessage) -> Result<Heard> {
     let engine = Connection::local(&context.home)?;
-    match word {
+    match message {
         RunMessage::Beat(note) => engine.post(&wire::run(run, "beat"), &Note { note }).await,
         RunMessage::Waiting(note) => engine.post(&wire::run(run, "waiting"), &Note { note }).await,
         RunMessage::Done { ok } => engine.post(&wire::run(run, "done"), &RunResult { failed: !ok, why: None }).await,

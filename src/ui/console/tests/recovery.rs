@@ -19,7 +19,7 @@ fn a_preview_is_withdrawn_when_its_stuck_run_recovers() {
 }
 
 #[test]
-fn a_y_that_comes_too_late_is_told_why_and_x_still_ends_the_live_run() {
+fn a_late_y_shows_the_recovery_and_x_still_ends_the_live_run() {
     let mut console = Console::new();
     console.press("jkx").load(incident()).shows("Terminate run r812").change(live("feed-sync"));
     assert_eq!(console.press("y").shows("feed-sync is live again, so terminate is withdrawn").acted(), []);
@@ -29,7 +29,7 @@ fn a_y_that_comes_too_late_is_told_why_and_x_still_ends_the_live_run() {
 #[test]
 fn a_y_typed_ahead_of_the_preview_is_dropped_with_it() {
     let mut console = Console::new();
-    assert_eq!(console.burst("xy").change(live("feed-sync")).acted(), []);
+    assert_eq!(console.press_fast("xy").change(live("feed-sync")).acted(), []);
     assert_eq!(console.shows("feed-sync is live again").press("y").acted(), []);
 }
 
@@ -53,7 +53,7 @@ fn a_marked_row_that_recovers_withdraws_the_preview_and_loses_its_mark() {
 }
 
 #[test]
-fn a_lock_or_a_watcher_that_mends_is_spared_too() {
+fn a_lock_or_a_watcher_that_recovers_is_spared_too() {
     let held = Change::Lock(LockRow { state: LockState::Held, ..incident().locks[0].clone() });
     let mut console = Console::new();
     console.change(live("feed-sync")).press("3u").change(held).shows("lock feed.db is held within its maxHold");
@@ -74,9 +74,9 @@ fn the_recovery_of_another_row_leaves_the_preview_open() {
 }
 
 #[test]
-fn a_burst_spares_a_run_that_recovered_just_before_it() {
+fn fast_keys_spare_a_run_that_has_just_recovered() {
     let mut console = Console::new();
-    assert_eq!(console.press("jk").change(live("feed-sync")).burst("xy").acted(), []);
+    assert_eq!(console.press("jk").change(live("feed-sync")).press_fast("xy").acted(), []);
     assert_eq!(console.shows("check the target").wait(1).press("y").acted(), [kill("feed-sync", "r812")]);
 }
 
@@ -85,6 +85,6 @@ fn a_y_does_not_overtake_a_recovery_that_is_still_queued() {
     let mut console = Console::new();
     let (sender, mut updates) = mpsc::channel(1);
     sender.try_send(Update::Changes(vec![live("feed-sync")])).unwrap();
-    event_loop::caught_up(&mut console.press("x").app, &mut updates);
+    event_loop::drain_updates(&mut console.press("x").app, &mut updates);
     assert_eq!(console.press("y").acted(), []);
 }

@@ -1,61 +1,63 @@
-//! From a key to a change: pin the targets, preview, confirm, act, and say what was seen.
+//! The steps of an action: pick the targets, preview, confirm, act, and show the result.
 
-use super::intent::{ActionValue, action_for};
+use super::key_action::{ActionValue, action_for};
 use super::{App, Modal, PromptKind, StatusLevel};
 use crate::model::{Action, Awake, Done, Millis, Preview, Result, RunId, Verb, text};
 use crate::ui::console::calls::{ProposalId, ProviderCall, SourceAction};
 use crate::ui::console::commands::{ActionKey, Command};
-use crate::ui::console::rows::{RowInContext, Trouble};
+use crate::ui::console::rows::{Problem, RowInContext};
 
-/// A healthy row that slid under the cursor this recently may not be the one that was meant.
-const ROW_CHANGE_GUARD: Millis = Millis(700);
-/// A confirmation typed ahead of its preview counts for this long.
-const HOLD: Millis = Millis::secs(5);
+/// Confirmations are ignored for this long after a healthy row moved under the cursor, since the operator may have
+/// meant the row that was there before.
+const ROW_CHANGE_DELAY: Millis = Millis(700);
+/// How long a confirmation that was typed before its preview arrived stays valid.
+const EARLY_CONFIRM_TIMEOUT: Millis = Millis::secs(5);
 
-/// One preview of one or several rows.
+/// An action on one or more rows that waits for its previews or its confirmation.
 pub(in crate::ui::console) struct Proposal {
     id: ProposalId,
     pub action_key: ActionKey,
-    orders: Vec<SourceAction>,
+    actions: Vec<SourceAction>,
     /// What was wrong with the targets when the key was pressed.
-    pub(super) grounds: Vec<Trouble>,
-    /// One for each order, once they have arrived.
+    pub(super) problems: Vec<Problem>,
+    /// One for each of `actions`, once they have arrived.
     pub previews: Option<Vec<Result<Preview>>>,
-    /// Why other marked rows are left alone.
-    pub left_out: Vec<String>,
-    /// Until then it takes no confirmation, so that it is read first.
-    deaf_until: Awake,
+    /// The reason for each marked row that the action does not apply to.
+    pub excluded: Vec<String>,
+    /// Gives the operator time to read a preview that may not be the expected one.
+    ignore_confirm_until: Awake,
     /// When it was confirmed, if that was before the previews arrived.
     confirmed_at: Option<Awake>,
 }
 
 impl Proposal {
     pub fn is_single(&self) -> bool {
-        self.orders.len() == 1 && self.left_out.is_empty()
+        self.actions.len() == 1 && self.excluded.is_empty()
     }
 
     fn chosen(&self, choice: usize) -> Vec<SourceAction> {
-        let pairs = self.orders.iter().zip(self.previews.iter().flatten());
-        let pick = |(order, preview): (&SourceAction, &Result<Preview>)| {
+        let pairs = self.actions.iter().zip(self.previews.iter().flatten());
+        let confirmed = |(requested, preview): (&SourceAction, &Result<Preview>)| {
             Some(SourceAction {
-                source: order.source.clone(),
+                source: requested.source.clone(),
                 action: preview.as_ref().ok()?.choices.get(choice)?.action.clone(),
             })
         };
-        pairs.filter_map(pick).collect()
+        pairs.filter_map(confirmed).collect()
     }
 
-    /// Every preview is about the very run or lease that was on screen.
-    fn is_on_target(&self) -> bool {
-        let pairs = self.orders.iter().zip(self.previews.iter().flatten());
-        pairs
-            .filter_map(|(order, preview)| Some((order, preview.as_ref().ok()?.choices.first()?)))
-            .all(|(order, choice)| target(&choice.action).is_none_or(|named| target(&order.action) == Some(named)))
+    /// Whether every preview names the same run or lease that was on screen.
+    fn previews_match_targets(&self) -> bool {
+        let mut pairs = self.actions.iter().zip(self.previews.iter().flatten());
+        pairs.all(|(requested, preview)| {
+            let named = preview.as_ref().ok().and_then(|preview| target_id(&preview.choices.first()?.action));
+            named.is_none_or(|named| target_id(&requested.action) == Some(named))
+        })
     }
 }
 
-/// The run or the lease that it would end.
-fn target(action: &Action) -> Option<&str> {
+/// The id of the run or the lease that the action would end.
+fn target_id(action: &Action) -> Option<&str> {
     match action {
         Action::Kill { run, .. }
         | Action::Archive { run, .. }
@@ -67,24 +69,24 @@ fn target(action: &Action) -> Option<&str> {
 }
 
 impl App {
-    pub(super) fn begin(&mut self, action_key: ActionKey) {
+    pub(super) fn begin_action(&mut self, action_key: ActionKey) {
         if self.options.read_only {
             let why =
                 if self.options.as_of.is_some() { "this is a saved snapshot" } else { "this console was opened so" };
             return self
                 .show_status(StatusLevel::Note, format!("read-only: {why}, and nothing can be changed from it"));
         }
-        let subjects = self.targets();
-        let possible = subjects.iter().any(|subject| action_for(action_key, subject, &ActionValue::None).is_ok());
+        let targets = self.targets();
+        let possible = targets.iter().any(|target| action_for(action_key, target, &ActionValue::None).is_ok());
         match action_key {
             ActionKey::Unarchive if !possible && !self.undo.is_empty() => {
-                let orders = std::mem::take(&mut self.undo);
-                self.act(orders);
+                let actions = std::mem::take(&mut self.undo);
+                self.act(actions);
             }
             _ if possible && let Some(input) = action_key.value_prompt() => {
-                self.prompt(PromptKind::Value { action_key, input, subjects });
+                self.open_prompt(PromptKind::Value { action_key, input, targets });
             }
-            _ => self.propose(action_key, &subjects, &ActionValue::None),
+            _ => self.propose(action_key, &targets, &ActionValue::None),
         }
     }
 
@@ -92,52 +94,52 @@ impl App {
     fn targets(&self) -> Vec<RowInContext> {
         let marks = &self.listing().marks;
         if marks.is_empty() || !self.shows_table() {
-            return self.subject().into_iter().collect();
+            return self.current_row().into_iter().collect();
         }
-        marks.iter().filter_map(|key| self.subject_of(self.view, key)).collect()
+        marks.iter().filter_map(|key| self.row_in_context(self.view, key)).collect()
     }
 
-    pub(super) fn propose(&mut self, action_key: ActionKey, subjects: &[RowInContext], value: &ActionValue) {
-        let mut orders = Vec::new();
-        let mut grounds = Vec::new();
-        let mut left_out = Vec::new();
-        for subject in subjects {
-            match action_for(action_key, subject, value) {
-                Ok(order) if orders.contains(&order) => {}
-                Ok(order) => {
-                    grounds.extend(subject.troubles_behind(&order.action));
-                    orders.push(order);
+    pub(super) fn propose(&mut self, action_key: ActionKey, targets: &[RowInContext], value: &ActionValue) {
+        let mut actions = Vec::new();
+        let mut problems = Vec::new();
+        let mut excluded = Vec::new();
+        for target in targets {
+            match action_for(action_key, target, value) {
+                Ok(requested) if actions.contains(&requested) => {}
+                Ok(requested) => {
+                    problems.extend(target.problems_behind(&requested.action));
+                    actions.push(requested);
                 }
-                Err(why) => left_out.push(why.message),
+                Err(why) => excluded.push(why.message),
             }
         }
-        if orders.is_empty() {
-            left_out.extend(subjects.is_empty().then(|| "no row is selected".to_owned()));
-            return self.show_status_lines(StatusLevel::Note, left_out);
+        if actions.is_empty() {
+            excluded.extend(targets.is_empty().then(|| "no row is selected".to_owned()));
+            return self.show_status_lines(StatusLevel::Note, excluded);
         }
-        let in_doubt = self.shifted_at.is_some_and(|at| self.now.awake.since(at) < ROW_CHANGE_GUARD)
-            && !subjects.iter().all(RowInContext::is_troubled);
-        let deaf_until = self.now.awake + if in_doubt { ROW_CHANGE_GUARD } else { Millis(0) };
+        let may_be_wrong_row = self.cursor_row_changed_at.is_some_and(|at| self.now.awake.since(at) < ROW_CHANGE_DELAY)
+            && !targets.iter().all(RowInContext::has_problem);
+        let ignore_confirm_until = self.now.awake + if may_be_wrong_row { ROW_CHANGE_DELAY } else { Millis(0) };
         self.latest_proposal.0 += 1;
-        self.outbox.calls.push(ProviderCall::Preview(self.latest_proposal, orders.clone()));
+        self.outbox.calls.push(ProviderCall::Preview(self.latest_proposal, actions.clone()));
         let proposal = Proposal {
             id: self.latest_proposal,
             action_key,
-            orders,
-            grounds,
+            actions,
+            problems,
             previews: None,
-            left_out,
-            deaf_until,
+            excluded,
+            ignore_confirm_until,
             confirmed_at: None,
         };
         if proposal.is_single() && action_key.is_usually_harmless() {
-            self.await_off_screen(proposal);
+            self.wait_without_dialog(proposal);
         } else {
             self.modal = Some(Modal::Confirm(proposal));
         }
     }
 
-    fn await_off_screen(&mut self, proposal: Proposal) {
+    fn wait_without_dialog(&mut self, proposal: Proposal) {
         self.show_status(
             StatusLevel::Busy,
             format!("{}: asking the source…", Command::Act(proposal.action_key).name()),
@@ -145,20 +147,20 @@ impl App {
         self.proposals.push(proposal);
     }
 
-    pub(super) fn answer(&mut self, mut proposal: Proposal, answer: Option<Command>) {
+    pub(super) fn on_confirm_key(&mut self, mut proposal: Proposal, answer: Option<Command>) {
         match answer {
-            Some(Command::Choose(_)) if self.now.awake < proposal.deaf_until => {
+            Some(Command::Choose(_)) if self.now.awake < proposal.ignore_confirm_until => {
                 self.show_status(StatusLevel::Note, "this had only just changed: check the target, then confirm again");
                 self.modal = Some(Modal::Confirm(proposal));
             }
             Some(Command::Choose(0)) if proposal.previews.is_none() => {
                 proposal.confirmed_at = Some(self.now.awake);
-                self.await_off_screen(proposal);
+                self.wait_without_dialog(proposal);
             }
             Some(Command::Choose(choice))
                 if !proposal.chosen(choice).is_empty() && (choice == 0 || proposal.is_single()) =>
             {
-                self.carry_out(&proposal, choice);
+                self.execute(&proposal, choice);
             }
             _ => self.show_status(StatusLevel::Note, "cancelled; nothing was changed"),
         }
@@ -177,26 +179,26 @@ impl App {
         }
         let is_harmless = proposal.is_single() && previews.iter().flatten().all(|preview| !preview.needs_confirmation);
         proposal.previews = Some(previews);
-        let is_confirmed =
-            proposal.confirmed_at.is_some_and(|at| self.now.awake.since(at) <= HOLD) && proposal.is_on_target();
+        let is_confirmed = proposal.confirmed_at.is_some_and(|at| self.now.awake.since(at) <= EARLY_CONFIRM_TIMEOUT)
+            && proposal.previews_match_targets();
         if is_harmless || is_confirmed {
-            self.carry_out(&proposal, 0);
+            self.execute(&proposal, 0);
         } else if self.modal.is_some() {
             self.show_status(
                 StatusLevel::Note,
                 format!("{} was not confirmed; nothing was changed", Command::Act(proposal.action_key).name()),
             );
         } else {
-            // A second, impatient confirmation was typed for the old question.
-            if proposal.confirmed_at.is_some() || !proposal.is_on_target() {
-                proposal.deaf_until = self.now.awake + ROW_CHANGE_GUARD;
+            // A repeated confirmation, typed before this preview could be read, must not confirm it.
+            if proposal.confirmed_at.is_some() || !proposal.previews_match_targets() {
+                proposal.ignore_confirm_until = self.now.awake + ROW_CHANGE_DELAY;
             }
-            self.message.take_if(|message| message.tone == StatusLevel::Busy);
+            self.message.take_if(|message| message.level == StatusLevel::Busy);
             self.modal = Some(Modal::Confirm(proposal));
         }
     }
 
-    fn carry_out(&mut self, proposal: &Proposal, choice: usize) {
+    fn execute(&mut self, proposal: &Proposal, choice: usize) {
         if self.shows_table() {
             self.listing_mut().marks.clear();
         }
@@ -206,24 +208,24 @@ impl App {
         }
     }
 
-    fn act(&mut self, orders: Vec<SourceAction>) {
-        self.show_status(StatusLevel::Busy, format!("acting on {}…", text::count(orders.len(), "row")));
-        self.under_way += 1;
-        self.outbox.calls.push(ProviderCall::Act(orders));
+    fn act(&mut self, actions: Vec<SourceAction>) {
+        self.show_status(StatusLevel::Busy, format!("acting on {}…", text::count(actions.len(), "row")));
+        self.in_flight += 1;
+        self.outbox.calls.push(ProviderCall::Act(actions));
     }
 
-    /// Opening a session is looking at it.
+    /// Marks the current row's session as seen. Called when its page or log is opened.
     pub(super) fn mark_seen(&mut self) {
-        let Some(RowInContext { session: Some(session), source, .. }) = self.subject() else { return };
+        let Some(RowInContext { session: Some(session), source, .. }) = self.current_row() else { return };
         if session.unseen && !self.options.read_only && !source.cannot.contains_key(Verb::MarkSeen.as_str()) {
-            self.under_way += 1;
+            self.in_flight += 1;
             let action = Action::MarkSeen { session: session.name };
             self.outbox.calls.push(ProviderCall::Act(vec![SourceAction { source: source.name, action }]));
         }
     }
 
     pub(super) fn on_acted(&mut self, results: Vec<(SourceAction, Result<Done>)>) {
-        self.under_way = self.under_way.saturating_sub(1);
+        self.in_flight = self.in_flight.saturating_sub(1);
         let total = results.len();
         let mut done = Vec::new();
         let mut warnings = Vec::new();
@@ -249,11 +251,11 @@ impl App {
             *line += &format!(" ({} undoes it)", self.keymap.key_hint(Command::Act(ActionKey::Unarchive)));
             self.undo = undo;
         }
-        let tone = match (failures.is_empty(), warnings.is_empty()) {
+        let level = match (failures.is_empty(), warnings.is_empty()) {
             (false, _) => StatusLevel::Failed,
             (true, false) => StatusLevel::Note,
             (true, true) => StatusLevel::Done,
         };
-        self.show_status_lines(tone, [done, failures, warnings].concat());
+        self.show_status_lines(level, [done, failures, warnings].concat());
     }
 }
