@@ -10,12 +10,13 @@ use super::{Config, LastGood, SourceKinds, load_from};
 use crate::os::Home;
 use crate::os::{FileChange, PathWatch};
 
-/// The steps of one save follow each other within this.
+/// File events this close together count as one save.
 const DEBOUNCE: Duration = Duration::from_millis(100);
-/// How long a file may be half written, empty or missing before that is taken to be meant.
-const SAVING: Duration = Duration::from_secs(2);
+/// How long a half-written, empty or missing file is assumed to be in the middle of a save.
+const SAVE_GRACE: Duration = Duration::from_secs(2);
 
-/// The config now, and after each change. Call it inside a runtime; it ends with its last receiver.
+/// Returns a channel with the current config, updated after each change. Call it inside a Tokio runtime. The watching
+/// task ends when the last receiver is dropped.
 pub(crate) fn follow(home: Home, kinds: SourceKinds<'static>) -> watch::Receiver<Config> {
     follow_files(home.config_candidates(), home, kinds)
 }
@@ -25,7 +26,7 @@ pub(super) fn follow_files(
     home: Home,
     kinds: SourceKinds<'static>,
 ) -> watch::Receiver<Config> {
-    // The watch comes before the read, so no change falls between them.
+    // Start watching before reading, so that no change is missed.
     let changes = PathWatch::new(&candidates);
     let (sender, receiver) = watch::channel(load_from(&candidates, kinds, || LastGood::read(&home)));
     tokio::spawn(async move {
@@ -43,42 +44,42 @@ async fn reload(
     kinds: SourceKinds<'static>,
     sender: &watch::Sender<Config>,
 ) {
-    let mut touch = changes.touched().await;
+    let mut change = changes.touched().await;
     let mut waited = false;
     loop {
-        debounce(&mut changes, touch).await;
+        debounce(&mut changes, change).await;
         let paths = candidates.to_vec();
-        let earlier = sender.borrow().kept.clone();
+        let earlier = sender.borrow().last_good.clone();
         let read =
             tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, kinds, || earlier.clone())));
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
         if !waited && has_vanished(&sender.borrow(), &config) {
-            touch = timeout(SAVING, changes.touched()).await.unwrap_or(FileChange::Unknown);
-            waited = touch == FileChange::Unknown;
+            change = timeout(SAVE_GRACE, changes.touched()).await.unwrap_or(FileChange::Unknown);
+            waited = change == FileChange::Unknown;
             continue;
         }
         if *sender.borrow() != config {
             sender.send_replace(config);
         }
-        touch = changes.touched().await;
+        change = changes.touched().await;
         waited = false;
     }
 }
 
 /// Returns once the writer has closed the file and nothing more has followed.
-async fn debounce(changes: &mut PathWatch, mut touch: FileChange) {
-    let latest = Instant::now() + 5 * SAVING;
+async fn debounce(changes: &mut PathWatch, mut change: FileChange) {
+    let deadline = Instant::now() + 5 * SAVE_GRACE;
     loop {
-        let timeout = if touch == FileChange::Writing { SAVING } else { DEBOUNCE };
-        match timeout_at(latest.min(Instant::now() + timeout), changes.touched()).await {
-            Ok(next) if Instant::now() < latest => touch = next,
+        let timeout = if change == FileChange::Writing { SAVE_GRACE } else { DEBOUNCE };
+        match timeout_at(deadline.min(Instant::now() + timeout), changes.touched()).await {
+            Ok(next) if Instant::now() < deadline => change = next,
             _ => return,
         }
     }
 }
 
 fn has_vanished(old: &Config, new: &Config) -> bool {
-    let is_blank = new.kept.as_ref().is_some_and(|kept| kept.text.trim().is_empty());
+    let is_blank = new.last_good.as_ref().is_some_and(|last_good| last_good.text.trim().is_empty());
     old.path.is_some() && old != new && (is_blank || new.path != old.path)
 }

@@ -26,15 +26,15 @@ use crate::os::Home;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// The words that a `[[source]]` can have as its `kind`. The layer that has the adapters supplies them.
+/// The valid `kind` values of a `[[source]]`. The caller passes them in, since the adapters are in a higher layer.
 type SourceKinds<'a> = &'a [&'a str];
 
-/// Never fails: what is wrong is in `problems`, and the last good file stands in for a broken one.
+/// Never fails. Errors are listed in `problems`, and the last good config is used in place of a broken one.
 pub(crate) fn load(home: &Home, kinds: SourceKinds) -> Config {
     load_from(&home.config_candidates(), kinds, || LastGood::read(home))
 }
 
-/// `earlier` is only asked for when something is wrong.
+/// `earlier` is called only when the file has an error.
 fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> Option<LastGood>) -> Config {
     // A dangling link counts as a broken file: taking it for no file would drop every reminder.
     let Some(path) = candidates.iter().find(|path| path.symlink_metadata().is_ok()) else {
@@ -46,7 +46,9 @@ fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> O
         Err(problem) => text::sanitize(&problem).into_owned(),
     };
     let path = Some(path.clone());
-    match earlier().and_then(|kept| parse::parse(&kept.path, &kept.text, kinds, || kept.sound.clone()).ok()) {
+    match earlier()
+        .and_then(|last_good| parse::parse(&last_good.path, &last_good.text, kinds, || last_good.sound.clone()).ok())
+    {
         Some(good) => Config {
             path,
             problems: vec![format!("{problem}; the last good config stays in force")],
@@ -58,11 +60,11 @@ fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> O
 }
 
 fn read(path: &Path) -> Result<String> {
-    let about = path.metadata().map_err(Error::doing("can't read it"))?;
-    if !about.is_file() {
+    let metadata = path.metadata().map_err(Error::doing("can't read it"))?;
+    if !metadata.is_file() {
         return Err(Error::invalid("it is not a regular file"));
     }
-    if about.len() > MAX_FILE_BYTES {
+    if metadata.len() > MAX_FILE_BYTES {
         return Err(Error::too_large(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
     text::decode(&std::fs::read(path).map_err(Error::doing("can't read it"))?)

@@ -1,5 +1,4 @@
-//! Gives an adapter a thread of its own and reads it again and again, so that one which hangs or
-//! panics costs nothing but its own rows.
+//! Polls an adapter on its own thread, so that a hang or a panic affects only that adapter's rows.
 
 use std::sync::{Arc, LazyLock, mpsc as blocking};
 use std::time::Duration;
@@ -41,7 +40,7 @@ impl Polled {
     ) -> Self {
         let start = move || {
             let (worker, queue) = blocking::channel::<AdapterCall>();
-            // If the thread can't start, the queue is dropped and every call says so.
+            // If the thread can't start, the queue is dropped and every call returns an error.
             let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
                 let mut source = open();
                 queue.into_iter().for_each(|work| work(source.as_mut()));
@@ -56,7 +55,7 @@ impl Polled {
         work: impl FnOnce(&mut dyn Source) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, replied) = oneshot::channel();
-        // An action whose caller has given up must not happen later, unseen.
+        // Skip the call if its caller has given up, so that an action never runs later without anyone knowing.
         let work = move |source: &mut dyn Source| {
             if !reply.is_closed() {
                 drop(reply.send(work(source)));
@@ -66,11 +65,11 @@ impl Polled {
         replied.await.map_err(|_| Error::failed(format!("the adapter for {} has crashed", self.name)))?
     }
 
-    async fn within<T>(&self, limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-        timeout(limit, call).await.map_err(|_| self.no_answer(limit))?
+    async fn with_timeout<T>(&self, limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+        timeout(limit, call).await.map_err(|_| self.timeout_error(limit))?
     }
 
-    fn no_answer(&self, timeout: Duration) -> Error {
+    fn timeout_error(&self, timeout: Duration) -> Error {
         Error::unavailable(format!("{} did not answer within {}s", self.name, timeout.as_secs()))
     }
 
@@ -78,10 +77,11 @@ impl Polled {
         self.call(|source| Ok(source.read(os::wall()))).await
     }
 
-    /// A failure is recorded too, since part of the action may have happened. A refusal changed nothing.
+    /// Failures are recorded too, since part of the action may have happened. Refusals change nothing and are not
+    /// recorded.
     async fn act_and_record(&self, action: Action, actor: &str) -> Result<Done> {
         let verb = action.verb();
-        let mut result = self.within(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
+        let mut result = self.with_timeout(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
         self.acted.notify_one();
         let message = match &result {
             Ok(done) => done.message.clone(),
@@ -97,8 +97,8 @@ impl Polled {
         result
     }
 
-    /// Keeps the rows that were last seen, marked as stale.
-    fn outage(&self, last: Option<&Snapshot>, error: &Error) -> Update {
+    /// The update for a failed read. It keeps the last rows and marks the source as stale.
+    fn stale_update(&self, last: Option<&Snapshot>, error: &Error) -> Update {
         match last.and_then(|last| last.sources.first()) {
             Some(row) => Update::Changes(vec![Change::Source(SourceRow {
                 ok: false,
@@ -117,14 +117,14 @@ impl Polled {
             let reading = match timeout(READ_TIMEOUT, &mut read).await {
                 Ok(reading) => reading,
                 Err(_) => {
-                    updates.send(self.outage(last.as_ref(), &self.no_answer(READ_TIMEOUT))).await.ok()?;
+                    updates.send(self.stale_update(last.as_ref(), &self.timeout_error(READ_TIMEOUT))).await.ok()?;
                     read.await
                 }
             };
             let update = match (&reading, &last) {
                 (Ok(new), Some(old)) => Update::Changes(diff::changes(old, new)),
                 (Ok(new), None) => Update::Snapshot(Box::new(new.clone())),
-                (Err(error), _) => self.outage(last.as_ref(), error),
+                (Err(error), _) => self.stale_update(last.as_ref(), error),
             };
             last = reading.ok().or(last);
             updates.send(update).await.ok()?;
@@ -140,7 +140,7 @@ impl Provider for Polled {
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
-            self.within(READ_TIMEOUT, self.read())
+            self.with_timeout(READ_TIMEOUT, self.read())
                 .await
                 .unwrap_or_else(|error| unreadable(&self.name, &self.kind, &error))
         })
@@ -156,7 +156,7 @@ impl Provider for Polled {
     }
 
     fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
-        Box::pin(self.within(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
+        Box::pin(self.with_timeout(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
     }
 
     fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
@@ -165,10 +165,10 @@ impl Provider for Polled {
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
         let session = session.to_owned();
-        Box::pin(self.within(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
+        Box::pin(self.with_timeout(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
     }
 
-    /// Another system's log is the tail that its adapter shows, in one piece.
+    /// For another system, the log is the output tail from `detail`, returned as a single chunk.
     fn log<'a>(
         &'a self,
         source: &'a str,

@@ -1,12 +1,12 @@
 //! A subscriber's copy of the rows, kept current by changes.
 //!
-//! The console keeps its own, in `console::rows`, where a row's place is also its place in the sorted columns.
+//! The console keeps a separate copy in `console::rows`, where a row's index is also its index in the sorted columns.
 
 use std::collections::BTreeMap;
 
 use crate::model::{Change, LockRow, Millis, ReminderRow, RowKind, SessionRow, SourceRow, Timestamp, WatcherRow};
 
-/// It holds no events.
+/// The rows of each source, by source name. Events are not stored.
 #[derive(Default)]
 pub(crate) struct Replica(BTreeMap<String, SourceRows>);
 
@@ -20,7 +20,7 @@ pub(crate) struct SourceRows {
     pub watchers: BTreeMap<String, Vec<WatcherRow>>,
 }
 
-/// A row, and the moment that its ages count up to.
+/// A row, and the time at which its ages were measured.
 pub(crate) struct Timestamped<Row> {
     pub row: Row,
     pub since: Timestamp,
@@ -43,42 +43,44 @@ impl Replica {
         self.0.values()
     }
 
-    /// A snapshot is taken in by forgetting each source that it names, and then applying it as changes.
+    /// Removes a source's rows. To load a snapshot, call this for each of its sources and then apply it as changes.
     pub fn forget(&mut self, source: &str) {
         self.0.remove(source);
     }
 
     pub fn apply(&mut self, change: Change, since: Timestamp) {
         match change {
-            Change::Source(row) => drop(self.of(&row.name).about.replace(row)),
+            Change::Source(row) => drop(self.rows_mut(&row.name).about.replace(row)),
             Change::Session(row) => {
-                drop(self.of(&row.source).sessions.insert(row.name.clone(), Timestamped { row, since }))
+                drop(self.rows_mut(&row.source).sessions.insert(row.name.clone(), Timestamped { row, since }))
             }
             Change::Reminder(row) => {
-                drop(self.of(&row.source).reminders.insert(row.name.clone(), Timestamped { row, since }))
+                drop(self.rows_mut(&row.source).reminders.insert(row.name.clone(), Timestamped { row, since }))
             }
-            Change::Lock(row) => drop(self.of(&row.source).locks.insert(row.name.clone(), Timestamped { row, since })),
+            Change::Lock(row) => {
+                drop(self.rows_mut(&row.source).locks.insert(row.name.clone(), Timestamped { row, since }))
+            }
             Change::Watchers { source, session, rows } if rows.is_empty() => {
-                drop(self.of(&source).watchers.remove(&session))
+                drop(self.rows_mut(&source).watchers.remove(&session))
             }
-            Change::Watchers { source, session, rows } => drop(self.of(&source).watchers.insert(session, rows)),
+            Change::Watchers { source, session, rows } => drop(self.rows_mut(&source).watchers.insert(session, rows)),
             Change::Renamed { source, from, to } => {
-                let sessions = &mut self.of(&source).sessions;
-                if let Some(mut held) = sessions.remove(&from) {
-                    held.row.name.clone_from(&to);
-                    sessions.insert(to, held);
+                let sessions = &mut self.rows_mut(&source).sessions;
+                if let Some(mut entry) = sessions.remove(&from) {
+                    entry.row.name.clone_from(&to);
+                    sessions.insert(to, entry);
                 }
             }
             Change::Removed { kind, source, name } => match kind {
-                RowKind::Session => drop(self.of(&source).sessions.remove(&name)),
-                RowKind::Reminder => drop(self.of(&source).reminders.remove(&name)),
-                RowKind::Lock => drop(self.of(&source).locks.remove(&name)),
+                RowKind::Session => drop(self.rows_mut(&source).sessions.remove(&name)),
+                RowKind::Reminder => drop(self.rows_mut(&source).reminders.remove(&name)),
+                RowKind::Lock => drop(self.rows_mut(&source).locks.remove(&name)),
             },
             Change::Event(_) => {}
         }
     }
 
-    fn of(&mut self, source: &str) -> &mut SourceRows {
+    fn rows_mut(&mut self, source: &str) -> &mut SourceRows {
         self.0.entry(source.to_owned()).or_default()
     }
 }

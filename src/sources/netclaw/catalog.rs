@@ -9,15 +9,15 @@ use super::log::{self, Run};
 use crate::model::{Result, Timestamp};
 use crate::sources::support::files::{self, Cache, Stamp};
 use crate::sources::support::sqlite;
+use crate::sources::support::strings::{digest, one_line};
 use crate::sources::support::warnings::Warnings;
-use crate::sources::support::words::{digest, line};
 
 const LOG_TAIL_BYTES: u64 = 32 << 10;
 
 pub(super) struct Entry {
     pub id: String,
     pub title: Option<String>,
-    /// It is in the daemon's memory, which does not say that it is working.
+    /// The session is loaded in the daemon's memory. It may still be idle.
     pub active: bool,
     pub created_at: Timestamp,
     pub active_at: Timestamp,
@@ -38,18 +38,18 @@ impl Catalog {
         }
     }
 
-    /// Adds the run's latest sign of life and its latest error.
-    pub fn observe(&mut self, home: &Path, run: &mut Run, entries: &[Entry], warnings: &mut Warnings) {
+    /// Fills in the run's last activity time, last error and last log line.
+    pub fn add_activity(&mut self, home: &Path, run: &mut Run, entries: &[Entry], warnings: &mut Warnings) {
         let Some(session) = &run.session else { return };
         let listed = entries.iter().find(|entry| entry.id == *session);
-        run.alive_at = run.started_at.max(listed.map(|entry| entry.active_at));
+        run.active_at = run.started_at.max(listed.map(|entry| entry.active_at));
         let Some(path) = session_log(home, session) else { return };
-        run.alive_at = run.alive_at.max(Stamp::of(&path).ok().flatten().map(Stamp::modified));
-        let Some(lines) = warnings.keep(self.logs.get(&path, last_lines)).flatten() else { return };
+        run.active_at = run.active_at.max(Stamp::of(&path).ok().flatten().map(Stamp::modified));
+        let Some(lines) = warnings.ok_or_warn(self.logs.get(&path, last_lines)).flatten() else { return };
         let mut entries = lines.iter().rev().filter_map(|text| log::split(text));
         let error = entries.find(|(_, level, _)| matches!(*level, "WRN" | "ERR" | "CRT"));
-        run.error = error.map(|(.., message)| line(message)).or(run.error.take());
-        run.last_line = lines.last().map(|text| line(text));
+        run.error = error.map(|(.., message)| one_line(message)).or(run.error.take());
+        run.last_line = lines.last().map(|text| one_line(text));
     }
 
     pub fn sweep(&mut self) {
@@ -64,7 +64,7 @@ fn select(connection: &Connection) -> rusqlite::Result<Vec<Entry>> {
         let key: String = row.get(0)?;
         Ok(Entry {
             id: key.strip_prefix("session-").unwrap_or(&key).to_owned(),
-            title: row.get::<_, Option<String>>(1)?.as_deref().map(line),
+            title: row.get::<_, Option<String>>(1)?.as_deref().map(one_line),
             active: row.get::<_, String>(2)? == "active",
             created_at: Timestamp::from_unix_ms(row.get(3)?),
             active_at: Timestamp::from_unix_ms(row.get(4)?),
@@ -73,7 +73,7 @@ fn select(connection: &Connection) -> rusqlite::Result<Vec<Entry>> {
     rows.collect()
 }
 
-/// The session's log in either layout. The path in the catalog is not used: the home may have moved.
+/// Finds the session's log in either folder layout. The catalog's path is not used, since the home may have moved.
 pub(super) fn session_log(home: &Path, session: &str) -> Option<PathBuf> {
     let plain: String = session.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
     let hash = digest(session, 8);

@@ -1,4 +1,4 @@
-//! What is said of another system as a whole: where it is, whether it can be read, and what it can't do.
+//! Describes another system as a whole: where it is, whether it can be read, and which actions it lacks.
 
 use std::path::{Path, PathBuf};
 
@@ -10,22 +10,22 @@ use crate::sources::{Env, SourceSpec};
 /// What is true of every installation of one system.
 pub struct System {
     pub kind: &'static str,
-    /// Its folder has at least one of these.
-    pub marks: &'static [&'static str],
-    /// Actions that it can't do: why, and what to do instead.
-    pub cannot: &'static [(&'static [Verb], &'static str)],
+    /// A state folder of this system contains at least one of these paths.
+    pub markers: &'static [&'static str],
+    /// Unsupported actions, each with a message that says why and what to do instead.
+    pub unsupported: &'static [(&'static [Verb], &'static str)],
 }
 
 impl System {
     /// Whether the folder can be read and is one of this system's.
     pub fn check(&self, folder: &Path) -> Result<()> {
         std::fs::read_dir(folder).map_err(|cause| unreadable(folder, cause))?;
-        if self.marks.iter().any(|mark| folder.join(mark).exists()) {
+        if self.markers.iter().any(|marker| folder.join(marker).exists()) {
             return Ok(());
         }
         let folder = folder.display();
-        let marks = self.marks.join(", ");
-        Err(Error::failed(format!("{folder} is no state folder of {}: it has none of {marks}", self.kind)))
+        let markers = self.markers.join(", ");
+        Err(Error::failed(format!("{folder} is no state folder of {}: it has none of {markers}", self.kind)))
     }
 
     /// The folder that `variable` names, else `default` in the home directory, if it is there.
@@ -33,7 +33,7 @@ impl System {
         let home = user_home(env);
         let folder = match env(variable).filter(|path| !path.trim().is_empty()) {
             Some(path) => Some(expand(&path, home.as_deref())),
-            // An empty default folder is no installation, but one that can't be opened should be seen.
+            // Skip a default folder that has no marker, but keep an unreadable one so that its error is shown.
             None => home
                 .map(|home| home.join(default))
                 .filter(|folder| folder.is_dir() && (self.check(folder).is_ok() || std::fs::read_dir(folder).is_err())),
@@ -41,9 +41,9 @@ impl System {
         folder.map(|folder| (self.kind.to_owned(), folder)).into_iter().collect()
     }
 
-    /// A snapshot with its source row alone, for the adapter to fill.
-    pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, about: Result<SystemInfo>) -> Snapshot {
-        let reasons = self.cannot.iter().flat_map(|(verbs, why)| verbs.iter().map(move |verb| (verb, why)));
+    /// A snapshot that has only the source row. The adapter adds the other rows.
+    pub fn snapshot(&self, spec: &SourceSpec, now: Timestamp, info: Result<SystemInfo>) -> Snapshot {
+        let reasons = self.unsupported.iter().flat_map(|(verbs, why)| verbs.iter().map(move |verb| (verb, why)));
         let row = SourceRow {
             name: spec.name.clone(),
             kind: self.kind.to_owned(),
@@ -51,7 +51,7 @@ impl System {
             cannot: reasons.map(|(verb, why)| (verb.to_string(), (*why).to_owned())).collect(),
             ..SourceRow::default()
         };
-        let row = match about {
+        let row = match info {
             Ok(SystemInfo { version, verified, running, warnings }) => SourceRow {
                 ok: true,
                 read_at: Some(now),
@@ -67,14 +67,14 @@ impl System {
     }
 
     pub fn refuse(&self, verb: Verb) -> Error {
-        match self.cannot.iter().find(|(verbs, _)| verbs.contains(&verb)) {
+        match self.unsupported.iter().find(|(verbs, _)| verbs.contains(&verb)) {
             Some((_, why)) => Error::refused(why),
             None => Error::refused(format!("{} has no {verb}", self.kind)),
         }
     }
 }
 
-/// What one pass learned of an installation.
+/// The facts about an installation that go into its source row.
 pub struct SystemInfo {
     pub version: Option<String>,
     pub verified: bool,

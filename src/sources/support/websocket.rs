@@ -12,13 +12,13 @@ use crate::model::{Error, Result};
 
 pub struct WebSocket {
     socket: tungstenite::WebSocket<DeadlineStream>,
-    /// Host and port: all of the URL that an error may show.
+    /// Host and port, the only parts of the URL that an error may show.
     peer: String,
     timeout: Duration,
 }
 
 impl WebSocket {
-    /// Opens a `ws://` URL. `patience` limits this, and each later `send`.
+    /// Opens a `ws://` URL. `timeout` applies to connecting and to each later `send`.
     pub fn connect(url: &str, timeout: Duration) -> Result<Self> {
         let request = url.into_client_request().map_err(|_| Error::invalid("its WebSocket URL is malformed"))?;
         let (Some("ws"), Some(host)) = (request.uri().scheme_str(), request.uri().host()) else {
@@ -26,20 +26,20 @@ impl WebSocket {
         };
         let peer = format!("{host}:{}", request.uri().port_u16().unwrap_or(80));
         let deadline = Instant::now() + timeout;
-        let stream = connect_tcp(&peer, deadline).map_err(|cause| lost(&peer, &cause.into()))?;
+        let stream = connect_tcp(&peer, deadline).map_err(|cause| connection_error(&peer, &cause.into()))?;
         match tungstenite::client(request, DeadlineStream { stream, deadline }) {
             Ok((socket, _)) => Ok(Self { socket, peer, timeout }),
-            Err(HandshakeError::Failure(cause)) => Err(lost(&peer, &cause)),
-            Err(HandshakeError::Interrupted(_)) => Err(silent(&peer)),
+            Err(HandshakeError::Failure(cause)) => Err(connection_error(&peer, &cause)),
+            Err(HandshakeError::Interrupted(_)) => Err(timeout_error(&peer)),
         }
     }
 
     pub fn send(&mut self, message: &Value) -> Result<()> {
         self.socket.get_mut().deadline = Instant::now() + self.timeout;
-        self.socket.send(Message::text(message.to_string())).map_err(|cause| lost(&self.peer, &cause))
+        self.socket.send(Message::text(message.to_string())).map_err(|cause| connection_error(&self.peer, &cause))
     }
 
-    /// The next message, or `None` once `deadline` has passed. The socket can still be used then.
+    /// The next message, or `None` once `deadline` has passed. The socket stays usable after a time-out.
     pub fn receive_by(&mut self, deadline: Instant) -> Result<Option<Value>> {
         self.socket.get_mut().deadline = deadline;
         loop {
@@ -54,14 +54,14 @@ impl WebSocket {
                 }
                 Ok(_) => {}
                 Err(cause) if timed_out(&cause) => return Ok(None),
-                Err(cause) => return Err(lost(&self.peer, &cause)),
+                Err(cause) => return Err(connection_error(&self.peer, &cause)),
             }
         }
     }
 }
 
 impl Drop for WebSocket {
-    /// Says goodbye, so that the server doesn't log a broken connection.
+    /// Sends a close frame, so that the server doesn't log a broken connection.
     fn drop(&mut self) {
         self.socket.get_mut().deadline = Instant::now() + Duration::from_millis(100);
         let _ = self.socket.close(None);
@@ -89,19 +89,19 @@ fn timed_out(error: &tungstenite::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock)
 }
 
-fn silent(peer: &str) -> Error {
+fn timeout_error(peer: &str) -> Error {
     Error::unavailable(format!("can't reach {peer}: no answer in time"))
 }
 
-fn lost(peer: &str, error: &tungstenite::Error) -> Error {
+fn connection_error(peer: &str, error: &tungstenite::Error) -> Error {
     match error {
-        _ if timed_out(error) => silent(peer),
+        _ if timed_out(error) => timeout_error(peer),
         tungstenite::Error::Io(cause) => Error::unavailable(format!("can't reach {peer}: {cause}")),
         other => Error::unavailable(format!("can't reach {peer}: {other}")),
     }
 }
 
-/// One deadline for all reads and writes, which a peer that trickles bytes can't stretch.
+/// A stream with one deadline for all reads and writes, so that a peer can't extend the wait by sending slowly.
 struct DeadlineStream {
     stream: TcpStream,
     deadline: Instant,

@@ -1,4 +1,4 @@
-//! Spoils one file of a state folder at a time, or a server's replies. The source must still give its one row.
+//! Damages one state file or one server reply at a time. The source must still return exactly one source row.
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::fuzz::{damage, for_any};
 use crate::sources::SYSTEMS;
 
 pub fn assert_survives_damage(kind: &str, folder: &Path) {
-    // A server of our own that hangs up, so that no adapter tries its system's usual port.
+    // A server that drops every connection, so that no adapter tries its system's default port.
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", server.local_addr().unwrap());
     std::thread::spawn(move || server.incoming().for_each(drop));
@@ -23,9 +23,9 @@ pub fn assert_survives_damage(kind: &str, folder: &Path) {
     for_any(10, (0..files.len(), damage()), |(file, damage)| {
         let (path, original) = &files[file];
         std::fs::write(path, damage.apply(original)).unwrap();
-        let seen = source.read(crate::os::wall());
-        assert_eq!(seen.sources.len(), 1, "{}", path.display());
-        seen.sessions.iter().take(5).for_each(|row| drop(source.detail(&row.name)));
+        let snapshot = source.read(crate::os::wall());
+        assert_eq!(snapshot.sources.len(), 1, "{}", path.display());
+        snapshot.sessions.iter().take(5).for_each(|row| drop(source.detail(&row.name)));
         std::fs::write(path, original).unwrap();
     });
 }
@@ -45,14 +45,15 @@ fn recorded_state_survives_any_damage() {
     }
 }
 
-/// `file` makes a folder one of that system's. Each of `replies` answers the routes that end as it says.
+/// `file` is the marker that makes the folder a state folder of `kind`. Each of `replies` is a route suffix and the
+/// reply to it.
 fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'static str, &str); 3]) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join(file);
     std::fs::create_dir_all(file.parent().unwrap()).unwrap();
     std::fs::write(file, content).unwrap();
-    let sound = replies.map(|(route, reply)| (route, reply.as_bytes().to_vec()));
-    let current = Arc::new(Mutex::new(sound.clone()));
+    let valid = replies.map(|(route, reply)| (route, reply.as_bytes().to_vec()));
+    let current = Arc::new(Mutex::new(valid.clone()));
     let served = Arc::clone(&current);
     let server = Server::start(move |request| {
         let reply = served.lock().unwrap().iter().find(|(route, _)| request.path.ends_with(route)).cloned();
@@ -62,8 +63,8 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
     let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
     let read = || (system.open)(spec(kind, folder.path(), Some(&server.url()))).read(crate::os::wall());
     assert_eq!(read().sources[0].running, Some(true));
-    for_any(3, (0..sound.len(), damage()), |(route, damage)| {
-        let mut replies = sound.clone();
+    for_any(3, (0..valid.len(), damage()), |(route, damage)| {
+        let mut replies = valid.clone();
         let (_, reply) = &mut replies[route];
         *reply = damage.apply(reply);
         *current.lock().unwrap() = replies;
@@ -72,7 +73,7 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
 }
 
 #[test]
-fn no_reply_of_a_server_costs_a_source_its_rows() {
+fn a_source_stays_readable_whatever_its_server_replies() {
     let definition = r#"{"id":"a","enabled":true,"schedule":{"intervalTicks":600000000}}"#;
     let daemon = [
         ("health/status", r#"{"build":{"version":"0.26.0"},"process":{"pid":1}}"#),

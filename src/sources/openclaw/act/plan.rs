@@ -1,10 +1,10 @@
-//! What an action on a session or a job comes to, or why it is refused.
+//! Turns an action on a session or a job into a plan, or refuses it.
 
 use crate::model::{Action, Error, Preview, Result};
-use crate::sources::openclaw::judge::{Observation, Run, StopMethod};
+use crate::sources::openclaw::analysis::{Observation, Run, StopMethod};
 use crate::sources::openclaw::state::Job;
 use crate::sources::openclaw::{SYSTEM, keys};
-use crate::sources::support::acting::NO_RUN;
+use crate::sources::support::actions::NO_RUN;
 
 pub(super) enum Plan<'a> {
     Kill(&'a Run),
@@ -15,7 +15,7 @@ pub(super) enum Plan<'a> {
     Unarchive {
         key: String,
     },
-    /// Run a job now, having ended its stuck run.
+    /// Run a job now, after ending its stuck run if it has one.
     Fire {
         job: &'a Job,
         stuck: Option<&'a Run>,
@@ -24,7 +24,7 @@ pub(super) enum Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn make(observation: &'a Observation, action: Action) -> Result<Self> {
-        if let Some(why) = super::cannot(&observation.state).get(action.verb().as_str()) {
+        if let Some(why) = super::unavailable_actions(&observation.state).get(action.verb().as_str()) {
             return Err(Error::refused(why));
         }
         match action {
@@ -62,7 +62,7 @@ impl<'a> Plan<'a> {
         if is_archived(observation, &key) {
             return Err(Error::refused(format!("{key} is archived; unarchive it first")));
         }
-        // A chat can share its session with a job, which is then not what there is to run again.
+        // A chat can share its session with a job. Retrying the chat must not run that job.
         let job = match run {
             Some(run) => run.job.as_ref().and_then(|id| observation.state.shared.job(id)),
             None => observation
@@ -79,7 +79,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The action that makes this plan again, unless its run has been replaced.
+    /// The action for this plan, pinned to its run so that it fails if the run is replaced.
     pub fn action(&self) -> Action {
         let id = |run: &Run| Some(run.id.clone());
         match self {
@@ -132,7 +132,7 @@ pub(super) fn is_archived(observation: &Observation, key: &str) -> bool {
     observation.state.entry(key).is_some_and(|entry| entry.archived_at.is_some())
 }
 
-/// The session's key and its run, which must be the pinned one.
+/// Resolves the session's key and current run. Fails if the run is not the pinned one.
 fn target<'a>(observation: &'a Observation, session: &str, pinned: Option<&str>) -> Result<(String, Option<&'a Run>)> {
     let key = observation.session_named(session)?;
     let named = observation.runs.iter().find(|run| run.session == key && Some(run.id.as_str()) == pinned);

@@ -35,7 +35,7 @@ pub(crate) struct Lock {
     pub path: PathBuf,
     /// The name of the file that it guards.
     pub transcript: String,
-    /// Differs for any other file that has had, or will have, this path.
+    /// Identifies this lock file among all that ever have this path.
     pub lease: String,
     pub taken_at: Timestamp,
     pub holder: Result<Holder>,
@@ -80,8 +80,8 @@ impl Reader {
             let paths = files::list(folder).map_err(Error::unavailable)?.into_iter();
             Ok(paths.filter(|path| path.as_os_str().as_encoded_bytes().ends_with(b".jsonl.lock")).collect())
         };
-        let settled = os::wall().since(stamp.modified()) > MTIME_GRANULARITY;
-        let paths = if settled { self.listings.get_at(folder, stamp, list)? } else { list(folder)?.into() };
+        let is_old_enough = os::wall().since(stamp.modified()) > MTIME_GRANULARITY;
+        let paths = if is_old_enough { self.listings.get_at(folder, stamp, list)? } else { list(folder)?.into() };
         Ok(paths.iter().filter_map(|path| self.lock(agent, path)).collect())
     }
 

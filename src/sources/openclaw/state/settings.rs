@@ -1,4 +1,4 @@
-//! What matters of `openclaw.json`, and the secrets in it that must never be shown.
+//! The settings that we use from `openclaw.json`, and the secrets in it that must never be shown.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::model::{Result, Span, dotenv};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::openclaw::keys;
-use crate::sources::support::words::line;
+use crate::sources::support::strings::one_line;
 use crate::sources::support::{files, loose_json};
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -33,7 +33,7 @@ pub(crate) struct Settings {
     pub store: Option<String>,
     /// How long the rows of cron runs are kept.
     pub run_retention: Span,
-    /// The silence that OpenClaw was told to warn of.
+    /// `diagnostics.stuckSessionWarnMs`: the silence after which OpenClaw itself warns.
     pub warn_after: Option<Span>,
     secrets: Vec<String>,
 }
@@ -43,7 +43,7 @@ impl Settings {
         Ok(Self::of(&loose_json::read(path, MAX_BYTES)?, install))
     }
 
-    pub(super) fn bare(install: &Install) -> Self {
+    pub(super) fn without_config(install: &Install) -> Self {
         Self::of(&Value::Null, install)
     }
 
@@ -72,16 +72,16 @@ impl Settings {
     }
 
     /// Text from OpenClaw as one short line, without the secrets that an error or a tool's output can repeat.
-    pub fn scrub(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
-        line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
+        one_line(&secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]")))
     }
 }
 
 fn default_agent(agents: &Value) -> Option<&str> {
     let listed = agents["list"].as_array().into_iter().flatten().filter_map(|one| Some((one["id"].as_str()?, one)));
     let keyed = agents["entries"].as_object().into_iter().flatten().map(|(id, one)| (id.as_str(), one));
-    // A map has lost its order by now, so there `main` stands in for the first.
+    // Parsing loses the order of a map's keys, so for a map assume that `main` was first.
     let is_first = |id: &str| !agents["entries"].is_object() || id == "main";
     listed.chain(keyed).min_by_key(|(id, one)| (one["default"] != true, !is_first(id))).map(|(id, _)| id)
 }
