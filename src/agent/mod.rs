@@ -20,7 +20,7 @@ pub(crate) use usage_limit::{is_limit_notice, reset_time};
 
 /// Summarizes a line of an agent's stream as one line of sanitized text. `None` if it is not from a stream, and empty
 /// if it is not worth showing.
-pub(crate) fn in_words(line: &str) -> Option<String> {
+pub(crate) fn summarize_line(line: &str) -> Option<String> {
     let json = Json::object(line)?;
     let (_, line) = read_stream(&json, None)?;
     let summary: Vec<String> = line.events.iter().filter_map(Event::summary).collect();

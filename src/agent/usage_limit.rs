@@ -70,7 +70,7 @@ fn duration(text: &str) -> Option<Millis> {
 fn date_and_time(text: &str, now: Timestamp, zone: Zone) -> Option<Timestamp> {
     let tokens = tokens(text);
     let (at, time) = (0..tokens.len()).find_map(|at| Some((at, time_of_day(&tokens[at..])?)))?;
-    let on = |date: NaiveDate| zone.moments(date.and_time(time)).map(|(_, last)| last);
+    let on = |date: NaiveDate| zone.instants(date.and_time(time)).map(|(_, last)| last);
     let today = zone.local(now).date();
     let dates = match month_and_day(&tokens[..at]) {
         Some((month, day)) => [0, 1].map(|years| NaiveDate::from_ymd_opt(today.year() + years, month, day)),

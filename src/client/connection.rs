@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::updates::Updates;
-use super::wire::{self, OnSource};
+use super::wire::{self, SourceQuery};
 use crate::model::{Error, ErrorKind, LOCAL, Result, Span};
 use crate::os;
 use crate::os::Home;
@@ -38,7 +38,7 @@ impl Connection {
             .map_err(|cause| Error::unavailable(format!("no engine is running: {cause}")))?;
         let http = os::connect_through(net::client(false).no_proxy(), &address)
             .build()
-            .map_err(Error::doing("can't set up a client"))?;
+            .map_err(Error::context("can't set up a client"))?;
         Ok(Self { _address: Some(Arc::new(address)), ..Self::with_client(http, "http://unstuck") })
     }
 
@@ -77,16 +77,16 @@ impl Connection {
         body: &impl Serialize,
     ) -> Result<T> {
         let mut random = [0; 16];
-        getrandom::fill(&mut random).map_err(Error::doing("can't make a request id"))?;
+        getrandom::fill(&mut random).map_err(Error::context("can't make a request id"))?;
         let id = format!("{:032x}", u128::from_ne_bytes(random));
-        let query = OnSource { source: source.map(str::to_owned) };
+        let query = SourceQuery { source: source.map(str::to_owned) };
         // Only our own engine honours the key, so other sources get no retry: they could act twice, at twice the cost.
         let this = if source.is_some_and(|source| source != LOCAL) { &self.with_timeout(Span::ZERO) } else { self };
         this.call(|| self.request(Method::POST, path).query(&query).header(wire::REQUEST_HEADER, &id).json(body)).await
     }
 
     pub async fn updates(&self, source: Option<&str>) -> Result<Updates> {
-        let query = OnSource { source: source.map(str::to_owned) };
+        let query = SourceQuery { source: source.map(str::to_owned) };
         send(self.request(Method::GET, wire::UPDATES).query(&query)).await.map(Updates::new)
     }
 
@@ -110,7 +110,7 @@ impl Connection {
             unavailable_since = unavailable_since.filter(|_| began.elapsed() < MIN_CONNECTED_TIME);
             match answer {
                 Ok(bytes) => {
-                    return serde_json::from_slice(&bytes).map_err(Error::doing("can't read the engine's answer"));
+                    return serde_json::from_slice(&bytes).map_err(Error::context("can't read the engine's answer"));
                 }
                 Err(error)
                     if error.kind == ErrorKind::Unavailable

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use super::{Connection, wire};
-use crate::model::{EngineInfo, Error, ErrorKind, HOLDER_MARK, Result};
+use crate::model::{EngineInfo, Error, ErrorKind, HOLDER_ENV_PREFIX, Result};
 use crate::os;
 use crate::os::Home;
 
@@ -85,16 +85,16 @@ pub(crate) fn check_can_start(home: &Home) -> Result<()> {
 fn spawn(home: &Home) -> Result<Child> {
     check_can_start(home)?;
     home.create()?;
-    let write_error = || Error::doing(format!("can't write the home {}", home.path().display()));
+    let write_error = || Error::context(format!("can't write the home {}", home.path().display()));
     let errors = os::private_file().truncate(true).open(home.start_errors()).map_err(write_error())?;
     let mut command = Command::new(os::own_executable());
     command.arg("--home").arg(home.path()).args(["serve", "--quiet"]).current_dir(home.path());
     // If a lock holder starts the engine, ending that holder must not end the engine and its keepers too.
-    for (key, _) in std::env::vars_os().filter(|(key, _)| key.to_string_lossy().starts_with(HOLDER_MARK)) {
+    for (key, _) in std::env::vars_os().filter(|(key, _)| key.to_string_lossy().starts_with(HOLDER_ENV_PREFIX)) {
         command.env_remove(key);
     }
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(errors);
-    os::spawn_detached(&mut command).map_err(Error::doing("can't start the engine"))
+    os::spawn_detached(&mut command).map_err(Error::context("can't start the engine"))
 }
 
 fn startup_error(home: &Home) -> Error {

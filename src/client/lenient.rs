@@ -23,7 +23,7 @@ pub(crate) fn snapshot(json: &[u8]) -> Result<Snapshot> {
 }
 
 fn parse(json: &[u8]) -> Result<Value> {
-    serde_json::from_slice(json).map_err(Error::doing("can't read the engine's rows"))
+    serde_json::from_slice(json).map_err(Error::context("can't read the engine's rows"))
 }
 
 fn parse_valid_rows(object: &mut Value) -> Result<Snapshot> {
@@ -35,7 +35,7 @@ fn parse_valid_rows(object: &mut Value) -> Result<Snapshot> {
         watchers: take_valid_rows(object, "watchers", dropped),
         sources: take_valid_rows(object, "sources", dropped),
         events: take_valid_rows(object, "events", dropped),
-        ..Snapshot::deserialize(&*object).map_err(Error::doing("can't read the engine's rows"))?
+        ..Snapshot::deserialize(&*object).map_err(Error::context("can't read the engine's rows"))?
     };
     if let Some(source) = snapshot.sources.first_mut() {
         source.warnings.push(format!("this version can't read {} of it; upgrade here", text::count(dropped, "row")));

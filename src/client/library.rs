@@ -67,6 +67,6 @@ impl Client {
             let admission: Admission = client.engine.post(wire::REGISTER, &registration).await?;
             Ok(admission.run.map(|run| RunHandle::new(client, run)))
         };
-        tokio::spawn(admit).await.map_err(Error::doing("can't register the run"))?
+        tokio::spawn(admit).await.map_err(Error::context("can't register the run"))?
     }
 }

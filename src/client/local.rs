@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
 use super::Connection;
-use super::wire::{self, Empty, OfSession, OnSource};
+use super::wire::{self, Empty, SessionQuery, SourceQuery};
 use super::{RESTART_TIMEOUT, ensure_engine};
 use crate::model::{
     Action, ActionRecord, Caller, Detail, Done, Error, ErrorKind, Event, EventKind, LOCAL, LogChunk, LogCursor,
@@ -48,9 +48,9 @@ impl Local {
         read: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let home = self.home.clone();
-        tokio::task::spawn_blocking(move || sources::look(&home, read))
+        tokio::task::spawn_blocking(move || sources::read_store(&home, read))
             .await
-            .map_err(Error::doing("can't read the store"))?
+            .map_err(Error::context("can't read the store"))?
     }
 
     /// Forwards the engine's updates, or snapshots of the store while there is none. Returns once `updates` is closed.
@@ -90,7 +90,7 @@ impl Provider for Local {
         Box::pin(async {
             let began = Instant::now();
             let read = self
-                .read(wire::SNAPSHOT, &OnSource { source: Some(LOCAL.to_owned()) }, |view| Ok(view.snapshot()))
+                .read(wire::SNAPSHOT, &SourceQuery { source: Some(LOCAL.to_owned()) }, |view| Ok(view.snapshot()))
                 .await;
             let mut snapshot = read.unwrap_or_else(|error| unreadable(LOCAL, LOCAL, &error));
             add_version_warning(&mut snapshot);
@@ -136,7 +136,7 @@ impl Provider for Local {
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        let query = OfSession::named(session);
+        let query = SessionQuery::named(session);
         let name = session.to_owned();
         Box::pin(async move {
             self.read(wire::SESSION, &query, move |view| Ok(view.detail(&name)?.with_output().with_processes())).await
@@ -144,7 +144,7 @@ impl Provider for Local {
     }
 
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
-        let query = OfSession::named(session).at(from.clone());
+        let query = SessionQuery::named(session).at(from.clone());
         let name = session.to_owned();
         Box::pin(async move { self.read(wire::LOG, &query, move |view| view.log(&name, from.as_ref())?.read()).await })
     }

@@ -47,7 +47,7 @@ pub(crate) const REQUEST_HEADER: &str = "idempotency-key";
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(crate) struct OnSource {
+pub(crate) struct SourceQuery {
     /// One source. Rows come from all if it is not given; anything else goes to `local`.
     pub source: Option<String>,
 }
@@ -55,7 +55,7 @@ pub(crate) struct OnSource {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub(crate) struct OfSession {
+pub(crate) struct SessionQuery {
     pub session: String,
     /// `local` if not given.
     pub source: Option<String>,
@@ -65,7 +65,7 @@ pub(crate) struct OfSession {
     pub offset: Option<u64>,
 }
 
-impl OfSession {
+impl SessionQuery {
     pub fn named(session: &str) -> Self {
         Self { session: session.to_owned(), ..Self::default() }
     }

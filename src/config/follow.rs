@@ -44,7 +44,7 @@ async fn reload(
     kinds: SourceKinds<'static>,
     sender: &watch::Sender<Config>,
 ) {
-    let mut change = changes.touched().await;
+    let mut change = changes.changed().await;
     let mut waited = false;
     loop {
         debounce(&mut changes, change).await;
@@ -55,14 +55,14 @@ async fn reload(
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
         if !waited && has_vanished(&sender.borrow(), &config) {
-            change = timeout(SAVE_GRACE, changes.touched()).await.unwrap_or(FileChange::Unknown);
+            change = timeout(SAVE_GRACE, changes.changed()).await.unwrap_or(FileChange::Unknown);
             waited = change == FileChange::Unknown;
             continue;
         }
         if *sender.borrow() != config {
             sender.send_replace(config);
         }
-        change = changes.touched().await;
+        change = changes.changed().await;
         waited = false;
     }
 }
@@ -72,7 +72,7 @@ async fn debounce(changes: &mut PathWatch, mut change: FileChange) {
     let deadline = Instant::now() + 5 * SAVE_GRACE;
     loop {
         let timeout = if change == FileChange::Writing { SAVE_GRACE } else { DEBOUNCE };
-        match timeout_at(deadline.min(Instant::now() + timeout), changes.touched()).await {
+        match timeout_at(deadline.min(Instant::now() + timeout), changes.changed()).await {
             Ok(next) if Instant::now() < deadline => change = next,
             _ => return,
         }

@@ -174,7 +174,7 @@ pub(super) fn env(value: &DeValue<'_>) -> Result<BTreeMap<String, String>> {
         let text = match value.get_ref() {
             DeValue::Integer(number) => number.to_string(),
             DeValue::Boolean(flag) => flag.to_string(),
-            other => string(other).map_err(Error::doing(&key))?,
+            other => string(other).map_err(Error::context(&key))?,
         };
         Ok((key, text))
     });
@@ -190,7 +190,7 @@ fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
             let mut one = LimitsPatch::default();
             set(&mut one, value).and_then(|()| one.check()).map(|()| one)
         });
-        limits = one.unwrap_or_default().over(&limits);
+        limits = one.unwrap_or_default().or(&limits);
     };
     read("stall", &|one, value| span(value).map(|span| one.stall = Some(span)));
     read("auto_kill", &|one, value| span(value).map(|span| one.auto_kill = Some(span)));

@@ -34,7 +34,7 @@ impl fmt::Debug for LastGood {
 }
 
 /// Saves the config for `load` to fall back on. Only the engine calls it. A failure is logged.
-pub(crate) fn remember(home: &Home, config: &Config) {
+pub(crate) fn save_last_good(home: &Home, config: &Config) {
     if config.broken || LastGood::read(home) == config.last_good {
         return;
     }

@@ -18,7 +18,7 @@ pub(crate) use alerts::{AlertSettings, Destination, SecretUrl};
 pub(crate) use follow::follow;
 pub(crate) use jobs::{minimal_env, user_home};
 use last_good::LastGood;
-pub(crate) use last_good::remember;
+pub(crate) use last_good::save_last_good;
 pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntry};
 
 use crate::model::{Error, Result, text};
@@ -60,12 +60,12 @@ fn load_from(candidates: &[PathBuf], kinds: SourceKinds, earlier: impl Fn() -> O
 }
 
 fn read(path: &Path) -> Result<String> {
-    let metadata = path.metadata().map_err(Error::doing("can't read it"))?;
+    let metadata = path.metadata().map_err(Error::context("can't read it"))?;
     if !metadata.is_file() {
         return Err(Error::invalid("it is not a regular file"));
     }
     if metadata.len() > MAX_FILE_BYTES {
         return Err(Error::too_large(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    text::decode(&std::fs::read(path).map_err(Error::doing("can't read it"))?)
+    text::decode(&std::fs::read(path).map_err(Error::context("can't read it"))?)
 }

@@ -55,7 +55,7 @@ fn keys(value: &DeValue<'_>) -> Result<BTreeMap<String, Vec<String>>> {
     let table = value.as_table().ok_or_else(|| expected("a table of actions and their keys", value))?;
     let remapped = table.iter().map(|(action, keys)| {
         let action = action.get_ref().replace('-', "_");
-        let keys = strings(keys.get_ref()).map_err(Error::doing(&action))?;
+        let keys = strings(keys.get_ref()).map_err(Error::context(&action))?;
         Ok((action, keys))
     });
     remapped.collect()

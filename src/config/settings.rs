@@ -27,7 +27,7 @@ pub(crate) struct Config {
     pub discover: bool,
     pub console: ConsoleSettings,
     pub listen: Option<Listen>,
-    /// The text that this config was parsed from, for `remember` to save.
+    /// The text that this config was parsed from, for `save_last_good`.
     pub last_good: Option<LastGood>,
 }
 

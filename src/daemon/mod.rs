@@ -76,8 +76,8 @@ impl Host {
         let thread = std::thread::Builder::new()
             .name("api".to_owned())
             .spawn(serve)
-            .map_err(Error::doing("can't start the engine"))?;
-        is_ready.recv().map_err(Error::doing("the engine did not start"))??;
+            .map_err(Error::context("can't start the engine"))?;
+        is_ready.recv().map_err(Error::context("the engine did not start"))??;
         Ok(Self { home, stop, stopped, thread: Some(thread) })
     }
 
@@ -88,7 +88,7 @@ impl Host {
     }
 
     /// Whether a client has told it to stop.
-    pub(crate) fn was_cancelled(&self) -> bool {
+    pub(crate) fn was_stopped_by_client(&self) -> bool {
         self.stopped.has_changed().is_err() && self.stopped.borrow().is_ok()
     }
 }
@@ -114,7 +114,7 @@ impl Daemon {
         let config = runtime.block_on(async { config::follow(self.home.clone(), &sources::KINDS) });
         let first = config.borrow().clone();
         let (handle, engine) = driver::start(&self.home, &first)?;
-        config::remember(&self.home, &first);
+        config::save_last_good(&self.home, &first);
         let served = runtime.block_on(async {
             let served = self.serve_api(handle.clone(), config, ready).await;
             let _ = std::fs::remove_file(self.home.socket());
@@ -164,7 +164,7 @@ impl Daemon {
         let mut old = config.borrow().clone();
         while config.changed().await.is_ok() {
             let new = config.borrow_and_update().clone();
-            config::remember(&self.home, &new);
+            config::save_last_good(&self.home, &new);
             if (&new.sources, new.discover) != (&old.sources, old.discover) {
                 hub.replace(self.members(handle, &new));
             }

@@ -13,7 +13,7 @@ use crate::os;
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) fn bind(path: &Path) -> Result<os::Listener> {
-    os::Listener::bind(path).map_err(Error::doing(format!("can't listen on {}", path.display())))
+    os::Listener::bind(path).map_err(Error::context(format!("can't listen on {}", path.display())))
 }
 
 /// Returns if it can't listen again. The engine then stops, since it would hold the home's lock while unreachable.
@@ -34,6 +34,6 @@ pub(super) async fn serve(path: &Path, mut listener: os::Listener, router: Route
 async fn removed(path: &Path) {
     let mut changes = os::PathWatch::new(&[path.to_owned()]);
     while !matches!(path.try_exists(), Ok(false)) {
-        changes.touched().await;
+        changes.changed().await;
     }
 }

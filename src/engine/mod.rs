@@ -15,7 +15,7 @@ mod state;
 pub(crate) mod tests;
 
 pub(crate) use actions::{Acted, Awaited};
-pub(crate) use locks::claims::Claimed;
+pub(crate) use locks::claims::ClaimStatus;
 pub(crate) use sessions::inbox::Subscription;
 pub(crate) use state::output::{Effect, Finished, Output, Start, Topic, Write};
 pub(crate) use state::records::{Holder, Saved};

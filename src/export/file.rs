@@ -16,7 +16,7 @@ const HOW_TO_GET_ONE: &str = "`unstuck export` writes a snapshot as JSON";
 
 /// A regular file is replaced whole or not at all, and a new one is owner-only. A device or a pipe is written to.
 pub(crate) fn save(snapshot: &Snapshot, format: Format, path: &Path) -> Result<()> {
-    write(path, render(snapshot, format).as_bytes()).map_err(Error::doing(format!("can't write {}", path.display())))
+    write(path, render(snapshot, format).as_bytes()).map_err(Error::context(format!("can't write {}", path.display())))
 }
 
 fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -45,7 +45,7 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
 pub(crate) fn open(path: &Path) -> Result<Snapshot> {
     read(path)
         .and_then(|bytes| parse(&text::decode(&bytes)?))
-        .map_err(Error::doing(format!("can't open {}", path.display())))
+        .map_err(Error::context(format!("can't open {}", path.display())))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
@@ -72,7 +72,7 @@ fn parse(file: &str) -> Result<Snapshot> {
     let what_it_is = match start.chars().next() {
         Some('{') => match serde_json::from_str::<Snapshot>(file) {
             Ok(mut snapshot) => {
-                snapshot.settle();
+                snapshot.sort_and_count();
                 return Ok(snapshot);
             }
             Err(cause) => return Err(Error::invalid(diagnose(file, &cause))),

@@ -61,7 +61,7 @@ fn no_name_becomes_markup() {
 fn no_format_holds_a_control_character_and_json_loses_nothing() {
     let name = "a\x1b[2J\u{9b}\u{7f}\u{202e}\r";
     for format in [Format::Json, Format::Csv, Format::Md] {
-        assert!(!render(&named(name), format).chars().any(|c| c != '\n' && text::is_active(c)), "{format:?}");
+        assert!(!render(&named(name), format).chars().any(|c| c != '\n' && text::is_terminal_control(c)), "{format:?}");
     }
     assert!(opened(render(&named(name), Format::Json)).unwrap().sessions.iter().any(|row| row.name == name));
 }
@@ -72,7 +72,7 @@ fn a_saved_snapshot_opens_the_same_and_leaves_no_temp_file() {
     let path = folder.path().join("out.json");
     std::fs::write(&path, "older").unwrap();
     let mut snapshot = incident();
-    snapshot.settle();
+    snapshot.sort_and_count();
     save(&snapshot, Format::Json, &path).unwrap();
     assert_eq!(open(&path).unwrap(), snapshot);
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);

@@ -38,5 +38,5 @@ fn text_mutations_of(seeds: &[&str], mut parse: impl FnMut(&str)) {
 }
 
 fn is_sanitized(line: &str) -> bool {
-    !line.contains(crate::model::text::is_active)
+    !line.contains(crate::model::text::is_terminal_control)
 }

@@ -65,7 +65,7 @@ fn any_line_of_an_agent_is_shown_sanitized() {
         r#"{"type":"result","subtype":"success","is_error":false,"result":"ok\u001b","total_cost_usd":0.25}"#,
         r#"{"type":"item.completed","item":{"type":"command_execution","status":"failed","exit_code":1}}"#,
     ];
-    text_mutations_of(&lines, |line| assert!(agent::in_words(line).is_none_or(|words| is_sanitized(&words))));
+    text_mutations_of(&lines, |line| assert!(agent::summarize_line(line).is_none_or(|words| is_sanitized(&words))));
 }
 
 #[test]

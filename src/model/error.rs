@@ -76,7 +76,7 @@ impl Error {
     }
 
     /// For `map_err`: makes an error that reads `{what}: {cause}`.
-    pub(crate) fn doing<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
+    pub(crate) fn context<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
         move |cause| Self::failed(format!("{what}: {cause}"))
     }
 }

@@ -151,7 +151,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub(crate) fn in_words(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let tokens = |count: u64| if count < 10_000 { count.to_string() } else { format!("{}k", count / 1000) };
         let parts = [
             Some(self.kind.clone()),

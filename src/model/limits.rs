@@ -68,7 +68,7 @@ pub struct LimitsPatch {
 
 impl LimitsPatch {
     /// These limits, with each unset one taken from `base`.
-    pub(crate) fn over(&self, base: &Self) -> Self {
+    pub(crate) fn or(&self, base: &Self) -> Self {
         Self {
             stall: self.stall.or(base.stall),
             auto_kill: self.auto_kill.or(base.auto_kill),
@@ -214,7 +214,9 @@ impl Limits {
         causes.extend(self.max_tokens.map(|limit| format!("above {limit} tokens")));
         causes.extend(self.max_cost.map(|limit| format!("above a cost of {limit}")));
         causes.extend(self.max_memory.map(|limit| format!("above {limit} of memory")));
-        let ended = if causes.is_empty() {
+        let ended = if causes.is_empty() && self.max_wait.finite().is_some() {
+            format!("ended only after a wait of {}", self.max_wait)
+        } else if causes.is_empty() {
             "never ended automatically".to_owned()
         } else {
             format!("ended {}", causes.join(", or "))

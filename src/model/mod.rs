@@ -44,7 +44,7 @@ pub(crate) use limits::Limits;
 pub use limits::LimitsPatch;
 pub(crate) use message::{MAX_MESSAGE_BYTES, Message};
 pub(crate) use name::{Name, NameIndex, slug};
-pub(crate) use process::{BootId, HOLDER_MARK, Liveness, ProcessId};
+pub(crate) use process::{BootId, HOLDER_ENV_PREFIX, Liveness, ProcessId};
 pub(crate) use report::Report;
 pub use request::Registration;
 pub(crate) use request::{

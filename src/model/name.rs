@@ -33,7 +33,7 @@ impl FromStr for Name {
                 "the name is too long: {} bytes, and the limit is {MAX_NAME_BYTES}",
                 name.len()
             )))
-        } else if name.chars().any(text::is_active) {
+        } else if name.chars().any(text::is_terminal_control) {
             Err(Error::invalid(format!("the name {name:?} has a control character")))
         } else {
             Ok(Self(name.to_owned()))

@@ -20,12 +20,12 @@ pub(crate) struct ProcessId {
 }
 
 /// The prefix of an environment variable that every process started by a lock's holder inherits.
-pub(crate) const HOLDER_MARK: &str = "UNSTUCK_HOLDER_";
+pub(crate) const HOLDER_ENV_PREFIX: &str = "UNSTUCK_HOLDER_";
 
 impl ProcessId {
     /// The name of the environment variable, set to `1`, that identifies this holder's descendants even once orphaned.
-    pub fn holder_mark(&self) -> String {
-        format!("{HOLDER_MARK}{}_{}", self.pid, self.start)
+    pub fn holder_env_var(&self) -> String {
+        format!("{HOLDER_ENV_PREFIX}{}_{}", self.pid, self.start)
     }
 }
 

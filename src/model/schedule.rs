@@ -77,7 +77,7 @@ impl Schedule {
             .ok_or_else(|| {
                 Error::invalid(format!("{text:?} is not a time; write 2026-12-31 09:00 or 2026-12-31T09:00:00Z"))
             })?;
-        zone.moments(local)
+        zone.instants(local)
             .map(|(first, _)| Self::At(first))
             .ok_or_else(|| Error::invalid(format!("{text:?} does not exist in {zone}: the clocks go forward over it")))
     }

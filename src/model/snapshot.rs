@@ -76,7 +76,7 @@ impl Snapshot {
     }
 
     /// Adds the rows of another source. Call `settle` after the last.
-    pub(crate) fn absorb(&mut self, mut other: Self) {
+    pub(crate) fn merge(&mut self, mut other: Self) {
         if self.sessions.is_empty() {
             // Often the only list, and it may be long.
             std::mem::swap(&mut self.sessions, &mut other.sessions);
@@ -90,18 +90,18 @@ impl Snapshot {
     }
 
     /// Keeps only the rows of `source`, plus any `SourceRow` for which `also` returns true.
-    pub(crate) fn narrow_to(&mut self, source: &str, also: impl Fn(&SourceRow) -> bool) {
+    pub(crate) fn retain_source(&mut self, source: &str, also: impl Fn(&SourceRow) -> bool) {
         self.sessions.retain(|row| row.source == source);
         self.reminders.retain(|row| row.source == source);
         self.locks.retain(|row| row.source == source);
         self.watchers.retain(|row| row.source == source);
         self.events.retain(|row| row.source == source);
         self.sources.retain(|row| row.name == source || also(row));
-        self.settle();
+        self.sort_and_count();
     }
 
     /// Recomputes `counts`, and sorts each list so that the rows that need attention come first.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn sort_and_count(&mut self) {
         self.counts = self.sessions.iter().map(|row| row.state).collect();
         sort_sessions(&mut self.sessions);
         self.reminders.sort_by(|a, b| (b.skip_streak, b.overdue, &a.name).cmp(&(a.skip_streak, a.overdue, &b.name)));

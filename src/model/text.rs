@@ -27,17 +27,17 @@ macro_rules! stored_as_text {
 pub(crate) use stored_as_text;
 
 /// Whether a terminal would act on the character, or reorder text by it, instead of drawing it.
-pub(crate) fn is_active(c: char) -> bool {
+pub(crate) fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Makes the text one line that is safe to print: white-space controls become a space, and other controls `�`.
 pub(crate) fn sanitize(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_active) {
+    if !text.chars().any(is_terminal_control) {
         return Cow::Borrowed(text);
     }
     let replace = |c: char| match c {
-        _ if !is_active(c) => c,
+        _ if !is_terminal_control(c) => c,
         _ if c.is_whitespace() => ' ',
         _ => char::REPLACEMENT_CHARACTER,
     };
@@ -52,7 +52,7 @@ pub(crate) fn sanitize_json(json: String) -> String {
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
         match c {
-            _ if c != '\n' && is_active(c) => safe += &format!("\\u{:04x}", u32::from(c)),
+            _ if c != '\n' && is_terminal_control(c) => safe += &format!("\\u{:04x}", u32::from(c)),
             _ => safe.push(c),
         }
     }

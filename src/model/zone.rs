@@ -29,7 +29,7 @@ impl Zone {
 
     /// The first and the last instant that have this local time. They differ in the hour that repeats when the clocks
     /// go back. `None` in the hour that is skipped when they go forward.
-    pub fn moments(self, local: NaiveDateTime) -> Option<(Timestamp, Timestamp)> {
+    pub fn instants(self, local: NaiveDateTime) -> Option<(Timestamp, Timestamp)> {
         let as_if_utc = local.and_utc();
         let at =
             |offset: Offset| Timestamp::from_unix_ms(as_if_utc.timestamp_millis() - i64::from(offset.seconds()) * 1000);
@@ -99,7 +99,7 @@ mod tests {
         let berlin: Zone = "Europe/Berlin".parse().unwrap();
         let moments = |year, month, day| {
             let local = chrono::NaiveDate::from_ymd_opt(year, month, day).unwrap().and_hms_opt(2, 30, 0).unwrap();
-            let found = berlin.moments(local).map(<[_; 2]>::from);
+            let found = berlin.instants(local).map(<[_; 2]>::from);
             assert!(found.iter().flatten().all(|time| berlin.local(*time) == local));
             found.map(|both| both.map(|time| time.utc().format("%R").to_string())).unwrap_or_default()
         };

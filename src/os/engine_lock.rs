@@ -22,7 +22,7 @@ impl Drop for EngineLock {
 impl EngineLock {
     /// Refused if an engine is running.
     pub fn take(home: &Home) -> Result<Self> {
-        let cannot = || Error::doing(format!("can't write the home {}", home.path().display()));
+        let cannot = || Error::context(format!("can't write the home {}", home.path().display()));
         let file = super::private_file().open(home.engine_lock()).map_err(cannot())?;
         let began = Instant::now();
         loop {

@@ -18,7 +18,7 @@ impl Home {
             Some(path) => path,
             None => default_path()?,
         };
-        std::path::absolute(&path).map(Self).map_err(Error::doing(format!("can't use the home {path:?}")))
+        std::path::absolute(&path).map(Self).map_err(Error::context(format!("can't use the home {path:?}")))
     }
 
     /// Refuses any user but the owner. The owner's engine could not open files that another user's engine had created.
@@ -50,7 +50,7 @@ impl Home {
                 os::create_private_dir(&self.logs()).and(os::create_private_dir(&self.runs()))?;
                 if is_new { os::make_private(&self.0) } else { Ok(()) }
             })
-            .map_err(Error::doing(format!("can't write the home {}", self.0.display())))
+            .map_err(Error::context(format!("can't write the home {}", self.0.display())))
     }
 
     /// Whether a command finds it with neither `--home` nor `UNSTUCK_HOME`.
@@ -111,6 +111,6 @@ impl Home {
 }
 
 fn default_path() -> Result<PathBuf> {
-    let base = etcetera::choose_base_strategy().map_err(Error::doing("can't find a home; pass --home"))?;
+    let base = etcetera::choose_base_strategy().map_err(Error::context("can't find a home; pass --home"))?;
     Ok(base.state_dir().unwrap_or_else(|| base.data_dir()).join("unstuck"))
 }

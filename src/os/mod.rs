@@ -47,8 +47,7 @@ pub(crate) use family::poll::Poll;
 pub(crate) use family::reaper::{Output, Reaper, can_keep_runs};
 pub(crate) use family::signals::shutdown_signal;
 pub(crate) use family::socket::{
-    Listener, PlainListener, PlainStream, SocketAddress, Stream, connect_through, listen, socket_address,
-    stream_to_child,
+    Listener, SocketAddress, StdListener, StdStream, Stream, connect_through, listen, socket_address, stream_to_child,
 };
 pub(crate) use family::spawn::{
     exec, is_executable, is_path_variable, original_descriptor_limit, raise_descriptor_limit, set_descriptor_limit,
@@ -61,7 +60,7 @@ pub(crate) use native::{
     proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,
 };
 pub(crate) use output::output_closed;
-pub(crate) use process::{ProcessInfo, Signal, death, identify, inspect, liveness, processes, signal};
+pub(crate) use process::{ProcessInfo, Signal, identify, inspect, liveness, processes, signal, wait_for_exit};
 pub(crate) use read::read_at_most;
 pub(crate) use replace::replace_file;
 pub(crate) use runtime::runtime;

@@ -72,7 +72,7 @@ pub(crate) fn processes() -> Vec<ProcessInfo> {
 }
 
 /// Resolves once the process is known to be dead, which for some is never.
-pub(crate) async fn death(process: &ProcessId) {
+pub(crate) async fn wait_for_exit(process: &ProcessId) {
     /// The polling interval for when the kernel gives no handle, or hides the process from us.
     const RECHECK: Duration = Duration::from_millis(500);
     // The handle is opened before the check, so it can't refer to a later process with the same pid.

@@ -32,7 +32,7 @@ impl PathWatch {
         }
     }
 
-    pub async fn touched(&mut self) -> FileChange {
+    pub async fn changed(&mut self) -> FileChange {
         #[cfg(target_os = "linux")]
         if let Some(kernel) = &self.kernel
             && let Ok(change) = kernel.changed().await

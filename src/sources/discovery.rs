@@ -15,7 +15,7 @@ pub(crate) const REMOTE: &str = "remote";
 
 /// Every kind of source that a flag or the config can name.
 pub(crate) static KINDS: LazyLock<Vec<&str>> =
-    LazyLock::new(|| sources::SYSTEMS.iter().map(|system| system.kind).chain([REMOTE]).collect());
+    LazyLock::new(|| sources::ADAPTERS.iter().map(|system| system.kind).chain([REMOTE]).collect());
 
 /// A source given on the command line as `KIND=PATH_OR_URL`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub(crate) fn other_sources(
     log: Arc<dyn ActionLog>,
     remote: impl Fn(SourceEntry) -> Option<Arc<dyn Provider>>,
 ) -> Vec<Arc<dyn Provider>> {
-    let provider = |entry: SourceEntry| match sources::SYSTEMS.iter().find(|system| system.kind == entry.kind) {
+    let provider = |entry: SourceEntry| match sources::ADAPTERS.iter().find(|system| system.kind == entry.kind) {
         None => remote(entry),
         Some(system) => {
             let spec = SourceSpec {
@@ -85,7 +85,7 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
             None => {}
         }
     }
-    let found = sources::SYSTEMS.iter().flat_map(|system| {
+    let found = sources::ADAPTERS.iter().flat_map(|system| {
         (system.discover)(env).into_iter().map(|(name, path)| SourceEntry {
             path: Some(path),
             enabled: config.discover,
@@ -102,6 +102,7 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
             // A source that was named without a path gets the path of the later entry.
             Some(earlier) => {
                 earlier.path = earlier.path.take().or(later.path);
+                earlier.url = earlier.url.take().or(later.url);
                 earlier.stall = earlier.stall.or(later.stall);
             }
             None => entries.push(later),
@@ -109,4 +110,18 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
     }
     entries.retain(|entry| entry.enabled && entry.name != LOCAL);
     entries
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flag_for_a_folder_keeps_the_configured_address() {
+        let url = Some("http://127.0.0.1:5199".to_owned());
+        let configured = SourceEntry { name: "netclaw".into(), kind: "netclaw".into(), url, ..SourceEntry::default() };
+        let config = Config { sources: vec![configured.clone()], ..Config::default() };
+        let merged = entries(&config, &["netclaw=/srv/netclaw".parse().unwrap()], &|_| None);
+        assert_eq!(merged, [SourceEntry { path: Some("/srv/netclaw".into()), enabled: true, ..configured }]);
+    }
 }

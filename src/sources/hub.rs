@@ -26,16 +26,16 @@ impl Hub {
     }
 
     /// The rows of all sources, unsorted and with `counts` not filled in.
-    pub async fn gather(&self) -> Snapshot {
+    pub async fn unsorted_snapshot(&self) -> Snapshot {
         let members = self.members.borrow().clone();
         let parts = join_all(members.iter().map(|member| member.snapshot())).await;
         let mut merged = Snapshot::new(os::hostname(), os::wall());
-        parts.into_iter().for_each(|part| merged.absorb(part));
+        parts.into_iter().for_each(|part| merged.merge(part));
         merged
     }
 
     /// The provider of one source.
-    pub fn member(&self, source: &str) -> Result<Arc<dyn Provider>> {
+    pub fn provider_of(&self, source: &str) -> Result<Arc<dyn Provider>> {
         let members = self.members.borrow();
         let member = members.iter().find(|member| member.owns(source));
         member.cloned().ok_or_else(|| Error::not_found(format!("no source is named {source:?}")))
@@ -44,13 +44,13 @@ impl Hub {
 
 impl Provider for Hub {
     fn owns(&self, source: &str) -> bool {
-        self.member(source).is_ok()
+        self.provider_of(source).is_ok()
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
         Box::pin(async {
-            let mut merged = self.gather().await;
-            merged.settle();
+            let mut merged = self.unsorted_snapshot().await;
+            merged.sort_and_count();
             merged
         })
     }
@@ -75,15 +75,15 @@ impl Provider for Hub {
     }
 
     fn preview<'a>(&'a self, source: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
-        Box::pin(async move { self.member(source)?.preview(source, action).await })
+        Box::pin(async move { self.provider_of(source)?.preview(source, action).await })
     }
 
     fn act<'a>(&'a self, source: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
-        Box::pin(async move { self.member(source)?.act(source, action, caller).await })
+        Box::pin(async move { self.provider_of(source)?.act(source, action, caller).await })
     }
 
     fn detail<'a>(&'a self, source: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        Box::pin(async move { self.member(source)?.detail(source, session).await })
+        Box::pin(async move { self.provider_of(source)?.detail(source, session).await })
     }
 
     fn log<'a>(
@@ -92,6 +92,6 @@ impl Provider for Hub {
         session: &'a str,
         from: Option<LogCursor>,
     ) -> BoxFuture<'a, Result<LogChunk>> {
-        Box::pin(async move { self.member(source)?.log(source, session, from).await })
+        Box::pin(async move { self.provider_of(source)?.log(source, session, from).await })
     }
 }

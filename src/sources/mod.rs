@@ -5,7 +5,6 @@ mod agmsg;
 mod diff;
 mod discovery;
 mod dsh;
-mod frozen;
 mod hub;
 mod netclaw;
 mod openclaw;
@@ -13,6 +12,7 @@ mod pending;
 mod polled;
 mod provider;
 mod replica;
+mod saved;
 mod source;
 mod support;
 #[cfg(test)]
@@ -20,12 +20,12 @@ mod testing;
 mod view;
 
 pub(crate) use discovery::{KINDS, REMOTE, SourceFlag, other_sources};
-pub(crate) use frozen::Frozen;
 pub(crate) use hub::Hub;
 pub(crate) use provider::{ActionLog, Provider, unreadable};
 pub(crate) use replica::{Replica, SourceRows, Timestamped};
+pub(crate) use saved::SavedSnapshot;
 pub(crate) use source::{Source, SourceSpec};
-pub(crate) use view::{View, Warnings, look};
+pub(crate) use view::{View, Warnings, read_store};
 
 /// Reads one variable of the environment.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -38,7 +38,7 @@ pub(crate) struct Adapter {
     pub open: fn(SourceSpec) -> Box<dyn Source>,
 }
 
-pub(crate) static SYSTEMS: [Adapter; 4] = [
+pub(crate) static ADAPTERS: [Adapter; 4] = [
     Adapter { kind: "openclaw", discover: openclaw::discover, open: openclaw::open },
     Adapter { kind: "netclaw", discover: netclaw::discover, open: netclaw::open },
     Adapter { kind: "dsh", discover: dsh::discover, open: dsh::open },

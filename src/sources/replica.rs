@@ -27,7 +27,7 @@ pub(crate) struct Timestamped<Row> {
 }
 
 impl<Row: Clone> Timestamped<Row> {
-    pub fn aged(&self, until: Timestamp, advance: fn(&mut Row, Millis)) -> Row {
+    pub fn advanced_to(&self, until: Timestamp, advance: fn(&mut Row, Millis)) -> Row {
         let mut row = self.row.clone();
         advance(&mut row, until.since(self.since));
         row
@@ -44,7 +44,7 @@ impl Replica {
     }
 
     /// Removes a source's rows. To load a snapshot, call this for each of its sources and then apply it as changes.
-    pub fn forget(&mut self, source: &str) {
+    pub fn remove_source(&mut self, source: &str) {
         self.0.remove(source);
     }
 

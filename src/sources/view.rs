@@ -38,13 +38,13 @@ pub(crate) struct View<'a> {
 }
 
 /// Runs `read` on a view built from the store and the keepers, for when no engine is running. It changes nothing.
-pub(crate) fn look<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+pub(crate) fn read_store<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) -> Result<T> {
     let unreadable = |cause| Error::failed(format!("can't read the store {}: {cause}", home.store().display()));
     let store = Store::open_to_read(&home.store()).map_err(unreadable)?;
     let saved = store.as_ref().map_or_else(|| Ok(Saved::default()), Store::load).map_err(unreadable)?;
     let is_dead = |process: &_| os::liveness(process) == Liveness::Dead;
-    let engine = Engine::look(saved, os::boot(), os::now(), |run| runner::peek(home, run), is_dead);
-    read(&View { engine: &engine, store: store.as_ref(), unrecorded: &engine.seen_to_end(), warnings: None, home })
+    let engine = Engine::read_only(saved, os::boot(), os::now(), |run| runner::read_offline(home, run), is_dead);
+    read(&View { engine: &engine, store: store.as_ref(), unrecorded: &engine.ended_runs(), warnings: None, home })
 }
 
 impl View<'_> {
@@ -160,10 +160,10 @@ impl View<'_> {
     }
 
     pub fn inbox(&self, name: &str) -> Result<Inbox> {
-        self.waiting(self.engine.inbox(self.engine.find_session(name)?)?)
+        self.inbox_of(self.engine.inbox(self.engine.find_session(name)?)?)
     }
 
-    pub fn waiting(&self, at: Subscription) -> Result<Inbox> {
+    pub fn inbox_of(&self, at: Subscription) -> Result<Inbox> {
         let messages = self.stored(|store| store.messages(at.session, at.cursor))?;
         Ok(Inbox { messages, backlog: at.backlog, watched: at.watched })
     }

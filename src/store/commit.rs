@@ -12,7 +12,7 @@ use crate::model::{LaunchId, RunId, Timestamp};
 
 /// The answer to a request that carried an idempotency key.
 #[derive(Debug, Clone)]
-pub(crate) struct Answered {
+pub(crate) struct StoredAnswer {
     pub request: String,
     pub at: Timestamp,
     pub answer: String,
@@ -20,7 +20,7 @@ pub(crate) struct Answered {
 
 impl Store {
     /// Returns the past runs that were deleted from the history, so that their logs can be deleted too.
-    pub fn commit(&mut self, writes: &[Write], answers: &[Answered], runs_per_session: u32) -> Result<Vec<RunId>> {
+    pub fn commit(&mut self, writes: &[Write], answers: &[StoredAnswer], runs_per_session: u32) -> Result<Vec<RunId>> {
         if writes.is_empty() && answers.is_empty() {
             return Ok(Vec::new());
         }
@@ -33,7 +33,7 @@ impl Store {
         };
         writes.iter().try_for_each(|write| batch.write(write))?;
         let deleted_runs = batch.finish()?;
-        for Answered { request, at, answer } in answers {
+        for StoredAnswer { request, at, answer } in answers {
             let sql = "INSERT OR REPLACE INTO requests (name, at, data) VALUES (?, ?, ?)";
             transaction.prepare_cached(sql)?.execute(params![request, at.unix_ms(), answer])?;
         }

@@ -10,7 +10,7 @@ mod tests;
 
 use rusqlite::Connection;
 
-pub(crate) use commit::Answered;
+pub(crate) use commit::StoredAnswer;
 pub(crate) use open::{Opened, back_up, verify};
 pub(crate) use retention::Sweep;
 

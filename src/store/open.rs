@@ -162,7 +162,7 @@ pub(crate) fn verify(home: &Home) -> model::Result<bool> {
 pub(crate) fn back_up(home: &Home, to: &Path) -> model::Result<()> {
     let store = Store::open_to_read(&home.store())?
         .ok_or_else(|| Error::not_found(format!("{} has no store", home.path().display())))?;
-    os::private_file().create_new(true).open(to).map_err(Error::doing(format!("can't create {}", to.display())))?;
+    os::private_file().create_new(true).open(to).map_err(Error::context(format!("can't create {}", to.display())))?;
     let copied =
         Connection::open(to).and_then(|mut copy| rusqlite::backup::Backup::new(&store.db, &mut copy)?.step(-1));
     if !matches!(copied, Ok(rusqlite::backup::StepResult::Done)) {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use super::{Answered, Store, Sweep, back_up, verify};
+use super::{Store, StoredAnswer, Sweep, back_up, verify};
 use crate::engine::Engine;
 use crate::engine::tests::harness::{START_TIME, limits, lock_request, process, reminder, session, time};
 use crate::model::{Action, BootId, Exit, Now, ReminderSpec, Report, RunId, SessionId, SessionSpec};
@@ -74,7 +74,7 @@ fn every_kind_of_record_reads_back() {
         engine.watch("日报", process(2), Some(process(3))).unwrap();
         engine.send("日报", "'); DROP TABLE runs; --".to_owned()).unwrap();
     });
-    let answered = Answered { request: "abc".to_owned(), at: fixture.now.wall, answer: "7".to_owned() };
+    let answered = StoredAnswer { request: "abc".to_owned(), at: fixture.now.wall, answer: "7".to_owned() };
     fixture.store.commit(&[], &[answered], 1).unwrap();
 
     let opened = Store::open(&fixture.home).unwrap();

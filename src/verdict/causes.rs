@@ -1,10 +1,10 @@
-//! What a run is doing instead of making progress. A new stuck cause goes in `Signs::cause`.
+//! What a run is doing instead of making progress. A new stuck cause goes in `LifeSigns::cause`.
 
 use crate::model::{Awake, Evidence, Repetition, RepetitionKind, Span, StuckCause, TreeEvidence};
 
 /// All the signs of life of one run.
 #[derive(Clone, Copy)]
-pub(crate) struct Signs<'a> {
+pub(crate) struct LifeSigns<'a> {
     pub evidence: &'a Evidence,
     /// `None` for a run that has no processes of its own, and is judged only by what it reports.
     pub tree: Option<&'a TreeEvidence>,
@@ -12,7 +12,7 @@ pub(crate) struct Signs<'a> {
     pub resumed_at: Awake,
 }
 
-impl<'a> Signs<'a> {
+impl<'a> LifeSigns<'a> {
     /// When it last did something new.
     pub fn progress_at(&self) -> Awake {
         let in_files = self.tree.map_or(Awake(0), |tree| tree.progress_at);

@@ -1,6 +1,6 @@
 //! The limits of one active run as deadlines: a pure function of its facts.
 
-use super::causes::Signs;
+use super::causes::LifeSigns;
 use super::limit::{Limit, Rule};
 use crate::model::{Awake, Limits, Millis, SampleContext, Span, StuckCause, TreeEvidence};
 
@@ -14,7 +14,7 @@ const INTERVAL_UNDER_CAPS: Millis = Millis::secs(2);
 
 /// What is known of one active run.
 pub(crate) struct Facts<'a> {
-    pub signs: Signs<'a>,
+    pub signs: LifeSigns<'a>,
     pub limits: &'a Limits,
     /// The moment as of which it is judged.
     pub at: Awake,
@@ -195,7 +195,7 @@ impl Facts<'_> {
 
 /// The limit on time without progress, with its cause as of `at`. It ends a run only if there is no activity and
 /// nothing that explains the wait.
-pub(crate) fn stall_limit(signs: &Signs, stall: Span, auto_kill: Span, at: Awake) -> Limit {
+pub(crate) fn stall_limit(signs: &LifeSigns, stall: Span, auto_kill: Span, at: Awake) -> Limit {
     let known_until = signs.tree.map_or(Awake::NEVER, |tree| tree.as_of);
     let (cause, detail) = signs.cause(at.min(known_until), stall);
     if let Some(gave_up) = &signs.evidence.gave_up {
@@ -218,7 +218,7 @@ fn interval(limit: Span) -> Millis {
 }
 
 /// When the tree will have been observed for long enough to conclude that it had no activity during `limit`.
-fn observed_enough_at(signs: &Signs, limit: Span) -> Awake {
+fn observed_enough_at(signs: &LifeSigns, limit: Span) -> Awake {
     let Some(tree) = signs.tree else { return Awake(0) };
     match tree.observed_since {
         Some(since) => since + Millis(interval(limit).0.saturating_mul(SAMPLES_PER_LIMIT - 1)),

@@ -9,7 +9,7 @@ mod repeats;
 mod spend;
 
 pub(crate) use activity::{Change, Role, Sample};
-pub(crate) use causes::Signs;
+pub(crate) use causes::LifeSigns;
 pub(crate) use deadlines::{Facts, HeldLock, stall_limit};
 pub(crate) use limit::{Limit, Rule, flagged};
 pub(crate) use loops::{LoopDetector, ToolCall};

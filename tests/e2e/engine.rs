@@ -213,3 +213,13 @@ fn a_socket_that_was_removed_comes_back() {
     world.ok("kill job");
     assert_eq!(world.engine_pid(), engine);
 }
+
+#[test]
+fn a_command_for_this_box_refuses_to_be_sent_to_another() {
+    let world = World::new();
+    world.ok("restart");
+    for command in ["stop", "restart", "serve", "token ls", "service print"] {
+        world.fails(&format!("{command} --on ops-2"), 1, "not on ops-2");
+    }
+    assert!(world.ok("stop").contains("stopped the engine"));
+}

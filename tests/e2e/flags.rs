@@ -38,7 +38,7 @@ fn a_bad_value_is_refused_with_its_cause_and_starts_no_engine() {
     for (flag, cause) in [
         ("--max-stuck 5", "no unit"),
         ("--max-tokens lots", "write 80000, 500k, 2M or never"),
-        ("--max-tokens 0", "write never for no limit"),
+        ("--max-tokens 0", "write \"never\" for no limit"),
         ("--max-cost -1", "negative"),
         ("--max-cost 1,50", "thousands"),
         ("--max-memory 512", "with its unit"),

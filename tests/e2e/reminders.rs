@@ -171,6 +171,7 @@ fn editing_a_cron_line_keeps_its_zone_and_the_reverse() {
     world.remind("job --cron '0 9 * * *' --tz Asia/Tokyo", "true");
     assert!(world.ok("remind edit job --cron '0 10 * * *'").contains("cron 0 10 * * * Asia/Tokyo"));
     assert!(world.ok("remind edit job --tz Europe/Berlin").contains("cron 0 10 * * * Europe/Berlin"));
+    assert!(world.ok("remind edit job --at '2099-01-01 09:00'").contains("2099-01-01T08:00"));
 }
 
 #[test]

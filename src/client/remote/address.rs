@@ -93,7 +93,8 @@ fn remote_command(program: &str, home: &str) -> Result<String> {
     if home.len() > 1 {
         words.extend(["--home".to_owned(), without_tilde(if home.starts_with("/~/") { &home[1..] } else { &home })]);
     }
-    let line = shlex::try_join(words.iter().map(String::as_str)).ok().filter(|line| !line.contains(text::is_active));
+    let line =
+        shlex::try_join(words.iter().map(String::as_str)).ok().filter(|line| !line.contains(text::is_terminal_control));
     line.ok_or_else(|| Error::invalid("its home or program has a control character"))
 }
 

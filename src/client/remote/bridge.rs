@@ -81,7 +81,7 @@ impl Bridge {
 
     async fn answer(&self, request: &Json) -> Result<Json> {
         let request: Request = serde_json::from_str(request.get())
-            .map_err(Error::doing(format!("unstuck {VERSION} does not understand the request")))?;
+            .map_err(Error::context(format!("unstuck {VERSION} does not understand the request")))?;
         let is_action = matches!(request, Request::Act { .. });
         if is_action && self.read_only {
             return Err(Error::forbidden(format!("{READ_ONLY}, so nothing was changed")));
@@ -103,7 +103,7 @@ impl Bridge {
         match request {
             Request::Ping => json(&wire::Empty {}),
             Request::Snapshot { source: None } => json(&hub.snapshot().await),
-            Request::Snapshot { source: Some(source) } => json(&hub.member(&source)?.snapshot().await),
+            Request::Snapshot { source: Some(source) } => json(&hub.provider_of(&source)?.snapshot().await),
             Request::Preview { source, action } => json(&hub.preview(&source, action).await?),
             Request::Detail { source, session } => json(&hub.detail(&source, &session).await?),
             Request::Log { source, session, from } => json(&hub.log(&source, &session, from).await?),

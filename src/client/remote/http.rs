@@ -66,7 +66,7 @@ impl HttpLink {
         let (token, origin) = match &self.token_file {
             Some(file) => {
                 let token =
-                    text::decode(&read(file)?).map_err(Error::doing(format!("can't read {}", file.display())))?;
+                    text::decode(&read(file)?).map_err(Error::context(format!("can't read {}", file.display())))?;
                 (token, file.display().to_string())
             }
             None => (std::env::var(TOKEN_VARIABLE).unwrap_or_default(), TOKEN_VARIABLE.to_owned()),
@@ -89,7 +89,7 @@ fn read(file: &Path) -> Result<Vec<u8>> {
     if file.metadata().is_ok_and(|metadata| !metadata.is_file()) {
         return Err(Error::failed(format!("{} is not a regular file", file.display())));
     }
-    std::fs::read(file).map_err(Error::doing(format!("can't read {}", file.display())))
+    std::fs::read(file).map_err(Error::context(format!("can't read {}", file.display())))
 }
 
 #[cfg(feature = "tls")]

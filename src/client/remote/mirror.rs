@@ -21,7 +21,7 @@ impl Mirror {
         match update {
             Update::Snapshot(snapshot) => {
                 for source in &snapshot.sources {
-                    self.rows.forget(&source.name);
+                    self.rows.remove_source(&source.name);
                     self.events.retain(|event| event.source != source.name);
                 }
                 snapshot.into_changes().for_each(|change| self.change(change, now));
@@ -69,11 +69,13 @@ impl Mirror {
             ..Snapshot::new(os::hostname(), os::wall())
         };
         for rows in self.rows.sources() {
-            snapshot.sessions.extend(rows.sessions.values().map(|stored| stored.aged(updated_at, SessionRow::advance)));
+            snapshot
+                .sessions
+                .extend(rows.sessions.values().map(|stored| stored.advanced_to(updated_at, SessionRow::advance)));
             snapshot
                 .reminders
-                .extend(rows.reminders.values().map(|stored| stored.aged(updated_at, ReminderRow::advance)));
-            snapshot.locks.extend(rows.locks.values().map(|stored| stored.aged(updated_at, LockRow::advance)));
+                .extend(rows.reminders.values().map(|stored| stored.advanced_to(updated_at, ReminderRow::advance)));
+            snapshot.locks.extend(rows.locks.values().map(|stored| stored.advanced_to(updated_at, LockRow::advance)));
             snapshot.watchers.extend(rows.watchers.values().flatten().cloned());
         }
         Some(snapshot)

@@ -111,7 +111,7 @@ impl Remote {
             let suffix = if is_outcome_unknown { "; whether it was done is not known" } else { "" };
             Error::new(error.kind, format!("{}: {error}{suffix}", self.names.name))
         })?;
-        serde_json::from_str(answer.get()).map_err(Error::doing(format!("can't read the answer of {source}")))
+        serde_json::from_str(answer.get()).map_err(Error::context(format!("can't read the answer of {source}")))
     }
 }
 

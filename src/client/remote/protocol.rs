@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::client::Connection;
-use crate::client::wire::{self, OfSession, OnSource};
+use crate::client::wire::{self, SessionQuery, SourceQuery};
 use crate::model::{Action, Error, LogCursor, Result};
 
 pub(super) type Json = Box<RawValue>;
@@ -43,10 +43,10 @@ pub(super) enum Request {
 impl Request {
     pub async fn send_to(&self, engine: &Connection) -> Result<Json> {
         let session_query =
-            |source: &str, session| OfSession { source: Some(source.to_owned()), ..OfSession::named(session) };
+            |source: &str, session| SessionQuery { source: Some(source.to_owned()), ..SessionQuery::named(session) };
         match self {
             Self::Ping => engine.get(wire::ENGINE, &()).await,
-            Self::Snapshot { source } => engine.get(wire::SNAPSHOT, &OnSource { source: source.clone() }).await,
+            Self::Snapshot { source } => engine.get(wire::SNAPSHOT, &SourceQuery { source: source.clone() }).await,
             Self::Preview { source, action } => engine.post_to_source(Some(source), wire::PREVIEW, action).await,
             Self::Act { source, action, actor } => {
                 engine.acting_as(actor).post_to_source(Some(source), wire::ACTIONS, action).await
@@ -73,7 +73,7 @@ pub(super) struct BridgeReply {
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<Json> {
-    serde_json::value::to_raw_value(value).map_err(Error::doing("can't write JSON"))
+    serde_json::value::to_raw_value(value).map_err(Error::context("can't write JSON"))
 }
 
 pub(super) fn line(value: &impl Serialize) -> Result<String> {

@@ -101,7 +101,7 @@ impl Reader<'_> {
     fn reminder(&mut self, job: &JobLine<'_>) -> Result<ReminderSpec> {
         let zone = match self.variable("CRON_TZ") {
             "" => self.context.zone,
-            name => name.parse().map_err(Error::doing("CRON_TZ"))?,
+            name => name.parse().map_err(Error::context("CRON_TZ"))?,
         };
         let schedule = Schedule::Cron { line: job.schedule.parse()?, zone };
         schedule.first(self.context.now)?;

@@ -1,7 +1,7 @@
 //! Tests that each mistake is reported and disables as little as possible.
 
 use super::{Scratch, names, reminder};
-use crate::config::remember;
+use crate::config::save_last_good;
 use crate::model::Span;
 
 #[test]
@@ -57,28 +57,28 @@ fn a_broken_file_leaves_the_last_good_one_in_force() {
     let config = scratch.with("[[reminder]\n");
     assert!(config.broken && config.problems[0].contains("config.toml, line 1: "), "{:?}", config.problems);
 
-    remember(&scratch.home, &scratch.with(reminder("a")));
+    save_last_good(&scratch.home, &scratch.with(reminder("a")));
     for broken in [&b"\n[[reminder]\n"[..], b"# ok\n# caf\xe9\n"] {
         let config = scratch.with(broken);
         assert!(!config.broken && config.problems[0].contains("line 2"), "{:?}", config.problems);
         assert_eq!(names(&config), ["a"]);
-        remember(&scratch.home, &config);
+        save_last_good(&scratch.home, &config);
     }
 
     std::fs::remove_file(scratch.file()).unwrap();
-    remember(&scratch.home, &scratch.load());
+    save_last_good(&scratch.home, &scratch.load());
     assert!(scratch.with("[[reminder]\n").broken);
 }
 
 #[test]
 fn a_typo_in_the_defaults_keeps_the_last_good_ones() {
     let scratch = Scratch::new();
-    remember(&scratch.home, &scratch.with("[defaults]\nauto_kill = \"never\"\n"));
+    save_last_good(&scratch.home, &scratch.with("[defaults]\nauto_kill = \"never\"\n"));
     for typo in ["[defaults]\nauto_kil = \"never\"\n", "[defualts]\nauto_kill = \"never\"\n"] {
         let config = scratch.with(typo.to_owned() + &reminder("new"));
         assert_eq!(config.declared.defaults.auto_kill, Some(Span::NEVER));
         assert_eq!((names(&config), config.problems.len()), (vec!["new"], 2));
-        remember(&scratch.home, &config);
+        save_last_good(&scratch.home, &config);
     }
 }
 

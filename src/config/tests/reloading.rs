@@ -93,5 +93,5 @@ async fn changes_to_other_files_in_the_home_are_ignored() {
     let mut watch = crate::os::PathWatch::new(&scratch.candidates());
     fs::write(scratch.home.store(), "rows").unwrap();
     // Longer than the fallback's period, so this also shows that nothing polls.
-    assert!(timeout(Duration::from_millis(2500), watch.touched()).await.is_err());
+    assert!(timeout(Duration::from_millis(2500), watch.changed()).await.is_err());
 }

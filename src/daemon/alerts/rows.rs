@@ -18,7 +18,7 @@ pub(super) struct Rows {
 
 impl Timestamped<SessionRow> {
     pub(super) fn at(&self, now: Timestamp) -> SessionRow {
-        self.aged(now, SessionRow::advance)
+        self.advanced_to(now, SessionRow::advance)
     }
 }
 
@@ -66,7 +66,7 @@ impl Rows {
     }
 
     pub fn replace(&mut self, snapshot: Snapshot, now: Timestamp) {
-        snapshot.sources.iter().for_each(|source| self.replica.forget(&source.name));
+        snapshot.sources.iter().for_each(|source| self.replica.remove_source(&source.name));
         self.candidates.retain(|subject| self.replica.source(&subject.source).is_some());
         for change in snapshot.into_changes() {
             self.apply(change, now);

@@ -13,7 +13,7 @@ use crate::sources::Hub;
 const CHUNK_BYTES: usize = 256 << 10;
 
 pub(super) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::doing("can't write the rows"))
+    tokio::task::spawn_blocking(work).await.map_err(Error::context("can't write the rows"))
 }
 
 /// Sends the body's chunks into an unbounded channel, so a client that has stopped reading blocks no thread.
@@ -36,10 +36,10 @@ pub(super) async fn snapshot_body(
     hub: &Hub,
     write: fn(&Snapshot, &mut BufWriter<ChunkWriter>) -> io::Result<()>,
 ) -> Result<Body> {
-    let mut rows = hub.gather().await;
+    let mut rows = hub.unsorted_snapshot().await;
     let (sender, mut chunks) = mpsc::unbounded_channel();
     tokio::task::spawn_blocking(move || {
-        rows.settle();
+        rows.sort_and_count();
         let mut body = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender));
         // Writing fails only if the client has disconnected. The body is closed first, so the response need not wait
         // for the rows to be freed.

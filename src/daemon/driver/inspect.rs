@@ -33,7 +33,8 @@ impl Handle {
     /// The processes are left out if they take too long to read.
     pub(super) async fn detail_with_processes(&self, session: String) -> Result<Detail> {
         let pending = self.read(move |view| view.detail(&session)).await?;
-        let pending = spawn_blocking(|| pending.with_output()).await.map_err(Error::doing("can't read the output"))?;
+        let pending =
+            spawn_blocking(|| pending.with_output()).await.map_err(Error::context("can't read the output"))?;
         let without_processes = pending.detail.clone();
         let reading = timeout(PROCESSES_TIMEOUT, spawn_blocking(|| pending.with_processes())).await;
         Ok(reading.ok().and_then(Result::ok).unwrap_or(without_processes))
@@ -41,6 +42,6 @@ impl Handle {
 
     pub(super) async fn log_chunk(&self, session: String, from: Option<LogCursor>) -> Result<LogChunk> {
         let pending = self.read(move |view| view.log(&session, from.as_ref())).await?;
-        spawn_blocking(|| pending.read()).await.map_err(Error::doing("can't read the output"))?
+        spawn_blocking(|| pending.read()).await.map_err(Error::context("can't read the output"))?
     }
 }

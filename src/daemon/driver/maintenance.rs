@@ -59,7 +59,7 @@ impl Handle {
         let messages = self.sweep(Sweep::DeliveredBefore(before)).await?;
         self.change(caller, move |engine| {
             let pruned = Pruned { applied: true, runs, events, messages, sessions: engine.prune_sessions(before) };
-            engine.note(EventKind::Pruned, format!("pruned what was older than {older_than}: {pruned}"));
+            engine.record_event(EventKind::Pruned, format!("pruned what was older than {older_than}: {pruned}"));
             Ok(pruned)
         })
         .await
@@ -111,7 +111,7 @@ impl Handle {
         };
         let measure =
             move || home.run_folders().map(|(run, folder)| (run, size(folder))).collect::<Vec<(RunId, u64)>>();
-        let mut logs = tokio::task::spawn_blocking(measure).await.map_err(Error::doing("can't measure the logs"))?;
+        let mut logs = tokio::task::spawn_blocking(measure).await.map_err(Error::context("can't measure the logs"))?;
         logs.sort_unstable();
         let mut total: u64 = logs.iter().map(|(_, bytes)| bytes).sum();
         for (run, bytes) in logs {

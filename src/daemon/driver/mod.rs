@@ -32,5 +32,5 @@ pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<
     let config = config.clone();
     let drive = move || runtime.block_on(task::drive(home, opened, config, queue));
     let thread = std::thread::Builder::new().name("engine".to_owned()).spawn(drive);
-    Ok((handle, thread.map_err(Error::doing("can't start the engine"))?))
+    Ok((handle, thread.map_err(Error::context("can't start the engine"))?))
 }

@@ -64,7 +64,7 @@ impl Provider for Handle {
 impl ActionLog for Handle {
     fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
         let record = move |engine: &mut Engine| {
-            engine.note(EventKind::SourceAction, action.line());
+            engine.record_event(EventKind::SourceAction, action.line());
             Ok(())
         };
         Box::pin(async move { self.change(&Caller::named(actor), record).await })

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use super::Handle;
-use crate::engine::{Claimed, Engine, Holder, Topic};
+use crate::engine::{ClaimStatus, Engine, Holder, Topic};
 use crate::model::{
     Admission, Caller, Done, Error, Event, EventQuery, Inbox, Launch, LimitsPatch, Liveness, LockRequest, Phase,
     ProcessId, Registration, Result, RunId, RunMessage, RunStatus, SessionSpec, Token, WatcherId,
@@ -40,7 +40,7 @@ impl Handle {
         let env_file = limits.env_file.clone().filter(|path| !path.is_empty());
         let warning = limits.max_cost.and_then(|_| agent::cost_warning(&launch.command));
         let check = move || runner::check(&launch, env_file.as_deref()).map(|()| Vec::from_iter(warning));
-        tokio::task::spawn_blocking(check).await.map_err(Error::doing("can't check the command"))?
+        tokio::task::spawn_blocking(check).await.map_err(Error::context("can't check the command"))?
     }
 
     pub async fn start_run(&self, caller: &Caller, spec: SessionSpec) -> Result<Done> {
@@ -105,8 +105,8 @@ impl Handle {
             }
             (None, _) => {
                 let home = self.home.clone();
-                let sent = tokio::task::spawn_blocking(move || keeper::tell(&home, run, message)).await;
-                sent.map_err(Error::doing("can't reach the run's keeper"))?.map(|()| false)
+                let sent = tokio::task::spawn_blocking(move || keeper::send_message(&home, run, message)).await;
+                sent.map_err(Error::context("can't reach the run's keeper"))?.map(|()| false)
             }
         }
     }
@@ -119,8 +119,8 @@ impl Handle {
         // The request id is dropped: acquiring is already idempotent, and a stored answer could hold a token that is no
         // longer valid.
         match self.change(&Caller::named(actor), move |engine| engine.acquire(&request, process)).await? {
-            Claimed::Granted(token) => Ok(token),
-            Claimed::Queued(claim) => {
+            ClaimStatus::Granted(token) => Ok(token),
+            ClaimStatus::Queued(claim) => {
                 self.wait_until(Topic::Claim(claim), move |view| {
                     view.engine.claim_result(claim, &lock, &holder).transpose()
                 })
@@ -138,7 +138,7 @@ impl Handle {
     /// Returns once a message waits, or fails once the watcher is retired.
     pub async fn await_messages(&self, watcher: WatcherId) -> Result<Inbox> {
         self.wait_until(Topic::Watcher(watcher), move |view| {
-            let inbox = view.waiting(view.engine.subscription(watcher)?)?;
+            let inbox = view.inbox_of(view.engine.subscription(watcher)?)?;
             Ok((!inbox.messages.is_empty()).then_some(inbox))
         })
         .await

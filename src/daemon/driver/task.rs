@@ -15,7 +15,7 @@ use crate::model::{
 use crate::os;
 use crate::os::Home;
 use crate::sources::{View, Warnings};
-use crate::store::{Answered, Opened, Store, StoreError};
+use crate::store::{Opened, Store, StoreError, StoredAnswer};
 use crate::supervisor::runner::{Job, Runner, sleep_until};
 
 pub(super) const QUEUED_INPUTS: usize = 4096;
@@ -44,7 +44,7 @@ pub(super) struct Driver {
     pub runner: Runner,
     pub warnings: Warnings,
     pub changes: broadcast::Sender<Arc<Vec<Change>>>,
-    pub answers: Vec<Answered>,
+    pub answers: Vec<StoredAnswer>,
     pub after_commit: Vec<AfterCommit>,
     pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
     home: Home,
@@ -81,7 +81,7 @@ impl Driver {
         let mut engine = Engine::recover(saved, defaults, os::boot(), os::now());
         let started = format!("engine {VERSION} started as pid {}", std::process::id());
         let started = set_aside.iter().fold(started, |started, damage| format!("{started}; {damage}"));
-        engine.step(os::now(), ENGINE, |engine| engine.note(EventKind::EngineStarted, started));
+        engine.step(os::now(), ENGINE, |engine| engine.record_event(EventKind::EngineStarted, started));
         Self {
             engine,
             store,
@@ -131,7 +131,7 @@ impl Driver {
             }
             if !stop && self.retry_at.is_none_or(|until| until <= os::awake()) {
                 self.retry_at = None;
-                self.engine.take_probes().into_iter().for_each(|effect| self.dispatch(effect));
+                self.engine.take_recovery_effects().into_iter().for_each(|effect| self.dispatch(effect));
                 if let Some(declared) = self.declarations_to_retry.take() {
                     self.declare(declared);
                 }
@@ -166,7 +166,7 @@ impl Driver {
         let now = os::now();
         let value = self.engine.step(now, &caller.actor, change)?;
         if let (Some(request), Ok(answer)) = (caller.request.clone(), serde_json::to_string(&value)) {
-            self.answers.push(Answered { request, at: now.wall, answer });
+            self.answers.push(StoredAnswer { request, at: now.wall, answer });
         }
         Ok(value)
     }
@@ -191,7 +191,7 @@ impl Driver {
         if let Some(path) = config.path {
             let loaded =
                 problems.iter().fold(format!("read {}", path.display()), |text, problem| format!("{text}; {problem}"));
-            self.engine.step(os::now(), "config", |engine| engine.note(EventKind::ConfigLoaded, loaded));
+            self.engine.step(os::now(), "config", |engine| engine.record_event(EventKind::ConfigLoaded, loaded));
         }
         self.warnings.config = problems;
         self.publish_source();

@@ -61,7 +61,7 @@ impl Engine {
             }
             ResolvedAction::Retry { target, ending: Some(run), .. } => {
                 let message = format!("ended {}", self.describe_run(run)?);
-                self.stop_run(run, by_operator("retried", &self.actor).once_stored());
+                self.stop_run(run, by_operator("retried", &self.actor).only_if_committed());
                 self.run_after(run, target);
                 (Done::with_message(message), Some(Awaited::Replaced(run)))
             }

@@ -15,13 +15,13 @@ const MAX_WAITERS: usize = 10_000;
 const MAX_NESTING: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Claimed {
+pub(crate) enum ClaimStatus {
     Granted(Token),
     Queued(ClaimId),
 }
 
 impl Engine {
-    pub fn acquire(&mut self, request: &LockRequest, process: Option<ProcessId>) -> Result<Claimed> {
+    pub fn acquire(&mut self, request: &LockRequest, process: Option<ProcessId>) -> Result<ClaimStatus> {
         let holder = Holder { run: request.run, process };
         let limits = match holder.run {
             Some(id) if self.run(id)?.phase == Phase::Queued || self.run(id)?.stop.is_some() => {
@@ -32,18 +32,18 @@ impl Engine {
             None => return Err(Error::invalid("a lock needs a holder: give a run, a pid or both")),
         };
         if request.max_hold == Some(Span::ZERO) {
-            return Err(Error::invalid("max-hold must be more than 0; write never for no limit"));
+            return Err(Error::invalid("max-hold must be more than 0; write \"never\" for no limit"));
         }
         if request.within.len() > MAX_NESTING {
             return Err(Error::too_large(format!("locks can be nested at most {MAX_NESTING} deep")));
         }
         if let Some(token) = self.held_by(&request.lock, &holder, &request.within) {
-            return Ok(Claimed::Granted(token));
+            return Ok(ClaimStatus::Granted(token));
         }
         // A client that asks again after losing its connection keeps its place.
         let own = |id: &ClaimId| self.state.claims.get(*id).is_some_and(|claim| claim.holder == holder);
         if let Some(id) = self.index.claims_on.of(&request.lock).into_iter().find(own) {
-            return Ok(Claimed::Queued(id));
+            return Ok(ClaimStatus::Queued(id));
         }
         if self.index.claims_on.count(&request.lock) >= MAX_WAITERS {
             return Err(Error::too_large(format!("{MAX_WAITERS} already wait for lock {}", request.lock)));
@@ -62,11 +62,11 @@ impl Engine {
         }
         if self.can_grant(&claim, |lock| self.is_wanted(lock)) {
             self.grant(&claim);
-            Ok(Claimed::Granted(Token(self.state.counters.token)))
+            Ok(ClaimStatus::Granted(Token(self.state.counters.token)))
         } else if claim.until <= self.now.awake {
             Err(self.still_held(&request.lock))
         } else {
-            Ok(Claimed::Queued(self.enqueue(claim)))
+            Ok(ClaimStatus::Queued(self.enqueue(claim)))
         }
     }
 

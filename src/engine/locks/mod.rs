@@ -102,7 +102,7 @@ impl Engine {
     }
 
     /// Marks the rows of the run's locks as changed, since they show the run's pid and session.
-    pub(super) fn touch_leases_of(&mut self, run: RunId) {
+    pub(super) fn mark_leases_dirty(&mut self, run: RunId) {
         for token in self.index.leases_of.of(&run) {
             self.state.leases.mark_dirty(token);
         }

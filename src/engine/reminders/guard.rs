@@ -47,7 +47,7 @@ impl Engine {
             (reminder.overlap == Overlap::Replace).then(|| format!("replaced by a fire of reminder {}", reminder.name));
         self.defer(id, slot, PendingUntil::SessionIsFree);
         if let Some(why) = replace {
-            self.stop_run(blocker, StopRequest::new(Outcome::Terminated, "replace", why).once_stored());
+            self.stop_run(blocker, StopRequest::new(Outcome::Terminated, "replace", why).only_if_committed());
         }
     }
 

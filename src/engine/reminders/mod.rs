@@ -114,7 +114,7 @@ impl Engine {
         check_payload(patch.launch.as_ref(), patch.message.as_deref(), &patch.limits)?;
         let first = patch.schedule.as_ref().map(|schedule| schedule.first(self.now.wall)).transpose()?;
         if let Some(reminder) = self.state.reminders.edit(id) {
-            reminder.limits = patch.limits.over(&reminder.limits);
+            reminder.limits = patch.limits.or(&reminder.limits);
             reminder.overlap = patch.overlap.unwrap_or(reminder.overlap);
             reminder.when_cold = patch.when_cold.unwrap_or(reminder.when_cold);
             reminder.catch_up = patch.catch_up.unwrap_or(reminder.catch_up);
@@ -180,7 +180,7 @@ impl Engine {
             let is_needed = self.reminders_in(reminder.session).any(|(_, other)| other.runs_its_sessions_command());
             self.state.sessions.update(reminder.session, |session| {
                 match session.launch.is_some() && session.launch == reminder.launch {
-                    true if is_needed => session.limits = session.limits.over(&reminder.limits),
+                    true if is_needed => session.limits = session.limits.or(&reminder.limits),
                     true => session.launch = None,
                     false => {}
                 }

@@ -18,7 +18,7 @@ impl Engine {
     ) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let stats = &mut reminder.tally;
-        stats.fired = stats.fired + 1;
+        stats.fired += 1;
         stats.skip_streak = 0;
         stats.add_recent(slot, if run.is_some() { SlotResult::Running } else { SlotResult::Succeeded }, 1);
         let message = format!("reminder {} fired", reminder.name);
@@ -28,8 +28,8 @@ impl Engine {
     pub(in crate::engine) fn count_skip(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let stats = &mut reminder.tally;
-        stats.skipped = stats.skipped + 1;
-        stats.skip_streak = stats.skip_streak + 1;
+        stats.skipped += 1;
+        stats.skip_streak += 1;
         stats.add_recent(slot, SlotResult::Skipped, 1);
         let cause = if reminder.guard.is_some() { "guard_held" } else { "session_busy" };
         let message = format!("reminder {} skipped, {} in a row, behind {blocker}", reminder.name, stats.skip_streak);
@@ -60,7 +60,7 @@ impl ReminderStats {
         match self.recent.last_mut() {
             Some(last) if last.result == result && matches!(result, SlotResult::Skipped | SlotResult::Missed) => {
                 last.at = at;
-                last.count = last.count + count;
+                last.count += count;
             }
             _ => self.recent.push(Slot { at, result, count }),
         }

@@ -22,7 +22,7 @@ impl StopRequest {
     }
 
     /// Sends the stop only if the commit succeeds. For a stop that only makes way for another change.
-    pub fn once_stored(self) -> Self {
+    pub fn only_if_committed(self) -> Self {
         Self { needs_commit: true, ..self }
     }
 

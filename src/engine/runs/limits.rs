@@ -15,19 +15,19 @@ impl Engine {
         given: &LimitsPatch,
     ) -> Limits {
         let reminder = reminder.and_then(|id| self.state.reminders.get(id));
-        let mut limits = reminder.map_or_else(|| given.clone(), |reminder| given.over(&reminder.limits));
+        let mut limits = reminder.map_or_else(|| given.clone(), |reminder| given.or(&reminder.limits));
         // A one-off `run` in a reminder's own session must not change how the reminder's runs end.
         let inherits = |session: &&Session| session.declared || reminder.is_none_or(|reminder| !reminder.owns_session);
         if let Some(session) = self.state.sessions.get(session).filter(inherits) {
-            limits = limits.over(&session.limits);
+            limits = limits.or(&session.limits);
         }
         // If the session got its command from a reminder, that reminder's locks and limits apply, whoever starts it.
         if let Some(supplier) =
             self.reminder_supplying_command(session).filter(|_| reminder.is_none_or(|own| own.launch.is_none()))
         {
-            limits = limits.over(&supplier.limits);
+            limits = limits.or(&supplier.limits);
         }
-        let mut limits = limits.over(&self.defaults).resolve(reminder.is_some());
+        let mut limits = limits.or(&self.defaults).resolve(reminder.is_some());
         if let Some(session) = self.state.sessions.get(session) {
             session.history.extend_stall_from_history(&mut limits);
         }
@@ -87,9 +87,9 @@ impl Engine {
         let running_for = run.and_then(|run| self.state.runs.get(run)?.origin.reminder);
         let affected = self.reminders_in(id).filter(|(id, reminder)| reminder.owns_session || Some(*id) == running_for);
         for id in affected.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.state.reminders.update(id, |reminder| reminder.limits = patch.over(&reminder.limits));
+            self.state.reminders.update(id, |reminder| reminder.limits = patch.or(&reminder.limits));
         }
-        self.state.sessions.update(id, |session| session.limits = patch.over(&session.limits));
+        self.state.sessions.update(id, |session| session.limits = patch.or(&session.limits));
         if let Some(record) = run.and_then(|run| self.state.runs.edit(run)).filter(|run| run.phase != Phase::Stopping) {
             record.limits.adjust(patch);
         }

@@ -145,7 +145,7 @@ impl Engine {
             run.phase = Phase::Active;
             run.probed_at = None;
         }
-        self.touch_leases_of(id);
+        self.mark_leases_dirty(id);
         self.out.topics.insert(Topic::Run(id));
         self.record(entry(EventKind::RunStarted, message).run(id));
     }

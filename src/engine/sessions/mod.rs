@@ -99,7 +99,7 @@ impl Engine {
         if let Some(session) = self.state.sessions.edit(id) {
             session.last_reminder = None;
             if !session.declared {
-                session.limits = if is_new { spec.limits.clone() } else { spec.limits.over(&session.limits) };
+                session.limits = if is_new { spec.limits.clone() } else { spec.limits.or(&session.limits) };
                 session.launch = Some(launch);
                 session.wake_budget = spec.wake_budget.or(session.wake_budget);
             }
@@ -162,7 +162,7 @@ impl Engine {
         }
         if let Some(run) = run {
             let order = StopRequest::new(Outcome::Terminated, "archive", format!("archived by {}", self.actor));
-            self.stop_run(run, order.once_stored());
+            self.stop_run(run, order.only_if_committed());
         }
     }
 
@@ -194,7 +194,7 @@ impl Engine {
         self.out.changes.push(Change::Renamed { source: LOCAL.to_owned(), from: from.to_string(), to: to.to_string() });
         self.mark_reminders_dirty(id);
         if let Some(run) = run {
-            self.touch_leases_of(run);
+            self.mark_leases_dirty(run);
             self.state.runs.update(run, |run| {
                 run.former_names.insert(0, from.clone());
                 run.former_names.truncate(REMEMBERED_NAMES);

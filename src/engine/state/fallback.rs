@@ -78,7 +78,7 @@ impl Engine {
 
     /// The effects that re-adopt runs and re-watch processes after `fall_back`. They need no commit. The driver sends
     /// them once its delay after the failed commit is over.
-    pub fn take_probes(&mut self) -> Vec<Effect> {
+    pub fn take_recovery_effects(&mut self) -> Vec<Effect> {
         let mut probes = std::mem::take(&mut self.uncommitted.probes);
         // A run may have been ended during that delay, and must not be started afterwards.
         probes.retain(|probe| match probe {

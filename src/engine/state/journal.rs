@@ -86,7 +86,7 @@ impl Engine {
     }
 
     /// Records an event that concerns no session, run, reminder or lock.
-    pub fn note(&mut self, kind: EventKind, message: String) {
+    pub fn record_event(&mut self, kind: EventKind, message: String) {
         self.record(entry(kind, message));
     }
 

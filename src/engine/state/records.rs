@@ -11,7 +11,7 @@ use crate::model::{
     ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule, SessionId, Slot, Span, StuckCause, StuckReason,
     Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
 };
-use crate::verdict::{Facts, HeldLock, Signs, Spend};
+use crate::verdict::{Facts, HeldLock, LifeSigns, Spend};
 
 /// All that survives a restart.
 #[derive(Debug, Clone, Default)]
@@ -213,9 +213,9 @@ impl Run {
         self.origin.launch.is_none()
     }
 
-    pub(in crate::engine) fn signs(&self) -> Signs<'_> {
+    pub(in crate::engine) fn signs(&self) -> LifeSigns<'_> {
         let tree = (!self.is_registered()).then_some(&self.tree);
-        Signs { evidence: &self.evidence, tree, resumed_at: self.lock_waits.edge }
+        LifeSigns { evidence: &self.evidence, tree, resumed_at: self.lock_waits.edge }
     }
 
     /// `leases` are the run's own, each with whether someone waits for it.

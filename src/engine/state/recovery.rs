@@ -19,7 +19,7 @@ impl Engine {
 
     /// A read-only engine, for display when none is running.
     /// `inspect_run` and `is_dead` give the state of a run and of a process.
-    pub fn look(
+    pub fn read_only(
         saved: Saved,
         boot: BootId,
         now: Now,

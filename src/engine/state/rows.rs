@@ -190,7 +190,7 @@ impl Engine {
     }
 
     /// The runs that a read-only engine made by `look` found to have ended.
-    pub fn seen_to_end(&self) -> BTreeMap<RunId, PastRun> {
+    pub fn ended_runs(&self) -> BTreeMap<RunId, PastRun> {
         let finished = self.out.writes.iter().filter_map(|write| match write {
             Write::Finished(finished) => Some((finished.id, finished.run.clone())),
             _ => None,

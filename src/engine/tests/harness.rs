@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::disk::Disk;
 use super::subscriber::Subscriber;
-use crate::engine::{Acted, Claimed, ENGINE, Effect, Engine, Write};
+use crate::engine::{Acted, ClaimStatus, ENGINE, Effect, Engine, Write};
 use crate::model::{
     Action, Activity, Awake, BootId, Event, EventKind, Evidence, Exit, Launch, LimitsPatch, LockRequest, LockRow,
     Millis, Now, Outcome, ProcessId, ReminderRow, ReminderSpec, Report, Result, RunId, SampleContext, Schedule,
@@ -301,11 +301,11 @@ impl Harness {
         self.step(|engine| engine.act(&action))
     }
 
-    pub fn lock_as(&mut self, pid: u32, lock: &str) -> Result<Claimed> {
+    pub fn lock_as(&mut self, pid: u32, lock: &str) -> Result<ClaimStatus> {
         self.step(|engine| engine.acquire(&lock_request(lock), Some(process(pid))))
     }
 
-    pub fn lock_in(&mut self, run: RunId, lock: &str) -> Result<Claimed> {
+    pub fn lock_in(&mut self, run: RunId, lock: &str) -> Result<ClaimStatus> {
         self.step(|engine| engine.acquire(&LockRequest { run: Some(run), ..lock_request(lock) }, None))
     }
 

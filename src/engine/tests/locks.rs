@@ -1,7 +1,7 @@
 //! Locks: the order of grants, their release, and holders that exceed maxHold.
 
 use super::harness::*;
-use crate::engine::{Claimed, Effect, Holder};
+use crate::engine::{ClaimStatus, Effect, Holder};
 use crate::model::{
     Action, LockRequest, LockState, Outcome, Phase, ProcessId, Report, SessionSpec, StuckReason, Token, UnlockMode,
 };
@@ -14,7 +14,7 @@ fn unlock(mode: UnlockMode) -> Action {
 fn waiters_are_served_in_order_with_rising_tokens_even_across_a_restart() {
     let mut harness = Harness::new();
     let request = [1, 2, 3, 4].map(|pid| harness.lock_as(pid, "db").unwrap());
-    assert_eq!(request[0], Claimed::Granted(Token(1)));
+    assert_eq!(request[0], ClaimStatus::Granted(Token(1)));
     harness.restart();
     assert_eq!([1, 2].map(|pid| harness.lock_as(pid, "db").unwrap()), request[..2], "asking again changes nothing");
     for pid in 1..=4 {
@@ -31,10 +31,10 @@ fn a_run_gets_all_its_locks_at_once_or_waits_with_none() {
     harness.lock_as(1, "b").unwrap();
     let run = harness.run("job", "locks=a,b");
     assert_eq!((harness.session("job").run.unwrap().phase, harness.lock("a")), (Phase::Queued, None));
-    assert!(matches!(harness.lock_as(2, "a"), Ok(Claimed::Queued(_))), "a later waiter does not pass it");
+    assert!(matches!(harness.lock_as(2, "a"), Ok(ClaimStatus::Queued(_))), "a later waiter does not pass it");
     harness.report(Report::ProcessDied(process(1)));
     assert_eq!(["a", "b"].map(|lock| harness.lock(lock).unwrap().run), [Some(run.to_string()), Some(run.to_string())]);
-    assert_eq!(harness.lock_in(run, "a"), Ok(Claimed::Granted(Token(2))));
+    assert_eq!(harness.lock_in(run, "a"), Ok(ClaimStatus::Granted(Token(2))));
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_holder_overtakes_a_waiter_that_is_waiting_for_it() {
     let mut harness = Harness::new();
     harness.lock_as(1, "b").unwrap();
     harness.run("job", "locks=a,b");
-    assert_eq!(harness.lock_as(1, "a"), Ok(Claimed::Granted(Token(2))));
+    assert_eq!(harness.lock_as(1, "a"), Ok(ClaimStatus::Granted(Token(2))));
 }
 
 #[test]
@@ -61,7 +61,9 @@ fn a_wait_that_a_grant_turns_into_a_deadlock_is_refused() {
     for (pid, lock) in [(1, "a"), (2, "b"), (3, "a"), (2, "a")] {
         harness.lock_as(pid, lock).unwrap();
     }
-    let Ok(Claimed::Queued(second)) = harness.lock_as(3, "b") else { panic!("it holds nothing yet, so it may wait") };
+    let Ok(ClaimStatus::Queued(second)) = harness.lock_as(3, "b") else {
+        panic!("it holds nothing yet, so it may wait")
+    };
     harness.report(Report::ProcessDied(process(1)));
     assert_eq!(harness.lock("a").unwrap().pid, Some(3));
     let holder = Holder { run: None, process: Some(process(3)) };
@@ -77,7 +79,7 @@ fn a_process_that_waits_for_the_same_lock_as_its_run_gets_the_runs_token() {
     let run = harness.run("job", "");
     harness.lock_in(run, "db").unwrap();
     let request = LockRequest { run: Some(run), ..lock_request("db") };
-    let Ok(Claimed::Queued(claim)) = harness.step(|engine| engine.acquire(&request, Some(process(2)))) else {
+    let Ok(ClaimStatus::Queued(claim)) = harness.step(|engine| engine.acquire(&request, Some(process(2)))) else {
         panic!()
     };
     harness.report(Report::ProcessDied(process(1)));

@@ -72,7 +72,7 @@ fn a_kill_goes_ahead_without_the_store_and_keeps_its_reason() {
     harness.act(kill("job")).unwrap();
     assert!(harness.keeper(run).was_stopped);
     harness.store_fails = false;
-    let probes = harness.engine.take_probes();
+    let probes = harness.engine.take_recovery_effects();
     harness.dispatch(probes);
     harness.assert_ended(run, Outcome::Terminated);
     assert_eq!((harness.disk.history[&run].why.as_deref(), harness.run_of("job")), (Some("killed by ops"), None));
@@ -101,7 +101,7 @@ fn a_run_that_was_ended_after_a_failed_commit_is_not_started_by_the_probes() {
     harness.engine.fall_back(Default::default(), Some(harness.disk.load()), harness.now);
     harness.act(kill("job")).unwrap();
     harness.assert_ended(run, Outcome::Terminated);
-    assert_eq!(harness.engine.take_probes(), []);
+    assert_eq!(harness.engine.take_recovery_effects(), []);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn a_waiter_that_is_served_while_the_engine_falls_back_is_still_watched() {
     harness.lock_as(1, "db").unwrap();
     harness.disk.leases.clear();
     harness.engine.fall_back(Default::default(), Some(harness.disk.load()), harness.now);
-    let mut effects = harness.engine.take_probes();
+    let mut effects = harness.engine.take_recovery_effects();
     effects.extend(harness.engine.take_output(false).effects);
     let last = effects.into_iter().rfind(|effect| matches!(effect, Effect::Watch(_) | Effect::Unwatch(_)));
     assert_eq!(last, Some(Effect::Watch(process(1))));

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, setsid, wait};
 
-use super::socket::PlainStream;
+use super::socket::StdStream;
 use super::terminal::{Terminal, start_in_foreground};
 use crate::model::{Exit, Launch, ProcessId};
 use crate::os::native::{self, OrphanTracker};
@@ -33,13 +33,13 @@ impl Reaper {
     /// Detaches this process: it gets its own session, blocks all signals and closes inherited descriptors. It also
     /// starts tracking orphaned descendants. Call it first, before any thread starts. Also returns the socket that was
     /// standard input.
-    pub fn become_supervisor() -> io::Result<(Self, PlainStream)> {
+    pub fn become_supervisor() -> io::Result<(Self, StdStream)> {
         // Even TERM is blocked: `pkill unstuck` is meant for the engine, and must not end a run.
         super::signals::block_all();
         super::signals::catch_all();
         setsid()?;
         close_inherited();
-        let parent = PlainStream::from(rustix::stdio::stdin().try_clone_to_owned()?);
+        let parent = StdStream::from(rustix::stdio::stdin().try_clone_to_owned()?);
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
         Ok((Self { orphans: OrphanTracker::take()?, leader: None, exit: None }, parent))
     }

@@ -13,8 +13,8 @@ use crate::os::native::ShortPath;
 
 pub(crate) type Stream = tokio::net::UnixStream;
 /// A connection that needs no runtime.
-pub(crate) type PlainStream = UnixStream;
-pub(crate) type PlainListener = UnixListener;
+pub(crate) type StdStream = UnixStream;
+pub(crate) type StdListener = UnixListener;
 
 /// What fits in a socket address on every Unix.
 const MAX_ADDRESS_BYTES: usize = 103;
@@ -46,7 +46,7 @@ pub(crate) fn socket_address(path: &Path) -> io::Result<SocketAddress> {
 }
 
 /// Listens without blocking. The socket appears at `path` only once it is private and accepts connections.
-pub(crate) fn listen(path: &Path) -> io::Result<PlainListener> {
+pub(crate) fn listen(path: &Path) -> io::Result<StdListener> {
     let draft = path.with_extension("new");
     // The temporary socket exists only after a crash. If it can't be removed, `bind` reports the error.
     let _ = fs::remove_file(&draft);

@@ -23,14 +23,14 @@ pub(crate) fn stream_to_child() -> io::Result<(Stream, Stdio)> {
     Err(unsupported())
 }
 
-pub(crate) fn listen(_: &Path) -> io::Result<PlainListener> {
+pub(crate) fn listen(_: &Path) -> io::Result<StdListener> {
     Err(unsupported())
 }
 
 pub(crate) struct Reaper(Infallible);
 
 impl Reaper {
-    pub fn become_supervisor() -> io::Result<(Self, PlainStream)> {
+    pub fn become_supervisor() -> io::Result<(Self, StdStream)> {
         Err(unsupported())
     }
 
@@ -59,17 +59,17 @@ impl Output {
     }
 }
 
-pub(crate) struct PlainListener(Infallible);
+pub(crate) struct StdListener(Infallible);
 
-impl PlainListener {
-    pub fn accept(&self) -> io::Result<(PlainStream, ())> {
+impl StdListener {
+    pub fn accept(&self) -> io::Result<(StdStream, ())> {
         match self.0 {}
     }
 }
 
-pub(crate) struct PlainStream(Infallible);
+pub(crate) struct StdStream(Infallible);
 
-impl PlainStream {
+impl StdStream {
     pub fn connect(_: impl AsRef<Path>) -> io::Result<Self> {
         Err(unsupported())
     }
@@ -83,19 +83,19 @@ impl PlainStream {
     }
 }
 
-impl Read for PlainStream {
+impl Read for StdStream {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         match self.0 {}
     }
 }
 
-impl Read for &PlainStream {
+impl Read for &StdStream {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         match self.0 {}
     }
 }
 
-impl Write for PlainStream {
+impl Write for StdStream {
     fn write(&mut self, _: &[u8]) -> io::Result<usize> {
         match self.0 {}
     }

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 use tokio::sync::Mutex;
 
-pub(crate) use super::no_keeper::{PlainListener, PlainStream, listen, stream_to_child};
+pub(crate) use super::no_keeper::{StdListener, StdStream, listen, stream_to_child};
 use super::security::OwnerOnly;
 
 /// A pipe has no backlog: a client that finds no free instance is turned away.

@@ -38,7 +38,7 @@ impl Agmsg {
         let pid = process.pid;
         std::thread::sleep(LAUNCH_TIME);
         let state = stoppable_watcher(&self.observe_uncached()?, session, Some(pid))?.state;
-        self.processes.terminate(&process).map_err(Error::doing(format!("can't signal watcher {pid}")))?;
+        self.processes.terminate(&process).map_err(Error::context(format!("can't signal watcher {pid}")))?;
         let observation = await_effect(format!("watcher {pid} was sent TERM, but is still there"), || {
             self.observe_uncached()
                 .ok()
@@ -87,7 +87,7 @@ impl Agmsg {
             _ => Error::failed(format!("can't make {}: {cause}", guard.display())),
         })?;
         let removed = self.reclaimable_lock(name, Some(&lock.lease)).and_then(|_| {
-            fs::remove_file(&lock.path).map_err(Error::doing(format!("can't remove {}", lock.path.display())))
+            fs::remove_file(&lock.path).map_err(Error::context(format!("can't remove {}", lock.path.display())))
         });
         let released = fs::remove_dir(&guard).map_err(|cause| format!("can't remove {}: {cause}", guard.display()));
         removed?;

@@ -57,7 +57,7 @@ impl Pending {
         }
         self.recent.push(Slot { at: passed.latest, result: SlotResult::Succeeded, count: 1 });
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_SLOTS));
-        self.fired = self.fired + 1;
+        self.fired += 1;
         self.missed = self.missed.saturating_add(passed.count - 1);
         self.due = schedule.after(passed.latest).unwrap_or(passed.latest);
     }

@@ -172,8 +172,8 @@ impl ReminderLog {
         let (before, counter) = message.rsplit_once(" skip_count=").unwrap_or_default();
         self.counter = counter.parse().unwrap_or(self.counter);
         let result = if before.rsplit_once(" source=").is_none_or(|(_, cause)| cause == "active") {
-            self.duplicates = self.duplicates + 1;
-            self.streak = self.streak + 1;
+            self.duplicates += 1;
+            self.streak += 1;
             // A skip proves that the guard is held, even if the line for the run's start was lost.
             self.open.get_or_insert_default().held_at = at;
             SlotResult::Skipped
@@ -184,7 +184,7 @@ impl ReminderLog {
         match self.skips.back_mut() {
             Some(last) if result == SlotResult::Skipped && last.result == result && self.streak > 1 => {
                 last.at = at;
-                last.count = last.count + 1;
+                last.count += 1;
             }
             _ => self.skips.push_back(Slot { at, result, count: 1 }),
         }
@@ -197,7 +197,7 @@ impl ReminderLog {
         let execution = field(message, " execution_id=", &[" "]).map(str::to_owned);
         let step = message.split(':').next().unwrap_or_default();
         if step == "Dispatched" {
-            self.dispatched = self.dispatched + 1;
+            self.dispatched += 1;
             self.streak = 0;
             self.open = Some(Run { execution, started_at: Some(at), held_at: at, ..Run::default() });
             return;

@@ -88,7 +88,7 @@ impl Http {
             // The runtime is idle between calls and can't maintain connections, so none are pooled.
             .pool_max_idle_per_host(0)
             .build()
-            .map_err(Error::doing("can't set up an HTTP client"))?;
+            .map_err(Error::context("can't set up an HTTP client"))?;
         Ok(Self { address, client, headers: HeaderMap::new(), runtime: os::runtime()? })
     }
 
@@ -136,7 +136,7 @@ impl Reply {
     /// The body of a success; for any other status, an error of the matching kind.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         if self.status.is_success() {
-            return serde_json::from_slice(&self.body).map_err(Error::doing("its reply is not the expected JSON"));
+            return serde_json::from_slice(&self.body).map_err(Error::context("its reply is not the expected JSON"));
         }
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let server_message =

@@ -1,7 +1,7 @@
 //! Applies our own stall check to another system's run.
 
 use crate::model::{Awake, Evidence, RunRow, SessionRow, SessionState, Span, TreeEvidence};
-use crate::verdict::{Signs, stall_limit};
+use crate::verdict::{LifeSigns, stall_limit};
 
 /// Sets the session's run and state: stuck if the run has been silent for `stall` and is not waiting for a person, and
 /// live otherwise.
@@ -11,7 +11,7 @@ pub fn attach_run(row: &mut SessionRow, mut run: RunRow, stall: Span) {
         // Time zero is the run's last activity. We don't inspect another system's processes, so the cause is unknown.
         let now = Awake(0) + quiet;
         let tree = TreeEvidence::unreadable(now);
-        let signs = Signs { evidence: &Evidence::default(), tree: Some(&tree), resumed_at: Awake(0) };
+        let signs = LifeSigns { evidence: &Evidence::default(), tree: Some(&tree), resumed_at: Awake(0) };
         let limit = stall_limit(&signs, stall, Span::NEVER, now);
         if limit.has_flagged(now) {
             row.state = SessionState::Stuck;

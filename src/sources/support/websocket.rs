@@ -50,7 +50,7 @@ impl WebSocket {
                 }
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
                     let parsed = serde_json::from_slice(&message.into_data());
-                    return parsed.map(Some).map_err(Error::doing(format!("{} sent what is not JSON", self.peer)));
+                    return parsed.map(Some).map_err(Error::context(format!("{} sent what is not JSON", self.peer)));
                 }
                 Ok(_) => {}
                 Err(cause) if timed_out(&cause) => return Ok(None),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::server::{Response, Server};
 use super::{contents, sample, spec};
 use crate::fuzz::{damage, for_any};
-use crate::sources::SYSTEMS;
+use crate::sources::ADAPTERS;
 
 pub fn assert_survives_damage(kind: &str, folder: &Path) {
     // A server that drops every connection, so that no adapter tries its system's default port.
@@ -17,7 +17,7 @@ pub fn assert_survives_damage(kind: &str, folder: &Path) {
 
     let files: Vec<(PathBuf, Vec<u8>)> =
         contents(folder).into_iter().filter_map(|(path, (_, bytes))| Some((path, bytes?))).collect();
-    let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
+    let system = ADAPTERS.iter().find(|system| system.kind == kind).unwrap();
     let mut source = (system.open)(spec(kind, folder, Some(&url)));
     assert!(source.read(crate::os::wall()).sources[0].ok);
     for_any(10, (0..files.len(), damage()), |(file, damage)| {
@@ -60,7 +60,7 @@ fn survives_replies(kind: &str, (file, content): (&str, &str), replies: [(&'stat
         let json = reply.and_then(|(_, reply)| serde_json::from_slice(&reply).ok()).unwrap_or_default();
         if request.header("upgrade").is_some() { Response::Socket(vec![json]) } else { Response::Json(200, json) }
     });
-    let system = SYSTEMS.iter().find(|system| system.kind == kind).unwrap();
+    let system = ADAPTERS.iter().find(|system| system.kind == kind).unwrap();
     let read = || (system.open)(spec(kind, folder.path(), Some(&server.url()))).read(crate::os::wall());
     assert_eq!(read().sources[0].running, Some(true));
     for_any(3, (0..valid.len(), damage()), |(route, damage)| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::observer::displayable;
+use super::observer::sanitize_line;
 use crate::model::{Awake, Exit, Span, text};
 use crate::os::{self, Member, Output, Poll, Reaper};
 
@@ -27,7 +27,7 @@ pub(super) fn warning(tree: &[Member]) -> Option<String> {
 }
 
 fn program_name(program: &str) -> Option<String> {
-    let name = displayable(Path::new(program).file_name()?.to_str()?);
+    let name = sanitize_line(Path::new(program).file_name()?.to_str()?);
     // Zero-width characters could otherwise make the name any number of bytes long.
     let bounded: String = name.chars().take(MAX_NAME_COLUMNS * 2).collect();
     Some(text::fit(&bounded, MAX_NAME_COLUMNS).into_owned())

@@ -1,6 +1,7 @@
 //! The keeper: the process that supervises one run. It owns the run's process tree and output, gathers evidence,
 //! carries out a stop and records the exit. None of that needs the engine.
 
+mod client;
 mod folder;
 mod leftovers;
 mod log;
@@ -9,18 +10,17 @@ mod peers;
 pub(crate) mod protocol;
 mod serve;
 mod start;
-mod tell;
 mod termination;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use client::send_message;
 pub(crate) use folder::{Folder, Record};
 pub(crate) use log::{Chunk, log_end, read_chunks};
-pub(crate) use observer::displayable;
+pub(crate) use observer::sanitize_line;
 pub(crate) use protocol::RunMessage;
-pub(crate) use tell::tell;
 pub(crate) use termination::Termination;
 
 /// The first argument that makes the main program a keeper.

@@ -4,7 +4,7 @@
 use std::io::{self, Read, Write};
 
 use super::protocol::{self, KeeperMessage, Request};
-use crate::os::{PlainListener, PlainStream, Poll};
+use crate::os::{Poll, StdListener, StdStream};
 
 /// Further connections wait in the socket's backlog.
 const MAX_PEERS: usize = 256;
@@ -12,7 +12,7 @@ const MAX_PEERS: usize = 256;
 const MAX_BUFFERED_BYTES: usize = 256 << 10;
 
 pub(super) struct Peer {
-    stream: PlainStream,
+    stream: StdStream,
     received: Vec<u8>,
     unsent: Vec<u8>,
     follows: bool,
@@ -22,7 +22,7 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub fn new(stream: PlainStream, received: Vec<u8>, follows: bool) -> Self {
+    pub fn new(stream: StdStream, received: Vec<u8>, follows: bool) -> Self {
         let open = stream.set_nonblocking(true).is_ok();
         Self { stream, received, unsent: Vec::new(), follows, behind: false, open }
     }
@@ -52,12 +52,12 @@ impl Peer {
 }
 
 pub(super) struct Peers {
-    listener: PlainListener,
+    listener: StdListener,
     peers: Vec<Peer>,
 }
 
 impl Peers {
-    pub fn new(listener: PlainListener, engine: Peer) -> Self {
+    pub fn new(listener: StdListener, engine: Peer) -> Self {
         Self { listener, peers: vec![engine] }
     }
 

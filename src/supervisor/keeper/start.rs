@@ -10,11 +10,11 @@ use super::peers::{Peer, Peers};
 use super::protocol::{self, Ending, KeeperMessage, Leader, StartRequest};
 use super::serve::{Keeper, Run};
 use crate::model::{Exit, ProcessId};
-use crate::os::{self, PlainListener, PlainStream, Reaper};
+use crate::os::{self, Reaper, StdListener, StdStream};
 
 struct Claim {
     lock: Lock,
-    listener: PlainListener,
+    listener: StdListener,
     record: Record,
     log: Log,
 }
@@ -78,7 +78,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
 }
 
 /// Returns the request, and any bytes that were read after it.
-fn read_start_request(stream: &PlainStream) -> Option<(StartRequest, Vec<u8>)> {
+fn read_start_request(stream: &StdStream) -> Option<(StartRequest, Vec<u8>)> {
     let mut reader = BufReader::with_capacity(512, stream);
     let mut line = Vec::new();
     reader.read_until(b'\n', &mut line).ok()?;

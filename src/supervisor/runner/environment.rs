@@ -62,7 +62,7 @@ const WITHOUT_PAGING: &[(&str, &str)] = &[
     ("MORE", "-e -32767"),
 ];
 
-pub(crate) fn remove_agent_marks(env: &mut Environment) {
+pub(crate) fn remove_agent_markers(env: &mut Environment) {
     for (name, marker) in AMBIGUOUS_MARKERS {
         if env.contains_key(*marker) {
             env.remove(*name);
@@ -87,7 +87,7 @@ mod tests {
 
     fn names_left(names: &[&str]) -> Vec<String> {
         let mut env = names.iter().map(|&name| (name.to_owned(), "1".to_owned())).collect();
-        remove_agent_marks(&mut env);
+        remove_agent_markers(&mut env);
         env.into_keys().collect()
     }
 

@@ -52,7 +52,7 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
     launch.env.insert("UNSTUCK_SESSION".into(), job.session);
-    os::create_private_dir(&folder).map_err(Error::doing(format!("can't make {}", folder.display())))?;
+    os::create_private_dir(&folder).map_err(Error::context(format!("can't make {}", folder.display())))?;
     let descriptor_limit = os::original_descriptor_limit();
     let request = StartRequest {
         launch,
@@ -78,7 +78,7 @@ fn resolve(launch: &Launch, env_file: Option<&str>) -> Result<(Launch, String)> 
     }
     let mut launch = launch.clone();
     // A stored launch may still have them, if it came from an earlier release or from a client of the API.
-    environment::remove_agent_marks(&mut launch.env);
+    environment::remove_agent_markers(&mut launch.env);
     if let Some(file) = env_file {
         launch.env.extend(env_file::read(&cwd.join(file))?);
     }

@@ -3,7 +3,7 @@
 use crate::agent;
 use crate::model::{Error, Result, RunId, text};
 use crate::os::Home;
-use crate::supervisor::keeper::{Chunk, displayable, log_end, read_chunks};
+use crate::supervisor::keeper::{Chunk, log_end, read_chunks, sanitize_line};
 
 const CHUNK_BYTES: u64 = 256 << 10;
 /// How far back `tail` looks, in turn, until it has enough lines.
@@ -12,7 +12,7 @@ const TAIL_COLUMNS: usize = 2000;
 
 /// The next stretch of output from `offset`, as it was printed, and the offset to go on from.
 pub(crate) fn read_log(home: &Home, run: RunId, offset: u64) -> Result<(String, u64)> {
-    read(home, run, offset, CHUNK_BYTES).map_err(Error::doing(format!("can't read the output of run {run}")))
+    read(home, run, offset, CHUNK_BYTES).map_err(Error::context(format!("can't read the output of run {run}")))
 }
 
 fn read(home: &Home, run: RunId, mut offset: u64, max_bytes: u64) -> std::io::Result<(String, u64)> {
@@ -62,12 +62,12 @@ pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
 }
 
 fn display_line(line: &str) -> Option<String> {
-    let line = match agent::in_words(line) {
+    let line = match agent::summarize_line(line) {
         Some(summary) if summary.is_empty() => return None,
         Some(summary) => summary,
         // A progress bar draws over itself, and only its last state stays on a screen.
         None => line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default().to_owned(),
     };
     let bounded = &line[..line.floor_char_boundary(TAIL_COLUMNS * 8)];
-    Some(text::fit(&displayable(bounded), TAIL_COLUMNS).into_owned())
+    Some(text::fit(&sanitize_line(bounded), TAIL_COLUMNS).into_owned())
 }

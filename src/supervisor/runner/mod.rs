@@ -7,7 +7,7 @@ mod follower;
 mod launch;
 mod link;
 mod logs;
-mod peek;
+mod offline;
 mod sampling;
 mod spawn;
 mod sweep;
@@ -17,11 +17,11 @@ mod watches;
 
 use std::collections::HashMap;
 
-pub(crate) use environment::remove_agent_marks;
+pub(crate) use environment::remove_agent_markers;
 use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};
-pub(crate) use peek::peek;
+pub(crate) use offline::read_offline;
 use sampling::Sampling;
 pub(crate) use sampling::processes;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -71,12 +71,12 @@ impl Runner {
         self.followers.insert(run, commands);
     }
 
-    /// Answered by `Evidence` as of now or later, by `NoAnswer`, or by `Gone`.
+    /// StoredAnswer by `Evidence` as of now or later, by `NoAnswer`, or by `Gone`.
     pub fn probe(&mut self, run: RunId) {
         self.send(run, Command::Probe { asked: os::awake() });
     }
 
-    /// Answered by `Tree` as of now or later.
+    /// StoredAnswer by `Tree` as of now or later.
     pub fn sample(&mut self, run: RunId, context: SampleContext) {
         self.sampling.sample(run, context);
     }

@@ -11,14 +11,14 @@ const KEEPER: &str = "unstuck-keeper";
 
 /// It blocks.
 pub(super) fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
-    os::can_keep_runs().map_err(Error::doing("can't start a keeper"))?;
+    os::can_keep_runs().map_err(Error::context("can't start a keeper"))?;
     let mut command = keeper_command()?;
-    let (stream, stdin) = os::stream_to_child().map_err(Error::doing("can't start a keeper"))?;
+    let (stream, stdin) = os::stream_to_child().map_err(Error::context("can't start a keeper"))?;
     // The keeper detaches itself. Doing that here would need a `fork`, which is slow for a process as large as the
     // engine.
     command.arg(folder).env_clear().envs(os::SMALL_HEAP_ENV);
     command.stdin(stdin).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut keeper = command.spawn().map_err(Error::doing("can't start a keeper"))?;
+    let mut keeper = command.spawn().map_err(Error::context("can't start a keeper"))?;
     tokio::spawn(async move { keeper.wait().await });
     Ok(stream)
 }

@@ -54,7 +54,7 @@ impl Watches {
         let stopping = Arc::clone(&entry.stopping);
         tokio::spawn(async move {
             let gone = async {
-                os::death(&process).await;
+                os::wait_for_exit(&process).await;
                 drop(stopping.lock().await);
             };
             tokio::select! {
@@ -78,7 +78,7 @@ impl Watches {
         }
         let Ok(stopping) = Arc::clone(&self.entry(&process).stopping).try_lock_owned() else { return };
         let mut sweep = Sweep::new(os::awake() + grace);
-        let mark = [format!("{}=1", process.holder_mark())];
+        let mark = [format!("{}=1", process.holder_env_var())];
         sweep.add([process]);
         tokio::spawn(async move {
             let is_stray = move |id: &ProcessId| id.pid != std::process::id() && os::has_environment(id.pid, &mark);

@@ -6,7 +6,7 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::completion;
-use crate::sources::{SYSTEMS, SourceFlag};
+use crate::sources::{ADAPTERS, SourceFlag};
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -40,6 +40,6 @@ pub(super) fn example(lines: &str) -> String {
 }
 
 fn source_help() -> String {
-    let [others @ .., last] = SYSTEMS.each_ref().map(|system| system.kind);
+    let [others @ .., last] = ADAPTERS.each_ref().map(|system| system.kind);
     format!("Attach to {} or {last} by its state folder, or to a remote box", others.join(", "))
 }

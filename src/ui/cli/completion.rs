@@ -14,7 +14,7 @@ pub(super) const VARIABLE: &str = "UNSTUCK_COMPLETE";
 fn names(pick: fn(Snapshot) -> Vec<String>) -> Vec<CompletionCandidate> {
     let typed_home = std::env::args_os().skip_while(|word| word != "--home").nth(1);
     let rows = Home::locate(typed_home.as_ref().map(AsRef::as_ref))
-        .and_then(|home| sources::look(&home, |view| Ok(view.snapshot())));
+        .and_then(|home| sources::read_store(&home, |view| Ok(view.snapshot())));
     rows.map(pick).unwrap_or_default().into_iter().map(CompletionCandidate::new).collect()
 }
 
@@ -37,6 +37,6 @@ pub(super) fn print_script(shell: &str) -> Result<()> {
     let mut script = Vec::new();
     completer
         .write_registration(VARIABLE, "unstuck", "unstuck", "unstuck", &mut script)
-        .map_err(Error::doing("can't write the script"))?;
+        .map_err(Error::context("can't write the script"))?;
     output::write(&String::from_utf8_lossy(&script))
 }

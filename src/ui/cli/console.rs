@@ -8,7 +8,7 @@ use super::{Context, output};
 use crate::daemon::{self, Host};
 use crate::model::{ErrorKind, Result};
 use crate::sources;
-use crate::sources::Frozen;
+use crate::sources::SavedSnapshot;
 use crate::ui::console::{self, EngineMode, Options, Quit};
 use crate::ui::demo;
 use crate::{client, export, os};
@@ -43,9 +43,12 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
     }
     let Some((mut engine, _log)) = embedded else { return console::run(hub, options, pending()).await.map(drop) };
     let quit = console::run(hub, Options { engine_mode: EngineMode::Embedded, ..options }, engine.stopped()).await;
-    let was_cancelled = engine.was_cancelled();
+    let was_stopped_by_client = engine.was_stopped_by_client();
     drop(engine);
-    if !was_cancelled && quit != Ok(Quit::StopEngine) && sources::look(home, |view| Ok(view.engine.has_work()))? {
+    if !was_stopped_by_client
+        && quit != Ok(Quit::StopEngine)
+        && sources::read_store(home, |view| Ok(view.engine.has_work()))?
+    {
         let (_, successor, _) = client::ensure_engine(home).await?;
         output::notice(format!("a background engine (pid {}) has taken over; `unstuck stop` stops it", successor.pid));
     }
@@ -77,5 +80,5 @@ pub(super) async fn open_file(context: &Context, file: &Path) -> Result<()> {
         as_of: Some(snapshot.taken_at),
         ..options(context)?
     };
-    console::run(Arc::new(Frozen(snapshot)), options, pending()).await.map(drop)
+    console::run(Arc::new(SavedSnapshot(snapshot)), options, pending()).await.map(drop)
 }

@@ -58,7 +58,7 @@ impl Context {
             [self.local.clone() as Arc<dyn Provider>].into_iter().chain(self.others().iter().cloned()).collect(),
         );
         match &self.flags.on {
-            Some(source) => Ok(Hub::new(vec![all.member(source)?])),
+            Some(source) => Ok(Hub::new(vec![all.provider_of(source)?])),
             None => Ok(all),
         }
     }
@@ -67,7 +67,7 @@ impl Context {
     async fn rows(&self) -> Result<Snapshot> {
         let mut rows = self.hub()?.snapshot().await;
         if let Some(source) = self.flags.on.as_deref().filter(|source| source.contains('/')) {
-            rows.narrow_to(source, |other| other.kind == REMOTE && !other.ok);
+            rows.retain_source(source, |other| other.kind == REMOTE && !other.ok);
             if rows.sources.is_empty() {
                 return Err(Error::not_found(format!("no source is named {source:?}")));
             }

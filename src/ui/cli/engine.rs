@@ -36,6 +36,7 @@ pub(super) struct ServeArgs {
 
 pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
     context.refuse_if_read_only()?;
+    context.refuse_other_source()?;
     context.home.create()?;
     // The first poll installs the handlers, so that any later signal stops the engine cleanly.
     let mut signalled = std::pin::pin!(os::shutdown_signal());
@@ -64,6 +65,7 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
 
 pub(super) async fn stop(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
+    context.refuse_other_source()?;
     context.report(&Done::with_message(match client::stop_engine(&context.home).await? {
         Some(engine) => {
             format!("stopped the engine (pid {}); runs go on, but nothing fires and no limit is enforced", engine.pid)
@@ -74,6 +76,7 @@ pub(super) async fn stop(context: &Context) -> Result<()> {
 
 pub(super) async fn restart(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
+    context.refuse_other_source()?;
     client::check_can_start(&context.home)?;
     client::stop_engine(&context.home).await?;
     let engine = match systemd::restart(&context.home) {

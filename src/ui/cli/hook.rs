@@ -77,5 +77,5 @@ async fn deliver(context: &Context, session: &str, is_repeat: bool) -> Result<()
 
 fn block_stop(reason: &str) -> Result<()> {
     let line = output::json_line(&json!({ "decision": "block", "reason": reason }))?;
-    output::try_write(line.as_bytes()).map_err(Error::doing("can't answer"))
+    output::try_write(line.as_bytes()).map_err(Error::context("can't answer"))
 }

@@ -92,7 +92,7 @@ fn read(file: Option<&Path>) -> Result<String> {
         Some(file) => (file.display().to_string(), std::fs::File::open(file).and_then(read_limited)),
     };
     let text = bytes.map_err(Error::failed).and_then(|bytes| text::decode(&bytes));
-    text.map_err(Error::doing(format!("can't read {origin}")))
+    text.map_err(Error::context(format!("can't read {origin}")))
 }
 
 fn read_limited(input: impl Read) -> std::io::Result<Vec<u8>> {
@@ -102,7 +102,7 @@ fn read_limited(input: impl Read) -> std::io::Result<Vec<u8>> {
 
 fn installed_crontab() -> Result<Vec<u8>> {
     let listed = Command::new("crontab").arg("-l").stdin(Stdio::null()).output();
-    let listed = listed.map_err(Error::doing("name a file, since `crontab -l` can't be run"))?;
+    let listed = listed.map_err(Error::context("name a file, since `crontab -l` can't be run"))?;
     if !listed.status.success() {
         return Err(Error::failed(format!("`crontab -l` failed: {}", String::from_utf8_lossy(&listed.stderr).trim())));
     }

@@ -7,7 +7,7 @@ use clap::Args;
 use super::args::SessionName;
 use super::{Context, output};
 use crate::client::Connection;
-use crate::client::wire::{self, Delivered, Empty, NewMessage, NewWatcher, OfSession, Sent, Watching};
+use crate::client::wire::{self, Delivered, Empty, NewMessage, NewWatcher, Sent, SessionQuery, Watching};
 use crate::model::{
     Error, ErrorKind, Inbox, LOCAL, MAX_MESSAGE_BYTES, Message, NameIndex, Result, RunStatus, WatcherId, WatcherRow,
     WatcherState, text,
@@ -33,7 +33,7 @@ pub(super) struct WatchArgs {
 pub(super) async fn send(context: &Context, session: String, mut text: String) -> Result<()> {
     if text == "-" {
         let read = os::read_at_most(std::io::stdin(), MAX_READ_BYTES);
-        let bytes = read.map_err(Error::doing("can't read the message"))?.ok_or_else(|| {
+        let bytes = read.map_err(Error::context("can't read the message"))?.ok_or_else(|| {
             Error::too_large(format!("the input has 1 MiB or more, and the limit is {MAX_MESSAGE_BYTES} bytes"))
         })?;
         text = text::decode(&bytes)?.trim_end_matches('\n').to_owned();
@@ -59,7 +59,7 @@ pub(super) async fn current_name(context: &Context, typed: &str) -> String {
 pub(super) async fn waiting(context: &Context, session: &str) -> Result<Inbox> {
     context.refuse_other_source()?;
     let name = session.to_owned();
-    context.local.read(wire::MESSAGES, &OfSession::named(session), move |view| view.inbox(&name)).await
+    context.local.read(wire::MESSAGES, &SessionQuery::named(session), move |view| view.inbox(&name)).await
 }
 
 pub(super) async fn mark_delivered(engine: &Connection, session: &str, seq: u64) -> Result<()> {
@@ -78,7 +78,7 @@ fn as_line(context: &Context, message: &Message) -> Result<String> {
 
 fn write_out(context: &Context, message: &Message) -> Result<()> {
     let closed =
-        Error::doing(format!("message {} and those after it still wait, since the output is closed", message.seq));
+        Error::context(format!("message {} and those after it still wait, since the output is closed", message.seq));
     output::try_write(as_line(context, message)?.as_bytes()).map_err(closed)
 }
 
@@ -117,7 +117,7 @@ pub(super) async fn watch(context: &Context, args: WatchArgs) -> Result<ExitCode
     // The engine also notices a dead owner or a closed output, but it may not be running.
     let orphaned = async {
         let owner = owner?;
-        os::death(&owner).await;
+        os::wait_for_exit(&owner).await;
         Some(owner.pid)
     };
     let why = tokio::select! {

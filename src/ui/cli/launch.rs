@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::output;
-use crate::model::{ByteSize, Dollars, Error, HOLDER_MARK, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount};
+use crate::model::{
+    ByteSize, Dollars, Error, HOLDER_ENV_PREFIX, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount,
+};
 use crate::supervisor::runner;
 
 /// These describe the run or the lock that the caller is in, not the new one.
@@ -76,7 +78,7 @@ pub(super) struct LimitArgs {
 }
 
 fn absolute(path: PathBuf) -> Result<String> {
-    let path = std::path::absolute(&path).map_err(Error::doing(format!("can't use the path {path:?}")))?;
+    let path = std::path::absolute(&path).map_err(Error::context(format!("can't use the path {path:?}")))?;
     path.into_os_string().into_string().map_err(|path| Error::invalid(format!("the path {path:?} is not UTF-8")))
 }
 
@@ -131,16 +133,16 @@ impl LimitArgs {
 
 /// The command with the caller's directory and environment. Fails if it could not be started.
 pub(super) fn launch_from_caller(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
-    let cwd = absolute(std::env::current_dir().map_err(Error::doing("can't tell the current directory"))?)?;
+    let cwd = absolute(std::env::current_dir().map_err(Error::context("can't tell the current directory"))?)?;
     let mut launch = Launch { command, cwd, ..Launch::default() };
     for (key, value) in std::env::vars_os() {
         match (key.to_str(), value.into_string()) {
-            (Some(key), _) if NOT_INHERITED.contains(&key) || key.starts_with(HOLDER_MARK) => {}
+            (Some(key), _) if NOT_INHERITED.contains(&key) || key.starts_with(HOLDER_ENV_PREFIX) => {}
             (Some(key), Ok(value)) => drop(launch.env.insert(key.to_owned(), value)),
             _ => output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it")),
         }
     }
-    runner::remove_agent_marks(&mut launch.env);
+    runner::remove_agent_markers(&mut launch.env);
     launch.check()?;
     runner::check(&launch, env_file)?;
     Ok(launch)

@@ -66,7 +66,7 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         .args(arguments)
         .env("UNSTUCK_LOCK_TOKEN", token.to_string())
         .env(HELD_LOCKS_VARIABLE, format!("{}@{}", tokens.join(" "), context.home.path().display()));
-    command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_mark(), "1")));
+    command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_env_var(), "1")));
     Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
 }
 
@@ -83,7 +83,7 @@ fn start_engine_detached(context: &Context) -> Result<()> {
         .arg(context.home.path())
         .arg("start-engine")
         .output()
-        .map_err(Error::doing("can't start the engine"))?;
+        .map_err(Error::context("can't start the engine"))?;
     // If it failed, the next step fails in the same way, and says why.
     if result.status.success() {
         String::from_utf8_lossy(&result.stderr)

@@ -79,7 +79,9 @@ pub(super) async fn stream(
 
 fn only_colours(output: &str) -> String {
     let sanitize = |plain: &str| {
-        let keep = |c: char| if text::is_active(c) && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c };
+        let keep = |c: char| {
+            if text::is_terminal_control(c) && c != '\n' && c != '\t' { char::REPLACEMENT_CHARACTER } else { c }
+        };
         plain.replace("\r\n", "\n").replace('\r', "\n").chars().map(keep).collect::<String>()
     };
     let mut pieces = output.split("\x1b[");

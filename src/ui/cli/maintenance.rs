@@ -20,7 +20,7 @@ pub(super) async fn prune(context: &Context, older_than: Option<Span>, apply: bo
         context.engine().await?.post(wire::PRUNE, &Prune { older_than: Some(older_than), apply }).await?
     } else {
         context.warn_if_no_engine();
-        sources::look(&context.home, |view| view.prunable(older_than))?
+        sources::read_store(&context.home, |view| view.prunable(older_than))?
     };
     context.print(&pruned, || {
         let sessions: String = pruned.sessions.iter().map(|name| format!("  {}\n", text::sanitize(name))).collect();
@@ -37,11 +37,11 @@ pub(super) fn backup(context: &Context, folder: &Path) -> Result<()> {
         return Err(Error::refused(format!("{} is not empty, and a backup overwrites nothing", folder.display())));
     }
     let copy = Home::locate(Some(folder))?;
-    os::create_private_dir(folder).map_err(Error::doing(format!("can't create {}", folder.display())))?;
+    os::create_private_dir(folder).map_err(Error::context(format!("can't create {}", folder.display())))?;
     store::back_up(&context.home, &copy.store())?;
     if let Some(config) = &context.config().path {
         let copied = std::fs::read(config).and_then(|text| os::replace_file(&folder.join("config.toml"), &text));
-        copied.map_err(Error::doing(format!("can't copy {}", config.display())))?;
+        copied.map_err(Error::context(format!("can't copy {}", config.display())))?;
     }
     store::verify(&copy)?;
     context.report(&Done::with_message(format!(

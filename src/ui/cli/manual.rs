@@ -18,7 +18,7 @@ pub(super) fn print_manual() -> Result<()> {
         clap_mangen::Man::render_description_section,
         clap_mangen::Man::render_options_section,
     ];
-    sections.iter().try_for_each(|render| render(&man, &mut page)).map_err(Error::doing("can't write the page"))?;
+    sections.iter().try_for_each(|render| render(&man, &mut page)).map_err(Error::context("can't write the page"))?;
     let mut page = String::from_utf8_lossy(&page).into_owned() + ".SH COMMANDS\n";
     root.build();
     for command in leaves(&root) {

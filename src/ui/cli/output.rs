@@ -18,7 +18,7 @@ pub(super) fn try_write(bytes: &[u8]) -> io::Result<()> {
 pub(super) fn write(text: &str) -> Result<()> {
     match try_write(text.as_bytes()) {
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
-        written => written.map_err(Error::doing("can't write the output")),
+        written => written.map_err(Error::context("can't write the output")),
     }
 }
 
@@ -28,7 +28,7 @@ pub(super) fn line(line: impl Display) -> Result<()> {
 }
 
 pub(super) fn json_line(value: &impl Serialize) -> Result<String> {
-    Ok(text::sanitize_json(serde_json::to_string(value).map_err(Error::doing("can't write JSON"))?) + "\n")
+    Ok(text::sanitize_json(serde_json::to_string(value).map_err(Error::context("can't write JSON"))?) + "\n")
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {

@@ -130,18 +130,21 @@ impl Cleared {
 }
 
 impl Settings {
-    /// If only one of `--cron` and `--tz` is given, takes the other from the existing reminder.
+    /// Takes the zone for `--cron` or `--at`, or the cron line for a lone `--tz`, from the existing reminder.
     async fn fill_in_cron_or_zone(&mut self, context: &Context, typed: &str) -> Result<()> {
-        if self.at.is_some() || self.cron.is_some() == self.tz.is_some() {
+        let has_time = self.cron.is_some() || self.at.is_some();
+        if has_time == self.tz.is_some() {
             return Ok(());
         }
         let name = typed.to_owned();
         match context.local.read_store(move |view| view.engine.schedule_of(&name)).await? {
             Some(Schedule::Cron { line, zone }) => {
-                self.cron.get_or_insert(line);
+                if !has_time {
+                    self.cron = Some(line);
+                }
                 self.tz.get_or_insert(zone);
             }
-            _ if self.cron.is_none() => {
+            _ if !has_time => {
                 return Err(Error::invalid(format!("reminder {typed} has no cron line for --tz to apply to")));
             }
             _ => {}
@@ -168,7 +171,7 @@ pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<
         RemindCommand::Edit { reminder, mut settings, cleared } => {
             settings.fill_in_cron_or_zone(context, &reminder.name).await?;
             let mut change = settings.into_patch()?;
-            change.limits = change.limits.over(&cleared.limits());
+            change.limits = change.limits.or(&cleared.limits());
             if change == ReminderPatch::default() {
                 return Err(Error::invalid("give at least one field to change"));
             }

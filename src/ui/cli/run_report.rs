@@ -43,7 +43,7 @@ pub(super) async fn send(context: &Context, command: RunReportCommand) -> Result
         RunReportCommand::Waiting { note } => RunMessage::Waiting(note),
         RunReportCommand::Done { failed } => RunMessage::Done { ok: !failed },
     };
-    match keeper::tell(&context.home, run, message.clone()) {
+    match keeper::send_message(&context.home, run, message.clone()) {
         // A registered run has no keeper, but its program may have passed `UNSTUCK_RUN` to a child process.
         Err(error) if error.kind == ErrorKind::NotFound && context.home.has_engine() => {
             send_to_engine(context, run, message).await.map(drop)

@@ -28,9 +28,10 @@ pub(super) struct UnitArgs {
 }
 
 pub(super) fn service(context: &Context, command: ServiceCommand) -> Result<()> {
+    context.refuse_other_source()?;
     let (ServiceCommand::Install(args) | ServiceCommand::Print(args)) = &command;
     let scope = if os::uid() == 0 && !args.user { Scope::System } else { Scope::User };
-    let program = std::env::current_exe().map_err(Error::doing("can't tell where this program is"))?;
+    let program = std::env::current_exe().map_err(Error::context("can't tell where this program is"))?;
     let unit = Unit::new(&context.home, &program, scope)?;
     if let ServiceCommand::Print(_) = command {
         return context.print(&json!({ "name": unit.name, "unit": unit.text }), || unit.text.clone());

@@ -83,7 +83,7 @@ impl SessionReport {
             ("run", run.map(describe_run)),
             (
                 "agent",
-                run.map_or_else(|| detail.runs.first()?.agent.as_ref(), |run| run.agent.as_ref()).map(Agent::in_words),
+                run.map_or_else(|| detail.runs.first()?.agent.as_ref(), |run| run.agent.as_ref()).map(Agent::summary),
             ),
             (
                 "command",
@@ -128,8 +128,10 @@ impl SessionReport {
             detail.run_with_saved_tree().map(|run| {
                 format!("processes of {} when it was ended\n{}", text::sanitize(&run.id), process_tree(&run.processes))
             }),
-            Some(tail.map(|line| format!("| {}\n", crate::supervisor::keeper::displayable(line))).collect::<String>())
-                .filter(|tail| !tail.is_empty()),
+            Some(
+                tail.map(|line| format!("| {}\n", crate::supervisor::keeper::sanitize_line(line))).collect::<String>(),
+            )
+            .filter(|tail| !tail.is_empty()),
         ];
         sections.into_iter().flatten().collect::<Vec<String>>().join("\n")
     }

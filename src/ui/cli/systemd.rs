@@ -53,7 +53,7 @@ impl Scope {
             Self::System => Ok("/etc/systemd/system".into()),
             Self::User => etcetera::choose_base_strategy()
                 .map(|base| base.config_dir().join("systemd/user"))
-                .map_err(Error::doing("can't find the folder for user units")),
+                .map_err(Error::context("can't find the folder for user units")),
         }
     }
 
@@ -105,7 +105,7 @@ impl Unit {
         let file = folder.join(&self.name);
         let earlier = std::fs::read(&file).ok();
         let written = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&file, &self.text));
-        written.map_err(Error::doing(format!("can't write {}", file.display())))?;
+        written.map_err(Error::context(format!("can't write {}", file.display())))?;
 
         let systemctl = |words: &[&str]| run_command(&[self.scope.systemctl(), words].concat());
         if let Err(cause) = systemctl(&["daemon-reload"]).and_then(|()| systemctl(&["enable", &self.name])) {
@@ -117,7 +117,7 @@ impl Unit {
         let linger = (self.scope == Scope::User)
             .then(|| run_command(&["loginctl", "--no-ask-password", "enable-linger", &os::user()]));
         systemctl(&["restart", &self.name])
-            .map_err(Error::doing(format!("{} is enabled, but did not start", self.name)))?;
+            .map_err(Error::context(format!("{} is enabled, but did not start", self.name)))?;
         Ok(Installed { file, linger_problem: linger.and_then(Result::err).map(|cause| cause.message) })
     }
 }
@@ -139,7 +139,7 @@ fn normalized(path: &Path) -> PathBuf {
 fn run_command(words: &[&str]) -> Result<()> {
     let (program, arguments) = words.split_first().unwrap_or((&"", &[]));
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
-    let output = output.map_err(Error::doing(format!("can't run {program}")))?;
+    let output = output.map_err(Error::context(format!("can't run {program}")))?;
     if output.status.success() {
         return Ok(());
     }

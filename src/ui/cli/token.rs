@@ -31,6 +31,7 @@ pub(super) enum TokenCommand {
 }
 
 pub(super) fn token(context: &Context, command: TokenCommand) -> Result<()> {
+    context.refuse_other_source()?;
     let tokens = Tokens::of(&context.home);
     match command {
         TokenCommand::Add { name, operator } => {

@@ -40,7 +40,7 @@ async fn report_progress(context: &Context, awaited: WaitFor) -> Infallible {
             WaitFor::Run => Some("waits for another run"),
         };
         if let Some((run, note)) = own_run.zip(note) {
-            let _ = keeper::tell(&context.home, run, RunMessage::Beat(Some(note.to_owned())));
+            let _ = keeper::send_message(&context.home, run, RunMessage::Beat(Some(note.to_owned())));
         }
         tokio::time::sleep(POLL_INTERVAL.into()).await;
     }

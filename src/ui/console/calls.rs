@@ -112,7 +112,7 @@ impl ProviderCaller {
     async fn export(self, format: Format) -> Result<PathBuf> {
         let snapshot = with_timeout(async { Ok(self.provider.snapshot().await) }).await?;
         let write = tokio::task::spawn_blocking(move || save_as_new(&snapshot, format, &self.folder));
-        write.await.map_err(Error::doing("can't export"))?
+        write.await.map_err(Error::context("can't export"))?
     }
 }
 
@@ -122,7 +122,7 @@ async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 fn save_as_new(snapshot: &Snapshot, format: Format, folder: &Path) -> Result<PathBuf> {
-    let folder = std::path::absolute(folder).map_err(Error::doing("can't export to the current directory"))?;
+    let folder = std::path::absolute(folder).map_err(Error::context("can't export to the current directory"))?;
     let time = snapshot.taken_at.utc().format("%Y%m%dT%H%M%SZ");
     let extension = format.extension();
     let mut path = folder.join(format!("unstuck-{time}.{extension}"));

@@ -30,7 +30,7 @@ pub(super) async fn run(
 ) -> Result<Quit> {
     match drive(app, provider, engine_stopped).await {
         Err(_) if !terminal::is_attached() => Ok(Quit::KeepEngine),
-        ended => ended.map_err(Error::doing("the console failed")),
+        ended => ended.map_err(Error::context("the console failed")),
     }
 }
 

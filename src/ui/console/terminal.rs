@@ -32,7 +32,7 @@ pub(super) fn check() -> Result<()> {
     if std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
         return Err(Error::refused(format!("the console needs a full terminal, and TERM is dumb; {NO_TERMINAL_HINT}")));
     }
-    let (width, height) = terminal::size().map_err(Error::doing("can't read the terminal's size"))?;
+    let (width, height) = terminal::size().map_err(Error::context("can't read the terminal's size"))?;
     draw::too_small(width, height).map_or(Ok(()), |note| Err(Error::refused(note)))
 }
 

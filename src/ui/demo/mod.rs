@@ -19,11 +19,11 @@ pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()
     let folder = tempfile::Builder::new()
         .prefix("unstuck-demo-")
         .tempdir()
-        .map_err(Error::doing("can't make a scratch home"))?;
+        .map_err(Error::context("can't make a scratch home"))?;
     let home = Home::locate(Some(folder.path()))?;
     // A config of its own keeps the user's reminders, alerts and sources out of it.
     os::replace_file(&folder.path().join("config.toml"), b"discover = false\n")
-        .map_err(Error::doing("can't make a scratch home"))?;
+        .map_err(Error::context("can't make a scratch home"))?;
     let engine = Host::start_in(home.clone(), true, Vec::new())?;
     let demo = scenarios::Scenarios {
         engine: Connection::local(&home)?.acting_as("demo"),
@@ -37,7 +37,7 @@ pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()
     };
     let archived = archive_all(&demo.engine).await;
     drop(engine);
-    shown.and(archived).and(folder.close().map_err(Error::doing("can't remove the scratch home")))
+    shown.and(archived).and(folder.close().map_err(Error::context("can't remove the scratch home")))
 }
 
 /// Archives every session. That stops its reminders and its run in one step, so no new run can start meanwhile.

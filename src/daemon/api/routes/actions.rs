@@ -3,23 +3,23 @@
 use axum::Json;
 
 use super::{Answer, State};
-use crate::client::wire::{self, Empty, OnSource, Rename};
+use crate::client::wire::{self, Empty, Rename, SourceQuery};
 use crate::daemon::api::extract::{Body, Query};
 use crate::model::{Action, ActionRecord, Caller, Done, LOCAL, Preview};
 use crate::sources::{ActionLog, Provider};
 
 /// What an action would do. Nothing is changed.
-#[utoipa::path(post, path = wire::PREVIEW, params(OnSource), request_body = Action, responses((status = OK, body = Preview)))]
-pub(super) async fn preview(api: State, Query(on): Query<OnSource>, Body(action): Body<Action>) -> Answer<Preview> {
+#[utoipa::path(post, path = wire::PREVIEW, params(SourceQuery), request_body = Action, responses((status = OK, body = Preview)))]
+pub(super) async fn preview(api: State, Query(on): Query<SourceQuery>, Body(action): Body<Action>) -> Answer<Preview> {
     api.hub.preview(on.source.as_deref().unwrap_or(LOCAL), action).await.map(Json)
 }
 
 /// Do it. The answer comes once its effect has been seen.
-#[utoipa::path(post, path = wire::ACTIONS, params(OnSource), request_body = Action, responses((status = OK, body = Done)))]
+#[utoipa::path(post, path = wire::ACTIONS, params(SourceQuery), request_body = Action, responses((status = OK, body = Done)))]
 pub(super) async fn act(
     api: State,
     caller: Caller,
-    Query(on): Query<OnSource>,
+    Query(on): Query<SourceQuery>,
     Body(action): Body<Action>,
 ) -> Answer<Done> {
     api.hub.act(on.source.as_deref().unwrap_or(LOCAL), action, &caller).await.map(Json)

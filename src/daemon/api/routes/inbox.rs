@@ -3,7 +3,7 @@
 use axum::Json;
 
 use super::{Answer, State};
-use crate::client::wire::{self, Delivered, Empty, NewMessage, NewWatcher, OfSession, Sent, Watching};
+use crate::client::wire::{self, Delivered, Empty, NewMessage, NewWatcher, Sent, SessionQuery, Watching};
 use crate::daemon::api::extract::{Body, Id, Peer, Query};
 use crate::engine::Engine;
 use crate::model::{Caller, Error, Inbox, WatcherId};
@@ -16,8 +16,8 @@ pub(super) async fn send(api: State, caller: Caller, Body(message): Body<NewMess
 }
 
 /// The oldest messages that wait. Reading moves nothing.
-#[utoipa::path(get, path = wire::MESSAGES, params(OfSession), responses((status = OK, body = Inbox)))]
-pub(super) async fn waiting_messages(api: State, Query(of): Query<OfSession>) -> Answer<Inbox> {
+#[utoipa::path(get, path = wire::MESSAGES, params(SessionQuery), responses((status = OK, body = Inbox)))]
+pub(super) async fn waiting_messages(api: State, Query(of): Query<SessionQuery>) -> Answer<Inbox> {
     api.handle.read(move |view| view.inbox(&of.session)).await.map(Json)
 }
 

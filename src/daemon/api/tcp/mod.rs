@@ -32,7 +32,7 @@ pub(crate) struct Port {
 
 impl Port {
     pub async fn open(settings: &Listen) -> Result<Self> {
-        Self::bind(settings).await.map_err(Error::doing(format!("not listening on {}", settings.address)))
+        Self::bind(settings).await.map_err(Error::context(format!("not listening on {}", settings.address)))
     }
 
     async fn bind(settings: &Listen) -> Result<Self> {

@@ -42,7 +42,7 @@ fn modified(files: &[PathBuf; 2]) -> [Option<SystemTime>; 2] {
 }
 
 fn acceptor(cert: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let read = |file: &Path| std::fs::read(file).map_err(Error::doing(format!("can't read {}", file.display())));
+    let read = |file: &Path| std::fs::read(file).map_err(Error::context(format!("can't read {}", file.display())));
     // A parser's own error may quote the file, and one of the two is a secret.
     let lacks = |file: &Path, what: &str| Error::invalid(format!("{} holds no {what} in PEM form", file.display()));
     let chain = CertificateDer::pem_slice_iter(&read(cert)?).collect::<Result<Vec<_>, _>>();
@@ -51,6 +51,6 @@ fn acceptor(cert: &Path, key: &Path) -> Result<TlsAcceptor> {
     let config = ServerConfig::builder_with_provider(Arc::new(crate::os::net::crypto()))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
-        .map_err(Error::doing(format!("can't use {} with {}", cert.display(), key.display())))?;
+        .map_err(Error::context(format!("can't use {} with {}", cert.display(), key.display())))?;
     Ok(Arc::new(config).into())
 }

@@ -62,7 +62,7 @@ impl Tokens {
     pub fn add(&self, name: &str, access: Access) -> Result<String> {
         let file = self.file(name)?;
         let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(Error::doing("can't make a token"))?;
+        getrandom::fill(&mut random).map_err(Error::context("can't make a token"))?;
         let secret = format!("{PREFIX}{}", BASE64.encode(random));
         let info = TokenInfo { name: name.to_owned(), access, created_at: os::wall() };
         let write = || {
@@ -77,7 +77,7 @@ impl Tokens {
             Err(_) if file.exists() => {
                 Err(Error::refused(format!("a token is named {name} already; `unstuck token rm {name}` removes it")))
             }
-            Err(cause) => Err(Error::doing(format!("can't write {}", file.display()))(cause)),
+            Err(cause) => Err(Error::context(format!("can't write {}", file.display()))(cause)),
         }
     }
 
@@ -106,7 +106,7 @@ impl Tokens {
     fn files(&self) -> Result<Vec<PathBuf>> {
         let entries = match std::fs::read_dir(&self.0) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(Error::doing("can't read the tokens"))?,
+            entries => entries.map_err(Error::context("can't read the tokens"))?,
         };
         let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
         files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
@@ -127,8 +127,8 @@ impl Tokens {
 
 fn read(file: PathBuf) -> Result<StoredToken> {
     let unusable = || format!("{} lets nobody in", file.display());
-    let bytes = std::fs::read(&file).map_err(Error::doing(unusable()))?;
-    let stored: StoredToken = serde_json::from_slice(&bytes).map_err(Error::doing(unusable()))?;
+    let bytes = std::fs::read(&file).map_err(Error::context(unusable()))?;
+    let stored: StoredToken = serde_json::from_slice(&bytes).map_err(Error::context(unusable()))?;
     // A copy of the file under another name must not work, or it would survive the token's removal.
     match file.file_stem().is_some_and(|stem| *stem == *stored.info.name) {
         true => Ok(stored),

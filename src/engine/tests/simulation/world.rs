@@ -120,7 +120,7 @@ impl World {
         }
         if self.retry_at.is_none_or(|until| until <= now.awake) {
             self.retry_at = None;
-            self.engine.as_mut().unwrap().take_probes().into_iter().for_each(|effect| self.dispatch(effect));
+            self.engine.as_mut().unwrap().take_recovery_effects().into_iter().for_each(|effect| self.dispatch(effect));
             self.engine.as_mut().unwrap().step(now, ENGINE, Engine::tick);
         }
         self.commit()

@@ -27,7 +27,7 @@ fn start() -> (TempDir, Install, Agmsg) {
 fn read(source: &mut Agmsg) -> Snapshot {
     let home = source.spec.path.clone();
     let mut snapshot = read_and_assert_unchanged(source, &home, os::wall());
-    snapshot.settle();
+    snapshot.sort_and_count();
     snapshot
 }
 

@@ -141,7 +141,7 @@ fn device_key(folder: &Path) -> Result<SigningKey> {
     let path = folder.join("device.key");
     let secret = match files::read(&path, 32) {
         Err(error) if error.kind == ErrorKind::NotFound => {
-            new_key(folder, &path).map_err(Error::doing(format!("can't write {}", path.display())))?;
+            new_key(folder, &path).map_err(Error::context(format!("can't write {}", path.display())))?;
             files::read(&path, 32)?
         }
         secret => secret?,

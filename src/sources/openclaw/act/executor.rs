@@ -32,7 +32,7 @@ impl Executor<'_> {
             Plan::Fire { job, stuck: None } => self.fire(job),
             Plan::Fire { job, stuck: Some(run) } => {
                 let ended = self.kill(observation, run)?;
-                let fired = self.fire(job).map_err(Error::doing(format!("{}, but", ended.message)))?;
+                let fired = self.fire(job).map_err(Error::context(format!("{}, but", ended.message)))?;
                 let warnings = [ended.warnings, fired.warnings].concat();
                 Ok(Done { message: format!("{}; {}", ended.message, fired.message), run: fired.run, warnings })
             }

@@ -55,7 +55,7 @@ impl Lock {
         if Stamp::of(&self.path)?.is_none_or(|stamp| lease(stamp, &files::json(&self.path, MAX_BYTES)) != self.lease) {
             return Ok(false);
         }
-        std::fs::remove_file(&self.path).map_err(Error::doing(format!("can't remove {}", self.path.display())))?;
+        std::fs::remove_file(&self.path).map_err(Error::context(format!("can't remove {}", self.path.display())))?;
         Ok(true)
     }
 }

@@ -152,7 +152,7 @@ pub(super) fn bounded(line: &str) -> &str {
 
 /// Sanitizes a text for display, and cuts it to one short line.
 pub(crate) fn shorten(line: &str) -> String {
-    text::fit(&displayable(bounded(line)), SHOWN_COLUMNS).into_owned()
+    text::fit(&sanitize_line(bounded(line)), SHOWN_COLUMNS).into_owned()
 }
 
 /// Drops colours and cursor movements.
@@ -168,7 +168,7 @@ pub(super) fn without_escapes(line: &str) -> Cow<'_, str> {
 }
 
 /// A line of output with its escape sequences and control characters made harmless.
-pub(crate) fn displayable(line: &str) -> String {
+pub(crate) fn sanitize_line(line: &str) -> String {
     text::sanitize(without_escapes(line).trim_end()).into_owned()
 }
 
@@ -204,7 +204,7 @@ mod tests {
 
     #[test]
     fn colours_are_dropped_and_other_controls_replaced() {
-        assert_eq!(displayable("\x1b[1;31mError\x1b[0m:\tx\x1b]0;t\x07 \x1b[?25h"), "Error: x\u{fffd}]0;t\u{fffd}");
+        assert_eq!(sanitize_line("\x1b[1;31mError\x1b[0m:\tx\x1b]0;t\x07 \x1b[?25h"), "Error: x\u{fffd}]0;t\u{fffd}");
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use agents::{Agents, EvidenceKind};
 use growth::Growth;
-pub(crate) use lines::displayable;
+pub(crate) use lines::sanitize_line;
 pub(super) use lines::shorten;
 use lines::{Lines, bounded, without_escapes};
 

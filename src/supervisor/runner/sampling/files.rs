@@ -100,7 +100,7 @@ impl Files {
         for line in lines.into_iter().skip(usize::from(is_cut)) {
             let kind = if agent::is_only_sign_of_life(line) {
                 Some(RepetitionKind::Heartbeats)
-            } else if agent::in_words(line).is_some() {
+            } else if agent::summarize_line(line).is_some() {
                 None
             } else {
                 self.repeats.is_repeat(line).then_some(RepetitionKind::SameErrors)
@@ -110,7 +110,7 @@ impl Files {
         let judged = if length_before.is_some() { kinds.len() } else { LINES_OF_NEW_FILE };
         let repeated: Vec<_> = kinds.into_iter().rev().take(judged).collect::<Option<_>>()?;
         let (kind, line) = repeated.into_iter().max_by_key(|(_, line)| (Repeats::is_error(line), line.len()))?;
-        Some((kind, one_line(&agent::in_words(line).unwrap_or_else(|| line.to_owned()))))
+        Some((kind, one_line(&agent::summarize_line(line).unwrap_or_else(|| line.to_owned()))))
     }
 }
 

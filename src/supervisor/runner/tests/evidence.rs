@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::model::ErrorKind;
-use crate::supervisor::keeper::{RunMessage, tell};
+use crate::supervisor::keeper::{RunMessage, send_message};
 
 const INIT: &str = r#"{"type":"system","subtype":"init","session_id":"s-1"}"#;
 const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":true,"session_id":"s-1"}"#;
@@ -19,20 +19,20 @@ fn grow(rig: &Rig, name: &str) -> crate::model::Awake {
 #[tokio::test]
 async fn a_runs_messages_need_no_engine() {
     let mut rig = Rig::new();
-    assert_eq!(tell(&rig.home, RUN, RunMessage::Beat(None)).unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(send_message(&rig.home, RUN, RunMessage::Beat(None)).unwrap_err().kind, ErrorKind::NotFound);
     rig.start("wait_for go").await;
     rig.restart();
     for message in [RunMessage::Beat(Some("row 7".repeat(100_000))), RunMessage::Waiting(Some("approval".into()))] {
-        tell(&rig.home, RUN, message).unwrap();
+        send_message(&rig.home, RUN, message).unwrap();
     }
     let evidence = rig.probe().await;
     assert!(evidence.note.unwrap().starts_with("row 7"));
     assert_eq!(evidence.waiting.unwrap().note.as_deref(), Some("approval"));
 
-    tell(&rig.home, RUN, RunMessage::Done { ok: false }).unwrap();
+    send_message(&rig.home, RUN, RunMessage::Done { ok: false }).unwrap();
     rig.touch("go");
     assert_eq!(rig.gone().await.evidence.unwrap().reported.map(|reported| reported.ok), Some(false));
-    assert_eq!(tell(&rig.home, RUN, RunMessage::Beat(None)).unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(send_message(&rig.home, RUN, RunMessage::Beat(None)).unwrap_err().kind, ErrorKind::NotFound);
 }
 
 #[tokio::test]

@@ -111,7 +111,7 @@ impl Facts<'_> {
             ];
             self.field("run", join_present(parts));
             if let Some(agent) = &run.agent {
-                self.field("agent", Some(agent.in_words()));
+                self.field("agent", Some(agent.summary()));
                 let style = if agent.is_error == Some(true) { theme.bad } else { Style::new() };
                 self.styled_field("result", agent.result.as_ref(), style);
             }

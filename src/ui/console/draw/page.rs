@@ -174,7 +174,7 @@ fn past_runs(app: &App, runs: &[PastRun]) -> Vec<Line<'static>> {
             run.exit_code.filter(|&code| code != 0).map(|code| format!("exit {code}")),
             run.why.clone(),
             run.warning.as_ref().map(|warning| format!("warning: {warning}")),
-            run.agent.as_ref().map(Agent::in_words),
+            run.agent.as_ref().map(Agent::summary),
         ];
         line.extend(join_present(notes).map(|notes| span(notes, Style::new())));
         line

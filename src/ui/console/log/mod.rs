@@ -89,7 +89,7 @@ impl LogView {
         }
         let (whole, rest) = all.split_at(all.rfind('\n').map_or(0, |at| at + 1));
         for raw in whole.lines() {
-            match agent::in_words(raw).as_deref() {
+            match agent::summarize_line(raw).as_deref() {
                 Some("") => {}
                 words => self.lines.push(Styled::parse(shortened(words.unwrap_or(raw)), &mut self.colours)),
             }

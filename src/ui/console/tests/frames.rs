@@ -70,8 +70,8 @@ fn hostile_text_and_huge_numbers_draw_at_any_size() {
         console.load(snapshot.clone()).press(keys);
         for size in [(0, 0), (1, 1), (39, 12), (40, 12), (41, 13), (57, 15), (79, 20), (111, 30)] {
             console.size = size;
-            assert!(!console.buffer().content.iter().any(|cell| cell.symbol().contains(text::is_active)));
+            assert!(!console.buffer().content.iter().any(|cell| cell.symbol().contains(text::is_terminal_control)));
         }
-        assert!(!console.app.title().contains(text::is_active));
+        assert!(!console.app.title().contains(text::is_terminal_control));
     }
 }

@@ -217,6 +217,6 @@ fn lines_are_summarized() {
         (result(json!({"result": "All green", "total_cost_usd": 0.25})), "finished ($0.25): All green"),
         (result(json!({"subtype": "error_max_turns"})), "failed: error max turns"),
     ] {
-        assert_eq!(crate::agent::in_words(&line.to_string()).as_deref(), Some(summary));
+        assert_eq!(crate::agent::summarize_line(&line.to_string()).as_deref(), Some(summary));
     }
 }

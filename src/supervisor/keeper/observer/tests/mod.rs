@@ -144,6 +144,6 @@ fn other_programs_json_is_no_stream() {
         r#"{"type":"result","subtype":"success","is_error":fal"#,
         "plain",
     ] {
-        assert_eq!(crate::agent::in_words(line), None, "{line}");
+        assert_eq!(crate::agent::summarize_line(line), None, "{line}");
     }
 }

@@ -115,6 +115,6 @@ fn any_output_in_any_chunks_gives_short_sanitized_evidence() {
         let mut observer = Observer::new(&Launch::default(), &[]);
         output.chunks(chunk_size).for_each(|piece| observer.output(piece, Awake(1)));
         let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
-        assert!(line.len() <= 2700 && !line.chars().any(text::is_active), "{line:?}");
+        assert!(line.len() <= 2700 && !line.chars().any(text::is_terminal_control), "{line:?}");
     });
 }

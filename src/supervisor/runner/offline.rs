@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use crate::model::{Exit, Liveness, Report, RunId};
 use crate::os::Home;
-use crate::os::{self, PlainStream};
+use crate::os::{self, StdStream};
 use crate::supervisor::keeper::Folder;
 use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Leader, Request};
 
 const TIMEOUT: Duration = Duration::from_millis(500);
 
-pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
+pub(crate) fn read_offline(home: &Home, run: RunId) -> Vec<Report> {
     let folder = Folder(home.run(run));
     // The tree's sample is reported first, so that the verdict on the keeper's evidence can use it.
     let mut reports = Vec::from(super::sampling::sample_once(home, run));
@@ -29,7 +29,7 @@ pub(crate) fn peek(home: &Home, run: RunId) -> Vec<Report> {
 
 fn ask(folder: &Folder, run: RunId) -> io::Result<Vec<Report>> {
     let asked = os::awake();
-    let mut stream = PlainStream::connect(&*os::socket_address(&folder.socket())?)?;
+    let mut stream = StdStream::connect(&*os::socket_address(&folder.socket())?)?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(&[protocol::encode(&Request::Follow), protocol::encode(&Request::Probe)].concat())?;
     let mut reports = Vec::new();

@@ -8,12 +8,12 @@ use super::observer::shorten;
 use super::protocol::{self, KeeperMessage, Request, RunMessage};
 use crate::model::{Error, Result, RunId};
 use crate::os::Home;
-use crate::os::{self, PlainStream};
+use crate::os::{self, StdStream};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns once the keeper has acknowledged the message. It needs no engine.
-pub(crate) fn tell(home: &Home, run: RunId, message: RunMessage) -> Result<()> {
+pub(crate) fn send_message(home: &Home, run: RunId, message: RunMessage) -> Result<()> {
     use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, TimedOut, WouldBlock};
     let message = match message {
         RunMessage::Beat(note) => RunMessage::Beat(note.as_deref().map(shorten)),
@@ -33,7 +33,7 @@ pub(crate) fn tell(home: &Home, run: RunId, message: RunMessage) -> Result<()> {
 }
 
 fn exchange(folder: &Folder, request: &Request) -> io::Result<Option<KeeperMessage>> {
-    let mut stream = PlainStream::connect(&*os::socket_address(&folder.socket())?)?;
+    let mut stream = StdStream::connect(&*os::socket_address(&folder.socket())?)?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(&protocol::encode(request))?;
     let mut answer = Vec::new();

@@ -8,13 +8,13 @@ use tokio::sync::mpsc;
 use super::Provider;
 use crate::model::{Action, Caller, Detail, Done, Error, LogChunk, LogCursor, Preview, Result, Snapshot, Update};
 
-pub(crate) struct Frozen(pub Snapshot);
+pub(crate) struct SavedSnapshot(pub Snapshot);
 
 fn refuse<T: Send + 'static>(why: &str) -> BoxFuture<'static, Result<T>> {
     Box::pin(ready(Err(Error::refused(format!("this is a saved snapshot, {why}")))))
 }
 
-impl Provider for Frozen {
+impl Provider for SavedSnapshot {
     fn owns(&self, _: &str) -> bool {
         true
     }
