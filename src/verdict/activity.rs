@@ -210,7 +210,7 @@ mod tests {
     #[test]
     fn an_idle_runtimes_timers_are_no_activity() {
         let timers = |process: &mut ProcessDetails| {
-            process.usage.cpu = process.usage.cpu + Millis(50);
+            process.usage.cpu += Millis(50);
             process.io = Some(IoCounters { read: 800, written: 800, write_calls: 100, ..IoCounters::default() });
         };
         assert_eq!(activity(Role::Job, timers), None);
@@ -218,7 +218,7 @@ mod tests {
 
     #[test]
     fn an_agent_may_use_more_cpu_than_a_job_and_still_be_idle() {
-        let tenth = |process: &mut ProcessDetails| process.usage.cpu = process.usage.cpu + Millis::secs(1);
+        let tenth = |process: &mut ProcessDetails| process.usage.cpu += Millis::secs(1);
         assert_eq!(activity(Role::Job, tenth).as_deref(), Some("10% CPU"));
         assert_eq!(activity(Role::Agent, tenth), None);
     }
