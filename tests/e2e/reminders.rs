@@ -157,7 +157,7 @@ fn a_reminders_command_keeps_its_locks_when_run_by_hand_and_replaces_no_other() 
     world.start("holder --lock db", "sleep 600");
     world.remind("sync --every 1d --lock db --auto-kill never", "true");
     let queued = world.ok("run sync");
-    assert!(queued.contains("waits for lock db") && queued.contains("never ended"), "{queued}");
+    assert!(queued.contains("waits for lock db") && queued.contains("ended only after a wait of 1d"), "{queued}");
 
     world.ok("run lead --wait -- echo agent");
     world.remind("lead --every 1d", "echo cleanup");
