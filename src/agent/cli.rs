@@ -63,6 +63,25 @@ pub(crate) trait Cli: Sync {
         Vec::new()
     }
 
+    /// If its transcript does not, a turn is over once the model has answered with text and no call.
+    fn records_end_of_turn(&self) -> bool {
+        true
+    }
+
+    /// The process that has the session open, for a CLI that does not itself refuse to open a session twice.
+    fn holder(&self, _root: &Path, _session: &str) -> Option<u32> {
+        None
+    }
+
+    /// Arguments that continue `session` with `message`. Of `arguments`, the flags are kept and the prompt is not.
+    fn resume_arguments(&self, arguments: &[String], session: &str, message: &str) -> Vec<String>;
+
+    /// The flags with which it runs without a terminal, and prints its stream.
+    fn headless_arguments(&self) -> &'static [&'static str];
+
+    /// The argument that, followed by an id, opens that session in a terminal.
+    fn open_argument(&self) -> &'static str;
+
     /// Reads a line of a transcript. `json` is null if the line is not an object.
     fn read_transcript<'a>(&self, line: &'a str, json: &'a Json, session: &str) -> Line<'a>;
 }

@@ -52,14 +52,14 @@ fn words(script: &str) -> impl Iterator<Item = &str> {
     script.split(|c: char| c.is_whitespace() || ";|&()`'\"=,[]".contains(c))
 }
 
-fn cli_named(word: &str) -> Option<&'static dyn Cli> {
+pub(super) fn cli_named(word: &str) -> Option<&'static dyn Cli> {
     // A package's entry point may have a plain name, such as `claude-code/cli.js`.
     let is_named = |name: &&str| program(word) == *name || (name.contains('/') && word.ends_with(name));
     CLIS.into_iter().find(|cli| cli.programs().iter().any(is_named))
 }
 
 /// A program's name without its directory or an `@version` suffix.
-fn program(word: &str) -> &str {
+pub(super) fn program(word: &str) -> &str {
     let name = word.rsplit('/').next().unwrap_or(word);
     name.split('@').next().unwrap_or(name)
 }

@@ -31,6 +31,13 @@ pub(crate) enum Event<'a> {
     },
     /// It was given a message, or has begun a turn. An agent that is about to fail does this too.
     Prompted,
+    /// What a person or a script asked for, as a transcript has it.
+    Prompt(Cow<'a, str>),
+    /// The name that the conversation was given.
+    Title(&'a str),
+    Directory(&'a str),
+    /// The transcript is that of another conversation's subagent.
+    SubagentHeader,
     /// It asked the model. A second request with no answer in between is the same one, sent again.
     Request,
     Thinking,
@@ -179,7 +186,9 @@ impl std::ops::Add for Tokens {
 
 impl<'a> Call<'a> {
     pub(super) fn new(tool: &'a Json, arguments: &'a Json) -> Self {
-        let detail = SUMMARY_ARGUMENTS.iter().find_map(|&name| arguments[name].text()).unwrap_or_default();
+        let detail = SUMMARY_ARGUMENTS.iter().find_map(|&name| arguments[name].text());
+        let question = || arguments["questions"].items().first()?["question"].text();
+        let detail = detail.or_else(question).unwrap_or_default();
         // A model describes the same command differently each time, which would hide a loop.
         let is_command = arguments["command"].text().is_some();
         let arguments = if is_command { arguments.to_text_without("description").into() } else { arguments.to_text() };
@@ -204,6 +213,26 @@ impl Event<'_> {
 
     pub fn resent() -> Self {
         Self::Retry { why: Self::RESENT.to_owned(), delay: Delay::Of(Millis(0)) }
+    }
+
+    /// The end of a turn that a person stopped.
+    pub fn interrupted() -> Self {
+        Self::Result { ok: false, text: Some("interrupted".into()), cost_usd: None }
+    }
+
+    /// Whether the event shows that the model has answered, or that a tool has.
+    pub fn is_answer(&self) -> bool {
+        matches!(
+            self,
+            Self::Thinking
+                | Self::Text(_)
+                | Self::TextDelta { .. }
+                | Self::Step
+                | Self::CallStarted { .. }
+                | Self::CallEnded { .. }
+                | Self::TranscriptCallStarted { .. }
+                | Self::TranscriptCallEnded { .. }
+        )
     }
 
     /// `None` if there is nothing worth showing. The text is not sanitized.

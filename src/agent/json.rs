@@ -7,6 +7,8 @@ use std::ops::Index;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 
+use crate::model::Timestamp;
+
 /// Enough for most objects of a stream, so that few have to grow.
 const USUAL_FIELDS: usize = 12;
 
@@ -53,6 +55,11 @@ impl<'a> Json<'a> {
 
     pub(super) fn count(&self) -> Option<u64> {
         self.amount().map(|amount| amount as u64)
+    }
+
+    /// A time, as text or in milliseconds since 1970.
+    pub(super) fn time(&self) -> Option<Timestamp> {
+        self.text().map_or_else(|| Some(Timestamp::from_unix_ms(self.amount()? as i64)), |text| text.parse().ok())
     }
 
     pub(super) fn is_null(&self) -> bool {

@@ -7,15 +7,20 @@ mod command;
 mod event;
 mod files;
 mod json;
+mod log;
+pub(crate) mod logfmt;
+mod resume;
 mod usage_limit;
 
 use std::path::Path;
 
 pub(crate) use cli::{AgentProcess, Cli, Sessions};
-pub(crate) use clis::{CLIS, read_stream};
+pub(crate) use clis::{CLAUDE, CLIS, CODEX, GEMINI, OPENCODE, codex, named, read_stream};
 pub(crate) use command::{cli_of, cost_warning, is_agent, names_an_agent};
 pub(crate) use event::{Call, Delay, Event, Line, Outcome, Tokens, WaitEnd, WaitKind};
 pub(crate) use json::Json;
+pub(crate) use log::LogRenderer;
+pub(crate) use resume::{CONTINUE, holder_of, is_session_id, resume_command, terminal_command};
 pub(crate) use usage_limit::{is_limit_notice, reset_time};
 
 /// Summarizes a line of an agent's stream as one line of sanitized text. `None` if it is not from a stream, and empty

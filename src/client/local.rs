@@ -13,10 +13,10 @@ use super::wire::{self, Empty, SessionQuery, SourceQuery};
 use super::{RESTART_TIMEOUT, ensure_engine};
 use crate::model::{
     Action, ActionRecord, Caller, Detail, Done, Error, ErrorKind, Event, EventKind, LOCAL, LogChunk, LogCursor,
-    Preview, Result, Snapshot, Update,
+    Preview, Result, SessionSpec, Snapshot, Update,
 };
 use crate::os::{self, EngineLock, Home};
-use crate::sources::{self, ActionLog, Provider, View, unreadable};
+use crate::sources::{self, LocalEngine, Provider, View, unreadable};
 use crate::store::Store;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -150,8 +150,15 @@ impl Provider for Local {
     }
 }
 
-/// Records through the engine, or in the store if none runs: an action on another source should not start one.
-impl ActionLog for Local {
+impl LocalEngine for Local {
+    fn start<'a>(&'a self, run: SessionSpec, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async move {
+            let (connection, ..) = ensure_engine(&self.home).await?;
+            connection.acting_as(actor).with_timeout(RESTART_TIMEOUT).post(wire::RUNS, &run).await
+        })
+    }
+
+    /// Records through the engine, or in the store if none runs: an action on another source should not start one.
     fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let home = self.home.clone();

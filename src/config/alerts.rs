@@ -20,6 +20,8 @@ pub(crate) struct AlertSettings {
     pub skip_streak: u64,
     /// How long a backlog may go unwatched.
     pub backlog_after: Span,
+    /// How long a session may wait for a person.
+    pub waiting_after: Span,
     /// The limit on one delivery or ping.
     pub timeout: Span,
     /// The time of day of the digest.
@@ -38,6 +40,7 @@ impl Default for AlertSettings {
             repeat: Span::secs(3600),
             skip_streak: 3,
             backlog_after: Span::secs(300),
+            waiting_after: Span::secs(600),
             timeout: Span::secs(10),
             digest: None,
             zone: None,
@@ -100,6 +103,7 @@ pub(super) fn read(table: &mut Table<'_>, folder: &Path) -> AlertSettings {
         repeat: table.get("repeat", positive_span).unwrap_or(default.repeat),
         skip_streak: table.get("skip_streak", sections::at_least_one).unwrap_or(default.skip_streak),
         backlog_after: table.get("backlog_after", span).unwrap_or(default.backlog_after),
+        waiting_after: table.get("waiting_after", span).unwrap_or(default.waiting_after),
         timeout: table.get("timeout", finite_span).unwrap_or(default.timeout),
         digest: table.get("digest", time_of_day),
         zone: jobs::zone(table),

@@ -203,6 +203,7 @@ fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
     read("max_cost", &|one, value| amount(value).map(|cost| one.max_cost = Some(cost)));
     read("max_memory", &|one, value| amount(value).map(|size| one.max_memory = Some(size)));
     read("tty", &|one, value| flag(value).map(|tty| one.tty = Some(tty)));
+    read("resume", &|one, value| flag(value).map(|resume| one.resume = Some(resume)));
     read("leftovers", &|one, value| one_of(value, Leftovers::ALL).map(|policy| one.leftovers = Some(policy)));
     read("retries", &|one, value| number(value).map(|count| one.retries = Some(count)));
     read("locks", &|one, value| strings(value).map(|locks| one.locks = Some(locks)));

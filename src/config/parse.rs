@@ -94,15 +94,16 @@ impl Reader<'_> {
         CriticalSettings { defaults, retention, alerts, listen, invalid }
     }
 
-    /// Reads `[console]`, `discover` and `[[source]]`, which only affect what is shown and how.
+    /// Reads `[console]`, `discover`, `hide_agent_text` and `[[source]]`, which only affect what is shown and how.
     fn view_settings(&mut self, root: &mut Table<'_>, kinds: SourceKinds) -> Config {
         let console = self.section(root, "console", &mut BTreeSet::new(), sections::console);
         let discover = root.get("discover", table::flag).unwrap_or(true);
+        let hide_agent_text = root.get("hide_agent_text", table::flag).unwrap_or(false);
         let folder = self.folder;
         let (sources, _) = self.entries("source", root.tables("source"), |table| {
             sections::source(table, folder, kinds).map(|source| (source.name.clone(), source))
         });
-        Config { console, discover, sources, ..Config::default() }
+        Config { console, discover, hide_agent_text, sources, ..Config::default() }
     }
 
     fn section<T: Default>(

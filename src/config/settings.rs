@@ -25,6 +25,8 @@ pub(crate) struct Config {
     pub sources: Vec<SourceEntry>,
     /// Look for other agent systems in their usual folders.
     pub discover: bool,
+    /// Keep the titles and last lines of found agent sessions out of alerts and exports.
+    pub hide_agent_text: bool,
     pub console: ConsoleSettings,
     pub listen: Option<Listen>,
     /// The text that this config was parsed from, for `save_last_good`.
@@ -50,6 +52,7 @@ impl Default for Config {
             alerts: AlertSettings::default(),
             sources: Vec::new(),
             discover: true,
+            hide_agent_text: false,
             console: ConsoleSettings::default(),
             listen: None,
             last_good: None,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::model::{
-    LockRow, LockState, Millis, ReminderRow, RunRow, SessionState, Snapshot, StuckCause, StuckReason, WatcherState,
-    text,
+    LockRow, LockState, Millis, ReminderRow, RunRow, SessionState, Snapshot, SourceRow, StuckCause, StuckReason,
+    TotalSpend, WatcherState, text,
 };
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -22,6 +22,7 @@ pub(crate) fn render(snapshot: &Snapshot) -> String {
     let mut page = Page { snapshot, text: String::new(), omitted: 0 };
     page.sources();
     page.sessions();
+    page.spend();
     page.runs();
     page.reminders();
     page.locks();
@@ -77,6 +78,21 @@ impl<'s> Page<'s> {
         let warned = rows.iter().filter(|row| row.last_run.as_ref().is_some_and(|last| last.warning.is_some()));
         let warned = warned.map(|row| (vec![("source", &*row.source), ("session", &*row.name)], 1.0));
         self.family("last_run_warning", "1 for each session whose last run has a warning.", warned);
+        let waiting = rows.iter().filter(|row| row.needs_person());
+        let waiting = waiting.map(|row| (vec![("source", &*row.source), ("session", &*row.name)], 1.0));
+        self.family("session_needs_person", "1 for each session that waits for a person.", waiting);
+    }
+
+    fn spend(&mut self) {
+        let Snapshot { sources, sessions, .. } = self.snapshot;
+        let total =
+            |source: &'s SourceRow| (&*source.name, sessions.iter().filter(|row| row.source == source.name).collect());
+        let totals: Vec<(&str, TotalSpend)> = sources.iter().map(total).collect();
+        let tokens =
+            totals.iter().filter_map(|(source, total)| Some((vec![("source", *source)], total.tokens? as f64)));
+        self.family("agent_tokens", "The tokens that the agents of the listed sessions have used.", tokens);
+        let costs = totals.iter().filter_map(|(source, total)| Some((vec![("source", *source)], total.cost_usd?)));
+        self.family("agent_cost_usd", "The cost that the agents of the listed sessions have reported.", costs);
     }
 
     fn runs(&mut self) {
@@ -213,7 +229,7 @@ fn seconds(time: Millis) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{SessionRow, SourceRow};
+    use crate::model::SessionRow;
 
     fn snapshot() -> Snapshot {
         let source = SourceRow { name: "local".into(), kind: "local".into(), ok: true, ..SourceRow::default() };

@@ -9,6 +9,8 @@ mod sheet;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::borrow::Cow;
+
 pub(crate) use chain::chain;
 pub(crate) use file::{open, save};
 pub(crate) use processes::{ProcessLine, process_lines};
@@ -35,6 +37,11 @@ impl Format {
 
 /// The whole file, ending in a newline.
 pub(crate) fn render(snapshot: &Snapshot, format: Format) -> String {
+    let mut snapshot = Cow::Borrowed(snapshot);
+    if snapshot.sources.iter().any(|source| source.private) {
+        snapshot.to_mut().redact();
+    }
+    let snapshot = &*snapshot;
     match format {
         // Only a map whose keys are not text could fail, and a snapshot has none.
         Format::Json => text::sanitize_json(serde_json::to_string_pretty(snapshot).unwrap_or_default()) + "\n",

@@ -20,6 +20,8 @@ use super::{LimitsPatch, Span, text};
 pub enum Action {
     /// End the session's run.
     Kill { session: String, run: Option<String> },
+    /// End the process of an agent CLI's session that we did not start. `Kill` only interrupts its turn.
+    Close { session: String, run: Option<String> },
     /// Free a lock.
     Unlock {
         lock: String,
@@ -85,7 +87,7 @@ impl Action {
 pub(crate) struct Preview {
     /// The target, as in `Terminate run r812 of feed-sync`.
     pub title: String,
-    /// The first is the one that `y` confirms. Only `unlock` has a second.
+    /// The first is the one that `y` confirms. `unlock` has a second, and so has `kill` on a found session.
     pub choices: Vec<Choice>,
     /// Whether the action ends something or spends money.
     pub needs_confirmation: bool,

@@ -74,6 +74,15 @@ pub(crate) struct ByteSize(pub u64);
 
 impl TokenCount {
     pub const NEVER: Self = Self(u64::MAX);
+
+    /// For a count that was measured: `840`, `21k`, `1.4M`.
+    pub fn rounded(self) -> String {
+        match self.0 {
+            ..1000 => self.0.to_string(),
+            1000..1_000_000 => format!("{}k", self.0 / 1000),
+            _ => format!("{:.1}M", self.0 as f64 / 1e6),
+        }
+    }
 }
 
 impl Dollars {
@@ -81,6 +90,11 @@ impl Dollars {
 
     pub fn from_usd(usd: f64) -> Self {
         Self((usd * 1e6).round() as u64)
+    }
+
+    /// To the cent: `$1.50`.
+    pub fn rounded(self) -> String {
+        format!("${:.2}", self.0 as f64 / 1e6)
     }
 }
 

@@ -22,6 +22,12 @@ pub(crate) struct Detail {
     pub usual_duration_ms: Option<Millis>,
     /// The longest time without progress in those runs.
     pub longest_silence_ms: Option<Millis>,
+    /// The tmux pane that shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pane: Option<Pane>,
+    /// A shell command that opens its conversation in a terminal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume_command: Option<String>,
 }
 
 impl Detail {
@@ -36,6 +42,15 @@ impl Detail {
     pub fn run_with_saved_tree(&self) -> Option<&PastRun> {
         self.runs.iter().find(|run| !run.processes.is_empty())
     }
+}
+
+/// A pane of tmux.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Pane {
+    /// The path of its server's socket.
+    pub socket: String,
+    /// Such as `%3`.
+    pub id: String,
 }
 
 /// One process of a run.

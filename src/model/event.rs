@@ -30,6 +30,9 @@ pub struct Event {
     pub renamed_from: Option<String>,
     /// The run concerned. For a skipped slot, the run that blocked it.
     pub run: Option<String>,
+    /// The id of the conversation of that run's agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation: Option<String>,
     /// The reminder concerned.
     pub reminder: Option<String>,
     /// The lock concerned.

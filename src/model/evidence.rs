@@ -125,13 +125,17 @@ pub(crate) enum Exit {
     Lost(String),
 }
 
-/// What an agent CLI's own stream says about a run.
+/// What an agent CLI's own stream or transcript says about a run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Agent {
     /// `claude`, `codex`, `gemini` or `opencode`.
     pub kind: String,
+    /// The CLI's own id for the conversation, once the CLI has saved it.
+    pub conversation: Option<String>,
+    /// The directory that it works in.
+    pub directory: Option<String>,
     /// A description of what it is doing.
     pub activity: Option<String>,
     /// The tool that it is running.
@@ -151,6 +155,20 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Tokens sent and received.
+    pub(crate) fn tokens(&self) -> Option<u64> {
+        self.input_tokens.into_iter().chain(self.output_tokens).reduce(u64::saturating_add)
+    }
+
+    pub(crate) fn saved_conversation(&self) -> Option<Conversation> {
+        Some(Conversation { cli: self.kind.clone(), id: self.conversation.clone()? })
+    }
+
+    /// What is still true once it has stopped working.
+    pub(crate) fn at_rest(&self) -> Self {
+        Self { activity: None, tool: None, retries: 0, result: None, is_error: None, ..self.clone() }
+    }
+
     pub(crate) fn summary(&self) -> String {
         let tokens = |count: u64| if count < 10_000 { count.to_string() } else { format!("{}k", count / 1000) };
         let parts = [
@@ -163,5 +181,18 @@ impl Agent {
             self.cost_usd.map(|cost| format!("${cost:.2}")),
         ];
         parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
+    }
+}
+
+/// A conversation that an agent CLI has saved, and can continue.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Conversation {
+    pub cli: String,
+    pub id: String,
+}
+
+impl std::fmt::Display for Conversation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} conversation {}", self.cli, self.id)
     }
 }

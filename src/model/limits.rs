@@ -64,6 +64,9 @@ pub struct LimitsPatch {
     /// What happens to processes that outlive the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) leftovers: Option<Leftovers>,
+    /// Makes a retry continue the conversation of the attempt before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resume: Option<bool>,
 }
 
 impl LimitsPatch {
@@ -86,6 +89,7 @@ impl LimitsPatch {
             max_memory: self.max_memory.or(base.max_memory),
             tty: self.tty.or(base.tty),
             leftovers: self.leftovers.or(base.leftovers),
+            resume: self.resume.or(base.resume),
         }
     }
 
@@ -147,6 +151,7 @@ impl LimitsPatch {
             max_memory: self.max_memory.filter(|limit| *limit != ByteSize::NEVER),
             tty: self.tty.unwrap_or_default(),
             leftovers: self.leftovers.unwrap_or_default(),
+            resume: self.resume.unwrap_or_default(),
         }
     }
 }
@@ -178,6 +183,8 @@ pub(crate) struct Limits {
     pub tty: bool,
     #[serde(default)]
     pub leftovers: Leftovers,
+    #[serde(default)]
+    pub resume: bool,
 }
 
 impl Limits {
@@ -191,6 +198,7 @@ impl Limits {
         self.max_hold_is_set |= patch.max_hold.is_some();
         self.max_wait = patch.max_wait.unwrap_or(self.max_wait);
         self.retries = patch.retries.unwrap_or(self.retries);
+        self.resume = patch.resume.unwrap_or(self.resume);
         self.stall_is_default &= patch.stall.is_none();
         self.max_stuck = patch.max_stuck.or(self.max_stuck).filter(|limit| *limit != Span::NEVER);
         self.max_tokens = patch.max_tokens.or(self.max_tokens).filter(|limit| *limit != TokenCount::NEVER);

@@ -20,6 +20,7 @@ mod sample;
 mod schedule;
 mod snapshot;
 mod spec;
+mod spend;
 mod states;
 pub(crate) mod text;
 mod time;
@@ -32,11 +33,13 @@ pub use action::{Action, Done, UnlockMode};
 pub(crate) use action::{ActionRecord, Choice, Preview, Verb};
 pub(crate) use amounts::{ByteSize, Dollars, TokenCount};
 pub use detail::PastRun;
-pub(crate) use detail::{Detail, LogChunk, LogCursor, ProcessRow};
+pub(crate) use detail::{Detail, LogChunk, LogCursor, Pane, ProcessRow};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, EventKind};
 pub use evidence::Agent;
-pub(crate) use evidence::{CallLoop, Evidence, Exit, GaveUp, Repetition, RepetitionKind, Reported, TimedWait, Waiting};
+pub(crate) use evidence::{
+    CallLoop, Conversation, Evidence, Exit, GaveUp, Repetition, RepetitionKind, Reported, TimedWait, Waiting,
+};
 pub(crate) use ids::{ClaimId, LaunchId, ReminderId, SessionId, WatcherId};
 pub use ids::{RunId, Token};
 pub(crate) use launch::Launch;
@@ -56,8 +59,11 @@ pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
 pub(crate) use snapshot::{LOCAL, SCHEMA};
 pub(crate) use spec::{Declared, ReminderPatch, ReminderSpec, SessionSpec};
+pub(crate) use spend::TotalSpend;
 pub(crate) use states::{Leftovers, Overlap, ProcessState, WhenCold};
-pub use states::{LockState, Outcome, Phase, SessionState, SlotResult, StuckCause, StuckReason, WatcherState};
+pub use states::{
+    LockState, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason, WatcherState,
+};
 pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};
 pub(crate) use tree::{Activity, ResourceUsage, SampleContext, TreeEvidence};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Agent, LockState, Millis, Outcome, Phase, SessionState, SlotResult, StuckCause, StuckReason, Timestamp,
+    Agent, LockState, Millis, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason, Timestamp,
     WatcherState,
 };
 
@@ -35,6 +35,12 @@ pub struct SessionRow {
     pub last_run: Option<LastRun>,
     /// Something wrong that does not make it stuck.
     pub warning: Option<String>,
+    /// The agent of `last_run`, with what it spent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_agent: Option<Box<Agent>>,
+    /// Set for a session of an agent CLI that we did not start: whether a process has it open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub presence: Option<Presence>,
 }
 
 /// A run in flight.
@@ -218,7 +224,7 @@ pub struct WatcherRow {
 pub struct SourceRow {
     /// The value of `source` in its rows.
     pub name: String,
-    /// `local`, `openclaw`, `netclaw`, `dsh`, `agmsg` or `remote`.
+    /// `local`, `remote`, or the name of an agent CLI or of another system.
     pub kind: String,
     /// Whether it could be read and its rows are current.
     pub ok: bool,
@@ -243,6 +249,9 @@ pub struct SourceRow {
     /// The actions that it can't do, by name, each with the reason and what to do instead.
     #[serde(default)]
     pub cannot: BTreeMap<String, String>,
+    /// Whether the titles and last lines of its sessions are kept out of alerts and exports.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private: bool,
 }
 
 fn add_to_age(age: &mut Option<Millis>, by: Millis) {
@@ -250,6 +259,27 @@ fn add_to_age(age: &mut Option<Millis>, by: Millis) {
 }
 
 impl SessionRow {
+    /// The agent of its run, or else of its last run.
+    pub(crate) fn agent(&self) -> Option<&Agent> {
+        self.run.as_ref().map_or(self.last_agent.as_deref(), |run| run.agent.as_ref())
+    }
+
+    pub(crate) fn needs_person(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.needs_person)
+    }
+
+    /// Removes all that comes from a conversation: its title, its last line, and the call or error that it is at.
+    pub(crate) fn redact(&mut self) {
+        self.title = None;
+        if let Some(run) = &mut self.run {
+            run.last_line = None;
+            run.note = None;
+            run.detail = None;
+            run.agent = run.agent.as_ref().map(Agent::at_rest);
+        }
+        self.last_agent = self.last_agent.as_ref().map(|agent| Box::new(agent.at_rest()));
+    }
+
     pub(crate) fn advance(&mut self, by: Millis) {
         if let Some(run) = &mut self.run {
             for age in [&mut run.age_ms, &mut run.quiet_ms, &mut run.value_ms] {

@@ -74,4 +74,6 @@ pub(crate) struct Connection {
     pub peer: String,
     /// Payload bytes in both directions. `None` if they can't be read, as in another network namespace.
     pub bytes: Option<u64>,
+    /// The time since the latest of those bytes.
+    pub idle: Option<Millis>,
 }

@@ -75,7 +75,7 @@ impl Snapshot {
         Self { schema: SCHEMA, taken_at, host, ..Self::default() }
     }
 
-    /// Adds the rows of another source. Call `settle` after the last.
+    /// Adds the rows of another source. Call `sort_and_count` after the last.
     pub(crate) fn merge(&mut self, mut other: Self) {
         if self.sessions.is_empty() {
             // Often the only list, and it may be long.
@@ -100,6 +100,13 @@ impl Snapshot {
         self.sort_and_count();
     }
 
+    /// Redacts the sessions of every private source.
+    pub(crate) fn redact(&mut self) {
+        for source in self.sources.iter().filter(|source| source.private) {
+            self.sessions.iter_mut().filter(|row| row.source == source.name).for_each(SessionRow::redact);
+        }
+    }
+
     /// Recomputes `counts`, and sorts each list so that the rows that need attention come first.
     pub(crate) fn sort_and_count(&mut self) {
         self.counts = self.sessions.iter().map(|row| row.state).collect();
@@ -113,7 +120,8 @@ impl Snapshot {
 
 /// Sorts on copies of the names in one contiguous buffer, since a long list's scattered strings miss the CPU cache.
 fn sort_sessions(rows: &mut Vec<SessionRow>) {
-    if rows.iter().map(|row| (row.state, row.certainty(), row.reason, &row.name, &row.source)).is_sorted() {
+    let urgency = |row: &SessionRow| (row.state, row.certainty(), row.reason, !row.needs_person());
+    if rows.iter().map(|row| (urgency(row), &row.name, &row.source)).is_sorted() {
         return;
     }
     let names: String = rows.iter().map(|row| row.name.as_str()).collect();
@@ -122,7 +130,7 @@ fn sort_sessions(rows: &mut Vec<SessionRow>) {
     for (index, row) in rows.iter().enumerate() {
         let name;
         (name, rest) = rest.split_at(row.name.len());
-        order.push(((row.state, row.certainty(), row.reason, name), index));
+        order.push(((urgency(row), name), index));
     }
     order.sort_unstable_by(|(a, one), (b, other)| a.cmp(b).then_with(|| rows[*one].source.cmp(&rows[*other].source)));
     *rows = order.into_iter().map(|(_, index)| std::mem::take(&mut rows[index])).collect();

@@ -58,6 +58,21 @@ string_enum! {
 }
 
 string_enum! {
+    /// Whether a process has an agent CLI's session open.
+    pub enum Presence {
+        /// One has.
+        Open = "open",
+        /// One has, and a command that the agent started runs in the background.
+        Background = "background",
+        /// None has.
+        Closed = "closed",
+        /// It can't be told.
+        #[serde(other)]
+        Unknown = "unknown",
+    }
+}
+
+string_enum! {
     /// Why a run is stuck. Where several apply, the first is shown.
     pub enum StuckReason {
         /// It was sent KILL and is still there.

@@ -24,6 +24,12 @@ pub(crate) struct TreeEvidence {
     /// The most informative of the things that its processes are blocked on.
     pub waits_for: Option<String>,
     pub memory: Option<ByteSize>,
+    /// The latest traffic on its agent's own connections, by the kernel's clock. `None` if it has none that can be read.
+    #[serde(skip)]
+    pub agent_traffic: Option<Activity>,
+    /// When the command in `tool` started.
+    #[serde(skip)]
+    pub tool_started_at: Option<Awake>,
     #[serde(skip)]
     pub processes: Vec<ProcessRow>,
 }

@@ -1,7 +1,8 @@
 //! Describes a session's condition, and rates how sure it is that a stuck run does no work.
 
 use super::{
-    ByteSize, LastRun, Millis, Outcome, Phase, RunRow, SessionRow, Span, StuckCause, StuckReason, Timestamp, Zone, text,
+    ByteSize, LastRun, Millis, Outcome, Phase, Presence, RunRow, SessionRow, Span, StuckCause, StuckReason, Timestamp,
+    Zone, text,
 };
 
 /// A tool call or an error in a verdict is cut to this width, so that the text after it stays visible.
@@ -36,7 +37,7 @@ impl SessionRow {
 
     fn why_with(&self, format_time: impl Fn(Timestamp) -> String) -> Option<String> {
         let Some(run) = &self.run else {
-            return self.warning.clone().or_else(|| self.last_run.as_ref()?.problem());
+            return self.why_at_rest(format_time);
         };
         let until = run.waiting_until.map(|time| format!(" until {}", format_time(time)));
         match (self.reason, &run.waiting_for) {
@@ -52,6 +53,22 @@ impl SessionRow {
                 self.warning.as_ref().or(wait.as_ref()).or(activity).or(run.note.as_ref()).cloned()
             }
         }
+    }
+
+    /// For a session with no run: how and when its last one ended.
+    fn why_at_rest(&self, format_time: impl Fn(Timestamp) -> String) -> Option<String> {
+        let Some(presence) = self.presence else {
+            return self.warning.clone().or_else(|| Some(self.last_run.as_ref()?.describe("run", format_time)));
+        };
+        let presence = match presence {
+            Presence::Open => Some("idle at its prompt"),
+            Presence::Background => Some("idle at its prompt, with a background command"),
+            Presence::Closed => Some("closed"),
+            Presence::Unknown => None,
+        };
+        let last = self.last_run.as_ref().map(|last| last.describe("turn", format_time));
+        let parts = presence.map(str::to_owned).into_iter().chain(self.warning.clone()).chain(last);
+        parts.reduce(|one, other| format!("{one}; {other}"))
     }
 
     /// `None` unless it is stuck.
@@ -131,11 +148,15 @@ fn describe_cause(cause: StuckCause) -> Option<&'static str> {
 }
 
 impl LastRun {
-    /// `None` for a success with no warning.
-    fn problem(&self) -> Option<String> {
-        let failure = (self.outcome != Outcome::Succeeded).then(|| format!("last run {}", self.summary()));
-        let warning = self.warning.as_ref().map(|warning| format!("warning: {warning}"));
-        failure.into_iter().chain(warning).reduce(|failure, warning| format!("{failure}; {warning}"))
+    /// As in `last run failed (exit 7) at 14:05`. A warning comes first, since a narrow column shows only the start.
+    fn describe(&self, noun: &str, format_time: impl Fn(Timestamp) -> String) -> String {
+        let when = self.ended_at.map(|at| format!(" at {}", format_time(at))).unwrap_or_default();
+        let end = format!("last {noun} {}{when}", self.summary());
+        match &self.warning {
+            Some(warning) if self.outcome == Outcome::Succeeded => format!("warning: {warning}; {end}"),
+            Some(warning) => format!("{end}; warning: {warning}"),
+            None => end,
+        }
     }
 }
 
@@ -190,6 +211,6 @@ mod tests {
     fn a_doubtful_success_shows_its_warning() {
         let mut row = row(None, Value::Null);
         row.last_run = from_value(json!({ "id": "r1", "outcome": "succeeded", "warning": "denied" })).unwrap();
-        assert_eq!(row.why().unwrap(), "warning: denied");
+        assert_eq!(row.why().unwrap(), "warning: denied; last run succeeded");
     }
 }

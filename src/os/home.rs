@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
+use super::Markers;
 use crate::model::{Error, Result, RunId};
 use crate::os;
 
@@ -87,6 +88,11 @@ impl Home {
 
     pub fn logs(&self) -> PathBuf {
         self.0.join("logs")
+    }
+
+    /// Holds a marker for each conversation that one of our runs has lately worked on.
+    pub fn conversations(&self) -> Markers {
+        Markers(self.0.join("conversations"))
     }
 
     pub fn runs(&self) -> PathBuf {

@@ -6,12 +6,14 @@
 mod clock;
 mod engine_lock;
 mod home;
+mod markers;
 pub(crate) mod net;
 mod output;
 mod process;
 mod read;
 mod replace;
 mod runtime;
+mod timed_stream;
 mod tree;
 mod watch;
 
@@ -55,14 +57,19 @@ pub(crate) use family::spawn::{
 };
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use home::Home;
+pub(crate) use markers::Markers;
 pub(crate) use native::{
-    SMALL_HEAP_ENV, awake, boot, has_environment, init_if_pid_one, listens_on, open_files, own_executable,
-    proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,
+    SMALL_HEAP_ENV, awake, boot, environment_variable, foreground_terminal, has_environment, init_if_pid_one,
+    listens_on, open_files, own_executable, own_namespace, proportional_memory, return_free_memory, started_at,
+    tree_details, tree_usage, trees, working_directory,
 };
 pub(crate) use output::output_closed;
-pub(crate) use process::{ProcessInfo, Signal, identify, inspect, liveness, processes, signal, wait_for_exit};
+pub(crate) use process::{
+    ProcessInfo, Signal, identify, inspect, liveness, processes, processes_where, signal, wait_for_exit,
+};
 pub(crate) use read::read_at_most;
 pub(crate) use replace::replace_file;
 pub(crate) use runtime::runtime;
+pub(crate) use timed_stream::{TimedStream, connect_blocking};
 pub(crate) use tree::{Member, all_members};
 pub(crate) use watch::{FileChange, PathWatch};

@@ -16,6 +16,7 @@ pub(crate) struct ProcessInfo {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Signal {
+    Interrupt,
     Term,
     Kill,
     /// Wakes a stopped process.
@@ -69,6 +70,11 @@ pub(crate) fn inspect(pid: u32) -> Option<ProcessInfo> {
 /// Every process that can be seen.
 pub(crate) fn processes() -> Vec<ProcessInfo> {
     pids().filter_map(inspect).collect()
+}
+
+/// The processes whose arguments are wanted. It costs one read for each of the others.
+pub(crate) fn processes_where(is_wanted: impl Fn(&[String]) -> bool) -> Vec<ProcessInfo> {
+    pids().filter(|pid| argv(*pid).is_some_and(|argv| is_wanted(&argv))).filter_map(inspect).collect()
 }
 
 /// Resolves once the process is known to be dead, which for some is never.

@@ -18,7 +18,7 @@ pub(crate) fn init_if_pid_one() -> Option<ExitCode> {
 }
 
 /// There are no pid namespaces.
-pub(super) fn own_namespace() -> Option<u64> {
+pub(crate) fn own_namespace() -> Option<u64> {
     None
 }
 
@@ -49,5 +49,15 @@ pub(crate) fn proportional_memory(_: &ProcessId) -> Option<u64> {
 
 /// Unknown, as for `tree_usage`.
 pub(crate) fn working_directory(_: u32) -> Option<PathBuf> {
+    None
+}
+
+/// Unknown, as for `tree_usage`.
+pub(crate) fn environment_variable(_: u32, _: &str) -> Option<String> {
+    None
+}
+
+/// Unknown, as for `tree_usage`.
+pub(crate) fn foreground_terminal(_: u32) -> Option<PathBuf> {
     None
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use super::polled::Polled;
-use super::{ActionLog, Provider};
+use super::{LocalEngine, Provider};
 use crate::config::{Config, SourceEntry};
 use crate::model::{Error, LOCAL, Result, slug};
 use crate::os::Home;
@@ -37,12 +37,12 @@ impl FromStr for SourceFlag {
 }
 
 /// A provider for every source except `local`. `remote` makes the provider for another box, or returns `None` to skip
-/// it. Actions are recorded in `log`, except those on another box, which records its own.
+/// it. Actions are recorded by `engine`, except those on another box, which records its own.
 pub(crate) fn other_sources(
     home: &Home,
     config: &Config,
     flags: &[SourceFlag],
-    log: Arc<dyn ActionLog>,
+    engine: Arc<dyn LocalEngine>,
     remote: impl Fn(SourceEntry) -> Option<Arc<dyn Provider>>,
 ) -> Vec<Arc<dyn Provider>> {
     let provider = |entry: SourceEntry| match sources::ADAPTERS.iter().find(|system| system.kind == entry.kind) {
@@ -50,13 +50,14 @@ pub(crate) fn other_sources(
         Some(system) => {
             let spec = SourceSpec {
                 data_dir: home.path().join("sources").join(slug(&entry.name)),
-                name: entry.name.clone(),
+                name: entry.name,
                 path: entry.path.unwrap_or_default(),
                 url: entry.url,
                 stall: entry.stall,
+                home: home.clone(),
+                hides_agent_text: config.hide_agent_text,
             };
-            Some(Arc::new(Polled::new(entry.name, entry.kind, log.clone(), move || (system.open)(spec)))
-                as Arc<dyn Provider>)
+            Some(Arc::new(Polled::new(system, spec, engine.clone())) as Arc<dyn Provider>)
         }
     };
     entries(config, flags, &|key| std::env::var(key).ok()).into_iter().filter_map(provider).collect()

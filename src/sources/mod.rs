@@ -1,6 +1,7 @@
 //! The sources of rows. Each other agent system has an adapter here, which reads its files and never edits them. The
 //! `hub` merges their rows with those of our own engine.
 
+mod agents;
 mod agmsg;
 mod diff;
 mod discovery;
@@ -19,9 +20,12 @@ mod support;
 mod testing;
 mod view;
 
+use std::time::Duration;
+
+pub(crate) use agents::tmux;
 pub(crate) use discovery::{KINDS, REMOTE, SourceFlag, other_sources};
 pub(crate) use hub::Hub;
-pub(crate) use provider::{ActionLog, Provider, unreadable};
+pub(crate) use provider::{LocalEngine, Provider, unreadable};
 pub(crate) use replica::{Replica, SourceRows, Timestamped};
 pub(crate) use saved::SavedSnapshot;
 pub(crate) use source::{Source, SourceSpec};
@@ -36,11 +40,26 @@ pub(crate) struct Adapter {
     /// Finds the installations on this box. Returns a source name and a state folder for each.
     pub discover: fn(Env) -> Vec<(String, std::path::PathBuf)>,
     pub open: fn(SourceSpec) -> Box<dyn Source>,
+    pub read_every: Duration,
 }
 
-pub(crate) static ADAPTERS: [Adapter; 4] = [
-    Adapter { kind: "openclaw", discover: openclaw::discover, open: openclaw::open },
-    Adapter { kind: "netclaw", discover: netclaw::discover, open: netclaw::open },
-    Adapter { kind: "dsh", discover: dsh::discover, open: dsh::open },
-    Adapter { kind: "agmsg", discover: agmsg::discover, open: agmsg::open },
+impl Adapter {
+    const fn new(
+        kind: &'static str,
+        discover: fn(Env) -> Vec<(String, std::path::PathBuf)>,
+        open: fn(SourceSpec) -> Box<dyn Source>,
+    ) -> Self {
+        Self { kind, discover, open, read_every: Duration::from_secs(2) }
+    }
+}
+
+pub(crate) static ADAPTERS: [Adapter; 8] = [
+    agents::CLAUDE,
+    agents::CODEX,
+    agents::GEMINI,
+    agents::OPENCODE,
+    Adapter::new("openclaw", openclaw::discover, openclaw::open),
+    Adapter::new("netclaw", netclaw::discover, netclaw::open),
+    Adapter::new("dsh", dsh::discover, dsh::open),
+    Adapter::new("agmsg", agmsg::discover, agmsg::open),
 ];

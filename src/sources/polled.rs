@@ -7,15 +7,14 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::{ActionLog, Provider, diff, unreadable};
+use super::{LocalEngine, Provider, diff, unreadable};
 use crate::model::{
     Action, ActionRecord, Caller, Change, Detail, Done, Error, ErrorKind, LogChunk, LogCursor, Preview, Result,
     Snapshot, SourceRow, Update,
 };
 use crate::os;
-use crate::sources::Source;
+use crate::sources::{Adapter, Source, SourceSpec};
 
-const READ_EVERY: Duration = Duration::from_secs(2);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const ACTION_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -24,30 +23,26 @@ type AdapterQueue = blocking::Sender<AdapterCall>;
 
 pub(super) struct Polled {
     name: String,
-    kind: String,
+    adapter: &'static Adapter,
     /// Started on first use, since most commands never look at other systems.
     worker: LazyLock<AdapterQueue, Box<dyn FnOnce() -> AdapterQueue + Send>>,
     acted: Notify,
-    log: Arc<dyn ActionLog>,
+    engine: Arc<dyn LocalEngine>,
 }
 
 impl Polled {
-    pub fn new(
-        name: String,
-        kind: String,
-        log: Arc<dyn ActionLog>,
-        open: impl FnOnce() -> Box<dyn Source> + Send + 'static,
-    ) -> Self {
+    pub fn new(adapter: &'static Adapter, spec: SourceSpec, engine: Arc<dyn LocalEngine>) -> Self {
+        let name = spec.name.clone();
         let start = move || {
             let (worker, queue) = blocking::channel::<AdapterCall>();
             // If the thread can't start, the queue is dropped and every call returns an error.
             let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
-                let mut source = open();
+                let mut source = (adapter.open)(spec);
                 queue.into_iter().for_each(|work| work(source.as_mut()));
             });
             worker
         };
-        Self { name, kind, worker: LazyLock::new(Box::new(start)), acted: Notify::new(), log }
+        Self { name, adapter, worker: LazyLock::new(Box::new(start)), acted: Notify::new(), engine }
     }
 
     async fn call<T: Send + 'static>(
@@ -77,11 +72,19 @@ impl Polled {
         self.call(|source| Ok(source.read(os::wall()))).await
     }
 
+    async fn carry_out(&self, action: Action, actor: &str) -> Result<Done> {
+        let requested = action.clone();
+        match self.call(move |source| source.run_to_start(&requested)).await? {
+            Some(run) => self.engine.start(run, actor).await,
+            None => self.call(|source| source.act(action)).await,
+        }
+    }
+
     /// Failures are recorded too, since part of the action may have happened. Refusals change nothing and are not
     /// recorded.
     async fn act_and_record(&self, action: Action, actor: &str) -> Result<Done> {
         let verb = action.verb();
-        let mut result = self.with_timeout(ACTION_TIMEOUT, self.call(|source| source.act(action))).await;
+        let mut result = self.with_timeout(ACTION_TIMEOUT, self.carry_out(action, actor)).await;
         self.acted.notify_one();
         let message = match &result {
             Ok(done) => done.message.clone(),
@@ -90,7 +93,7 @@ impl Polled {
             }
             Err(_) => return result,
         };
-        let recorded = self.log.record(ActionRecord { source: self.name.clone(), message }, actor).await;
+        let recorded = self.engine.record(ActionRecord { source: self.name.clone(), message }, actor).await;
         if let (Ok(done), Err(cause)) = (&mut result, recorded) {
             done.warnings.push(format!("it was done, but is not recorded: {cause}"));
         }
@@ -106,7 +109,7 @@ impl Polled {
                 error: Some(error.to_string()),
                 ..row.clone()
             })]),
-            None => Update::Snapshot(Box::new(unreadable(&self.name, &self.kind, error))),
+            None => Update::Snapshot(Box::new(unreadable(&self.name, self.adapter.kind, error))),
         }
     }
 
@@ -128,7 +131,7 @@ impl Polled {
             };
             last = reading.ok().or(last);
             updates.send(update).await.ok()?;
-            let _ = timeout(READ_EVERY, self.acted.notified()).await;
+            let _ = timeout(self.adapter.read_every, self.acted.notified()).await;
         }
     }
 }
@@ -142,7 +145,7 @@ impl Provider for Polled {
         Box::pin(async {
             self.with_timeout(READ_TIMEOUT, self.read())
                 .await
-                .unwrap_or_else(|error| unreadable(&self.name, &self.kind, &error))
+                .unwrap_or_else(|error| unreadable(&self.name, self.adapter.kind, &error))
         })
     }
 
@@ -168,17 +171,8 @@ impl Provider for Polled {
         Box::pin(self.with_timeout(READ_TIMEOUT, self.call(move |source| source.detail(&session))))
     }
 
-    /// For another system, the log is the output tail from `detail`, returned as a single chunk.
-    fn log<'a>(
-        &'a self,
-        source: &'a str,
-        session: &'a str,
-        from: Option<LogCursor>,
-    ) -> BoxFuture<'a, Result<LogChunk>> {
-        Box::pin(async move {
-            let lines = if from.is_none() { self.detail(source, session).await?.output } else { Vec::new() };
-            let text: String = lines.into_iter().map(|line| line + "\n").collect();
-            Ok(LogChunk { ended: text.is_empty(), text, next: LogCursor { run: String::new(), offset: 0 } })
-        })
+    fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
+        let session = session.to_owned();
+        Box::pin(self.with_timeout(READ_TIMEOUT, self.call(move |source| source.log(&session, from))))
     }
 }

@@ -4,7 +4,8 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
 use crate::model::{
-    Action, ActionRecord, Caller, Detail, Done, LogChunk, LogCursor, Preview, Result, Snapshot, SourceRow, Update,
+    Action, ActionRecord, Caller, Detail, Done, LogChunk, LogCursor, Preview, Result, SessionSpec, Snapshot, SourceRow,
+    Update,
 };
 
 /// Supplies the rows of one source, or of all the sources of another box.
@@ -33,9 +34,12 @@ pub(crate) trait Provider: Send + Sync {
     -> BoxFuture<'a, Result<LogChunk>>;
 }
 
-/// Where actions on other systems are recorded: this box's own history of events.
-pub(crate) trait ActionLog: Send + Sync {
+/// What other sources need of this box's own engine.
+pub(crate) trait LocalEngine: Send + Sync {
+    /// Records an action on another system in this box's history of events.
     fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>>;
+
+    fn start<'a>(&'a self, run: SessionSpec, actor: &'a str) -> BoxFuture<'a, Result<Done>>;
 }
 
 /// The snapshot of a source that could not be read at all.

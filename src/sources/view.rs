@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::pending::{PendingDetail, PendingLog};
+use crate::agent;
 use crate::engine::{Engine, Saved, Subscription};
 use crate::model::{
     Detail, Error, Event, EventQuery, Inbox, LOCAL, Liveness, LogCursor, PastRun, Phase, Result, RunId, RunStatus,
@@ -110,6 +111,8 @@ impl View<'_> {
             output: Vec::new(),
             processes: Vec::new(),
             usual_duration_ms: history.usual_duration(),
+            pane: None,
+            resume_command: self.engine.last_agent(session).as_ref().and_then(agent::terminal_command),
             longest_silence_ms: history.longest_silence(),
         };
         let run = self.engine.latest_run(session);

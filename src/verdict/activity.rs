@@ -192,7 +192,7 @@ mod tests {
             cwd: None,
             io: Some(IoCounters::default()),
             files: Vec::new(),
-            connections: vec![Connection { inode: 3, peer: "10.0.0.1:443".to_owned(), bytes: Some(900) }],
+            connections: vec![Connection { inode: 3, peer: "10.0.0.1:443".to_owned(), bytes: Some(900), idle: None }],
             socket_wake_ups: None,
             has_event_fd: true,
             has_piped_input: false,

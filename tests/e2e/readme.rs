@@ -25,7 +25,9 @@ fn try_the_demo(world: &World) {
         "1 lock overdue",
         "skipped 3 in a row",
         "1 unseen",
-        "5 kept: Daily Report",
+        "Daily Report",
+        "gave up",
+        "api: Add an index",
     ] {
         screen.shows(seen);
     }

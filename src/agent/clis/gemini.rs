@@ -6,6 +6,7 @@ use crate::agent::cli::{AgentProcess, Cli, Sessions};
 use crate::agent::event::{Call, Delay, Event, Line, Outcome, Tokens};
 use crate::agent::files;
 use crate::agent::json::Json;
+use crate::agent::resume::{Flags, words};
 use crate::model::Millis;
 
 /// Gemini CLI silently drops an answer that has stalled for five minutes, and sends the request again.
@@ -18,6 +19,13 @@ const PERMISSION_TOOLS: [&str; 4] = ["run_shell_command", "write_file", "replace
 /// A transcript's name ends in this much of its session's id.
 const SHORT_ID_BYTES: usize = 8;
 const MAX_HEADER_BYTES: u64 = 4096;
+
+const FLAGS: Flags = Flags {
+    switches: "-d --debug -s --sandbox -y --yolo --skip-trust --screen-reader --raw-output --accept-raw-output-risk",
+    // Its lists are separated by commas, so each has one value.
+    lists: "",
+    dropped: "-p --prompt -i --prompt-interactive -r --resume --session-id --session-file",
+};
 
 pub(super) struct Gemini;
 
@@ -96,16 +104,39 @@ impl Cli for Gemini {
         files::transcripts_in(&transcript.with_file_name(session), 1)
     }
 
+    fn records_end_of_turn(&self) -> bool {
+        false
+    }
+
+    fn resume_arguments(&self, arguments: &[String], session: &str, message: &str) -> Vec<String> {
+        let is_interactive = arguments.iter().any(|word| word == "-i" || word.starts_with("--prompt-interactive"));
+        [FLAGS.keep(arguments), words(["--resume", session, if is_interactive { "-i" } else { "-p" }, message])]
+            .concat()
+    }
+
+    fn headless_arguments(&self) -> &'static [&'static str] {
+        &["-o", "stream-json"]
+    }
+
+    fn open_argument(&self) -> &'static str {
+        "--resume"
+    }
+
     fn read_transcript<'a>(&self, _line: &'a str, json: &'a Json, _session: &str) -> Line<'a> {
         let events = match json["type"].text() {
             Some("gemini") => answer(json),
-            Some("user") => vec![Event::Prompted],
+            Some("user") => prompt(&json["content"]).into_iter().chain([Event::Prompted]).collect(),
+            Some("info") if json["content"].is("Request cancelled.") => vec![Event::interrupted()],
+            Some("error") if json["content"].text_or_empty().starts_with("[API Error") => {
+                let text = json["content"].text().map(Into::into);
+                vec![Event::ApiError, Event::Result { ok: false, text, cost_usd: None }]
+            }
             Some(_) => Vec::new(),
             None if !json["$set"].is_null() || !json["sessionId"].is_null() => Vec::new(),
             // A line in an unknown format may record work, so it counts as a step.
             None => vec![Event::Step],
         };
-        Line { written_at: json["timestamp"].text().and_then(|at| at.parse().ok()), events, ..Line::default() }
+        Line { written_at: json["timestamp"].time(), events, ..Line::default() }
     }
 }
 
@@ -147,6 +178,12 @@ fn result<'a>(json: &'a Json) -> Vec<Event<'a>> {
 fn tokens(stats: &Json) -> Option<Tokens> {
     let Tokens { input, output } = Tokens::of(stats, &["input_tokens"], &["output_tokens"])?;
     Some(Tokens { input, output: stats["total_tokens"].count().unwrap_or(0).saturating_sub(input).max(output) })
+}
+
+/// `None` for a tool's result and for the context that Gemini CLI sends first, which are both messages of the user.
+fn prompt<'a>(content: &'a Json) -> Option<Event<'a>> {
+    let text = content.text().or_else(|| content.items().first()?["text"].text())?;
+    (!text.starts_with("<session_context>") && !text.starts_with('/')).then(|| Event::Prompt(text.into()))
 }
 
 /// A message is written again in full whenever the status of one of its calls changes.

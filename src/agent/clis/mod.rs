@@ -1,7 +1,7 @@
 //! The list of agent CLIs.
 
 mod claude;
-mod codex;
+pub(crate) mod codex;
 mod gemini;
 mod opencode;
 
@@ -9,7 +9,15 @@ use super::cli::Cli;
 use super::event::Line;
 use super::json::Json;
 
-pub(crate) const CLIS: [&dyn Cli; 4] = [&claude::Claude, &codex::Codex, &gemini::Gemini, &opencode::Opencode];
+pub(crate) const CLAUDE: &dyn Cli = &claude::Claude;
+pub(crate) const CODEX: &dyn Cli = &codex::Codex;
+pub(crate) const GEMINI: &dyn Cli = &gemini::Gemini;
+pub(crate) const OPENCODE: &dyn Cli = &opencode::Opencode;
+pub(crate) const CLIS: [&dyn Cli; 4] = [CLAUDE, CODEX, GEMINI, OPENCODE];
+
+pub(crate) fn named(name: &str) -> Option<&'static dyn Cli> {
+    CLIS.into_iter().find(|cli| cli.name() == name)
+}
 
 /// Reads a line of any CLI's stream. `known` is the CLI that last named a session in the same output.
 pub(crate) fn read_stream<'a>(json: &'a Json, known: Option<&dyn Cli>) -> Option<(&'static dyn Cli, Line<'a>)> {

@@ -1,4 +1,4 @@
-//! opencode: the stream of `opencode run --format json`, and the log that all its processes share.
+//! opencode: the stream of `opencode run --format json`, the log that all its processes share, and its database.
 
 use std::path::{Path, PathBuf};
 
@@ -6,13 +6,22 @@ use crate::agent::cli::{AgentProcess, Cli, Sessions};
 use crate::agent::event::{Call, Delay, Event, Line, Outcome, Tokens};
 use crate::agent::files;
 use crate::agent::json::Json;
-use crate::model::{Millis, Timestamp};
+use crate::agent::logfmt::{field, written_at};
+use crate::agent::resume::{Flags, words};
+use crate::model::Millis;
 
 const LOG: &str = "log/opencode.log";
 /// How much of the log's end is searched for the sessions that a process may have made.
 const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 /// opencode creates or resumes its session within this long of starting.
 const MAX_START_UP: Millis = Millis::secs(120);
+
+const FLAGS: Flags = Flags {
+    switches: "-c --continue --fork --share --print-logs --pure --thinking -i --interactive --auto \
+        --dangerously-skip-permissions",
+    lists: "-f --file",
+    dropped: "-c --continue -s --session --fork -f --file --title --command --prompt",
+};
 
 pub(super) struct Opencode;
 
@@ -74,7 +83,31 @@ impl Cli for Opencode {
         Some(root.join(LOG)).filter(|log| log.exists())
     }
 
-    fn read_transcript<'a>(&self, line: &'a str, _json: &'a Json, session: &str) -> Line<'a> {
+    fn resume_arguments(&self, arguments: &[String], session: &str, message: &str) -> Vec<String> {
+        let has_run = arguments.iter().any(|word| word == "run");
+        let start = words([if has_run { "run" } else { "--prompt" }, message, "--session", session]);
+        [start, FLAGS.keep(arguments)].concat()
+    }
+
+    fn headless_arguments(&self) -> &'static [&'static str] {
+        &["run", "--format", "json"]
+    }
+
+    fn open_argument(&self) -> &'static str {
+        "--session"
+    }
+
+    /// Reads a line of the log, or a row of the database as `{"timestamp", "message", "part"}`.
+    fn read_transcript<'a>(&self, line: &'a str, json: &'a Json, session: &str) -> Line<'a> {
+        if !json.is_null() {
+            let events = stored_row(&json["message"], &json["part"]);
+            return Line {
+                subagent: json["subagent"].text(),
+                written_at: json["timestamp"].time(),
+                events,
+                session: None,
+            };
+        }
         let events = Vec::from_iter(line.contains(session).then(|| log_event(line, session)).flatten());
         Line { written_at: written_at(line), events, ..Line::default() }
     }
@@ -111,6 +144,24 @@ fn tool_use<'a>(part: &'a Json) -> Vec<Event<'a>> {
     events
 }
 
+/// A part is read together with its message. A row with no part stands for the message's end.
+fn stored_row<'a>(message: &'a Json, part: &'a Json) -> Vec<Event<'a>> {
+    let text = part["text"].text().filter(|text| !text.is_empty() && !part["synthetic"].is_true());
+    let error = &message["error"];
+    match part["type"].text() {
+        _ if message["role"].is("user") => Vec::from_iter(text.map(|text| Event::Prompt(text.into()))),
+        Some("text") => Vec::from_iter(text.map(|text| Event::Text(text.into()))),
+        Some("reasoning") => vec![Event::Thinking],
+        Some("tool") => tool_use(part),
+        Some(_) => Vec::new(),
+        None if error["name"].is("MessageAbortedError") => vec![Event::interrupted()],
+        None if !error.is_null() => vec![Event::ApiError, failure(error)],
+        None if message["time"]["completed"].is_null() => Vec::new(),
+        None if message["finish"].is("tool-calls") => vec![Event::Step],
+        None => vec![Event::Result { ok: true, text: None, cost_usd: None }],
+    }
+}
+
 fn log_event<'a>(line: &'a str, session: &str) -> Option<Event<'a>> {
     let message = field(line, "message")?;
     if message == "created" && field(line, "parentID") == Some(session) {
@@ -132,15 +183,4 @@ fn log_event<'a>(line: &'a str, session: &str) -> Option<Event<'a>> {
         "exiting loop" => Some(Event::Result { ok: true, text: None, cost_usd: None }),
         _ => None,
     }
-}
-
-fn written_at(line: &str) -> Option<Timestamp> {
-    line.strip_prefix("timestamp=")?.split(' ').next()?.parse().ok()
-}
-
-/// A line of the log is a list of `name=value`, with quotes around a value that has spaces.
-fn field<'a>(line: &'a str, name: &str) -> Option<&'a str> {
-    let mut starts = line.match_indices(name).filter(|(at, _)| line[..*at].ends_with(' '));
-    let value = starts.find_map(|(at, _)| line[at + name.len()..].strip_prefix('='))?;
-    value.strip_prefix('"').map_or_else(|| value.split(' ').next(), |quoted| quoted.split('"').next())
 }

@@ -61,6 +61,14 @@ impl Rows {
                 let delay = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
                 Some((in_session(Some(name), row.run.as_ref().map(|run| &run.id), None), delay))
             }
+            Kind::Waiting => {
+                let run = rows
+                    .session(name)
+                    .filter(|row| row.state == SessionState::Live && row.needs_person())?
+                    .run
+                    .as_ref();
+                Some((in_session(Some(name), run.map(|run| &run.id), None), settings.waiting_after))
+            }
             // A one-off has a single slot, so one skip is enough. No run is named, since killing it would not bring the
             // slot back.
             Kind::SkipStreak if reminder().is_some_and(is_lost_one_off) => {
@@ -121,6 +129,7 @@ impl Rows {
                 Some(_) => Absence::Unknown,
                 None => over_unless_recurring("is free"),
             },
+            (Kind::Waiting, _) => over("no longer waits for a person"),
             (Kind::UnwatchedBacklog, _) => over("no longer has an unwatched backlog"),
             (_, None) => over("was removed"),
             (_, Some(row)) if !rows.is_active(row) => over("is paused, or its session is archived"),

@@ -91,6 +91,10 @@ fn predicate(
     let why = clause(": ", session.filter(|row| row.reason.is_some()).and_then(SessionRow::why).as_deref());
     Some(match subject.kind {
         Kind::Stuck | Kind::KillFailed => format!("is stuck{}{why}", run(" in run ")),
+        Kind::Waiting => {
+            let note = session.and_then(|row| row.run.as_ref()?.note.as_deref());
+            format!("waits for a person{}{}", run(" in run "), clause(": ", note))
+        }
         Kind::SkipStreak if is_lost_one_off(&reminder?.row) => {
             "skipped its only fire; `unstuck remind fire` runs it now".to_owned()
         }

@@ -2,6 +2,7 @@
 
 use chrono::Timelike;
 
+use super::describe::clause;
 use super::incidents::StepContext;
 use super::notice::{Digest, DigestCounts, Notice, Stage};
 use crate::config::AlertSettings;
@@ -56,9 +57,11 @@ impl DigestCounts {
             count(since_last.skipped, "skip"),
             count(since_last.opened, "new incident"),
         );
+        let spend = context.rows.spend();
+        let message = message + &clause("; the listed agents have used ", spend.summary().as_deref());
         let findings = findings.iter().take(MAX_LISTED).map(|finding| finding.message.clone()).collect();
         Notice {
-            digest: Some(Digest { since_last, counts, findings }),
+            digest: Some(Digest { since_last, counts, spend, findings }),
             ..context.sender.notice(Stage::Digest, message, context.now)
         }
     }

@@ -42,12 +42,14 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
 impl Rows {
     pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
         let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
-        let conditions = self.candidates().iter().filter_map(|subject| {
-            let (condition, _) = self.observe(subject, &at_once, now)?;
-            let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
-            let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
-            Some(Finding { severity, message: self.describe(subject, &condition, None, now).message })
-        });
+        // To wait for a person is normal, and only a long wait makes an incident.
+        let conditions =
+            self.candidates().iter().filter(|subject| subject.kind != Kind::Waiting).filter_map(|subject| {
+                let (condition, _) = self.observe(subject, &at_once, now)?;
+                let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
+                let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
+                Some(Finding { severity, message: self.describe(subject, &condition, None, now).message })
+            });
         let failed =
             self.sources().filter_map(|rows| rows.about.as_ref()).filter(|row| !row.ok || row.stale).map(|row| {
                 let severity = if row.name == LOCAL { Severity::Unknown } else { Severity::Warning };

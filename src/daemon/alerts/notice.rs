@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::subject::{Kind, Subject};
-use crate::model::{Counts, StuckCause, StuckReason, Timestamp};
+use crate::model::{Counts, StuckCause, StuckReason, Timestamp, TotalSpend};
 
 /// Fields may be added without raising this.
 const SCHEMA: u32 = 1;
@@ -64,11 +64,13 @@ pub(super) struct DigestCounts {
     pub recovered: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Digest {
     #[serde(flatten)]
     pub since_last: DigestCounts,
     pub counts: Counts,
+    #[serde(default)]
+    pub spend: TotalSpend,
     /// The worst of what is wrong now.
     pub findings: Vec<String>,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::subject::{Kind, Subject};
 use crate::model::{
-    Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
+    Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp, TotalSpend,
 };
 pub(super) use crate::sources::SourceRows;
 use crate::sources::{Replica, Timestamped};
@@ -65,7 +65,12 @@ impl Rows {
         self.sources().flat_map(|rows| rows.sessions.values()).map(|entry| entry.row.state).collect()
     }
 
-    pub fn replace(&mut self, snapshot: Snapshot, now: Timestamp) {
+    pub fn spend(&self) -> TotalSpend {
+        self.sources().flat_map(|rows| rows.sessions.values()).map(|entry| &entry.row).collect()
+    }
+
+    pub fn replace(&mut self, mut snapshot: Snapshot, now: Timestamp) {
+        snapshot.redact();
         snapshot.sources.iter().for_each(|source| self.replica.remove_source(&source.name));
         self.candidates.retain(|subject| self.replica.source(&subject.source).is_some());
         for change in snapshot.into_changes() {
@@ -74,7 +79,12 @@ impl Rows {
     }
 
     /// Returns whether the change added a candidate that may be gone again by the next step.
-    pub fn apply(&mut self, change: Change, since: Timestamp) -> bool {
+    pub fn apply(&mut self, mut change: Change, since: Timestamp) -> bool {
+        if let Change::Session(row) = &mut change
+            && self.source(&row.source).and_then(|rows| rows.about.as_ref()).is_some_and(|about| about.private)
+        {
+            row.redact();
+        }
         let has_new_candidate = self.index_change(&change);
         self.replica.apply(change, since);
         has_new_candidate
@@ -122,9 +132,9 @@ impl Rows {
     }
 }
 
-fn session_flags(row: Option<&SessionRow>) -> [(Kind, bool); 2] {
+fn session_flags(row: Option<&SessionRow>) -> [(Kind, bool); 3] {
     let is_stuck = row.is_some_and(|row| row.state == SessionState::Stuck || row.reason.is_some());
-    [(Kind::Stuck, is_stuck), (Kind::KillFailed, is_stuck)]
+    [(Kind::Stuck, is_stuck), (Kind::KillFailed, is_stuck), (Kind::Waiting, row.is_some_and(SessionRow::needs_person))]
 }
 
 fn reminder_flags(row: Option<&ReminderRow>) -> [(Kind, bool); 3] {
@@ -139,7 +149,7 @@ impl Subject {
     /// The kind of row that it names.
     pub fn row_kind(&self) -> RowKind {
         match self.kind {
-            Kind::KillFailed | Kind::Stuck | Kind::UnwatchedBacklog => RowKind::Session,
+            Kind::KillFailed | Kind::Stuck | Kind::UnwatchedBacklog | Kind::Waiting => RowKind::Session,
             Kind::SkipStreak | Kind::ReminderFailing | Kind::ReminderOverdue => RowKind::Reminder,
             Kind::LockOverdue => RowKind::Lock,
         }

@@ -13,6 +13,7 @@ pub(super) enum Kind {
     ReminderFailing,
     ReminderOverdue,
     UnwatchedBacklog,
+    Waiting,
 }
 
 /// One kind of trouble with one session, reminder or lock.

@@ -15,6 +15,9 @@ const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 /// How long a request can be repeated and still act only once.
 const ANSWER_RETENTION: Millis = Millis::secs(86_400);
 
+/// A closed conversation is listed for a day, and its marker must outlast that.
+const MARKER_RETENTION: Duration = Duration::from_secs(2 * 86_400);
+
 fn ago(span: Span) -> Timestamp {
     span.finite().map_or_else(Timestamp::default, |age| os::wall() - age)
 }
@@ -76,6 +79,8 @@ impl Handle {
         for sweep in sweeps {
             self.sweep(sweep).await?;
         }
+        let markers = self.home.conversations();
+        drop(tokio::task::spawn_blocking(move || markers.remove_older_than(MARKER_RETENTION)).await);
         self.cap_logs(retention.log_bytes).await
     }
 

@@ -8,10 +8,10 @@ use tokio::sync::mpsc;
 use super::Handle;
 use crate::engine::Engine;
 use crate::model::{
-    Action, ActionRecord, Caller, Detail, Done, EventKind, LOCAL, LogChunk, LogCursor, Preview, Result, Snapshot,
-    Update,
+    Action, ActionRecord, Caller, Detail, Done, EventKind, LOCAL, LogChunk, LogCursor, Preview, Result, SessionSpec,
+    Snapshot, Update,
 };
-use crate::sources::{ActionLog, Provider, unreadable};
+use crate::sources::{LocalEngine, Provider, unreadable};
 
 impl Provider for Handle {
     fn owns(&self, source: &str) -> bool {
@@ -61,7 +61,11 @@ impl Provider for Handle {
     }
 }
 
-impl ActionLog for Handle {
+impl LocalEngine for Handle {
+    fn start<'a>(&'a self, run: SessionSpec, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(async move { self.start_run(&Caller::named(actor), run).await })
+    }
+
     fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
         let record = move |engine: &mut Engine| {
             engine.record_event(EventKind::SourceAction, action.line());

@@ -289,7 +289,7 @@ impl Driver {
 
     /// Builds the job, loading its command from the store. A run whose command can't be read ends as not started.
     fn job(&self, start: Start) -> Option<Job> {
-        let Start { run, session, launch, env, term_grace, watch_files, env_file, tty, leftovers } = start;
+        let Start { run, session, launch, env, term_grace, watch_files, env_file, tty, leftovers, resume } = start;
         let cause = match self.store.launch(launch) {
             Ok(Some(launch)) => {
                 let extra_env = env;
@@ -303,6 +303,7 @@ impl Driver {
                     env_file,
                     tty,
                     leftovers,
+                    resume,
                 });
             }
             Ok(None) => "it is missing".to_owned(),

@@ -96,7 +96,8 @@ impl Engine {
         self.refuse_archived(session)?;
         Ok(match target {
             RetryTarget::Command => {
-                let origin = Origin { launch: Some(self.command_of(session)?), ..Origin::default() };
+                let resume = self.conversation_to_continue(session, target);
+                let origin = Origin { launch: Some(self.command_of(session)?), resume, ..Origin::default() };
                 Some(self.begin_run(session, origin, self.limits_for(session, None, &LimitsPatch::default()), None))
             }
             RetryTarget::Reminder(id) => {

@@ -30,7 +30,9 @@ pub(in crate::engine) enum ResolvedAction {
 impl Engine {
     pub(super) fn resolve(&self, action: &Action) -> Result<ResolvedAction> {
         Ok(match action {
-            Action::Kill { session, run } => ResolvedAction::Kill(self.current_run(session, run.as_deref())?),
+            Action::Kill { session, run } | Action::Close { session, run } => {
+                ResolvedAction::Kill(self.current_run(session, run.as_deref())?)
+            }
             Action::Unlock { lock, lease, mode } => {
                 ResolvedAction::Unlock(self.current_lease(lock, lease.as_deref())?, *mode)
             }

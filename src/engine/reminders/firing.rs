@@ -2,7 +2,7 @@
 
 use crate::engine::Engine;
 use crate::engine::state::journal::entry;
-use crate::engine::state::records::{Origin, Pending, PendingUntil, Reminder};
+use crate::engine::state::records::{Origin, Pending, PendingUntil, Reminder, RetryTarget};
 use crate::model::{EventKind, LimitsPatch, Millis, ReminderId, RunId, SessionId, Timestamp, WhenCold};
 
 const DAY: Millis = Millis::secs(86_400);
@@ -62,8 +62,10 @@ impl Engine {
             self.deliver(session, format!("reminder {}", self.state.reminders.get(id)?.name), text);
         }
         let catch_up = trigger == Trigger::CatchUp;
+        let resume = self.conversation_to_continue(session, RetryTarget::Reminder(id));
+        let resume = resume.filter(|_| trigger == Trigger::Operator);
         let origin =
-            Origin { launch, reminder: Some(id), slot: Some(slot), woke: wakes, catch_up, ..Origin::default() };
+            Origin { launch, reminder: Some(id), slot: Some(slot), woke: wakes, catch_up, resume, ..Origin::default() };
         let limits = self.limits_for(session, Some(id), &LimitsPatch::default());
         let run = launch.is_some().then(|| self.begin_run(session, origin, limits, None));
         if let Some(run) = run {

@@ -148,16 +148,19 @@ impl Engine {
             None => format!("{id} {}", last.summary()),
         };
         let message = past.warning.iter().fold(message, |message, warning| format!("{message}; warning: {warning}"));
+        let conversation = run.conversation();
+        let message = conversation.iter().fold(message, |message, conversation| format!("{message}; {conversation}"));
         let error = end.why.unwrap_or_else(|| last.summary());
         if let Some(session) = self.state.sessions.edit(run.session) {
             session.run = None;
             session.last_run = Some(last);
+            session.last_agent = run.agent_at_rest().map(Box::new);
             session.active_at = self.now.wall;
             if let Some(duration) = past.duration_ms.filter(|_| end.outcome == Outcome::Succeeded) {
                 session.history.add(duration, run.longest_silence);
             }
         }
-        let event = entry(EventKind::RunEnded, message).cause(end.outcome.as_str());
+        let event = entry(EventKind::RunEnded, message).cause(end.outcome.as_str()).conversation(conversation);
         self.record(event.run(id).session(run.session).reminder(run.origin.reminder));
 
         let retry = if end.may_retry { self.retry(id, &run, end.outcome) } else { None };

@@ -127,6 +127,7 @@ impl Engine {
             env_file: run.limits.env_file.clone(),
             tty: run.limits.tty,
             leftovers: run.limits.leftovers,
+            resume: run.origin.resume.clone(),
         })
     }
 
@@ -135,7 +136,8 @@ impl Engine {
             return;
         }
         let Some(run) = self.state.runs.edit(id) else { return };
-        let message = format!("{id} started as pid {}", process.pid);
+        let continuing = run.origin.resume.as_ref().map(|conversation| format!(", to continue {conversation}"));
+        let message = format!("{id} started as pid {}{}", process.pid, continuing.unwrap_or_default());
         run.process = Some(process);
         run.since = at;
         if run.evidence.as_of < at {

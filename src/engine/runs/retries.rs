@@ -3,8 +3,8 @@
 use super::BackOff;
 use crate::engine::Engine;
 use crate::engine::state::journal::entry;
-use crate::engine::state::records::{Origin, Run};
-use crate::model::{EventKind, Millis, Outcome, RunId};
+use crate::engine::state::records::{Origin, RetryTarget, Run};
+use crate::model::{Conversation, EventKind, LimitsPatch, Millis, Outcome, RunId, SessionId};
 use crate::verdict::Rule;
 
 const FIRST_BACK_OFF: Millis = Millis::secs(1);
@@ -13,6 +13,24 @@ const MAX_BACK_OFF: Millis = Millis::secs(600);
 const MAX_SAME_STALLS: u32 = 3;
 
 impl Engine {
+    /// The conversation that an operator's retry would continue. A reminder whose last run succeeded starts anew.
+    pub(in crate::engine) fn conversation_to_continue(
+        &self,
+        id: SessionId,
+        target: RetryTarget,
+    ) -> Option<Conversation> {
+        let session = self.state.sessions.get(id)?;
+        let reminder = if let RetryTarget::Reminder(reminder) = target { Some(reminder) } else { None };
+        if !self.limits_for(id, reminder, &LimitsPatch::default()).resume || session.last_reminder != reminder {
+            return None;
+        }
+        if let Some(run) = session.run {
+            return self.state.runs.get(run)?.conversation();
+        }
+        let is_finished = reminder.is_some() && session.last_run.as_ref()?.outcome == Outcome::Succeeded;
+        session.last_agent.as_ref()?.saved_conversation().filter(|_| !is_finished)
+    }
+
     /// Queues the next attempt, if the run should be retried.
     pub(in crate::engine) fn retry(&mut self, id: RunId, run: &Run, outcome: Outcome) -> Option<RunId> {
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
@@ -45,7 +63,8 @@ impl Engine {
         }
         let stalls = went_silent.then(|| (before + 1, line.clone()));
         let back_off = Millis(FIRST_BACK_OFF.0 << run.origin.retry.min(16)).min(MAX_BACK_OFF);
-        let origin = Origin { retry: run.origin.retry + 1, stalls, spent: run.spend(), ..run.origin.clone() };
+        let resume = run.conversation().filter(|_| run.limits.resume);
+        let origin = Origin { retry: run.origin.retry + 1, stalls, spent: run.spend(), resume, ..run.origin.clone() };
         Some(self.begin_run(
             run.session,
             origin,

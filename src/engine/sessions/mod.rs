@@ -60,6 +60,7 @@ impl Engine {
             wakes: Vec::new(),
             run: None,
             last_run: None,
+            last_agent: None,
             last_reminder: None,
             active_at: self.now.wall,
             sent: 0,

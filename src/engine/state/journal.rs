@@ -3,7 +3,7 @@
 use super::records::next;
 use crate::engine::{Engine, Topic, Write};
 use crate::model::{
-    Change, Event, EventKind, LOCAL, Millis, Name, ReminderId, RowKind, RunId, SessionId, Span, Timestamp,
+    Change, Conversation, Event, EventKind, LOCAL, Millis, Name, ReminderId, RowKind, RunId, SessionId, Span, Timestamp,
 };
 
 /// A builder for an event.
@@ -36,6 +36,12 @@ impl Entry {
 
     pub fn reminder(self, reminder: impl Into<Option<ReminderId>>) -> Self {
         Self { reminder: reminder.into(), ..self }
+    }
+
+    /// For a run that has ended. For one in flight it is filled in.
+    pub fn conversation(mut self, conversation: Option<Conversation>) -> Self {
+        self.event.conversation = conversation.map(|conversation| conversation.id);
+        self
     }
 
     pub fn lock(mut self, lock: &Name) -> Self {
@@ -78,6 +84,7 @@ impl Engine {
             session: session.and_then(|id| self.state.sessions.get(id)).map(|session| session.name.to_string()),
             run: entry.run.map(|run| run.to_string()),
             reminder: reminder.map(|reminder| reminder.name.to_string()),
+            conversation: entry.event.conversation.or_else(|| Some(run?.conversation()?.id)),
             ..entry.event
         };
         self.out.changes.push(Change::Event(event.clone()));

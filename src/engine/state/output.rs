@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::records::{Claim, Counters, Lease, Reminder, Run, Session, Stop, Watcher};
 use crate::engine::Engine;
 use crate::model::{
-    Change, ClaimId, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId, RunId, SampleContext,
-    SessionId, Span, Token, WatcherId,
+    Change, ClaimId, Conversation, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId, RunId,
+    SampleContext, SessionId, Span, Token, WatcherId,
 };
 
 #[derive(Debug, Default)]
@@ -82,6 +82,7 @@ pub(crate) struct Start {
     pub env_file: Option<String>,
     pub tty: bool,
     pub leftovers: Leftovers,
+    pub resume: Option<Conversation>,
 }
 
 /// Something that a request can wait on.

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::table::Table;
 use crate::engine::runs::history::History;
 use crate::model::{
-    Awake, BootId, ClaimId, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis, Name, Outcome, Overlap, Phase,
-    ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule, SessionId, Slot, Span, StuckCause, StuckReason,
-    Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
+    Agent, Awake, BootId, ClaimId, Conversation, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis, Name,
+    Outcome, Overlap, Phase, ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule, SessionId, Slot, Span,
+    StuckCause, StuckReason, Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
 };
 use crate::verdict::{Facts, HeldLock, LifeSigns, Spend};
 
@@ -70,6 +70,9 @@ pub(crate) struct Session {
     #[serde(default, skip_serializing_if = "is_default")]
     pub run: Option<RunId>,
     pub last_run: Option<LastRun>,
+    /// The agent of that run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_agent: Option<Box<Agent>>,
     /// The reminder whose command a retry repeats.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_reminder: Option<ReminderId>,
@@ -238,6 +241,18 @@ impl Run {
         }
     }
 
+    /// The conversation that its agent has saved, or else the one that it was started to continue.
+    pub(in crate::engine) fn conversation(&self) -> Option<Conversation> {
+        self.evidence.agent.as_ref().and_then(Agent::saved_conversation).or_else(|| self.origin.resume.clone())
+    }
+
+    /// Its agent as it is kept once the run has ended.
+    pub(in crate::engine) fn agent_at_rest(&self) -> Option<Agent> {
+        let agent = self.evidence.agent.as_ref().map(Agent::at_rest);
+        let Some(Conversation { cli, id }) = self.conversation() else { return agent };
+        Some(Agent { kind: cli, conversation: Some(id), ..agent.unwrap_or_default() })
+    }
+
     /// What it and the attempts before it have spent.
     pub(in crate::engine) fn spend(&self) -> Spend {
         self.origin.spent.plus(self.evidence.agent.as_ref())
@@ -300,6 +315,9 @@ pub(crate) struct Origin {
     /// What those attempts spent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spent: Spend,
+    /// The conversation that it continues.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resume: Option<Conversation>,
 }
 
 /// Time that a run spends waiting for locks after it has started.

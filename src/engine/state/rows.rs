@@ -7,9 +7,9 @@ use crate::engine::runs::history::History;
 use crate::engine::runs::watchdog::expected_end;
 use crate::engine::{Engine, Write};
 use crate::model::{
-    Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, PastRun, Phase, ReminderId,
-    ReminderRow, Result, RunId, RunRow, RunStatus, SessionId, SessionRow, SessionState, Snapshot, Span, TimedWait,
-    Token, WatcherRow, WatcherState,
+    Agent, Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, PastRun, Phase,
+    ReminderId, ReminderRow, Result, RunId, RunRow, RunStatus, SessionId, SessionRow, SessionState, Snapshot, Span,
+    TimedWait, Token, WatcherRow, WatcherState,
 };
 use crate::verdict::{self, Limit, Rule};
 
@@ -52,6 +52,7 @@ impl Engine {
             unseen: session.unseen,
             run: run.map(|(id, run)| Box::new(self.run_row(id, run, now.awake))),
             last_run: session.last_run.clone(),
+            last_agent: session.last_agent.clone(),
             ..SessionRow::default()
         }
     }
@@ -215,6 +216,11 @@ impl Engine {
 
     pub fn history(&self, id: SessionId) -> Result<&History> {
         Ok(&self.session(id)?.history)
+    }
+
+    /// The agent of the session's last run, unless it has another in flight.
+    pub fn last_agent(&self, id: SessionId) -> Option<Agent> {
+        self.state.sessions.get(id).filter(|session| session.run.is_none())?.last_agent.as_deref().cloned()
     }
 
     /// The session's run in flight, else its last.

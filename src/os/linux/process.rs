@@ -25,7 +25,7 @@ pub(in crate::os) fn stat(pid: u32) -> Option<Stat> {
     })
 }
 
-pub(in crate::os) fn own_namespace() -> Option<u64> {
+pub(crate) fn own_namespace() -> Option<u64> {
     static OWN: LazyLock<Option<u64>> = LazyLock::new(|| fs::metadata("/proc/self/ns/pid").ok().map(|file| file.ino()));
     *OWN
 }
@@ -44,6 +44,24 @@ pub(in crate::os) fn argv(pid: u32) -> Option<Vec<String>> {
 pub(crate) fn has_environment(pid: u32, entries: &[String]) -> bool {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
     entries.iter().all(|wanted| environment.split(|&byte| byte == 0).any(|entry| entry == wanted.as_bytes()))
+}
+
+/// One variable of the environment that the process was started with.
+pub(crate) fn environment_variable(pid: u32, name: &str) -> Option<String> {
+    let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let mut entries = environment.split(|&byte| byte == 0);
+    let value = entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+    Some(String::from_utf8_lossy(value).into_owned())
+}
+
+/// The terminal on the process's standard input, if what is typed there now goes to its process group.
+pub(crate) fn foreground_terminal(pid: u32) -> Option<PathBuf> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+    let [state, _, group, _, _, foreground_group, ..] = fields[..] else { return None };
+    let is_reading = group == foreground_group && !matches!(state, "T" | "t");
+    fs::read_link(format!("/proc/{pid}/fd/0")).ok().filter(|_| is_reading)
 }
 
 /// A path that runs this very program, even if its file has since been deleted or replaced.

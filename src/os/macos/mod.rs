@@ -16,8 +16,8 @@ pub(crate) use orphans::trees;
 pub(crate) use process::has_environment;
 pub(super) use process::{Target, argv, exit_of, pids, stat};
 
+pub(super) use super::without_linux::alarm;
 pub(crate) use super::without_linux::{
-    SMALL_HEAP_ENV, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details, tree_usage,
-    working_directory,
+    SMALL_HEAP_ENV, environment_variable, foreground_terminal, init_if_pid_one, own_executable, own_namespace,
+    proportional_memory, return_free_memory, tree_details, tree_usage, working_directory,
 };
-pub(super) use super::without_linux::{alarm, own_namespace};

@@ -22,6 +22,7 @@ pub(in crate::os) fn deliver(
     call: impl FnOnce(rustix::process::Signal) -> Result<(), Errno>,
 ) -> io::Result<()> {
     let sent = call(match signal {
+        Signal::Interrupt => rustix::process::Signal::INT,
         Signal::Term => rustix::process::Signal::TERM,
         Signal::Kill => rustix::process::Signal::KILL,
         Signal::Continue => rustix::process::Signal::CONT,

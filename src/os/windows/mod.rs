@@ -22,11 +22,11 @@ pub(super) use process::{Target, argv, exit_of, is_absent, pids, stat};
 pub(super) use signals::wait_for_hang_up;
 
 pub(crate) use super::tree::scan as trees;
+pub(super) use super::without_linux::alarm;
 pub(crate) use super::without_linux::{
-    SMALL_HEAP_ENV, init_if_pid_one, own_executable, proportional_memory, return_free_memory, tree_details, tree_usage,
-    working_directory,
+    SMALL_HEAP_ENV, environment_variable, foreground_terminal, init_if_pid_one, own_executable, own_namespace,
+    proportional_memory, return_free_memory, tree_details, tree_usage, working_directory,
 };
-pub(super) use super::without_linux::{alarm, own_namespace};
 
 pub(super) mod poll {
     pub(crate) use super::no_keeper::Poll;

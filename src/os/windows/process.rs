@@ -159,7 +159,7 @@ impl Target {
         const KILLED: u32 = 137;
         let Some(process) = self.0? else { return Ok(()) };
         match signal {
-            Signal::Term => {
+            Signal::Interrupt | Signal::Term => {
                 Err(io::Error::new(io::ErrorKind::Unsupported, "asking a process to end is not supported on Windows"))
             }
             // No signal stops a process here, so there is none to wake.

@@ -12,7 +12,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::files::{self, unreadable};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{Error, ErrorKind, Result, Timestamp};
 use crate::os;
 
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
@@ -41,6 +41,10 @@ impl Stamp {
             index => Some(index?),
         };
         Ok(Some(Self { main, wal: files::Stamp::of(&with_suffix(&path, "-wal"))?, index }))
+    }
+
+    pub fn modified(&self) -> Timestamp {
+        self.main.modified().max(self.wal.map(files::Stamp::modified).unwrap_or_default())
     }
 }
 

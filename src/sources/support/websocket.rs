@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -9,6 +10,7 @@ use tungstenite::client::IntoClientRequest;
 use tungstenite::{HandshakeError, Message};
 
 use crate::model::{Error, Result};
+use crate::os::{self, TimedStream};
 
 pub struct WebSocket {
     socket: tungstenite::WebSocket<DeadlineStream>,
@@ -27,7 +29,24 @@ impl WebSocket {
         let peer = format!("{host}:{}", request.uri().port_u16().unwrap_or(80));
         let deadline = Instant::now() + timeout;
         let stream = connect_tcp(&peer, deadline).map_err(|cause| connection_error(&peer, &cause.into()))?;
-        match tungstenite::client(request, DeadlineStream { stream, deadline }) {
+        Self::handshake(request, Box::new(stream), peer, timeout)
+    }
+
+    /// Opens one on a Unix socket. `peer` names it in errors.
+    pub fn connect_local(path: &Path, peer: &str, timeout: Duration) -> Result<Self> {
+        // A link may lead to a path that fits in a socket's address where its own does not.
+        let stream = path.canonicalize().and_then(|path| os::connect_blocking(&path));
+        let stream = stream.map_err(|cause| connection_error(peer, &cause.into()))?;
+        Self::handshake("ws://localhost/", stream, peer.to_owned(), timeout)
+    }
+
+    fn handshake(
+        request: impl IntoClientRequest,
+        stream: Box<dyn TimedStream>,
+        peer: String,
+        timeout: Duration,
+    ) -> Result<Self> {
+        match tungstenite::client(request, DeadlineStream { stream, deadline: Instant::now() + timeout }) {
             Ok((socket, _)) => Ok(Self { socket, peer, timeout }),
             Err(HandshakeError::Failure(cause)) => Err(connection_error(&peer, &cause)),
             Err(HandshakeError::Interrupted(_)) => Err(timeout_error(&peer)),
@@ -103,14 +122,14 @@ fn connection_error(peer: &str, error: &tungstenite::Error) -> Error {
 
 /// A stream with one deadline for all reads and writes, so that a peer can't extend the wait by sending slowly.
 struct DeadlineStream {
-    stream: TcpStream,
+    stream: Box<dyn TimedStream>,
     deadline: Instant,
 }
 
 impl Read for DeadlineStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            self.stream.set_read_timeout(Some(time_left(self.deadline)?))?;
+            self.stream.set_timeout(time_left(self.deadline)?)?;
             match self.stream.read(buffer) {
                 // A read with a time-out is not restarted after a signal.
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -122,7 +141,7 @@ impl Read for DeadlineStream {
 
 impl Write for DeadlineStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stream.set_write_timeout(Some(time_left(self.deadline)?))?;
+        self.stream.set_timeout(time_left(self.deadline)?)?;
         self.stream.write(bytes)
     }
 

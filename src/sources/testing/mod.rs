@@ -18,7 +18,9 @@ use crate::model::{Snapshot, Timestamp};
 pub(super) fn spec(name: &str, path: &Path, url: Option<&str>) -> SourceSpec {
     let name = name.to_owned();
     let url = url.map(str::to_owned);
-    SourceSpec { name, path: path.to_owned(), url, stall: None, data_dir: path.join("never-made") }
+    let data_dir = path.join("never-made");
+    let home = crate::os::Home::locate(Some(&data_dir)).unwrap();
+    SourceSpec { name, path: path.to_owned(), url, stall: None, data_dir, home, hides_agent_text: false }
 }
 
 /// Every path under the folder, with its time and its bytes.

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use client::send_message;
 pub(crate) use folder::{Folder, Record};
 pub(crate) use log::{Chunk, log_end, read_chunks};
-pub(crate) use observer::sanitize_line;
+pub(crate) use observer::{SourceSpend, TurnObserver, sanitize_line};
 pub(crate) use protocol::RunMessage;
 pub(crate) use termination::Termination;
 

@@ -1,6 +1,9 @@
 //! Removes and adds variables in a run's environment, so that the run starts clean and its output is not held back.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use crate::model::HOLDER_ENV_PREFIX;
 
 type Environment = BTreeMap<String, String>;
 
@@ -62,7 +65,34 @@ const WITHOUT_PAGING: &[(&str, &str)] = &[
     ("MORE", "-e -32767"),
 ];
 
-pub(crate) fn remove_agent_markers(env: &mut Environment) {
+/// These describe the run or the lock that the caller is in, not the new one.
+const NOT_INHERITED: [&str; 8] = [
+    "UNSTUCK_RESUME",
+    "UNSTUCK_RUN",
+    "UNSTUCK_SESSION",
+    "UNSTUCK_REMINDER",
+    "UNSTUCK_WOKEN_BY",
+    "UNSTUCK_MESSAGE",
+    "UNSTUCK_LOCK_TOKEN",
+    "UNSTUCK_LOCKS_HELD",
+];
+
+/// This process's environment as a run should get it, and the names of the variables that are not UTF-8.
+pub(crate) fn own_environment() -> (Environment, Vec<OsString>) {
+    let mut env = Environment::new();
+    let mut left_out = Vec::new();
+    for (key, value) in std::env::vars_os() {
+        match (key.to_str(), value.into_string()) {
+            (Some(key), _) if NOT_INHERITED.contains(&key) || key.starts_with(HOLDER_ENV_PREFIX) => {}
+            (Some(key), Ok(value)) => drop(env.insert(key.to_owned(), value)),
+            _ => left_out.push(key),
+        }
+    }
+    remove_agent_markers(&mut env);
+    (env, left_out)
+}
+
+pub(super) fn remove_agent_markers(env: &mut Environment) {
     for (name, marker) in AMBIGUOUS_MARKERS {
         if env.contains_key(*marker) {
             env.remove(*name);

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::spawn::{find_program, spawn_keeper};
 use super::{env_file, environment};
-use crate::model::{Error, Launch, Leftovers, Result, RunId, Span};
+use crate::agent;
+use crate::model::{Conversation, Error, Launch, Leftovers, Result, RunId, Span};
 use crate::os;
 use crate::os::Home;
 use crate::supervisor::keeper::protocol::StartRequest;
@@ -25,6 +26,8 @@ pub(crate) struct Job {
     pub env_file: Option<String>,
     pub tty: bool,
     pub leftovers: Leftovers,
+    /// The conversation to continue.
+    pub resume: Option<Conversation>,
 }
 
 /// Fails, naming the cause, if the command could not start now. It blocks.
@@ -48,6 +51,9 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
     let folder = home.run(job.run);
     let keeper = spawn_keeper(&folder)?;
     let (mut launch, program) = resolve(&job.launch, job.env_file.as_deref())?;
+    if let Some(conversation) = &job.resume {
+        resume(&mut launch, conversation)?;
+    }
     environment::prevent_held_output(&mut launch.env, job.tty);
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
@@ -64,6 +70,22 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
         leftovers: job.leftovers,
     };
     Ok(Prepared { keeper, request })
+}
+
+/// Makes the launch continue a conversation. Fails if another process has that open, since both would write to it.
+fn resume(launch: &mut Launch, conversation: &Conversation) -> Result<()> {
+    let id = &conversation.id;
+    let cli = agent::named(&conversation.cli).filter(|_| agent::is_session_id(id));
+    let cli = cli.ok_or_else(|| Error::invalid(format!("can't continue {conversation}")))?;
+    let folder = |key: &str| launch.env.get(key).filter(|it| !it.is_empty()).map(|it| Path::new(&launch.cwd).join(it));
+    if let Some(pid) = cli.root(&folder).and_then(|root| agent::holder_of(cli, &root, id)) {
+        return Err(Error::refused(format!("{conversation} is open in pid {pid}, and is not opened twice")));
+    }
+    if let Some(command) = agent::resume_command(cli, &launch.command, id) {
+        launch.command = command;
+    }
+    launch.env.insert("UNSTUCK_RESUME".to_owned(), id.clone());
+    Ok(())
 }
 
 /// Returns the launch with its env file applied, and the program's path. Fails if the program or the directory is

@@ -1,8 +1,8 @@
 //! A run's output, as text for people. These functions block.
 
-use crate::agent;
+use crate::agent::LogRenderer;
 use crate::model::{Error, Result, RunId, text};
-use crate::os::Home;
+use crate::os::{self, Home};
 use crate::supervisor::keeper::{Chunk, log_end, read_chunks, sanitize_line};
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -43,7 +43,7 @@ fn unfinished_character(bytes: &[u8]) -> usize {
     if str::from_utf8(end).is_err_and(|cause| cause.error_len().is_none()) { end.len() } else { 0 }
 }
 
-/// The last lines of output, oldest first and sanitized. Lines of an agent's stream are summarized.
+/// The last lines of output, oldest first and sanitized. Lines of an agent's stream are rendered as text.
 pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
     let end = log_end(&home.run(run)).unwrap_or(0);
     let mut found = Vec::new();
@@ -52,22 +52,26 @@ pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
         let (text, _) = read(home, run, start, window).unwrap_or_default();
         // The window may start mid-line. That partial line is shown only if there is nothing else.
         let whole = text.split_once('\n').filter(|(_, rest)| start > 0 && !rest.is_empty()).map_or(&*text, |it| it.1);
-        found = whole.lines().rev().filter_map(display_line).take(lines).collect();
+        found = display_lines(whole);
+        found.drain(..found.len().saturating_sub(lines));
         if found.len() == lines || start == 0 {
             break;
         }
     }
-    found.reverse();
-    found
+    found.iter().map(|line| shortened(line)).collect()
 }
 
-fn display_line(line: &str) -> Option<String> {
-    let line = match agent::summarize_line(line) {
-        Some(summary) if summary.is_empty() => return None,
-        Some(summary) => summary,
-        // A progress bar draws over itself, and only its last state stays on a screen.
-        None => line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default().to_owned(),
-    };
+fn display_lines(output: &str) -> Vec<String> {
+    let mut renderer = LogRenderer::new(os::local_zone());
+    // A progress bar draws over itself, and only its last state stays on a screen.
+    let last_state = |line: &str| line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or_default().to_owned();
+    let render = |line| renderer.stream_line(line).unwrap_or_else(|| vec![last_state(line)]);
+    let mut lines: Vec<String> = output.lines().flat_map(render).collect();
+    lines.extend(renderer.finish());
+    lines
+}
+
+fn shortened(line: &str) -> String {
     let bounded = &line[..line.floor_char_boundary(TAIL_COLUMNS * 8)];
-    Some(text::fit(&sanitize_line(bounded), TAIL_COLUMNS).into_owned())
+    text::fit(&sanitize_line(bounded), TAIL_COLUMNS).into_owned()
 }

@@ -17,13 +17,13 @@ mod watches;
 
 use std::collections::HashMap;
 
-pub(crate) use environment::remove_agent_markers;
+pub(crate) use environment::own_environment;
 use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};
 pub(crate) use offline::read_offline;
 use sampling::Sampling;
-pub(crate) use sampling::processes;
+pub(crate) use sampling::{Sampler, processes, sample_agent};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use watches::Watches;
 

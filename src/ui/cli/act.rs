@@ -21,6 +21,9 @@ pub(super) enum ActCommand {
         /// Refuse unless this is still its run
         #[arg(long, value_name = "ID")]
         run: Option<String>,
+        /// For an agent's session that unstuck did not start: end its process, and not only its turn
+        #[arg(long)]
+        process: bool,
     },
     /// Give the current run more time
     #[command(after_help = example("unstuck extend feed-sync 30m"))]
@@ -67,7 +70,10 @@ pub(super) enum ActCommand {
 pub(super) async fn act(context: &Context, command: ActCommand) -> Result<()> {
     context.refuse_if_read_only()?;
     match command {
-        ActCommand::Kill { session, run } => {
+        ActCommand::Kill { session, run, process: true } => {
+            on_session(context, session, |session, current| Action::Close { session, run: run.or(current) }).await
+        }
+        ActCommand::Kill { session, run, process: false } => {
             on_session(context, session, |session, current| Action::Kill { session, run: run.or(current) }).await
         }
         ActCommand::Extend { session, by, run } => {

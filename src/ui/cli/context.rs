@@ -10,7 +10,7 @@ use super::output;
 use crate::client::Connection;
 use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
 use crate::config::{self, Config};
-use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, Snapshot, Span};
+use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, SessionRow, Snapshot, Span};
 use crate::os::Home;
 use crate::sources::{Hub, KINDS, Provider, REMOTE, other_sources};
 
@@ -28,6 +28,33 @@ pub(super) struct Target {
     pub name: String,
     /// The snapshot in which it was found. `None` if the name is left for the local engine to resolve.
     pub snapshot: Option<Snapshot>,
+}
+
+impl Target {
+    fn local(typed: &str) -> Self {
+        Self { source: LOCAL.to_owned(), name: typed.to_owned(), snapshot: None }
+    }
+}
+
+type RowNames = fn(&Snapshot) -> Vec<(&String, &String)>;
+
+/// The source and the id of the found session that has this title, with or without its directory, or whose id starts so.
+fn found_session(snapshot: &Snapshot, typed: &str) -> Result<Option<(String, String)>> {
+    const MIN_ID_CHARS: usize = 4;
+    let wanted = typed.to_lowercase();
+    let is_meant = |row: &&SessionRow| {
+        let title = row.title.as_deref().unwrap_or_default().to_lowercase();
+        let has_title = title == wanted || title.split_once(": ").is_some_and(|(_, name)| name == wanted);
+        row.presence.is_some() && (has_title || (typed.len() >= MIN_ID_CHARS && row.name.starts_with(typed)))
+    };
+    let mut meant = snapshot.sessions.iter().filter(is_meant);
+    match (meant.next(), meant.next()) {
+        (Some(one), Some(other)) => Err(Error::refused(format!(
+            "{typed:?} matches both {} ({}) and {} ({}); type more of its id",
+            one.name, one.source, other.name, other.source
+        ))),
+        (one, _) => Ok(one.map(|row| (row.source.clone(), row.name.clone()))),
+    }
 }
 
 impl Context {
@@ -100,17 +127,20 @@ impl Context {
     }
 
     /// Finds the source of a name. `names` lists the (source, name) pairs of the kind that is meant.
-    pub async fn find(
-        &self,
-        noun: &str,
-        typed: &str,
-        names: fn(&Snapshot) -> Vec<(&String, &String)>,
-    ) -> Result<Target> {
-        if self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL) {
-            return Ok(Target { source: LOCAL.to_owned(), name: typed.to_owned(), snapshot: None });
-        }
-        let snapshot = self.rows().await?;
-        let mut rows = names(&snapshot);
+    pub async fn find(&self, noun: &str, typed: &str, names: RowNames) -> Result<Target> {
+        let Some(snapshot) = self.rows_to_search().await? else { return Ok(Target::local(typed)) };
+        let (source, name) = self.find_in(&snapshot, noun, typed, names)?;
+        Ok(Target { source, name, snapshot: Some(snapshot) })
+    }
+
+    /// `None` if a name can only be the local engine's.
+    async fn rows_to_search(&self) -> Result<Option<Snapshot>> {
+        let is_local = self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL);
+        Ok(if is_local { None } else { Some(self.rows().await?) })
+    }
+
+    fn find_in(&self, snapshot: &Snapshot, noun: &str, typed: &str, names: RowNames) -> Result<(String, String)> {
+        let mut rows = names(snapshot);
         // `--on BOX` means that box's own engine, as long as it has rows of this kind.
         if rows.iter().any(|(source, _)| Some(*source) == self.flags.on.as_ref()) {
             rows.retain(|(source, _)| Some(*source) == self.flags.on.as_ref());
@@ -129,13 +159,18 @@ impl Context {
         let [source] = sources[..] else {
             return Err(Error::refused(format!("{name:?} is in {}; say which with --on", sources.join(" and "))));
         };
-        let source = source.to_owned();
-        let name = name.clone();
-        Ok(Target { source, name, snapshot: Some(snapshot) })
+        Ok((source.to_owned(), name.clone()))
     }
 
+    /// A found agent session can also be named by its title, or by the start of its id.
     pub async fn find_session(&self, typed: &str) -> Result<Target> {
-        self.find("session", typed, |rows| rows.sessions.iter().map(|row| (&row.source, &row.name)).collect()).await
+        let Some(snapshot) = self.rows_to_search().await? else { return Ok(Target::local(typed)) };
+        let names: RowNames = |rows| rows.sessions.iter().map(|row| (&row.source, &row.name)).collect();
+        let (source, name) = match self.find_in(&snapshot, "session", typed, names) {
+            Err(error) if error.kind == ErrorKind::NotFound => found_session(&snapshot, typed)?.ok_or(error)?,
+            found => found?,
+        };
+        Ok(Target { source, name, snapshot: Some(snapshot) })
     }
 
     pub fn refuse_if_read_only(&self) -> Result<()> {

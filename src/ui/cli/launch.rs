@@ -5,21 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::output;
-use crate::model::{
-    ByteSize, Dollars, Error, HOLDER_ENV_PREFIX, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount,
-};
+use crate::model::{ByteSize, Dollars, Error, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount};
 use crate::supervisor::runner;
-
-/// These describe the run or the lock that the caller is in, not the new one.
-const NOT_INHERITED: [&str; 7] = [
-    "UNSTUCK_RUN",
-    "UNSTUCK_SESSION",
-    "UNSTUCK_REMINDER",
-    "UNSTUCK_WOKEN_BY",
-    "UNSTUCK_MESSAGE",
-    "UNSTUCK_LOCK_TOKEN",
-    "UNSTUCK_LOCKS_HELD",
-];
 
 #[derive(Args)]
 #[command(next_help_heading = "Limits (500ms, 90s, 17m, 1h30m or never)")]
@@ -51,6 +38,12 @@ pub(super) struct LimitArgs {
     /// Repeat a run that failed or timed out this many times, with back-off [default: 0]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// Make a retry continue the agent's conversation, instead of starting from its prompt
+    #[arg(long)]
+    resume: bool,
+    /// Undo an earlier --resume, or one from the config
+    #[arg(long, conflicts_with = "resume")]
+    no_resume: bool,
     /// Hold this lock for the whole run; can be repeated
     #[arg(long, value_name = "NAME")]
     lock: Vec<String>,
@@ -122,6 +115,7 @@ impl LimitArgs {
             max_memory: self.max_memory,
             tty: (self.tty || self.no_tty).then_some(self.tty),
             leftovers: self.leftovers,
+            resume: (self.resume || self.no_resume).then_some(self.resume),
         };
         limits.check()?;
         if command.is_empty() {
@@ -134,15 +128,11 @@ impl LimitArgs {
 /// The command with the caller's directory and environment. Fails if it could not be started.
 pub(super) fn launch_from_caller(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
     let cwd = absolute(std::env::current_dir().map_err(Error::context("can't tell the current directory"))?)?;
-    let mut launch = Launch { command, cwd, ..Launch::default() };
-    for (key, value) in std::env::vars_os() {
-        match (key.to_str(), value.into_string()) {
-            (Some(key), _) if NOT_INHERITED.contains(&key) || key.starts_with(HOLDER_ENV_PREFIX) => {}
-            (Some(key), Ok(value)) => drop(launch.env.insert(key.to_owned(), value)),
-            _ => output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it")),
-        }
+    let (env, left_out) = runner::own_environment();
+    for key in left_out {
+        output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it"));
     }
-    runner::remove_agent_markers(&mut launch.env);
+    let launch = Launch { command, cwd, env };
     launch.check()?;
     runner::check(&launch, env_file)?;
     Ok(launch)

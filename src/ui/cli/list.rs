@@ -53,10 +53,17 @@ fn sessions_table(snapshot: &Snapshot) -> String {
             why.into_iter().flatten().collect::<Vec<_>>().join("; "),
         ]
     };
-    table::render(
-        ["STATE", "SESSION", "SOURCE", "RUN", "AGE", "QUIET", "LOCK/MAXHOLD", "SKIPS", "WHY"],
-        snapshot.sessions.iter().map(row),
-    )
+    let header = ["STATE", "SESSION", "SOURCE", "RUN", "AGE", "QUIET", "LOCK/MAXHOLD", "SKIPS", "WHY"];
+    if snapshot.sessions.iter().all(|session| session.presence.is_none()) {
+        return table::render(header, snapshot.sessions.iter().map(row));
+    }
+    // An agent's id says nothing to a person.
+    let with_title = |[state, name, source, run, age, quiet, lock, skips, why]: [String; 9], title: String| {
+        [state, name, source, run, age, quiet, lock, skips, title, why]
+    };
+    let header = with_title(header.map(str::to_owned), "TITLE".to_owned());
+    let rows = snapshot.sessions.iter().map(|session| with_title(row(session), cell(session.title.as_ref())));
+    table::render(header.each_ref().map(String::as_str), rows)
 }
 
 fn age_against_limit(lock: &LockRow) -> String {

@@ -74,6 +74,8 @@ impl SessionReport {
     fn render(&self, now: Timestamp) -> String {
         let Self { session, reminders, locks, watchers, detail } = self;
         let run = session.run.as_deref();
+        let last_agent = detail.runs.first().filter(|_| run.is_none()).and_then(|run| run.agent.as_ref());
+        let agent = last_agent.or(session.agent());
         let facts = [
             ("session", Some(format!("{} ({})", session.name, session.source))),
             ("title", session.title.clone()),
@@ -81,10 +83,10 @@ impl SessionReport {
             ("why", session.why_in(output::local_zone(), now)),
             ("chain", export::chain(session, &Vec::from_iter(reminders), &Vec::from_iter(locks))),
             ("run", run.map(describe_run)),
-            (
-                "agent",
-                run.map_or_else(|| detail.runs.first()?.agent.as_ref(), |run| run.agent.as_ref()).map(Agent::summary),
-            ),
+            ("agent", agent.map(Agent::summary)),
+            ("agent id", session.agent().and_then(|agent| Some(agent.saved_conversation()?.to_string()))),
+            ("resume", detail.resume_command.clone()),
+            ("pane", detail.pane.as_ref().map(|pane| format!("{} of tmux at {}", pane.id, pane.socket))),
             (
                 "command",
                 detail.command.as_ref().and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok()),
@@ -103,6 +105,7 @@ impl SessionReport {
                         .flat_map(|limits| {
                             [
                                 limits.tty.then_some("--tty"),
+                                limits.resume.then_some("--resume"),
                                 (limits.leftovers == Leftovers::Keep).then_some("--leftovers keep"),
                             ]
                         })

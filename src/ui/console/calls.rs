@@ -31,7 +31,13 @@ pub(super) enum ProviderCall {
     Preview(ProposalId, Vec<SourceAction>),
     Act(Vec<SourceAction>),
     Detail(Key),
-    Log { session: Key, from: Option<LogCursor>, after: Millis },
+    /// Asks for the detail, in order to go to the terminal that it names.
+    Locate(Key),
+    Log {
+        session: Key,
+        from: Option<LogCursor>,
+        after: Millis,
+    },
     Export(Format),
 }
 
@@ -40,6 +46,7 @@ pub(super) enum CallResult {
     Previews(ProposalId, Vec<Result<Preview>>),
     Acted(Vec<(SourceAction, Result<Done>)>),
     Detail(Key, Result<Box<Detail>>),
+    Located(Key, Result<Box<Detail>>),
     Log {
         session: Key,
         from: Option<LogCursor>,
@@ -99,6 +106,10 @@ impl ProviderCaller {
                 sleep(DETAIL_DELAY).await;
                 let detail = with_timeout(provider.detail(&session.source, &session.name)).await;
                 CallResult::Detail(session, detail.map(Box::new))
+            }
+            ProviderCall::Locate(session) => {
+                let detail = with_timeout(provider.detail(&session.source, &session.name)).await;
+                CallResult::Located(session, detail.map(Box::new))
             }
             ProviderCall::Log { session, from, after } => {
                 sleep(after.into()).await;

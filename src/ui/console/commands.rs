@@ -16,6 +16,7 @@ pub(super) enum Command {
     Open,
     Back,
     Log,
+    Jump,
     Filter,
     Sort,
     Reverse,
@@ -105,10 +106,10 @@ pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
         (
             "Act",
             &[
-                entry(Act(ActionKey::Terminate), "terminate", "x", "End the run or watcher"),
+                entry(Act(ActionKey::Terminate), "terminate", "x", "End the run, turn or watcher"),
                 entry(Act(ActionKey::Unlock), "unlock", "u", "Free the lock"),
                 entry(Act(ActionKey::Archive), "archive", "a", "Put the session away"),
-                entry(Act(ActionKey::Retry), "retry", "r", "Run it now"),
+                entry(Act(ActionKey::Retry), "retry", "r", "Run it now, or continue it"),
                 entry(Act(ActionKey::Extend), "extend", "+", "Give the run more time"),
                 entry(Act(ActionKey::Limit), "limit", "L", "Change a limit"),
                 entry(Act(ActionKey::Pause), "pause", "p", "Pause or resume a reminder"),
@@ -123,6 +124,7 @@ pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
             &[
                 entry(Open, "open", "enter", "Open the row"),
                 entry(Log, "log", "l", "Follow the session's output"),
+                entry(Jump, "jump", "t", "Go to the agent's terminal"),
                 entry(Back, "back", "esc", "Back; clear marks, filter"),
                 entry(Filter, "filter", "/", "Filter rows, search a log"),
                 entry(Sort, "sort", "s", "Sort by the next column"),

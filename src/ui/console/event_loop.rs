@@ -11,10 +11,10 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
-use super::Quit;
 use super::app::App;
 use super::calls::{CallKind, CallResult, ProviderCaller};
 use super::terminal::{self, Screen};
+use super::{Quit, jump};
 use crate::model::{Error, Result, Update};
 use crate::os;
 use crate::sources::Provider;
@@ -87,6 +87,17 @@ async fn drive(
                 }
                 app.set_time(os::now()).on_update(update);
             }
+        }
+        if let Some(pane) = app.outbox.jump.take() {
+            let mut jump = pin!(jump::to(&pane, &mut screen));
+            let jumped = loop {
+                tokio::select! {
+                    jumped = &mut jump => break jumped,
+                    () = &mut signal => return Ok(Quit::KeepEngine),
+                    Some(update) = updates.recv() => app.set_time(os::now()).on_update(update),
+                }
+            };
+            app.set_time(os::now()).on_jumped(jumped);
         }
         if let Some(quit) = app.quit() {
             return Ok(quit);

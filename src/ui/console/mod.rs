@@ -7,6 +7,7 @@ mod calls;
 mod commands;
 mod draw;
 mod event_loop;
+mod jump;
 mod keymap;
 mod log;
 mod rows;

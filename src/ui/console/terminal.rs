@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::mem::ManuallyDrop;
 use std::thread;
+use std::time::Duration;
 
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{self, Event};
@@ -10,7 +11,7 @@ use crossterm::style::Print;
 use crossterm::{cursor, execute, queue, terminal};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 use super::app::App;
 use super::draw;
@@ -20,6 +21,11 @@ const SAVE_TITLE: &str = "\x1b[22;0t";
 const RESTORE_TITLE: &str = "\x1b[23;0t";
 /// Holds a whole frame, so that it reaches the terminal in one piece.
 const FRAME_BYTES: usize = 1 << 16;
+/// The longest that another program waits for the keyboard.
+const KEY_POLL: Duration = Duration::from_millis(250);
+
+/// Held by whoever reads the terminal. The lock is fair, so the thread that reads keys gives way.
+static KEYBOARD: Mutex<()> = Mutex::const_new(());
 
 pub(super) fn check() -> Result<()> {
     const NO_TERMINAL_HINT: &str = "`unstuck ls` and `unstuck export` work without one";
@@ -44,9 +50,12 @@ pub(super) fn is_attached() -> bool {
 /// Reads keys on a thread that ends with the process.
 pub(super) fn events() -> io::Result<mpsc::Receiver<Event>> {
     let (sender, receiver) = mpsc::channel(256);
-    thread::Builder::new()
-        .name("keys".to_owned())
-        .spawn(move || while event::read().is_ok_and(|event| sender.blocking_send(event).is_ok()) {})?;
+    let next = || {
+        let _reading = KEYBOARD.blocking_lock();
+        event::poll(KEY_POLL)?.then(event::read).transpose()
+    };
+    let forward = move |event: Option<Event>| event.is_none_or(|event| sender.blocking_send(event).is_ok());
+    thread::Builder::new().name("keys".to_owned()).spawn(move || while next().is_ok_and(&forward) {})?;
     Ok(receiver)
 }
 
@@ -54,23 +63,41 @@ pub(super) struct Screen {
     /// Never dropped: its `Drop` prints any failure, and printing panics once the terminal is gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     title: String,
+    mouse: bool,
 }
 
 impl Screen {
     pub fn enter(mouse: bool) -> io::Result<Self> {
         let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
-        let screen = Self { terminal: ManuallyDrop::new(Terminal::new(backend)?), title: String::new() };
+        let screen = Self { terminal: ManuallyDrop::new(Terminal::new(backend)?), title: String::new(), mouse };
         restore_before_a_panic_is_printed();
         // The theme has already taken NO_COLOR into account.
         crossterm::style::force_color_output(true);
+        screen.take_over()?;
+        Ok(screen)
+    }
+
+    /// Gives the terminal to another program for as long as `work` takes.
+    pub async fn suspended<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+        let _keyboard = KEYBOARD.lock().await;
+        restore();
+        let done = work.await;
+        self.take_over()?;
+        self.title.clear();
+        // The screen is blank, so the next frame must not be compared with the last.
+        self.terminal.swap_buffers();
+        Ok(done)
+    }
+
+    fn take_over(&self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         let clear = terminal::Clear(terminal::ClearType::All);
         // With bracketed paste, pasted text is never taken for keys.
         execute!(io::stdout(), terminal::EnterAlternateScreen, clear, event::EnableBracketedPaste, Print(SAVE_TITLE))?;
-        if mouse {
+        if self.mouse {
             execute!(io::stdout(), event::EnableMouseCapture)?;
         }
-        Ok(screen)
+        Ok(())
     }
 
     pub fn show(&mut self, app: &mut App) -> io::Result<()> {

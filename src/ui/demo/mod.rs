@@ -1,5 +1,6 @@
 //! A scratch home in which real processes misbehave on short limits. Nothing of it is left afterwards.
 
+mod agents;
 mod scenarios;
 
 use std::sync::Arc;
@@ -8,11 +9,12 @@ use futures_util::future::join_all;
 
 use crate::client::{Client, Local};
 use crate::client::{Connection, wire};
+use crate::config::{Config, SourceEntry};
 use crate::daemon::Host;
 use crate::model::{Action, Done, Error, Result, Snapshot};
 use crate::os;
 use crate::os::Home;
-use crate::sources::{Hub, Provider};
+use crate::sources::{Hub, Provider, other_sources};
 
 /// Starts the scenarios, calls `watch` to show them, and cleans up after it returns.
 pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()>) -> Result<()> {
@@ -30,13 +32,25 @@ pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()
         gateway: Client::for_home(home.clone())?,
         home: home.clone(),
     };
-    let rows = Arc::new(Hub::new(vec![Arc::new(Local { home })]));
+    let root = folder.path().join("claude");
+    let agents = agents::Agents::start(&root)?;
+    let source = SourceEntry {
+        name: "claude".into(),
+        kind: "claude".into(),
+        path: Some(root),
+        enabled: true,
+        ..SourceEntry::default()
+    };
+    let config = Config { discover: false, sources: vec![source], ..Config::default() };
+    let local = Arc::new(Local { home: home.clone() });
+    let others = other_sources(&home, &config, &[], local.clone(), |_| None);
+    let rows = Arc::new(Hub::new([local as Arc<dyn Provider>].into_iter().chain(others).collect()));
     let shown = tokio::select! {
         shown = watch(rows) => shown,
         Err(error) = demo.run_all() => Err(error),
     };
     let archived = archive_all(&demo.engine).await;
-    drop(engine);
+    drop((agents, engine));
     shown.and(archived).and(folder.close().map_err(Error::context("can't remove the scratch home")))
 }
 

@@ -1,4 +1,4 @@
-//! The five failures, each labelled by its number, and two ordinary runs beside them.
+//! Jobs that hang, loop, wait and lose their locks.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -61,35 +61,35 @@ impl Scenarios {
 
     async fn silent_run(&self) -> Result<()> {
         let script = r#"if [ -e denied ]; then echo "synced 42 items"; exit; fi; : > denied
-            echo "Failure 1: this run hit an error and went quiet. Every later fire is skipped behind it."
+            echo "This run hit an error and went quiet. Every later fire is skipped behind it."
             echo "Press x, then y: its tree ends, its lock is freed and the next fire runs."
             echo "Error: access denied: /srv/workspaces/dedup.json"; hang"#;
         let limits =
             json!({ "stall": "3s", "auto_kill": "never", "timeout": "never", "locks": ["feed.db"], "max_hold": "5s" });
-        let reminder = json!({ "name": "1 silent: feed-sync", "schedule": { "every": "2s" }, "launch": self.script(script), "limits": limits });
+        let reminder = json!({ "name": "feed-sync", "schedule": { "every": "2s" }, "launch": self.script(script), "limits": limits });
         self.post(wire::REMINDERS, reminder).await?;
-        self.post(wire::ACTIONS, json!({ "action": "fire", "reminder": "1 silent: feed-sync" })).await.map(drop)
+        self.post(wire::ACTIONS, json!({ "action": "fire", "reminder": "feed-sync" })).await.map(drop)
     }
 
     async fn cold_and_archived(&self) -> Result<()> {
         let scenarios = [
             (
-                "2 archived: old-report",
                 "old-report",
+                "send-report",
                 "wake",
-                "its reminder is due every 3s, and never fires while it is archived.",
+                "Its reminder is due every 3s, and never fires while it is archived.",
             ),
             (
-                "2 cold: weekly-digest",
                 "weekly-digest",
+                "send-digest",
                 "hold",
-                "its reminder may not wake it, so it shows as overdue. Press r to run it.",
+                "Its reminder may not wake it, so it shows as overdue. Press r to run it.",
             ),
-            ("2 woken: stand-up", "stand-up", "wake", "a reminder woke it, and it stays unseen until you press Enter."),
+            ("stand-up", "post-notes", "wake", "A reminder woke it, and it stays unseen until you press Enter."),
         ];
         for (session, reminder, when_cold, explanation) in scenarios {
-            self.run_to_end(session, &format!("echo 'Failure 2: {explanation}'")).await?;
-            let schedule = if reminder == "stand-up" {
+            self.run_to_end(session, &format!("echo '{explanation}'")).await?;
+            let schedule = if session == "stand-up" {
                 json!({ "at": os::wall() + Millis::secs(2) })
             } else {
                 json!({ "every": "3s" })
@@ -105,7 +105,7 @@ impl Scenarios {
 
     /// This process is the gateway. Its runs abort while they hold a lock, and it lives on.
     async fn aborting_gateway(&self) -> Result<Infallible> {
-        let mut registration = Registration::new("3 abort: gateway-chat");
+        let mut registration = Registration::new("gateway-chat");
         registration.limits.locks = Some(vec!["chat.jsonl".to_owned()]);
         registration.limits.max_hold = Some(Span::secs(15));
         registration.limits.term_grace = Some(Span::millis(500));
@@ -126,31 +126,24 @@ impl Scenarios {
     }
 
     async fn watchers(&self) -> Result<()> {
-        let script = r#"echo "Failure 4: a second watcher starts. The first exits, and no message is lost."
+        let script = r#"echo "A second watcher starts. The first exits, and no message is lost."
             "$UNSTUCK" watch "$UNSTUCK_SESSION" & sleep 2; "$UNSTUCK" watch "$UNSTUCK_SESSION" &
             "$UNSTUCK" beat "one watcher; the duplicate was retired"
             n=0; while alive; do n=$((n+1)); "$UNSTUCK" send "$UNSTUCK_SESSION" "message $n" >/dev/null; sleep 3; done"#;
-        self.run("4 watched: lead", json!({}), script).await?;
-        self.run_to_end(
-            "4 unwatched: reviewer",
-            "echo 'Failure 4: messages wait here with no watcher. The Watchers view shows it.'",
-        )
-        .await?;
-        self.post(
-            wire::MESSAGES,
-            json!({ "session": "4 unwatched: reviewer", "text": "please review the feed change" }),
-        )
-        .await
-        .map(drop)
+        self.run("team-lead", json!({}), script).await?;
+        self.run_to_end("reviewer", "echo 'Messages wait here with no watcher. The Watchers view shows it.'").await?;
+        self.post(wire::MESSAGES, json!({ "session": "reviewer", "text": "please review the feed change" }))
+            .await
+            .map(drop)
     }
 
     /// Must run first, since it prunes every idle session.
     async fn retention(&self) -> Result<()> {
-        let script = r#"echo "Failure 5: a prune took the idle look-alike 'daily-report', and nothing of this running job."
+        let script = r#"echo "A prune took the idle look-alike 'daily-report', and nothing of this running job."
             while alive; do "$UNSTUCK" beat "kept through a prune"; sleep 2; done"#;
-        self.run_to_end("5 kept: daily-report", "true").await?;
-        self.run_to_end("5 kept: Daily Report", "echo 'an earlier run'").await?;
-        self.run("5 kept: Daily Report", json!({}), script).await?;
+        self.run_to_end("daily-report", "true").await?;
+        self.run_to_end("Daily Report", "echo 'an earlier run'").await?;
+        self.run("Daily Report", json!({}), script).await?;
         self.post(wire::PRUNE, json!({ "older_than": "0s", "apply": true })).await.map(drop)
     }
 

@@ -4,6 +4,8 @@ use super::messages;
 use crate::agent::event::{Event, Line};
 use crate::agent::json::Json;
 
+const NOTE_TAGS: [&str; 5] = ["<command-", "<local-command-", "<bash-", "<task-notification>", "<system-reminder>"];
+
 pub(super) fn read<'a>(json: &'a Json) -> Line<'a> {
     let events = match json["type"].text() {
         Some("assistant") => assistant(json),
@@ -11,12 +13,13 @@ pub(super) fn read<'a>(json: &'a Json) -> Line<'a> {
         Some("queue-operation") => Vec::from_iter(ended_task(json["content"].text_or_empty())),
         Some("api-request") if json["tail"].is_list() => request(json),
         Some("cost-state") => Vec::from_iter(json["totalCostUSD"].amount().map(Event::SessionCost)),
+        Some("custom-title") => Vec::from_iter(json["customTitle"].text().map(Event::Title)),
         Some("progress") => vec![Event::Step],
         Some(_) => Vec::new(),
         // A line in an unknown format may record work, so it counts as a step.
         None => vec![Event::Step],
     };
-    let written_at = json["timestamp"].text().and_then(|at| at.parse().ok());
+    let written_at = json["timestamp"].time();
     Line { session: None, subagent: json["agentId"].text(), written_at, events }
 }
 
@@ -34,6 +37,9 @@ fn assistant<'a>(json: &'a Json) -> Vec<Event<'a>> {
 fn user<'a>(json: &'a Json) -> Vec<Event<'a>> {
     let details = &json["toolUseResult"];
     let mut events = messages::user(json, details);
+    if events == [Event::Prompted] {
+        return message(json);
+    }
     let started = [
         details["backgroundTaskId"].text().zip(Some("a shell")),
         details["taskId"].text().zip(details["persistent"].flag().map(|_| "a monitor")),
@@ -46,6 +52,21 @@ fn user<'a>(json: &'a Json) -> Vec<Event<'a>> {
         events.insert(0, Event::Denied { id, tool: "" });
     }
     events
+}
+
+/// A message that is no tool's result. Claude Code writes its own notes as such messages too, most of them in tags.
+fn message<'a>(json: &'a Json) -> Vec<Event<'a>> {
+    let content = &json["message"]["content"];
+    let text = content.text().or_else(|| content.items().iter().rev().find_map(|block| block["text"].text()));
+    let text = text.unwrap_or_default();
+    if text.starts_with("[Request interrupted by user") {
+        return vec![Event::interrupted()];
+    }
+    let is_note = json["isMeta"].is_true()
+        || json["isCompactSummary"].is_true()
+        || NOTE_TAGS.iter().any(|tag| text.starts_with(tag));
+    let prompt = (!is_note).then(|| Event::Prompt(text.into()));
+    [json["cwd"].text().map(Event::Directory), prompt, Some(Event::Prompted)].into_iter().flatten().collect()
 }
 
 /// A request that adds no message to the previous one is a resend.

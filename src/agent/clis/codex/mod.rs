@@ -9,11 +9,20 @@ use crate::agent::cli::{AgentProcess, Cli, Sessions};
 use crate::agent::event::{Event, Line};
 use crate::agent::files;
 use crate::agent::json::Json;
+use crate::agent::resume::{Flags, words};
 
 /// Below `sessions`: year, month, day, file.
 const ROLLOUT_DEPTH: usize = 4;
 /// The length of the part before the thread id in the name of a rollout, which is Codex's transcript file.
 const ROLLOUT_PREFIX_BYTES: usize = "rollout-2026-01-02T03-04-05-".len();
+
+const FLAGS: Flags = Flags {
+    switches: "--json --oss --search --full-auto --yolo --cloud --last --all --trust --worktree --ephemeral \
+        --strict-config --approve-for-me --skip-git-repo-check --ignore-user-config --ignore-rules --no-alt-screen \
+        --dangerously-bypass-approvals-and-sandbox --dangerously-bypass-hook-trust",
+    lists: "-i --image",
+    dropped: "-i --image --last --all",
+};
 
 pub(super) struct Codex;
 
@@ -49,20 +58,39 @@ impl Cli for Codex {
 
     /// Codex keeps the rollout file of each of its threads open.
     fn sessions(&self, _root: &Path, process: &AgentProcess) -> Sessions {
-        let thread = |file: &PathBuf| {
-            let name = file.file_name()?.to_str().filter(|name| name.starts_with("rollout-"))?;
-            Some(name.strip_suffix(".jsonl")?.get(ROLLOUT_PREFIX_BYTES..)?.to_owned())
-        };
-        Sessions::Certain(process.open_files.iter().filter_map(thread).collect())
+        Sessions::Certain(process.open_files.iter().filter_map(|file| thread_of(file)).map(str::to_owned).collect())
     }
 
     fn find_transcript(&self, root: &Path, session: &str) -> Option<PathBuf> {
         newest_ending_in(&root.join("sessions"), &format!("-{session}.jsonl"), ROLLOUT_DEPTH)
     }
 
+    fn resume_arguments(&self, arguments: &[String], session: &str, message: &str) -> Vec<String> {
+        // Some flags are valid only before `exec`, so each stays on its side of it.
+        let flags = match arguments.iter().position(|word| word == "exec" || word == "e") {
+            Some(at) => [FLAGS.keep(&arguments[..at]), words(["exec"]), FLAGS.keep(&arguments[at..])].concat(),
+            None => FLAGS.keep(arguments),
+        };
+        [flags, words(["resume", session, message])].concat()
+    }
+
+    fn headless_arguments(&self) -> &'static [&'static str] {
+        &["exec", "--json", "--skip-git-repo-check"]
+    }
+
+    fn open_argument(&self) -> &'static str {
+        "resume"
+    }
+
     fn read_transcript<'a>(&self, _line: &'a str, json: &'a Json, session: &str) -> Line<'a> {
         rollout::read(json, session)
     }
+}
+
+/// The id in the name of a rollout.
+pub(crate) fn thread_of(rollout: &Path) -> Option<&str> {
+    let name = rollout.file_name()?.to_str().filter(|name| name.starts_with("rollout-"))?;
+    name.strip_suffix(".jsonl")?.get(ROLLOUT_PREFIX_BYTES..)
 }
 
 /// Folders are named by date, so the last name is the newest.

@@ -13,6 +13,7 @@ pub(super) fn read<'a>(json: &'a Json, thread: &str) -> Line<'a> {
     let events = match json["type"].text() {
         // A fork starts with a copy of its parent's lines.
         _ if payload["thread_id"].text().is_some_and(|other| other != thread) => Vec::new(),
+        Some("session_meta") if payload["id"].is(thread) => header(payload),
         Some("response_item") => response(payload),
         Some("event_msg") => event(payload),
         Some("token_usage_record") => {
@@ -25,7 +26,12 @@ pub(super) fn read<'a>(json: &'a Json, thread: &str) -> Line<'a> {
         // A line in an unknown format may record work, so it counts as a step.
         None => vec![Event::Step],
     };
-    Line { written_at: json["timestamp"].text().and_then(|at| at.parse().ok()), events, ..Line::default() }
+    Line { written_at: json["timestamp"].time(), events, ..Line::default() }
+}
+
+fn header<'a>(header: &'a Json) -> Vec<Event<'a>> {
+    let is_subagent = !header["source"]["subagent"].is_null() || header["parent_thread_id"].text().is_some();
+    header["cwd"].text().map(Event::Directory).into_iter().chain(is_subagent.then_some(Event::SubagentHeader)).collect()
 }
 
 fn response<'a>(item: &'a Json) -> Vec<Event<'a>> {
@@ -68,11 +74,12 @@ fn call_started<'a>(id: &'a str, tool: &'a str, input: &str) -> Event<'a> {
 fn event<'a>(event: &'a Json) -> Vec<Event<'a>> {
     match event["type"].text_or_empty() {
         "task_started" => vec![Event::Prompted],
+        "user_message" => vec![Event::Prompt(event["message"].text_or_empty().into())],
         "task_complete" => match event["error"]["message"].text() {
             Some(error) => vec![Event::ApiError, Event::Result { ok: false, text: Some(error.into()), cost_usd: None }],
             None => vec![Event::Result { ok: true, text: None, cost_usd: None }],
         },
-        "turn_aborted" => vec![Event::Result { ok: false, text: Some("interrupted".into()), cost_usd: None }],
+        "turn_aborted" => vec![Event::interrupted()],
         // Codex writes this after every request. `info` is null as long as no request has been answered.
         "token_count" if event["info"].is_null() => vec![Event::resent()],
         "token_count" => vec![Event::Request],
@@ -83,6 +90,10 @@ fn event<'a>(event: &'a Json) -> Vec<Event<'a>> {
 
 fn completed<'a>(item: &'a Json) -> Option<Event<'a>> {
     let call = match item["type"].text()? {
+        "UserMessage" => {
+            let text = item["content"].items().iter().find_map(|part| part["text"].text());
+            return Some(Event::Prompt(text.unwrap_or_default().into()));
+        }
         "SubAgentActivity" => return item["agent_thread_id"].text().map(Event::OtherSession),
         "CommandExecution" => Call::with_text("shell", item["command"].items().last()?.text()?),
         "McpToolCall" => stream::mcp_call(item),

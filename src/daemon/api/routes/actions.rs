@@ -6,7 +6,7 @@ use super::{Answer, State};
 use crate::client::wire::{self, Empty, Rename, SourceQuery};
 use crate::daemon::api::extract::{Body, Query};
 use crate::model::{Action, ActionRecord, Caller, Done, LOCAL, Preview};
-use crate::sources::{ActionLog, Provider};
+use crate::sources::{LocalEngine, Provider};
 
 /// What an action would do. Nothing is changed.
 #[utoipa::path(post, path = wire::PREVIEW, params(SourceQuery), request_body = Action, responses((status = OK, body = Preview)))]

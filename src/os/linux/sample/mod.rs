@@ -111,6 +111,7 @@ fn details(
             inode: socket.inode,
             peer: socket.peer.to_string(),
             bytes: socket.traffic.map(|traffic| traffic.sent.saturating_add(traffic.received)),
+            idle: socket.traffic.map(|traffic| traffic.idle()),
         });
     ProcessDetails {
         usage,

@@ -5,14 +5,17 @@ mod growth;
 mod lines;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use agents::SourceSpend;
 use agents::{Agents, EvidenceKind};
 use growth::Growth;
 pub(crate) use lines::sanitize_line;
 pub(super) use lines::shorten;
 use lines::{Lines, bounded, without_escapes};
+pub(crate) use turn::TurnObserver;
 
 use super::RunMessage;
 use crate::model::{Awake, Evidence, Launch, Millis, Now, ProcessId, Repetition, RepetitionKind, Reported, Waiting};

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::roles::script_of;
-use crate::model::{Millis, ProcessDetails, ProcessRow, ProcessState, text};
+use crate::model::{Activity, Awake, Millis, ProcessDetails, ProcessRow, ProcessState, text};
 use crate::verdict::{Role, Sample};
 
 const MAX_COLUMNS: usize = 300;
@@ -44,6 +44,21 @@ pub(super) fn rows(sample: &Sample, earlier: Option<&Sample>) -> Vec<ProcessRow>
 pub(super) fn tool(sample: &Sample) -> Option<String> {
     let (process, _) = sample.processes.iter().find(|(_, role)| *role == Role::Tool)?;
     Some(script_of(process).map_or_else(|| command(process), one_line))
+}
+
+pub(super) fn tool_started_at(sample: &Sample) -> Option<Awake> {
+    let (process, _) = sample.processes.iter().find(|(_, role)| *role == Role::Tool)?;
+    Some(Awake(sample.at.0.saturating_sub(process.usage.age.0)))
+}
+
+/// The latest traffic on the agents' own connections. `None` if they have none, or one that can't be read.
+pub(super) fn agent_traffic(sample: &Sample) -> Option<Activity> {
+    let agents = sample.processes.iter().filter(|(_, role)| *role == Role::Agent);
+    let latest = agents.flat_map(|(process, _)| &process.connections).min_by_key(|connection| connection.idle)?;
+    Some(Activity {
+        at: Awake(sample.at.0.saturating_sub(latest.idle?.0)),
+        what: format!("traffic with {}", latest.peer),
+    })
 }
 
 /// The processes that the run is waiting on: those with no children, not counting an agent's servers.

@@ -1,8 +1,8 @@
 //! Takes a sample of a process tree, and assigns each process its role.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use crate::model::{ProcessDetails, ProcessId};
+use crate::model::{Awake, ProcessDetails, ProcessId};
 use crate::verdict::{Role, Sample};
 use crate::{agent, os};
 
@@ -11,15 +11,35 @@ const SHELLS: [&str; 7] = ["sh", "bash", "zsh", "dash", "ash", "ksh", "fish"];
 /// Samples every descendant of the keeper `root`.
 pub(super) fn sample(root: &ProcessId) -> Option<Sample> {
     let at = os::awake();
+    Some(sample_of(at, os::tree_details(root)?.into_iter().filter(|process| process.usage.id != *root), None))
+}
+
+/// Samples an agent that no keeper looks after, with those of its children that are wanted, and all below those.
+pub(crate) fn sample_agent(agent: &ProcessId, is_wanted_child: impl Fn(u32) -> bool) -> Option<Sample> {
+    let at = os::awake();
+    let mut kept = HashSet::new();
+    let is_kept = |process: &ProcessDetails| {
+        let pid = process.usage.id.pid;
+        let is_kept = match process.usage.parent {
+            parent if parent == agent.pid => is_wanted_child(pid),
+            parent => pid == agent.pid || kept.contains(&parent),
+        };
+        is_kept && kept.insert(pid)
+    };
+    Some(sample_of(at, os::tree_details(agent)?.into_iter().filter(is_kept), Some(Role::Agent)))
+}
+
+/// A parent must come before its children.
+fn sample_of(at: Awake, tree: impl IntoIterator<Item = ProcessDetails>, root_role: Option<Role>) -> Sample {
     let mut processes: Vec<(ProcessDetails, Role)> = Vec::new();
     let mut positions = HashMap::new();
-    for process in os::tree_details(root)?.into_iter().filter(|process| process.usage.id != *root) {
+    for process in tree {
         let parent = positions.get(&process.usage.parent).and_then(|&position: &usize| processes.get(position));
-        let role = role_of(&process, parent);
+        let role = root_role.filter(|_| processes.is_empty()).unwrap_or_else(|| role_of(&process, parent));
         positions.insert(process.usage.id.pid, processes.len());
         processes.push((process, role));
     }
-    Some(Sample { at, processes })
+    Sample { at, processes }
 }
 
 fn role_of(process: &ProcessDetails, parent: Option<&(ProcessDetails, Role)>) -> Role {

@@ -10,7 +10,7 @@ use crate::verdict::{Change, Role, Sample};
 const MAX_SAVED_PROCESSES: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Sampler {
+pub(crate) struct Sampler {
     evidence: TreeEvidence,
     previous: Option<Sample>,
     /// The sample that rates are measured from. It is replaced when activity is found, or when it is a whole window
@@ -23,7 +23,12 @@ impl Sampler {
     /// It blocks.
     pub fn sample(&mut self, root: Option<&ProcessId>, context: SampleContext) -> TreeEvidence {
         let now = os::now();
-        let Some(sample) = root.and_then(roles::sample) else { return TreeEvidence::unreadable(now.awake) };
+        self.add(root.and_then(roles::sample), context, now)
+    }
+
+    /// `now` is when the sample was begun. It blocks.
+    pub fn add(&mut self, sample: Option<Sample>, context: SampleContext, now: Now) -> TreeEvidence {
+        let Some(sample) = sample else { return TreeEvidence::unreadable(now.awake) };
         let tool = describe::tool(&sample);
         self.update_activity(&sample, context);
         self.update_progress(&sample, context, now);
@@ -35,6 +40,8 @@ impl Sampler {
         processes.truncate(MAX_SAVED_PROCESSES);
         self.evidence.as_of = sample.at;
         self.evidence.tool = tool;
+        self.evidence.tool_started_at = describe::tool_started_at(&sample);
+        self.evidence.agent_traffic = describe::agent_traffic(&sample);
         self.evidence.is_stopped = describe::is_stopped(&sample);
         self.evidence.waits_for = describe::waits_for(&sample);
         self.evidence.memory = context.max_memory.map(|cap| memory(&sample, cap));

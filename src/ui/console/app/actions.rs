@@ -60,6 +60,7 @@ impl Proposal {
 fn target_id(action: &Action) -> Option<&str> {
     match action {
         Action::Kill { run, .. }
+        | Action::Close { run, .. }
         | Action::Archive { run, .. }
         | Action::Retry { run, .. }
         | Action::Fire { run, .. } => run.as_deref().filter(|run| run.parse() != Ok(RunId::NONE)),

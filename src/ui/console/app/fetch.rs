@@ -75,7 +75,7 @@ impl App {
             _ if self.log.is_some() => {}
             Some(session) => {
                 self.outbox.calls.push(ProviderCall::Log { session: session.clone(), from: None, after: Millis(0) });
-                self.log = Some(LogView::new(session));
+                self.log = Some(LogView::new(session, self.zone));
                 self.mark_seen();
             }
             None => self.show_status(StatusLevel::Note, "this row has no session, so it has no log"),
@@ -92,7 +92,8 @@ impl App {
         if log.ended && log.is_tail() {
             return changed;
         }
-        if log.ended && latest.is_some() && latest != log.run {
+        // A transcript is one log for all its turns.
+        if log.ended && latest.is_some() && latest != log.run && !log.is_transcript() {
             log.next = None;
         }
         let after = match log.failure {

@@ -105,6 +105,7 @@ impl App {
             Command::Open if self.page.is_some() => self.open_log(),
             Command::Open => self.open_page(),
             Command::Log => self.open_log(),
+            Command::Jump => self.begin_jump(),
             Command::Back => self.back(),
             Command::Filter if self.log.is_some() => self.open_prompt(PromptKind::Search),
             Command::Filter => {
@@ -213,7 +214,7 @@ impl App {
         }
     }
 
-    fn copy(&mut self, wanted: Option<String>) {
+    pub(super) fn copy(&mut self, wanted: Option<String>) {
         let Some(wanted) = wanted else { return self.show_status(StatusLevel::Note, "this row has nothing to copy") };
         let wanted = text::sanitize(&wanted).into_owned();
         self.show_status(StatusLevel::Done, format!("copied {wanted}"));

@@ -2,7 +2,7 @@
 
 use super::App;
 use super::limits::parse_limits;
-use crate::model::{Action, Error, LimitsPatch, Result, SessionState, Span, UnlockMode, Verb};
+use crate::model::{Action, Error, LimitsPatch, Presence, Result, SessionState, Span, UnlockMode, Verb};
 use crate::ui::console::calls::SourceAction;
 use crate::ui::console::commands::ActionKey;
 use crate::ui::console::rows::{AnyRow, RowInContext};
@@ -48,8 +48,11 @@ impl App {
     /// The key's label on this row, if it differs from the default, and whether the key is enabled.
     pub fn action_hint(&self, action_key: ActionKey, target: Option<&RowInContext>) -> (Option<&'static str>, bool) {
         let Some(target) = target else { return (None, false) };
+        let is_found = target.session.as_ref().is_some_and(|row| row.presence.is_some());
         let label = match verb(action_key, target) {
             Verb::StopWatcher => Some("stop"),
+            Verb::Kill if is_found => Some(if target.run().is_some() { "interrupt" } else { "close" }),
+            Verb::Retry if is_found => Some("continue"),
             label @ (Verb::Fire | Verb::Pause | Verb::Resume) => Some(label.as_str()),
             _ => None,
         };
@@ -114,7 +117,12 @@ fn on_session(verb: Verb, target: &RowInContext, value: &ActionValue) -> Result<
     let is_running = (run.is_some() && !is_past) || matches!(state, Some(SessionState::Live | SessionState::Stuck));
     // Archive and retry apply to the session, so they name its current run, even if the row names an older one.
     let current = current_run(target);
+    let presence = target.session.as_ref().and_then(|row| row.presence);
     Ok(match (verb, value) {
+        // An agent that is idle has no turn to end, but it has a process.
+        (Verb::Kill, _) if !is_running && presence.is_some_and(|it| it != Presence::Closed) => {
+            Action::Close { session, run }
+        }
         (Verb::Kill | Verb::Extend, _) if !is_running => return Err(Error::refused(format!("{session} has no run"))),
         (Verb::Archive, _) if is_archived => return Err(Error::refused(format!("{session} is archived already"))),
         (Verb::Unarchive, _) if !is_archived => return Err(Error::refused(format!("{session} is not archived"))),

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use crate::model::{Error, Leftovers, LimitsPatch, Result};
 use crate::ui::console::unknown_word;
 
-const LIMITS: [&str; 13] = [
+const LIMITS: [&str; 14] = [
     "stall",
     "auto-kill",
     "timeout",
@@ -18,6 +18,7 @@ const LIMITS: [&str; 13] = [
     "max-memory",
     "retries",
     "tty",
+    "resume",
     "leftovers",
 ];
 
@@ -42,7 +43,8 @@ pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
             "max-tokens" => limits.max_tokens = Some(value.parse()?),
             "max-cost" => limits.max_cost = Some(value.parse()?),
             "max-memory" => limits.max_memory = Some(value.parse()?),
-            "tty" => limits.tty = Some(parse_tty(value)?),
+            "tty" => limits.tty = Some(parse_switch("tty", value)?),
+            "resume" => limits.resume = Some(parse_switch("resume", value)?),
             "leftovers" => limits.leftovers = Some(parse_leftovers(value)?),
             _ => limits.retries = Some(value.parse().map_err(|_| Error::invalid(format!("{value:?} is not a count")))?),
         }
@@ -53,11 +55,11 @@ pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
     limits.check().map(|()| limits)
 }
 
-fn parse_tty(typed: &str) -> Result<bool> {
+fn parse_switch(name: &str, typed: &str) -> Result<bool> {
     match typed.to_ascii_lowercase().as_str() {
         "on" | "true" | "yes" => Ok(true),
         "off" | "false" | "no" => Ok(false),
-        _ => Err(Error::invalid(format!("tty is on or off, not {typed:?}"))),
+        _ => Err(Error::invalid(format!("{name} is on or off, not {typed:?}"))),
     }
 }
 

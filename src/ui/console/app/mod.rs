@@ -3,6 +3,7 @@
 mod actions;
 mod fetch;
 mod input;
+mod jump;
 mod key_action;
 pub(super) mod limits;
 mod mouse;
@@ -24,7 +25,7 @@ use super::log::LogView;
 use super::rows::{Key, Listing, RowInContext, Rows, View};
 use super::theme::Theme;
 use super::{EngineMode, Options, Quit};
-use crate::model::{Awake, Change, Millis, Now, Result, SCHEMA, Timestamp, Update, Zone, text};
+use crate::model::{Awake, Change, Millis, Now, Pane, Result, SCHEMA, Timestamp, Update, Zone, text};
 
 /// How long quitting waits for actions and exports that are under way.
 const QUIT_TIMEOUT: Millis = Millis::secs(3);
@@ -110,6 +111,7 @@ pub(super) struct Outbox {
     pub calls: Vec<ProviderCall>,
     pub bell: bool,
     pub clipboard: Option<String>,
+    pub jump: Option<Pane>,
 }
 
 impl App {
@@ -209,6 +211,7 @@ impl App {
             CallResult::Previews(proposal, previews) => self.on_previews(proposal, previews),
             CallResult::Acted(results) => self.on_acted(results),
             CallResult::Detail(session, detail) => return self.on_detail(&session, detail),
+            CallResult::Located(session, detail) => self.on_located(&session.source, detail),
             CallResult::Log { session, from, chunk } => return self.on_log(&session, from, chunk),
             CallResult::Exported(result) => {
                 self.in_flight = self.in_flight.saturating_sub(1);

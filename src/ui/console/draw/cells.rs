@@ -7,8 +7,10 @@ use ratatui::text::{Line, Span};
 
 use super::indicators::{badge, glyph_and_style, lock_bar, sparkline, timeline};
 use super::text::{format_time, plain, span};
+use crate::agent;
 use crate::model::{
-    ByteSize, Event, EventKind, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow, text,
+    Agent, ByteSize, Dollars, Event, EventKind, LOCAL, LockRow, ReminderRow, SessionRow, SessionState, SourceRow,
+    Timestamp, TokenCount, WatcherRow, text,
 };
 use crate::ui::console::app::App;
 use crate::ui::console::rows::{AnyRow, RowInContext};
@@ -43,6 +45,14 @@ pub(super) fn event_style(event: &Event, theme: &Theme) -> Style {
         RunRecovered => theme.good,
         RunEnded => event.cause.as_deref().map_or(Style::new(), |outcome| glyph_and_style(outcome, theme).1),
         _ => Style::new(),
+    }
+}
+
+/// The last two parts of a path.
+fn short_path(path: &str) -> String {
+    match path.rmatch_indices('/').nth(1) {
+        Some((at @ 1.., _)) => format!("…{}", &path[at..]),
+        _ => path.to_owned(),
     }
 }
 
@@ -94,20 +104,30 @@ impl Cells<'_> {
         let why: Vec<_> = why.into_iter().flatten().collect();
         let style = match row.state {
             SessionState::Stuck => theme.bad,
-            _ if overdue || row.warning.is_some() || run.is_some_and(|run| run.needs_person) => theme.warn,
+            _ if overdue || row.warning.is_some() || row.needs_person() => theme.warn,
             SessionState::Cold if row.last_warning().is_some() => theme.warn,
             SessionState::Live => Style::new(),
             _ => theme.dim,
         };
         let lock = self.context.locks.first().map(|lock| lock_bar(lock, if self.wide { 10 } else { 4 }, theme));
+        let agent = row.agent();
+        // A found session's source is its agent, which has a column of its own.
+        let has_other_source =
+            self.app.rows.sources().any(|source| source.name != LOCAL && agent::named(&source.name).is_none());
+        let source = if has_other_source { self.source_name() } else { Cell::default() };
         vec![
             badge(row.state.as_str(), theme).into(),
             name,
-            self.source_name(),
+            if agent.is_some_and(|agent| agent.kind == row.source) { Cell::default() } else { source },
+            optional(agent.map(|agent| &agent.kind)),
+            span(agent.and_then(|agent| agent.directory.as_deref()).map(short_path).unwrap_or_default(), theme.dim)
+                .into(),
             optional(run.and_then(|run| run.age_ms)),
             optional(run.and_then(|run| run.quiet_ms)),
             lock.unwrap_or_default().into(),
             self.skips(&self.context.reminders),
+            optional(agent.and_then(Agent::tokens).map(|tokens| TokenCount(tokens).rounded())),
+            optional(agent.and_then(|agent| agent.cost_usd).map(|cost| Dollars::from_usd(cost).rounded())),
             optional(run.and_then(|run| run.memory_bytes).map(|bytes| ByteSize(bytes).rounded())),
             optional(run.and_then(|run| run.cpu_percent).map(text::percent)),
             self.why((!why.is_empty()).then(|| why.join("; ")), style),

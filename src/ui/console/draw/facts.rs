@@ -7,7 +7,7 @@ use super::cells::{ago, staleness};
 use super::indicators::{badge, glyph_and_style, lock_bar, timeline};
 use super::output::styled_line;
 use super::text::{format_time, hanging_indent, plain, rule, span};
-use crate::model::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
+use crate::model::{Agent, Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
 use crate::ui::console::app::App;
 use crate::ui::console::log::{Styled, wrap_ranges};
 use crate::ui::console::rows::{AnyRow, RowInContext};
@@ -23,7 +23,7 @@ pub(super) struct Facts<'a> {
 }
 
 pub(super) fn title(app: &App, context: &RowInContext, width: usize) -> Line<'static> {
-    let mut title = vec![span(context.name(), Style::new().bold())];
+    let mut title = vec![span(context.label(), Style::new().bold())];
     if !matches!(context.row, AnyRow::Source(_)) {
         title.push(span(format!(" · {}", context.source.name), app.theme.dim));
     }
@@ -96,7 +96,7 @@ impl Facts<'_> {
         let style = if row.state == SessionState::Stuck { theme.bad } else { Style::new() };
         let why = row
             .why_in(self.app.zone, self.app.wall())
-            .filter(|why| row.run.is_some() && Some(why) != row.warning.as_ref());
+            .filter(|why| (row.run.is_some() || row.presence.is_some()) && Some(why) != row.warning.as_ref());
         self.styled_field(row.state.as_str(), why, style);
         self.styled_field("warning", row.warning.as_ref(), theme.warn);
         if let Some(run) = &row.run {
@@ -115,6 +115,8 @@ impl Facts<'_> {
                 let style = if agent.is_error == Some(true) { theme.bad } else { Style::new() };
                 self.styled_field("result", agent.result.as_ref(), style);
             }
+        } else if row.presence.is_some() {
+            self.field("agent", row.last_agent.as_deref().map(Agent::summary));
         } else if let Some(last) = &row.last_run {
             let parts = [Some(last.id.clone()), Some(last.summary()), last.ended_at.map(|at| ago(self.app, at))];
             self.field("last run", join_present(parts));
@@ -127,7 +129,8 @@ impl Facts<'_> {
             row.unseen.then_some("a reminder woke it, and nobody has opened it since"),
             theme.accent,
         );
-        self.field("title", row.title.as_ref());
+        self.field("title", row.title.as_ref().filter(|_| row.presence.is_none()));
+        self.field("agent id", row.agent().and_then(|agent| agent.conversation.as_ref()));
     }
 
     pub fn reminder(&mut self, row: &ReminderRow) {

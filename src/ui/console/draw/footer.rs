@@ -112,6 +112,10 @@ fn hints(app: &App, context: Option<&RowInContext>, width: usize) -> Line<'stati
     let more = ActionKey::SOMETIMES_HINTED.map(Act).into_iter();
     let more: Vec<_> =
         more.filter(|command| matches!(command, Act(action_key) if app.action_hint(*action_key, context).1)).collect();
+    let is_found = context.is_some_and(|row| row.session.as_ref().is_some_and(|it| it.presence.is_some()));
+    // A found session has no lock, and has a terminal.
+    let always_hinted =
+        always_hinted.map(|hint| if is_found && hint == Act(ActionKey::Unlock) { Command::Jump } else { hint });
     let wanted = match (&app.log, &app.page) {
         (Some(_), _) => vec![Back, Filter, NextMatch, Wrap, Command::Move(Motion::Bottom), always_hinted[0]],
         (None, Some(_)) => [&[Back, Log][..], &always_hinted, &more, &[Act(ActionKey::Limit)]].concat(),

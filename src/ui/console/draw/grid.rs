@@ -60,7 +60,7 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
         let title = column.title.len() + usize::from(at == sorted);
         let content = rows.iter().filter_map(|row| row.cells.get(at)).map(Line::width).max().unwrap_or(0);
         let is_narrow = gap == 1;
-        let is_unneeded = if column.wide_only { content == 0 || is_narrow } else { content == 0 && is_narrow };
+        let is_unneeded = content == 0 || (column.wide_only && is_narrow);
         if is_unneeded && column.drop_priority > 0 && at != sorted {
             0
         } else {
@@ -142,7 +142,8 @@ fn empty_state(app: &App, width: usize) -> Vec<Line<'static>> {
     let suggestions: &[(&str, &str)] = match app.view {
         _ if app.options.as_of.is_some() => &[],
         View::Sessions => &[
-            ("Start one, from another terminal:", "unstuck run hello -- sleep 600"),
+            ("Claude Code, Codex, Gemini CLI and opencode show here by themselves:", "claude"),
+            ("Or supervise a command, from another terminal:", "unstuck run hello -- sleep 600"),
             ("Or run a command on a schedule:", "unstuck remind add tick --every 1m -- date"),
             ("Or watch real processes misbehave, in a scratch home:", "unstuck demo"),
         ],

@@ -15,12 +15,14 @@ use crate::ui::console::rows::View;
 
 /// From this width on, the header is one line. Its height never depends on its content, or the rows would jump.
 const ONE_LINE_WIDTH: usize = 150;
+/// The total spend is left out if it would leave less than this for what needs attention.
+const MIN_ALERTS_WIDTH: usize = 24;
 
 pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let theme = &app.theme;
     let options = &app.options;
     let counts = counts(app);
-    let mode = mode(app);
+    let mut mode = mode(app);
     let mut first = Line::from(span(" unstuck ", theme.brand));
     let room = width.saturating_sub(first.width() + Line::from(counts.clone()).width() + 2);
     let who = if options.as_of.is_some() { options.host.clone() } else { format!("{}@{}", options.user, options.host) };
@@ -32,7 +34,12 @@ pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     } else {
         first.push_span(plain("  "));
     }
-    let room = width.saturating_sub(first.width() + Line::from(mode.clone()).width() + 1);
+    let mut room = width.saturating_sub(first.width() + Line::from(mode.clone()).width() + 1);
+    let spend = app.rows.totals.spend.summary().map(|spend| span(format!("{spend}  "), theme.dim));
+    if let Some(spend) = spend.filter(|spend| room >= spend.width() + MIN_ALERTS_WIDTH) {
+        room -= spend.width();
+        mode.insert(0, spend);
+    }
     first.extend(as_many_as_fit(alerts(app), room, theme.warn).spans);
     lines.push(left_and_right(first, mode, width));
     lines

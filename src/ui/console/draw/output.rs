@@ -48,7 +48,7 @@ fn title(log: &LogView, theme: &Theme) -> Vec<Span<'static>> {
     let notes = log
         .run
         .iter()
-        .filter(|run| !run.is_empty())
+        .filter(|run| !run.is_empty() && !log.is_transcript())
         .map(|run| (format!("run {run}"), theme.dim))
         .chain([state])
         .chain(search);

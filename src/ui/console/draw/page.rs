@@ -151,6 +151,7 @@ pub(super) fn describe_limits(limits: &Limits) -> Option<String> {
         limits.max_memory.map(|limit| format!("max-memory {limit}")),
         (limits.retries > 0).then(|| format!("retries {}", limits.retries)),
         limits.tty.then(|| "tty on".to_owned()),
+        limits.resume.then(|| "resume on".to_owned()),
         (limits.leftovers == Leftovers::Keep).then(|| "leftovers keep".to_owned()),
     ])
 }

@@ -12,8 +12,8 @@ pub(crate) use styled::Styled;
 
 use super::commands::{Command, Motion};
 use super::rows::Key;
-use crate::agent;
-use crate::model::{LogChunk, LogCursor, Result};
+use crate::agent::LogRenderer;
+use crate::model::{LogChunk, LogCursor, Result, RunId, Zone};
 
 const MAX_LINES: usize = 20_000;
 /// A longer line is truncated. An agent's JSON line is converted to readable text before that.
@@ -40,6 +40,7 @@ pub(super) struct LogView {
     /// The last line so far, if it has no end yet. It is shown too, as the last of `lines`.
     unfinished: String,
     colours: String,
+    agent_stream: LogRenderer,
     /// Each screen row, as a line and a part of its text.
     rows: Vec<(usize, Range<usize>)>,
     /// The first row on screen; `None` follows the end.
@@ -49,8 +50,8 @@ pub(super) struct LogView {
 }
 
 impl LogView {
-    pub fn new(session: Key) -> Self {
-        Self { session, wraps: true, ..Self::default() }
+    pub fn new(session: Key, zone: Zone) -> Self {
+        Self { session, wraps: true, agent_stream: LogRenderer::new(zone), ..Self::default() }
     }
 
     /// Returns whether anything changed.
@@ -89,9 +90,9 @@ impl LogView {
         }
         let (whole, rest) = all.split_at(all.rfind('\n').map_or(0, |at| at + 1));
         for raw in whole.lines() {
-            match agent::summarize_line(raw).as_deref() {
-                Some("") => {}
-                words => self.lines.push(Styled::parse(shortened(words.unwrap_or(raw)), &mut self.colours)),
+            match self.agent_stream.stream_line(raw) {
+                Some(lines) => self.lines.extend(lines.iter().map(|line| Styled::plain(shortened(line), Style::new()))),
+                None => self.lines.push(Styled::parse(shortened(raw), &mut self.colours)),
             }
         }
         if !rest.is_empty() {
@@ -141,6 +142,11 @@ impl LogView {
     /// Whether this is a one-off tail of the output, as other systems give. It names no run and can't be followed.
     pub fn is_tail(&self) -> bool {
         self.run.as_ref().is_some_and(String::is_empty)
+    }
+
+    /// Whether this is a found session's transcript, which is named by the session and not by a run.
+    pub fn is_transcript(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| *run == self.session.name && run.parse::<RunId>().is_err())
     }
 
     pub fn is_following(&self) -> bool {

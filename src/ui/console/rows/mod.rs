@@ -16,7 +16,7 @@ pub(super) use view::{Column, View};
 
 use crate::model::{
     Change, Counts, Event, LockRow, LockState, Now, ReminderRow, RowKind, SessionRow, SessionState, Snapshot,
-    SourceRow, Update, WatcherRow, WatcherState,
+    SourceRow, TotalSpend, Update, WatcherRow, WatcherState,
 };
 use ranking::{LinkedSession, Links, TableRow};
 use table::RowTable;
@@ -40,6 +40,7 @@ impl Key {
 #[derive(Default)]
 pub(super) struct Totals {
     pub sessions: Counts,
+    pub spend: TotalSpend,
     pub waiting: usize,
     pub unseen: usize,
     pub skipped: u64,
@@ -146,10 +147,7 @@ impl Rows {
     }
 
     fn newly_needs_attention(&self, row: &SessionRow) -> bool {
-        let attention_flags = |row: &SessionRow| {
-            let needs_person = row.run.as_ref().is_some_and(|run| run.needs_person);
-            (row.state == SessionState::Stuck, needs_person)
-        };
+        let attention_flags = |row: &SessionRow| (row.state == SessionState::Stuck, row.needs_person());
         let (stuck, needs_person) = attention_flags(row);
         (stuck || needs_person) && {
             let before = self.sessions.get(&Key::new(&row.source, &row.name));
@@ -217,11 +215,12 @@ impl Rows {
             totals.waiting = 0;
             totals.unseen = 0;
             let state = |LinkedSession { row, .. }: &LinkedSession| {
-                totals.waiting += usize::from(row.run.as_ref().is_some_and(|run| run.needs_person));
+                totals.waiting += usize::from(row.needs_person());
                 totals.unseen += usize::from(row.unseen);
                 row.state
             };
             totals.sessions = self.sessions.all().map(state).collect();
+            totals.spend = self.sessions.all().map(|linked| &linked.row).collect();
         }
         if self.reminders.listing.refresh() {
             totals.skipped = 0;

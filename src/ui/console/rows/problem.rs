@@ -21,7 +21,14 @@ impl RowInContext {
                 return vec![Problem::BadWatcher(row.key())];
             }
             (Action::Unlock { .. }, _) => own_lock.or(self.locks.first()),
-            (Action::Kill { .. } | Action::Archive { .. } | Action::Retry { .. } | Action::Fire { .. }, _) => own_lock,
+            (
+                Action::Kill { .. }
+                | Action::Close { .. }
+                | Action::Archive { .. }
+                | Action::Retry { .. }
+                | Action::Fire { .. },
+                _,
+            ) => own_lock,
             _ => return Vec::new(),
         };
         let is_stuck = self.session.as_ref().is_some_and(|row| row.state == SessionState::Stuck);

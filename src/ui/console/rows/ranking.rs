@@ -4,8 +4,8 @@ use super::Key;
 use super::filter::{Field, search_text};
 use super::listing::Rank;
 use crate::model::{
-    Awake, Event, LockRow, Millis, Outcome, Phase, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp,
-    WatcherRow,
+    Agent, Awake, Dollars, Event, LockRow, Millis, Outcome, Phase, Presence, ReminderRow, SessionRow, SessionState,
+    SourceRow, Timestamp, WatcherRow,
 };
 
 /// Rows of equal rank are in the order of their names.
@@ -85,14 +85,15 @@ impl LinkedSession {
                 let classes = [0, ending.into(), certainty, (!self.links.blocks).into(), reason];
                 return by_class(classes, oldest(run.and_then(|run| run.value_ms), arrived));
             }
-            _ if run.is_some_and(|run| run.needs_person) => 1,
+            _ if row.needs_person() => 1,
             _ if row.warning.is_some() || self.links.bad_lock => 2,
             SessionState::Cold if self.links.blocks => 2,
             SessionState::Live => 3,
             SessionState::Cold if row.unseen => 4,
-            SessionState::Cold if failed => 5,
-            SessionState::Cold => 6,
-            SessionState::Archived | SessionState::Unknown => 7,
+            SessionState::Cold if row.presence.is_some_and(|presence| presence != Presence::Closed) => 5,
+            SessionState::Cold if failed => 6,
+            SessionState::Cold => 7,
+            SessionState::Archived | SessionState::Unknown => 8,
         };
         by_class([class, 0, 0, 0, 0], 0)
     }
@@ -119,6 +120,8 @@ impl TableRow for LinkedSession {
             (Field::Reason, row.reason.map(|reason| reason.as_str())),
             (Field::Reason, run.and_then(|run| run.cause).map(|cause| cause.as_str())),
             (Field::Other, run.map(|run| run.id.as_str())),
+            (Field::Kind, row.agent().map(|agent| agent.kind.as_str())),
+            (Field::Other, row.agent().and_then(|agent| agent.directory.as_deref())),
             (Field::Other, why.as_deref()),
         ];
         search_text(row.title.as_ref().unwrap_or(&row.name), &row.source, &fields)
@@ -126,14 +129,19 @@ impl TableRow for LinkedSession {
 
     fn ranks(&self, arrived: Awake) -> Vec<Rank> {
         let run = self.row.run.as_deref();
+        let agent = self.row.agent();
         vec![
             self.urgency(arrived),
             BY_NAME,
             alphabetical(Some(&self.row.source)),
+            alphabetical(agent.map(|agent| agent.kind.as_str())),
+            alphabetical(agent.and_then(|agent| agent.directory.as_ref()?.rsplit('/').next())),
             oldest(run.and_then(|run| run.age_ms), arrived),
             oldest(run.and_then(|run| run.quiet_ms), arrived),
             self.links.oldest_lock.unwrap_or(Rank::MAX),
             descending(self.links.skips),
+            descending(agent.and_then(Agent::tokens)),
+            descending(agent.and_then(|agent| Some(Dollars::from_usd(agent.cost_usd?).0))),
             descending(run.and_then(|run| run.memory_bytes)),
             descending(run.and_then(|run| run.cpu_percent).map(|percent| percent.round() as u64)),
             alphabetical(self.row.why().as_deref()),

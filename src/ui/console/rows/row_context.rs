@@ -109,6 +109,14 @@ impl RowInContext {
         }
     }
 
+    /// What a person would know the row by.
+    pub fn label(&self) -> &str {
+        match &self.row {
+            AnyRow::Session(SessionRow { presence: Some(_), title: Some(title), .. }) => title,
+            _ => self.name(),
+        }
+    }
+
     pub fn session_key(&self) -> Option<Key> {
         self.session.as_ref().map(|row| Key::new(&row.source, &row.name))
     }

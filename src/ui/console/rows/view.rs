@@ -11,7 +11,7 @@ pub(in crate::ui::console) enum View {
     Sources,
 }
 
-/// A column is as wide as its cells, within its bounds. The last takes what is left.
+/// A column is as wide as its cells, within its bounds, and is hidden if they are all empty. The last takes what is left.
 pub(in crate::ui::console) struct Column {
     pub title: &'static str,
     /// Keeps the table from shifting as a value, such as an age, grows.
@@ -20,7 +20,7 @@ pub(in crate::ui::console) struct Column {
     pub truncate_to: usize,
     /// On a narrow screen, the column with the highest value is hidden first. 0 is never hidden.
     pub drop_priority: u8,
-    /// Shown only on a wide screen and if a row has a value for it, or if it is the sort column.
+    /// Shown only on a wide screen, or if it is the sort column.
     pub wide_only: bool,
 }
 
@@ -36,12 +36,16 @@ const SOURCE: Column = column("SOURCE", 0, 10, 9);
 
 const SESSIONS: &[Column] = &[
     column("STATE", 7, 10, 0),
-    column("SESSION", 9, 20, 0),
+    column("SESSION", 9, 24, 0),
     SOURCE,
+    column("AGENT", 0, 8, 5),
+    Column { wide_only: true, ..column("DIRECTORY", 0, 14, 8) },
     column("RUN", 6, 7, 3),
     column("QUIET", 6, 7, 4),
     column("LOCK / MAXHOLD", 0, 14, 1),
     column("SKIPS", 7, 8, 2),
+    column("TOKENS", 0, 6, 6),
+    column("COST", 0, 7, 7),
     wide_only_column("MEMORY", 7, 10),
     wide_only_column("CPU", 4, 11),
     column("WHY", 20, 20, 0),

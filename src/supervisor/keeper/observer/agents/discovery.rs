@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::processes::Processes;
 use crate::agent::{self, CLIS, Cli};
 use crate::model::{Launch, Now, ProcessId, Timestamp};
-use crate::os;
+use crate::os::{self, Home, Markers};
 
 pub(super) struct Discovery {
     /// The command line, or a script that it runs, mentions an agent CLI.
@@ -18,6 +18,8 @@ pub(super) struct Discovery {
     pub processes: Processes,
     /// When the transcripts were last read.
     pub scanned_at: Now,
+    /// Where to record the run's conversations, so that they are not also listed as sessions that we did not start.
+    pub markers: Option<Markers>,
     /// Each CLI's data folder, by the CLI's name.
     folders: Vec<(&'static str, PathBuf)>,
 }
@@ -32,11 +34,12 @@ impl Discovery {
         Self {
             is_agent_named: agent::names_an_agent(launch),
             is_command_an_agent: agent::is_agent(&launch.command),
-            directory,
+            directory: directory.clone(),
             run_started_at: now.wall,
             roots: None,
             processes: Processes::default(),
             scanned_at: now,
+            markers: folder("UNSTUCK_HOME").and_then(|home| Some(Home::locate(Some(&home)).ok()?.conversations())),
             folders,
         }
     }

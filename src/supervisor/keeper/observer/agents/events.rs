@@ -106,7 +106,7 @@ impl Shared {
             self.update_activity(event, origin.source);
         }
         let kind = self.classify(event, origin);
-        if is_answer(event) {
+        if event.is_answer() {
             self.record_answer(session, origin);
         }
         if is_duplicate {
@@ -123,7 +123,7 @@ impl Shared {
     fn classify(&self, event: &Event, origin: Origin) -> EvidenceKind {
         let unless_failing = |kind| if self.failures.is_failing() { EvidenceKind::Alive } else { kind };
         match event {
-            _ if is_answer(event) => EvidenceKind::Work,
+            _ if event.is_answer() => EvidenceKind::Work,
             Event::Started { .. } | Event::Prompted => unless_failing(EvidenceKind::Work),
             Event::Request if origin.source == Source::Stream => unless_failing(EvidenceKind::Work),
             Event::Housekeeping | Event::Warning(_) => unless_failing(EvidenceKind::Progress),
@@ -315,22 +315,6 @@ impl Shared {
             self.summary = summary;
         }
     }
-}
-
-/// Whether the event shows that the model has answered, or that a tool has.
-fn is_answer(event: &Event) -> bool {
-    use Event::*;
-    matches!(
-        event,
-        Thinking
-            | Text(_)
-            | TextDelta { .. }
-            | Step
-            | CallStarted { .. }
-            | CallEnded { .. }
-            | TranscriptCallStarted { .. }
-            | TranscriptCallEnded { .. }
-    )
 }
 
 /// Whether streams have this event too, so that in a streamed session's transcript it is a duplicate.

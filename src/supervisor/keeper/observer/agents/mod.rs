@@ -19,6 +19,7 @@ pub(super) use events::EvidenceKind;
 use events::{Origin, PrintedResult, Shared};
 use processes::is_gone;
 use session::Session;
+pub(crate) use spend::SourceSpend;
 use spend::Spend;
 
 use super::lines::shorten;
@@ -110,6 +111,19 @@ impl Agents {
         };
         let index = self.unnamed_session(cli, false, at.awake);
         Some(self.apply_printed(index, &Line { events: vec![event], ..Line::default() }, at))
+    }
+
+    /// Applies a line of a transcript that the caller has read.
+    pub fn apply_recorded(&mut self, cli: &'static dyn Cli, line: &Line, at: Now) -> EvidenceKind {
+        let index = self.session(cli, "", at.awake);
+        self.latest = Some(cli);
+        let origin = Origin { source: Source::Transcript, subagent: line.subagent.unwrap_or_default(), at };
+        self.shared.apply(&mut self.sessions[index], line, origin)
+    }
+
+    /// The API error that ended the latest turn.
+    pub fn failure(&self) -> Option<&GaveUp> {
+        self.sessions.last()?.failure.as_ref()
     }
 
     fn apply_printed(&mut self, index: usize, line: &Line, at: Now) -> EvidenceKind {
@@ -230,8 +244,15 @@ impl Agents {
         }
         let spend = own().fold(self.earlier_spend, |total, session| total + session.spend.total());
         let shown = &self.shared.agent;
+        let main = |cli| {
+            let sessions = self.sessions.iter().filter(|it| it.is_of(cli) && !it.is_guess && !it.is_subagent);
+            sessions.max_by_key(|session| session.last_seen_at)
+        };
+        let directory = |cli| main(cli).and_then(|it| it.directory.as_ref()).unwrap_or(&self.discovery.directory);
         evidence.agent = self.latest.map(|cli| Agent {
             kind: cli.name().to_owned(),
+            conversation: main(cli).filter(|session| session.transcripts.exist()).map(|session| session.id.clone()),
+            directory: Some(shorten(&directory(cli).to_string_lossy())),
             activity: shown.activity.as_deref().map(shorten),
             tool: own().find_map(Session::tool).map(shorten),
             input_tokens: spend.tokens.map(|tokens| tokens.input),

@@ -10,6 +10,7 @@ use super::transcripts::{Entry, TranscriptScan};
 use super::{Agents, Author};
 use crate::agent::{AgentProcess, Cli, Event, Sessions};
 use crate::model::{Awake, Millis, Now, ProcessId};
+use crate::os;
 
 /// A transcript is written a moment after the stream, and for the last time as the agent exits.
 const TRANSCRIPT_WRITE_DELAY: Millis = Millis::secs(5);
@@ -83,7 +84,18 @@ impl Agents {
             self.adopt_named_sessions(now.awake);
             index += 1;
         }
+        self.mark_conversations();
         latest_by_kind
+    }
+
+    fn mark_conversations(&mut self) {
+        let Some(markers) = &self.discovery.markers else { return };
+        for session in self.sessions.iter_mut().filter(|it| !it.is_guess && it.transcripts.exist()) {
+            if session.marked_at.replace(session.last_seen_at) != session.marked_at {
+                // Without its marker, the conversation only shows as one more row.
+                let _ = markers.set(&session.id);
+            }
+        }
     }
 
     fn read_transcripts(&mut self, index: usize, previous: Now, now: Now, each: &mut impl FnMut(EvidenceKind, Awake)) {
@@ -122,6 +134,7 @@ impl Agents {
             let session = &mut self.sessions[index];
             session.is_guess = is_guess && (is_new || session.is_guess);
             if is_new || !is_guess {
+                session.directory = os::working_directory(process.pid).or(session.directory.take());
                 session.processes = vec![process];
             }
         }

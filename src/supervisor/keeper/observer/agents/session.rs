@@ -1,5 +1,7 @@
 //! One session of an agent CLI: its open calls and tasks, its spend, and whether it is working.
 
+use std::path::PathBuf;
+
 use super::conversation::{Conversation, Source};
 use super::spend::SessionSpend;
 use super::transcripts::Transcripts;
@@ -24,6 +26,10 @@ pub(super) struct Session {
     pub processes: Vec<ProcessId>,
     /// When it last had a line, or was found to be gone.
     pub last_seen_at: Awake,
+    /// The value of `last_seen_at` when the session was last marked as one of our runs'.
+    pub marked_at: Option<Awake>,
+    /// Where its process works, if that has been seen.
+    pub directory: Option<PathBuf>,
     pub retry: Option<Repetition>,
     pub has_api_error: bool,
     /// The API error that ended its last turn.
@@ -53,6 +59,8 @@ impl Session {
             is_working: false,
             processes: Vec::new(),
             last_seen_at: at,
+            marked_at: None,
+            directory: None,
             retry: None,
             has_api_error: false,
             failure: None,

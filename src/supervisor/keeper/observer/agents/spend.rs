@@ -53,7 +53,7 @@ impl SessionSpend {
 
 /// The figures from one source.
 #[derive(Default)]
-pub(super) struct SourceSpend {
+pub(crate) struct SourceSpend {
     ended_turns: Spend,
     /// The messages of the current turn that no longer fit in `recent_messages`.
     older_messages: Spend,
@@ -78,6 +78,12 @@ impl SourceSpend {
             }
             _ => {}
         }
+    }
+
+    /// The tokens and the cost of everything that was added.
+    pub fn whole(&self) -> (Option<Tokens>, Option<f64>) {
+        let Spend { tokens, cost_usd } = self.total(0.0);
+        (tokens, cost_usd)
     }
 
     fn message(&mut self, id: &str, spend: Spend) {

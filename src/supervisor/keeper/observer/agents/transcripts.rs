@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::agent::{Cli, Json, Line};
+use crate::agent::{self, Cli, Json, Line};
 use crate::model::{Millis, Now, Timestamp};
 use crate::os;
 use crate::supervisor::keeper::observer::growth::awake_time_of_write;
@@ -53,10 +53,14 @@ pub(super) struct TranscriptScan<'a> {
 }
 
 impl Transcripts {
+    /// Whether the CLI has saved the session, so that it can be continued.
+    pub fn exist(&self) -> bool {
+        self.main.is_some()
+    }
+
     pub fn read(&mut self, scan: &TranscriptScan, mut each: impl FnMut(Entry)) {
         // The id comes from the run's output, so it must be checked before it goes into a path.
-        let is_safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
-        if self.main.is_none() && !scan.session.is_empty() && scan.session.chars().all(is_safe) {
+        if self.main.is_none() && agent::is_session_id(scan.session) {
             self.main = scan.cli.find_transcript(scan.root, scan.session);
         }
         let Some(main) = &self.main else { return };
