@@ -61,3 +61,8 @@ pub(crate) fn environment_variable(_: u32, _: &str) -> Option<String> {
 pub(crate) fn foreground_terminal(_: u32) -> Option<PathBuf> {
     None
 }
+
+/// Only a sample of a tree needs them, and there are none here.
+pub(crate) fn listening_ports(_: &[u32]) -> Vec<u16> {
+    Vec::new()
+}

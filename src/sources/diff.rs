@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Change, RowKind, Snapshot, WatcherRow};
+use crate::model::{Millis, SessionRow, Change, RowKind, Snapshot, WatcherRow};
+
+/// A row's ages are not all measured at the moment of its snapshot.
+const AGE_TOLERANCE: Millis = Millis(100);
 
 pub(super) fn changes(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     let mut changes: Vec<_> = new.sources.iter().cloned().map(Change::Source).collect();
-    changes.extend(rows(
-        RowKind::Session,
-        &old.sessions,
-        &new.sessions,
-        |row| (&row.source, &row.name),
-        Change::Session,
-    ));
+    let elapsed = new.taken_at.since(old.taken_at);
+    let mut sessions = rows(RowKind::Session, &old.sessions, &new.sessions, |row| (&row.source, &row.name), Change::Session);
+    let before: HashMap<_, _> = old.sessions.iter().filter(|row| row.run.is_some()).map(|row| (&row.name, row)).collect();
+    sessions.retain(|change| match change {
+        Change::Session(row) => !before.get(&row.name).is_some_and(|old| has_only_aged(old, row, elapsed)),
+        _ => true,
+    });
+    changes.extend(sessions);
     changes.extend(rows(
         RowKind::Reminder,
         &old.reminders,
@@ -40,6 +44,21 @@ pub(super) fn changes(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     changes
 }
 
+/// Whoever follows a row brings its ages up to date, so such a change need not be sent.
+fn has_only_aged(old: &SessionRow, new: &SessionRow, elapsed: Millis) -> bool {
+    let mut expected = old.clone();
+    expected.advance(elapsed);
+    if let Some((expected, new)) = expected.run.as_mut().zip(new.run.as_ref()) {
+        let ages = [(&mut expected.age_ms, new.age_ms), (&mut expected.quiet_ms, new.quiet_ms), (&mut expected.value_ms, new.value_ms)];
+        for (expected, new) in ages {
+            if expected.zip(new).is_some_and(|(expected, new)| expected.0.abs_diff(new.0) <= AGE_TOLERANCE.0) {
+                *expected = new;
+            }
+        }
+    }
+    expected == *new
+}
+
 fn rows<Row: Clone + PartialEq>(
     kind: RowKind,
     old: &[Row],
@@ -61,7 +80,18 @@ fn rows<Row: Clone + PartialEq>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{SessionRow, SessionState};
+    use crate::model::{RunRow, SessionState};
+
+    #[test]
+    fn a_row_is_sent_for_new_progress_and_not_for_the_passing_of_time() {
+        let reading = |at: u64, quiet: u64| {
+            let run = RunRow { age_ms: Some(Millis(at)), quiet_ms: Some(Millis(quiet)), ..RunRow::default() };
+            let sessions = vec![SessionRow { run: Some(run.into()), ..SessionRow::default() }];
+            Snapshot { sessions, ..Snapshot::new(String::new(), crate::model::Timestamp::default() + Millis(at)) }
+        };
+        assert_eq!(changes(&reading(5000, 300), &reading(6000, 1302)), []);
+        assert_eq!(changes(&reading(5000, 300), &reading(6000, 300)).len(), 1);
+    }
 
     #[test]
     fn only_what_differs_is_sent() {

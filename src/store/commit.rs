@@ -8,7 +8,7 @@ use serde_json::to_string as json;
 
 use super::{Result, Store, key, retention};
 use crate::engine::Write;
-use crate::model::{LaunchId, RunId, Timestamp};
+use crate::model::{EventKind, LaunchId, RunId, Timestamp};
 
 /// The answer to a request that carried an idempotency key.
 #[derive(Debug, Clone)]
@@ -24,6 +24,16 @@ impl Store {
         if writes.is_empty() && answers.is_empty() {
             return Ok(Vec::new());
         }
+        if !answers.is_empty() || !only_reports_starts(writes) {
+            return self.write_all(writes, answers, runs_per_session);
+        }
+        self.db.pragma_update(None, "synchronous", "NORMAL")?;
+        let committed = self.write_all(writes, answers, runs_per_session);
+        self.db.pragma_update(None, "synchronous", "FULL")?;
+        committed
+    }
+
+    fn write_all(&mut self, writes: &[Write], answers: &[StoredAnswer], runs_per_session: u32) -> Result<Vec<RunId>> {
         let transaction = self.db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         let mut batch = Batch {
             db: &transaction,
@@ -40,6 +50,22 @@ impl Store {
         transaction.commit()?;
         Ok(deleted_runs)
     }
+}
+
+/// Whether the writes only record the pids of runs that are already stored. They are not synced to the disk: only a
+/// power cut can lose them, which ends those processes too, and a run that was starting is never started again after it.
+fn only_reports_starts(writes: &[Write]) -> bool {
+    let is_start = |write: &Write| matches!(write, Write::Event { event, .. } if event.kind == EventKind::RunStarted);
+    let is_part_of_start = |write: &Write| match write {
+        Write::Run(id, Some(run)) => {
+            run.origin.launch.is_some()
+                && run.stop.is_none()
+                && writes.iter().any(|other| is_start(other) && matches!(other, Write::Event { run, .. } if *run == Some(*id)))
+        }
+        Write::Counters(_) => true,
+        _ => is_start(write),
+    };
+    writes.iter().all(is_part_of_start)
 }
 
 struct Batch<'a> {

@@ -14,16 +14,21 @@ pub(crate) fn working_directory(pid: u32) -> Option<PathBuf> {
 
 /// Whether it is seen to listen on this TCP port.
 pub(crate) fn listens_on(pid: u32, port: u16) -> bool {
+    listening_ports(&[pid]).contains(&port)
+}
+
+/// The TCP ports that these processes are seen to listen on.
+pub(crate) fn listening_ports(pids: &[u32]) -> Vec<u16> {
     const LISTENING: &str = "0A";
-    let files = open_files(pid);
-    let port = format!(":{port:04X}");
+    let files: Vec<PathBuf> = pids.iter().flat_map(|pid| open_files(*pid)).collect();
     let tables = ["tcp", "tcp6"].map(|table| std::fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).any(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
-            local.ends_with(&port) && files.contains(&format!("socket:[{inode}]").into())
+    let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, _, _, _, _, _, inode, ..] if files.contains(&format!("socket:[{inode}]").into()) => {
+            u16::from_str_radix(local.rsplit(':').next()?, 16).ok()
         }
-        _ => false,
-    })
+        _ => None,
+    };
+    tables.iter().flat_map(|table| table.lines()).filter_map(port).collect()
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ mod watch;
 pub(super) use alarm::alarm;
 pub(crate) use clock::{awake, boot, started_at};
 pub(super) use descriptors::{ShortPath, close_above_standard, close_on_exec_above_stdio, wait_for_hang_up};
-pub(crate) use handles::{listens_on, open_files, working_directory};
+pub(crate) use handles::{listening_ports, listens_on, open_files, working_directory};
 pub(crate) use init::init_if_pid_one;
 pub(crate) use memory::{SMALL_HEAP_ENV, return_free_memory};
 pub(super) use orphans::OrphanTracker;

@@ -95,6 +95,11 @@ pub(super) trait Finder: Send {
         None
     }
 
+    /// The processes that show a shared process's sessions, and keep connections to it alive.
+    fn terminals(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
     /// The tmux pane that shows the session.
     fn pane(&mut self, found: &Found) -> Option<Pane> {
         let Holder::Process(process, Mode::Terminal) = &found.holder else { return None };

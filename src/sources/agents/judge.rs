@@ -1,6 +1,8 @@
 //! Gathers the evidence about a found session's turn, and puts it to the judge of our own runs.
 
-use super::finder::{Found, Mode};
+use std::net::SocketAddr;
+
+use super::finder::{Finder, Found, Mode};
 use super::processes::is_command_of_thread;
 use crate::model::{
     Awake, Evidence, LimitsPatch, Millis, RepetitionKind, SampleContext, Span, StuckCause, TreeEvidence,
@@ -15,10 +17,19 @@ const MAX_SAMPLE_INTERVAL: Millis = Millis::secs(15);
 /// Traffic this soon after a retry is that request and its error. Later traffic is an answer.
 const RETRY_TRAFFIC: Millis = Millis::secs(2);
 
-/// The agent's process and its tools. Of a shared process, only the tools of this session.
-pub(super) fn sample(found: &Found) -> Option<Sample> {
+/// The agent's process and its tools. Of a shared process, only the tools of this session, and no connection to one of
+/// its `terminals`.
+pub(super) fn sample(found: &Found, terminals: &[u32]) -> Option<Sample> {
     let is_shared = matches!(found.mode()?, Mode::Daemon | Mode::Server);
-    sample_agent(found.process()?, |child| !is_shared || is_command_of_thread(child, &found.id))
+    let mut sample = sample_agent(found.process()?, |child| !is_shared || is_command_of_thread(child, &found.id))?;
+    if let Some((agent, _)) = sample.processes.first_mut().filter(|_| is_shared && !terminals.is_empty()) {
+        let ports = os::listening_ports(terminals);
+        let is_terminal = |peer: SocketAddr| peer.ip().is_loopback() && ports.contains(&peer.port());
+        agent.connections.retain(|connection| !connection.peer.parse().is_ok_and(is_terminal));
+        // What it waits for is told from all its connections, and would name the wrong one.
+        agent.waits_for = agent.connections.iter().min_by_key(|it| it.idle).map(|it| it.peer.clone());
+    }
+    Some(sample)
 }
 
 #[derive(Default)]
@@ -29,7 +40,7 @@ pub(super) struct Judge {
 
 impl Judge {
     /// Samples the processes, but only once the turn has been quiet for long enough that a verdict is near.
-    pub fn observe(&mut self, found: &Found, evidence: &Evidence, stall: Option<Span>) {
+    pub fn observe(&mut self, found: &Found, finder: &dyn Finder, evidence: &Evidence, stall: Option<Span>) {
         let now = os::now();
         let Some(limit) = stall.unwrap_or(MODEL_STALL).finite() else { return };
         let interval = Millis(limit.0 / 4).min(MAX_SAMPLE_INTERVAL);
@@ -44,7 +55,7 @@ impl Judge {
                 is_repeating: evidence.alive_at > evidence.progress_at,
                 max_memory: None,
             };
-            self.tree = self.sampler.add(sample(found), context, now);
+            self.tree = self.sampler.add(sample(found, &finder.terminals()), context, now);
         }
     }
 

@@ -78,7 +78,7 @@ pub(super) fn detail(sessions: &mut Sessions, id: &str) -> Result<Detail> {
         }
     }
     output.drain(..output.len().saturating_sub(DETAIL_LINES));
-    let sample = session.is_in_turn().then(|| judge::sample(&session.found)).flatten();
+    let sample = session.is_in_turn().then(|| judge::sample(&session.found, &finder.terminals())).flatten();
     Ok(Detail {
         cwd: session.directory().map(str::to_owned),
         output,

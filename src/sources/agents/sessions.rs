@@ -172,7 +172,7 @@ impl Session {
                 history.note_retry(retry, now);
             }
             let evidence = self.evidence(now);
-            self.judge.observe(&self.found, &evidence, spec.stall);
+            self.judge.observe(&self.found, finder, &evidence, spec.stall);
         }
     }
 

@@ -15,7 +15,7 @@ use super::app::App;
 use super::calls::{CallKind, CallResult, ProviderCaller};
 use super::terminal::{self, Screen};
 use super::{Quit, jump};
-use crate::model::{Error, Result, Update};
+use crate::model::{Change, Error, Result, Update};
 use crate::os;
 use crate::sources::Provider;
 
@@ -82,7 +82,10 @@ async fn drive(
                 _ => continue,
             },
             Some(update) = updates.recv() => {
-                if app.rows.loaded {
+                // A polled source reports every read, and the next tick is soon enough to show that.
+                if matches!(&update, Update::Changes(changes) if matches!(changes[..], [Change::Source(_)])) {
+                    due += TICK;
+                } else if app.rows.loaded {
                     due = drawn_at + REDRAW_INTERVAL;
                 }
                 app.set_time(os::now()).on_update(update);

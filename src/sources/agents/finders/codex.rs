@@ -122,6 +122,10 @@ impl Finder for Codex {
         Some(Retry { at: Timestamp::from_unix_ms(at), why, delay: Delay::Of(Millis(0)) })
     }
 
+    fn terminals(&self) -> Vec<u32> {
+        self.processes.processes.iter().filter(|process| !is_server(&process.argv)).map(|it| it.id.pid).collect()
+    }
+
     /// The terminal of a thread in the daemon is another process. Only its title ties it to the thread.
     fn pane(&mut self, found: &Found) -> Option<Pane> {
         if found.mode()? != &Mode::Daemon {

@@ -48,10 +48,10 @@ pub(super) fn event_style(event: &Event, theme: &Theme) -> Style {
     }
 }
 
-/// The last two parts of a path.
+/// The last two parts of a path, unless little comes before them.
 fn short_path(path: &str) -> String {
     match path.rmatch_indices('/').nth(1) {
-        Some((at @ 1.., _)) => format!("…{}", &path[at..]),
+        Some((at @ 6.., _)) => format!("…{}", &path[at..]),
         _ => path.to_owned(),
     }
 }
