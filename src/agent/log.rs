@@ -180,7 +180,7 @@ fn first_lines(whole: &str, count: usize) -> Vec<String> {
         end if end < line.len() => format!("{}…", &line[..end]),
         _ => line.to_owned(),
     };
-    let mut lines = whole.trim_end().lines();
+    let mut lines = whole.lines().filter(|line| !line.trim().is_empty());
     let mut first: Vec<String> = lines.by_ref().take(count).map(cut).collect();
     if let more @ 1.. = lines.count() {
         first.push(format!("… {}", text::count(more, "more line")));

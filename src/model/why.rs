@@ -58,7 +58,7 @@ impl SessionRow {
     /// For a session with no run: how and when its last one ended.
     fn why_at_rest(&self, format_time: impl Fn(Timestamp) -> String) -> Option<String> {
         let Some(presence) = self.presence else {
-            return self.warning.clone().or_else(|| Some(self.last_run.as_ref()?.describe("run", format_time)));
+            return self.warning.clone().or_else(|| Some(self.last_run.as_ref()?.describe(format_time)));
         };
         let presence = match presence {
             Presence::Open => Some("idle at its prompt"),
@@ -66,7 +66,15 @@ impl SessionRow {
             Presence::Closed => Some("closed"),
             Presence::Unknown => None,
         };
-        let last = self.last_run.as_ref().map(|last| last.describe("turn", format_time));
+        let last = self.last_run.as_ref().map(|last| {
+            let how = match last.outcome {
+                Outcome::Succeeded => "finished",
+                Outcome::Terminated => "was interrupted",
+                Outcome::Lost => "was cut off",
+                other => other.as_str(),
+            };
+            format!("its turn {how}{}", last.ended(format_time))
+        });
         let parts = presence.map(str::to_owned).into_iter().chain(self.warning.clone()).chain(last);
         parts.reduce(|one, other| format!("{one}; {other}"))
     }
@@ -148,10 +156,13 @@ fn describe_cause(cause: StuckCause) -> Option<&'static str> {
 }
 
 impl LastRun {
+    fn ended(&self, format_time: impl Fn(Timestamp) -> String) -> String {
+        self.ended_at.map(|at| format!(" at {}", format_time(at))).unwrap_or_default()
+    }
+
     /// As in `last run failed (exit 7) at 14:05`. A warning comes first, since a narrow column shows only the start.
-    fn describe(&self, noun: &str, format_time: impl Fn(Timestamp) -> String) -> String {
-        let when = self.ended_at.map(|at| format!(" at {}", format_time(at))).unwrap_or_default();
-        let end = format!("last {noun} {}{when}", self.summary());
+    fn describe(&self, format_time: impl Fn(Timestamp) -> String) -> String {
+        let end = format!("last run {}{}", self.summary(), self.ended(format_time));
         match &self.warning {
             Some(warning) if self.outcome == Outcome::Succeeded => format!("warning: {warning}; {end}"),
             Some(warning) => format!("{end}; warning: {warning}"),

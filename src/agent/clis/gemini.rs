@@ -132,7 +132,7 @@ impl Cli for Gemini {
                 vec![Event::ApiError, Event::Result { ok: false, text, cost_usd: None }]
             }
             Some(_) => Vec::new(),
-            None if !json["$set"].is_null() || !json["sessionId"].is_null() => Vec::new(),
+            None if json.fields().iter().any(|(name, _)| name.starts_with('$') || name == "sessionId") => Vec::new(),
             // A line in an unknown format may record work, so it counts as a step.
             None => vec![Event::Step],
         };

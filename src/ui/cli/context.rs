@@ -38,14 +38,16 @@ impl Target {
 
 type RowNames = fn(&Snapshot) -> Vec<(&String, &String)>;
 
-/// The source and the id of the found session that has this title, with or without its directory, or whose id starts so.
-fn found_session(snapshot: &Snapshot, typed: &str) -> Result<Option<(String, String)>> {
+/// The source and the name of the session whose conversation's id starts so, or that has this title, with or without its
+/// directory.
+fn agent_session(snapshot: &Snapshot, typed: &str) -> Result<Option<(String, String)>> {
     const MIN_ID_CHARS: usize = 4;
     let wanted = typed.to_lowercase();
     let is_meant = |row: &&SessionRow| {
         let title = row.title.as_deref().unwrap_or_default().to_lowercase();
         let has_title = title == wanted || title.split_once(": ").is_some_and(|(_, name)| name == wanted);
-        row.presence.is_some() && (has_title || (typed.len() >= MIN_ID_CHARS && row.name.starts_with(typed)))
+        let id = row.agent().and_then(|agent| agent.conversation.as_deref()).unwrap_or_default();
+        (row.presence.is_some() && has_title) || (typed.len() >= MIN_ID_CHARS && id.starts_with(typed))
     };
     let mut meant = snapshot.sessions.iter().filter(is_meant);
     match (meant.next(), meant.next()) {
@@ -162,12 +164,12 @@ impl Context {
         Ok((source.to_owned(), name.clone()))
     }
 
-    /// A found agent session can also be named by its title, or by the start of its id.
+    /// An agent's session can also be named by the start of its conversation's id, and a found one by its title.
     pub async fn find_session(&self, typed: &str) -> Result<Target> {
         let Some(snapshot) = self.rows_to_search().await? else { return Ok(Target::local(typed)) };
         let names: RowNames = |rows| rows.sessions.iter().map(|row| (&row.source, &row.name)).collect();
         let (source, name) = match self.find_in(&snapshot, "session", typed, names) {
-            Err(error) if error.kind == ErrorKind::NotFound => found_session(&snapshot, typed)?.ok_or(error)?,
+            Err(error) if error.kind == ErrorKind::NotFound => agent_session(&snapshot, typed)?.ok_or(error)?,
             found => found?,
         };
         Ok(Target { source, name, snapshot: Some(snapshot) })
