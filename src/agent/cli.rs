@@ -68,6 +68,11 @@ pub(crate) trait Cli: Sync {
         true
     }
 
+    /// Whether, when it is asked to exit in the middle of a turn, it removes that turn from its conversation.
+    fn forgets_turn_on_signal(&self) -> bool {
+        false
+    }
+
     /// The process that has the session open, for a CLI that does not itself refuse to open a session twice.
     fn holder(&self, _root: &Path, _session: &str) -> Option<u32> {
         None

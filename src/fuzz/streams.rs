@@ -17,6 +17,7 @@ fn a_keeper_message_is_decoded_even_after_a_damaged_one() {
         descriptor_limit: Some(9),
         tty: true,
         leftovers: Leftovers::Keep,
+        is_resumable: true,
     };
     let messages = [
         protocol::encode(&start),

@@ -60,8 +60,8 @@ pub(crate) use home::Home;
 pub(crate) use markers::Markers;
 pub(crate) use native::{
     SMALL_HEAP_ENV, awake, boot, environment_variable, foreground_terminal, has_environment, init_if_pid_one,
-    listening_ports, listens_on, open_files, own_executable, own_namespace, proportional_memory, return_free_memory, started_at,
-    tree_details, tree_usage, trees, working_directory,
+    listening_ports, listens_on, open_files, own_executable, own_namespace, proportional_memory, return_free_memory,
+    started_at, tree_details, tree_usage, trees, working_directory,
 };
 pub(crate) use output::output_closed;
 pub(crate) use process::{

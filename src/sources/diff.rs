@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Millis, SessionRow, Change, RowKind, Snapshot, WatcherRow};
+use crate::model::{Change, Millis, RowKind, SessionRow, Snapshot, WatcherRow};
 
 /// A row's ages are not all measured at the moment of its snapshot.
 const AGE_TOLERANCE: Millis = Millis(100);
@@ -10,8 +10,10 @@ const AGE_TOLERANCE: Millis = Millis(100);
 pub(super) fn changes(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     let mut changes: Vec<_> = new.sources.iter().cloned().map(Change::Source).collect();
     let elapsed = new.taken_at.since(old.taken_at);
-    let mut sessions = rows(RowKind::Session, &old.sessions, &new.sessions, |row| (&row.source, &row.name), Change::Session);
-    let before: HashMap<_, _> = old.sessions.iter().filter(|row| row.run.is_some()).map(|row| (&row.name, row)).collect();
+    let mut sessions =
+        rows(RowKind::Session, &old.sessions, &new.sessions, |row| (&row.source, &row.name), Change::Session);
+    let before: HashMap<_, _> =
+        old.sessions.iter().filter(|row| row.run.is_some()).map(|row| (&row.name, row)).collect();
     sessions.retain(|change| match change {
         Change::Session(row) => !before.get(&row.name).is_some_and(|old| has_only_aged(old, row, elapsed)),
         _ => true,
@@ -49,7 +51,11 @@ fn has_only_aged(old: &SessionRow, new: &SessionRow, elapsed: Millis) -> bool {
     let mut expected = old.clone();
     expected.advance(elapsed);
     if let Some((expected, new)) = expected.run.as_mut().zip(new.run.as_ref()) {
-        let ages = [(&mut expected.age_ms, new.age_ms), (&mut expected.quiet_ms, new.quiet_ms), (&mut expected.value_ms, new.value_ms)];
+        let ages = [
+            (&mut expected.age_ms, new.age_ms),
+            (&mut expected.quiet_ms, new.quiet_ms),
+            (&mut expected.value_ms, new.value_ms),
+        ];
         for (expected, new) in ages {
             if expected.zip(new).is_some_and(|(expected, new)| expected.0.abs_diff(new.0) <= AGE_TOLERANCE.0) {
                 *expected = new;

@@ -60,7 +60,9 @@ fn only_reports_starts(writes: &[Write]) -> bool {
         Write::Run(id, Some(run)) => {
             run.origin.launch.is_some()
                 && run.stop.is_none()
-                && writes.iter().any(|other| is_start(other) && matches!(other, Write::Event { run, .. } if *run == Some(*id)))
+                && writes
+                    .iter()
+                    .any(|other| is_start(other) && matches!(other, Write::Event { run, .. } if *run == Some(*id)))
         }
         Write::Counters(_) => true,
         _ => is_start(write),

@@ -104,6 +104,10 @@ impl Cli for Gemini {
         files::transcripts_in(&transcript.with_file_name(session), 1)
     }
 
+    fn forgets_turn_on_signal(&self) -> bool {
+        true
+    }
+
     fn records_end_of_turn(&self) -> bool {
         false
     }

@@ -289,21 +289,21 @@ impl Driver {
 
     /// Builds the job, loading its command from the store. A run whose command can't be read ends as not started.
     fn job(&self, start: Start) -> Option<Job> {
-        let Start { run, session, launch, env, term_grace, watch_files, env_file, tty, leftovers, resume } = start;
-        let cause = match self.store.launch(launch) {
+        let run = start.run;
+        let cause = match self.store.launch(start.launch) {
             Ok(Some(launch)) => {
-                let extra_env = env;
                 return Some(Job {
                     run,
-                    session,
+                    session: start.session,
                     launch,
-                    extra_env,
-                    term_grace,
-                    watch_files,
-                    env_file,
-                    tty,
-                    leftovers,
-                    resume,
+                    extra_env: start.env,
+                    term_grace: start.term_grace,
+                    watch_files: start.watch_files,
+                    env_file: start.env_file,
+                    tty: start.tty,
+                    leftovers: start.leftovers,
+                    is_resumable: start.is_resumable,
+                    resume: start.resume,
                 });
             }
             Ok(None) => "it is missing".to_owned(),

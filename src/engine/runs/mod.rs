@@ -127,6 +127,7 @@ impl Engine {
             env_file: run.limits.env_file.clone(),
             tty: run.limits.tty,
             leftovers: run.limits.leftovers,
+            is_resumable: run.limits.resume,
             resume: run.origin.resume.clone(),
         })
     }

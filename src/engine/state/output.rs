@@ -82,6 +82,7 @@ pub(crate) struct Start {
     pub env_file: Option<String>,
     pub tty: bool,
     pub leftovers: Leftovers,
+    pub is_resumable: bool,
     pub resume: Option<Conversation>,
 }
 

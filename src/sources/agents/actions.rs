@@ -196,6 +196,9 @@ pub(super) fn interrupt(sessions: &mut Sessions, id: &str, pinned: Option<&str>)
                 pane.send(&["Escape"])?;
             }
         }
+        Interruption::Signal(process) if cli.forgets_turn_on_signal() => {
+            end_trees(vec![process.clone()], &Mode::Headless)?;
+        }
         Interruption::Signal(process) => {
             // A launcher may not pass the signal on to the copy of the CLI that it started.
             let is_copy = |member: &os::Member| {
@@ -221,10 +224,10 @@ fn close(sessions: &mut Sessions, id: &str, pinned: Option<&str>) -> Result<Stri
     closing_choice(session)?;
     let (process, mode) = holder(session).map(|(process, mode)| (process.clone(), mode.clone()))?;
     let roots = processes_to_end(session)?;
-    match mode {
+    match &mode {
         Mode::BackgroundJob(job) => {
             resume::check_own_folder(sessions)?;
-            os::runtime()?.block_on(tmux::output_of("claude", &["stop", &job], STOP_JOB_TIMEOUT))?;
+            os::runtime()?.block_on(tmux::output_of("claude", &["stop", job], STOP_JOB_TIMEOUT))?;
             let is_gone = || (os::liveness(&process) == Liveness::Dead).then_some(());
             await_effect(format!("pid {} is still there", process.pid), is_gone)?;
             Ok(format!("stopped the background job of session {id}"))
@@ -234,9 +237,11 @@ fn close(sessions: &mut Sessions, id: &str, pinned: Option<&str>) -> Result<Stri
             if session.is_in_turn() {
                 interrupt(sessions, id, pinned)?;
             }
-            end_trees(roots).map(|()| format!("ended the turn and the commands of session {id}, which is still open"))
+            end_trees(roots, &mode)
+                .map(|()| format!("ended the turn and the commands of session {id}, which is still open"))
         }
-        _ => end_trees(roots).map(|()| format!("ended pid {} and its tree, which closed session {id}", process.pid)),
+        _ => end_trees(roots, &mode)
+            .map(|()| format!("ended pid {} and its tree, which closed session {id}", process.pid)),
     }
 }
 

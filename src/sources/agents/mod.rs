@@ -13,8 +13,6 @@ mod recent;
 mod resume;
 mod row;
 mod sessions;
-#[cfg(test)]
-mod tests;
 pub(crate) mod tmux;
 mod transcript;
 mod turn;

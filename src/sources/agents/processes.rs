@@ -79,8 +79,9 @@ pub(super) fn trees_without_servers(roots: &[ProcessId]) -> Vec<Member> {
 }
 
 /// Ends those trees, and returns once they are gone.
-pub(super) fn end_trees(mut roots: Vec<ProcessId>) -> Result<()> {
-    let mut termination = Termination::new();
+pub(super) fn end_trees(mut roots: Vec<ProcessId>, mode: &Mode) -> Result<()> {
+    // A CLI that gets KILL leaves its terminal unusable.
+    let mut termination = Termination::keeping_turns(*mode != Mode::Terminal);
     termination.kill_by(os::awake() + TERM_GRACE);
     loop {
         let mut tree = trees_without_servers(&roots);

@@ -22,6 +22,9 @@ pub(crate) struct StartRequest {
     pub tty: bool,
     #[serde(default)]
     pub leftovers: Leftovers,
+    /// A later run may continue its conversation.
+    #[serde(default)]
+    pub is_resumable: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

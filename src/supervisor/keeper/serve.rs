@@ -19,6 +19,7 @@ pub(super) struct Run {
     pub leader: Leader,
     pub term_grace: Span,
     pub leftovers: Leftovers,
+    pub is_resumable: bool,
     pub reaper: Reaper,
     /// `None` once every writer has closed it, which says nothing of whether they have exited.
     pub output: Option<Output>,
@@ -214,7 +215,8 @@ impl Keeper {
         if has_exited && self.termination.is_none() {
             self.leftovers_warning = leftovers::warning(&os::trees([&self.run.keeper]));
         }
-        self.termination.get_or_insert_with(Termination::new).kill_by(os::awake() + grace);
+        let new = || Termination::keeping_turns(self.run.is_resumable);
+        self.termination.get_or_insert_with(new).kill_by(os::awake() + grace);
     }
 
     fn signal_tree(&mut self) {

@@ -56,7 +56,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
             return None;
         }
     };
-    let leftovers = request.leftovers;
+    let StartRequest { leftovers, is_resumable, .. } = request;
     // Free the environment before long-lived allocations land between its blocks and pin their pages.
     drop(request);
     let leader = Leader { process, at: os::awake() };
@@ -70,6 +70,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
         leader,
         term_grace: record.term_grace,
         leftovers,
+        is_resumable,
         reaper,
         output: Some(output),
         log,

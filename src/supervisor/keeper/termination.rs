@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::agent;
 use crate::model::{Awake, Millis, ProcessId};
 use crate::os::{self, Member, Signal};
 
@@ -17,6 +18,7 @@ pub(crate) struct Termination {
     killed_at: Option<Awake>,
     termed: BTreeSet<ProcessId>,
     gave_up: bool,
+    keeps_turns: bool,
 }
 
 impl Termination {
@@ -28,7 +30,13 @@ impl Termination {
             killed_at: None,
             termed: BTreeSet::new(),
             gave_up: false,
+            keeps_turns: false,
         }
+    }
+
+    /// With `keeps_turns`, an agent CLI that would forget its turn on TERM gets KILL in its place.
+    pub fn keeping_turns(keeps_turns: bool) -> Self {
+        Self { keeps_turns, ..Self::new() }
     }
 
     /// The grace can be cut short, but never made longer.
@@ -43,7 +51,10 @@ impl Termination {
 
     /// Signals the tree. Returns the surviving pids once, when KILL has had no effect for `UNKILLABLE_AFTER`.
     pub fn signal_tree(&mut self, tree: &[Member]) -> Option<Vec<u32>> {
+        let keeps_turns = self.keeps_turns;
         self.signal_tree_with(tree, os::awake(), |process, signal| {
+            let signal =
+                if signal == Signal::Term && keeps_turns && would_forget(process) { Signal::Kill } else { signal };
             // A signal that fails leaves the process in the tree, which is how the failure gets reported.
             let _ = os::signal(process, signal);
         })
@@ -90,6 +101,10 @@ impl Termination {
         }
         due
     }
+}
+
+fn would_forget(process: &ProcessId) -> bool {
+    os::inspect(process.pid).and_then(|it| agent::cli_of(&it.argv)).is_some_and(|cli| cli.forgets_turn_on_signal())
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ pub(crate) struct Job {
     pub env_file: Option<String>,
     pub tty: bool,
     pub leftovers: Leftovers,
+    pub is_resumable: bool,
     /// The conversation to continue.
     pub resume: Option<Conversation>,
 }
@@ -68,6 +69,7 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
         descriptor_limit,
         tty: job.tty,
         leftovers: job.leftovers,
+        is_resumable: job.is_resumable,
     };
     Ok(Prepared { keeper, request })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::pairing::{self, Running};
+use super::pairing::{self, Running, Times};
 use crate::agent::{self, Cli};
 use crate::model::{Awake, Millis, Result, Timestamp};
 use crate::os;
@@ -73,7 +73,7 @@ impl Finder for Gemini {
         if let Some(oldest) = self.running.iter().map(|process| process.started_at).min().filter(|at| *at < since) {
             sessions = self.sessions(oldest, &mut Warnings::default());
         }
-        pairing::pair(&mut sessions, &self.running);
+        pairing::pair(&mut sessions, &self.running, Times::OfSession);
         let mut found: Vec<Found> = sessions.into_iter().map(|(found, _)| found).collect();
         found.retain(|found| found.process().is_some() || found.modified > since);
         let open = found.iter().filter(|found| found.process().is_some());
@@ -146,8 +146,10 @@ impl Gemini {
 impl Header {
     fn read(chat: &Path) -> Result<Self> {
         let mut first = String::new();
-        Transcript::File(chat.to_owned())
-            .read("", 0, |line| std::ops::ControlFlow::Break(line.clone_into(&mut first)))?;
+        Transcript::File(chat.to_owned()).read("", 0, |line| {
+            line.clone_into(&mut first);
+            std::ops::ControlFlow::Break(())
+        })?;
         let header: Self =
             serde_json::from_str(&first).map_err(|cause| unreadable(chat, describe_json_error(&cause)))?;
         let project = chat.ancestors().nth(2).map(|project| project.join(".project_root"));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::pairing::{self, Running};
+use super::pairing::{self, Running, Times};
 use crate::agent::logfmt::{field, written_at};
 use crate::agent::{self, Cli, Event, Json, Tokens};
 use crate::model::{Result, Timestamp};
@@ -83,7 +83,7 @@ impl Finder for Opencode {
         let with_times =
             |it: &Found| (Found { modified: modified(it), ..it.clone() }, logged(it).and_then(|it| it.began_at));
         let mut sessions: Vec<_> = stored.iter().filter(|found| modified(found) > oldest).map(with_times).collect();
-        pairing::pair(&mut sessions, &self.running);
+        pairing::pair(&mut sessions, &self.running, Times::OfProcess);
         let mut found: Vec<Found> = sessions.into_iter().map(|(found, _)| found).collect();
         found.retain(|found| found.process().is_some() || found.modified > since);
         self.open = found.iter().filter(|found| found.process().is_some()).map(|found| found.id.clone()).collect();

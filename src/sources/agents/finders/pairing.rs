@@ -40,8 +40,17 @@ pub(super) fn running(list: &ProcessList, cli: &dyn Cli, root: &Path, headless: 
     .collect()
 }
 
+/// What a session's time says when its process has switched to it from another session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Times {
+    /// It is the time of the switch, so it could be any process's.
+    OfSession,
+    /// It is still when the process began, so two sessions with different times have different processes.
+    OfProcess,
+}
+
 /// Sets the holder of each session. Its time is when the process that last worked on it recorded that it had begun.
-pub(super) fn pair(sessions: &mut [(Found, Option<Timestamp>)], running: &[Running]) {
+pub(super) fn pair(sessions: &mut [(Found, Option<Timestamp>)], running: &[Running], times: Times) {
     let may_hold = |process: &Running, found: &Found| {
         let is_here = found.directory.as_deref().is_some_and(|directory| Path::new(directory) == process.directory);
         (is_here || process.mode == Mode::Server) && found.modified >= process.started_at
@@ -63,11 +72,17 @@ pub(super) fn pair(sessions: &mut [(Found, Option<Timestamp>)], running: &[Runni
         named.or(starter.filter(|_| starters.all(had_begun)))
     };
     let owners: Vec<Option<usize>> = sessions.iter().map(owner).collect();
+    let is_of_another = |process: usize, session: usize| {
+        let differs = |at: &Option<Timestamp>| at.zip(sessions[session].1).is_some_and(|(ours, its)| ours != its);
+        let mut owned = sessions.iter().zip(&owners).filter(|(_, owner)| **owner == Some(process));
+        times == Times::OfProcess && owners[session] != Some(process) && owned.any(|((_, at), _)| differs(at))
+    };
     let holder = |(index, (found, _)): (usize, &(Found, _))| {
         // A process can switch to another session, and then it writes to that one.
         let is_later = |process, other: usize| {
             let other_found = &sessions[other].0;
             owners[other].is_none_or(|owner| owner == process)
+                && !is_of_another(process, other)
                 && may_hold(&running[process], other_found)
                 && other_found.modified > found.modified
         };
@@ -76,7 +91,9 @@ pub(super) fn pair(sessions: &mut [(Found, Option<Timestamp>)], running: &[Runni
         if let Some(process) = owners[index].filter(|process| keeps_one_session(process) || is_latest(process)) {
             return Holder::Process(running[process].id.clone(), running[process].mode.clone());
         }
-        let is_free = |process: &usize| !keeps_one_session(process) || !owners.contains(&Some(*process));
+        let is_free = |process: &usize| {
+            !(is_of_another(*process, index) || keeps_one_session(process) && owners.contains(&Some(*process)))
+        };
         let candidates = (0..running.len()).filter(|process| may_hold(&running[*process], found)).filter(is_free);
         let pids: Vec<String> = candidates.map(|process| running[process].id.pid.to_string()).collect();
         match pids.len() {
@@ -99,7 +116,7 @@ mod tests {
 
     /// Each process is a pid and its start, and each session is when it began and was last written. Returns for each
     /// session its pid, `?` or `-`.
-    fn paired(processes: &[(u32, i64)], sessions: &[(i64, i64)]) -> String {
+    fn paired_by(times: Times, processes: &[(u32, i64)], sessions: &[(i64, i64)]) -> String {
         let at = |seconds: i64| Timestamp::from_unix_ms(seconds * 1000);
         let process = |&(pid, start): &(u32, i64)| Running {
             id: ProcessId { pid, start: 0, boot: BootId::default(), namespace: None },
@@ -114,7 +131,7 @@ mod tests {
             (found, Some(at(began)))
         };
         let mut sessions: Vec<_> = sessions.iter().map(session).collect();
-        pair(&mut sessions, &processes.iter().map(process).collect::<Vec<_>>());
+        pair(&mut sessions, &processes.iter().map(process).collect::<Vec<_>>(), times);
         let shown = |(found, _): &(Found, _)| match &found.holder {
             Holder::Process(process, _) => process.pid.to_string(),
             Holder::Unknown(_) => "?".to_owned(),
@@ -125,10 +142,17 @@ mod tests {
 
     #[test]
     fn a_session_is_paired_only_where_no_other_pairing_fits() {
+        let paired = |processes, sessions| paired_by(Times::OfSession, processes, sessions);
         assert_eq!(paired(&[(1, 100)], &[(10, 50), (102, 500)]), "-1");
         assert_eq!(paired(&[(1, 100), (2, 110)], &[(102, 900), (112, 500)]), "12");
         assert_eq!(paired(&[(1, 100), (2, 101)], &[(102, 900), (103, 500)]), "??", "started together");
         assert_eq!(paired(&[(1, 100)], &[(102, 200), (700, 800)]), "??", "it may have switched");
         assert_eq!(paired(&[(1, 100)], &[(102, 900), (700, 800)]), "1?");
+    }
+
+    #[test]
+    fn a_session_of_a_process_that_has_exited_leaves_the_open_one_paired() {
+        assert_eq!(paired_by(Times::OfProcess, &[(1, 100)], &[(102, 200), (700, 800)]), "1-");
+        assert_eq!(paired_by(Times::OfProcess, &[(1, 100)], &[(102, 200), (102, 800)]), "?1", "it switched");
     }
 }

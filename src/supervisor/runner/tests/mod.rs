@@ -81,6 +81,8 @@ impl Rig {
             env_file: None,
             tty: false,
             leftovers: Default::default(),
+            is_resumable: false,
+            resume: None,
         }
     }
 
