@@ -1,6 +1,7 @@
 //! Measures the real programs in scratch homes. `cargo bench --bench measure -- NAME...` picks measures.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a measure that can't be taken must fail")]
 
+mod agents;
 mod console;
 mod engine;
 mod peers;
@@ -15,7 +16,8 @@ mod support;
 
 use std::process::ExitCode;
 
-const MEASURES: [(&str, fn()); 7] = [
+const MEASURES: [(&str, fn()); 8] = [
+    ("agents", agents::measure),
     ("console", console::measure),
     ("engine", engine::measure),
     ("peers", peers::measure),

@@ -54,7 +54,7 @@ impl Store {
 
 /// Whether the writes only record the pids of runs that are already stored. They are not synced to the disk: only a
 /// power cut can lose them, which ends those processes too, and a run that was starting is never started again after it.
-fn only_reports_starts(writes: &[Write]) -> bool {
+pub(super) fn only_reports_starts(writes: &[Write]) -> bool {
     let is_start = |write: &Write| matches!(write, Write::Event { event, .. } if event.kind == EventKind::RunStarted);
     let is_part_of_start = |write: &Write| match write {
         Write::Run(id, Some(run)) => {

@@ -103,6 +103,24 @@ fn a_commit_that_fails_midway_writes_nothing() {
 }
 
 #[test]
+fn only_the_report_of_a_start_may_skip_the_sync() {
+    let mut fixture = Fixture::new();
+    let runs = [fixture.start("one"), fixture.start("two")];
+    let at = fixture.now.awake;
+    let started = |run| Report::Started { run, process: process(7), at };
+    let mut skips_sync = |input: &dyn Fn(&mut Engine)| {
+        fixture.engine.step(fixture.now, "ops", input);
+        super::commit::only_reports_starts(&fixture.engine.take_output(false).writes)
+    };
+    assert!(skips_sync(&|engine| engine.report(started(runs[0]))));
+    assert!(!skips_sync(&|engine| drop(engine.start_run(session("three")))));
+    assert!(!skips_sync(&|engine| {
+        engine.report(started(runs[1]));
+        engine.acquire(&lock_request("db"), Some(process(1))).unwrap();
+    }));
+}
+
+#[test]
 fn a_launch_is_removed_with_its_last_user() {
     let mut fixture = Fixture::new();
     let first = fixture.start("job");

@@ -106,7 +106,7 @@ pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
         (
             "Act",
             &[
-                entry(Act(ActionKey::Terminate), "terminate", "x", "End the run, turn or watcher"),
+                entry(Act(ActionKey::Terminate), "terminate", "x", "End a run, turn or watcher"),
                 entry(Act(ActionKey::Unlock), "unlock", "u", "Free the lock"),
                 entry(Act(ActionKey::Archive), "archive", "a", "Put the session away"),
                 entry(Act(ActionKey::Retry), "retry", "r", "Run it now, or continue it"),

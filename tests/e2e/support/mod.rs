@@ -1,5 +1,6 @@
 //! What every end-to-end test works with.
 
+pub mod claude;
 mod processes;
 mod retired;
 pub mod screen;

@@ -23,8 +23,8 @@ const STORE: &str = "
     CREATE TABLE events(seq INTEGER PRIMARY KEY, type, id, team, to_agent, body, msg_id, agent);
     CREATE TABLE read_cursors(team, agent, local_position);
     INSERT INTO events(type, id, team, to_agent, body) VALUES
-        ('message_sent', 'm1', 'ops', 'carol', 'private'), ('message_sent', 'm2', 'ops', 'carol', 'private'),
-        ('message_sent', 'm3', 'ops', 'carol', 'private'), ('message_sent', 'm4', 'ops', 'robert', 'private');
+        ('message_sent', 'm1', 'ops', 'carol', 'confidential'), ('message_sent', 'm2', 'ops', 'carol', 'confidential'),
+        ('message_sent', 'm3', 'ops', 'carol', 'confidential'), ('message_sent', 'm4', 'ops', 'robert', 'confidential');
     INSERT INTO events(type, team, msg_id, agent) VALUES ('message_read', 'ops', 'm2', 'carol');
     INSERT INTO read_cursors VALUES ('ops', 'carol', 1)";
 

@@ -71,7 +71,7 @@ fn every_watcher_state_is_detected_and_other_installs_are_ignored() {
     let held = LockState::Held;
     assert_eq!(locks(&snapshot), [("ops/carol", LockState::Orphaned), ("ops/alice", held), ("ops/bob", held)]);
     assert_eq!((snapshot.sources[0].problems().as_str(), snapshot.sources[0].verified), ("", Some(true)));
-    assert!(!format!("{snapshot:?}").contains("private"));
+    assert!(!format!("{snapshot:?}").contains("confidential"));
 }
 
 #[test]

@@ -56,6 +56,7 @@ async fn the_tail_is_summarized_and_sanitized() {
     std::fs::write(rig.path("text"), format!("first\n{said}\n{returned}\n1%\r99%\r\n\x1b[31mred\x07\n")).unwrap();
     rig.start("cat text").await;
     rig.gone().await;
-    assert_eq!(tail(&rig.home, RUN, 3), ["Reading", "99%", "red\u{fffd}"]);
+    let output = format!("  | {}…", "x".repeat(400));
+    assert_eq!(tail(&rig.home, RUN, 4), ["Reading", &output, "99%", "red\u{fffd}"]);
     assert_eq!(tail(&rig.home, RunId(2), 3), [""; 0]);
 }

@@ -134,7 +134,8 @@ proptest! {
     ) {
         let arranged = || {
             let mut console = Console::unloaded(options());
-            console.app.rows.listing_mut(View::Sessions).set_sort_order(3, false);
+            let by_age = View::Sessions.columns().iter().position(|column| column.title == "RUN").unwrap();
+            console.app.rows.listing_mut(View::Sessions).set_sort_order(by_age, false);
             console.app.rows.listing_mut(View::Sessions).set_filter(Filter::new("!s1"));
             console
         };
