@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Format, render, report, sheet};
+use super::{Format, csv_table, render, report};
 use crate::model::{Error, Result, SCHEMA, Snapshot, text};
 use crate::os;
 
@@ -78,7 +78,7 @@ fn parse(file: &str) -> Result<Snapshot> {
             Err(cause) => return Err(Error::invalid(diagnose(file, &cause))),
         },
         None => "empty",
-        _ if start.starts_with(sheet::FILE_PREFIX) => "a CSV export",
+        _ if start.starts_with(csv_table::FILE_PREFIX) => "a CSV export",
         _ if start.starts_with(report::FILE_PREFIX) => "a Markdown report",
         _ if serde_json::from_str::<IgnoredAny>(file).is_ok() => "JSON, but not a snapshot, which is one object",
         _ => "not JSON",

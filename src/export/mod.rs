@@ -1,11 +1,11 @@
 //! Snapshots as files: JSON that opens again, CSV for a spreadsheet, and a Markdown incident report.
 
 mod chain;
+mod csv_table;
 mod file;
 pub(crate) mod metrics;
 mod processes;
 mod report;
-mod sheet;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -45,7 +45,7 @@ pub(crate) fn render(snapshot: &Snapshot, format: Format) -> String {
     match format {
         // Only a map whose keys are not text could fail, and a snapshot has none.
         Format::Json => text::sanitize_json(serde_json::to_string_pretty(snapshot).unwrap_or_default()) + "\n",
-        Format::Csv => sheet::render(snapshot),
+        Format::Csv => csv_table::render(snapshot),
         Format::Md => report::render(snapshot),
     }
 }

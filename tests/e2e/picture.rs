@@ -98,7 +98,7 @@ fn demo(world: &World, theme: &str, (columns, rows): (u16, u16)) -> Screen {
 #[ignore = "writes assets/console.svg"]
 fn for_the_readme() {
     let world = World::new();
-    let size = (138, 23);
+    let size = (150, 25);
     let mut screen = demo(&world, "dark", size);
     std::fs::write(
         concat!(env!("CARGO_MANIFEST_DIR"), "/assets/console.svg"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 
-use super::roster::{Role, Roster};
+use super::teams::{Role, Roster};
 use crate::model::Result;
 use crate::sources::support::files::Cache;
 use crate::sources::support::sqlite;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::processes::Processes;
-use super::roster::{Role, Roster};
 use super::run_folder::{Entry, Instance, RunFolder};
+use super::teams::{Role, Roster};
 use crate::model::{Liveness, LockRow, LockState, Result, Timestamp};
 use crate::sources::support::files::Stamp;
 use crate::sources::support::strings::digest;

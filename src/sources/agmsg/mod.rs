@@ -4,9 +4,9 @@ mod actions;
 mod backlog;
 mod locks;
 mod processes;
-mod roster;
 mod rows;
 mod run_folder;
+mod teams;
 #[cfg(test)]
 mod tests;
 mod watchers;
@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use self::backlog::{Backlogs, Stores};
 use self::processes::{OsProcesses, Processes};
-use self::roster::{Roster, Teams};
 use self::run_folder::RunFolder;
+use self::teams::{Roster, Teams};
 use self::watchers::Watcher;
 use super::support::files::{self, Cache};
 use super::support::strings::one_line;

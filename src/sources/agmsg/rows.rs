@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::Observation;
-use super::roster::{Member, Role};
 use super::run_folder::Instance;
+use super::teams::{Member, Role};
 use super::watchers::Watcher;
 use crate::model::{Liveness, WatcherRow, WatcherState};
 use crate::sources::support::strings::one_line;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::locks::RoleLock;
 use super::processes::Processes;
-use super::roster::{Member, Role, Roster};
 use super::run_folder::{Instance, RunFolder};
+use super::teams::{Member, Role, Roster};
 use crate::model::{Liveness, ProcessId, WatcherState};
 use crate::os::ProcessInfo;
 

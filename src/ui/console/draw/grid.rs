@@ -75,7 +75,10 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
     let mut remaining = room + gap;
     for (at, column) in by_priority {
         let width = wanted[at].min(column.truncate_to + usize::from(at == sorted && at > 0));
-        if width + gap <= remaining || column.drop_priority == 0 || at == sorted {
+        // A minor column must leave the others room for half of what they would have to cut off.
+        let cut_off = widths.iter().zip(&wanted).filter(|(width, _)| **width > 0).map(|(width, wanted)| wanted - width);
+        let reserved = if column.wide_only { cut_off.sum::<usize>() / 2 } else { 0 };
+        if width + gap + reserved <= remaining || column.drop_priority == 0 || at == sorted {
             widths[at] = width;
             remaining = remaining.saturating_sub(width + gap);
         }
