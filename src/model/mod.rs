@@ -53,7 +53,7 @@ pub use request::Registration;
 pub(crate) use request::{
     Admission, Caller, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunMessage, RunStatus,
 };
-pub use rows::{LastRun, LockRow, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
+pub use rows::{LastRun, LockRow, Outage, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
 pub(crate) use sample::{Connection, IoCounters, OpenFile, ProcessDetails, ProcessUsage};
 pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
@@ -62,7 +62,7 @@ pub(crate) use spec::{Declared, ReminderPatch, ReminderSpec, SessionSpec};
 pub(crate) use spend::TotalSpend;
 pub(crate) use states::{Leftovers, Overlap, ProcessState, WhenCold};
 pub use states::{
-    LockState, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason, WatcherState,
+    LockState, OutageKind, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason, WatcherState,
 };
 pub(crate) use time::{Awake, Now};
 pub use time::{Millis, Span, Timestamp};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Agent, LockState, Millis, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason, Timestamp,
-    WatcherState,
+    Agent, LockState, Millis, OutageKind, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason,
+    Timestamp, WatcherState,
 };
 
 /// One session.
@@ -252,6 +252,21 @@ pub struct SourceRow {
     /// Whether the titles and last lines of its sessions are kept out of alerts and exports.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
+    /// Set while its gateway has failed. One that was stopped cleanly, or has not run for days, has no outage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outage: Option<Outage>,
+}
+
+/// A failure of another system's gateway.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Outage {
+    /// How it has failed.
+    pub kind: OutageKind,
+    /// The gateway's process, or the one that it last had.
+    pub pid: Option<u32>,
+    /// The evidence, as in `pid 4242 is gone, and left its lock file`.
+    pub detail: String,
 }
 
 fn add_to_age(age: &mut Option<Millis>, by: Millis) {

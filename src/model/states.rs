@@ -73,6 +73,19 @@ string_enum! {
 }
 
 string_enum! {
+    /// How another system's gateway has failed.
+    pub enum OutageKind {
+        /// Its process is gone, and it was not stopped cleanly.
+        Down = "down",
+        /// Its process is there, and does not answer.
+        Wedged = "wedged",
+        /// A kind from a later version.
+        #[serde(other)]
+        Unknown = "unknown",
+    }
+}
+
+string_enum! {
     /// Why a run is stuck. Where several apply, the first is shown.
     pub enum StuckReason {
         /// It was sent KILL and is still there.
