@@ -20,7 +20,7 @@ pub(crate) use command::{cli_of, cost_warning, is_agent, names_an_agent};
 pub(crate) use event::{Call, Delay, Event, Line, Outcome, Tokens, WaitEnd, WaitKind};
 pub(crate) use json::Json;
 pub(crate) use log::LogRenderer;
-pub(crate) use resume::{CONTINUE, holder_of, is_session_id, resume_command, terminal_command};
+pub(crate) use resume::{CONTINUE, conversation_in, holder_of, is_session_id, resume_command, terminal_command};
 pub(crate) use usage_limit::{is_limit_notice, reset_time};
 
 /// Summarizes a line of an agent's stream as one line of sanitized text. `None` if it is not from a stream, and empty

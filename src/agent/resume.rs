@@ -1,6 +1,6 @@
 //! Turns the command that began a conversation into one that continues it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::cli::Cli;
 use super::clis::named;
@@ -25,14 +25,32 @@ pub(crate) fn is_session_id(id: &str) -> bool {
 
 /// `None` if the command is not that CLI, run directly or through a wrapper. A script must continue by itself.
 pub(crate) fn resume_command(cli: &dyn Cli, command: &[String], session: &str) -> Option<Vec<String>> {
-    let is_direct = cli_of(command).is_some() || WRAPPERS.contains(&program(command.first()?));
-    let is_cli = |word: &String| {
-        !word.contains(char::is_whitespace) && cli_named(word).is_some_and(|named| named.name() == cli.name())
-    };
-    let (program, arguments) = command.split_at(command.iter().position(is_cli).filter(|_| is_direct)? + 1);
-    // After `sh -c SCRIPT`, the CLI's name is only an argument of the script.
-    let is_script = program.windows(2).any(|pair| pair[0].ends_with("sh") && pair[1].starts_with('-'));
-    (!is_script).then(|| [program, &cli.resume_arguments(arguments, session, CONTINUE)].concat())
+    let is_cli = |word: &str| cli_named(word).is_some_and(|named| named.name() == cli.name());
+    let mut expects_lock_file = false;
+    for (index, word) in command.iter().enumerate() {
+        let is_option = word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
+        if is_option || std::mem::take(&mut expects_lock_file) {
+            continue;
+        }
+        let is_its_interpreter = cli_of(&command[index..]).is_some() && !is_cli(word);
+        if is_cli(word) && !word.contains(char::is_whitespace) {
+            let (program, arguments) = command.split_at(index + 1);
+            return Some([program, &cli.resume_arguments(arguments, session, CONTINUE)].concat());
+        }
+        // A signal's name may be the value of a flag, as in `timeout -s INT`.
+        if !is_its_interpreter && !WRAPPERS.contains(&program(word)) && word.contains(char::is_lowercase) {
+            return None;
+        }
+        expects_lock_file = program(word) == "flock";
+    }
+    None
+}
+
+/// The conversation that a command continues, with its CLI.
+pub(crate) fn conversation_in(command: &[String]) -> Option<(&'static dyn Cli, &str)> {
+    let cli = cli_of(command)?;
+    let id = &command.windows(2).find(|pair| pair[0] == cli.open_argument())?[1];
+    is_session_id(id).then_some((cli, id))
 }
 
 /// A shell command that opens the agent's conversation in a terminal.
@@ -51,7 +69,14 @@ pub(crate) fn holder_of(cli: &dyn Cli, root: &Path, session: &str) -> Option<u32
     let names_it = |argv: &[String]| {
         cli_of(argv).is_some_and(|other| other.name() == cli.name()) && argv.iter().any(|word| word.ends_with(session))
     };
-    cli.holder(root, session).or_else(|| Some(os::processes_where(names_it).first()?.id.pid))
+    // A process with another data folder has at most a copy of the session.
+    let may_share_root = |pid: &u32| {
+        let folder = |key: &str| os::environment_variable(*pid, key).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let other = cli.root(&folder).filter(|other| other.is_absolute());
+        other.is_none_or(|other| other.canonicalize().ok() == root.canonicalize().ok())
+    };
+    let by_arguments = || os::processes_where(names_it).into_iter().map(|member| member.id.pid).find(may_share_root);
+    cli.holder(root, session).or_else(by_arguments)
 }
 
 /// What must be known of a CLI's flags to tell their values from its prompt. Each list is separated by spaces.
@@ -122,6 +147,8 @@ mod tests {
             ("claude", "claude GO --resume=OLD -p", "claude GO --resume ID -p"),
             ("codex", "codex -a never exec --json deploy -m o5", "codex -a never exec --json -m o5 resume ID GO"),
             ("codex", "npx @openai/codex exec -c a=1 resume --last more", "npx @openai/codex exec -c a=1 resume ID GO"),
+            ("codex", "env CODEX_HOME=/srv/codex codex exec go", "env CODEX_HOME=/srv/codex codex exec resume ID GO"),
+            ("claude", "flock -w 5 /run/claude claude -p go", "flock -w 5 /run/claude claude GO --resume ID -p"),
             ("codex", "codex --search deploy", "codex --search resume ID GO"),
             ("gemini", "gemini -y -p deploy -o stream-json", "gemini -y -o stream-json --resume ID -p GO"),
             ("gemini", "node /bin/gemini --yolo deploy it", "node /bin/gemini --yolo --resume ID -p GO"),
@@ -133,7 +160,13 @@ mod tests {
 
     #[test]
     fn a_script_is_left_as_it_is() {
-        for command in ["sh -c 'claude -p hi'", "./job.sh claude", "env A=1 sh -c 'exec $0' claude", "codex exec hi"] {
+        for command in [
+            "sh -c 'claude -p hi'",
+            "./job.sh claude",
+            "timeout 1h ./job.sh claude",
+            "env A=1 sh -c 'exec $0' claude",
+            "codex exec hi",
+        ] {
             assert_eq!(resumed("claude", command), None, "{command}");
         }
     }

@@ -165,7 +165,7 @@ impl Daemon {
         while config.changed().await.is_ok() {
             let new = config.borrow_and_update().clone();
             config::save_last_good(&self.home, &new);
-            if (&new.sources, new.discover) != (&old.sources, old.discover) {
+            if (&new.sources, new.discover, new.hide_agent_text) != (&old.sources, old.discover, old.hide_agent_text) {
                 hub.replace(self.members(handle, &new));
             }
             handle.configure(new.clone()).await?;

@@ -102,8 +102,10 @@ fn a_wait_for_a_person_raises_an_alert_that_can_leave_out_what_was_written() {
     for hides in [false, true] {
         let world = World::with_claude();
         let alerts = "[alerts]\ncommand = 'cat >>notices'\nwaiting_after = '500ms'";
-        world.write(CONFIG, format!("hide_agent_text = {hides}\n{alerts}"));
+        world.write(CONFIG, alerts);
         world.ok("restart");
+        world.write(CONFIG, format!("hide_agent_text = {hides}\n{alerts}"));
+        wait_until("the setting", || world.http("GET /v1/snapshot", "", "").1.to_string().contains("private") == hides);
         let claude = from_sdk(&world, "s-1", "rotate the secret");
         world.model_sends("s-1", claude.pid(), call("cat secret.txt"), "waiting");
         let row = world.await_row("sessions", "s-1", |row| row["run"]["needs_person"] == true);

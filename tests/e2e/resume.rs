@@ -1,6 +1,6 @@
 //! Runs that continue the conversation of the run before them.
 
-use crate::support::{Screen, World, pid_of, signal, wait_until};
+use crate::support::{Screen, Spawned, World, pid_of, signal, wait_until};
 
 const CLAUDE: &str = "claude -p deploy --session-id s-1 --output-format stream-json";
 
@@ -58,4 +58,14 @@ fn gemini_gets_no_chance_to_forget_a_turn_that_may_be_resumed() {
         world.assert_retired("job", &run, "terminated");
         assert_eq!(world.dir().join("forgot").exists(), forgets);
     }
+}
+
+#[test]
+fn a_conversation_that_is_open_elsewhere_is_not_opened_twice() {
+    let world = World::with_claude();
+    let _open = Spawned::start(world.program("claude").args(["-p", "--session-id", "s-1", "deploy"]));
+    world.await_row("sessions", "s-1", |row| row["state"] == "live");
+    let outcome = world.run("run job --resume --wait -- claude -p more --resume s-1");
+    assert!(outcome.code != Some(0) && outcome.stderr.contains("not opened twice"), "{outcome:?}");
+    calls(&world, 1);
 }

@@ -136,7 +136,9 @@ impl Engine {
         let current = self.session(id)?.run.and_then(|run| self.state.runs.get(run));
         let had_agent = current.map_or(self.session(id)?.last_agent.is_some(), |run| run.evidence.agent.is_some());
         effects.extend(match self.conversation_to_continue(id, target) {
-            Some(conversation) => Some(format!("continues {conversation}; a script gets that id in UNSTUCK_RESUME")),
+            Some(conversation) => {
+                Some(format!("continues {conversation}; a script is run unchanged, and must use UNSTUCK_RESUME"))
+            }
             None => {
                 had_agent.then(|| "starts a new conversation, so the agent begins again from its prompt".to_owned())
             }

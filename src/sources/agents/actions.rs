@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::finder::{Holder, Mode};
+use super::finder::{Holder, Mode, Status};
 use super::finders::Daemon;
 use super::processes::{TERM_GRACE, end_trees, is_command_of_thread, trees_without_servers};
 use super::resume;
@@ -54,7 +54,7 @@ pub(super) fn act(sessions: &mut Sessions, action: &Action) -> Option<Result<Don
     Some(done.map(Done::with_message))
 }
 
-/// The session as it is now. `pinned` is a turn's id, which may be followed by `@` and a pid.
+/// The session as it is now. `pinned` is a turn's id, which may be followed by `@` and a pid, or 0 for none.
 pub(super) fn target<'a>(sessions: &'a mut Sessions, id: &str, pinned: Option<&str>) -> Result<&'a Session> {
     let session = sessions.look_again(id)?;
     match pinned {
@@ -67,8 +67,7 @@ pub(super) fn target<'a>(sessions: &'a mut Sessions, id: &str, pinned: Option<&s
 }
 
 pub(super) fn process_pin(session: &Session) -> String {
-    let process = session.found.process().map(|process| format!("@{}", process.pid));
-    session.turn_id() + &process.unwrap_or_default()
+    format!("{}@{}", session.turn_id(), session.found.process().map_or(0, |process| process.pid))
 }
 
 pub(super) fn holder(session: &Session) -> Result<(&ProcessId, &Mode)> {
@@ -98,7 +97,7 @@ impl Interruption {
             _ if !session.is_in_turn() => Err(Error::refused("it is not in a turn")),
             Mode::Terminal => {
                 let pane = tmux::pane_of(process)?;
-                pane.check_prompt("", session.is_asking()).map(|()| Self::Escape(pane))
+                pane.check_prompt("", session.status == Some(Status::AsksPermission)).map(|()| Self::Escape(pane))
             }
             Mode::Daemon => Ok(Self::Daemon),
             Mode::Headless | Mode::Sdk => Ok(Self::Signal(process.clone())),
@@ -144,6 +143,9 @@ fn closing_choice(session: &Session) -> Result<Choice> {
         Mode::Daemon => {
             ("end its commands too", format!("ends the turn and its commands ({count}), but not the daemon"))
         }
+        _ if trees_without_servers(std::slice::from_ref(process)).is_empty() => {
+            return Err(Error::refused(format!("pid {} may be a server that other sessions share", process.pid)));
+        }
         _ => (
             "end its process",
             format!(
@@ -172,6 +174,10 @@ fn preview_ending(sessions: &mut Sessions, id: &str, pinned: Option<&str>, may_i
             let action = Action::Kill { session: id.to_owned(), run: Some(session.turn_id()) };
             choices.insert(0, Choice { label: "interrupt the turn".into(), effects: way.effects(session), action });
         }
+        // What is in the way will pass, so `y` must not end the process in place of the turn.
+        Err(why) if session.is_in_turn() && session.found.process().is_some_and(|it| tmux::pane_of(it).is_ok()) => {
+            return Err(not_interrupted(id, &why));
+        }
         Err(why) => choices[0].effects.insert(0, format!("it can't only be interrupted: {why}")),
     }
     if session.is_working() && !is_stuck(session, &spec) {
@@ -180,14 +186,16 @@ fn preview_ending(sessions: &mut Sessions, id: &str, pinned: Option<&str>, may_i
     Ok(Preview { title, choices, needs_confirmation: true })
 }
 
+fn not_interrupted(id: &str, why: &Error) -> Error {
+    Error::refused(format!("session {id} was not interrupted: {why}; `unstuck kill --process` ends its process"))
+}
+
 pub(super) fn interrupt(sessions: &mut Sessions, id: &str, pinned: Option<&str>) -> Result<String> {
     let session = target(sessions, id, pinned)?;
     holder(session)?;
     let turn = session.turn_id();
     let cli = session.cli;
-    let way = Interruption::of(session).map_err(|why| {
-        Error::refused(format!("session {id} was not interrupted: {why}; `unstuck kill --process` ends its process"))
-    })?;
+    let way = Interruption::of(session).map_err(|why| not_interrupted(id, &why))?;
     match &way {
         Interruption::Daemon => Daemon::connect(&sessions.spec.path)?.interrupt(id)?,
         Interruption::Escape(pane) => {

@@ -84,6 +84,11 @@ pub(super) trait Finder: Send {
     /// The sessions that are open, and those that were written to after `since`. It may answer from a cache.
     fn find(&mut self, since: Timestamp, warnings: &mut Warnings) -> Vec<Found>;
 
+    /// If the CLI does not, a terminal can have a session open with no sign of it until the next prompt.
+    fn records_pid(&self) -> bool {
+        true
+    }
+
     /// Makes the next `find` look at everything again.
     fn clear_cache(&mut self);
 

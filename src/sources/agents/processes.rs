@@ -17,6 +17,7 @@ pub(super) const TERM_GRACE: Millis = Millis::secs(5);
 /// Subcommands and flags with which a CLI serves many sessions.
 const SERVER_ARGUMENTS: [&str; 9] =
     ["app-server", "mcp-server", "exec-server", "daemon", "serve", "web", "acp", "--acp", "--experimental-acp"];
+const DIRECTORY_FLAGS: [&str; 5] = ["--add-dir", "--cd", "-C", "--dir", "--include-directories"];
 const MAX_ANCESTORS: usize = 64;
 
 /// The CLI's data folder under an environment.
@@ -29,8 +30,27 @@ pub(super) fn uses_root(cli: &dyn Cli, env: Env, root: &Path) -> bool {
         .is_some_and(|used| used == root || used.canonicalize().is_ok_and(|it| Some(it) == root.canonicalize().ok()))
 }
 
+/// In doubt it is a server, since a server is never signalled.
 pub(super) fn is_server(argv: &[String]) -> bool {
-    agent::is_agent(argv) && argv.iter().skip(1).any(|word| SERVER_ARGUMENTS.contains(&word.as_str()))
+    let before_prompt = argv.windows(2).take_while(|pair| !is_headless_argument(&pair[1]));
+    let mut arguments = before_prompt.filter(|pair| !DIRECTORY_FLAGS.contains(&pair[0].as_str()));
+    agent::is_agent(argv) && arguments.any(|pair| SERVER_ARGUMENTS.contains(&pair[1].as_str()))
+}
+
+fn is_headless_argument(word: &str) -> bool {
+    matches!(word, "exec" | "run" | "--print" | "--prompt")
+}
+
+/// A process of the CLI that takes prompts, and works in the directory or in one that can't be seen.
+pub(super) fn terminal_in(cli: &dyn Cli, root: &Path, directory: &str) -> Option<u32> {
+    let takes_prompts = |argv: &[String]| {
+        agent::cli_of(argv).is_some_and(|it| it.name() == cli.name())
+            && !argv.iter().any(|word| word == "-p" || is_headless_argument(word))
+    };
+    os::processes_where(takes_prompts).into_iter().map(|process| process.id.pid).find(|&pid| {
+        uses_root(cli, &|key| os::environment_variable(pid, key), root)
+            && os::working_directory(pid).is_none_or(|it| it == Path::new(directory))
+    })
 }
 
 /// `headless` lists the arguments with which the CLI runs one turn and exits.
@@ -122,5 +142,21 @@ impl ProcessList {
 
     pub fn clear(&mut self) {
         self.listed = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_in_a_prompt_or_a_directory_makes_no_server() {
+        let is_one = |command: &str| is_server(&shlex::split(command).unwrap());
+        assert!(
+            ["codex -p work app-server", "node /bin/gemini --acp", "opencode --pure serve"].into_iter().all(is_one)
+        );
+        assert!(
+            !["claude --add-dir web", "codex exec -C web go", "opencode run fix the web page"].into_iter().any(is_one)
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::actions::{Interruption, holder, interrupt, is_stuck, process_pin, target};
 use super::finder::{Holder, Mode};
 use super::finders::Daemon;
-use super::processes::uses_root;
+use super::processes::{terminal_in, uses_root};
 use super::sessions::{Session, Sessions};
 use super::tmux;
 use crate::agent::{self, CONTINUE};
@@ -98,9 +98,14 @@ pub(super) fn check_own_folder(sessions: &Sessions) -> Result<()> {
 
 /// `None` unless the session is known to be closed.
 pub(super) fn run_to_start(sessions: &mut Sessions, id: &str, pinned: Option<&str>) -> Result<Option<SessionSpec>> {
-    if target(sessions, id, pinned)?.found.holder != Holder::Nobody {
+    let session = target(sessions, id, pinned)?;
+    if session.found.holder != Holder::Nobody {
         return Ok(None);
     }
+    if pinned.is_some_and(|pinned| pinned != process_pin(session)) {
+        return Err(Error::refused(format!("session {id} has closed since you looked, and was left alone")));
+    }
+    let records_pid = sessions.finder.records_pid();
     check_own_folder(sessions)?;
     let root = sessions.spec.path.clone();
     let session = sessions.get(id)?;
@@ -109,6 +114,9 @@ pub(super) fn run_to_start(sessions: &mut Sessions, id: &str, pinned: Option<&st
         return Err(Error::refused(format!("session {id} is being opened by pid {pid}, and is not opened twice")));
     }
     let directory = session.directory().ok_or_else(|| Error::refused(format!("session {id} names no directory")))?;
+    if let Some(pid) = terminal_in(cli, &root, directory).filter(|_| !records_pid) {
+        return Err(Error::refused(format!("session {id} may be open in pid {pid}, and is not opened twice")));
+    }
     let flags: Vec<String> = cli.headless_arguments().iter().map(|word| (*word).to_owned()).collect();
     let command = std::iter::once(cli.name().to_owned()).chain(cli.resume_arguments(&flags, id, CONTINUE)).collect();
     let launch = Launch { command, cwd: directory.to_owned(), env: runner::own_environment().0 };

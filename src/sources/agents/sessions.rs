@@ -88,10 +88,7 @@ impl Sessions {
         let mut seen = HashSet::new();
         found.retain(|found| seen.insert(found.id.clone()));
         let listed = found.iter().filter(|found| found.process().is_some()).count() + MAX_CLOSED;
-        if found.len() > listed {
-            warnings.add(format!("only the newest {MAX_CLOSED} closed sessions are listed"));
-            found.truncate(listed);
-        }
+        found.truncate(listed);
         found
     }
 

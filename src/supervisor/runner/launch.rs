@@ -55,6 +55,11 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
     if let Some(conversation) = &job.resume {
         resume(&mut launch, conversation)?;
     }
+    if job.is_resumable
+        && let Some((cli, id)) = agent::conversation_in(&launch.command)
+    {
+        check_closed(&launch, cli, id)?;
+    }
     environment::prevent_held_output(&mut launch.env, job.tty);
     launch.env.extend(job.extra_env);
     launch.env.extend(marker(home, job.run));
@@ -74,20 +79,26 @@ pub(super) fn prepare(home: &Home, job: Job) -> Result<Prepared> {
     Ok(Prepared { keeper, request })
 }
 
-/// Makes the launch continue a conversation. Fails if another process has that open, since both would write to it.
+/// Makes the launch continue a conversation.
 fn resume(launch: &mut Launch, conversation: &Conversation) -> Result<()> {
     let id = &conversation.id;
     let cli = agent::named(&conversation.cli).filter(|_| agent::is_session_id(id));
     let cli = cli.ok_or_else(|| Error::invalid(format!("can't continue {conversation}")))?;
-    let folder = |key: &str| launch.env.get(key).filter(|it| !it.is_empty()).map(|it| Path::new(&launch.cwd).join(it));
-    if let Some(pid) = cli.root(&folder).and_then(|root| agent::holder_of(cli, &root, id)) {
-        return Err(Error::refused(format!("{conversation} is open in pid {pid}, and is not opened twice")));
-    }
+    check_closed(launch, cli, id)?;
     if let Some(command) = agent::resume_command(cli, &launch.command, id) {
         launch.command = command;
     }
     launch.env.insert("UNSTUCK_RESUME".to_owned(), id.clone());
     Ok(())
+}
+
+/// Fails if another process has the conversation open, since both would write to it.
+fn check_closed(launch: &Launch, cli: &dyn agent::Cli, id: &str) -> Result<()> {
+    let folder = |key: &str| launch.env.get(key).filter(|it| !it.is_empty()).map(|it| Path::new(&launch.cwd).join(it));
+    match cli.root(&folder).and_then(|root| agent::holder_of(cli, &root, id)) {
+        Some(pid) => Err(Error::refused(format!("conversation {id} is open in pid {pid}, and is not opened twice"))),
+        None => Ok(()),
+    }
 }
 
 /// Returns the launch with its env file applied, and the program's path. Fails if the program or the directory is

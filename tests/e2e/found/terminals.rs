@@ -22,6 +22,7 @@ fn a_turn_is_interrupted_and_continued_but_never_over_typed_text() {
     world.tmux(&["send-keys", "-t", "s-1", "-l", "half a thought"]);
     wait_until("the text", || world.tmux(&["capture-pane", "-p", "-t", "s-1"]).contains("❯ half a thought"));
     world.fails("kill s-1", 1, "someone has typed text");
+    console.shows("1 live").press("x").shows("was not interrupted: someone has typed text");
     assert_eq!(world.read(&format!("{PROJECT}/s-1.jsonl")), transcript);
     world.ok("kill s-1 --process");
     assert!(!is_alive(pid));

@@ -82,6 +82,10 @@ impl Finder for Gemini {
         found
     }
 
+    fn records_pid(&self) -> bool {
+        false
+    }
+
     fn clear_cache(&mut self) {
         self.recent.clear();
         self.processes.clear();

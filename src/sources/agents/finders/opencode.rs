@@ -40,6 +40,8 @@ pub(in crate::sources::agents) struct Opencode {
 struct Logged {
     /// When the process that last worked on the session began.
     began_at: Option<Timestamp>,
+    /// Set only for a process that has worked on no session. Its key is then no session's id.
+    directory: Option<String>,
     written_at: Timestamp,
     asked_at: Option<Timestamp>,
     /// The line of its latest failed request.
@@ -83,12 +85,21 @@ impl Finder for Opencode {
         let with_times =
             |it: &Found| (Found { modified: modified(it), ..it.clone() }, logged(it).and_then(|it| it.began_at));
         let mut sessions: Vec<_> = stored.iter().filter(|found| modified(found) > oldest).map(with_times).collect();
+        // Such a process must not be taken for the one that began a later session.
+        sessions.extend(self.logged.iter().filter(|(_, it)| it.directory.is_some()).map(|(key, it)| {
+            let directory = it.directory.clone();
+            (Found { id: key.clone(), directory, modified: it.written_at, ..Found::default() }, it.began_at)
+        }));
         pairing::pair(&mut sessions, &self.running, Times::OfProcess);
         let mut found: Vec<Found> = sessions.into_iter().map(|(found, _)| found).collect();
         found.retain(|found| found.process().is_some() || found.modified > since);
         self.open = found.iter().filter(|found| found.process().is_some()).map(|found| found.id.clone()).collect();
         found.iter_mut().filter(|found| found.process().is_some()).for_each(|found| found.modified = written_at);
         found
+    }
+
+    fn records_pid(&self) -> bool {
+        false
     }
 
     fn clear_cache(&mut self) {
@@ -143,6 +154,7 @@ fn read_sessions(database: &Path) -> Result<Vec<Found>> {
 fn read_log(log: &Path) -> Result<HashMap<String, Logged>> {
     let lines = files::last_lines(log, MAX_LOG_BYTES)?;
     let mut began_at = HashMap::new();
+    let mut directories = HashMap::new();
     let mut parents = HashMap::new();
     let mut working_on: HashMap<&str, &str> = HashMap::new();
     let mut sessions: HashMap<String, Logged> = HashMap::new();
@@ -153,6 +165,7 @@ fn read_log(log: &Path) -> Result<HashMap<String, Logged>> {
         };
         if message == "creating instance" {
             began_at.entry(run).or_insert(at);
+            directories.extend(field(line, "directory").map(|directory| (run, directory)));
         }
         parents.extend(field(line, "id").zip(field(line, "parentID")).filter(|(_, parent)| parent.starts_with("ses")));
         let named = field(line, "session.id");
@@ -165,6 +178,12 @@ fn read_log(log: &Path) -> Result<HashMap<String, Logged>> {
         if message == "stream error" && field(line, "small") != Some("true") {
             session.error = Some(line.clone());
         }
+    }
+    for (run, directory) in directories.into_iter().filter(|(run, _)| !working_on.contains_key(run)) {
+        let began_at = began_at.get(run).copied();
+        let written_at = began_at.unwrap_or_default();
+        let process = Logged { began_at, written_at, directory: Some(directory.to_owned()), ..Logged::default() };
+        sessions.insert(format!("process {run}"), process);
     }
     Ok(sessions)
 }

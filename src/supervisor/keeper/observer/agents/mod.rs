@@ -246,7 +246,8 @@ impl Agents {
         let shown = &self.shared.agent;
         let main = |cli| {
             let sessions = self.sessions.iter().filter(|it| it.is_of(cli) && !it.is_guess && !it.is_subagent);
-            sessions.max_by_key(|session| session.last_seen_at)
+            // An agent that another one starts from a tool writes to that tool, and not to the run's output.
+            sessions.max_by_key(|session| (session.is_streamed, session.last_seen_at))
         };
         let directory = |cli| main(cli).and_then(|it| it.directory.as_ref()).unwrap_or(&self.discovery.directory);
         evidence.agent = self.latest.map(|cli| Agent {
