@@ -37,9 +37,9 @@ pub use client::{Client, RunHandle};
 pub use daemon::Host;
 pub use model::{
     Action, Agent, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow, LockState, Millis,
-    Outage, OutageKind, Outcome, Phase, Registration, ReminderRow, Result, RunId, RunRow, SessionRow, SessionState,
-    Slot, SlotResult, Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token, UnlockMode, WatcherRow,
-    WatcherState,
+    Outage, OutageKind, Outcome, Phase, Presence, Registration, ReminderRow, Result, RunId, RunRow, SessionRow,
+    SessionState, Slot, SlotResult, Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token, UnlockMode,
+    WatcherRow, WatcherState,
 };
 
 /// The entry point of the `unstuck-keeper` program.

@@ -60,3 +60,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.source }} can't be read"
+
+      - alert: UnstuckGatewayFailed
+        expr: unstuck_source_outage == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "The gateway of {{ $labels.source }} is down or wedged"

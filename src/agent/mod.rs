@@ -4,6 +4,7 @@
 mod cli;
 mod clis;
 mod command;
+mod errors;
 mod event;
 mod files;
 mod json;
@@ -17,6 +18,7 @@ use std::path::Path;
 pub(crate) use cli::{AgentProcess, Cli, Sessions};
 pub(crate) use clis::{CLAUDE, CLIS, CODEX, GEMINI, OPENCODE, codex, named, read_stream};
 pub(crate) use command::{cli_of, cost_warning, is_agent, names_an_agent};
+pub(crate) use errors::is_passing_error;
 pub(crate) use event::{Call, Delay, Event, Line, Outcome, Tokens, WaitEnd, WaitKind};
 pub(crate) use json::Json;
 pub(crate) use log::LogRenderer;

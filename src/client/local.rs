@@ -12,8 +12,8 @@ use super::Connection;
 use super::wire::{self, Empty, SessionQuery, SourceQuery};
 use super::{RESTART_TIMEOUT, ensure_engine};
 use crate::model::{
-    Action, ActionRecord, Caller, Detail, Done, Error, ErrorKind, Event, EventKind, LOCAL, LogChunk, LogCursor,
-    Preview, Result, SessionSpec, Snapshot, Update,
+    Action, Caller, Detail, Done, Error, ErrorKind, Event, LOCAL, LogChunk, LogCursor, Preview, Result, SessionSpec,
+    Snapshot, SourceEvent, Update,
 };
 use crate::os::{self, EngineLock, Home};
 use crate::sources::{self, LocalEngine, Provider, View, unreadable};
@@ -159,24 +159,17 @@ impl LocalEngine for Local {
     }
 
     /// Records through the engine, or in the store if none runs: an action on another source should not start one.
-    fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
+    fn record<'a>(&'a self, event: SourceEvent, actor: &'a str) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let home = self.home.clone();
-            let event = Event {
-                source: LOCAL.to_owned(),
-                kind: EventKind::SourceAction,
-                at: os::wall(),
-                actor: actor.to_owned(),
-                message: action.line(),
-                ..Event::default()
-            };
-            let appended = tokio::task::spawn_blocking(move || append_without_engine(&home, event));
+            let stored = Event { at: os::wall(), actor: actor.to_owned(), ..event.clone().into_event() };
+            let appended = tokio::task::spawn_blocking(move || append_without_engine(&home, stored));
             let recorded = async {
                 if appended.await.map_err(Error::failed)?? {
                     return Ok(());
                 }
                 let engine = Connection::local(&self.home)?.acting_as(actor).with_timeout(RESTART_TIMEOUT);
-                engine.post::<Empty>(wire::SOURCE_ACTIONS, &action).await.map(drop)
+                engine.post::<Empty>(wire::SOURCE_ACTIONS, &event).await.map(drop)
             };
             let timed_out = |_| Error::unavailable("the engine did not answer");
             tokio::time::timeout(ANSWER_TIMEOUT, recorded).await.map_err(timed_out)?

@@ -6,6 +6,7 @@ mod follow;
 mod jobs;
 mod last_good;
 mod parse;
+mod repairs;
 mod sections;
 mod settings;
 mod table;
@@ -19,6 +20,7 @@ pub(crate) use follow::follow;
 pub(crate) use jobs::{minimal_env, user_home};
 use last_good::LastGood;
 pub(crate) use last_good::save_last_good;
+pub(crate) use repairs::Repairs;
 pub(crate) use settings::{Config, ConsoleSettings, Listen, Retention, SourceEntry};
 
 use crate::model::{Error, Result, text};

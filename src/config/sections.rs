@@ -8,7 +8,7 @@ use toml::de::DeValue;
 use super::table::{
     Table, amount, expected, flag, number, one_of, path, positive_span, resolve, span, string, strings,
 };
-use super::{ConsoleSettings, Listen, Retention, SourceEntry, SourceKinds};
+use super::{ConsoleSettings, Listen, Retention, SourceEntry, SourceKinds, repairs};
 use crate::model::{ByteSize, Error, LOCAL, Name, Result};
 
 pub(super) fn retention(table: &mut Table<'_>) -> Retention {
@@ -89,6 +89,7 @@ pub(super) fn source(table: &mut Table<'_>, folder: &Path, kinds: SourceKinds) -
         program: table.get("program", string),
         insecure: table.get("insecure", flag).unwrap_or(false),
         enabled: table.get("enabled", flag).unwrap_or(true),
+        repairs: repairs::read(table, folder, kind.unwrap_or_default()),
     };
     let reachable = |url: &str| {
         !url.contains("://") || ["ssh://", "http://", "https://"].iter().any(|scheme| url.starts_with(scheme))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::{AlertSettings, LastGood};
+use super::{AlertSettings, LastGood, Repairs};
 use crate::model::{Declared, Error, Result, Span};
 
 const DAY_SECS: u64 = 86_400;
@@ -37,6 +37,15 @@ impl Config {
     /// The mistakes, then the warnings.
     pub fn messages(&self) -> impl Iterator<Item = &String> {
         self.problems.iter().chain(&self.warnings)
+    }
+
+    pub fn has_repairs(&self) -> bool {
+        self.sources.iter().any(|source| source.enabled && source.repairs.is_some())
+    }
+
+    /// Whether an engine has to follow every source, even with no run or reminder of its own.
+    pub fn watches_sources(&self) -> bool {
+        self.alerts.has_destination() || self.has_repairs()
     }
 }
 
@@ -98,6 +107,7 @@ pub(crate) struct SourceEntry {
     pub program: Option<String>,
     pub insecure: bool,
     pub enabled: bool,
+    pub repairs: Option<Repairs>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

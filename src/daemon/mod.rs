@@ -1,29 +1,33 @@
-//! A whole engine in this process: the driver, the API, alerts, retention and the config.
+//! A whole engine in this process: the driver, the API, alerts, repair, retention and the config.
 
 pub(crate) mod alerts;
 pub(crate) mod api;
 pub(crate) mod driver;
 mod listening;
 mod logging;
+mod repair;
 mod socket;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 pub(crate) use listening::ListenFlags;
 pub(crate) use logging::start_logging;
 
 use crate::client::Client;
-use crate::config::{self, Config};
+use crate::config::{self, Config, Repairs};
 use crate::model::{EngineInfo, Error, Result, VERSION};
 use crate::os;
 use crate::os::Home;
 use crate::sources::{self, Hub, Provider, SourceFlag, other_sources};
+use alerts::Alerter;
 use driver::Handle;
 use listening::Listening;
+use repair::Repairer;
 
 /// An engine that runs inside this program, on threads of its own. Dropping it stops the engine
 /// and leaves supervised runs alone, for the next engine to adopt.
@@ -148,7 +152,13 @@ impl Daemon {
             listening,
             stop: self.stop.clone(),
         });
-        tokio::spawn(alerts::run(self.home.clone(), hub.clone(), config.clone()));
+        let repairs = watch::Sender::new(sources::repairs(&config.borrow(), &self.sources));
+        let (reports, reported) = mpsc::unbounded_channel();
+        let (home, engine) = (self.home.clone(), Arc::new(handle.clone()));
+        let repairer = Repairer { home: home.clone(), hub: hub.clone(), engine: engine.clone(), reports };
+        let alerter = Alerter { home, rows: hub.clone(), engine, source_flags: self.sources.clone() };
+        tokio::spawn(repairer.run(repairs.subscribe()));
+        tokio::spawn(alerter.run(config.clone(), reported));
         tokio::spawn(driver::maintain(handle.clone(), config.clone()));
         let port = Listening { handle: handle.clone(), router: router.clone(), flags: self.listen.clone(), url };
         tokio::select! {
@@ -156,17 +166,24 @@ impl Daemon {
             () = self.stop.notified() => Ok(()),
             error = socket::serve(&path, listener, router) => Err(error),
             () = handle.closed() => Err(Error::failed("the engine crashed")),
-            Err(error) = self.reload(&handle, &hub, config) => Err(error),
+            Err(error) = self.reload(&handle, &hub, &repairs, config) => Err(error),
         }
     }
 
-    async fn reload(&self, handle: &Handle, hub: &Hub, mut config: watch::Receiver<Config>) -> Result<()> {
+    async fn reload(
+        &self,
+        handle: &Handle,
+        hub: &Hub,
+        repairs: &watch::Sender<BTreeMap<String, Repairs>>,
+        mut config: watch::Receiver<Config>,
+    ) -> Result<()> {
         let mut old = config.borrow().clone();
         while config.changed().await.is_ok() {
             let new = config.borrow_and_update().clone();
             config::save_last_good(&self.home, &new);
             if (&new.sources, new.discover, new.hide_agent_text) != (&old.sources, old.discover, old.hide_agent_text) {
                 hub.replace(self.members(handle, &new));
+                repairs.send_replace(sources::repairs(&new, &self.sources));
             }
             handle.configure(new.clone()).await?;
             old = new;

@@ -4,14 +4,14 @@ use crate::model::{LockRow, LockState, ReminderRow, RunRow, SessionRow, StuckRea
 
 /// The chain through a session, or `None` if it blocks nothing and holds nothing.
 ///
-/// Reminders and locks of other sessions are ignored. The caller must sanitize the text.
+/// Reminders and locks that have nothing to do with it are ignored. The caller must sanitize the text.
 pub(crate) fn chain(session: &SessionRow, reminders: &[&ReminderRow], locks: &[&LockRow]) -> Option<String> {
     let run = session.run.as_deref();
     let is_ours =
         |source: &str, name: &Option<String>| source == session.source && name.as_ref() == Some(&session.name);
     let blocked: Vec<_> = reminders
         .iter()
-        .filter(|row| is_ours(&row.source, &row.session))
+        .filter(|row| is_ours(&row.source, &row.session) || row.is_behind(session))
         .filter_map(|row| blocked_reminder(row))
         .collect();
     let held: Vec<_> =

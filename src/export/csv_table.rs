@@ -9,7 +9,7 @@ pub(super) const FILE_PREFIX: &str = "kind,source,name,";
 
 const COLUMNS: &str = "kind,source,name,state,reason,session,run,pid,age_ms,quiet_ms,max_hold_ms,token,waiters,\
                        fired,skipped_duplicates,skip_streak,missed,next_at,backlog,at,note,\
-                       cause,memory_bytes,cpu_percent,waiting_until,warning";
+                       cause,memory_bytes,cpu_percent,waiting_until,warning,title";
 
 /// The cells that a line has, by column.
 type NamedCells = Vec<(&'static str, Option<String>)>;
@@ -66,6 +66,7 @@ fn session(row: &SessionRow) -> NamedCells {
         ("cpu_percent", run.and_then(|run| cell(run.cpu_percent?))),
         ("waiting_until", run.and_then(|run| cell(run.waiting_until?))),
         ("warning", row.last_warning().and_then(cell)),
+        ("title", row.title.clone()),
     ];
     line("session", &row.source, &row.name, rest)
 }
@@ -82,6 +83,7 @@ fn reminder(row: &ReminderRow) -> NamedCells {
         ("missed", row.missed.and_then(cell)),
         ("next_at", row.next_at.and_then(cell)),
         ("note", row.warning.clone().or_else(|| row.last_error.clone())),
+        ("title", row.title.clone()),
     ];
     line("reminder", &row.source, &row.name, rest)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::model::{
-    LockRow, LockState, Millis, ReminderRow, RunRow, SessionState, Snapshot, SourceRow, StuckCause, StuckReason,
+    LOCAL, LockRow, LockState, Millis, ReminderRow, RunRow, SessionState, Snapshot, SourceRow, StuckCause, StuckReason,
     TotalSpend, WatcherState, text,
 };
 
@@ -48,6 +48,9 @@ impl<'s> Page<'s> {
             .iter()
             .map(|row| (vec![("source", &*row.name), ("kind", &*row.kind)], f64::from(row.ok && !row.stale)));
         self.family("source_up", "Whether the source could be read and its rows are current.", up);
+        let gateways = self.snapshot.sources.iter().filter(|row| row.name != LOCAL && row.running.is_some());
+        let outages = gateways.map(|row| (vec![("source", &*row.name)], f64::from(row.outage.is_some())));
+        self.family("source_outage", "Whether the source's gateway is down or wedged.", outages);
     }
 
     fn sessions(&mut self) {

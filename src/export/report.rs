@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::chain;
-use crate::model::{Counts, LockRow, ReminderRow, RunRow, SessionRow, SessionState, Snapshot, text};
+use crate::model::{
+    Counts, Event, EventKind, LockRow, ReminderRow, RunRow, SessionRow, SessionState, Snapshot, SourceRow, text, titled,
+};
 
 /// How every such file starts.
 pub(super) const FILE_PREFIX: &str = "# Incident report";
@@ -18,20 +20,31 @@ pub(super) fn render(snapshot: &Snapshot) -> String {
     let summary = format!(
         "{FILE_PREFIX}: {host}\n\nTaken {taken_at}: {stuck} stuck, {live} live, {cold} cold, {archived} archived.\n"
     );
-    let tables = [sessions, reminders, locks, watchers, sources, events].map(|table| table(snapshot));
+    let tables = [timeline, sessions, reminders, locks, watchers, sources, events].map(|table| table(snapshot));
     summary + &blocking(snapshot) + &tables.concat()
 }
 
 fn blocking(snapshot: &Snapshot) -> String {
     let mut related: HashMap<_, (Vec<&ReminderRow>, Vec<&LockRow>)> = HashMap::new();
+    let runs = snapshot.sessions.iter().filter_map(|row| Some(((&row.source, &row.run.as_ref()?.id), &row.name)));
+    let session_of_run: HashMap<_, _> = runs.collect();
     for row in &snapshot.reminders {
-        related.entry((&row.source, row.session.as_ref())).or_default().0.push(row);
+        // In another system, one hung job can block the jobs of other sessions.
+        let blocker = row.blocked_by.as_ref().and_then(|run| session_of_run.get(&(&row.source, run)).copied());
+        related.entry((&row.source, blocker.or(row.session.as_ref()))).or_default().0.push(row);
     }
     for row in &snapshot.locks {
         related.entry((&row.source, row.session.as_ref())).or_default().1.push(row);
     }
     let nothing = Default::default();
-    let mut incidents = String::new();
+    let outage = |source: &SourceRow| {
+        Some(format!(
+            "\n### The gateway of {}\n\nIt {}\n",
+            escape(&source.name),
+            escape(&source.outage.as_ref()?.describe())
+        ))
+    };
+    let mut incidents: String = snapshot.sources.iter().filter_map(outage).collect();
     for session in &snapshot.sessions {
         let (reminders, locks) = related.get(&(&session.source, Some(&session.name))).unwrap_or(&nothing);
         let blocks = reminders.iter().any(|row| row.needs_attention()) || locks.iter().any(|row| row.needs_attention());
@@ -54,7 +67,8 @@ fn incident(session: &SessionRow, chain: Option<String>) -> String {
         ("Last output", run.and_then(|run| run.last_line.clone())),
     ];
     let lines = facts.into_iter().filter_map(|(label, fact)| Some(format!("- {label}: {}\n", escape(&fact?))));
-    format!("\n### {} ({})\n\n{}", escape(&session.name), escape(&session.source), lines.collect::<String>())
+    let name = titled(&session.name, session.title.as_deref());
+    format!("\n### {} ({})\n\n{}", escape(&name), escape(&session.source), lines.collect::<String>())
 }
 
 fn sessions(snapshot: &Snapshot) -> String {
@@ -62,7 +76,7 @@ fn sessions(snapshot: &Snapshot) -> String {
         let run = row.run.as_deref();
         [
             row.state.to_string(),
-            row.name.clone(),
+            titled(&row.name, row.title.as_deref()),
             row.source.clone(),
             or_empty(run.map(|run| &run.id)),
             or_empty(run.and_then(|run| run.age_ms)),
@@ -77,7 +91,7 @@ fn reminders(snapshot: &Snapshot) -> String {
     let rows = snapshot.reminders.iter().map(|row| {
         [
             row.state().to_owned(),
-            row.name.clone(),
+            titled(&row.name, row.title.as_deref()),
             row.source.clone(),
             or_empty(row.schedule.as_ref()),
             or_empty(row.fired),
@@ -124,13 +138,29 @@ fn sources(snapshot: &Snapshot) -> String {
     table("Sources", ["State", "Source", "Kind", "Version", "Note"], rows)
 }
 
+/// Whether it is a verdict, an alert, a repair or an intervention, and not routine.
+fn is_notable(event: &Event) -> bool {
+    use EventKind::{KillFailed, LockRevoked, RetriesStopped, RunRecovered, RunStopping, RunStuck};
+    event.target_source.is_some()
+        || matches!(event.kind, RunStuck | RunRecovered | RunStopping | KillFailed | RetriesStopped | LockRevoked)
+}
+
+fn timeline(snapshot: &Snapshot) -> String {
+    event_table("Timeline", snapshot.events.iter().filter(|event| is_notable(event)))
+}
+
 fn events(snapshot: &Snapshot) -> String {
     let recent = snapshot.events.iter().skip(snapshot.events.len().saturating_sub(RECENT_EVENTS));
-    let rows = recent.map(|row| {
-        let session = or_empty(row.session.as_ref());
-        [row.at.to_string(), row.source.clone(), row.kind.to_string(), session, row.actor.clone(), row.message.clone()]
+    event_table("Recent events", recent.filter(|event| !is_notable(event)))
+}
+
+fn event_table<'a>(title: &str, events: impl Iterator<Item = &'a Event>) -> String {
+    let rows = events.map(|row| {
+        let source = row.target_source.as_ref().unwrap_or(&row.source).clone();
+        let session = or_empty(row.session.as_ref().or(row.target.as_ref()));
+        [row.at.to_string(), source, row.kind.to_string(), session, row.actor.clone(), row.message.clone()]
     });
-    table("Recent events", ["Time", "Source", "Event", "Session", "By", "What happened"], rows)
+    table(title, ["Time", "Source", "Event", "Session", "By", "What happened"], rows)
 }
 
 fn or_empty(value: Option<impl Display>) -> String {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{LimitsPatch, Span, text};
+use super::{LimitsPatch, Span};
 
 /// An operator's action. If it names a `run` or a `lease` that is no longer the current one, it is refused.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::EnumDiscriminants)]
@@ -20,6 +20,8 @@ use super::{LimitsPatch, Span, text};
 pub enum Action {
     /// End the session's run.
     Kill { session: String, run: Option<String> },
+    /// Like `Kill`, but refused unless the run is stuck at that moment.
+    KillIfStuck { session: String, run: Option<String> },
     /// End the process of an agent CLI's session that we did not start. `Kill` only interrupts its turn.
     Close { session: String, run: Option<String> },
     /// Free a lock.
@@ -51,6 +53,8 @@ pub enum Action {
     StopWatcher { session: String, pid: Option<u32> },
     /// Remove a session that has no run, with its history.
     Delete { session: String },
+    /// Send no alerts for a while about a session, a reminder or a lock, or with no `name`, about the whole source.
+    Mute { name: Option<String>, by: Span },
 }
 
 /// What `unlock` does about a holder that is alive.
@@ -79,6 +83,34 @@ impl Verb {
 impl Action {
     pub(crate) fn verb(&self) -> Verb {
         self.into()
+    }
+
+    /// The session, reminder or lock that it names.
+    pub(crate) fn target(&self) -> Option<&str> {
+        match self {
+            Self::Kill { session, .. }
+            | Self::KillIfStuck { session, .. }
+            | Self::Close { session, .. }
+            | Self::Archive { session, .. }
+            | Self::Unarchive { session }
+            | Self::Retry { session, .. }
+            | Self::Extend { session, .. }
+            | Self::SetLimits { session, .. }
+            | Self::MarkSeen { session }
+            | Self::StopWatcher { session, .. }
+            | Self::Delete { session } => Some(session),
+            Self::Fire { reminder, .. } | Self::Pause { reminder } | Self::Resume { reminder } => Some(reminder),
+            Self::Unlock { lock, .. } => Some(lock),
+            Self::Mute { name, .. } => name.as_deref(),
+        }
+    }
+
+    /// A `Kill` as `KillIfStuck`. Any other action is unchanged.
+    pub(crate) fn only_if_stuck(self) -> Self {
+        match self {
+            Self::Kill { session, run } => Self::KillIfStuck { session, run },
+            other => other,
+        }
     }
 }
 
@@ -109,6 +141,15 @@ impl Preview {
         let label = "confirm".to_owned();
         Self { title, choices: vec![Choice { label, effects, action }], needs_confirmation: true }
     }
+
+    pub fn without_confirmation(action: Action, title: &str) -> Self {
+        Self { needs_confirmation: false, ..Self::of(action, title.to_owned(), Vec::new()) }
+    }
+
+    pub fn only_if_stuck(mut self) -> Self {
+        self.choices.iter_mut().for_each(|choice| choice.action = choice.action.clone().only_if_stuck());
+        self
+    }
 }
 
 /// The result of an action.
@@ -127,22 +168,5 @@ pub struct Done {
 impl Done {
     pub(crate) fn with_message(message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), ..Self::default() }
-    }
-}
-
-/// The result of an action on another system, to be recorded as an event.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ActionRecord {
-    pub source: String,
-    /// What happened, in a sentence.
-    pub message: String,
-}
-
-impl ActionRecord {
-    /// The message of its event: one line of bounded length.
-    pub fn line(&self) -> String {
-        const MAX_COLUMNS: usize = 2000;
-        text::fit(&text::sanitize(&format!("{}: {}", self.source, self.message)), MAX_COLUMNS).into_owned()
     }
 }

@@ -37,6 +37,12 @@ pub struct Event {
     pub reminder: Option<String>,
     /// The lock concerned.
     pub lock: Option<String>,
+    /// For a mute, an alert, a repair, or an event about another system: the source concerned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_source: Option<String>,
+    /// The session, reminder or lock of that source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// The slot of the reminder's schedule.
     pub slot: Option<Timestamp>,
     /// The rule behind a verdict or a kill, the cause of a skip, or a run's outcome.
@@ -87,8 +93,21 @@ string_enum! {
         MessageQueued = "message_queued",
         WatcherArmed = "watcher_armed",
         WatcherRetired = "watcher_retired",
-        /// An operator acted on another system through this engine.
+        /// An operator or a repair acted on another system through this engine.
         SourceAction = "source_action",
+        /// A run of another system turned stuck, or its gateway failed.
+        SourceStuck = "source_stuck",
+        SourceRecovered = "source_recovered",
+        /// A notice was queued for its destinations.
+        Alert = "alert",
+        Muted = "muted",
+        RepairStarted = "repair_started",
+        RepairDryRun = "repair_dry_run",
+        /// Its target had recovered or ended in the meantime.
+        RepairCancelled = "repair_cancelled",
+        RepairFailed = "repair_failed",
+        /// A source has had its `repairs_per_hour`.
+        RepairsStopped = "repairs_stopped",
         Pruned = "pruned",
         /// A value from a later version.
         #[default]

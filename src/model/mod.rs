@@ -19,6 +19,7 @@ mod rows;
 mod sample;
 mod schedule;
 mod snapshot;
+mod source_event;
 mod spec;
 mod spend;
 mod states;
@@ -30,7 +31,7 @@ mod why;
 mod zone;
 
 pub use action::{Action, Done, UnlockMode};
-pub(crate) use action::{ActionRecord, Choice, Preview, Verb};
+pub(crate) use action::{Choice, Preview, Verb};
 pub(crate) use amounts::{ByteSize, Dollars, TokenCount};
 pub use detail::PastRun;
 pub(crate) use detail::{Detail, LogChunk, LogCursor, Pane, ProcessRow};
@@ -53,11 +54,13 @@ pub use request::Registration;
 pub(crate) use request::{
     Admission, Caller, EngineInfo, EventQuery, Inbox, LockRequest, Pruned, RunMessage, RunStatus,
 };
+pub(crate) use rows::titled;
 pub use rows::{LastRun, LockRow, Outage, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
 pub(crate) use sample::{Connection, IoCounters, OpenFile, ProcessDetails, ProcessUsage};
 pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
 pub(crate) use snapshot::{LOCAL, SCHEMA};
+pub(crate) use source_event::SourceEvent;
 pub(crate) use spec::{Declared, ReminderPatch, ReminderSpec, SessionSpec};
 pub(crate) use spend::TotalSpend;
 pub(crate) use states::{Leftovers, Overlap, ProcessState, WhenCold};

@@ -273,6 +273,11 @@ fn add_to_age(age: &mut Option<Millis>, by: Millis) {
     *age = age.map(|age| age + by);
 }
 
+/// The title that a person would know a row by, and the name that is its id.
+pub(crate) fn titled(name: &str, title: Option<&str>) -> String {
+    title.filter(|title| *title != name).map_or_else(|| name.to_owned(), |title| format!("{title} ({name})"))
+}
+
 impl SessionRow {
     /// The agent of its run, or else of its last run.
     pub(crate) fn agent(&self) -> Option<&Agent> {
@@ -334,6 +339,12 @@ impl ReminderRow {
         }
     }
 
+    /// Whether the session's run blocks it.
+    pub(crate) fn is_behind(&self, session: &SessionRow) -> bool {
+        self.source == session.source
+            && session.run.as_ref().is_some_and(|run| self.blocked_by.as_ref() == Some(&run.id))
+    }
+
     /// Whether it should be firing and is not.
     pub(crate) fn needs_attention(&self) -> bool {
         !self.paused && (self.overdue || self.skip_streak > Some(0))
@@ -355,14 +366,30 @@ impl SourceRow {
     pub(crate) fn state(&self) -> &'static str {
         match self {
             Self { stale: true, .. } => "stale",
+            Self { outage: Some(outage), .. } if outage.kind != OutageKind::Unknown => outage.kind.as_str(),
+            Self { outage: Some(_), .. } => "failed",
             Self { ok: false, .. } => "failed",
             _ if !self.warnings.is_empty() => "warning",
             _ => "ok",
         }
     }
 
-    /// Its error and its warnings in one line, which is empty if it has none.
+    /// Its outage, its error and its warnings.
+    pub(crate) fn each_problem(&self) -> impl Iterator<Item = String> {
+        let outage = self.outage.iter().map(|outage| format!("its gateway {}", outage.describe()));
+        outage.chain(self.error.iter().chain(&self.warnings).cloned())
+    }
+
+    /// The same in one line, which is empty if it has none.
     pub(crate) fn problems(&self) -> String {
-        self.error.iter().chain(&self.warnings).map(String::as_str).collect::<Vec<_>>().join("; ")
+        self.each_problem().collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl Outage {
+    /// As in `is down: pid 4242 is gone`.
+    pub(crate) fn describe(&self) -> String {
+        let kind = if self.kind == OutageKind::Unknown { "failing" } else { self.kind.as_str() };
+        format!("is {kind}: {}", self.detail)
     }
 }

@@ -242,6 +242,8 @@ string_enum! {
         Running = "running",
         /// Its run succeeded, or its message was delivered.
         Succeeded = "succeeded",
+        /// An operator ended its run.
+        Terminated = "terminated",
         /// Its run ended in any other way.
         Failed = "failed",
         /// A run blocked it.

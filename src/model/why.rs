@@ -1,8 +1,8 @@
 //! Describes a session's condition, and rates how sure it is that a stuck run does no work.
 
 use super::{
-    ByteSize, LastRun, Millis, Outcome, Phase, Presence, RunRow, SessionRow, Span, StuckCause, StuckReason, Timestamp,
-    Zone, text,
+    ByteSize, LastRun, Millis, Outcome, Phase, Presence, RunRow, SessionRow, SessionState, Span, StuckCause,
+    StuckReason, Timestamp, Zone, text,
 };
 
 /// A tool call or an error in a verdict is cut to this width, so that the text after it stays visible.
@@ -89,6 +89,17 @@ impl SessionRow {
             (StuckReason::Looping, _) => Certainty::Looping,
             (StuckReason::Silent | StuckReason::LockOverdue | StuckReason::Unknown, _) => Certainty::MayBeWorking,
         })
+    }
+
+    /// Whether the evidence is clear enough to end another system's run unattended. A process that a signal has stopped
+    /// does not count, since a person may have suspended it.
+    pub(crate) fn is_clearly_hung(&self) -> bool {
+        let Some(run) = self.run.as_ref().filter(|_| self.state == SessionState::Stuck) else { return false };
+        let is_hung = matches!(
+            (self.reason, run.cause),
+            (Some(StuckReason::Finished), _) | (Some(StuckReason::Silent), Some(StuckCause::Idle))
+        );
+        is_hung && !run.id.is_empty() && run.phase == Phase::Active && !run.needs_person && run.waiting_until.is_none()
     }
 
     /// The warning of its last run, until another run starts.

@@ -1,12 +1,13 @@
 //! Builds the list of other systems to attach to, from flags, the config and auto-discovery.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use super::polled::Polled;
 use super::{LocalEngine, Provider};
-use crate::config::{Config, SourceEntry};
+use crate::config::{Config, Repairs, SourceEntry};
 use crate::model::{Error, LOCAL, Result, slug};
 use crate::os::Home;
 use crate::sources::{self, SourceSpec};
@@ -22,6 +23,17 @@ pub(crate) static KINDS: LazyLock<Vec<&str>> =
 pub(crate) struct SourceFlag {
     kind: String,
     location: String,
+}
+
+impl SourceFlag {
+    /// The flag's value, as it works from any directory. `None` for a URL that may hold a secret.
+    pub fn shareable(&self) -> Option<String> {
+        let Self { kind, location } = self;
+        if kind == REMOTE || location.contains("://") {
+            return (!location.contains(['@', '?', '#'])).then(|| format!("{kind}={location}"));
+        }
+        Some(format!("{kind}={}", std::path::absolute(location).ok()?.to_str()?))
+    }
 }
 
 impl FromStr for SourceFlag {
@@ -49,7 +61,7 @@ pub(crate) fn other_sources(
         None => remote(entry),
         Some(system) => {
             let spec = SourceSpec {
-                data_dir: home.path().join("sources").join(slug(&entry.name)),
+                data_dir: data_dir(home, &entry.name),
                 name: entry.name,
                 path: entry.path.unwrap_or_default(),
                 url: entry.url,
@@ -61,6 +73,17 @@ pub(crate) fn other_sources(
         }
     };
     entries(config, flags, &|key| std::env::var(key).ok()).into_iter().filter_map(provider).collect()
+}
+
+/// The repairs that are turned on, by the name of their source.
+pub(crate) fn repairs(config: &Config, flags: &[SourceFlag]) -> BTreeMap<String, Repairs> {
+    let entries = entries(config, flags, &|key| std::env::var(key).ok());
+    entries.into_iter().filter_map(|entry| Some((entry.name, entry.repairs?))).collect()
+}
+
+/// A folder in our home for what we keep about one source.
+pub(crate) fn data_dir(home: &Home, source: &str) -> PathBuf {
+    home.path().join("sources").join(slug(source))
 }
 
 fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<String>) -> Vec<SourceEntry> {
@@ -93,24 +116,35 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
             ..entry(name, system.kind)
         })
     });
-    for later in config.sources.iter().cloned().chain(found) {
-        let canonical_path = |entry: &SourceEntry| entry.path.as_ref().and_then(|path| path.canonicalize().ok());
-        let is_same = |earlier: &&mut SourceEntry| {
-            earlier.name == later.name
-                || (canonical_path(earlier).is_some() && canonical_path(earlier) == canonical_path(&later))
-        };
-        match entries.iter_mut().find(is_same) {
-            // A source that was named without a path gets the path of the later entry.
-            Some(earlier) => {
-                earlier.path = earlier.path.take().or(later.path);
-                earlier.url = earlier.url.take().or(later.url);
-                earlier.stall = earlier.stall.or(later.stall);
-            }
-            None => entries.push(later),
-        }
+    let found: Vec<_> = found.collect();
+    config.sources.iter().for_each(|configured| merge(&mut entries, configured.clone()));
+    // An entry that says only its kind means an installation that was found, whatever either is called.
+    for entry in entries.iter_mut().filter(|entry| entry.path.is_none() && entry.url.is_none()) {
+        let of_its_kind = || found.iter().filter(|other| other.kind == entry.kind);
+        let meant = of_its_kind().find(|other| other.name == entry.name).or_else(|| of_its_kind().next());
+        entry.path = meant.and_then(|other| other.path.clone());
     }
+    found.into_iter().for_each(|found| merge(&mut entries, found));
     entries.retain(|entry| entry.enabled && entry.name != LOCAL);
     entries
+}
+
+/// Adds an entry. If an earlier one is the same installation, that gets only what it lacks.
+fn merge(entries: &mut Vec<SourceEntry>, later: SourceEntry) {
+    let canonical_path = |entry: &SourceEntry| entry.path.as_ref().and_then(|path| path.canonicalize().ok());
+    let is_same = |earlier: &&mut SourceEntry| {
+        earlier.name == later.name
+            || (canonical_path(earlier).is_some() && canonical_path(earlier) == canonical_path(&later))
+    };
+    match entries.iter_mut().find(is_same) {
+        Some(earlier) => {
+            earlier.path = earlier.path.take().or(later.path);
+            earlier.url = earlier.url.take().or(later.url);
+            earlier.stall = earlier.stall.or(later.stall);
+            earlier.repairs = earlier.repairs.take().or(later.repairs);
+        }
+        None => entries.push(later),
+    }
 }
 
 #[cfg(test)]

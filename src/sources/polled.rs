@@ -9,8 +9,8 @@ use tokio::time::timeout;
 
 use super::{LocalEngine, Provider, diff, unreadable};
 use crate::model::{
-    Action, ActionRecord, Caller, Change, Detail, Done, Error, ErrorKind, LogChunk, LogCursor, Preview, Result,
-    Snapshot, SourceRow, Update,
+    Action, Caller, Change, Detail, Done, Error, ErrorKind, EventKind, LogChunk, LogCursor, Preview, Result,
+    SessionState, Snapshot, SourceEvent, SourceRow, Span, Update,
 };
 use crate::os;
 use crate::sources::{Adapter, Source, SourceSpec};
@@ -76,14 +76,30 @@ impl Polled {
         let requested = action.clone();
         match self.call(move |source| source.run_to_start(&requested)).await? {
             Some(run) => self.engine.start(run, actor).await,
-            None => self.call(|source| source.act(action)).await,
+            None => self.call(|source| checked(source, action).and_then(|action| source.act(action))).await,
         }
+    }
+
+    /// A mute is ours alone, so the adapter is only asked whether the row exists.
+    async fn mute(&self, name: Option<String>, by: Span, actor: &str) -> Result<Done> {
+        let mute = SourceEvent::mute(&self.name, name.as_deref(), by)?;
+        if let Some(name) = name {
+            let rows = self.with_timeout(READ_TIMEOUT, self.read()).await?;
+            let sessions = rows.sessions.iter().map(|row| &row.name);
+            let reminders = rows.reminders.iter().map(|row| &row.name);
+            if !sessions.chain(reminders).chain(rows.locks.iter().map(|row| &row.name)).any(|other| *other == name) {
+                return Err(Error::not_found(format!("{} has no session, reminder or lock {name:?}", self.name)));
+            }
+        }
+        let done = mute.done();
+        self.engine.record(mute, actor).await.map(|()| done)
     }
 
     /// Failures are recorded too, since part of the action may have happened. Refusals change nothing and are not
     /// recorded.
     async fn act_and_record(&self, action: Action, actor: &str) -> Result<Done> {
         let verb = action.verb();
+        let target = action.target().map(str::to_owned);
         let mut result = self.with_timeout(ACTION_TIMEOUT, self.carry_out(action, actor)).await;
         self.acted.notify_one();
         let message = match &result {
@@ -93,7 +109,8 @@ impl Polled {
             }
             Err(_) => return result,
         };
-        let recorded = self.engine.record(ActionRecord { source: self.name.clone(), message }, actor).await;
+        let event = SourceEvent::new(EventKind::SourceAction, &self.name, target.as_deref(), message);
+        let recorded = self.engine.record(event.caused_by(verb.as_str()), actor).await;
         if let (Ok(done), Err(cause)) = (&mut result, recorded) {
             done.warnings.push(format!("it was done, but is not recorded: {cause}"));
         }
@@ -136,6 +153,17 @@ impl Polled {
     }
 }
 
+/// The action for the adapter. `KillIfStuck` becomes a `Kill` of the run that a new reading shows to be stuck.
+fn checked(source: &mut dyn Source, action: Action) -> Result<Action> {
+    let Action::KillIfStuck { session, run: expected } = action else { return Ok(action) };
+    let row = source.read(os::wall()).sessions.into_iter().find(|row| row.name == session);
+    let row = row.ok_or_else(|| Error::not_found(format!("no session is named {session:?}")))?;
+    if row.state != SessionState::Stuck {
+        return Err(Error::refused(format!("session {session} is not stuck, and was left alone")));
+    }
+    Ok(Action::Kill { session, run: expected.or(row.run.map(|run| run.id)) })
+}
+
 impl Provider for Polled {
     fn owns(&self, source: &str) -> bool {
         source == self.name
@@ -159,11 +187,21 @@ impl Provider for Polled {
     }
 
     fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
-        Box::pin(self.with_timeout(ACTION_TIMEOUT, self.call(|source| source.preview(action))))
+        let preview = |source: &mut dyn Source| match action {
+            Action::Mute { .. } => Ok(Preview::without_confirmation(action, "Mute")),
+            Action::KillIfStuck { .. } => {
+                checked(source, action).and_then(|kill| source.preview(kill)).map(Preview::only_if_stuck)
+            }
+            _ => source.preview(action),
+        };
+        Box::pin(self.with_timeout(ACTION_TIMEOUT, self.call(preview)))
     }
 
     fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
-        Box::pin(self.act_and_record(action, &caller.actor))
+        match action {
+            Action::Mute { name, by } => Box::pin(self.mute(name, by, &caller.actor)),
+            _ => Box::pin(self.act_and_record(action, &caller.actor)),
+        }
     }
 
     fn detail<'a>(&'a self, _: &'a str, session: &'a str) -> BoxFuture<'a, Result<Detail>> {

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
 use crate::model::{
-    Action, ActionRecord, Caller, Detail, Done, LogChunk, LogCursor, Preview, Result, SessionSpec, Snapshot, SourceRow,
+    Action, Caller, Detail, Done, LogChunk, LogCursor, Preview, Result, SessionSpec, Snapshot, SourceEvent, SourceRow,
     Update,
 };
 
@@ -36,8 +36,8 @@ pub(crate) trait Provider: Send + Sync {
 
 /// What other sources need of this box's own engine.
 pub(crate) trait LocalEngine: Send + Sync {
-    /// Records an action on another system in this box's history of events.
-    fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>>;
+    /// Adds an event to this box's history.
+    fn record<'a>(&'a self, event: SourceEvent, actor: &'a str) -> BoxFuture<'a, Result<()>>;
 
     fn start<'a>(&'a self, run: SessionSpec, actor: &'a str) -> BoxFuture<'a, Result<Done>>;
 }

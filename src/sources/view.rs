@@ -51,7 +51,7 @@ pub(crate) fn read_store<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) 
 impl View<'_> {
     /// The rows are unsorted, and `counts` is not filled in.
     pub fn snapshot(&self) -> Snapshot {
-        let events = self.events(&EventQuery { limit: Some(EVENTS_IN_A_SNAPSHOT), ..EventQuery::default() });
+        let events = self.snapshot_events();
         let mut source = self.source_row();
         source.warnings.extend(events.as_ref().err().map(Error::to_string));
         Snapshot {
@@ -60,6 +60,14 @@ impl View<'_> {
             events: events.unwrap_or_default(),
             ..self.engine.rows(os::now())
         }
+    }
+
+    /// The latest events, and before them earlier alerts, repairs and mutes, which a busy reminder would crowd out.
+    fn snapshot_events(&self) -> Result<Vec<Event>> {
+        let latest = self.events(&EventQuery { limit: Some(EVENTS_IN_A_SNAPSHOT), ..EventQuery::default() })?;
+        let oldest = latest.first().map_or(0, |event| event.seq);
+        let earlier = self.stored(|store| store.events_without_session(oldest, EVENTS_IN_A_SNAPSHOT))?;
+        Ok(earlier.into_iter().filter(|event| event.target_source.is_some()).chain(latest).collect())
     }
 
     pub fn source_row(&self) -> SourceRow {

@@ -43,6 +43,14 @@ impl Store {
         Ok(events)
     }
 
+    /// The latest events before `before` that concern no session of ours, oldest first.
+    pub fn events_without_session(&self, before: u64, limit: u32) -> Result<Vec<Event>> {
+        let sql = "SELECT data FROM events WHERE session IS NULL AND id < ? ORDER BY id DESC LIMIT ?";
+        let mut events: Vec<Event> = self.select(sql, params![key(before), limit])?;
+        events.reverse();
+        Ok(events)
+    }
+
     pub fn messages(&self, session: SessionId, after: u64) -> Result<Vec<Message>> {
         let sql = "SELECT data FROM messages WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?";
         self.select(sql, params![key(session.0), key(after), MESSAGES_AT_ONCE])

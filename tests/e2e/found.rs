@@ -1,6 +1,7 @@
 //! Agent sessions that unstuck did not start. Those that need tmux are ignored unless asked for.
 
 mod files;
+mod repair;
 mod terminals;
 
 use serde_json::Value;

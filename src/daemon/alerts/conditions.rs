@@ -56,6 +56,8 @@ impl Rows {
         };
         let reminder = || rows.reminders.get(name).map(|entry| &entry.row).filter(|row| rows.is_active(row));
         match kind {
+            Kind::Outage => rows.outage().map(|_| (in_session(None, None, None), Span::ZERO)),
+            Kind::RepairFailed | Kind::RepairsStopped => None,
             Kind::KillFailed | Kind::Stuck => {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
                 let delay = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
@@ -87,7 +89,8 @@ impl Rows {
                 Some((in_session(row.session.as_ref(), last.map(|last| &last.id), row.failure_streak), Span::ZERO))
             }
             Kind::ReminderOverdue => {
-                Some((in_session(reminder().filter(|row| row.overdue)?.session.as_ref(), None, None), STARTUP_DELAY))
+                let row = reminder().filter(|row| row.overdue)?;
+                Some((in_session(row.session.as_ref(), row.blocked_by.as_ref(), None), STARTUP_DELAY))
             }
             Kind::LockOverdue => {
                 let row = &rows.locks.get(name)?.row;
@@ -108,9 +111,35 @@ impl Rows {
         }
     }
 
+    /// Like `observe`, but `None` while the rows are out of date, so that they neither open nor repeat an incident.
+    pub fn observe_current(
+        &self,
+        subject: &Subject,
+        settings: &AlertSettings,
+        now: Timestamp,
+    ) -> Option<(Condition, Span)> {
+        self.source(&subject.source).filter(|rows| rows.is_current() || subject.kind == Kind::Outage)?;
+        self.observe(subject, settings, now)
+    }
+
+    /// What became of an outage, or of a session that was stuck in `run`.
+    pub fn describe_end(&self, subject: &Subject, run: Option<&String>) -> String {
+        let rows = self.source(&subject.source);
+        let is_running = rows.and_then(|rows| rows.about.as_ref()).is_some_and(|about| about.running == Some(true));
+        let predicate = match subject.kind {
+            Kind::Outage => after_outage(is_running),
+            _ => after_stuck(rows.and_then(|rows| rows.session(&subject.name)), run),
+        };
+        self.sentence(subject, &predicate)
+    }
+
     /// `last` is the condition as it was last observed, and `onset` is how old its run was when it went wrong.
     pub fn absence(&self, subject: &Subject, last: &Condition, onset: Millis, now: Timestamp) -> Absence {
         let Some(rows) = self.source(&subject.source).filter(|rows| rows.is_current()) else { return Absence::Unknown };
+        if subject.kind == Kind::Outage {
+            let is_running = rows.about.as_ref().is_some_and(|about| about.running == Some(true));
+            return Absence::Over(after_outage(is_running));
+        }
         if subject.source != LOCAL && rows.warnings() > last.warnings {
             return Absence::Unknown;
         }
@@ -121,7 +150,7 @@ impl Rows {
         match (subject.kind, reminder) {
             (Kind::Stuck | Kind::KillFailed, _) => match rows.session(&subject.name) {
                 Some(row) if row.state == SessionState::Unknown => Absence::Unknown,
-                row if subject.kind == Kind::Stuck => over_unless_recurring(&after_stuck(row, last)),
+                row if subject.kind == Kind::Stuck => over_unless_recurring(&after_stuck(row, last.run.as_ref())),
                 _ => over("no longer has the run that outlived KILL"),
             },
             (Kind::LockOverdue, _) => match rows.locks.get(&subject.name).map(|entry| entry.row.state) {
@@ -139,12 +168,12 @@ impl Rows {
             (Kind::SkipStreak, Some(row)) if row.skip_streak.is_some() => over_unless_recurring("fires again"),
             (Kind::ReminderFailing, Some(row)) if row.failure_streak.is_some() => over("succeeds again"),
             (Kind::ReminderOverdue, _) => over("is no longer overdue"),
-            (Kind::SkipStreak | Kind::ReminderFailing, _) => Absence::Unknown,
+            _ => Absence::Unknown,
         }
     }
 
-    /// `Some` while the trouble may come back. A job that is stuck, killed and stuck again is one incident, so the gaps
-    /// between its runs do not end it.
+    /// `Some` while the trouble may come back. A job that is stuck, killed and stuck again has not recovered in the gaps
+    /// between its runs.
     fn recurrence(&self, source: &str, last: &Condition, onset: Millis, now: Timestamp) -> Option<Absence> {
         let rows = self.source(source)?;
         let row = rows.sessions.get(last.session.as_ref()?)?.at(now);
@@ -184,11 +213,15 @@ fn stuck_kind(row: &SessionRow) -> Option<Kind> {
     }
 }
 
-fn after_stuck(row: Option<&SessionRow>, last: &Condition) -> String {
+fn after_outage(is_running: bool) -> String {
+    if is_running { "is back" } else { "is stopped" }.to_owned()
+}
+
+fn after_stuck(row: Option<&SessionRow>, stuck_run: Option<&String>) -> String {
     match row {
         None => "is gone".to_owned(),
         Some(SessionRow { state: SessionState::Archived, .. }) => "was archived".to_owned(),
-        Some(SessionRow { run: Some(run), .. }) if last.run.as_ref() == Some(&run.id) => {
+        Some(SessionRow { run: Some(run), .. }) if stuck_run == Some(&run.id) => {
             format!("is live again: run {} makes progress", run.id)
         }
         Some(SessionRow { run: Some(run), .. }) => format!("is live again with run {}", run.id),

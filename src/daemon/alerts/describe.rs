@@ -1,15 +1,18 @@
-//! Describes a condition as text, with the commands that deal with it.
+//! Describes a condition as text, and suggests the actions that deal with it.
 
-use std::collections::BTreeMap;
-
+use super::causes::Cause;
 use super::conditions::{Condition, is_lost_one_off};
 use super::rows::{Rows, SourceRows};
 use super::subject::{Kind, Subject};
 use crate::model::text::{count, fit, sanitize};
 use crate::model::{
-    LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckCause, StuckReason, Timestamp, Verb,
+    Action, LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckCause, StuckReason, Timestamp,
+    UnlockMode, titled,
 };
 
+const SUGGESTED_EXTENSION: Span = Span::secs(1800);
+const SUGGESTED_MUTE: Span = Span::secs(8 * 3600);
+const MAX_EFFECTS_LISTED: usize = 20;
 const MAX_ERROR_COLUMNS: usize = 300;
 
 #[derive(Default)]
@@ -20,62 +23,95 @@ pub(super) struct Description {
     pub cause: Option<StuckCause>,
     /// When the run concerned is ended, if nothing changes.
     pub ends_at: Option<Timestamp>,
-    /// Shell commands that deal with it, keyed by verb.
-    pub commands: BTreeMap<String, String>,
+    /// Whether a source's `auto_kill` would end the run.
+    pub is_clearly_hung: bool,
+    /// A sentence for each condition that follows from this one.
+    pub includes: Vec<String>,
+    pub actions: Vec<Action>,
 }
 
 impl Rows {
-    /// `home` is what the commands must pass as `--home`.
-    pub fn describe(
-        &self,
-        subject: &Subject,
-        condition: &Condition,
-        home: Option<&str>,
-        now: Timestamp,
-    ) -> Description {
+    pub fn describe(&self, subject: &Subject, condition: &Condition, now: Timestamp) -> Description {
         let Some(rows) = self.source(&subject.source) else { return Description::default() };
         let session = condition.session.as_ref().and_then(|name| Some(rows.sessions.get(name)?.at(now)));
         let session = session.filter(|row| row.run.as_ref().is_some_and(|run| Some(&run.id) == condition.run.as_ref()));
-        let ends_in = session.as_ref().and_then(|row| row.run.as_ref()?.ends_in_ms);
         let predicate = predicate(rows, subject, condition, session.as_ref(), now).unwrap_or_default();
-
-        let mut commands = Commands { rows: self, source: &subject.source, home, by_verb: BTreeMap::new() };
-        if let (Some(SessionRow { name, .. }), Some(run)) = (&session, &condition.run) {
-            commands.add(Verb::Kill, "kill", &[name], &["--run", run]);
-            if ends_in.is_some() {
-                commands.add(Verb::Extend, "extend", &[name, "30m"], &[]);
-            }
-        }
-        match (subject.kind, &condition.session) {
-            (Kind::LockOverdue, _) => commands.add(Verb::Unlock, "unlock", &[&subject.name], &[]),
-            (Kind::ReminderFailing | Kind::ReminderOverdue, Some(name)) => {
-                commands.add(Verb::Retry, "retry", &[name], &[])
-            }
-            (Kind::UnwatchedBacklog, _) if subject.source == LOCAL => commands.insert("inbox", &[&subject.name], &[]),
-            _ => {}
-        }
         Description {
             message: self.sentence(subject, &predicate),
+            reason: session.as_ref().and_then(|row| row.reason),
             cause: session.as_ref().and_then(|row| row.run.as_ref()?.cause),
-            reason: session.and_then(|row| row.reason),
-            ends_at: ends_in.map(|left| now + left),
-            commands: commands.by_verb,
+            ends_at: session.as_ref().and_then(|row| Some(now + row.run.as_ref()?.ends_in_ms?)),
+            is_clearly_hung: session.as_ref().is_some_and(SessionRow::is_clearly_hung),
+            includes: Vec::new(),
+            actions: actions(rows, subject, session.as_ref()),
         }
+    }
+
+    /// Like `describe`, with the effects that the condition has.
+    pub fn describe_incident(&self, subject: &Subject, condition: &Condition, now: Timestamp) -> Description {
+        let mut description = self.describe(subject, condition, now);
+        let cause = Cause { subject: subject.clone(), condition: condition.clone(), last_seen: now };
+        let effects = if subject.kind.is_cause() { self.effects_of(&cause, now) } else { Vec::new() };
+        for (subject, condition) in effects.iter().take(MAX_EFFECTS_LISTED) {
+            // Without its session, so that the verdict is not repeated.
+            let effect = self.describe(subject, &Condition { session: None, ..condition.clone() }, now);
+            description.includes.push(effect.message);
+            description
+                .actions
+                .extend(effect.actions.into_iter().filter(|action| matches!(action, Action::Unlock { .. })));
+        }
+        if let unlisted @ 1.. = effects.len().saturating_sub(MAX_EFFECTS_LISTED) {
+            description.includes.push(format!("and {unlisted} more"));
+        }
+        description
     }
 
     /// The subject, as in `reminder feed-sync on edge`, followed by `predicate`.
     pub fn sentence(&self, subject: &Subject, predicate: &str) -> String {
         let rows = self.source(&subject.source);
-        let name = &subject.name;
+        let Subject { source, name, .. } = subject;
         let (noun, title) = match subject.row_kind() {
-            RowKind::Session => ("session", rows.and_then(|rows| rows.session(name)?.title.as_ref())),
-            RowKind::Reminder => ("reminder", rows.and_then(|rows| rows.reminders.get(name)?.row.title.as_ref())),
-            RowKind::Lock => ("lock", None),
+            Some(RowKind::Session) => ("session", rows.and_then(|rows| rows.session(name)?.title.as_deref())),
+            Some(RowKind::Reminder) => {
+                ("reminder", rows.and_then(|rows| rows.reminders.get(name)?.row.title.as_deref()))
+            }
+            Some(RowKind::Lock) => ("lock", None),
+            None => return sanitize(&format!("the gateway of {source} {predicate}")).into_owned(),
         };
-        let title = title.filter(|title| *title != name).map(|title| format!(" ({title})")).unwrap_or_default();
-        let place = if subject.source == LOCAL { String::new() } else { format!(" on {}", subject.source) };
-        sanitize(&format!("{noun} {name}{title}{place} {predicate}")).into_owned()
+        let place = if source == LOCAL { String::new() } else { format!(" on {source}") };
+        sanitize(&format!("{noun} {}{place} {predicate}", titled(name, title))).into_owned()
     }
+}
+
+/// `session` is `Some` only while it still has the condition's run. Those that the source can't do are left out.
+fn actions(rows: &SourceRows, subject: &Subject, session: Option<&SessionRow>) -> Vec<Action> {
+    let mut actions = Vec::new();
+    if let Some(SessionRow { name, run: Some(run), .. }) = session {
+        let (session, id) = (name.clone(), Some(run.id.clone()));
+        actions.extend(run.ends_in_ms.map(|_| Action::Extend {
+            session: name.clone(),
+            run: None,
+            by: SUGGESTED_EXTENSION,
+        }));
+        actions.push(match run.cause {
+            Some(StuckCause::GaveUp) => Action::Retry { session, run: id },
+            _ => Action::Kill { session, run: id },
+        });
+    }
+    match subject.kind {
+        Kind::LockOverdue => actions.extend(rows.locks.get(&subject.name).map(|entry| {
+            let mode = if entry.row.state == LockState::Overdue { UnlockMode::Force } else { UnlockMode::IfDead };
+            Action::Unlock { lock: subject.name.clone(), lease: entry.row.lease.clone(), mode }
+        })),
+        Kind::ReminderFailing | Kind::ReminderOverdue => {
+            actions.push(Action::Fire { reminder: subject.name.clone(), run: None })
+        }
+        _ => {}
+    }
+    actions.push(Action::Mute { name: subject.row_name().map(str::to_owned), by: SUGGESTED_MUTE });
+    actions
+        .retain(|action| !rows.about.as_ref().is_some_and(|about| about.cannot.contains_key(action.verb().as_str())));
+    actions
 }
 
 /// The part of the sentence after the subject. `session` is `Some` only while it still has the condition's run.
@@ -90,7 +126,13 @@ fn predicate(
     let run = |lead: &str| clause(lead, condition.run.as_deref());
     let why = clause(": ", session.filter(|row| row.reason.is_some()).and_then(SessionRow::why).as_deref());
     Some(match subject.kind {
-        Kind::Stuck | Kind::KillFailed => format!("is stuck{}{why}", run(" in run ")),
+        Kind::Outage => rows.outage()?.describe(),
+        Kind::RepairFailed | Kind::RepairsStopped => return None,
+        Kind::Stuck | Kind::KillFailed => {
+            let last_line = session.and_then(|row| row.run.as_ref()?.last_line.as_deref());
+            let last_line = last_line.filter(|line| !why.contains(line)).map(|line| fit(line, MAX_ERROR_COLUMNS));
+            format!("is stuck{}{why}{}", run(" in run "), clause("; its last line: ", last_line.as_deref()))
+        }
         Kind::Waiting => {
             let note = session.and_then(|row| row.run.as_ref()?.note.as_deref());
             format!("waits for a person{}{}", run(" in run "), clause(": ", note))
@@ -108,7 +150,12 @@ fn predicate(
         Kind::ReminderOverdue => {
             let entry = reminder?;
             let late = entry.row.late_ms.map(|late| (late + now.since(entry.since)).to_string());
-            format!("is overdue{}{}", clause(" by ", late.as_deref()), clause(": ", entry.row.warning.as_deref()))
+            format!(
+                "is overdue{}{}{}",
+                clause(" by ", late.as_deref()),
+                run(" behind run "),
+                clause(": ", entry.row.warning.as_deref())
+            )
         }
         Kind::LockOverdue => {
             let entry = rows.locks.get(&subject.name)?;
@@ -137,38 +184,4 @@ fn lock_predicate(row: &LockRow, elapsed: Millis) -> String {
 /// `lead` followed by `text`, or an empty string if there is no text.
 pub(super) fn clause(lead: &str, text: Option<&str>) -> String {
     text.filter(|text| !text.is_empty()).map(|text| format!("{lead}{text}")).unwrap_or_default()
-}
-
-struct Commands<'a> {
-    rows: &'a Rows,
-    source: &'a str,
-    home: Option<&'a str>,
-    by_verb: BTreeMap<String, String>,
-}
-
-impl Commands<'_> {
-    /// Adds the command, unless the source does not support the verb.
-    fn add(&mut self, verb: Verb, subcommand: &str, operands: &[&str], flags: &[&str]) {
-        let about = self.rows.source(self.source).and_then(|rows| rows.about.as_ref());
-        if !about.is_some_and(|about| about.cannot.contains_key(verb.as_str())) {
-            self.insert(subcommand, operands, flags);
-        }
-    }
-
-    fn insert(&mut self, subcommand: &str, operands: &[&str], flags: &[&str]) {
-        let name = operands.first().copied().unwrap_or_default();
-        let has_it = |rows: &&SourceRows| rows.sessions.contains_key(name) || rows.locks.contains_key(name);
-        let mut flags = flags.to_vec();
-        if self.source != LOCAL || self.rows.sources().filter(has_it).count() > 1 {
-            flags.extend(["--on", self.source]);
-        }
-        flags.extend(self.home.into_iter().flat_map(|home| ["--home", home]));
-        let rest =
-            if name.starts_with('-') { [&flags, &["--"][..], operands].concat() } else { [operands, &flags].concat() };
-        // A control character is not safe to paste even inside quotes, so such a name gets no command.
-        let line = shlex::try_join(["unstuck", subcommand].into_iter().chain(rest))
-            .ok()
-            .filter(|line| sanitize(line) == *line);
-        self.by_verb.extend(line.map(|line| (subcommand.to_owned(), line)));
-    }
 }

@@ -45,10 +45,11 @@ impl Rows {
         // To wait for a person is normal, and only a long wait makes an incident.
         let conditions =
             self.candidates().iter().filter(|subject| subject.kind != Kind::Waiting).filter_map(|subject| {
+                // The sessions of a failed gateway are not to blame.
+                self.source(&subject.source).filter(|rows| rows.outage().is_none() || subject.kind == Kind::Outage)?;
                 let (condition, _) = self.observe(subject, &at_once, now)?;
-                let is_stuck = matches!(subject.kind, Kind::Stuck | Kind::KillFailed);
-                let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
-                Some(Finding { severity, message: self.describe(subject, &condition, None, now).message })
+                let severity = if subject.kind.is_cause() { Severity::Critical } else { Severity::Warning };
+                Some(Finding { severity, message: self.describe(subject, &condition, now).message })
             });
         let failed =
             self.sources().filter_map(|rows| rows.about.as_ref()).filter(|row| !row.ok || row.stale).map(|row| {
@@ -66,7 +67,7 @@ impl Rows {
 
     fn warnings_of<'a>(&'a self, rows: &'a SourceRows) -> impl Iterator<Item = String> + 'a {
         let sentence = |kind, source: &str, name: &str, predicate: String| {
-            self.sentence(&Subject { kind, source: source.to_owned(), name: name.to_owned() }, &predicate)
+            self.sentence(&Subject::new(kind, source, name), &predicate)
         };
         let unreadable = rows.locks.values().map(|entry| &entry.row).filter(|row| row.state == LockState::Unreadable);
         let locks = unreadable.map(move |row| {
@@ -82,6 +83,10 @@ impl Rows {
             let predicate = format!("has a watcher in state {}{}", row.state, clause(": ", row.note.as_deref()));
             sentence(Kind::UnwatchedBacklog, &row.source, &row.session, predicate)
         });
-        locks.chain(watchers)
+        // Those of our own engine are reported with those of its config.
+        let others = rows.about.iter().filter(|about| about.name != LOCAL);
+        let own =
+            others.flat_map(|about| about.warnings.iter().map(|warning| format!("source {}: {warning}", about.name)));
+        locks.chain(watchers).chain(own)
     }
 }

@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::causes::{AFTERMATH, Cause};
 use super::conditions::{Absence, Condition};
-use super::describe::Description;
+use super::describe::{Description, clause};
+use super::mutes::Mutes;
 use super::notice::{Notice, NoticeSubject, Sender, Stage};
 use super::rows::Rows;
-use super::subject::Subject;
-use crate::config::AlertSettings;
-use crate::model::{Millis, RowKind, Span, Timestamp};
+use super::subject::{Kind, Subject};
+use crate::config::{AlertSettings, Repairs};
+use crate::model::{EventKind, Millis, RowKind, SourceEvent, Span, Timestamp};
 
 /// Trouble that returns within this time is flapping. It is also the upper limit of `Incident::calm`.
 const FLAP_WINDOW: Millis = Millis::secs(3600);
@@ -18,6 +20,8 @@ const FLAP_WINDOW: Millis = Millis::secs(3600);
 const MAX_REPEAT_INTERVAL: Millis = Millis::secs(86_400);
 /// An incident whose source has been gone this long is dropped with no notice.
 const FORGET_AFTER: Millis = Millis::secs(30 * 86_400);
+/// After this many hangs in one incident, a further one is told only when their number has doubled.
+const HANGS_ALWAYS_TOLD: u64 = 4;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Vec<(Subject, Incident)>", into = "Vec<(Subject, Incident)>")]
@@ -52,6 +56,16 @@ pub(super) struct Incident {
     over_since: Option<Timestamp>,
     /// How long the condition must stay away before the recovery is sent. It grows while the incident flaps.
     calm: Millis,
+    /// When the condition ended, or while it holds, the time of the latest step.
+    last_seen: Timestamp,
+    /// When `last`'s run was first observed with the condition.
+    run_since: Timestamp,
+    /// Whether `last`'s run is a further hang, which is still to be told.
+    is_new_hang: bool,
+    /// The streak that another incident has accounted for.
+    explained_streak: Option<u64>,
+    /// The config key of the repair that was made for it.
+    repaired_by: Option<String>,
 }
 
 /// The inputs of a step.
@@ -59,6 +73,9 @@ pub(super) struct StepContext<'a> {
     pub rows: &'a Rows,
     pub settings: &'a AlertSettings,
     pub sender: &'a Sender,
+    pub mutes: &'a Mutes,
+    /// By the name of their source.
+    pub repairs: &'a BTreeMap<String, Repairs>,
     pub now: Timestamp,
 }
 
@@ -87,18 +104,43 @@ impl Incidents {
             }
         }
         let mut step = Step::default();
+        // Causes sort before their effects, so this is complete by the time that it is needed.
+        let mut causes = Vec::new();
         self.0.retain(|subject, incident| {
             incident.rewind_to(context.now);
-            match context.observe(subject) {
+            let is_kept = match context.observe(subject) {
                 Some((condition, timeout)) => {
                     incident.record(subject, condition, context);
-                    incident.announce(subject, timeout, context, &mut step);
+                    if !incident.is_held(subject, &causes, context, &mut step) {
+                        incident.announce(subject, timeout, context, &mut step);
+                    }
                     true
                 }
                 None => incident.handle_absent(subject, context, &mut step),
+            };
+            if is_kept && subject.kind.is_cause() {
+                causes.push(Cause {
+                    subject: subject.clone(),
+                    condition: incident.last.clone(),
+                    last_seen: incident.last_seen,
+                });
             }
+            is_kept
         });
         step
+    }
+
+    /// Notes a repair that has begun, or one that came to nothing, for the notice of recovery.
+    pub fn note_repair(&mut self, repair: &SourceEvent) {
+        let is_its_target =
+            |subject: &Subject| subject.source == repair.source && subject.row_name() == repair.name.as_deref();
+        for (_, incident) in self.0.iter_mut().filter(|(subject, _)| is_its_target(subject)) {
+            match repair.kind {
+                EventKind::RepairStarted => incident.repaired_by.clone_from(&repair.cause),
+                EventKind::RepairCancelled | EventKind::RepairFailed => incident.repaired_by = None,
+                _ => {}
+            }
+        }
     }
 
     /// An incident follows its session through a rename.
@@ -117,17 +159,18 @@ impl Incidents {
 }
 
 impl StepContext<'_> {
-    /// `None` if the source's rows are stale, so that they neither open nor repeat an incident.
     fn observe(&self, subject: &Subject) -> Option<(Condition, Span)> {
-        self.rows.source(&subject.source).filter(|rows| rows.is_current())?;
-        self.rows.observe(subject, self.settings, self.now)
+        self.rows.observe_current(subject, self.settings, self.now)
     }
 }
 
 impl Incident {
     /// If the clock was set back, moves times that are now in the future to `now`.
     fn rewind_to(&mut self, now: Timestamp) {
-        for time in [&mut self.since, &mut self.told_at].into_iter().chain(&mut self.over_since) {
+        for time in [&mut self.since, &mut self.told_at, &mut self.last_seen, &mut self.run_since]
+            .into_iter()
+            .chain(&mut self.over_since)
+        {
             *time = now.min(*time);
         }
     }
@@ -149,7 +192,13 @@ impl Incident {
             (Some(streak), _) => streak,
             (None, _) => u64::from(is_new),
         });
+        if subject.kind == Kind::Stuck && self.standing == IncidentState::Open && condition.run != self.last.run {
+            // A job that hangs at every fire would otherwise page all night.
+            self.is_new_hang |= self.count <= HANGS_ALWAYS_TOLD || self.count.is_power_of_two();
+        }
         if is_new {
+            self.run_since = now;
+            self.repaired_by = None;
             let session =
                 condition.session.as_ref().and_then(|name| context.rows.source(&subject.source)?.sessions.get(name));
             self.onset = session.and_then(|entry| entry.at(now).run?.age_ms).unwrap_or_default().min(FLAP_WINDOW);
@@ -157,10 +206,32 @@ impl Incident {
         self.last = condition;
         self.absent = false;
         self.over_since = None;
+        self.last_seen = now;
+    }
+
+    /// Whether it gets no notice for now: it is muted, or is or may yet become a part of another incident.
+    fn is_held(&mut self, subject: &Subject, causes: &[Cause], context: &StepContext<'_>, step: &mut Step) -> bool {
+        let now = context.now;
+        let explaining = causes.iter().filter(|cause| cause.explains(subject, &self.last));
+        if explaining.map(|cause| cause.last_seen).max().is_some_and(|seen| !step.reached(seen + AFTERMATH, now)) {
+            self.explained_streak = self.last.streak;
+            return true;
+        }
+        if self.standing == IncidentState::Pending {
+            let has_not_grown = self.explained_streak.is_some() && self.last.streak <= self.explained_streak;
+            let wait = context.rows.wait_for_verdict(subject, &self.last, self.since, now);
+            if has_not_grown || !step.reached(self.since + wait, now) {
+                return true;
+            }
+        }
+        context.mutes.until(subject, &self.last).is_some_and(|until| !step.reached(until, now))
     }
 
     fn announce(&mut self, subject: &Subject, timeout: Span, context: &StepContext<'_>, step: &mut Step) {
         let (stage, due) = match self.standing {
+            IncidentState::Open if self.is_new_hang => {
+                (Stage::Opened, timeout.finite().map(|timeout| self.run_since + timeout))
+            }
             IncidentState::Open => (Stage::Repeated, self.next_repeat(context.settings)),
             _ => (Stage::Opened, timeout.finite().map(|timeout| self.since + timeout)),
         };
@@ -168,7 +239,11 @@ impl Incident {
             self.repeats = self.repeats.saturating_add(u32::from(stage == Stage::Repeated));
             self.standing = IncidentState::Open;
             self.told_at = context.now;
-            let description = context.rows.describe(subject, &self.last, context.sender.home.as_deref(), context.now);
+            self.is_new_hang = false;
+            let mut description = context.rows.describe_incident(subject, &self.last, context.now);
+            let repairs = context.repairs.get(&subject.source).filter(|it| description.is_clearly_hung && !it.dry_run);
+            let auto_kill = repairs.and_then(|repairs| Some(self.run_since + repairs.auto_kill.finite()?));
+            description.ends_at = description.ends_at.into_iter().chain(auto_kill.filter(|at| *at > context.now)).min();
             step.notices.push(self.notice(subject, stage, description, context));
             if let Some(next) = self.next_repeat(context.settings) {
                 step.reached(next, context.now);
@@ -192,6 +267,10 @@ impl Incident {
         if self.standing == IncidentState::Recovered {
             return now.since(self.told_at) < FLAP_WINDOW;
         }
+        // Steps are rare while nothing changes, so the last one may have been long before the condition ended.
+        if !self.absent {
+            self.last_seen = now;
+        }
         let text = match context.rows.absence(subject, &self.last, self.onset, now) {
             Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGET_AFTER,
             _ if self.standing == IncidentState::Pending => return false,
@@ -209,6 +288,7 @@ impl Incident {
         if step.reached(*self.over_since.get_or_insert(now) + self.calm, now) {
             self.standing = IncidentState::Recovered;
             self.told_at = now;
+            let text = text + &clause("; repaired by ", self.repaired_by.as_deref());
             let description = Description { message: context.rows.sentence(subject, &text), ..Description::default() };
             step.notices.push(self.notice(subject, Stage::Recovered, description, context));
         }
@@ -216,17 +296,17 @@ impl Incident {
     }
 
     fn notice(&self, subject: &Subject, stage: Stage, description: Description, context: &StepContext<'_>) -> Notice {
-        let Description { message, reason, cause, ends_at, commands } = description;
+        let Description { message, reason, cause, ends_at, includes, actions, .. } = description;
         let incident = NoticeSubject {
-            subject: subject.clone(),
             session: self.last.session.clone(),
             run: self.last.run.clone(),
             reason,
             cause,
-            since: self.since,
             count: self.count,
             ends_at,
-            commands,
+            includes,
+            actions,
+            ..NoticeSubject::new(subject.clone(), self.since)
         };
         Notice { incident: Some(incident), ..context.sender.notice(stage, message, context.now) }
     }

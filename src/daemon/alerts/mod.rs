@@ -3,12 +3,15 @@
 //! `rows` mirrors every source, `conditions` finds what is wrong in it and `incidents` decides which notices to send,
 //! all without I/O. `worker` drives them, and keeps the `outbox` on disk until `deliver` has emptied it.
 
+mod causes;
+mod commands;
 mod conditions;
 mod deliver;
 mod describe;
 mod digest;
 mod findings;
 mod incidents;
+mod mutes;
 mod notice;
 mod outbox;
 mod ping;
@@ -17,27 +20,42 @@ mod state;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod verdicts;
 mod worker;
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 pub(crate) use findings::{Finding, Severity, findings};
 pub(crate) use state::delivery_problems;
 
 use crate::config::Config;
+use crate::model::SourceEvent;
 use crate::os::Home;
-use crate::sources::Provider;
+use crate::sources::{LocalEngine, Provider, SourceFlag};
 
-/// Sends alerts and pings until it is dropped. With nowhere to send them, it follows no rows and never wakes.
-pub(crate) async fn run(home: Home, rows: Arc<dyn Provider>, config: watch::Receiver<Config>) {
-    tokio::join!(ping::run(config.clone()), alert(&home, &*rows, config));
+pub(crate) struct Alerter {
+    pub home: Home,
+    pub rows: Arc<dyn Provider>,
+    /// Records notices, and the verdicts on other systems, as events.
+    pub engine: Arc<dyn LocalEngine>,
+    pub source_flags: Vec<SourceFlag>,
 }
 
-async fn alert(home: &Home, rows: &dyn Provider, mut config: watch::Receiver<Config>) {
-    while config.wait_for(|config| config.alerts.has_destination()).await.is_ok() {
-        worker::serve(home, rows, &mut config).await;
+/// What the repairs have done, in order.
+type RepairReports = mpsc::UnboundedReceiver<SourceEvent>;
+
+impl Alerter {
+    /// Sends alerts and pings until it is dropped. With no destination and no repair, it follows no rows and never wakes.
+    pub async fn run(self, mut config: watch::Receiver<Config>, mut repairs: RepairReports) {
+        let pings = ping::run(config.clone());
+        let alerts = async {
+            while config.wait_for(Config::watches_sources).await.is_ok() {
+                worker::serve(&self, &mut config, &mut repairs).await;
+            }
+        };
+        tokio::join!(pings, alerts);
     }
 }
 

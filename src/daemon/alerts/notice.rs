@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::subject::{Kind, Subject};
-use crate::model::{Counts, StuckCause, StuckReason, Timestamp, TotalSpend};
+use crate::model::{Action, Counts, EventKind, SourceEvent, StuckCause, StuckReason, Timestamp, TotalSpend};
 
 /// Fields may be added without raising this.
 const SCHEMA: u32 = 1;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub(super) enum Stage {
     Opened,
     Repeated,
@@ -49,7 +50,13 @@ pub(super) struct NoticeSubject {
     pub since: Timestamp,
     pub count: u64,
     pub ends_at: Option<Timestamp>,
+    /// What else is wrong because of it.
+    #[serde(default)]
+    pub includes: Vec<String>,
     pub commands: BTreeMap<String, String>,
+    /// The actions from which `commands` is written, once the source has been asked about them.
+    #[serde(skip)]
+    pub actions: Vec<Action>,
 }
 
 /// What has happened since the last digest.
@@ -80,6 +87,8 @@ pub(super) struct Sender {
     pub host: String,
     /// The home's path, if it is not the default and commands therefore need `--home`.
     pub home: Option<String>,
+    /// The values of the engine's `--source` flags, without which a command would not find those sources.
+    pub source_flags: Vec<String>,
 }
 
 impl Sender {
@@ -99,6 +108,14 @@ impl Sender {
 }
 
 impl Notice {
+    /// The event that records it. A digest has none.
+    pub fn as_event(&self) -> Option<SourceEvent> {
+        let subject = &self.incident.as_ref()?.subject;
+        let stage: &str = self.event.into();
+        let message = format!("{stage}: {}", self.message);
+        Some(SourceEvent::new(EventKind::Alert, &subject.source, subject.row_name(), message).caused_by(stage))
+    }
+
     /// Markup is off, and the three characters that would still make a link or a mention are escaped.
     pub fn for_slack(&self) -> Value {
         let text = self.lines().join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
@@ -123,8 +140,24 @@ impl Notice {
 }
 
 impl NoticeSubject {
+    pub fn new(subject: Subject, since: Timestamp) -> Self {
+        Self {
+            subject,
+            session: None,
+            run: None,
+            reason: None,
+            cause: None,
+            since,
+            count: 1,
+            ends_at: None,
+            includes: Vec::new(),
+            commands: BTreeMap::new(),
+            actions: Vec::new(),
+        }
+    }
+
     fn lines(&self, notice: &Notice) -> Vec<String> {
-        let mut lines = Vec::new();
+        let mut lines: Vec<_> = self.includes.iter().map(|effect| format!("• {effect}")).collect();
         if notice.event != Stage::Opened {
             lines.push(format!("It began {} ago. Count: {}.", notice.at.since(self.since), self.count));
         }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::subject::{Kind, Subject};
 use crate::model::{
-    Change, Counts, LOCAL, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp, TotalSpend,
+    Change, Counts, LOCAL, Outage, ReminderRow, RowKind, SessionRow, SessionState, Snapshot, SourceRow, Timestamp,
+    TotalSpend,
 };
 pub(super) use crate::sources::SourceRows;
 use crate::sources::{Replica, Timestamped};
@@ -28,10 +29,14 @@ impl SourceRows {
     }
 
     /// Whether the rows are up to date. The local engine's are even while its store is failing, when alerts matter
-    /// most.
+    /// most. Those of a failed gateway are not.
     pub(super) fn is_current(&self) -> bool {
         let is_ours = |about: &SourceRow| about.name == LOCAL && about.running == Some(true);
-        self.about.as_ref().is_some_and(|about| (about.ok || is_ours(about)) && !about.stale)
+        self.about.as_ref().is_some_and(|about| (about.ok || is_ours(about)) && !about.stale && about.outage.is_none())
+    }
+
+    pub(super) fn outage(&self) -> Option<&Outage> {
+        self.about.as_ref().filter(|about| !about.stale)?.outage.as_ref()
     }
 
     pub(super) fn warnings(&self) -> usize {
@@ -113,7 +118,10 @@ impl Rows {
                     RowKind::Lock => self.update_candidates(source, name, &[(Kind::LockOverdue, false)]),
                 };
             }
-            Change::Source(_) | Change::Event(_) => {}
+            Change::Source(row) => {
+                return self.update_candidates(&row.name, &row.name, &[(Kind::Outage, row.outage.is_some())]);
+            }
+            Change::Event(_) => {}
         }
         false
     }
@@ -121,7 +129,7 @@ impl Rows {
     fn update_candidates(&mut self, source: &str, name: &str, flags: &[(Kind, bool)]) -> bool {
         let mut new = false;
         for &(kind, is_set) in flags {
-            let subject = Subject { kind, source: source.to_owned(), name: name.to_owned() };
+            let subject = Subject::new(kind, source, name);
             if is_set {
                 new |= self.candidates.insert(subject);
             } else {
@@ -143,19 +151,4 @@ fn reminder_flags(row: Option<&ReminderRow>) -> [(Kind, bool); 3] {
         (Kind::ReminderFailing, row.is_some_and(|row| row.failure_streak > Some(0))),
         (Kind::ReminderOverdue, row.is_some_and(|row| row.overdue)),
     ]
-}
-
-impl Subject {
-    /// The kind of row that it names.
-    pub fn row_kind(&self) -> RowKind {
-        match self.kind {
-            Kind::KillFailed | Kind::Stuck | Kind::UnwatchedBacklog | Kind::Waiting => RowKind::Session,
-            Kind::SkipStreak | Kind::ReminderFailing | Kind::ReminderOverdue => RowKind::Reminder,
-            Kind::LockOverdue => RowKind::Lock,
-        }
-    }
-
-    pub fn is_about(&self, kind: RowKind, source: &str, name: &str) -> bool {
-        self.row_kind() == kind && self.source == source && self.name == name
-    }
 }

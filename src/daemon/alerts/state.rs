@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::incidents::Incidents;
+use super::mutes::Mutes;
 use super::notice::DigestCounts;
 use super::outbox::Outbox;
+use super::verdicts::Verdicts;
 use crate::os;
 use crate::os::Home;
 
@@ -20,11 +22,22 @@ pub(super) struct State {
     pub outbox: Outbox,
     /// The counts for the next digest. `None` unless a digest is configured.
     pub tally: Option<DigestCounts>,
+    #[serde(default)]
+    pub mutes: Mutes,
+    #[serde(default)]
+    pub verdicts: Verdicts,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { version: VERSION, incidents: Incidents::default(), outbox: Outbox::default(), tally: None }
+        Self {
+            version: VERSION,
+            incidents: Incidents::default(),
+            outbox: Outbox::default(),
+            tally: None,
+            mutes: Mutes::default(),
+            verdicts: Verdicts::default(),
+        }
     }
 }
 

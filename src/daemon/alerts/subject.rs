@@ -2,10 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The kinds of incident, the worst first.
+use crate::model::RowKind;
+
+/// The kinds of incident, the worst first. One that can cause another comes before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
+    /// A source's gateway is down or wedged. The subject's name is the source's.
+    Outage,
     KillFailed,
     Stuck,
     SkipStreak,
@@ -14,12 +18,39 @@ pub(super) enum Kind {
     ReminderOverdue,
     UnwatchedBacklog,
     Waiting,
+    /// This and the next get one notice each time, and are no lasting incidents.
+    RepairFailed,
+    RepairsStopped,
 }
 
-/// One kind of trouble with one session, reminder or lock.
+/// One kind of trouble with one source, session, reminder or lock.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Subject {
     pub kind: Kind,
     pub source: String,
     pub name: String,
+}
+
+impl Subject {
+    pub fn new(kind: Kind, source: &str, name: &str) -> Self {
+        Self { kind, source: source.to_owned(), name: name.to_owned() }
+    }
+
+    /// The kind of row that it names, or `None` if it names the source.
+    pub fn row_kind(&self) -> Option<RowKind> {
+        match self.kind {
+            Kind::KillFailed | Kind::Stuck | Kind::UnwatchedBacklog | Kind::Waiting => Some(RowKind::Session),
+            Kind::SkipStreak | Kind::ReminderFailing | Kind::ReminderOverdue => Some(RowKind::Reminder),
+            Kind::LockOverdue => Some(RowKind::Lock),
+            Kind::Outage | Kind::RepairFailed | Kind::RepairsStopped => None,
+        }
+    }
+
+    pub fn row_name(&self) -> Option<&str> {
+        self.row_kind().map(|_| self.name.as_str())
+    }
+
+    pub fn is_about(&self, kind: RowKind, source: &str, name: &str) -> bool {
+        self.row_kind() == Some(kind) && self.source == source && self.name == name
+    }
 }

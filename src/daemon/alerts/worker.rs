@@ -1,23 +1,25 @@
 //! The task that feeds row updates to the incidents, saves what they decide, and then sends it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use super::conditions::Condition;
 use super::deliver::{self, Failure};
 use super::incidents::StepContext;
-use super::notice::DigestCounts;
-use super::notice::{Notice, Sender};
+use super::notice::{DigestCounts, Notice, NoticeSubject, Sender, Stage};
 use super::rows::Rows;
 use super::state::State;
-use crate::config::{AlertSettings, Config};
-use crate::model::{Change, Millis, Timestamp, Update, Zone};
+use super::subject::{Kind, Subject};
+use super::{Alerter, RepairReports, commands};
+use crate::config::{AlertSettings, Config, Repairs};
+use crate::model::{Change, EventKind, Millis, SourceEvent, Timestamp, Update, Zone};
 use crate::os;
-use crate::os::Home;
-use crate::sources::Provider;
+use crate::sources::{self, SourceFlag};
 
 const UPDATES_BUFFERED: usize = 1024;
 /// Changes that come this close together share one step.
@@ -27,8 +29,14 @@ const MAX_SLEEP: Millis = Millis::secs(300);
 /// Changes that leave the outbox as it was are saved at most this often, so that a busy job causes few writes.
 const SAVE_DELAY: Millis = Millis::secs(10);
 
-struct AlertWorker {
-    home: Home,
+const ACTOR: &str = "engine";
+
+struct AlertWorker<'a> {
+    alerter: &'a Alerter,
+    events: mpsc::UnboundedSender<SourceEvent>,
+    repairs: BTreeMap<String, Repairs>,
+    /// Notices that still lack their commands.
+    decided: Vec<Notice>,
     sender: Sender,
     zone: Zone,
     settings: AlertSettings,
@@ -44,26 +52,41 @@ struct AlertWorker {
     wake: Option<Instant>,
 }
 
-/// Returns once the config has no destination left.
-pub(super) async fn serve(home: &Home, rows: &dyn Provider, config: &mut watch::Receiver<Config>) {
+/// Returns once the config has no destination and no repair left.
+pub(super) async fn serve(alerter: &Alerter, config: &mut watch::Receiver<Config>, repairs: &mut RepairReports) {
     let (sender, updates) = mpsc::channel(UPDATES_BUFFERED);
+    let (events, mut unrecorded) = mpsc::unbounded_channel();
     let following = async {
-        rows.follow(sender).await;
+        alerter.rows.follow(sender).await;
         std::future::pending().await
+    };
+    // Beside the worker, so that a slow store delays no notice.
+    let recording = async {
+        while let Some(event) = unrecorded.recv().await {
+            if let Err(cause) = alerter.engine.record(event, ACTOR).await {
+                tracing::warn!("can't record an event: {cause}");
+            }
+        }
     };
     tokio::select! {
         () = following => {}
-        () = AlertWorker::open(home).work(updates, config) => {}
+        () = recording => {}
+        () = AlertWorker::open(alerter, events).work(updates, config, repairs) => {}
     }
 }
 
-impl AlertWorker {
-    fn open(home: &Home) -> Self {
+impl<'a> AlertWorker<'a> {
+    fn open(alerter: &'a Alerter, events: mpsc::UnboundedSender<SourceEvent>) -> Self {
+        let home = &alerter.home;
         let state = State::load(home);
         let path = (!home.is_default()).then(|| home.path().display().to_string());
+        let source_flags = alerter.source_flags.iter().filter_map(SourceFlag::shareable).collect();
         Self {
-            home: home.clone(),
-            sender: Sender { host: os::hostname(), home: path },
+            alerter,
+            events,
+            sender: Sender { host: os::hostname(), home: path, source_flags },
+            repairs: BTreeMap::new(),
+            decided: Vec::new(),
             zone: os::local_zone(),
             settings: AlertSettings::default(),
             keys: Vec::new(),
@@ -77,16 +100,23 @@ impl AlertWorker {
         }
     }
 
-    async fn work(mut self, mut updates: mpsc::Receiver<Update>, config: &mut watch::Receiver<Config>) {
+    async fn work(
+        mut self,
+        mut updates: mpsc::Receiver<Update>,
+        config: &mut watch::Receiver<Config>,
+        repairs: &mut RepairReports,
+    ) {
         self.configure(config);
-        while self.settings.has_destination() {
+        while config.borrow().watches_sources() {
             tokio::select! {
+                Some(repair) = repairs.recv() => self.handle_repair(repair),
                 Some(update) = updates.recv() => self.handle_update(update),
                 Some(Ok((key, notice, result))) = self.deliveries.join_next() => self.record_delivery(&key, &notice, result),
                 () = super::changed(config) => self.configure(config),
                 () = sleep_until(self.wake.unwrap_or_else(Instant::now)), if self.wake.is_some() => {
                     self.wake = None;
                     self.decide();
+                    self.enqueue().await;
                     self.save().await;
                     self.dispatch();
                 }
@@ -95,7 +125,9 @@ impl AlertWorker {
     }
 
     fn configure(&mut self, config: &mut watch::Receiver<Config>) {
-        self.settings = config.borrow_and_update().alerts.clone();
+        let config = config.borrow_and_update();
+        self.settings = config.alerts.clone();
+        self.repairs = sources::repairs(&config, &self.alerter.source_flags);
         self.keys = self.settings.destinations.iter().map(deliver::key).collect();
         self.state.outbox.set_destinations(&self.keys);
         let counts = self.state.tally.take().unwrap_or_else(|| DigestCounts::starting(os::wall()));
@@ -107,12 +139,21 @@ impl AlertWorker {
         let now = os::wall();
         let mut has_new_candidate = false;
         match update {
-            Update::Snapshot(snapshot) => self.rows.replace(*snapshot, now),
+            Update::Snapshot(snapshot) => {
+                snapshot.events.iter().for_each(|event| self.state.mutes.note_event(event, now));
+                self.rows.replace(*snapshot, now);
+            }
             Update::Changes(changes) => {
                 for change in changes {
-                    match (&change, &mut self.state.tally) {
-                        (Change::Event(event), Some(counts)) => counts.note_event(event),
-                        (Change::Renamed { source, from, to }, _) => self.state.incidents.rename(source, from, to),
+                    match &change {
+                        Change::Event(event) => {
+                            self.state.mutes.note_event(event, now);
+                            self.state.tally.iter_mut().for_each(|counts| counts.note_event(event));
+                        }
+                        Change::Renamed { source, from, to } => {
+                            self.state.incidents.rename(source, from, to);
+                            self.state.mutes.rename(source, from, to);
+                        }
                         _ => {}
                     }
                     has_new_candidate |= self.rows.apply(change, now);
@@ -126,6 +167,23 @@ impl AlertWorker {
         self.wake_in(BATCH);
     }
 
+    fn handle_repair(&mut self, repair: SourceEvent) {
+        self.state.incidents.note_repair(&repair);
+        let kind = match repair.kind {
+            EventKind::RepairFailed => Kind::RepairFailed,
+            EventKind::RepairsStopped => Kind::RepairsStopped,
+            _ => return,
+        };
+        let now = os::wall();
+        let subject = Subject::new(kind, &repair.source, repair.name.as_ref().unwrap_or(&repair.source));
+        let target = Condition { session: repair.name.clone(), ..Condition::default() };
+        if self.state.mutes.until(&subject, &target).is_none_or(|until| until <= now) {
+            let notice = self.sender.notice(Stage::Opened, format!("repair of {}", repair.into_event().message), now);
+            self.decided.push(Notice { incident: Some(NoticeSubject::new(subject, now)), ..notice });
+            self.wake_in(Duration::ZERO);
+        }
+    }
+
     fn record_delivery(&mut self, key: &str, notice: &Notice, result: Result<(), Failure>) {
         if let Err(failure) = &result {
             tracing::warn!("can't deliver alert {}: {}", notice.id, failure.cause);
@@ -136,7 +194,19 @@ impl AlertWorker {
     }
 
     fn decide(&mut self) {
-        let context = StepContext { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: os::wall() };
+        let now = os::wall();
+        self.state.verdicts.step(&self.rows, now).into_iter().for_each(|event| drop(self.events.send(event)));
+        if !self.settings.has_destination() {
+            return;
+        }
+        let context = StepContext {
+            rows: &self.rows,
+            settings: &self.settings,
+            sender: &self.sender,
+            mutes: &self.state.mutes,
+            repairs: &self.repairs,
+            now,
+        };
         let mut step = self.state.incidents.step(&context);
         let mut next_digest = None;
         if let Some(counts) = self.state.tally.as_mut().filter(|_| self.rows.sources().next().is_some()) {
@@ -146,8 +216,28 @@ impl AlertWorker {
             }
             next_digest = counts.due(&self.settings, self.zone);
         }
-        step.notices.into_iter().for_each(|notice| self.state.outbox.enqueue(notice));
+        self.decided.extend(step.notices);
         step.next.into_iter().chain(next_digest).for_each(|time| self.wake_at(time));
+    }
+
+    async fn enqueue(&mut self) {
+        let mut notices = std::mem::take(&mut self.decided);
+        let write_commands = |about: &'_ mut NoticeSubject| {
+            let (subject, actions) = (about.subject.clone(), std::mem::take(&mut about.actions));
+            let (provider, rows, sender) = (&*self.alerter.rows, &self.rows, &self.sender);
+            async move {
+                commands::write(rows, sender, &subject, &commands::check(provider, &subject.source, actions).await)
+            }
+        };
+        let written =
+            join_all(notices.iter_mut().filter_map(|notice| notice.incident.as_mut()).map(write_commands)).await;
+        for (about, commands) in notices.iter_mut().filter_map(|notice| notice.incident.as_mut()).zip(written) {
+            about.commands = commands;
+        }
+        for notice in notices.into_iter().filter(|_| self.settings.has_destination()) {
+            notice.as_event().into_iter().for_each(|event| drop(self.events.send(event)));
+            self.state.outbox.enqueue(notice);
+        }
     }
 
     /// A failure is logged and the notices still go out: a full disk is when they are needed.
@@ -162,7 +252,7 @@ impl AlertWorker {
         self.saved = self.state.clone();
         self.saved_at = now;
         let state = self.state.clone();
-        let home = self.home.clone();
+        let home = self.alerter.home.clone();
         if let Ok(Err(cause)) = tokio::task::spawn_blocking(move || state.save(&home)).await {
             tracing::warn!("can't save the state of alerts: {cause}");
         }

@@ -8,8 +8,8 @@ use tokio::sync::mpsc;
 use super::Handle;
 use crate::engine::Engine;
 use crate::model::{
-    Action, ActionRecord, Caller, Detail, Done, EventKind, LOCAL, LogChunk, LogCursor, Preview, Result, SessionSpec,
-    Snapshot, Update,
+    Action, Caller, Detail, Done, LOCAL, LogChunk, LogCursor, Preview, Result, SessionSpec, Snapshot, SourceEvent,
+    Update,
 };
 use crate::sources::{LocalEngine, Provider, unreadable};
 
@@ -66,9 +66,9 @@ impl LocalEngine for Handle {
         Box::pin(async move { self.start_run(&Caller::named(actor), run).await })
     }
 
-    fn record<'a>(&'a self, action: ActionRecord, actor: &'a str) -> BoxFuture<'a, Result<()>> {
+    fn record<'a>(&'a self, event: SourceEvent, actor: &'a str) -> BoxFuture<'a, Result<()>> {
         let record = move |engine: &mut Engine| {
-            engine.record_event(EventKind::SourceAction, action.line());
+            engine.record_source_event(event);
             Ok(())
         };
         Box::pin(async move { self.change(&Caller::named(actor), record).await })

@@ -83,6 +83,11 @@ impl Engine {
                 (Done::with_message("retired the watcher; its messages will wait"), None)
             }
             ResolvedAction::Delete(id) => (self.delete(id)?, None),
+            ResolvedAction::Mute(mute) => {
+                let done = mute.done();
+                self.record_source_event(mute);
+                (done, None)
+            }
         };
         Ok(Acted { done, awaited })
     }

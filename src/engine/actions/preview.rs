@@ -3,18 +3,16 @@
 use super::resolve::ResolvedAction;
 use crate::engine::Engine;
 use crate::engine::state::records::RetryTarget;
-use crate::model::{Action, Choice, Preview, Result, RunId, SessionId, Token, UnlockMode, text};
+use crate::model::{Action, Choice, Preview, Result, RunId, SessionId, Token, UnlockMode, Verb, text};
 
 impl Engine {
     pub fn preview(&self, action: &Action) -> Result<Preview> {
-        let without_confirmation = |title: &str| Preview {
-            needs_confirmation: false,
-            ..Preview::of(action.clone(), title.to_owned(), Vec::new())
-        };
+        let without_confirmation = |title| Preview::without_confirmation(action.clone(), title);
         Ok(match self.resolve(action)? {
             ResolvedAction::Kill(run) => {
                 let session = self.session(self.run(run)?.session)?.name.to_string();
                 let pinned = Action::Kill { session, run: Some(run.to_string()) };
+                let pinned = if action.verb() == Verb::KillIfStuck { pinned.only_if_stuck() } else { pinned };
                 Preview::of(pinned, format!("Terminate {}", self.describe_run(run)?), self.effects_of_ending(run)?)
             }
             ResolvedAction::Unlock(token, _) => self.preview_unlock(token)?,
@@ -44,6 +42,7 @@ impl Engine {
                 None => without_confirmation("Change limits"),
             },
             ResolvedAction::MarkSeen(_) => without_confirmation("Mark as seen"),
+            ResolvedAction::Mute(_) => without_confirmation("Mute"),
         })
     }
 

@@ -3,7 +3,8 @@
 use crate::engine::Engine;
 use crate::engine::state::records::RetryTarget;
 use crate::model::{
-    Action, Error, LimitsPatch, ReminderId, Result, RunId, SessionId, Span, Token, UnlockMode, WatcherId,
+    Action, Error, LOCAL, LimitsPatch, ReminderId, Result, RunId, SessionId, SourceEvent, Span, Token, UnlockMode,
+    WatcherId,
 };
 
 /// An action with its target found and checked.
@@ -25,6 +26,7 @@ pub(in crate::engine) enum ResolvedAction {
     MarkSeen(SessionId),
     StopWatcher(WatcherId),
     Delete(SessionId),
+    Mute(SourceEvent),
 }
 
 impl Engine {
@@ -32,6 +34,16 @@ impl Engine {
         Ok(match action {
             Action::Kill { session, run } | Action::Close { session, run } => {
                 ResolvedAction::Kill(self.current_run(session, run.as_deref())?)
+            }
+            Action::KillIfStuck { session, run } => match self.current_run(session, run.as_deref())? {
+                id if self.is_stuck(id) => ResolvedAction::Kill(id),
+                id => {
+                    return Err(Error::refused(format!("{} is not stuck, and was left alone", self.describe_run(id)?)));
+                }
+            },
+            Action::Mute { name, by } => {
+                let name = name.as_deref().map(|name| self.name_of_any_row(name)).transpose()?;
+                ResolvedAction::Mute(SourceEvent::mute(LOCAL, name.as_deref(), *by)?)
             }
             Action::Unlock { lock, lease, mode } => {
                 ResolvedAction::Unlock(self.current_lease(lock, lease.as_deref())?, *mode)
@@ -87,6 +99,15 @@ impl Engine {
                 ResolvedAction::Delete(id)
             }
         })
+    }
+
+    fn name_of_any_row(&self, given_name: &str) -> Result<String> {
+        let session = self.find_session(given_name).and_then(|id| Ok(self.session(id)?.name.to_string()));
+        let reminder = self.find_reminder(given_name).and_then(|id| Ok(self.reminder(id)?.name.to_string()));
+        let lock = self.current_lease(given_name, None).and_then(|token| Ok(self.lease(token)?.lock.to_string()));
+        let found: Vec<_> = [session, reminder, lock].into_iter().flatten().collect();
+        let name = found.iter().find(|name| *name == given_name).or(found.first()).cloned();
+        name.ok_or_else(|| Error::not_found(format!("no session, reminder or held lock is named {given_name:?}")))
     }
 
     /// Finds the session. Fails if it has a run other than `expected`, the one that the operator saw.

@@ -6,7 +6,9 @@ use super::firing::Trigger;
 use crate::engine::Engine;
 use crate::engine::runs::ending::StopRequest;
 use crate::engine::state::records::{Guard, PendingUntil, Reminder, Run};
-use crate::model::{Outcome, Overlap, ReminderId, RunId, Timestamp};
+use crate::model::{Outcome, Overlap, ReminderId, RunId, SlotResult, Timestamp};
+
+const REPLACE_RULE: &str = "replace";
 
 impl Engine {
     /// The run that holds the reminder's guard, or else that keeps its session busy.
@@ -32,8 +34,15 @@ impl Engine {
     ) {
         let Some(reminder) = run.origin.reminder.and_then(|id| self.state.reminders.edit(id)) else { return };
         reminder.guard = reminder.guard.zip(retry).map(|(guard, run)| Guard { run, ..guard });
+        // A job that is replaced at every fire never finishes, which is a failure.
+        let was_replaced = run.stop.as_ref().is_some_and(|stop| stop.rule == REPLACE_RULE);
+        let result = match outcome {
+            Outcome::Succeeded => SlotResult::Succeeded,
+            Outcome::Terminated if !was_replaced => SlotResult::Terminated,
+            _ => SlotResult::Failed,
+        };
         if retry.is_none() {
-            reminder.tally.count_end(outcome, error);
+            reminder.tally.count_end(result, error);
         }
     }
 
@@ -47,7 +56,7 @@ impl Engine {
             (reminder.overlap == Overlap::Replace).then(|| format!("replaced by a fire of reminder {}", reminder.name));
         self.defer(id, slot, PendingUntil::SessionIsFree);
         if let Some(why) = replace {
-            self.stop_run(blocker, StopRequest::new(Outcome::Terminated, "replace", why).only_if_committed());
+            self.stop_run(blocker, StopRequest::new(Outcome::Terminated, REPLACE_RULE, why).only_if_committed());
         }
     }
 

@@ -4,7 +4,7 @@ use super::firing::Trigger;
 use crate::engine::Engine;
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::ReminderStats;
-use crate::model::{EventKind, Outcome, ReminderId, RunId, Slot, SlotResult, Timestamp, text};
+use crate::model::{EventKind, ReminderId, RunId, Slot, SlotResult, Timestamp, text};
 
 const RECENT_SLOTS: usize = 32;
 
@@ -47,12 +47,14 @@ impl Engine {
 
 impl ReminderStats {
     /// Records the outcome of the running slot, once its last attempt has ended.
-    pub(super) fn count_end(&mut self, outcome: Outcome, error: String) {
-        let succeeded = outcome == Outcome::Succeeded;
-        self.failure_streak = if succeeded { 0 } else { self.failure_streak + 1 };
-        self.last_error = if succeeded { None } else { Some(error) };
+    pub(super) fn count_end(&mut self, result: SlotResult, error: String) {
+        if result != SlotResult::Terminated {
+            let has_failed = result == SlotResult::Failed;
+            self.failure_streak = if has_failed { self.failure_streak + 1 } else { 0 };
+            self.last_error = has_failed.then_some(error);
+        }
         if let Some(slot) = self.recent.iter_mut().rfind(|slot| slot.result == SlotResult::Running) {
-            slot.result = if succeeded { SlotResult::Succeeded } else { SlotResult::Failed };
+            slot.result = result;
         }
     }
 

@@ -151,6 +151,9 @@ impl Engine {
         let conversation = run.conversation();
         let message = conversation.iter().fold(message, |message, conversation| format!("{message}; {conversation}"));
         let error = end.why.unwrap_or_else(|| last.summary());
+        // An exit code says little, and the cause is usually the last thing that the run printed.
+        let last_words = run.evidence.last_line.iter().filter(|line| !line.trim().is_empty());
+        let error = last_words.fold(error, |error, line| format!("{error}: {line}"));
         if let Some(session) = self.state.sessions.edit(run.session) {
             session.run = None;
             session.last_run = Some(last);

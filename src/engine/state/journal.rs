@@ -3,7 +3,8 @@
 use super::records::next;
 use crate::engine::{Engine, Topic, Write};
 use crate::model::{
-    Change, Conversation, Event, EventKind, LOCAL, Millis, Name, ReminderId, RowKind, RunId, SessionId, Span, Timestamp,
+    Change, Conversation, Event, EventKind, LOCAL, Millis, Name, ReminderId, RowKind, RunId, SessionId, SourceEvent,
+    Span, Timestamp,
 };
 
 /// A builder for an event.
@@ -95,6 +96,10 @@ impl Engine {
     /// Records an event that concerns no session, run, reminder or lock.
     pub fn record_event(&mut self, kind: EventKind, message: String) {
         self.record(entry(kind, message));
+    }
+
+    pub fn record_source_event(&mut self, event: SourceEvent) {
+        self.record(Entry { event: event.into_event(), session: None, run: None, reminder: None });
     }
 
     pub(in crate::engine) fn remove_watcher_rows(&mut self, session: &Name) {

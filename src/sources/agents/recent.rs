@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use crate::model::{Millis, Result, Timestamp};
 use crate::os;
@@ -13,6 +14,8 @@ use crate::sources::support::warnings::Warnings;
 const MAX_AGE: Millis = Millis::secs(60);
 /// A folder's time is coarse, so it may not show a change that came this soon after another.
 const TIME_RESOLUTION: Millis = Millis::secs(1);
+const MAX_THREADS: usize = 4;
+const MIN_FOLDERS_PER_THREAD: usize = 8;
 
 #[derive(Default)]
 pub(super) struct RecentFiles(HashMap<PathBuf, Listing>);
@@ -34,33 +37,37 @@ impl RecentFiles {
         since: Timestamp,
         warnings: &mut Warnings,
     ) -> Vec<(PathBuf, Timestamp)> {
-        let entries = warnings.ok_or_warn(self.entries(folder, depth == 0, since)).unwrap_or_default();
-        match depth {
-            0 => entries.into_iter().filter(|(_, modified)| *modified > since).collect(),
-            _ => entries.iter().flat_map(|(path, _)| self.list(path, depth - 1, since, warnings)).collect(),
+        let mut entries = vec![(folder.to_owned(), Timestamp::default())];
+        for level in (0..=depth).rev() {
+            let folders: Vec<_> = entries.drain(..).map(|(folder, _)| folder).collect();
+            let mut outdated = Vec::new();
+            for folder in folders {
+                let Some(Some(stamp)) = warnings.ok_or_warn(Stamp::of(&folder)) else { continue };
+                match self.0.get(&folder).filter(|listing| listing.is_current(stamp, since)) {
+                    Some(listing) => entries.extend_from_slice(&listing.entries),
+                    None => outdated.push((folder, stamp)),
+                }
+            }
+            let read = |(folder, stamp): &(PathBuf, Stamp)| Listing::read(folder, *stamp, level == 0, since);
+            let listings = map_in_parallel(&outdated, read);
+            for ((folder, _), listing) in outdated.into_iter().zip(listings) {
+                let Some(listing) = warnings.ok_or_warn(listing) else { continue };
+                entries.extend_from_slice(&listing.entries);
+                self.0.insert(folder, listing);
+            }
         }
+        entries.retain(|(_, modified)| *modified > since);
+        entries
     }
 
     pub fn clear(&mut self) {
         self.0.clear();
     }
+}
 
-    fn entries(&mut self, folder: &Path, is_last: bool, since: Timestamp) -> Result<Vec<(PathBuf, Timestamp)>> {
-        let Some(stamp) = Stamp::of(folder)? else { return Ok(Vec::new()) };
+impl Listing {
+    fn read(folder: &Path, stamp: Stamp, is_last: bool, since: Timestamp) -> Result<Self> {
         let now = os::wall();
-        let is_current = |listing: &&Listing| {
-            listing.stamp == stamp
-                && listing.since <= since
-                && (listing.listed_at..listing.listed_at + MAX_AGE).contains(&now)
-                && listing.listed_at > stamp.modified() + TIME_RESOLUTION
-        };
-        if let Some(listing) = self.0.get(folder).filter(is_current) {
-            return Ok(listing.entries.clone());
-        }
-        let listed = match fs::read_dir(folder) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotADirectory => return Ok(Vec::new()),
-            listed => listed.map_err(|cause| unreadable(folder, cause))?,
-        };
         let entry = |entry: fs::DirEntry| {
             if !is_last {
                 return entry.file_type().is_ok_and(|kind| !kind.is_file()).then(|| (entry.path(), now));
@@ -69,8 +76,32 @@ impl RecentFiles {
             let modified = chrono::DateTime::<chrono::Utc>::from(entry.metadata().ok()?.modified().ok()?).into();
             (modified > since).then(|| (entry.path(), modified))
         };
-        let entries: Vec<_> = listed.flatten().filter_map(entry).collect();
-        self.0.insert(folder.to_owned(), Listing { stamp, listed_at: now, since, entries: entries.clone() });
-        Ok(entries)
+        let entries = match fs::read_dir(folder) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotADirectory => Vec::new(),
+            listed => listed.map_err(|cause| unreadable(folder, cause))?.flatten().filter_map(entry).collect(),
+        };
+        Ok(Self { stamp, listed_at: now, since, entries })
     }
+
+    fn is_current(&self, stamp: Stamp, since: Timestamp) -> bool {
+        self.stamp == stamp
+            && self.since <= since
+            && (self.listed_at..self.listed_at + MAX_AGE).contains(&os::wall())
+            && self.listed_at > stamp.modified() + TIME_RESOLUTION
+    }
+}
+
+/// Asking for the time of each file is most of what a listing costs. A part whose thread can't start is done here.
+fn map_in_parallel<T: Sync, U: Send>(items: &[T], map: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let map_all = |part: &[T]| part.iter().map(&map).collect::<Vec<_>>();
+    if items.len() <= MIN_FOLDERS_PER_THREAD {
+        return map_all(items);
+    }
+    thread::scope(|scope| {
+        let parts = items.chunks(items.len().div_ceil(MAX_THREADS).max(MIN_FOLDERS_PER_THREAD));
+        let started: Vec<_> =
+            parts.map(|part| (part, thread::Builder::new().spawn_scoped(scope, || map_all(part)))).collect();
+        let results = started.into_iter().map(|(part, thread)| (part, thread.ok().and_then(|it| it.join().ok())));
+        results.flat_map(|(part, mapped)| mapped.unwrap_or_else(|| map_all(part))).collect()
+    })
 }

@@ -61,6 +61,7 @@ impl Sessions {
         let found = self.find(now.wall - CLOSED_SHOWN_FOR, warnings);
         let mut archived = self.marker_times(&self.archive(), warnings);
         let mut before = std::mem::take(&mut self.by_id);
+        let is_first_read = before.is_empty();
         for found in found {
             let mut session = before.remove(&found.id).unwrap_or_else(|| Session::new(self.finder.cli()));
             session.archived_at = archived.remove(&found.id);
@@ -69,6 +70,8 @@ impl Sessions {
         }
         let mut histories: Vec<_> = self.by_id.values_mut().filter_map(|session| session.history.as_mut()).collect();
         histories.sort_by_cached_key(|history| history.uncounted_bytes());
+        // A command reads only once, and a count that it can't finish would show nothing.
+        histories.retain(|history| !is_first_read || history.uncounted_bytes() <= COUNTED_PER_READ);
         let mut budget = COUNTED_PER_READ;
         histories.into_iter().for_each(|history| history.count_spend(&mut budget));
     }

@@ -4,9 +4,9 @@ use clap::Subcommand;
 use clap_complete::ArgValueCandidates;
 
 use super::args::{SessionName, example};
-use super::context::Target;
+use super::lookup::{self, Target};
 use super::{Context, completion};
-use crate::model::{Action, Caller, ErrorKind, LOCAL, Result, Span, UnlockMode};
+use crate::model::{Action, Caller, ErrorKind, LOCAL, Result, RowKind, Span, UnlockMode};
 use crate::os;
 use crate::sources::Provider;
 
@@ -24,6 +24,19 @@ pub(super) enum ActCommand {
         /// For an agent's session that unstuck did not start: end its process, and not only its turn
         #[arg(long)]
         process: bool,
+        /// Refuse unless the run is stuck at that moment
+        #[arg(long, conflicts_with = "process")]
+        if_stuck: bool,
+    },
+    /// Send no alerts about a session, a reminder, a lock or a whole source for a while
+    #[command(after_help = example("unstuck mute feed-sync 8h\nunstuck mute openclaw 30m"))]
+    Mute {
+        /// What to mute
+        #[arg(add = ArgValueCandidates::new(completion::sessions))]
+        name: String,
+        /// For how long, or 0 to end a mute
+        #[arg(value_name = "D")]
+        by: Span,
     },
     /// Give the current run more time
     #[command(after_help = example("unstuck extend feed-sync 30m"))]
@@ -70,10 +83,17 @@ pub(super) enum ActCommand {
 pub(super) async fn act(context: &Context, command: ActCommand) -> Result<()> {
     context.refuse_if_read_only()?;
     match command {
-        ActCommand::Kill { session, run, process: true } => {
+        ActCommand::Kill { session, run, process: true, .. } => {
             on_session(context, session, |session, current| Action::Close { session, run: run.or(current) }).await
         }
-        ActCommand::Kill { session, run, process: false } => {
+        ActCommand::Kill { session, run, if_stuck: true, .. } => {
+            on_session(context, session, |session, current| Action::KillIfStuck { session, run: run.or(current) }).await
+        }
+        ActCommand::Mute { name, by } => {
+            let (source, name) = lookup::row_or_source(context, &name).await?;
+            perform(context, &source, Action::Mute { name, by }).await
+        }
+        ActCommand::Kill { session, run, .. } => {
             on_session(context, session, |session, current| Action::Kill { session, run: run.or(current) }).await
         }
         ActCommand::Extend { session, by, run } => {
@@ -88,9 +108,7 @@ pub(super) async fn act(context: &Context, command: ActCommand) -> Result<()> {
         ActCommand::Retry(session) => on_session(context, session, |session, run| Action::Retry { session, run }).await,
         ActCommand::Delete(session) => on_session(context, session, |session, _| Action::Delete { session }).await,
         ActCommand::Unlock { lock, force, revoke, token } => {
-            let Target { source, name, snapshot } = context
-                .find("held lock", &lock, |rows| rows.locks.iter().map(|row| (&row.source, &row.name)).collect())
-                .await?;
+            let Target { source, name, snapshot } = lookup::find(context, RowKind::Lock, &lock).await?;
             let lease = snapshot
                 .and_then(|rows| rows.locks.into_iter().find(|row| row.source == source && row.name == name)?.lease);
             let mode = match (force, revoke) {
@@ -109,7 +127,7 @@ async fn on_session(
     session: SessionName,
     action: impl FnOnce(String, Option<String>) -> Action,
 ) -> Result<()> {
-    let Target { source, name, snapshot } = context.find_session(&session.name).await?;
+    let Target { source, name, snapshot } = lookup::find(context, RowKind::Session, &session.name).await?;
     let run =
         snapshot.and_then(|rows| rows.sessions.into_iter().find(|row| row.source == source && row.name == name)?.run);
     perform(context, &source, action(name, run.map(|run| run.id))).await

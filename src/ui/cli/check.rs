@@ -49,6 +49,9 @@ fn engine_findings(context: &Context, local: &SourceRow, snapshot: &Snapshot) ->
     let mut findings: Vec<_> = warnings.iter().map(|warning| Finding::new(Severity::Warning, warning)).collect();
 
     if local.running == Some(false) {
+        if config.has_repairs() {
+            findings.push(Finding::new(Severity::Warning, "no engine is running, so nothing is repaired"));
+        }
         let stored = || snapshot.reminders.iter().filter(|row| row.source == LOCAL);
         let armed = stored().filter(|row| !row.paused && (row.next_at.is_some() || row.overdue)).count();
         let not_loaded = config.declared.reminders.iter().filter(|spec| {

@@ -11,7 +11,7 @@ use crate::sources;
 use crate::sources::SavedSnapshot;
 use crate::ui::console::{self, EngineMode, Options, Quit};
 use crate::ui::demo;
-use crate::{client, export, os};
+use crate::{client, config, export, os};
 
 fn options(context: &Context) -> Result<Options> {
     let settings = context.config().console.clone();
@@ -47,12 +47,18 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
     drop(engine);
     if !was_stopped_by_client
         && quit != Ok(Quit::StopEngine)
-        && sources::read_store(home, |view| Ok(view.engine.has_work()))?
+        && (needs_engine(context) || sources::read_store(home, |view| Ok(view.engine.has_work()))?)
     {
         let (_, successor, _) = client::ensure_engine(home).await?;
         output::notice(format!("a background engine (pid {}) has taken over; `unstuck stop` stops it", successor.pid));
     }
     quit.map(drop)
+}
+
+/// The config is read again, since it may have changed while the console was open.
+fn needs_engine(context: &Context) -> bool {
+    let config = config::load(&context.home, &sources::KINDS);
+    config.watches_sources() || config.alerts.ping.is_some()
 }
 
 /// Starts an engine in this process. `None` if another engine started first.

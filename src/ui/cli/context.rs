@@ -10,7 +10,7 @@ use super::output;
 use crate::client::Connection;
 use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
 use crate::config::{self, Config};
-use crate::model::{Done, Error, ErrorKind, LOCAL, NameIndex, Result, RunId, SessionRow, Snapshot, Span};
+use crate::model::{Done, Error, ErrorKind, LOCAL, Result, RunId, Snapshot, Span};
 use crate::os::Home;
 use crate::sources::{Hub, KINDS, Provider, REMOTE, other_sources};
 
@@ -20,43 +20,6 @@ pub(super) struct Context {
     pub local: Arc<Local>,
     config: OnceCell<Config>,
     others: OnceCell<Vec<Arc<dyn Provider>>>,
-}
-
-/// The row that a typed name resolved to.
-pub(super) struct Target {
-    pub source: String,
-    pub name: String,
-    /// The snapshot in which it was found. `None` if the name is left for the local engine to resolve.
-    pub snapshot: Option<Snapshot>,
-}
-
-impl Target {
-    fn local(typed: &str) -> Self {
-        Self { source: LOCAL.to_owned(), name: typed.to_owned(), snapshot: None }
-    }
-}
-
-type RowNames = fn(&Snapshot) -> Vec<(&String, &String)>;
-
-/// The source and the name of the session whose conversation's id starts so, or that has this title, with or without its
-/// directory.
-fn agent_session(snapshot: &Snapshot, typed: &str) -> Result<Option<(String, String)>> {
-    const MIN_ID_CHARS: usize = 4;
-    let wanted = typed.to_lowercase();
-    let is_meant = |row: &&SessionRow| {
-        let title = row.title.as_deref().unwrap_or_default().to_lowercase();
-        let has_title = title == wanted || title.split_once(": ").is_some_and(|(_, name)| name == wanted);
-        let id = row.agent().and_then(|agent| agent.conversation.as_deref()).unwrap_or_default();
-        (row.presence.is_some() && has_title) || (typed.len() >= MIN_ID_CHARS && id.starts_with(typed))
-    };
-    let mut meant = snapshot.sessions.iter().filter(is_meant);
-    match (meant.next(), meant.next()) {
-        (Some(one), Some(other)) => Err(Error::refused(format!(
-            "{typed:?} matches both {} ({}) and {} ({}); type more of its id",
-            one.name, one.source, other.name, other.source
-        ))),
-        (one, _) => Ok(one.map(|row| (row.source.clone(), row.name.clone()))),
-    }
 }
 
 impl Context {
@@ -93,7 +56,7 @@ impl Context {
     }
 
     /// A box sends the rows of all its sources, so for `--on BOX/SOURCE` the others are filtered out.
-    async fn rows(&self) -> Result<Snapshot> {
+    pub async fn rows(&self) -> Result<Snapshot> {
         let mut rows = self.hub()?.snapshot().await;
         if let Some(source) = self.flags.on.as_deref().filter(|source| source.contains('/')) {
             rows.retain_source(source, |other| other.kind == REMOTE && !other.ok);
@@ -111,12 +74,8 @@ impl Context {
             if source.name == LOCAL && source.running == Some(false) && source.warnings.is_empty() {
                 output::notice("no engine is running");
             }
-            for problem in source.error.iter().chain(&source.warnings) {
-                output::notice(if source.name == LOCAL {
-                    problem.clone()
-                } else {
-                    format!("{}: {problem}", source.name)
-                });
+            for problem in source.each_problem() {
+                output::notice(if source.name == LOCAL { problem } else { format!("{}: {problem}", source.name) });
             }
         }
         Ok(snapshot)
@@ -128,51 +87,9 @@ impl Context {
         }
     }
 
-    /// Finds the source of a name. `names` lists the (source, name) pairs of the kind that is meant.
-    pub async fn find(&self, noun: &str, typed: &str, names: RowNames) -> Result<Target> {
-        let Some(snapshot) = self.rows_to_search().await? else { return Ok(Target::local(typed)) };
-        let (source, name) = self.find_in(&snapshot, noun, typed, names)?;
-        Ok(Target { source, name, snapshot: Some(snapshot) })
-    }
-
-    /// `None` if a name can only be the local engine's.
-    async fn rows_to_search(&self) -> Result<Option<Snapshot>> {
-        let is_local = self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL);
-        Ok(if is_local { None } else { Some(self.rows().await?) })
-    }
-
-    fn find_in(&self, snapshot: &Snapshot, noun: &str, typed: &str, names: RowNames) -> Result<(String, String)> {
-        let mut rows = names(snapshot);
-        // `--on BOX` means that box's own engine, as long as it has rows of this kind.
-        if rows.iter().any(|(source, _)| Some(*source) == self.flags.on.as_ref()) {
-            rows.retain(|(source, _)| Some(*source) == self.flags.on.as_ref());
-        }
-        let index: NameIndex<_> = rows.iter().map(|&(_, name)| (name.clone(), name)).collect();
-        let name =
-            index.find(noun, typed).map_err(|error| match snapshot.sources.iter().find(|source| !source.ok) {
-                Some(source) => {
-                    Error::new(error.kind, format!("{error}; {} could not be read: {}", source.name, source.problems()))
-                }
-                None => error,
-            })?;
-        let mut sources: Vec<_> =
-            rows.iter().filter(|(_, other)| *other == name).map(|(source, _)| source.as_str()).collect();
-        sources.dedup();
-        let [source] = sources[..] else {
-            return Err(Error::refused(format!("{name:?} is in {}; say which with --on", sources.join(" and "))));
-        };
-        Ok((source.to_owned(), name.clone()))
-    }
-
-    /// An agent's session can also be named by the start of its conversation's id, and a found one by its title.
-    pub async fn find_session(&self, typed: &str) -> Result<Target> {
-        let Some(snapshot) = self.rows_to_search().await? else { return Ok(Target::local(typed)) };
-        let names: RowNames = |rows| rows.sessions.iter().map(|row| (&row.source, &row.name)).collect();
-        let (source, name) = match self.find_in(&snapshot, "session", typed, names) {
-            Err(error) if error.kind == ErrorKind::NotFound => agent_session(&snapshot, typed)?.ok_or(error)?,
-            found => found?,
-        };
-        Ok(Target { source, name, snapshot: Some(snapshot) })
+    /// Whether a name can only be the local engine's.
+    pub fn has_only_local_rows(&self) -> bool {
+        self.flags.on.as_deref().map_or(self.others().is_empty(), |source| source == LOCAL)
     }
 
     pub fn refuse_if_read_only(&self) -> Result<()> {

@@ -119,6 +119,9 @@ impl Report {
             Some(error) => self.add(Level::Problem, &source.name, error),
             None => self.add(Level::Ok, &source.name, facts.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         }
+        if let Some(outage) = &source.outage {
+            self.add(Level::Problem, &source.name, format!("its gateway {}", outage.describe()));
+        }
         if source.verified == Some(false) {
             self.add(
                 Level::Note,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::table::{self, cell};
 use super::{Context, output};
-use crate::model::{Error, LOCAL, LockRow, ReminderRow, Result, RunRow, SessionRow, Snapshot, Timestamp};
+use crate::model::{Error, LOCAL, LockRow, ReminderRow, Result, RunRow, SessionRow, Snapshot, Timestamp, titled};
 
 /// Fails if the local source could not be read. Other sources may be unreadable without failing the command.
 pub(super) fn require_local(snapshot: &Snapshot) -> Result<()> {
@@ -54,10 +54,10 @@ fn sessions_table(snapshot: &Snapshot) -> String {
         ]
     };
     let header = ["STATE", "SESSION", "SOURCE", "RUN", "AGE", "QUIET", "LOCK/MAXHOLD", "SKIPS", "WHY"];
-    if snapshot.sessions.iter().all(|session| session.presence.is_none()) {
+    if snapshot.sessions.iter().all(|session| session.title.is_none()) {
         return table::render(header, snapshot.sessions.iter().map(row));
     }
-    // An agent's id says nothing to a person.
+    // Another system's key says nothing to a person.
     let with_title = |[state, name, source, run, age, quiet, lock, skips, why]: [String; 9], title: String| {
         [state, name, source, run, age, quiet, lock, skips, title, why]
     };
@@ -122,7 +122,7 @@ pub(super) fn reminders_table(reminders: &[ReminderRow], now: Timestamp) -> Stri
         ];
         [
             reminder.state().to_owned(),
-            reminder.name.clone(),
+            titled(&reminder.name, reminder.title.as_deref()),
             reminder.source.clone(),
             cell(reminder.session.as_ref()),
             cell(reminder.schedule.as_ref()),

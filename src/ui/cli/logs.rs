@@ -6,8 +6,9 @@ use std::time::Duration;
 use clap::Args;
 
 use super::args::SessionName;
+use super::lookup;
 use super::{Context, output};
-use crate::model::{LOCAL, LogCursor, Result, text};
+use crate::model::{LOCAL, LogCursor, Result, RowKind, text};
 use crate::sources::Provider;
 
 const MIN_BACKOFF: Duration = Duration::from_millis(2);
@@ -26,7 +27,7 @@ pub(super) struct LogsArgs {
 }
 
 pub(super) async fn logs(context: &Context, args: LogsArgs) -> Result<()> {
-    let target = context.find_session(&args.session.name).await?;
+    let target = lookup::find(context, RowKind::Session, &args.session.name).await?;
     if target.source == LOCAL {
         context.warn_if_no_engine();
     }

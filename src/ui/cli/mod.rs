@@ -19,6 +19,7 @@ mod launch;
 mod list;
 mod lock;
 mod logs;
+mod lookup;
 mod maintenance;
 mod manual;
 mod output;

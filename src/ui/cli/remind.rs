@@ -5,11 +5,12 @@ use clap_complete::ArgValueCandidates;
 
 use super::args::example;
 use super::launch::LimitArgs;
+use super::lookup;
 use super::{Context, act, completion, import, list, service};
 use crate::client::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
-    Action, CronLine, Error, LimitsPatch, Message, Name, Overlap, ReminderPatch, ReminderSpec, Result, Schedule, Span,
-    WhenCold, Zone,
+    Action, CronLine, Error, LimitsPatch, Message, Name, Overlap, ReminderPatch, ReminderSpec, Result, RowKind,
+    Schedule, Span, WhenCold, Zone,
 };
 use crate::os;
 
@@ -221,8 +222,6 @@ async fn add(context: &Context, name: Name, session: Option<String>, given: Remi
 }
 
 async fn act_on(context: &Context, reminder: ReminderName, action: fn(String) -> Action) -> Result<()> {
-    let target = context
-        .find("reminder", &reminder.name, |rows| rows.reminders.iter().map(|row| (&row.source, &row.name)).collect())
-        .await?;
+    let target = lookup::find(context, RowKind::Reminder, &reminder.name).await?;
     act::perform(context, &target.source, action(target.name)).await
 }

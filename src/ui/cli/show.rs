@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::lookup;
 use super::table::{self, cell};
 use super::{Context, list, output};
 use crate::model::{
     Action, Agent, Caller, Detail, Error, Leftovers, LockRow, NameIndex, PastRun, ProcessRow, ReminderRow, Result,
-    RunRow, SessionRow, Timestamp, WatcherRow, text,
+    RowKind, RunRow, SessionRow, Timestamp, WatcherRow, text,
 };
 use crate::sources::Provider;
 use crate::{export, os};
@@ -29,7 +30,7 @@ struct SessionReport {
 }
 
 pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
-    let target = context.find_session(typed).await?;
+    let target = lookup::find(context, RowKind::Session, typed).await?;
     let hub = context.hub()?;
     let mut rows = match target.snapshot {
         Some(rows) => rows,
@@ -47,7 +48,7 @@ pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
     let session = rows.sessions.swap_remove(at);
     let belongs_to_session =
         |source: &String, name: Option<&String>| *source == session.source && name == Some(&session.name);
-    rows.reminders.retain(|row| belongs_to_session(&row.source, row.session.as_ref()));
+    rows.reminders.retain(|row| belongs_to_session(&row.source, row.session.as_ref()) || row.is_behind(&session));
     rows.locks.retain(|row| belongs_to_session(&row.source, row.session.as_ref()));
     rows.watchers.retain(|row| belongs_to_session(&row.source, Some(&row.session)));
     let detail = hub

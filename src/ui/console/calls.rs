@@ -9,7 +9,9 @@ use tokio::time::{sleep, timeout};
 
 use super::rows::Key;
 use crate::export::{self, Format};
-use crate::model::{Action, Caller, Detail, Done, Error, LogChunk, LogCursor, Millis, Preview, Result, Snapshot};
+use crate::model::{
+    Action, Caller, Detail, Done, Error, ErrorKind, LogChunk, LogCursor, Millis, Preview, Result, Snapshot,
+};
 use crate::sources::Provider;
 
 const READ_TIMEOUT: Millis = Millis::secs(30);
@@ -96,11 +98,13 @@ impl ProviderCaller {
             }
             // No timeout: ending a run can take its whole grace period, and the real result must be shown.
             ProviderCall::Act(actions) => {
-                let act = |requested: SourceAction| async move {
-                    let result = provider.act(&requested.source, requested.action.clone(), caller).await;
+                let perform = |requested: SourceAction| async move {
+                    let result = act(&**provider, requested.clone(), caller).await;
                     (requested, result)
                 };
-                CallResult::Acted(stream::iter(actions).map(act).buffer_unordered(MAX_CONCURRENT_CALLS).collect().await)
+                CallResult::Acted(
+                    stream::iter(actions).map(perform).buffer_unordered(MAX_CONCURRENT_CALLS).collect().await,
+                )
             }
             ProviderCall::Detail(session) => {
                 sleep(DETAIL_DELAY).await;
@@ -124,6 +128,16 @@ impl ProviderCaller {
         let snapshot = with_timeout(async { Ok(self.provider.snapshot().await) }).await?;
         let write = tokio::task::spawn_blocking(move || save_as_new(&snapshot, format, &self.folder));
         write.await.map_err(Error::context("can't export"))?
+    }
+}
+
+async fn act(provider: &dyn Provider, SourceAction { source, action }: SourceAction, caller: &Caller) -> Result<Done> {
+    match (provider.act(&source, action.clone(), caller).await, action) {
+        // An engine of release 0.1.0 does not know the action. There, the console's own check has to do.
+        (Err(Error { kind: ErrorKind::Invalid, .. }), Action::KillIfStuck { session, run }) => {
+            provider.act(&source, Action::Kill { session, run }, caller).await
+        }
+        (result, _) => result,
     }
 }
 

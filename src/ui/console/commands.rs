@@ -45,6 +45,7 @@ pub(super) enum ActionKey {
     Retry,
     Extend,
     Limit,
+    Mute,
     Pause,
     Unarchive,
     Delete,
@@ -58,7 +59,7 @@ impl ActionKey {
 
     /// Such an action seldom needs a confirmation, so no dialog opens in advance: the next key would cancel it.
     pub fn is_usually_harmless(self) -> bool {
-        matches!(self, Self::Extend | Self::Limit | Self::Pause | Self::Unarchive)
+        matches!(self, Self::Extend | Self::Limit | Self::Mute | Self::Pause | Self::Unarchive)
     }
 }
 
@@ -112,6 +113,7 @@ pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
                 entry(Act(ActionKey::Retry), "retry", "r", "Run it now, or continue it"),
                 entry(Act(ActionKey::Extend), "extend", "+", "Give the run more time"),
                 entry(Act(ActionKey::Limit), "limit", "L", "Change a limit"),
+                entry(Act(ActionKey::Mute), "mute", "m", "Silence its alerts a while"),
                 entry(Act(ActionKey::Pause), "pause", "p", "Pause or resume a reminder"),
                 entry(Act(ActionKey::Unarchive), "unarchive", "z", "Undo an archive"),
                 entry(Act(ActionKey::Delete), "delete", "", "Delete the session"),

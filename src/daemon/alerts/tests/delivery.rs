@@ -8,8 +8,9 @@ use tokio::task::JoinHandle;
 
 use super::receiver::{FakeProvider, Port, Reply, TIMEOUT};
 use super::{live, source, stuck};
+use crate::client::Local;
 use crate::config::{self, Config};
-use crate::daemon::alerts::{delivery_problems, run};
+use crate::daemon::alerts::{Alerter, delivery_problems};
 use crate::model::{Liveness, Millis, SessionRow, Snapshot};
 use crate::os;
 use crate::os::Home;
@@ -51,7 +52,10 @@ impl Rig {
     }
 
     fn start(&self) -> JoinHandle<()> {
-        tokio::spawn(run(self.home.clone(), self.provider.clone(), self.config.subscribe()))
+        let engine = Arc::new(Local { home: self.home.clone() });
+        let alerter =
+            Alerter { home: self.home.clone(), rows: self.provider.clone(), engine, source_flags: Vec::new() };
+        tokio::spawn(alerter.run(self.config.subscribe(), tokio::sync::mpsc::unbounded_channel().1))
     }
 
     fn read(&self, name: &str) -> String {

@@ -1,79 +1,15 @@
 //! Which notices are sent, and when.
 
+use super::world::World;
 use super::{cold, failing, live, reminder, source, stuck};
-use crate::config::AlertSettings;
-use crate::daemon::alerts::incidents::{Incidents, StepContext};
-use crate::daemon::alerts::notice::DigestCounts;
 use crate::daemon::alerts::notice::Stage::{Opened, Recovered, Repeated};
-use crate::daemon::alerts::notice::{Notice, NoticeSubject, Sender, Stage};
-use crate::daemon::alerts::rows::Rows;
+use crate::daemon::alerts::notice::{DigestCounts, Notice};
 use crate::daemon::alerts::subject::Kind;
 use crate::daemon::alerts::{Severity, findings};
 use crate::model::{
     Change, Event, EventKind, LOCAL, LockRow, LockState, Millis, Outcome, ReminderRow, RowKind, SessionRow, Slot,
-    SlotResult, Snapshot, SourceRow, StuckReason, Timestamp, WatcherRow, WatcherState, Zone,
+    SlotResult, Snapshot, SourceRow, StuckReason, WatcherRow, WatcherState, Zone,
 };
-
-struct World {
-    rows: Rows,
-    incidents: Incidents,
-    settings: AlertSettings,
-    sender: Sender,
-    now: Timestamp,
-    next: Option<Timestamp>,
-    notices: Vec<Notice>,
-}
-
-impl World {
-    fn new() -> Self {
-        let mut world = Self {
-            rows: Rows::default(),
-            incidents: Incidents::default(),
-            settings: AlertSettings::default(),
-            sender: Sender { host: "ops-1".into(), home: None },
-            now: "2026-12-25T00:00:00Z".parse().unwrap(),
-            next: None,
-            notices: Vec::new(),
-        };
-        world.apply([Change::Source(source(true))]);
-        world
-    }
-
-    fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
-        for change in changes {
-            self.rows.apply(change, self.now);
-        }
-        let context = StepContext { rows: &self.rows, settings: &self.settings, sender: &self.sender, now: self.now };
-        let step = self.incidents.step(&context);
-        self.next = step.next;
-        self.notices.extend(step.notices);
-    }
-
-    /// Advances the clock, and steps only at the times that `Step::next` asks for, as the real worker does.
-    fn advance(&mut self, seconds: u64) {
-        let end = self.now + Millis::secs(seconds);
-        while let Some(next) = self.next.filter(|next| *next <= end) {
-            assert!(next > self.now);
-            self.now = next;
-            self.apply([]);
-        }
-        self.now = end;
-    }
-
-    fn restart(&mut self) {
-        self.incidents = serde_json::from_str(&serde_json::to_string(&self.incidents).unwrap()).unwrap();
-        self.rows = Rows::default();
-        self.apply([]);
-    }
-
-    fn stages(&self) -> Vec<Stage> {
-        self.notices.iter().map(|notice| notice.event).collect()
-    }
-
-    fn latest(&self) -> &NoticeSubject {
-        self.notices.last().unwrap().incident.as_ref().unwrap()
-    }
-}
 
 fn overdue_lock() -> LockRow {
     LockRow { source: LOCAL.into(), name: "feed.db".into(), state: LockState::Overdue, ..LockRow::default() }
@@ -158,7 +94,10 @@ fn commands_name_another_source_and_leave_out_what_it_cannot_do() {
     let mut world = World::new();
     let far = SourceRow { name: "far".into(), cannot: [("extend".into(), "no".into())].into(), ..source(true) };
     world.apply([Change::Source(far), Change::Session(SessionRow { source: "far".into(), ..stuck("-x", "r1") })]);
-    assert_eq!(world.latest().commands.values().collect::<Vec<_>>(), ["unstuck kill --run r1 --on far -- -x"]);
+    assert_eq!(
+        world.latest().commands.values().collect::<Vec<_>>(),
+        ["unstuck kill --run r1 --on far -- -x", "unstuck mute --on far -- -x 8h"]
+    );
 }
 
 #[test]
@@ -176,7 +115,7 @@ fn a_hundred_failures_across_a_restart_are_one_incident() {
 }
 
 #[test]
-fn a_job_that_is_stuck_killed_and_stuck_again_is_one_incident() {
+fn each_hang_of_a_job_is_told_and_it_recovers_once() {
     let mut world = World::new();
     world.settings.repeat = crate::model::Span::NEVER;
     for run in ["r1", "r2", "r3"] {
@@ -190,9 +129,9 @@ fn a_job_that_is_stuck_killed_and_stuck_again_is_one_incident() {
     }
     world.apply([Change::Session(live("job", "r4"))]);
     world.advance(1199);
-    assert_eq!(world.stages(), [Opened]);
+    assert_eq!(world.stages(), [Opened; 3]);
     world.advance(1);
-    assert_eq!((world.stages(), world.latest().count), (vec![Opened, Recovered], 3));
+    assert_eq!((world.stages(), world.latest().count), (vec![Opened, Opened, Opened, Recovered], 3));
 }
 
 #[test]
@@ -247,8 +186,7 @@ fn the_digest_comes_daily_with_what_happened() {
         counts.note_event(&Event { kind: EventKind::RunEnded, cause: Some(outcome.into()), ..Event::default() });
     }
     let now = counts.due(&world.settings, Zone::UTC).unwrap();
-    let digest =
-        counts.make_digest(&StepContext { rows: &world.rows, settings: &world.settings, sender: &world.sender, now });
+    let digest = counts.make_digest(&world.context(now));
     let expected = "1 problem now; in the last 8h: 3 runs ended (1 without success), 0 skips, 1 new incident";
     assert!(digest.message.ends_with(expected), "{}", digest.message);
     assert_eq!(counts.due(&world.settings, Zone::UTC), Some(now + Millis::secs(86_400)));

@@ -1,9 +1,11 @@
 //! Incidents on a made-up clock, and delivery to real servers and commands.
 
+mod causes;
 mod delivery;
 mod incidents;
 mod outbox;
 mod receiver;
+mod world;
 
 use crate::model::{
     Change, LOCAL, LastRun, Millis, Outcome, ReminderRow, RunRow, SessionRow, SessionState, SourceRow, StuckReason,

@@ -10,7 +10,11 @@ fn holding(stages: impl IntoIterator<Item = Stage>) -> (Outbox, Timestamp) {
     let now = Timestamp::default();
     outbox.set_destinations(&["a".into()]);
     for stage in stages {
-        outbox.enqueue(Sender { host: "ops-1".into(), home: None }.notice(stage, String::new(), now));
+        outbox.enqueue(Sender { host: "ops-1".into(), home: None, source_flags: Vec::new() }.notice(
+            stage,
+            String::new(),
+            now,
+        ));
     }
     (outbox, now)
 }

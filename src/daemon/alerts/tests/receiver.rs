@@ -30,27 +30,27 @@ impl Provider for FakeProvider {
     }
 
     fn owns(&self, _: &str) -> bool {
-        unreachable!("alerts only follow")
+        unreachable!("alerts only follow and preview")
     }
 
     fn snapshot(&self) -> BoxFuture<'_, Snapshot> {
-        unreachable!("alerts only follow")
+        unreachable!("alerts only follow and preview")
     }
 
-    fn preview<'a>(&'a self, _: &'a str, _: Action) -> BoxFuture<'a, Result<Preview>> {
-        unreachable!("alerts only follow")
+    fn preview<'a>(&'a self, _: &'a str, action: Action) -> BoxFuture<'a, Result<Preview>> {
+        Box::pin(async { Ok(Preview::without_confirmation(action, "")) })
     }
 
     fn act<'a>(&'a self, _: &'a str, _: Action, _: &'a Caller) -> BoxFuture<'a, Result<Done>> {
-        unreachable!("alerts only follow")
+        unreachable!("alerts only follow and preview")
     }
 
     fn detail<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<Detail>> {
-        unreachable!("alerts only follow")
+        unreachable!("alerts only follow and preview")
     }
 
     fn log<'a>(&'a self, _: &'a str, _: &'a str, _: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
-        unreachable!("alerts only follow")
+        unreachable!("alerts only follow and preview")
     }
 }
 

@@ -5,7 +5,7 @@ use axum::Json;
 use super::{Answer, State};
 use crate::client::wire::{self, Empty, Rename, SourceQuery};
 use crate::daemon::api::extract::{Body, Query};
-use crate::model::{Action, ActionRecord, Caller, Done, LOCAL, Preview};
+use crate::model::{Action, Caller, Done, Error, EventKind, LOCAL, Preview, SourceEvent};
 use crate::sources::{LocalEngine, Provider};
 
 /// What an action would do. Nothing is changed.
@@ -25,10 +25,13 @@ pub(super) async fn act(
     api.hub.act(on.source.as_deref().unwrap_or(LOCAL), action, &caller).await.map(Json)
 }
 
-/// Record an action that the caller carried out on another system itself, as a `source_action` event.
-#[utoipa::path(post, path = wire::SOURCE_ACTIONS, request_body = ActionRecord, responses((status = OK, body = Empty)))]
-pub(super) async fn record(api: State, caller: Caller, Body(action): Body<ActionRecord>) -> Answer<Empty> {
-    api.handle.record(action, &caller.actor).await.map(|()| Json(Empty {}))
+/// Record an action that the caller carried out on another system itself, as a `source_action` or `muted` event.
+#[utoipa::path(post, path = wire::SOURCE_ACTIONS, request_body = SourceEvent, responses((status = OK, body = Empty)))]
+pub(super) async fn record(api: State, caller: Caller, Body(event): Body<SourceEvent>) -> Answer<Empty> {
+    if !matches!(event.kind, EventKind::SourceAction | EventKind::Muted) {
+        return Err(Error::invalid(format!("only the engine records {} events", event.kind)));
+    }
+    api.handle.record(event, &caller.actor).await.map(|()| Json(Empty {}))
 }
 
 /// Rename a session, during a run too.

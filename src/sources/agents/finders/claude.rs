@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::Deserialize;
 
@@ -45,8 +45,9 @@ struct Record {
     status: Option<String>,
     status_updated_at: Option<i64>,
     waiting_for: Option<String>,
+    /// Searched for only if it was not written lately, since that means a look in every project.
     #[serde(skip)]
-    transcript: Option<PathBuf>,
+    transcript: OnceLock<Option<PathBuf>>,
     #[serde(skip)]
     takes_messages: bool,
 }
@@ -88,7 +89,7 @@ impl Finder for Claude {
                 holder => {
                     let session =
                         found.entry(id.clone()).or_insert_with(|| Found { id: id.clone(), ..Found::default() });
-                    session.transcript = session.transcript.take().or(record.transcript.clone().map(Transcript::File));
+                    session.transcript = session.transcript.take().or_else(|| record.transcript(&self.root));
                     session.holder = holder;
                     session.directory = record.cwd.clone();
                     // A derived name is the directory's with two letters, and says less than the first prompt.
@@ -131,7 +132,7 @@ impl Claude {
         let mut records = Vec::new();
         for path in paths {
             let pid = path.file_stem().and_then(|name| name.to_str()?.parse::<u32>().ok());
-            match self.records.get(&path, |path| Record::read(path, &self.root)) {
+            match self.records.get(&path, Record::read) {
                 Ok(record) => records.extend(record),
                 Err(_) if pid.is_none_or(|pid| os::identify(pid) == Err(Liveness::Dead)) => {}
                 Err(cause) => {
@@ -147,13 +148,18 @@ impl Claude {
 }
 
 impl Record {
-    fn read(path: &Path, root: &Path) -> Result<Self> {
+    fn read(path: &Path) -> Result<Self> {
         let mut record: Self = files::json(path, MAX_RECORD_BYTES)?;
-        if record.holder() != Holder::Nobody && agent::is_session_id(&record.session_id) {
-            record.transcript = agent::CLAUDE.find_transcript(root, &record.session_id).filter(|file| file.exists());
+        if record.holder() != Holder::Nobody {
             record.takes_messages = os::inspect(record.pid).is_some_and(|it| agent::CLAUDE.is_interactive(&it.argv));
         }
         Ok(record)
+    }
+
+    fn transcript(&self, root: &Path) -> Option<Transcript> {
+        let id = Some(&self.session_id).filter(|id| agent::is_session_id(id))?;
+        let search = || agent::CLAUDE.find_transcript(root, id).filter(|file| file.exists());
+        self.transcript.get_or_init(search).clone().map(Transcript::File)
     }
 
     fn holder(&self) -> Holder {

@@ -18,6 +18,8 @@ pub(in crate::ui::console) struct Proposal {
     id: ProposalId,
     pub action_key: ActionKey,
     actions: Vec<SourceAction>,
+    /// Those of `actions` whose session was stuck when the key was pressed.
+    stuck: Vec<SourceAction>,
     /// What was wrong with the targets when the key was pressed.
     pub(super) problems: Vec<Problem>,
     /// One for each of `actions`, once they have arrived.
@@ -38,10 +40,10 @@ impl Proposal {
     fn chosen(&self, choice: usize) -> Vec<SourceAction> {
         let pairs = self.actions.iter().zip(self.previews.iter().flatten());
         let confirmed = |(requested, preview): (&SourceAction, &Result<Preview>)| {
-            Some(SourceAction {
-                source: requested.source.clone(),
-                action: preview.as_ref().ok()?.choices.get(choice)?.action.clone(),
-            })
+            let action = preview.as_ref().ok()?.choices.get(choice)?.action.clone();
+            // The screen lags behind the source, where a run that was stuck may have recovered.
+            let action = if self.stuck.contains(requested) { action.only_if_stuck() } else { action };
+            Some(SourceAction { source: requested.source.clone(), action })
         };
         pairs.filter_map(confirmed).collect()
     }
@@ -103,12 +105,17 @@ impl App {
     pub(super) fn propose(&mut self, action_key: ActionKey, targets: &[RowInContext], value: &ActionValue) {
         let mut actions = Vec::new();
         let mut problems = Vec::new();
+        let mut stuck = Vec::new();
         let mut excluded = Vec::new();
         for target in targets {
             match action_for(action_key, target, value) {
                 Ok(requested) if actions.contains(&requested) => {}
                 Ok(requested) => {
-                    problems.extend(target.problems_behind(&requested.action));
+                    let behind = target.problems_behind(&requested.action);
+                    stuck.extend(
+                        behind.iter().any(|it| matches!(it, Problem::StuckSession(_))).then(|| requested.clone()),
+                    );
+                    problems.extend(behind);
                     actions.push(requested);
                 }
                 Err(why) => excluded.push(why.message),
@@ -127,6 +134,7 @@ impl App {
             id: self.latest_proposal,
             action_key,
             actions,
+            stuck,
             problems,
             previews: None,
             excluded,

@@ -33,6 +33,12 @@ impl ActionKey {
                 shows_limits: false,
                 parse: |typed| typed.parse().map(ActionValue::Time),
             }),
+            Self::Mute => Some(&ValuePrompt {
+                label: ("mute ", " for"),
+                hint: "a duration, such as 8h, or 0 to end a mute",
+                shows_limits: false,
+                parse: |typed| typed.parse().map(ActionValue::Time),
+            }),
             Self::Limit => Some(&ValuePrompt {
                 label: ("new limit for ", ""),
                 hint: "such as: stall 20m auto-kill never",
@@ -73,6 +79,7 @@ fn verb(action_key: ActionKey, target: &RowInContext) -> Verb {
         (ActionKey::Retry, _) => Verb::Retry,
         (ActionKey::Extend, _) => Verb::Extend,
         (ActionKey::Limit, _) => Verb::SetLimits,
+        (ActionKey::Mute, _) => Verb::Mute,
         (ActionKey::Pause, AnyRow::Reminder(row)) => pause_or_resume(row.paused),
         (ActionKey::Pause, _) => pause_or_resume(target.reminders.first().is_some_and(|row| row.paused)),
         (ActionKey::Unarchive, _) => Verb::Unarchive,
@@ -87,6 +94,13 @@ pub(super) fn action_for(action_key: ActionKey, target: &RowInContext, value: &A
         return Err(Error::refused(format!("{}: {why}", target.source.name)));
     }
     let action = match (verb, &target.row) {
+        (Verb::Mute, AnyRow::Event(_)) => {
+            return Err(Error::refused("select a session, a reminder, a lock or a source"));
+        }
+        (Verb::Mute, row) => Action::Mute {
+            name: (!matches!(row, AnyRow::Source(_))).then(|| target.name().to_owned()),
+            by: if let ActionValue::Time(by) = value { *by } else { Span::ZERO },
+        },
         (_, AnyRow::Source(_)) => return Err(Error::refused("select a session, a reminder, a lock or a watcher")),
         (_, AnyRow::Watcher(row)) if verb == Verb::StopWatcher => {
             let pid = row.pid.ok_or_else(|| missing(target, "watcher to stop"))?;

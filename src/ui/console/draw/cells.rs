@@ -40,9 +40,9 @@ pub(super) fn staleness(app: &App, source: &SourceRow) -> Option<String> {
 pub(super) fn event_style(event: &Event, theme: &Theme) -> Style {
     use EventKind::*;
     match event.kind {
-        RunStuck | KillFailed | LockOverdue | RetriesStopped => theme.bad,
-        ReminderSkipped | ReminderMissed | ReminderHeld | RunStopping | LockRevoked => theme.warn,
-        RunRecovered => theme.good,
+        RunStuck | KillFailed | LockOverdue | RetriesStopped | SourceStuck | RepairFailed | RepairsStopped => theme.bad,
+        ReminderSkipped | ReminderMissed | ReminderHeld | RunStopping | LockRevoked | RepairStarted => theme.warn,
+        RunRecovered | SourceRecovered => theme.good,
         RunEnded => event.cause.as_deref().map_or(Style::new(), |outcome| glyph_and_style(outcome, theme).1),
         _ => Style::new(),
     }
@@ -150,11 +150,12 @@ impl Cells<'_> {
     }
 
     fn lock(&self, row: &LockRow) -> Vec<Cell> {
+        let holder = self.context.session.as_ref().and_then(|session| session.title.clone());
         vec![
             badge(row.state.as_str(), self.theme).into(),
             plain(&row.name).into(),
             self.source_name(),
-            optional(row.session.clone().or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
+            optional(holder.or(row.session.clone()).or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
             lock_bar(row, if self.wide { 20 } else { 4 }, self.theme).into(),
             optional(row.token),
             optional(row.waiters),

@@ -129,7 +129,7 @@ impl Facts<'_> {
             row.unseen.then_some("a reminder woke it, and nobody has opened it since"),
             theme.accent,
         );
-        self.field("title", row.title.as_ref().filter(|_| row.presence.is_none()));
+        self.field("name", Some(&row.name).filter(|_| row.title.is_some() && row.presence.is_none()));
         self.field("agent id", row.agent().and_then(|agent| agent.conversation.as_ref()));
     }
 
@@ -203,6 +203,7 @@ impl Facts<'_> {
 
     fn source(&mut self, row: &SourceRow) {
         let theme = &self.app.theme;
+        self.styled_field("gateway", row.outage.as_ref().map(|outage| outage.describe()), theme.bad);
         self.styled_field("error", row.error.as_ref(), theme.bad);
         for warning in &row.warnings {
             self.styled_field("warning", Some(warning), theme.warn);

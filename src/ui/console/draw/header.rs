@@ -6,8 +6,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::indicators::glyph_and_style;
-use super::text::{draw_lines, left_and_right, plain, span};
-use crate::model::{Counts, LOCAL, text};
+use super::text::{draw_lines, left_and_right, plain, span, truncated};
+use crate::model::{Counts, LOCAL, SourceRow, text};
 use crate::ui::console::EngineMode;
 use crate::ui::console::app::{App, ClickArea, ClickTarget};
 use crate::ui::console::commands::Command;
@@ -17,6 +17,7 @@ use crate::ui::console::rows::View;
 const ONE_LINE_WIDTH: usize = 150;
 /// The total spend is left out if it would leave less than this for what needs attention.
 const MIN_ALERTS_WIDTH: usize = 24;
+const MAX_OUTAGE_LINES: usize = 3;
 
 pub(super) fn lines(app: &App, width: usize) -> Vec<Line<'static>> {
     let theme = &app.theme;
@@ -68,13 +69,16 @@ fn alerts(app: &App) -> Vec<Span<'static>> {
     let totals = &app.rows.totals;
     let mut alerts: Vec<(String, Style)> = Vec::new();
     let mut add = |count: usize, text: String, style| alerts.extend((count > 0).then_some((text, style)));
+    for source in app.rows.sources().filter(|source| source.outage.is_some() && !source.stale) {
+        add(1, format!("{} {}", source.name, source.state()), theme.bad);
+    }
     for (state, count) in totals.bad_locks {
         add(count, format!("{} {state}", text::count(count, "lock")), theme.bad);
     }
     let skips = if totals.skipping > 0 { theme.warn } else { theme.dim };
     add(totals.skipped.min(1) as usize, format!("{} skipped", totals.skipped), skips);
     // An unreadable source makes every count unreliable, so it comes before the less important alerts.
-    for source in app.rows.sources().filter(|source| !source.ok || source.stale) {
+    for source in app.rows.sources().filter(|source| (!source.ok && source.outage.is_none()) || source.stale) {
         add(1, format!("{} {}", source.name, source.state()), theme.bad);
     }
     add(totals.waiting, format!("{} waiting", totals.waiting), theme.warn);
@@ -96,6 +100,16 @@ fn mode(app: &App) -> Vec<Span<'static>> {
         EngineMode::Other(label) => span(format!("{label} "), app.theme.dim),
     };
     app.options.read_only.then(|| span("read-only  ", app.theme.accent)).into_iter().chain([label]).collect()
+}
+
+/// A line for each gateway that has failed, to stand above every table.
+pub(super) fn outages(app: &App, width: usize) -> Vec<Line<'static>> {
+    let line = |source: &SourceRow| {
+        let outage = source.outage.as_ref().filter(|_| !source.stale)?;
+        let sentence = format!(" ▲ the gateway of {} {}", source.name, outage.describe());
+        Some(truncated(span(sentence, app.theme.bad.bold()).into(), width))
+    };
+    app.rows.sources().filter_map(line).take(MAX_OUTAGE_LINES).collect()
 }
 
 pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {

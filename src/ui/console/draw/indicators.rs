@@ -16,7 +16,9 @@ const MAX_DRAWN_STREAK: u64 = 12;
 /// The glyph and the style for a state or an outcome, the same in every view.
 pub(super) fn glyph_and_style(state: &str, theme: &Theme) -> (&'static str, Style) {
     match state {
-        "stuck" | "skipping" | "orphaned" | "unreadable" | "missing" | "duplicate" | "orphan" => ("▲", theme.bad),
+        "stuck" | "down" | "wedged" | "skipping" | "orphaned" | "unreadable" | "missing" | "duplicate" | "orphan" => {
+            ("▲", theme.bad)
+        }
         "overdue" | "failing" | "stale" | "warning" => ("▲", theme.warn),
         "live" | "held" | "armed" | "ok" => ("●", theme.good),
         "running" => ("▶", theme.accent),

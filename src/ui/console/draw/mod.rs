@@ -76,6 +76,9 @@ fn screen(frame: &mut Frame, area: Rect, app: &mut App) {
 }
 
 fn table_and_pane(frame: &mut Frame, area: Rect, app: &mut App, context: Option<&RowInContext>) {
+    let outages = header::outages(app, area.width.into());
+    let [above, area] = Layout::vertical([Constraint::Length(outages.len() as u16), Constraint::Fill(1)]).areas(area);
+    text::draw_lines(frame, above, outages);
     let height = context.map_or(0, |_| pane::height(area.height, app.listing().total()));
     let [table, below] = Layout::vertical([Constraint::Fill(1), Constraint::Length(height)]).areas(area);
     grid::draw(frame, table, app);

@@ -29,6 +29,8 @@ pub(in crate::ui::console) struct RowInContext {
     pub reminders: Vec<ReminderRow>,
     pub locks: Vec<LockRow>,
     pub watchers: Vec<WatcherRow>,
+    /// The reminders of other sessions that wait behind its stuck run, which happens only in other systems.
+    blocked_elsewhere: Vec<ReminderRow>,
 }
 
 impl Rows {
@@ -50,9 +52,15 @@ impl Rows {
             View::Sources => (AnyRow::Source(source.clone()), None),
         };
         let session_key = session_key.as_ref();
+        let session = session_key.and_then(|key| ager.row(&self.sessions, key)).map(|(linked, _)| linked.row);
+        let stuck = session.iter().filter(|row| row.reason.is_some() && row.source != LOCAL);
+        let blocked_elsewhere = stuck.flat_map(|session| {
+            self.reminders.all().filter(|row| row.is_behind(session) && row.session.as_ref() != Some(&session.name))
+        });
         Some(RowInContext {
             row,
-            session: session_key.and_then(|key| ager.row(&self.sessions, key)).map(|(linked, _)| linked.row),
+            blocked_elsewhere: blocked_elsewhere.cloned().collect(),
+            session,
             reminders: ager.rows_of(&self.reminders, session_key),
             locks: ager.rows_of(&self.locks, session_key),
             watchers: ager.rows_of(&self.watchers, session_key),
@@ -112,7 +120,8 @@ impl RowInContext {
     /// What a person would know the row by.
     pub fn label(&self) -> &str {
         match &self.row {
-            AnyRow::Session(SessionRow { presence: Some(_), title: Some(title), .. }) => title,
+            AnyRow::Session(SessionRow { title: Some(title), .. })
+            | AnyRow::Reminder(ReminderRow { title: Some(title), .. }) => title,
             _ => self.name(),
         }
     }
@@ -137,7 +146,7 @@ impl RowInContext {
     }
 
     pub fn chain(&self) -> Option<String> {
-        let reminders: Vec<_> = self.reminders.iter().collect();
+        let reminders: Vec<_> = self.reminders.iter().chain(&self.blocked_elsewhere).collect();
         let locks: Vec<_> = self.locks.iter().collect();
         export::chain(self.session.as_ref()?, &reminders, &locks)
     }

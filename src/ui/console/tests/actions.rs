@@ -16,14 +16,14 @@ fn x_previews_and_only_y_confirms() {
         assert_eq!(console.press(other).shows("cancelled").press("y").acted(), [], "{other}");
         console.press("x");
     }
-    assert_eq!(console.press("y").shows("kill done").acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(console.press("y").shows("kill_if_stuck done").acted(), [kill_if_stuck("feed-sync", "r812")]);
 }
 
 #[test]
 fn keys_typed_before_any_row_end_the_worst_stuck_session() {
     let mut console = Console::unloaded(options());
     console.press_fast("xy").load(only_healthy()).answer();
-    assert_eq!(console.load(incident()).acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(console.load(incident()).acted(), [kill_if_stuck("feed-sync", "r812")]);
 }
 
 #[test]
@@ -43,13 +43,13 @@ fn fast_keys_spare_a_healthy_run_that_just_moved_under_the_cursor() {
 #[test]
 fn an_early_y_counts_only_for_the_run_that_was_on_screen_and_only_for_a_while() {
     let mut console = Console::new();
-    assert_eq!(console.press_fast("xyjj").acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(console.press_fast("xyjj").acted(), [kill_if_stuck("feed-sync", "r812")]);
     assert_eq!(console.press_fast("gxy").wait(6).acted(), []);
     assert_eq!(console.shows("Terminate run r812").press("n").press_fast("xy\x1b").acted(), []);
     *console.provider.replaced_by.lock().unwrap() = Some("r900".into());
     assert_eq!(console.press_fast("xy").acted(), []);
     assert_eq!(console.shows("Terminate run r900").press("y").acted(), []);
-    assert_eq!(console.wait(1).press("y").acted(), [kill("feed-sync", "r900")]);
+    assert_eq!(console.wait(1).press("y").acted(), [kill_if_stuck("feed-sync", "r900")]);
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn fast_keys_spare_a_healthy_run_that_is_the_first_row_to_arrive() {
 #[test]
 fn an_open_preview_keeps_its_target_while_the_rows_change() {
     let mut console = Console::new();
-    assert_eq!(console.press("x").load(only_healthy()).press("y").acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(console.press("x").load(only_healthy()).press("y").acted(), [kill_if_stuck("feed-sync", "r812")]);
 }
 
 #[test]
@@ -82,12 +82,12 @@ fn keys_act_on_what_the_row_stands_for() {
     let run = || Some("r812".to_owned());
     let limits = Box::new(LimitsPatch { stall: Some(Span::secs(1200)), retries: Some(2), ..LimitsPatch::default() });
     for (keys, action) in [
-        ("2xy", kill("feed-sync", "r812")),
-        ("3xy", kill("feed-sync", "r812")),
-        ("5xy", kill("feed-sync", "r812")),
-        ("\nxy", kill("feed-sync", "r812")),
-        ("lxy", kill("feed-sync", "r812")),
-        (":kill\ny", kill("feed-sync", "r812")),
+        ("2xy", kill_if_stuck("feed-sync", "r812")),
+        ("3xy", kill_if_stuck("feed-sync", "r812")),
+        ("5xy", kill_if_stuck("feed-sync", "r812")),
+        ("\nxy", kill_if_stuck("feed-sync", "r812")),
+        ("lxy", kill_if_stuck("feed-sync", "r812")),
+        (":kill\ny", kill_if_stuck("feed-sync", "r812")),
         ("ry", Action::Retry { session: feed(), run: run() }),
         ("2ry", Action::Fire { reminder: feed(), run: run() }),
         ("2ay", Action::Archive { session: feed(), run: run() }),
@@ -127,7 +127,7 @@ fn marked_rows_share_one_preview() {
         .shows("r812 of feed-sync")
         .shows("r815 of triage")
         .shows("left alone: old-import has no run");
-    assert_eq!(console.press("y").acted(), [kill("feed-sync", "r812"), kill("triage", "r815")]);
+    assert_eq!(console.press("y").acted(), [kill_if_stuck("feed-sync", "r812"), kill_if_stuck("triage", "r815")]);
     console.shows("2 of 2 done").press("j").hides("marked");
 }
 

@@ -21,7 +21,7 @@ fn a_dead_run_is_above_a_busy_one_that_blocks_more() {
     let mut console = Console::unloaded(options());
     console.load(snapshot.clone()).wait(1);
     assert_eq!(console.names()[..2], ["triage", "feed-sync"]);
-    assert!(matches!(&console.press("xy").acted()[..], [Action::Kill { session, .. }] if session == "triage"));
+    assert!(matches!(&console.press("xy").acted()[..], [Action::KillIfStuck { session, .. }] if session == "triage"));
     snapshot.sort_and_count();
     assert_eq!(snapshot.sessions[0].name, "triage");
 }

@@ -147,6 +147,10 @@ fn session(name: &str) -> SessionRow {
     incident().sessions.into_iter().find(|row| row.name == name).unwrap()
 }
 
+fn kill_if_stuck(session: &str, run: &str) -> Action {
+    Action::KillIfStuck { session: session.into(), run: Some(run.into()) }
+}
+
 fn kill(session: &str, run: &str) -> Action {
     Action::Kill { session: session.into(), run: Some(run.into()) }
 }

@@ -49,7 +49,7 @@ fn a_recovery_is_seen_in_a_snapshot_and_through_a_rename() {
 fn a_marked_row_that_recovers_withdraws_the_preview_and_loses_its_mark() {
     let mut console = Console::new();
     assert_eq!(console.press("  x").change(live("triage")).press("y").acted(), []);
-    assert_eq!(console.press("xy").acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(console.press("xy").acted(), [kill_if_stuck("feed-sync", "r812")]);
 }
 
 #[test]
@@ -70,7 +70,10 @@ fn a_lock_or_a_watcher_that_recovers_is_spared_too() {
 
 #[test]
 fn the_recovery_of_another_row_leaves_the_preview_open() {
-    assert_eq!(Console::new().press("x").change(live("triage")).press("y").acted(), [kill("feed-sync", "r812")]);
+    assert_eq!(
+        Console::new().press("x").change(live("triage")).press("y").acted(),
+        [kill_if_stuck("feed-sync", "r812")]
+    );
 }
 
 #[test]
