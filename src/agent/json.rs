@@ -59,7 +59,10 @@ impl<'a> Json<'a> {
 
     /// A time, as text or in milliseconds since 1970.
     pub(super) fn time(&self) -> Option<Timestamp> {
-        self.text().map_or_else(|| Some(Timestamp::from_unix_ms(self.amount()? as i64)), |text| text.parse().ok())
+        match self.text() {
+            Some(text) => text.parse::<chrono::DateTime<chrono::Utc>>().ok().map(Timestamp::from),
+            None => Some(Timestamp::from_unix_ms(self.amount()? as i64)),
+        }
     }
 
     pub(super) fn is_null(&self) -> bool {

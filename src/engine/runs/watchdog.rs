@@ -20,7 +20,9 @@ const BUFFERING_HINT: &str = "it printed nothing at all, so if it buffers its ou
 /// When the run will be ended if it keeps behaving as it does at `at`.
 pub(in crate::engine) fn expected_end(limits: &[Limit], at: Awake) -> Option<Awake> {
     // A run that shows signs of life keeps postponing its stall deadline, so that limit will not end it.
-    let applies = |limit: &&Limit| !(limit.rule == Rule::Stall && limit.has_flagged(at) && limit.run_may_be_working());
+    let is_looping = limits.iter().any(|limit| limit.rule == Rule::Loop && limit.has_flagged(at));
+    let is_postponed = |stall: &Limit| if stall.has_flagged(at) { stall.run_may_be_working() } else { is_looping };
+    let applies = |limit: &&Limit| !(limit.rule == Rule::Stall && is_postponed(limit));
     limits.iter().filter(applies).map(|limit| limit.ends_at).min().filter(|at| *at != Awake::NEVER)
 }
 

@@ -144,7 +144,7 @@ fn a_loop_of_calls_and_an_agent_that_gave_up_are_flagged_at_once() {
     let run = harness.run_healthy("job", "");
     harness.observe(run, |evidence, since| evidence.call_loop = Some(CallLoop { since, call: "ls".into(), times: 9 }));
     assert_eq!((row(&harness).cause, row(&harness).limit_ms), (Some(StuckCause::SameCalls), None));
-    assert_eq!(row(&harness).detail.as_deref(), Some("ls, 9 times"));
+    assert_left_running(&harness, StuckReason::Looping, Some(StuckCause::SameCalls), Some("ls, 9 times"));
     harness.observe(run, |evidence, _| evidence.call_loop = None);
     assert_eq!(harness.session("job").state, SessionState::Live);
     harness.keeper(run).works = false;

@@ -228,7 +228,8 @@ impl Reader {
                 return Continue(());
             };
             let line = cli.read_transcript(text, &json, &self.session);
-            if line.written_at.is_none() && line.events == [Event::Step] {
+            let is_prompt = line.events.iter().any(|event| matches!(event, Event::Prompt(_)));
+            if line.written_at.is_none() && (line.events == [Event::Step] || (is_prompt && facts.turn.is_none())) {
                 problem = problem.or(Some("has a line in a format that is not known"));
             }
             for event in &line.events {

@@ -99,6 +99,7 @@ fn a_damaged_file_shows_its_cause_and_hides_no_other_session() {
         ("torn", whole[..whole.len() - 20].to_owned(), "is cut short"),
         ("noise", format!("{whole}\0\0\0\n"), "is not JSON"),
         ("unknown", "{\"version\":9}\n".to_owned(), "format that is not known"),
+        ("undated", whole.replace("\"timestamp\"", "\"time\""), "format that is not known"),
         ("huge", format!("{whole}{}\n", "x".repeat(40 << 20)), "too long to read"),
     ];
     cases.iter().for_each(|(id, text, _)| world.write(&format!("{PROJECT}/{id}.jsonl"), text));
