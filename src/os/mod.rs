@@ -59,9 +59,9 @@ pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use home::Home;
 pub(crate) use markers::Markers;
 pub(crate) use native::{
-    SMALL_HEAP_ENV, awake, boot, environment_variable, foreground_terminal, has_environment, init_if_pid_one,
-    listening_ports, listens_on, open_files, own_executable, own_namespace, proportional_memory, return_free_memory,
-    started_at, tree_details, tree_usage, trees, working_directory,
+    SMALL_HEAP_ENV, accepted_sockets, awake, boot, environment_variable, foreground_terminal, has_environment,
+    init_if_pid_one, listener_on, listening_ports, listens_on, open_files, own_executable, own_namespace,
+    proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,
 };
 pub(crate) use output::output_closed;
 pub(crate) use process::{

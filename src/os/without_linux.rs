@@ -66,3 +66,11 @@ pub(crate) fn foreground_terminal(_: u32) -> Option<PathBuf> {
 pub(crate) fn listening_ports(_: &[u32]) -> Vec<u16> {
     Vec::new()
 }
+
+pub(crate) fn listener_on(_: u16) -> Option<u32> {
+    None
+}
+
+pub(crate) fn accepted_sockets(_: u32) -> Vec<u64> {
+    Vec::new()
+}

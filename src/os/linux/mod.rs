@@ -7,6 +7,7 @@ mod handles;
 mod init;
 mod memory;
 mod orphans;
+mod ports;
 mod process;
 mod sample;
 mod tree;
@@ -19,6 +20,7 @@ pub(crate) use handles::{listening_ports, listens_on, open_files, working_direct
 pub(crate) use init::init_if_pid_one;
 pub(crate) use memory::{SMALL_HEAP_ENV, return_free_memory};
 pub(super) use orphans::OrphanTracker;
+pub(crate) use ports::{accepted_sockets, listener_on};
 pub(super) use process::{Target, argv, exit_of, pids, stat};
 pub(crate) use process::{environment_variable, foreground_terminal, has_environment, own_executable, own_namespace};
 pub(crate) use sample::{proportional_memory, tree_details, tree_usage};
