@@ -26,7 +26,7 @@ impl Netclaw {
         let reminder = id.to_owned();
         if enable {
             let effects = ["Netclaw clears its failures and schedules it again", "It does not run now"];
-            let title = format!("Enable Netclaw reminder {id}");
+            let title = format!("Enable Netclaw reminder {}", target.label());
             return Ok(Preview::of(Action::Resume { reminder }, title, effects.map(str::to_owned).into()));
         }
         let mut effects = vec!["It fires no more until it is resumed".to_owned()];
@@ -34,7 +34,7 @@ impl Netclaw {
             effects.push(format!("Netclaw sets its own skip count to 0 ({} so far)", text::count(skips, "skip")));
         }
         effects.extend(still_running(&target));
-        Ok(Preview::of(Action::Pause { reminder }, format!("Disable Netclaw reminder {id}"), effects))
+        Ok(Preview::of(Action::Pause { reminder }, format!("Disable Netclaw reminder {}", target.label()), effects))
     }
 
     pub(super) fn reminder_of(&mut self, session: &str) -> Result<String> {
@@ -75,6 +75,6 @@ fn state_name(enabled: bool) -> &'static str {
 }
 
 fn still_running(reminder: &Reminder) -> Option<String> {
-    let run = reminder.run_id(reminder.guard.as_ref()?.session.as_ref());
+    let run = reminder.run_id(reminder.guard.as_ref()?);
     Some(format!("Run {run} goes on and keeps the guard: only Netclaw's own limits or a restart end it"))
 }

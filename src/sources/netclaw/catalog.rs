@@ -1,18 +1,18 @@
 //! Sessions: the catalog in `netclaw.db`, and each session's own log.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::Connection;
 
-use super::log::{self, Run};
+use super::log::Run;
+use super::run_ids::START_SLACK;
+use super::session_log::{self, LatestTurn};
 use crate::model::{Result, Timestamp};
-use crate::sources::support::files::{self, Cache, Stamp};
+use crate::sources::support::files::{Cache, Stamp};
 use crate::sources::support::sqlite;
-use crate::sources::support::strings::{digest, one_line};
+use crate::sources::support::strings::one_line;
 use crate::sources::support::warnings::Warnings;
-
-const LOG_TAIL_BYTES: u64 = 32 << 10;
 
 pub(super) struct Entry {
     pub id: String,
@@ -26,7 +26,7 @@ pub(super) struct Entry {
 #[derive(Default)]
 pub(super) struct Catalog {
     entries: Cache<Vec<Entry>, sqlite::Stamp>,
-    logs: Cache<Vec<String>>,
+    logs: Cache<LatestTurn>,
 }
 
 impl Catalog {
@@ -38,18 +38,18 @@ impl Catalog {
         }
     }
 
-    /// Fills in the run's last activity time, last error and last log line.
+    /// Fills in the run's last activity time, and what its session's log says.
     pub fn add_activity(&mut self, home: &Path, run: &mut Run, entries: &[Entry], warnings: &mut Warnings) {
         let Some(session) = &run.session else { return };
         let listed = entries.iter().find(|entry| entry.id == *session);
         run.active_at = run.started_at.max(listed.map(|entry| entry.active_at));
-        let Some(path) = session_log(home, session) else { return };
+        let Some(path) = session_log::find(home, session) else { return };
         run.active_at = run.active_at.max(Stamp::of(&path).ok().flatten().map(Stamp::modified));
-        let Some(lines) = warnings.ok_or_warn(self.logs.get(&path, last_lines)).flatten() else { return };
-        let mut entries = lines.iter().rev().filter_map(|text| log::split(text));
-        let error = entries.find(|(_, level, _)| matches!(*level, "WRN" | "ERR" | "CRT"));
-        run.error = error.map(|(.., message)| one_line(message)).or(run.error.take());
-        run.last_line = lines.last().map(|text| one_line(text));
+        let Some(turn) = warnings.ok_or_warn(self.logs.get(&path, LatestTurn::read)).flatten() else { return };
+        run.turn = LatestTurn::clone(&turn);
+        // A chat's log can end in the calls of an earlier turn that was cut short.
+        run.turn.calls.retain(|call| Some(call.at + START_SLACK) >= run.started_at);
+        run.error = turn.error.clone().or(run.error.take());
     }
 
     pub fn sweep(&mut self) {
@@ -71,16 +71,4 @@ fn select(connection: &Connection) -> rusqlite::Result<Vec<Entry>> {
         })
     })?;
     rows.collect()
-}
-
-/// Finds the session's log in either folder layout. The catalog's path is not used, since the home may have moved.
-pub(super) fn session_log(home: &Path, session: &str) -> Option<PathBuf> {
-    let plain: String = session.chars().map(|c| if c.is_alphanumeric() || c == '-' { c } else { '_' }).collect();
-    let hash = digest(session, 8);
-    let paths = [format!("sessions/{plain:.80}-{hash}/logs/session.log"), format!("logs/sessions/{plain}/session.log")];
-    paths.into_iter().map(|path| home.join(path)).find(|path| path.exists())
-}
-
-pub(super) fn last_lines(path: &Path) -> Result<Vec<String>> {
-    files::last_lines(path, LOG_TAIL_BYTES)
 }

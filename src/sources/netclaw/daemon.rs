@@ -1,8 +1,8 @@
-//! Whether the daemon runs, and what its REST API says.
+//! The daemon's REST API.
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::NaiveDateTime;
 use serde::Deserialize;
@@ -10,28 +10,34 @@ use serde_json::{Value, json};
 
 use super::log::ReminderLog;
 use super::reminders::Reminder;
-use crate::model::{Error, ErrorKind, Liveness, Millis, Result, Timestamp};
-use crate::os;
+use crate::model::{Error, ErrorKind, Millis, Result, Timestamp};
 use crate::sources::SourceSpec;
-use crate::sources::support::files::{self, Cache, unreadable};
-use crate::sources::support::http::{Address, Http};
+use crate::sources::support::files::Cache;
+use crate::sources::support::http::{Address, CallError, Http};
 use crate::sources::support::loose_json;
 use crate::sources::support::strings::one_line;
 use crate::sources::support::warnings::Warnings;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// Once a read has taken this long, the remaining reminders are read from their files alone.
+const READ_BUDGET: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5199;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// How long an idle reminder's status is cached while its files don't change.
 const STATUS_TTL: Millis = Millis::secs(10);
-/// How much later than the time in its pid file a process may start and still count as the daemon.
-const CLOCK_SLACK: Millis = Millis::secs(60);
 
-#[derive(Clone, Default)]
-pub(super) struct DaemonStatus {
-    pub running: Option<bool>,
-    pub pid: Option<u32>,
-    pub version: Option<String>,
+/// The result of calling the daemon.
+pub(super) enum Contact {
+    /// With its version.
+    Answering(Option<String>),
+    /// Nothing listens.
+    Absent(Error),
+    /// It takes the connection, and even its simplest route does not answer.
+    Silent {
+        address: String,
+        error: Error,
+    },
+    Unusable(Error),
 }
 
 #[derive(Clone, Deserialize)]
@@ -60,7 +66,7 @@ struct CachedStatus {
 
 #[derive(Default)]
 pub(super) struct Daemon {
-    pid_file: Cache<(u32, Option<Timestamp>)>,
+    read_began: Option<Instant>,
     config: Cache<String>,
     /// The HTTP client, and the URL that it was made for.
     client: Option<(String, Http)>,
@@ -70,37 +76,22 @@ pub(super) struct Daemon {
 }
 
 impl Daemon {
-    pub fn find(&mut self, spec: &SourceSpec, warnings: &mut Warnings) -> DaemonStatus {
-        let recorded = self.pid_file.get(&spec.path.join("netclaw.pid"), parse_pid_file);
-        let running = match &recorded {
-            Ok(Some(record)) => is_running(record.0, record.1),
-            Ok(None) => Some(false),
-            Err(_) => None,
-        };
-        let pid = warnings.ok_or_warn(recorded).flatten().map(|record| record.0);
-        let mut daemon_status = DaemonStatus { running, pid, version: None };
+    /// `pid` and `running` are what the pid file shows.
+    pub fn contact(&mut self, spec: &SourceSpec, pid: Option<u32>, running: Option<bool>) -> Contact {
+        self.read_began = Some(Instant::now());
         // If this home's daemon is not running, whatever listens on its port is another program.
-        let checked = match (running, &spec.url) {
-            (Some(false), None) => Err(Error::unavailable("its daemon is not running")),
-            _ => self.check_api(spec, pid),
+        let contact = match (running, &spec.url) {
+            (Some(false), None) => Contact::Absent(Error::unavailable("its daemon is not running")),
+            _ => self.client(spec).and_then(|http| check_health(http, pid)).unwrap_or_else(Contact::Unusable),
         };
-        self.api_error = checked.as_ref().err().cloned();
-        match checked {
-            Ok(version) => {
-                daemon_status.running = Some(true);
-                daemon_status.version = version;
-            }
-            Err(error) if running == Some(false) && error.kind == ErrorKind::Unavailable => {}
-            Err(error) => warnings.add(format!("its API can't be used, so the rows come from its files: {error}")),
-        }
-        if let (Some(false), Some(pid)) = (daemon_status.running, pid) {
-            warnings.add(format!("its daemon did not stop cleanly: netclaw.pid names process {pid}, which is gone"));
-        }
-        daemon_status
+        self.api_error = match &contact {
+            Contact::Answering(_) => None,
+            Contact::Absent(error) | Contact::Silent { error, .. } | Contact::Unusable(error) => Some(error.clone()),
+        };
+        contact
     }
 
-    /// Checks that the daemon answers and belongs to this home. Returns its version.
-    fn check_api(&mut self, spec: &SourceSpec, pid: Option<u32>) -> Result<Option<String>> {
+    fn client(&mut self, spec: &SourceSpec) -> Result<&Http> {
         let url = match &spec.url {
             Some(url) => url.clone(),
             None => {
@@ -108,26 +99,11 @@ impl Daemon {
                 configured.map_or_else(|| url_in(&Value::Null), |url| url.to_string())
             }
         };
-        let http = match &mut self.client {
-            Some((known, http)) if *known == url => http,
-            client => &client.insert((url.clone(), connect(&url)?)).1,
+        let http = match self.client.take() {
+            Some((known, http)) if known == url => http,
+            _ => connect(&url)?,
         };
-        let health: Value = match http.get(&["api", "health", "status"], &[])?.json() {
-            Err(error) if error.kind == ErrorKind::NotFound => http.get(&["api", "reminders"], &[])?.json()?,
-            Err(error) if error.kind == ErrorKind::Forbidden => {
-                return Err(Error::forbidden(format!(
-                    "{error}; end this source's URL in ?token= and a device's token"
-                )));
-            }
-            health => health?,
-        };
-        if let (Some(answering), Some(recorded)) = (health["process"]["pid"].as_u64(), pid)
-            && answering != u64::from(recorded)
-        {
-            let address = &http.address;
-            return Err(Error::refused(format!("{address} is process {answering}, and netclaw.pid names {recorded}")));
-        }
-        Ok(health["build"]["version"].as_str().map(one_line))
+        Ok(&self.client.insert((url, http)).1)
     }
 
     pub fn api(&self) -> Result<&Http> {
@@ -150,6 +126,9 @@ impl Daemon {
         });
         if let Some(entry) = cached {
             return entry.status.clone();
+        }
+        if self.read_began.is_some_and(|began| began.elapsed() > READ_BUDGET) {
+            return None;
         }
         let status = match http
             .get(&["api", "reminders", id, "status"], &[])
@@ -192,24 +171,31 @@ fn connect(url: &str) -> Result<Http> {
     Ok(http)
 }
 
-fn parse_pid_file(path: &Path) -> Result<(u32, Option<Timestamp>)> {
-    let text = files::read_text(path, MAX_FILE_BYTES)?;
-    let mut lines = text.lines().map(str::trim);
-    let pid = lines.next().and_then(|pid| pid.parse().ok()).ok_or_else(|| unreadable(path, "it names no pid"))?;
-    Ok((pid, lines.next().and_then(|time| time.parse().ok())))
-}
-
-fn is_running(pid: u32, recorded_start: Option<Timestamp>) -> Option<bool> {
-    let process = match os::identify(pid) {
-        Ok(process) => process,
-        Err(liveness) => return (liveness == Liveness::Dead).then_some(false),
+/// Checks that the daemon answers and belongs to this home.
+fn check_health(http: &Http, pid: Option<u32>) -> Result<Contact> {
+    let reply = match http.get(&["api", "health", "status"], &[]) {
+        Ok(reply) => reply,
+        Err(CallError::Unreachable(error)) => return Ok(Contact::Absent(error)),
+        // That route waits for the daemon's actors, and this one for nothing.
+        Err(CallError::Other(error)) => match http.get(&["api", "health", "ready"], &[]) {
+            Err(CallError::Other(_)) => return Ok(Contact::Silent { address: http.address.to_string(), error }),
+            _ => return Err(error),
+        },
     };
-    let started_later =
-        recorded_start.zip(os::started_at(&process)).is_some_and(|(then, start)| start > then + CLOCK_SLACK);
-    // A jump of the wall clock also makes a process seem newer than its pid file, so check its name too.
-    let is_netclawd =
-        || os::inspect(pid).is_some_and(|info| info.argv.iter().take(2).any(|arg| arg.contains("netclawd")));
-    Some(!started_later || is_netclawd())
+    let health: Value = match reply.json() {
+        Err(error) if error.kind == ErrorKind::NotFound => http.get(&["api", "reminders"], &[])?.json()?,
+        Err(error) if error.kind == ErrorKind::Forbidden => {
+            return Err(Error::forbidden(format!("{error}; end this source's URL in ?token= and a device's token")));
+        }
+        health => health?,
+    };
+    if let (Some(answering), Some(recorded)) = (health["process"]["pid"].as_u64(), pid)
+        && answering != u64::from(recorded)
+    {
+        let address = &http.address;
+        return Err(Error::refused(format!("{address} is process {answering}, and netclaw.pid names {recorded}")));
+    }
+    Ok(Contact::Answering(health["build"]["version"].as_str().map(one_line)))
 }
 
 fn configured_url(path: &Path) -> Result<String> {

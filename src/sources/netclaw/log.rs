@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use chrono::{NaiveDate, NaiveTime};
+use chrono::NaiveDate;
 
+use super::lifecycle::Lifecycle;
+use super::line::{Line, field};
+use super::session_log::LatestTurn;
 use crate::model::{Slot, SlotResult, Timestamp};
-use crate::sources::support::files::{self, Stamp};
+use crate::sources::support::files::{self, Stamp, unreadable};
 use crate::sources::support::strings::one_line;
 use crate::sources::support::tail::Tail;
 use crate::sources::support::warnings::Warnings;
@@ -14,6 +17,9 @@ use crate::sources::support::warnings::Warnings;
 /// On the first read, logs of earlier days are included only while the total size stays within this.
 const FIRST_READ_BYTES: u64 = 128 << 20;
 const MAX_SKIPS: usize = 32;
+const MAX_STARTS: usize = 32;
+/// A log with this many lines, and none of a known shape, is in another format.
+const MAX_UNKNOWN_LINES: usize = 10;
 
 /// A run that holds a reminder's guard.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -24,7 +30,7 @@ pub(super) struct Run {
     /// The time of the latest log line that shows that the guard is held.
     pub held_at: Timestamp,
     pub active_at: Option<Timestamp>,
-    pub last_line: Option<String>,
+    pub turn: LatestTurn,
     pub error: Option<String>,
 }
 
@@ -34,6 +40,8 @@ pub(super) struct ReminderLog {
     /// The run that has started and has no end line yet.
     pub open: Option<Run>,
     pub dispatched: u64,
+    /// When its latest runs started.
+    pub starts: VecDeque<Timestamp>,
     pub duplicates: u64,
     /// Skips for lateness or capacity. Netclaw counts them together with duplicates.
     pub missed: u64,
@@ -75,11 +83,28 @@ impl DaemonLog {
                 tail.read(&path, stamp, |text| self.summary.apply_line(day, &String::from_utf8_lossy(text))),
             );
         }
+        if self.summary.first_at.is_none() && self.summary.unknown_lines >= MAX_UNKNOWN_LINES {
+            warnings.add(unreadable(&home.join("logs"), "no line of the daemon's log has a known shape"));
+        }
+    }
+
+    pub fn lifecycle(&self) -> &Lifecycle {
+        &self.summary.lifecycle
+    }
+
+    /// The time of the first line that was read.
+    pub fn begins_at(&self) -> Option<Timestamp> {
+        self.summary.first_at
+    }
+
+    /// The time of the latest line.
+    pub fn written_at(&self) -> Option<Timestamp> {
+        self.summary.last_at
     }
 
     pub fn reminder_log(&self, id: &str) -> ReminderLog {
         ReminderLog {
-            restarted_at: self.summary.started_at,
+            restarted_at: self.summary.lifecycle.started_at,
             ..self.summary.reminder_logs.get(id).cloned().unwrap_or_default()
         }
     }
@@ -94,47 +119,40 @@ fn first_day_to_read(days: &[(NaiveDate, PathBuf, Stamp)]) -> Option<NaiveDate> 
     fitting.last().or(days.last()).map(|(day, ..)| *day)
 }
 
-/// The time, the level and the message of `HH:mm:ss.fff [LVL] source: message`.
-pub(super) fn split(text: &str) -> Option<(&str, &str, &str)> {
-    let (time, rest) = text.split_once(" [")?;
-    let (level, rest) = rest.split_once("] ")?;
-    Some((time, level, rest.split_once(": ")?.1))
-}
-
-/// The text after the first `key`, up to the first of `ends`.
-fn field<'a>(message: &'a str, key: &str, ends: &[&str]) -> Option<&'a str> {
-    let rest = message.split_once(key)?.1;
-    Some(&rest[..ends.iter().filter_map(|end| rest.find(end)).min().unwrap_or(rest.len())])
-}
-
 #[derive(Default)]
 struct LogSummary {
     reminder_logs: HashMap<String, ReminderLog>,
-    started_at: Option<Timestamp>,
+    lifecycle: Lifecycle,
+    first_at: Option<Timestamp>,
+    last_at: Option<Timestamp>,
+    unknown_lines: usize,
 }
 
 impl LogSummary {
     /// A title may contain anything, so messages are matched by prefix, ids are taken from before the title, and
     /// counters from the end of the line.
     fn apply_line(&mut self, day: NaiveDate, text: &str) {
-        let Some((time, level, message)) = split(text) else { return };
-        let known = message.starts_with("Reminder") || message.starts_with("reminder_") || level == "ERR";
-        let Some(time) = known.then(|| time.parse::<NaiveTime>().ok()).flatten() else { return };
+        let Some(Line { time, level, message }) = Line::parse(text) else {
+            self.unknown_lines += 1;
+            return;
+        };
         let at = Timestamp::from(day.and_time(time).and_utc());
-        if message.starts_with("ReminderManagerActor started") {
-            self.started_at = Some(at);
+        self.first_at = self.first_at.or(Some(at));
+        self.last_at = self.last_at.max(Some(at));
+        if self.lifecycle.apply(at, message) {
             for reminder_log in self.reminder_logs.values_mut() {
                 reminder_log.open = None;
                 reminder_log.streak = 0;
             }
         } else if let Some(rest) = message.strip_prefix("Reminder fired: id='") {
             self.reminder_log(rest.split("', title=").next().unwrap_or(rest)).fired_at = Some(at);
-        } else if let Some(id) =
-            message.strip_prefix("Reminder '").and_then(|rest| rest.strip_suffix("' execution completed successfully"))
+        } else if let Some((id, end)) = message.strip_prefix("Reminder '").and_then(|it| it.split_once("' execution "))
         {
-            let reminder_log = self.reminder_log(id);
-            reminder_log.open = None;
-            reminder_log.failure = None;
+            if end.starts_with("completed successfully") || end.starts_with("failed") {
+                let reminder_log = self.reminder_log(id);
+                reminder_log.open = None;
+                reminder_log.failure = end.split_once("): ").map(|(_, error)| one_line(error));
+            }
         } else if let Some(rest) = message.strip_prefix("reminder_skipped_duplicate_execution") {
             self.reminder_log_named_in(rest).into_iter().for_each(|reminder_log| reminder_log.record_skip(at, rest));
         } else if let Some(rest) = message.strip_prefix("ReminderExecution ") {
@@ -198,6 +216,8 @@ impl ReminderLog {
         let step = message.split(':').next().unwrap_or_default();
         if step == "Dispatched" {
             self.dispatched += 1;
+            self.starts.push_back(at);
+            self.starts.drain(..self.starts.len().saturating_sub(MAX_STARTS));
             self.streak = 0;
             self.open = Some(Run { execution, started_at: Some(at), held_at: at, ..Run::default() });
             return;

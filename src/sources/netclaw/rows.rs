@@ -1,14 +1,8 @@
-//! Builds rows from one read of the installation.
-
-use std::collections::BTreeMap;
+//! Builds the reminders' rows, and the list of their past runs.
 
 use super::Observation;
-use super::log::Run;
-use super::reminders::{self, FinishedRun, Reminder};
-use crate::model::{LastRun, Millis, Outcome, PastRun, ReminderRow, RunRow, Schedule, SessionRow, Slot, SlotResult};
-use crate::model::{Span, Timestamp};
-use crate::sources::support::stall::attach_run;
-use crate::sources::support::strings::one_line;
+use super::reminders::Reminder;
+use crate::model::{Millis, Outcome, PastRun, ReminderRow, Schedule, Slot, SlotResult, Timestamp};
 
 const RECENT_SLOTS: usize = 24;
 const PAST_RUNS: usize = 20;
@@ -16,96 +10,39 @@ const PAST_RUNS: usize = 20;
 const OVERDUE_GRACE: Millis = Millis::secs(60);
 
 impl Observation {
-    pub fn session_rows(&self, source: &str, stall: Span) -> Vec<SessionRow> {
-        let blank = |name: &str| SessionRow { source: source.to_owned(), name: name.to_owned(), ..Default::default() };
-        let mut rows = BTreeMap::new();
-        for entry in self.sessions.iter() {
-            let mut row = SessionRow { title: entry.title.clone(), ..blank(&entry.id) };
-            // Netclaw does not record a chat's turns, so a quiet chat is assumed to be idle.
-            let quiet = self.now.since(entry.active_at);
-            let is_active_chat = entry.active
-                && self.daemon_status.running == Some(true)
-                && reminders::reminder_id_in(&entry.id).is_none();
-            if is_active_chat && Span::millis(quiet.0) <= stall.min(super::DEFAULT_STALL) {
-                let id = entry.id.clone();
-                let pid = self.daemon_status.pid;
-                attach_run(
-                    &mut row,
-                    RunRow { id, pid, registered: true, quiet_ms: Some(quiet), ..Default::default() },
-                    stall,
-                );
-            }
-            rows.insert(entry.id.clone(), row);
-        }
-        for reminder in &self.reminders {
-            for run in &reminder.history.runs {
-                if let Some(row) = run.session_id.as_ref().and_then(|session| rows.get_mut(session)) {
-                    let id = row.name.clone();
-                    let ended_at = Some(run.ended_at());
-                    row.last_run =
-                        Some(LastRun { id, outcome: outcome(run), exit_code: None, ended_at, warning: None });
-                    row.title = row.title.take().or_else(|| title(reminder));
-                }
-            }
-            let Some(run) = reminder.guard.as_ref().or(reminder.lost.as_ref()) else { continue };
-            let id = reminder.run_id(run.session.as_ref());
-            let row = rows.entry(id.clone()).or_insert_with(|| blank(&id));
-            row.title = row.title.take().or_else(|| title(reminder));
-            if reminder.guard.is_some() {
-                attach_run(row, self.run_row(reminder, run), stall);
-            } else {
-                row.last_run =
-                    Some(LastRun { id, outcome: Outcome::Lost, exit_code: None, ended_at: None, warning: None });
-                row.warning = Some("the daemon stopped before this run reported an end".to_owned());
-            }
-        }
-        rows.into_values().collect()
-    }
-
-    fn run_row(&self, reminder: &Reminder, run: &Run) -> RunRow {
-        RunRow {
-            id: reminder.run_id(run.session.as_ref()),
-            pid: self.daemon_status.pid,
-            registered: true,
-            reminder: Some(reminder.definition.id.clone()),
-            age_ms: run.started_at.map(|start| self.now.since(start)),
-            quiet_ms: run.active_at.map(|at| self.now.since(at)),
-            last_line: run.error.clone().or_else(|| run.last_line.clone()),
-            ..RunRow::default()
-        }
-    }
-
     pub fn reminder_row(&self, source: &str, reminder: &Reminder) -> ReminderRow {
-        let Reminder { definition, history, reminder_log, status, guard, lost } = reminder;
-        let schedule = definition.schedule.schedule();
+        let Reminder { definition, history, reminder_log, status, guard, lost, .. } = reminder;
+        let schedule = definition.schedule.schedule().ok();
         let latest = history.runs.last();
-        let next_at = definition.enabled.then(|| next_slot(reminder, schedule.as_ref())).flatten();
-        let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > OVERDUE_GRACE && guard.is_none());
+        let is_armed = definition.enabled && reminder.never_fires.is_none();
+        let next_at = is_armed.then(|| next_slot(reminder, schedule.as_ref())).flatten();
+        let can_fire = guard.is_none() && self.is_working();
+        let late_ms = next_at.map(|due| self.now.since(due)).filter(|late| *late > OVERDUE_GRACE && can_fire);
         let unended = guard.as_ref().or(lost.as_ref());
         let failure = match latest {
-            Some(run) => run.error_message.as_deref().map(one_line),
+            Some(run) => run.error(),
             None => reminder_log.failure.clone(),
         };
-        let failures = history.runs.iter().rev().take_while(|run| !run.success).count() as u64;
+        let failures = history.runs.iter().rev().take_while(|run| run.outcome() != Outcome::Succeeded).count() as u64;
         let reported = status.as_ref().and_then(|status| status.consecutive_failures);
         ReminderRow {
             source: source.to_owned(),
             name: definition.id.clone(),
-            title: title(reminder),
+            title: reminder.title(),
             session: unended
-                .map(|run| reminder.run_id(run.session.as_ref()))
+                .map(|run| reminder.session_name(run))
                 .or_else(|| definition.chat_session().map(str::to_owned))
                 .or_else(|| latest?.session_id.clone()),
-            schedule: schedule.map(|schedule| schedule.to_string()).or(definition.schedule.original_expression.clone()),
+            schedule: definition.schedule.describe(),
             paused: !definition.enabled,
             fired: Some(reminder_log.dispatched.max(history.runs.len() as u64 + u64::from(unended.is_some()))),
             next_at,
             skipped_duplicates: Some(skipped(reminder)),
             // Once the blocking run has ended, nothing is being skipped.
-            skip_streak: Some(if unended.is_some() { streak(reminder) } else { 0 }),
+            skip_streak: Some(if guard.is_some() { streak(reminder) } else { 0 }),
             missed: (reminder_log.missed > 0).then_some(reminder_log.missed),
             failure_streak: reported.or(definition.consecutive_failures).or(Some(failures)),
-            blocked_by: guard.as_ref().map(|run| reminder.run_id(run.session.as_ref())),
+            blocked_by: guard.as_ref().map(|run| reminder.run_id(run)),
             guard_age_ms: guard.as_ref().and_then(|run| run.started_at).map(|start| self.now.since(start)),
             overdue: late_ms.is_some(),
             late_ms,
@@ -119,50 +56,40 @@ impl Observation {
     fn warning(&self, reminder: &Reminder) -> Option<String> {
         let definition = &reminder.definition;
         match &reminder.lost {
+            _ if reminder.never_fires.is_some() => reminder.never_fires.clone(),
             _ if !definition.enabled => (definition.terminal_outcome.as_deref() == Some("Failed"))
                 .then(|| "Netclaw disabled it after its runs failed".to_owned()),
-            Some(run) => Some(format!(
-                "the daemon is not running; run {} held the guard when it stopped",
-                reminder.run_id(run.session.as_ref())
-            )),
-            None => (self.daemon_status.running == Some(false)).then(|| "the daemon is not running".to_owned()),
+            Some(run) => {
+                Some(format!("the daemon is not running; run {} held the guard when it stopped", reminder.run_id(run)))
+            }
+            None if self.daemon_status.running == Some(false) => Some("the daemon is not running".to_owned()),
+            None => (!self.is_working()).then(|| "the daemon does not answer".to_owned()),
         }
     }
 
     /// The runs of the reminders that fire in the session, newest first.
     pub fn past_runs(&self, session: &str) -> Vec<PastRun> {
         let reminders = self.reminders.iter().filter(|reminder| reminder.fires_in(session));
-        let runs = reminders.flat_map(|reminder| reminder.history.runs.iter().map(move |run| (reminder, run)));
+        let runs =
+            reminders.flat_map(|reminder| reminder.history.runs.iter().enumerate().map(move |run| (reminder, run)));
         let mut runs: Vec<_> = runs.collect();
-        runs.sort_by_key(|(_, run)| std::cmp::Reverse(run.fired_at));
-        let past = runs.into_iter().take(PAST_RUNS).map(|(reminder, run)| PastRun {
-            id: reminder.run_id(run.session_id.as_ref()),
-            outcome: outcome(run),
+        runs.sort_by_key(|(_, (_, run))| std::cmp::Reverse(run.fired_at));
+        let past = runs.into_iter().take(PAST_RUNS).map(|(reminder, (index, run))| PastRun {
+            id: reminder.finished_run_id(index),
+            outcome: run.outcome(),
             exit_code: None,
             signal: None,
             started_at: Some(run.fired_at),
             ended_at: Some(run.ended_at()),
             duration_ms: run.duration_ms,
             reminder: Some(reminder.definition.id.clone()),
-            why: run.error_message.as_deref().map(one_line),
+            why: run.error(),
             agent: None,
             next: None,
             warning: None,
             processes: Vec::new(),
         });
         past.collect()
-    }
-}
-
-fn title(reminder: &Reminder) -> Option<String> {
-    reminder.definition.title.as_deref().map(one_line)
-}
-
-fn outcome(run: &FinishedRun) -> Outcome {
-    match &run.error_message {
-        _ if run.success => Outcome::Succeeded,
-        Some(error) if error.starts_with("Reminder execution stalled") => Outcome::TimedOut,
-        _ => Outcome::Failed,
     }
 }
 
@@ -202,7 +129,12 @@ fn recent(reminder: &Reminder) -> Vec<Slot> {
     let one = |at, result| Slot { at, result, count: 1 };
     let finished = reminder.history.runs.iter().rev().take(RECENT_SLOTS);
     let mut slots: Vec<_> = finished
-        .map(|run| one(run.fired_at, if run.success { SlotResult::Succeeded } else { SlotResult::Failed }))
+        .map(|run| {
+            one(
+                run.fired_at,
+                if run.outcome() == Outcome::Succeeded { SlotResult::Succeeded } else { SlotResult::Failed },
+            )
+        })
         .chain(reminder.guard.iter().filter_map(|run| Some(one(run.started_at?, SlotResult::Running))))
         .chain(reminder.lost.iter().filter_map(|run| Some(one(run.started_at?, SlotResult::Failed))))
         .chain(reminder.reminder_log.skips.iter().copied())

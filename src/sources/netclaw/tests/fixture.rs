@@ -66,7 +66,9 @@ impl Install {
 
     pub fn log(&self, minutes_ago: i64, level: &str, message: &str) {
         let at = self.ago(minutes_ago);
-        let line = format!("{} [{level}] [akka://netclaw/user/manager#1]: {message}", at.format("%H:%M:%S%.3f"));
+        let actor = "akka://netclaw/user/manager";
+        let fields = format!("[{level}][{}][Thread 0007][{actor}]", at.format("%m/%d/%Y %H:%M:%S%.3fZ"));
+        let line = format!("{} [{level}] [{actor}#1]: {fields} {message}", at.format("%H:%M:%S%.3f"));
         self.append(&at.format("logs/daemon-%Y-%m-%d.log").to_string(), &line);
     }
 

@@ -1,6 +1,8 @@
 //! Tests the Netclaw adapter against generated homes and recorded samples.
 
 mod fixture;
+mod health;
+mod runs;
 
 use std::fs;
 
@@ -139,7 +141,7 @@ fn a_guard_dies_with_its_daemon_even_if_the_pid_is_used_again() {
     let snapshot = source.read(install.ago(-30).into());
     assert_eq!((snapshot.sources[0].running, snapshot.sessions[0].state), (Some(false), SessionState::Cold));
     assert_eq!(snapshot.sessions[0].last_run.as_ref().unwrap().outcome, Outcome::Lost);
-    assert_eq!((&snapshot.reminders[0].blocked_by, snapshot.reminders[0].late_ms), (&None, minutes(20)));
+    assert_eq!((&snapshot.reminders[0].blocked_by, snapshot.reminders[0].late_ms), (&None, None));
     assert_contains(source.act(pause()), "its daemon is not running");
 }
 
