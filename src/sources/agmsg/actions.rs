@@ -1,10 +1,10 @@
 //! The two safe actions: stopping a watcher that is not armed, and freeing a lock whose owner is dead.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use super::locks::RoleLock;
+use super::reclaim::Guards;
 use super::watchers::Watcher;
 use super::{Agmsg, Observation};
 use crate::model::{Action, Done, Error, Liveness, Preview, Result, UnlockMode, WatcherState};
@@ -76,26 +76,20 @@ impl Agmsg {
         Ok(Preview::of(action, format!("Free the role lock {name}"), effects))
     }
 
-    /// Follows agmsg's protocol: create the guard folder, check the owner again, and only then remove the lock.
+    /// Follows agmsg's protocol: take its guards, check the owner again, and only then remove the lock.
     pub(super) fn unlock(&mut self, name: &str, lease: Option<&str>) -> Result<Done> {
         let lock = self.reclaimable_lock(name, lease)?;
-        let guard = lock.path.with_added_extension("reclaim.d");
-        fs::create_dir(&guard).map_err(|cause| match cause.kind() {
-            ErrorKind::AlreadyExists => {
-                Error::refused(format!("lock {name} is being reclaimed, since {} exists: look again", guard.display()))
-            }
-            _ => Error::failed(format!("can't make {}: {cause}", guard.display())),
-        })?;
+        let guards = Guards::take(&lock.path, name)?;
         let removed = self.reclaimable_lock(name, Some(&lock.lease)).and_then(|_| {
             fs::remove_file(&lock.path).map_err(Error::context(format!("can't remove {}", lock.path.display())))
         });
-        let released = fs::remove_dir(&guard).map_err(|cause| format!("can't remove {}: {cause}", guard.display()));
+        let warnings = guards.release();
         removed?;
         let message = match self.observe_uncached()?.locks.iter().find(|seen| seen.role == lock.role) {
             Some(new) => format!("lock {name} was freed, and {} has taken it", new.describe_owner()),
             None => format!("lock {name} is free"),
         };
-        Ok(Done { warnings: released.err().into_iter().collect(), ..Done::with_message(message) })
+        Ok(Done { warnings, ..Done::with_message(message) })
     }
 }
 

@@ -2,8 +2,10 @@
 
 mod actions;
 mod backlog;
+mod daemon;
 mod locks;
 mod processes;
+mod reclaim;
 mod rows;
 mod run_folder;
 mod teams;
@@ -15,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::backlog::{Backlogs, Stores};
+use self::daemon::Daemon;
 use self::processes::{OsProcesses, Processes};
 use self::run_folder::RunFolder;
 use self::teams::{Roster, Teams};
@@ -22,12 +25,15 @@ use self::watchers::Watcher;
 use super::support::files::{self, Cache};
 use super::support::strings::one_line;
 use super::support::system::{System, SystemInfo, user_home};
+use super::support::versions::warn_if_newer;
 use super::support::warnings::Warnings;
 use super::{Env, Source, SourceSpec};
 use crate::model::{Action, Detail, Done, LockRow, Preview, ProcessId, Result, Snapshot, Timestamp, Verb};
 
 /// Version prefixes of the releases that this adapter was tested against.
 const VERIFIED: [&str; 2] = ["1.0.", "1.2."];
+/// The newest series that this adapter was written for.
+const NEWEST_KNOWN: (u32, u32) = (1, 5);
 const LOG_BYTES: u64 = 1 << 20;
 const SUBSHELL_LIFETIME: Duration = Duration::from_millis(150);
 
@@ -35,11 +41,15 @@ const AGMSG: System = System {
     kind: "agmsg",
     markers: &[".agmsg", "teams", "db/messages.db"],
     unsupported: &[
-        (&[Verb::Kill], "agmsg runs no agents: stop an extra or orphaned watcher, or end the agent in its terminal"),
+        (
+            &[Verb::Kill, Verb::Close],
+            "agmsg runs no agents: stop an extra or orphaned watcher, or end the agent in its terminal",
+        ),
         (&[Verb::Retry], "only its agent can start a watcher: run `/agmsg actas NAME` in that agent's session"),
         (&[Verb::Archive, Verb::Unarchive, Verb::Delete], "agmsg has no archive: run `/agmsg drop NAME` in the agent"),
         (&[Verb::Fire, Verb::Pause, Verb::Resume], "agmsg has no reminders"),
         (&[Verb::Extend, Verb::SetLimits], "agmsg has no runs and no limits"),
+        (&[Verb::MarkSeen], "agmsg does not mark roles as unseen"),
     ],
 };
 
@@ -69,6 +79,7 @@ struct Agmsg {
     texts: Cache<String>,
     teams: Teams,
     stores: Stores,
+    daemon: Daemon,
 }
 
 /// The result of one read of the installation.
@@ -91,6 +102,7 @@ impl Agmsg {
             texts: Cache::default(),
             teams: Teams::default(),
             stores: Stores::default(),
+            daemon: Daemon::default(),
         }
     }
 
@@ -129,8 +141,14 @@ impl Source for Agmsg {
         let locks: Vec<LockRow> = observation.locks.iter().map(|lock| lock.row(source, now)).collect();
         let watchers = observation.watcher_rows(source);
         let verified = observation.version.as_ref().is_some_and(|it| VERIFIED.iter().any(|line| it.starts_with(line)));
-        let info = SystemInfo { version: observation.version, verified, running: None, warnings };
-        Snapshot { locks, watchers, ..AGMSG.snapshot(&self.spec, now, Ok(info)) }
+        if let Some(warning) = warn_if_newer(observation.version.as_deref(), NEWEST_KNOWN) {
+            warnings.add(warning);
+        }
+        let daemon = warnings.ok_or_warn(self.daemon.check(&self.spec.path, &self.db, now)).unwrap_or_default();
+        let info = SystemInfo { version: observation.version, verified, running: daemon.running, warnings };
+        let mut snapshot = Snapshot { locks, watchers, ..AGMSG.snapshot(&self.spec, now, Ok(info)) };
+        snapshot.sources.iter_mut().for_each(|row| row.outage.clone_from(&daemon.outage));
+        snapshot
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {

@@ -91,13 +91,16 @@ pub(super) fn all(
     watchers
 }
 
-/// Recognizes a process whose command line is `bash <home>/scripts/watch.sh <instance> <project> <kind> [name]`.
+/// Recognizes a process whose command line is `bash <home>/scripts/watch.sh <instance> <project> <kind> [name]`. Options
+/// such as `--max-seconds=N` may come among the arguments.
 fn recognise(info: &ProcessInfo, home: &Path, run: &RunFolder, table: &HashMap<u32, ProcessInfo>) -> Option<Watcher> {
-    let [shell, script, given, project, kind, rest @ ..] = &info.argv[..] else { return None };
+    let [shell, script, arguments @ ..] = &info.argv[..] else { return None };
     let script = Path::new(script);
     if !script.ends_with("watch.sh") || !matches!(Path::new(shell).file_stem()?.to_str()?, "bash" | "sh") {
         return None;
     }
+    let arguments: Vec<_> = arguments.iter().filter(|word| !word.starts_with("--")).collect();
+    let [given, project, kind, ref rest @ ..] = arguments[..] else { return None };
     let pid = info.id.pid;
     let given = Instance(given.clone());
     let pid_suffix = format!(".{pid}");
@@ -123,7 +126,7 @@ fn recognise(info: &ProcessInfo, home: &Path, run: &RunFolder, table: &HashMap<u
         instance,
         project: project.to_owned(),
         kind: kind.clone(),
-        name: rest.first().filter(|name| !name.is_empty()).cloned(),
+        name: rest.first().copied().filter(|name| !name.is_empty()).cloned(),
         roles: Vec::new(),
         state: WatcherState::Armed,
         owner: Liveness::Unknown,

@@ -71,13 +71,14 @@ impl Install {
 
     /// Starts a watcher for the agent, and gives its pid.
     pub fn watcher(&mut self, agent: u32, role: &str) -> u32 {
+        self.watcher_with(agent, &[role])
+    }
+
+    /// `rest` is what follows the kind of agent on its command line.
+    pub fn watcher_with(&mut self, agent: u32, rest: &[&str]) -> u32 {
         let mut command = Command::new("bash");
-        command.arg(self.home.join("scripts/watch.sh")).args([
-            &format!("session.{agent}"),
-            "/proj",
-            "claude-code",
-            role,
-        ]);
+        command.arg(self.home.join("scripts/watch.sh")).arg(format!("session.{agent}"));
+        command.args(["/proj", "claude-code"]).args(rest);
         let mut watcher = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         assert_eq!(BufReader::new(watcher.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "ready");
         self.children.push(watcher);

@@ -1,6 +1,7 @@
 //! Tests the agmsg adapter against mock agents and watchers, and against samples with a recorded process table.
 
 mod fixture;
+mod later_releases;
 
 use std::fs;
 
