@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::host::HostStatus;
+use super::host_status::HostStatus;
 use super::rows::Observation;
 use super::session::Session;
 use super::{DSH, Dsh, no_session};
@@ -71,13 +71,7 @@ impl Dsh {
         };
         let observation = self.observe_uncached()?;
         let session = &observation.logs.get(name).ok_or_else(|| no_session(observation.source, name))?.session;
-        let first_generation = match observation.host_status {
-            HostStatus::Answering(session_list) => session_list.first_generation,
-            HostStatus::Absent(error) => {
-                return Err(Error::unavailable(format!("{error}; start the host, or give this source its URL")));
-            }
-            HostStatus::Foreign(error) | HostStatus::Unusable(error) => return Err(error.clone()),
-        };
+        let first_generation = observation.host_status.reachable()?.first_generation;
         let run = observation.run_of(session);
         let archived = observation.archive.contains(name);
         check_pin(name, pinned_run.as_deref(), run.as_deref())?;

@@ -6,40 +6,19 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::host_status::{HostStatus, SessionList};
 use super::logs::Logs;
+use super::process::HostProcess;
 use crate::model::{Error, ErrorKind, Millis, Result, Timestamp};
 use crate::sources::support::http::{Address, CallError, Http, Reply};
 use crate::sources::support::strings::one_line;
 use crate::sources::support::websocket::WebSocket;
 
 const DEFAULT_URL: &str = "http://127.0.0.1:3080";
-const TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(4);
 const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a reply is cached while nothing suggests that it has changed.
 const ANSWER_TTL: Millis = Millis::secs(30);
-
-/// The result of querying the host.
-pub(super) enum HostStatus {
-    Answering(SessionList),
-    /// Nothing listens.
-    Absent(Error),
-    /// The host at this address serves another folder's sessions.
-    Foreign(Error),
-    /// Something listens and may be this folder's host, but querying it failed.
-    Unusable(Error),
-}
-
-/// What the host is doing with its sessions.
-#[derive(Default)]
-pub(super) struct SessionList {
-    pub first_generation: bool,
-    pub running: HashSet<String>,
-    /// The sessions that the host has in memory, whose timers are armed. `None` if the host did not report them.
-    pub resident: Option<HashSet<String>>,
-    attached: Option<u64>,
-    listed_at: Timestamp,
-    announced_at: Timestamp,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,13 +32,19 @@ struct ListedSession {
 
 pub(super) struct Host {
     http: Result<Http>,
-    status: HostStatus,
+    /// The user gave its URL. Otherwise any program may have the default port.
+    is_given: bool,
+    answered_at: Option<Timestamp>,
+    pub status: HostStatus,
+    pub process: HostProcess,
 }
 
 impl Host {
     pub fn new(url: Option<&str>) -> Self {
         let http = Address::parse(url.unwrap_or(DEFAULT_URL)).and_then(|address| Http::new(address, TIMEOUT));
-        Self { http, status: HostStatus::Absent(Error::unavailable("its host was not asked")) }
+        let process = http.as_ref().map(|http| HostProcess::at(&http.address)).unwrap_or_default();
+        let status = HostStatus::Absent(Error::unavailable("its host was not asked"));
+        Self { http, is_given: url.is_some(), answered_at: None, status, process }
     }
 
     /// Expires the cached replies, so that the next refresh queries everything.
@@ -70,22 +55,42 @@ impl Host {
         }
     }
 
-    pub fn refresh(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) -> &HostStatus {
+    pub fn refresh(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) {
         let last = match &mut self.status {
             HostStatus::Answering(session_list) => std::mem::take(session_list),
             _ => SessionList::default(),
         };
-        self.status = match self.query(last, logs, logs_changed, now) {
-            Ok(status) => status,
-            Err(error) => HostStatus::Unusable(Error::new(error.kind, format!("its host can't be asked: {error}"))),
+        let status =
+            self.query(last, logs, logs_changed, now).unwrap_or_else(|error| HostStatus::Unusable(unasked(&error)));
+        let is_a_guess = !self.is_given && self.answered_at.is_none();
+        self.status = match status {
+            HostStatus::Foreign(error) if !self.is_given => HostStatus::Absent(error),
+            HostStatus::Silent { error, .. } | HostStatus::Unusable(error)
+                if is_a_guess && self.process.is_dsh() == Some(false) =>
+            {
+                HostStatus::Absent(error)
+            }
+            status => status,
         };
-        &self.status
+        if matches!(self.status, HostStatus::Answering(_)) {
+            self.answered_at = Some(now);
+        }
     }
 
     fn query(&mut self, last: SessionList, logs: &Logs, logs_changed: bool, now: Timestamp) -> Result<HostStatus> {
         let is_fresh = |since: Timestamp| since <= now && now.since(since) < ANSWER_TTL;
         let described = match self.send("host.describe", json!({})) {
             Err(CallError::Unreachable(error)) => return Ok(HostStatus::Absent(error)),
+            Err(CallError::Other(error)) if error.kind == ErrorKind::Unavailable => {
+                let is_ours = self.is_given || self.answered_at.is_some() || self.process.is_dsh() == Some(true);
+                let address = self.http()?.address.to_string();
+                return Ok(HostStatus::Silent {
+                    error: unasked(&error),
+                    address,
+                    answered_at: self.answered_at,
+                    is_ours,
+                });
+            }
             reply => parse_reply("host.describe", &reply?),
         };
         let (first_generation, attached) = match described {
@@ -153,7 +158,7 @@ impl Host {
             return Ok(resident);
         }
         let url = self.http()?.address.route(&["api", "events.mux"]).as_str().replacen("http", "ws", 1);
-        let mut socket = WebSocket::connect(&url, TIMEOUT)?;
+        let mut socket = WebSocket::connect(&url, ANNOUNCE_TIMEOUT)?;
         let deadline = Instant::now() + ANNOUNCE_TIMEOUT;
         while (resident.len() as u64) < count {
             let message = socket.receive_by(deadline)?.ok_or_else(|| Error::failed("some were not announced"))?;
@@ -188,6 +193,10 @@ impl Host {
     fn http(&self) -> Result<&Http> {
         self.http.as_ref().map_err(Clone::clone)
     }
+}
+
+fn unasked(error: &Error) -> Error {
+    Error::new(error.kind, format!("its host can't be asked: {error}"))
 }
 
 fn parse_reply(method: &str, reply: &Reply) -> Result<Value> {

@@ -17,13 +17,15 @@ pub(super) struct Log {
     pub session: Session,
     /// Why some or all of it could not be read.
     pub error: Option<Error>,
+    /// It ends in part of an event, as when its host was killed. DeepSeek Harness drops that part too.
+    pub is_torn: bool,
     tail: Tail,
     stamp: Option<Stamp>,
 }
 
 impl Log {
     fn new(path: PathBuf, id: String) -> Self {
-        Self { path, session: Session::named(id), error: None, tail: Tail::default(), stamp: None }
+        Self { path, session: Session::named(id), error: None, is_torn: false, tail: Tail::default(), stamp: None }
     }
 
     fn read(&mut self, now: Timestamp) -> Result<()> {
@@ -33,14 +35,14 @@ impl Log {
         }
         self.stamp = Some(stamp);
         self.tail.read(&self.path, stamp, |line| self.session.apply_line(line))?;
+        let is_being_written = now.since(stamp.modified()) < WRITE_GRACE && now >= stamp.modified();
+        self.is_torn = self.tail.has_partial_end() && !is_being_written;
         let cause = match &self.session {
             Session { header, .. } if header.version > NEWEST_FORMAT => {
                 format!("its format is version {}, and the newest known is {NEWEST_FORMAT}", header.version)
             }
             Session { bad_lines: bad @ 1.., .. } => format!("{} of it can't be parsed", text::count(bad, "line")),
-            _ if now.since(stamp.modified()) < WRITE_GRACE && now >= stamp.modified() => return Ok(()),
-            _ if stamp.size == 0 => "it is empty".to_owned(),
-            _ if self.tail.has_partial_end() => "its end is torn; the events before that are shown".to_owned(),
+            _ if stamp.size == 0 && !is_being_written => "it is empty".to_owned(),
             _ => return Ok(()),
         };
         Err(unreadable(&self.path, cause))
@@ -92,6 +94,11 @@ impl Logs {
 
     pub fn iter(&self) -> impl Iterator<Item = &Log> {
         self.logs.values()
+    }
+
+    /// The time of the latest event in any session.
+    pub fn written_at(&self) -> Option<Timestamp> {
+        self.iter().filter_map(|log| log.session.written_at).max()
     }
 
     pub fn get(&self, session: &str) -> Option<&Log> {

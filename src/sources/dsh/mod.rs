@@ -1,24 +1,30 @@
 //! The DeepSeek Harness adapter. It rebuilds sessions and reminders from the logs, and asks the host for their state.
 
 mod actions;
+mod health;
 mod host;
+mod host_status;
 mod logs;
+mod process;
 mod rows;
+mod runs;
 mod schedule;
 mod session;
 mod storage;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod turn;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::host::{Host, HostStatus};
+use self::host::Host;
+use self::host_status::HostStatus;
 use self::logs::Logs;
 use self::rows::Observation;
-use self::schedule::Task;
-use self::storage::{Archive, Storage};
+use self::storage::{Archive, Storage, Tasks};
+use super::support::shared_host::Turns;
 use super::support::system::{System, SystemInfo};
 use super::support::warnings::Warnings;
 use super::{Env, Source, SourceSpec};
@@ -37,6 +43,9 @@ const DSH: System = System {
         (&[Verb::Pause, Verb::Resume], "its reminders can't be changed from outside: ask the agent to delete one"),
         (&[Verb::Extend, Verb::SetLimits], "its turns have no limits; this source's stall sets when one is flagged"),
         (&[Verb::Delete], "DeepSeek Harness can't delete a session: archive it instead"),
+        (&[Verb::Close], "its sessions share one host: terminate the turn, or archive the session"),
+        (&[Verb::MarkSeen], "DeepSeek Harness does not mark sessions as unseen"),
+        (&[Verb::StopWatcher], "DeepSeek Harness has no watchers"),
     ],
 };
 
@@ -53,6 +62,7 @@ pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
         archive: Arc::default(),
         tasks: None,
         host,
+        turns: Turns::default(),
     })
 }
 
@@ -62,8 +72,9 @@ struct Dsh {
     storage: Storage,
     archive: Arc<Archive>,
     /// The second generation's reminders, which replace those in the logs.
-    tasks: Option<Arc<Vec<Task>>>,
+    tasks: Option<Arc<Tasks>>,
     host: Host,
+    turns: Turns,
 }
 
 impl Dsh {
@@ -78,18 +89,20 @@ impl Dsh {
         if let Some(tasks) = warnings.ok_or_warn(self.storage.tasks(home)) {
             self.tasks = tasks;
         }
-        let host_status = self.host.refresh(&self.logs, changed, now);
-        if let HostStatus::Foreign(error) | HostStatus::Unusable(error) = host_status {
-            warnings.add(error);
+        for id in self.tasks.iter().flat_map(|tasks| &tasks.left_out) {
+            warnings.add(format!("reminder {id} is left out: its shape in schedule.json is not known"));
         }
+        self.host.refresh(&self.logs, changed, now);
         Ok(Observation {
             source: &self.spec.name,
             stall: self.spec.stall.unwrap_or(DEFAULT_STALL),
             now,
             logs: &self.logs,
             archive: &self.archive,
-            tasks: self.tasks.as_deref().map(Vec::as_slice),
-            host_status,
+            tasks: self.tasks.as_ref().map(|tasks| tasks.known.as_slice()),
+            host_status: &self.host.status,
+            process: &self.host.process,
+            is_in_use: rows::is_in_use(&self.host.status, &self.logs, now),
         })
     }
 
@@ -102,21 +115,39 @@ impl Dsh {
 impl Source for Dsh {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let mut warnings = Warnings::default();
+        let mut turns = std::mem::take(&mut self.turns);
         let observation = match self.observe(now, &mut warnings) {
             Ok(observation) => observation,
             Err(error) => return DSH.snapshot(&self.spec, now, Err(error)),
         };
         let reminders = observation.reminder_rows();
+        let sessions = observation.session_rows(&reminders, &mut turns);
+        let outage = observation.check_host(&mut warnings);
+        observation.check_reminders(&reminders, &mut warnings);
         let first = observation.is_first_generation();
-        let sessions = observation.session_rows(&reminders);
+        if !first && observation.is_in_use {
+            warnings.add("it is of the second generation, which is unverified, so its rows may be wrong");
+        }
         let running = match observation.host_status {
             HostStatus::Answering(_) => Some(true),
             HostStatus::Absent(_) | HostStatus::Foreign(_) => Some(false),
+            HostStatus::Silent { is_ours, .. } => is_ours.then_some(true),
             HostStatus::Unusable(_) => None,
         };
+        let unreachable = observation.host_status.reachable().err();
+        turns.sweep();
+        self.turns = turns;
         let version = Some(if first { "first generation" } else { "second generation" }.to_owned());
         let info = SystemInfo { version, verified: first, running, warnings };
-        Snapshot { sessions, reminders, ..DSH.snapshot(&self.spec, now, Ok(info)) }
+        let mut snapshot = Snapshot { sessions, reminders, ..DSH.snapshot(&self.spec, now, Ok(info)) };
+        for row in &mut snapshot.sources {
+            row.outage.clone_from(&outage);
+            if let Some(error) = &unreachable {
+                row.cannot
+                    .extend([Verb::Kill, Verb::Archive, Verb::Retry].map(|verb| (verb.to_string(), error.to_string())));
+            }
+        }
+        snapshot
     }
 
     fn preview(&mut self, action: Action) -> Result<Preview> {

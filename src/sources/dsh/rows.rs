@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::host::HostStatus;
+use super::host_status::HostStatus;
 use super::logs::{Log, Logs};
+use super::process::HostProcess;
 use super::schedule::{Pending, Task};
 use super::session::Session;
 use super::storage::Archive;
-use crate::model::{LastRun, Millis, Outcome, ReminderRow, RunRow, SessionRow, SessionState, Span, Timestamp};
-use crate::sources::support::stall::attach_run;
+use crate::model::{LastRun, Millis, Outcome, ReminderRow, SessionRow, SessionState, Span, Timestamp};
+use crate::sources::support::shared_host::{Turns, has_run_lately};
 
 /// A fire is given this long to reach the log before it is called overdue.
 const OVERDUE_GRACE: Millis = Millis::secs(2);
@@ -21,6 +22,18 @@ pub(super) struct Observation<'a> {
     pub archive: &'a Archive,
     pub tasks: Option<&'a [Task]>,
     pub host_status: &'a HostStatus,
+    pub process: &'a HostProcess,
+    /// Whether its host is expected to fire reminders.
+    pub is_in_use: bool,
+}
+
+/// A host that is gone may have crashed, so its reminders are overdue, until it has been out of use for days.
+pub(super) fn is_in_use(host: &HostStatus, logs: &Logs, now: Timestamp) -> bool {
+    match host {
+        HostStatus::Answering(_) | HostStatus::Unusable(_) => true,
+        HostStatus::Silent { .. } => false,
+        HostStatus::Absent(_) | HostStatus::Foreign(_) => has_run_lately(logs.written_at(), now),
+    }
 }
 
 impl Observation<'_> {
@@ -36,7 +49,7 @@ impl Observation<'_> {
             HostStatus::Answering(session_list) if session_list.running.contains(session) => Some(true),
             HostStatus::Answering(session_list) => Some(session_list.resident.as_ref()?.contains(session)),
             HostStatus::Absent(_) | HostStatus::Foreign(_) => Some(false),
-            HostStatus::Unusable(_) => None,
+            HostStatus::Silent { .. } | HostStatus::Unusable(_) => None,
         }
     }
 
@@ -45,27 +58,29 @@ impl Observation<'_> {
         let running = match self.host_status {
             HostStatus::Answering(session_list) => session_list.running.contains(&session.id),
             HostStatus::Absent(_) | HostStatus::Foreign(_) => false,
-            HostStatus::Unusable(_) => session.turn.is_some(),
+            HostStatus::Silent { .. } | HostStatus::Unusable(_) => session.turn.is_some(),
         };
         // The log lags, so a turn that has just begun may not be in it.
-        let next = || session.ended.back().map_or(1, |turn| turn.number.saturating_add(1));
+        let next = || session.last_turn.saturating_add(1);
         running.then(|| session.run_id(session.turn.as_ref().map_or_else(next, |turn| turn.number)))
     }
 
-    pub fn session_rows(&self, reminders: &[ReminderRow]) -> Vec<SessionRow> {
+    pub fn session_rows(&self, reminders: &[ReminderRow], turns: &mut Turns) -> Vec<SessionRow> {
         let mut reminder_warnings = HashMap::new();
         for row in reminders.iter().rev().filter(|row| row.blocked_by.is_none()) {
             reminder_warnings.extend(row.session.as_ref().zip(row.warning.as_ref()));
         }
         let row = |log: &Log| {
-            let row = self.session_row(log);
+            let row = self.session_row(log, turns);
             let error = log.error.as_ref().map(|error| error.message.clone());
+            let error = error.or_else(|| log.is_torn.then(|| "its log's end is torn".to_owned()));
             SessionRow { warning: reminder_warnings.get(&row.name).copied().cloned().or(row.warning).or(error), ..row }
         };
         self.logs.iter().map(row).collect()
     }
 
-    fn session_row(&self, Log { session, .. }: &Log) -> SessionRow {
+    fn session_row(&self, log: &Log, turns: &mut Turns) -> SessionRow {
+        let session = &log.session;
         let archived = self.archive.contains(&session.id);
         let ended = |number, outcome, ended_at| LastRun {
             id: session.run_id(number),
@@ -83,9 +98,11 @@ impl Observation<'_> {
             ..SessionRow::default()
         };
         if let Some(id) = self.run_of(session) {
-            attach_run(&mut row, self.run_row(id, session), self.stall);
+            self.attach_run(&mut row, id, log, turns);
             row.warning = match self.host_status {
-                HostStatus::Unusable(_) => Some("its turn is open in the log, but the host can't be asked".to_owned()),
+                HostStatus::Silent { .. } | HostStatus::Unusable(_) => {
+                    Some("its turn is open in the log, but the host can't be asked".to_owned())
+                }
                 _ => archived.then(|| "archived but still running".to_owned()),
             };
         } else if let Some(turn) = &session.turn {
@@ -100,39 +117,6 @@ impl Observation<'_> {
         row
     }
 
-    fn run_row(&self, id: String, session: &Session) -> RunRow {
-        let Some(turn) = &session.turn else { return RunRow { id, registered: true, ..RunRow::default() } };
-        let sessions = self.with_subagents(session);
-        let in_flight = sessions.iter().filter(|member| self.run_of(member).is_some());
-        let question = in_flight.filter_map(|member| member.turn.as_ref()?.open_questions.values().next()).next();
-        RunRow {
-            id,
-            registered: true,
-            age_ms: Some(self.now.since(turn.started_at)),
-            quiet_ms: sessions.iter().filter_map(|member| member.written_at).max().map(|at| self.now.since(at)),
-            waiting_for: question.map(|_| "a person".to_owned()),
-            needs_person: question.is_some(),
-            note: question.cloned(),
-            last_line: turn.last_line.clone(),
-            ..RunRow::default()
-        }
-    }
-
-    /// A session writes nothing while it waits for its subagents, so their work counts as its own.
-    fn with_subagents<'s>(&'s self, session: &'s Session) -> Vec<&'s Session> {
-        let mut sessions = vec![session];
-        let mut next = 0;
-        while let Some(&member) = sessions.get(next) {
-            for Log { session: other, .. } in self.logs.iter() {
-                if other.delegating_parent() == Some(&member.id) && sessions.iter().all(|known| known.id != other.id) {
-                    sessions.push(other);
-                }
-            }
-            next += 1;
-        }
-        sessions
-    }
-
     pub fn reminder_rows(&self) -> Vec<ReminderRow> {
         let mut rows: Vec<_> = self.tasks.into_iter().flatten().map(|task| self.task_row(task)).collect();
         for Log { session, .. } in self.logs.iter() {
@@ -142,7 +126,7 @@ impl Observation<'_> {
     }
 
     fn pending_row(&self, pending: &Pending, armed: bool) -> ReminderRow {
-        let late_ms = Some(self.now.since(pending.due)).filter(|late| armed && *late > OVERDUE_GRACE);
+        let late_ms = Some(self.now.since(pending.due)).filter(|late| armed && self.is_in_use && *late > OVERDUE_GRACE);
         ReminderRow {
             source: self.source.to_owned(),
             name: pending.id.clone(),
@@ -177,6 +161,8 @@ impl Observation<'_> {
             session: Some(session.id.clone()),
             fired: Some(pending.fired),
             missed: Some(pending.missed),
+            failure_streak: Some(pending.failure_streak),
+            last_error: pending.last_error.clone(),
             // A reminder waits for its session to be idle.
             blocked_by: self.run_of(session).filter(|_| row.overdue),
             warning: warning.map(str::to_owned),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{Schedule, Slot, SlotResult, Span, Timestamp};
+use crate::model::{Outcome, Schedule, Slot, SlotResult, Span, Timestamp};
 use crate::sources::support::strings::one_line;
 
 const RECENT_SLOTS: usize = 24;
@@ -18,6 +18,10 @@ pub(super) struct Pending {
     pub fired: u64,
     pub missed: u64,
     pub recent: Vec<Slot>,
+    /// It has fired, and the turn that it started has not ended.
+    is_running: bool,
+    pub failure_streak: u64,
+    pub last_error: Option<String>,
 }
 
 impl Pending {
@@ -36,7 +40,19 @@ impl Pending {
         let Record { id, kind, title, prompt, every_seconds, scheduled_at: due } = Record::deserialize(record).ok()?;
         let prompt = title.or(prompt).as_deref().map(one_line);
         let every = every_seconds.map(Span::secs);
-        Some(Self { id, prompt, kind, every, due, fired: 0, missed: 0, recent: Vec::new() })
+        Some(Self {
+            id,
+            prompt,
+            kind,
+            every,
+            due,
+            fired: 0,
+            missed: 0,
+            recent: Vec::new(),
+            is_running: false,
+            failure_streak: 0,
+            last_error: None,
+        })
     }
 
     pub fn schedule(&self) -> String {
@@ -58,6 +74,7 @@ impl Pending {
         self.recent.push(Slot { at: passed.latest, result: SlotResult::Succeeded, count: 1 });
         self.recent.drain(..self.recent.len().saturating_sub(RECENT_SLOTS));
         self.fired += 1;
+        self.is_running = true;
         self.missed = self.missed.saturating_add(passed.count - 1);
         self.due = schedule.after(passed.latest).unwrap_or(passed.latest);
     }
@@ -70,6 +87,23 @@ pub(super) struct Reminders {
 }
 
 impl Reminders {
+    /// Reminders fire only in an idle session, so the next turn to end is theirs.
+    pub fn end_turn(&mut self, outcome: Outcome, reason: &str) {
+        for pending in self.pending.iter_mut().filter(|pending| pending.is_running) {
+            pending.is_running = false;
+            match outcome {
+                Outcome::Succeeded => (pending.failure_streak, pending.last_error) = (0, None),
+                Outcome::Failed => {
+                    pending.failure_streak += 1;
+                    pending.last_error = Some(reason.to_owned());
+                    pending.recent.last_mut().into_iter().for_each(|slot| slot.result = SlotResult::Failed);
+                }
+                // Somebody cancelled it, or stopped the host.
+                _ => {}
+            }
+        }
+    }
+
     /// Applies a `schedule/change` event. `None` if it is not understood.
     pub fn apply_change(&mut self, data: &Value, at: Timestamp) -> Option<()> {
         let index = self.pending.iter().position(|pending| data["id"] == pending.id);

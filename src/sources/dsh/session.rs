@@ -1,14 +1,14 @@
 //! One session's state, rebuilt from the events in its log.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::schedule::Reminders;
-use super::transcript;
+use super::turn::Turn;
 use crate::model::{Outcome, PastRun, Timestamp};
 use crate::sources::support::strings::one_line;
 
@@ -26,6 +26,8 @@ pub(super) struct Header {
     delegation_depth: u32,
     /// Events before this one were copied from the session that this one is a fork of.
     seed_length: u64,
+    /// From format 2, a fork says only that it is one, and a marker follows the copied events. The marker clears this.
+    is_seeded: bool,
 }
 
 #[derive(Deserialize)]
@@ -46,6 +48,17 @@ impl Event<'_> {
         self.data.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
 
+    /// A failed call to the model, and the next attempt at it, bring a turn no further.
+    fn is_progress(&self) -> bool {
+        match &*self.kind {
+            "assistant/chunk" => self.data()["chunk"]["type"] != "finish",
+            kind => !matches!(
+                kind,
+                "llm/retry" | "llm/retry-started" | "assistant/attempt" | "request/header" | "request/context"
+            ),
+        }
+    }
+
     pub fn at(&self) -> Option<Timestamp> {
         #[derive(Deserialize)]
         struct Packed {
@@ -58,14 +71,6 @@ impl Event<'_> {
         };
         self.time.or_else(last_chunk).map(Timestamp::from_unix_ms)
     }
-}
-
-pub(super) struct Turn {
-    pub number: u64,
-    pub started_at: Timestamp,
-    /// Approvals and questions that a person has not answered, by id.
-    pub open_questions: BTreeMap<String, String>,
-    pub last_line: Option<String>,
 }
 
 pub(super) struct EndedTurn {
@@ -85,7 +90,10 @@ pub(super) struct Session {
     pub turn: Option<Turn>,
     /// Oldest first.
     pub ended: VecDeque<EndedTurn>,
+    /// The number of the latest turn that began, even if that was in the session that this one is a fork of.
+    pub last_turn: u64,
     pub written_at: Option<Timestamp>,
+    pub progress_at: Option<Timestamp>,
     pub reminders: Reminders,
     pub bad_lines: usize,
 }
@@ -125,38 +133,53 @@ impl Session {
     fn apply(&mut self, event: &Event) {
         self.written_at = self.written_at.max(event.at());
         let at = self.written_at.unwrap_or_default();
+        if event.is_progress() {
+            self.progress_at = self.written_at;
+        }
+        let is_inherited = self.header.is_seeded || event.seq.is_some_and(|seq| seq < self.header.seed_length);
         match &*event.kind {
             "session/title" => self.title = event.data()["title"].as_str().map(one_line),
-            _ if event.seq.is_some_and(|seq| seq < self.header.seed_length) => {}
+            "session/end-seed" if event.data()["inherited"] == true => self.end_seed(),
+            "turn/start" => {
+                self.last_turn = event.data()["turn"].as_u64().unwrap_or_default();
+                self.turn = (!is_inherited).then(|| Turn { number: self.last_turn, started_at: at, ..Turn::default() });
+            }
+            _ if is_inherited => {}
             "schedule/change" => {
                 self.bad_lines += usize::from(self.reminders.apply_change(&event.data(), at).is_none())
             }
-            "turn/start" => {
-                let number = event.data()["turn"].as_u64().unwrap_or_default();
-                self.turn = Some(Turn { number, started_at: at, open_questions: BTreeMap::new(), last_line: None });
-            }
             "turn/end" => self.end_turn(&event.data(), at),
-            "approval/asked" | "approval/decided" | "tool/call" | "tool/result" | "assistant/message" => {
-                self.turn.iter_mut().for_each(|turn| turn.apply(&event.kind, &event.data()));
+            kind => {
+                if let Some(turn) = &mut self.turn {
+                    turn.apply(kind, at, || event.data());
+                }
             }
-            _ => {}
         }
+    }
+
+    /// A fork of a fork has its ancestors' markers too, so each one drops all that came before it.
+    fn end_seed(&mut self) {
+        self.header.is_seeded = false;
+        self.turn = None;
+        self.ended.clear();
+        self.reminders = Reminders::default();
     }
 
     fn end_turn(&mut self, data: &Value, ended_at: Timestamp) {
         let reason = data["reason"]["kind"].as_str().unwrap_or_default();
-        self.ended.push_back(EndedTurn {
-            number: data["turn"].as_u64().unwrap_or_default(),
-            outcome: match reason {
-                "completed" => Outcome::Succeeded,
-                "aborted" => Outcome::Terminated,
-                "interrupted" => Outcome::Lost,
-                _ => Outcome::Failed,
-            },
-            started_at: self.turn.take().map(|turn| turn.started_at),
-            ended_at,
-            reason: one_line(data["reason"]["error"]["message"].as_str().unwrap_or(reason)),
-        });
+        let outcome = match reason {
+            // It closes the parent's turn, which was open when the fork was made.
+            "forked" => return,
+            "completed" => Outcome::Succeeded,
+            "aborted" => Outcome::Terminated,
+            "interrupted" => Outcome::Lost,
+            _ => Outcome::Failed,
+        };
+        let reason = one_line(data["reason"]["error"]["message"].as_str().unwrap_or(reason));
+        self.reminders.end_turn(outcome, &reason);
+        let number = data["turn"].as_u64().unwrap_or_default();
+        let started_at = self.turn.take().map(|turn| turn.started_at);
+        self.ended.push_back(EndedTurn { number, outcome, started_at, ended_at, reason });
         if self.ended.len() > MAX_ENDED_TURNS {
             self.ended.pop_front();
         }
@@ -179,23 +202,5 @@ impl Session {
             processes: Vec::new(),
         });
         runs.collect()
-    }
-}
-
-impl Turn {
-    fn apply(&mut self, kind: &str, data: &Value) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        match kind {
-            "approval/asked" => {
-                self.open_questions.insert(text(&data["id"]), one_line(&format!("approve {}", text(&data["toolName"]))))
-            }
-            "approval/decided" => self.open_questions.remove(&text(&data["id"])),
-            "tool/call" if data["name"] == "ask_user_question" => {
-                self.open_questions.insert(text(&data["callId"]), "answer a question".to_owned())
-            }
-            "tool/result" => self.open_questions.remove(&text(&data["message"]["source"]["callId"])),
-            _ => None,
-        };
-        self.last_line = transcript::describe_event(kind, data).or(self.last_line.take());
     }
 }

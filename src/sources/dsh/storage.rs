@@ -19,9 +19,16 @@ const NEWEST_VERSION: u64 = 2;
 pub(super) type Archive = HashSet<String>;
 
 #[derive(Default)]
+pub(super) struct Tasks {
+    pub known: Vec<Task>,
+    /// The ids of those whose shape is not known.
+    pub left_out: Vec<String>,
+}
+
+#[derive(Default)]
 pub(super) struct Storage {
     archive: Cache<Archive>,
-    tasks: Cache<Vec<Task>>,
+    tasks: Cache<Tasks>,
 }
 
 impl Storage {
@@ -34,14 +41,18 @@ impl Storage {
     }
 
     /// `None` for the first generation, which has no such file.
-    pub fn tasks(&mut self, home: &Path) -> Result<Option<Arc<Vec<Task>>>> {
+    pub fn tasks(&mut self, home: &Path) -> Result<Option<Arc<Tasks>>> {
         self.tasks.get(&home.join("storages/schedule.json"), |path| {
             let unit = read_storage_file(path)?;
-            let tasks = unit["tables"]["tasks"].as_object().into_iter().flatten();
-            let read = |(id, task): (&String, _)| {
-                Task::from_stored(id, task).ok_or_else(|| unreadable(path, format!("task {id} has an unknown shape")))
-            };
-            tasks.filter(|(_, task)| !Task::has_ended(task)).map(read).collect()
+            let mut tasks = Tasks::default();
+            let stored = unit["tables"]["tasks"].as_object().into_iter().flatten();
+            for (id, task) in stored.filter(|(_, task)| !Task::has_ended(task)) {
+                match Task::from_stored(id, task) {
+                    Some(task) => tasks.known.push(task),
+                    None => tasks.left_out.push(id.clone()),
+                }
+            }
+            Ok(tasks)
         })
     }
 }

@@ -25,6 +25,7 @@ pub(super) fn describe_event(kind: &str, data: &Value) -> Option<String> {
         "assistant/message" => format!("agent: {}", text_of(&data["message"]["content"])?),
         "tool/call" => format!("calls {}", data["name"].as_str()?),
         "approval/asked" => format!("asks to use {}", data["toolName"].as_str()?),
+        "llm/retry" => format!("retries the model: {}", data["failure"]["message"].as_str()?),
         "turn/end" => format!("turn {} ended: {}", data["turn"], data["reason"]["kind"].as_str()?),
         _ => return None,
     };

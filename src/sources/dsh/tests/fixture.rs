@@ -33,7 +33,12 @@ impl Install {
         }
         install.event(HUNG, 31, "session/title", json!({"title": "Migrate\u{1b}[2J"}));
         install.event(HUNG, 31, "turn/start", json!({"turn": 1}));
-        install.event(HUNG, 30, "tool/call", json!({"callId": "c1", "name": "bash"}));
+        install.event(
+            HUNG,
+            30,
+            "tool/call",
+            json!({"callId": "c1", "name": "bash", "arguments": r#"{"command": "make migrate"}"#}),
+        );
         for (session, minutes_ahead) in [(COLD, -10), (ARMED, 24 * 60)] {
             let due = Utc::now() + TimeDelta::minutes(minutes_ahead);
             let schedule = json!({"id": "schedule-1", "kind": "at", "prompt": "check", "scheduledAt": due});

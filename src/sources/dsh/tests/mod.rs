@@ -1,6 +1,7 @@
 //! Tests the DeepSeek Harness adapter against generated homes and recorded samples.
 
 mod fixture;
+mod turns;
 
 use std::fs;
 
@@ -67,7 +68,7 @@ fn reading_shows_each_state_wakes_nothing_and_queries_only_what_may_have_changed
     );
     assert_eq!(
         (hung.why().unwrap().as_str(), hung.title.as_deref()),
-        ("silent 30m, limit 10m", Some("Migrate\u{fffd}[2J"))
+        ("silent 30m, in a tool (bash: make migrate), limit 10m", Some("Migrate\u{fffd}[2J"))
     );
     assert_contains(&cold.warning, "cold and overdue");
     assert_contains(&armed.warning, "archived but still armed: its reminder fires unless");
@@ -199,9 +200,10 @@ fn bad_files_are_reported_and_the_other_rows_are_shown() {
     fs::write(rig.install.log("empty"), "").unwrap();
     fs::write(rig.folder.path().join("storages/workspace.json"), r#"{"unit": {"version": 3}}"#).unwrap();
     let snapshot = read_and_assert_unchanged(&mut *rig.source, rig.folder.path(), os::wall() + Millis::secs(60));
-    for part in ["its end is torn", "its format is version 99", "it is empty", "json is unreadable: it is version 3"] {
+    for part in ["its format is version 99", "it is empty", "json is unreadable: it is version 3"] {
         assert_contains(&snapshot.sources[0].warnings, part);
     }
+    assert_contains(&find(&snapshot, HUNG).warning, "torn");
     assert_contains(&find(&snapshot, "newer").warning, "unreadable");
     assert_eq!([HUNG, ARMED].map(|name| find(&snapshot, name).state), [SessionState::Stuck, SessionState::Archived]);
 }
@@ -219,6 +221,7 @@ fn the_second_generation_needs_its_token_and_is_unverified() {
     let tasks = json!({
         "a": {"target": {"sessionId": COLD}, "record": record, "status": "active"},
         "b": {"sessionId": COLD, "record": record, "status": "inactive"},
+        "c": {"sessionId": COLD, "record": "of a later shape", "status": "active"},
     });
     let unit = json!({"unit": {"version": 2}, "tables": {"tasks": tasks}});
     fs::write(rig.folder.path().join("storages/schedule.json"), unit.to_string()).unwrap();
@@ -227,6 +230,9 @@ fn the_second_generation_needs_its_token_and_is_unverified() {
     let snapshot = rig.read();
     assert_eq!((snapshot.sources[0].verified, snapshot.sources[0].running), (Some(false), Some(true)));
     let reminders: Vec<_> = snapshot.reminders.iter().map(|row| (row.name.as_str(), row.state())).collect();
+    for warning in ["c is left out", "(session-cold/schedule-1) can never fire", "is unverified"] {
+        assert_contains(&snapshot.sources[0].warnings, warning);
+    }
     assert_eq!(reminders, [("a", "armed"), ("session-cold/schedule-1", "paused")]);
     assert_contains(rig.confirm(Action::Archive { session: HUNG.into(), run: None }).1.message, "ended: terminated");
     assert!(!format!("{snapshot:?}").contains("secret"));
