@@ -3,11 +3,13 @@
 #[path = "../../src/sources/netclaw/tests/fixture.rs"]
 mod fixture;
 
+use std::net::TcpListener;
+
 use serde_json::json;
 
 use self::fixture::Install;
 use crate::support::screen::Screen;
-use crate::support::{World, server, wait_until};
+use crate::support::{Spawned, World, server, signal, wait_until};
 
 /// The flags that name the source, and its daemon.
 fn attach(install: &Install) -> (String, server::Server) {
@@ -79,4 +81,26 @@ fn a_home_whose_daemon_has_stopped_is_found_and_read() {
     assert_eq!(world.row("reminders", "sync")["skipped_duplicates"], 3);
     assert_eq!(world.row("sessions", &install.session())["last_run"]["outcome"], "lost");
     world.fails("remind pause sync", 1, "its daemon is not running");
+}
+
+#[test]
+fn a_daemon_that_is_stopped_by_a_signal_is_wedged_and_one_that_is_killed_is_down() {
+    let world = World::new();
+    let install = Install::stuck(&world.dir().join(".netclaw"));
+    let mut daemon = Spawned::start(world.program("sleep").arg("300"));
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = json!({"Daemon": {"Port": silent.local_addr().unwrap().port()}});
+    install.append("config/netclaw.json", &config.to_string());
+    world.write(".netclaw/netclaw.pid", format!("{}\n{}", daemon.pid(), install.now.to_rfc3339()));
+    let assert_outage = |kind: &str, pid: u32| {
+        let snapshot = world.json("export");
+        let sources = snapshot["sources"].as_array().unwrap();
+        let outage = &sources.iter().find(|row| row["name"] == "netclaw").unwrap()["outage"];
+        assert!(outage["kind"] == kind && outage["pid"] == pid && snapshot["counts"]["stuck"] == 0, "{snapshot}");
+    };
+    signal(daemon.pid(), "STOP");
+    assert_outage("wedged", daemon.pid());
+    signal(daemon.pid(), "KILL");
+    daemon.wait();
+    assert_outage("down", daemon.pid());
 }

@@ -19,6 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 const ANNOUNCE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a reply is cached while nothing suggests that it has changed.
 const ANSWER_TTL: Millis = Millis::secs(30);
+const LONG_SILENCE: Millis = Millis::secs(30);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +36,8 @@ pub(super) struct Host {
     /// The user gave its URL. Otherwise any program may have the default port.
     is_given: bool,
     answered_at: Option<Timestamp>,
+    /// When it last came back from a long silence.
+    pub recovered_at: Option<Timestamp>,
     pub status: HostStatus,
     pub process: HostProcess,
 }
@@ -44,7 +47,7 @@ impl Host {
         let http = Address::parse(url.unwrap_or(DEFAULT_URL)).and_then(|address| Http::new(address, TIMEOUT));
         let process = http.as_ref().map(|http| HostProcess::at(&http.address)).unwrap_or_default();
         let status = HostStatus::Absent(Error::unavailable("its host was not asked"));
-        Self { http, is_given: url.is_some(), answered_at: None, status, process }
+        Self { http, is_given: url.is_some(), answered_at: None, recovered_at: None, status, process }
     }
 
     /// Expires the cached replies, so that the next refresh queries everything.
@@ -56,6 +59,7 @@ impl Host {
     }
 
     pub fn refresh(&mut self, logs: &Logs, logs_changed: bool, now: Timestamp) {
+        let was_silent = matches!(self.status, HostStatus::Silent { .. });
         let last = match &mut self.status {
             HostStatus::Answering(session_list) => std::mem::take(session_list),
             _ => SessionList::default(),
@@ -73,6 +77,9 @@ impl Host {
             status => status,
         };
         if matches!(self.status, HostStatus::Answering(_)) {
+            if was_silent && self.answered_at.is_none_or(|at| now.since(at) > LONG_SILENCE) {
+                self.recovered_at = Some(now);
+            }
             self.answered_at = Some(now);
         }
     }

@@ -102,6 +102,7 @@ impl Dsh {
             tasks: self.tasks.as_ref().map(|tasks| tasks.known.as_slice()),
             host_status: &self.host.status,
             process: &self.host.process,
+            recovered_at: self.host.recovered_at,
             is_in_use: rows::is_in_use(&self.host.status, &self.logs, now),
         })
     }

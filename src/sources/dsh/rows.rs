@@ -23,6 +23,7 @@ pub(super) struct Observation<'a> {
     pub tasks: Option<&'a [Task]>,
     pub host_status: &'a HostStatus,
     pub process: &'a HostProcess,
+    pub recovered_at: Option<Timestamp>,
     /// Whether its host is expected to fire reminders.
     pub is_in_use: bool,
 }

@@ -21,9 +21,11 @@ impl Observation<'_> {
         let in_flight = sessions.iter().filter(|member| self.run_of(member).is_some());
         let open_turns: Vec<_> = in_flight.filter_map(|member| member.turn.as_ref()).collect();
         let question = open_turns.iter().find_map(|turn| turn.open_questions.values().next());
+        // The time in which its host was wedged is not the turn's silence.
+        let progress_at = sessions.iter().filter_map(|member| member.progress_at).max().max(self.recovered_at);
         let run = RunRow {
             age_ms: Some(self.now.since(turn.started_at)),
-            quiet_ms: sessions.iter().filter_map(|member| member.progress_at).max().map(|at| self.now.since(at)),
+            quiet_ms: progress_at.map(|at| self.now.since(at)),
             waiting_for: question.map(|_| "a person".to_owned()),
             needs_person: question.is_some(),
             note: question.cloned(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::openclaw::real::{HANG, serve_model};
 use crate::support::screen::Screen;
-use crate::support::{Spawned, World, wait_for};
+use crate::support::{Spawned, World, signal, wait_for};
 
 const RELEASE: &str = "0.1.0-rc.8";
 /// npm can't resolve this release's peers by itself, so they are named.
@@ -39,7 +39,7 @@ fn install() -> PathBuf {
 
 struct Host {
     port: u16,
-    _process: Spawned,
+    process: Spawned,
 }
 
 impl Host {
@@ -51,7 +51,7 @@ impl Host {
         command.envs([("DEEPSEEK_BASE_URL", &model), ("DEEPSEEK_SEARCH_BASE_URL", &model)]);
         let process = Spawned::start(command.envs([("DEEPSEEK_API_KEY", "mock"), ("DSH_TELEMETRY_DISABLED", "1")]));
         wait_for("its host to listen (it needs Node 24)", || process.stdout().find(&format!(":{port}")));
-        Self { port, _process: process }
+        Self { port, process }
     }
 
     fn call(&self, method: &str, payload: &Value) -> Value {
@@ -88,10 +88,16 @@ fn a_hung_turn_is_seen_and_ended() {
     screen.until("it stuck", |text| text.lines().any(|line| line.contains("▲ stuck") && line.contains("limit 3s")));
     println!("{}", screen.text());
     assert!(host.is_running());
+    assert_eq!(world.row("sessions", SESSION)["run"]["cause"], "idle");
     screen.press("x").shows("Terminate the turn").press("y").shows("ended: terminated");
     assert!(!host.is_running());
     assert_eq!(world.row("sources", "dsh")["verified"], true);
 
     world.ok(&format!("archive {SESSION}"));
     assert_eq!(host.call("workspace.list", &json!({}))["archivedSessionIds"], json!([SESSION]));
+
+    signal(host.process.pid(), "STOP");
+    let outage = world.row("sources", "dsh")["outage"].take();
+    signal(host.process.pid(), "CONT");
+    assert!(outage["kind"] == "wedged" && outage["pid"] == host.process.pid(), "{outage}");
 }

@@ -137,6 +137,23 @@ fn a_host_that_does_not_answer_is_wedged_and_its_sessions_are_not_blamed() {
 }
 
 #[test]
+fn a_turns_silence_counts_anew_once_its_host_has_recovered() {
+    let (recover, recovered) = std::sync::mpsc::channel::<()>();
+    let list = json!({"attachedSessions": 0, "items": [{"sessionId": HUNG, "running": true}]});
+    let answer = move |_: &_| {
+        let _ = recovered.recv();
+        Response::Json(200, json!({"result": {"ok": true, "value": list}}))
+    };
+    let mut rig = Rig::with(|_| Server::start(answer), "");
+    rig.ask_model();
+    rig.read();
+    drop(recover);
+    assert_eq!(rig.row(HUNG).state, SessionState::Live);
+    let later = rig.source.read(os::wall() + Millis::secs(660));
+    assert_eq!(find(&later, HUNG).run.as_ref().unwrap().cause, Some(StuckCause::Idle));
+}
+
+#[test]
 fn a_host_that_is_gone_has_overdue_reminders_until_it_is_out_of_use() {
     let mut rig = Rig::new();
     rig.host = None;
