@@ -1,7 +1,8 @@
 //! For a system whose sessions share one process: whether that process has failed, and whether a turn in it is stuck.
 
 mod health;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests;
 mod turns;
 

@@ -56,6 +56,10 @@ fn a_tool_that_works_is_live_and_one_that_waits_or_is_anothers_is_left_running()
     let working = Host::start("(while :; do echo built; sleep 0.02; done) > /dev/null &");
     let waiting = Host::start("sleep 300 &");
     waiting.await_age(Millis(1500));
+    let between_steps = Host::start("(while :; do echo step; sleep 0.5; done) > /dev/null &");
+    let is_old = || os::tree_usage(&between_steps.id())?.get(1).filter(|script| script.age > Millis(1500)).map(drop);
+    await_effect("the script is young", is_old).unwrap();
+    assert_eq!(between_steps.verdict(tool, 30 * MINUTE, true), (SessionState::Live, None));
     assert_eq!(working.verdict(tool, 30 * MINUTE, true), (SessionState::Live, None));
     assert_eq!(working.verdict(tool, 30 * MINUTE, false), in_tool);
     assert_eq!(waiting.verdict(tool, 30 * MINUTE, true), in_tool);

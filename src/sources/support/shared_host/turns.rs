@@ -102,9 +102,9 @@ impl Watch {
         let is_first = self.sampled_at.replace(os::awake()).is_none();
         match turn.wait {
             Wait::Tool(_) => {
-                if self.observe_tool(turn) && is_first && quiet >= limit {
+                if self.observe_tool(turn, is_first) && is_first && quiet >= limit {
                     std::thread::sleep(FIRST_LOOK);
-                    self.observe_tool(turn);
+                    self.observe_tool(turn, false);
                 }
             }
             Wait::UnloggedReply => self.note(traffic(turn)),
@@ -113,7 +113,7 @@ impl Watch {
     }
 
     /// Returns whether the turn has any process.
-    fn observe_tool(&mut self, turn: &Turn) -> bool {
+    fn observe_tool(&mut self, turn: &Turn, is_first: bool) -> bool {
         let now = os::now();
         let Some(mut sample) = (turn.host)().and_then(|host| sample_agent(&host, turn.owns_child)) else {
             return false;
@@ -121,7 +121,7 @@ impl Watch {
         // What the host itself does may be for any session.
         sample.processes.drain(..sample.processes.len().min(1));
         let has_processes = !sample.processes.is_empty();
-        self.note(latest_command(&sample));
+        self.note(latest_command(&sample, is_first));
         let tree = self.sampler.add(Some(sample), SampleContext { is_in_tool: true, ..SampleContext::default() }, now);
         self.progress_at = self.progress_at.max(Some(tree.progress_at).filter(|at| *at > Awake(0)));
         self.note(tree.activity);
@@ -171,9 +171,11 @@ impl Watch {
     }
 }
 
-/// The start of the newest process that is not a `sleep`. Unlike a rate, it shows in a single sample.
-fn latest_command(sample: &Sample) -> Option<Activity> {
-    let commands = sample.processes.iter().map(|(process, _)| &process.usage).filter(|usage| usage.name != "sleep");
+/// The start of the newest process. Unlike a rate, it shows in a single sample. A `sleep` counts only at the first
+/// look, which can't see what a script did between two of them.
+fn latest_command(sample: &Sample, is_first: bool) -> Option<Activity> {
+    let commands =
+        sample.processes.iter().map(|(process, _)| &process.usage).filter(|usage| is_first || usage.name != "sleep");
     let newest = commands.min_by_key(|usage| usage.age)?;
     Some(Activity { at: Awake(sample.at.0.saturating_sub(newest.age.0)), what: "it is running commands".to_owned() })
 }
