@@ -1,7 +1,7 @@
 //! Tells an API error that passes by itself from one that needs a person.
 
 /// These outrank the passing ones, since a spent balance also comes with status 429.
-const LASTING: [&str; 17] = [
+const LASTING: [&str; 19] = [
     "400",
     "401",
     "402",
@@ -16,7 +16,9 @@ const LASTING: [&str; 17] = [
     "insufficient",
     "log in",
     "login",
+    "out of credit",
     "sign in",
+    "spend",
     "too long",
     "unauthorized",
 ];
@@ -80,6 +82,7 @@ mod tests {
             "unexpected status 401 Unauthorized: connection closed",
             "429: insufficient_quota, check your plan and billing details",
             "Credit balance is too low",
+            "You've hit your monthly spend limit",
             "Prompt is too long",
             "something new went wrong in 5003 ms",
             "",

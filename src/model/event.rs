@@ -103,7 +103,7 @@ string_enum! {
         Muted = "muted",
         RepairStarted = "repair_started",
         RepairDryRun = "repair_dry_run",
-        /// Its target had recovered or ended in the meantime.
+        /// Its target had recovered, or the source refused.
         RepairCancelled = "repair_cancelled",
         RepairFailed = "repair_failed",
         /// A source has had its `repairs_per_hour`.

@@ -310,6 +310,13 @@ impl SessionRow {
     }
 }
 
+impl RunRow {
+    /// The locks that `waiting_for` names, as in `lock feed.db, repo`.
+    pub(crate) fn awaited_locks(&self) -> impl Iterator<Item = &str> {
+        self.waiting_for.iter().filter_map(|what| what.strip_prefix("lock ")).flat_map(|names| names.split(", "))
+    }
+}
+
 impl LastRun {
     /// `failed (exit 7)`.
     pub(crate) fn summary(&self) -> String {

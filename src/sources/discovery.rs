@@ -117,12 +117,14 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
         })
     });
     let found: Vec<_> = found.collect();
-    config.sources.iter().for_each(|configured| merge(&mut entries, configured.clone()));
-    // An entry that says only its kind means an installation that was found, whatever either is called.
-    for entry in entries.iter_mut().filter(|entry| entry.path.is_none() && entry.url.is_none()) {
-        let of_its_kind = || found.iter().filter(|other| other.kind == entry.kind);
-        let meant = of_its_kind().find(|other| other.name == entry.name).or_else(|| of_its_kind().next());
-        entry.path = meant.and_then(|other| other.path.clone());
+    for mut entry in config.sources.iter().cloned() {
+        // An entry that says only its kind means an installation that was found, whatever either is called.
+        if entry.path.is_none() && entry.url.is_none() {
+            let of_its_kind = || found.iter().filter(|other| other.kind == entry.kind);
+            let meant = of_its_kind().find(|other| other.name == entry.name).or_else(|| of_its_kind().next());
+            entry.path = meant.and_then(|other| other.path.clone());
+        }
+        merge(&mut entries, entry);
     }
     found.into_iter().for_each(|found| merge(&mut entries, found));
     entries.retain(|entry| entry.enabled && entry.name != LOCAL);
@@ -138,10 +140,14 @@ fn merge(entries: &mut Vec<SourceEntry>, later: SourceEntry) {
     };
     match entries.iter_mut().find(is_same) {
         Some(earlier) => {
+            // A flag can give the name to another installation, whose owner has asked for no repair.
+            let is_elsewhere =
+                (earlier.path.is_some() && later.path.is_some() && canonical_path(earlier) != canonical_path(&later))
+                    || (earlier.url.is_some() && earlier.url != later.url);
+            earlier.repairs = earlier.repairs.take().or(later.repairs.filter(|_| !is_elsewhere));
             earlier.path = earlier.path.take().or(later.path);
             earlier.url = earlier.url.take().or(later.url);
             earlier.stall = earlier.stall.or(later.stall);
-            earlier.repairs = earlier.repairs.take().or(later.repairs);
         }
         None => entries.push(later),
     }
@@ -158,5 +164,33 @@ mod tests {
         let config = Config { sources: vec![configured.clone()], ..Config::default() };
         let merged = entries(&config, &["netclaw=/srv/netclaw".parse().unwrap()], &|_| None);
         assert_eq!(merged, [SourceEntry { path: Some("/srv/netclaw".into()), enabled: true, ..configured }]);
+    }
+
+    #[test]
+    fn repairs_apply_to_the_installation_that_was_meant_and_to_no_other() {
+        let home = tempfile::tempdir().unwrap();
+        let found = home.path().join(".claude");
+        std::fs::create_dir(&found).unwrap();
+        let entry = |name: &str| SourceEntry {
+            name: name.into(),
+            kind: "claude".into(),
+            enabled: true,
+            ..SourceEntry::default()
+        };
+        let repairing = |name| SourceEntry { repairs: Some(Repairs::default()), ..entry(name) };
+        let with_path = SourceEntry { path: Some(found.clone()), ..entry("work") };
+        let elsewhere = [format!("claude={}", home.path().display()).parse().unwrap()];
+        for (sources, flags, expected) in [
+            (vec![repairing("mine")], &[][..], vec![("mine", true)]),
+            (vec![with_path, repairing("claude")], &[], vec![("work", true)]),
+            (vec![repairing("claude")], &elsewhere, vec![("claude", false)]),
+        ] {
+            let env = |key: &str| (key == "HOME").then(|| home.path().display().to_string());
+            let merged = entries(&Config { sources, ..Config::default() }, flags, &env);
+            assert_eq!(
+                merged.iter().map(|entry| (&*entry.name, entry.repairs.is_some())).collect::<Vec<_>>(),
+                expected
+            );
+        }
     }
 }

@@ -4,10 +4,12 @@ use super::conditions::Condition;
 use super::rows::Rows;
 use super::subject::{Kind, Subject};
 use crate::config::AlertSettings;
-use crate::model::{Millis, RunRow, Timestamp};
+use crate::model::{LOCAL, Millis, RunRow, Timestamp};
 
 /// Effects outlast their cause: a job stays overdue until its next fire starts, and a killed run counts as failed.
-pub(super) const AFTERMATH: Millis = Millis::secs(90);
+const AFTERMATH: Millis = Millis::secs(90);
+/// A job whose run was lost in an outage gets this long to succeed again.
+const TIME_TO_RUN_AGAIN: Millis = Millis::secs(900);
 /// The longest that an effect waits to see whether the quiet run behind it turns stuck.
 const MAX_WAIT: Millis = Millis::secs(900);
 /// Behind a run that had been quiet for less than this, the wait is only a multiple of that time.
@@ -18,7 +20,10 @@ const WAIT_PER_QUIET: u64 = 4;
 pub(super) struct Cause {
     pub subject: Subject,
     pub condition: Condition,
-    pub last_seen: Timestamp,
+    /// When it ended, or else the present.
+    pub until: Timestamp,
+    /// Whether the stuck run made progress again, so that how it ends is a matter of its own.
+    pub has_resumed: bool,
 }
 
 impl Kind {
@@ -34,12 +39,26 @@ impl Kind {
 impl Cause {
     /// Whether the subject's condition follows from this cause, if they hold at about the same time.
     pub fn explains(&self, subject: &Subject, condition: &Condition) -> bool {
-        let is_its_run = condition.run.is_some() && condition.run == self.condition.run;
-        let is_its_reminder =
-            subject.kind != Kind::LockOverdue && self.condition.reminder.as_ref() == Some(&subject.name);
-        subject.kind.can_be_effect()
-            && subject.source == self.subject.source
-            && (self.subject.kind == Kind::Outage || is_its_run || is_its_reminder)
+        let is_its_run =
+            self.condition.run.is_some() && [&condition.run, &condition.lock_holder].contains(&&self.condition.run);
+        let is_its_reminder = self.condition.reminder.as_ref() == Some(&subject.name);
+        subject.source == self.subject.source
+            && match subject.kind {
+                kind if !kind.can_be_effect() => false,
+                _ if self.subject.kind == Kind::Outage => true,
+                Kind::LockOverdue => is_its_run,
+                // Another system may not say which run it was that failed.
+                Kind::ReminderFailing => {
+                    !self.has_resumed && (is_its_run || (is_its_reminder && subject.source != LOCAL))
+                }
+                _ => is_its_run || is_its_reminder,
+            }
+    }
+
+    /// Until when a condition that it explains gets no notice.
+    pub fn covers_until(&self, effect: Kind) -> Timestamp {
+        let was_lost = self.subject.kind == Kind::Outage && effect == Kind::ReminderFailing;
+        self.until + if was_lost { TIME_TO_RUN_AGAIN } else { AFTERMATH }
     }
 }
 
@@ -62,7 +81,7 @@ impl Rows {
         now: Timestamp,
     ) -> Millis {
         let quiet = || {
-            let is_behind = |run: &RunRow| Some(&run.id) == condition.run.as_ref();
+            let is_behind = |run: &RunRow| Some(&run.id) == condition.lock_holder.as_ref().or(condition.run.as_ref());
             let sessions = &self.source(&subject.source)?.sessions;
             let entry = sessions.values().find(|entry| entry.row.run.as_deref().is_some_and(is_behind))?;
             entry.at(now).run?.quiet_ms

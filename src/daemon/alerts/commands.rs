@@ -54,6 +54,9 @@ impl Words {
         let with = |flag: &str, others: Vec<String>| [vec![flag.to_owned()], others].concat();
         let (purpose, command, length, flags) = match action {
             Action::Kill { run, .. } => ("kill", "kill", None, pin("--run", run)),
+            Action::KillIfStuck { run, .. } => {
+                ("kill", "kill", None, [pin("--run", run), vec!["--if-stuck".into()]].concat())
+            }
             Action::Close { run, .. } => ("kill", "kill", None, with("--process", pin("--run", run))),
             Action::Extend { by, .. } => ("extend", "extend", Some(by), Vec::new()),
             Action::Retry { .. } => ("retry", "retry", None, Vec::new()),

@@ -24,6 +24,8 @@ const LOST_ONE_OFF_EXPIRY: Millis = Millis::secs(86_400);
 pub(super) struct Condition {
     pub session: Option<String>,
     pub run: Option<String>,
+    /// The run that holds a lock for which `run` waits.
+    pub lock_holder: Option<String>,
     /// The reminder that would start another such run.
     pub reminder: Option<String>,
     /// The source's own count of skips or failures in a row.
@@ -50,6 +52,7 @@ impl Rows {
         let in_session = |session: Option<&String>, run: Option<&String>, streak| Condition {
             session: session.cloned(),
             run: run.cloned(),
+            lock_holder: session.and_then(|name| rows.lock_holder_before(name)),
             reminder: session.and_then(|name| rows.session(name)?.run.as_ref()?.reminder.clone()),
             streak,
             warnings: rows.warnings(),

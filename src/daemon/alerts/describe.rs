@@ -4,10 +4,11 @@ use super::causes::Cause;
 use super::conditions::{Condition, is_lost_one_off};
 use super::rows::{Rows, SourceRows};
 use super::subject::{Kind, Subject};
+use crate::config::Repairs;
 use crate::model::text::{count, fit, sanitize};
 use crate::model::{
-    Action, LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, Span, StuckCause, StuckReason, Timestamp,
-    UnlockMode, titled,
+    Action, LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, SessionState, Span, StuckCause, StuckReason,
+    Timestamp, UnlockMode, Verb, titled,
 };
 
 const SUGGESTED_EXTENSION: Span = Span::secs(1800);
@@ -23,8 +24,8 @@ pub(super) struct Description {
     pub cause: Option<StuckCause>,
     /// When the run concerned is ended, if nothing changes.
     pub ends_at: Option<Timestamp>,
-    /// Whether a source's `auto_kill` would end the run.
-    pub is_clearly_hung: bool,
+    /// A sentence about the repair that may follow.
+    pub repair: Option<String>,
     /// A sentence for each condition that follows from this one.
     pub includes: Vec<String>,
     pub actions: Vec<Action>,
@@ -41,7 +42,7 @@ impl Rows {
             reason: session.as_ref().and_then(|row| row.reason),
             cause: session.as_ref().and_then(|row| row.run.as_ref()?.cause),
             ends_at: session.as_ref().and_then(|row| Some(now + row.run.as_ref()?.ends_in_ms?)),
-            is_clearly_hung: session.as_ref().is_some_and(SessionRow::is_clearly_hung),
+            repair: None,
             includes: Vec::new(),
             actions: actions(rows, subject, session.as_ref()),
         }
@@ -50,7 +51,7 @@ impl Rows {
     /// Like `describe`, with the effects that the condition has.
     pub fn describe_incident(&self, subject: &Subject, condition: &Condition, now: Timestamp) -> Description {
         let mut description = self.describe(subject, condition, now);
-        let cause = Cause { subject: subject.clone(), condition: condition.clone(), last_seen: now };
+        let cause = Cause { subject: subject.clone(), condition: condition.clone(), until: now, has_resumed: false };
         let effects = if subject.kind.is_cause() { self.effects_of(&cause, now) } else { Vec::new() };
         for (subject, condition) in effects.iter().take(MAX_EFFECTS_LISTED) {
             // Without its session, so that the verdict is not repeated.
@@ -83,10 +84,24 @@ impl Rows {
     }
 }
 
+/// It is not a promise, since the evidence may stay unclear and the budget may be spent.
+pub(super) fn possible_repair(kind: Kind, repairs: &Repairs) -> Option<String> {
+    match kind {
+        _ if repairs.dry_run => None,
+        Kind::Stuck if repairs.auto_kill != Span::NEVER => {
+            Some(format!("auto_kill may end the run, once it has been clearly stuck for {}.", repairs.auto_kill))
+        }
+        Kind::Outage if repairs.restart.is_some() => {
+            Some(format!("The restart command may be run, once this has lasted {}.", repairs.restart_after))
+        }
+        _ => None,
+    }
+}
+
 /// `session` is `Some` only while it still has the condition's run. Those that the source can't do are left out.
 fn actions(rows: &SourceRows, subject: &Subject, session: Option<&SessionRow>) -> Vec<Action> {
     let mut actions = Vec::new();
-    if let Some(SessionRow { name, run: Some(run), .. }) = session {
+    if let Some(SessionRow { name, state, run: Some(run), .. }) = session {
         let (session, id) = (name.clone(), Some(run.id.clone()));
         actions.extend(run.ends_in_ms.map(|_| Action::Extend {
             session: name.clone(),
@@ -95,6 +110,8 @@ fn actions(rows: &SourceRows, subject: &Subject, session: Option<&SessionRow>) -
         }));
         actions.push(match run.cause {
             Some(StuckCause::GaveUp) => Action::Retry { session, run: id },
+            // A command may be pasted long after the run has recovered.
+            _ if *state == SessionState::Stuck => Action::KillIfStuck { session, run: id },
             _ => Action::Kill { session, run: id },
         });
     }
@@ -109,8 +126,8 @@ fn actions(rows: &SourceRows, subject: &Subject, session: Option<&SessionRow>) -
         _ => {}
     }
     actions.push(Action::Mute { name: subject.row_name().map(str::to_owned), by: SUGGESTED_MUTE });
-    actions
-        .retain(|action| !rows.about.as_ref().is_some_and(|about| about.cannot.contains_key(action.verb().as_str())));
+    let is_refused = |verb: Verb| rows.about.as_ref().is_some_and(|about| about.cannot.contains_key(verb.as_str()));
+    actions.retain(|action| !is_refused(if action.verb() == Verb::KillIfStuck { Verb::Kill } else { action.verb() }));
     actions
 }
 

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::causes::{AFTERMATH, Cause};
+use super::causes::Cause;
 use super::conditions::{Absence, Condition};
-use super::describe::{Description, clause};
+use super::describe::{Description, clause, possible_repair};
 use super::mutes::Mutes;
 use super::notice::{Notice, NoticeSubject, Sender, Stage};
 use super::rows::Rows;
 use super::subject::{Kind, Subject};
 use crate::config::{AlertSettings, Repairs};
-use crate::model::{EventKind, Millis, RowKind, SourceEvent, Span, Timestamp};
+use crate::model::{EventKind, Millis, Phase, RowKind, SessionState, SourceEvent, Span, Timestamp};
 
 /// Trouble that returns within this time is flapping. It is also the upper limit of `Incident::calm`.
 const FLAP_WINDOW: Millis = Millis::secs(3600);
@@ -56,8 +56,10 @@ pub(super) struct Incident {
     over_since: Option<Timestamp>,
     /// How long the condition must stay away before the recovery is sent. It grows while the incident flaps.
     calm: Millis,
-    /// When the condition ended, or while it holds, the time of the latest step.
-    last_seen: Timestamp,
+    /// When the condition was first no longer observed.
+    ended_at: Option<Timestamp>,
+    /// Whether `last`'s run has been live again since then.
+    has_resumed: bool,
     /// When `last`'s run was first observed with the condition.
     run_since: Timestamp,
     /// Whether `last`'s run is a further hang, which is still to be told.
@@ -119,11 +121,8 @@ impl Incidents {
                 None => incident.handle_absent(subject, context, &mut step),
             };
             if is_kept && subject.kind.is_cause() {
-                causes.push(Cause {
-                    subject: subject.clone(),
-                    condition: incident.last.clone(),
-                    last_seen: incident.last_seen,
-                });
+                let (until, has_resumed) = (incident.ended_at.unwrap_or(context.now), incident.has_resumed);
+                causes.push(Cause { subject: subject.clone(), condition: incident.last.clone(), until, has_resumed });
             }
             is_kept
         });
@@ -167,10 +166,8 @@ impl StepContext<'_> {
 impl Incident {
     /// If the clock was set back, moves times that are now in the future to `now`.
     fn rewind_to(&mut self, now: Timestamp) {
-        for time in [&mut self.since, &mut self.told_at, &mut self.last_seen, &mut self.run_since]
-            .into_iter()
-            .chain(&mut self.over_since)
-        {
+        let optional = self.over_since.iter_mut().chain(&mut self.ended_at);
+        for time in [&mut self.since, &mut self.told_at, &mut self.run_since].into_iter().chain(optional) {
             *time = now.min(*time);
         }
     }
@@ -206,15 +203,21 @@ impl Incident {
         self.last = condition;
         self.absent = false;
         self.over_since = None;
-        self.last_seen = now;
+        self.ended_at = None;
+        self.has_resumed = false;
     }
 
     /// Whether it gets no notice for now: it is muted, or is or may yet become a part of another incident.
     fn is_held(&mut self, subject: &Subject, causes: &[Cause], context: &StepContext<'_>, step: &mut Step) -> bool {
         let now = context.now;
-        let explaining = causes.iter().filter(|cause| cause.explains(subject, &self.last));
-        if explaining.map(|cause| cause.last_seen).max().is_some_and(|seen| !step.reached(seen + AFTERMATH, now)) {
-            self.explained_streak = self.last.streak;
+        let covers = |cause: &&Cause| {
+            cause.explains(subject, &self.last) && !step.reached(cause.covers_until(subject.kind), now)
+        };
+        if let Some(cause) = causes.iter().rfind(covers) {
+            // After an outage, it can't be told which failures were its doing.
+            if (cause.subject.kind, subject.kind) != (Kind::Outage, Kind::ReminderFailing) {
+                self.explained_streak = self.last.streak;
+            }
             return true;
         }
         if self.standing == IncidentState::Pending {
@@ -241,9 +244,8 @@ impl Incident {
             self.told_at = context.now;
             self.is_new_hang = false;
             let mut description = context.rows.describe_incident(subject, &self.last, context.now);
-            let repairs = context.repairs.get(&subject.source).filter(|it| description.is_clearly_hung && !it.dry_run);
-            let auto_kill = repairs.and_then(|repairs| Some(self.run_since + repairs.auto_kill.finite()?));
-            description.ends_at = description.ends_at.into_iter().chain(auto_kill.filter(|at| *at > context.now)).min();
+            description.repair =
+                context.repairs.get(&subject.source).and_then(|repairs| possible_repair(subject.kind, repairs));
             step.notices.push(self.notice(subject, stage, description, context));
             if let Some(next) = self.next_repeat(context.settings) {
                 step.reached(next, context.now);
@@ -267,10 +269,11 @@ impl Incident {
         if self.standing == IncidentState::Recovered {
             return now.since(self.told_at) < FLAP_WINDOW;
         }
-        // Steps are rare while nothing changes, so the last one may have been long before the condition ended.
-        if !self.absent {
-            self.last_seen = now;
-        }
+        self.ended_at.get_or_insert(now);
+        let session = context.rows.source(&subject.source).and_then(|rows| rows.session(self.last.session.as_ref()?));
+        let run = session.filter(|row| row.state == SessionState::Live).and_then(|row| row.run.as_ref());
+        self.has_resumed |=
+            run.is_some_and(|run| run.phase == Phase::Active && Some(&run.id) == self.last.run.as_ref());
         let text = match context.rows.absence(subject, &self.last, self.onset, now) {
             Absence::Unknown => return now.since(self.told_at.max(self.since)) < FORGET_AFTER,
             _ if self.standing == IncidentState::Pending => return false,
@@ -296,7 +299,7 @@ impl Incident {
     }
 
     fn notice(&self, subject: &Subject, stage: Stage, description: Description, context: &StepContext<'_>) -> Notice {
-        let Description { message, reason, cause, ends_at, includes, actions, .. } = description;
+        let Description { message, reason, cause, ends_at, repair, includes, actions } = description;
         let incident = NoticeSubject {
             session: self.last.session.clone(),
             run: self.last.run.clone(),
@@ -304,6 +307,7 @@ impl Incident {
             cause,
             count: self.count,
             ends_at,
+            repair,
             includes,
             actions,
             ..NoticeSubject::new(subject.clone(), self.since)

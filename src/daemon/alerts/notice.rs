@@ -50,6 +50,7 @@ pub(super) struct NoticeSubject {
     pub since: Timestamp,
     pub count: u64,
     pub ends_at: Option<Timestamp>,
+    pub repair: Option<String>,
     /// What else is wrong because of it.
     #[serde(default)]
     pub includes: Vec<String>,
@@ -150,6 +151,7 @@ impl NoticeSubject {
             since,
             count: 1,
             ends_at: None,
+            repair: None,
             includes: Vec::new(),
             commands: BTreeMap::new(),
             actions: Vec::new(),
@@ -163,6 +165,7 @@ impl NoticeSubject {
         }
         match self.ends_at {
             Some(time) => lines.push(format!("The run will be ended at {}.", time.utc().format("%F %T UTC"))),
+            None if self.repair.is_some() => lines.extend(self.repair.clone()),
             None if self.subject.kind == Kind::Stuck && notice.event != Stage::Recovered => {
                 lines.push("No limit is counting down to end the run.".to_owned());
             }

@@ -43,6 +43,12 @@ impl SourceRows {
         self.about.as_ref().map_or(0, |about| about.warnings.len())
     }
 
+    /// The run that holds a lock for which the session's run waits.
+    pub(super) fn lock_holder_before(&self, session: &str) -> Option<String> {
+        let mut awaited = self.session(session)?.run.as_ref()?.awaited_locks();
+        awaited.find_map(|name| self.locks.get(name)?.row.run.clone())
+    }
+
     pub(super) fn is_archived(&self, session: &str) -> bool {
         self.session(session).is_some_and(|row| row.state == SessionState::Archived)
     }

@@ -26,6 +26,8 @@ pub(super) struct Attempt {
     pub rule: Rule,
     pub target: Option<String>,
     pub dry_run: bool,
+    /// Nothing was done after all, so it does not count against the budget.
+    pub is_cancelled: bool,
     /// Whether the trouble has since been seen to be over.
     pub is_over: bool,
 }
@@ -43,6 +45,10 @@ impl Ledger {
             content => serde_json::from_slice(&content?)?,
         };
         if ledger.version > VERSION { Err(io::Error::other("a later version wrote it")) } else { Ok(ledger) }
+    }
+
+    pub fn mark_cancelled(&mut self, trouble: &TroubleId) {
+        self.attempts.iter_mut().rfind(|it| it.trouble == *trouble).into_iter().for_each(|it| it.is_cancelled = true);
     }
 
     pub fn save(&self, file: &Path) -> io::Result<()> {

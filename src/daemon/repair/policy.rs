@@ -45,7 +45,7 @@ impl Policy {
             !is_tried && delay(trouble, repairs, &attempts).is_some_and(|delay| lasted >= Some(delay))
         };
         let Some(trouble) = troubles.found.into_iter().find(is_due) else { return Decision::Wait };
-        let used = attempts.iter().filter(|attempt| now.wall.since(attempt.at) < BUDGET_WINDOW).count();
+        let used = attempts.iter().filter(|it| !it.is_cancelled && now.wall.since(it.at) < BUDGET_WINDOW).count();
         let is_spent = used >= repairs.per_hour;
         match (is_spent, std::mem::replace(&mut ledger.is_stopped, is_spent)) {
             (true, true) => Decision::Wait,
@@ -57,6 +57,7 @@ impl Policy {
                     rule: trouble.rule,
                     target: trouble.target().map(str::to_owned),
                     dry_run: repairs.dry_run,
+                    is_cancelled: false,
                     is_over: false,
                 });
                 Decision::Repair(trouble)

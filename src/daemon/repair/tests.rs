@@ -125,6 +125,18 @@ fn past_the_budget_it_stops_says_so_once_and_goes_on_an_hour_later() {
 }
 
 #[test]
+fn a_repair_that_was_refused_is_not_tried_again_and_costs_nothing() {
+    let mut night = Night::new();
+    night.repairs.per_hour = 1;
+    night.rows.sessions = vec![hung("a", "1"), hung("b", "2")];
+    let [(_, Decision::Repair(refused))] = &night.pass(60)[..] else { panic!("no repair") };
+    let mut ledger: Ledger = serde_json::from_slice(&night.stored).unwrap();
+    ledger.mark_cancelled(&refused.id);
+    night.stored = serde_json::to_vec(&ledger).unwrap();
+    assert!(matches!(&night.pass(600)[..], [(0, Decision::Repair(next))] if next.target() == Some("b")));
+}
+
+#[test]
 fn a_dry_run_does_not_use_up_the_real_repair() {
     let mut night = Night::new();
     night.rows.sessions = vec![hung("job", "7")];
@@ -196,7 +208,7 @@ impl Judge {
         };
         let wrong: Vec<String> = match &source.outage {
             _ if source.stale => Vec::new(),
-            Some(outage) => vec![format!("gateway {:?}", outage.pid)],
+            Some(_) => vec!["gateway".to_owned()],
             None => {
                 night.rows.sessions.iter().filter(is_hung).map(|row| row.run.as_ref().unwrap().id.clone()).collect()
             }
@@ -216,7 +228,7 @@ impl Judge {
             Decision::Repair(Trouble { rule, action, .. }) => {
                 let target = match (rule, action) {
                     (Rule::AutoKill, Some(Action::KillIfStuck { run: Some(run), .. })) => run,
-                    (Rule::Restart, None) => format!("gateway {:?}", source.outage.unwrap().pid),
+                    (Rule::Restart, None) => "gateway".to_owned(),
                     other => panic!("{other:?}"),
                 };
                 assert!(due.contains(&target), "{target} is healthy, unclear, too recent or repaired already");

@@ -72,7 +72,8 @@ pub(super) fn find(snapshot: &Snapshot, repairs: &Repairs, now: Timestamp) -> Tr
 
 fn restart(outage: &Outage) -> Trouble {
     Trouble {
-        id: TroubleId(format!("gateway {} {}", outage.kind, outage.pid.unwrap_or(0))),
+        // A wedged gateway that the command only killed is still in the same outage.
+        id: TroubleId("gateway".to_owned()),
         rule: Rule::Restart,
         action: None,
         remedy: format!("restart the gateway, which {}", outage.describe()),

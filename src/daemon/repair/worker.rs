@@ -1,7 +1,7 @@
 //! Reads one source over and over, and carries out what the policy decides.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -11,13 +11,14 @@ use super::policy::{Decision, Policy};
 use super::trouble::{self, Trouble};
 use super::{Repairer, restart};
 use crate::config::Repairs;
-use crate::model::{Caller, EventKind, Result, SourceEvent, text};
+use crate::model::{Caller, ErrorKind, EventKind, Result, SourceEvent, text};
 use crate::sources::Provider;
 use crate::{os, sources};
 
 const READ_EVERY: Duration = Duration::from_secs(2);
 /// The actor of every event and action of a repair.
 const ACTOR: &str = "repair";
+const LEDGER: &str = "repairs.json";
 
 pub(super) struct Worker {
     shared: Repairer,
@@ -58,18 +59,9 @@ impl Worker {
     /// Without a ledger a repair could be repeated without end, so none is made.
     async fn decide(&mut self, provider: &dyn Provider) -> Decision {
         let reading = provider.snapshot().await;
-        let file = self.folder.join("repairs.json");
-        let stored = async {
-            let before = Ledger::load(&file)?;
-            let mut ledger = before.clone();
-            let decision = self.policy.decide(&mut ledger, &reading, &self.repairs, os::now());
-            if ledger != before {
-                let file = file.clone();
-                tokio::task::spawn_blocking(move || ledger.save(&file)).await??;
-            }
-            io::Result::Ok(decision)
-        };
-        let stored = stored.await;
+        let file = self.folder.join(LEDGER);
+        let stored =
+            change_ledger(&file, |ledger| self.policy.decide(ledger, &reading, &self.repairs, os::now())).await;
         let was_failing = std::mem::replace(&mut self.is_ledger_failing, stored.is_err());
         if let (Err(cause), false) = (&stored, was_failing) {
             let message = format!("repairs are off while {} can't be used: {cause}", file.display());
@@ -80,11 +72,21 @@ impl Worker {
 
     async fn repair(&self, provider: &dyn Provider, trouble: &Trouble) {
         self.report(EventKind::RepairStarted, trouble, format!("will {}", trouble.remedy)).await;
+        // Storing the intent took time.
+        let current = trouble::find(&provider.snapshot().await, &self.repairs, os::wall());
+        if !current.found.iter().any(|other| other.id == trouble.id) {
+            let forget = |ledger: &mut Ledger| ledger.attempts.pop();
+            let _ = change_ledger(&self.folder.join(LEDGER), forget).await;
+            let message = format!("did not {}; that is no longer clearly so", trouble.remedy);
+            return self.report(EventKind::RepairCancelled, trouble, message).await;
+        }
         let Err(cause) = self.carry_out(provider, trouble).await else { return };
-        let now = trouble::find(&provider.snapshot().await, &self.repairs, os::wall());
-        // A gateway that is not back may look as if it was stopped on purpose.
-        let is_over = trouble.action.is_some() && now.is_complete && !now.found.iter().any(|it| it.id == trouble.id);
-        let kind = if is_over { EventKind::RepairCancelled } else { EventKind::RepairFailed };
+        // A refusal changes nothing, and the operator has been told of the trouble itself.
+        let is_cancelled = matches!(cause.kind, ErrorKind::Refused | ErrorKind::NotFound);
+        if is_cancelled {
+            let _ = change_ledger(&self.folder.join(LEDGER), |ledger| ledger.mark_cancelled(&trouble.id)).await;
+        }
+        let kind = if is_cancelled { EventKind::RepairCancelled } else { EventKind::RepairFailed };
         self.report(kind, trouble, format!("did not {}; {cause}", trouble.remedy)).await;
     }
 
@@ -110,4 +112,16 @@ impl Worker {
             tracing::warn!("can't record a repair of {}: {cause}", self.source);
         }
     }
+}
+
+/// Returns once the change is on disk.
+async fn change_ledger<T>(file: &Path, change: impl FnOnce(&mut Ledger) -> T) -> io::Result<T> {
+    let before = Ledger::load(file)?;
+    let mut ledger = before.clone();
+    let result = change(&mut ledger);
+    if ledger != before {
+        let file = file.to_owned();
+        tokio::task::spawn_blocking(move || ledger.save(&file)).await??;
+    }
+    Ok(result)
 }

@@ -66,6 +66,53 @@ fn all_that_follows_from_a_hang_is_in_its_notice() {
 }
 
 #[test]
+fn a_run_that_recovers_and_then_fails_is_told_for_both() {
+    let mut world = World::new();
+    world.apply([Change::Session(stuck("job", "r1"))]);
+    world.apply([Change::Session(live("job", "r1"))]);
+    world.advance(5);
+    world.apply([Change::Session(cold("job", "r1", Outcome::Failed)), failing(1)]);
+    assert_eq!(world.told(), [(Kind::Stuck, Opened), (Kind::Stuck, Recovered), (Kind::ReminderFailing, Opened)]);
+}
+
+#[test]
+fn jobs_that_wait_for_a_hung_runs_lock_are_part_of_its_incident() {
+    let mut world = World::new();
+    let lock = LockRow { source: LOCAL.into(), name: "db".into(), run: Some("r1".into()), ..LockRow::default() };
+    let mut waiter = live("waiter", "r2");
+    waiter.run.as_mut().unwrap().waiting_for = Some("lock cache, db".into());
+    world.apply([quiet_for(180), Change::Lock(lock), Change::Session(waiter), behind("waiter", "r2", 3)]);
+    world.advance(420);
+    world.apply([Change::Session(stuck("job", "r1"))]);
+    world.advance(1800);
+    assert_eq!(world.told(), [(Kind::Stuck, Opened)]);
+    assert!(world.latest().includes[0].starts_with("reminder waiter skipped 3"));
+}
+
+#[test]
+fn a_job_that_still_fails_long_after_an_outage_is_told() {
+    let mut world = World::new();
+    world.apply([gateway(Some(OutageKind::Down))]);
+    world.advance(60);
+    let failed = ReminderRow { source: "claw".into(), failure_streak: Some(1), ..reminder("job") };
+    world.apply([gateway(None), Change::Reminder(failed)]);
+    world.advance(899);
+    assert_eq!(world.stages(), [Opened, Recovered]);
+    world.advance(1);
+    assert_eq!(world.told()[2..], [(Kind::ReminderFailing, Opened)]);
+}
+
+#[test]
+fn an_incident_that_does_not_change_has_nothing_new_to_store() {
+    let mut world = World::new();
+    world.apply([Change::Session(stuck("job", "r1")), behind("job", "r1", 3)]);
+    let before = world.incidents.clone();
+    world.advance(600);
+    world.apply([]);
+    assert_eq!(world.incidents, before);
+}
+
+#[test]
 fn skips_behind_a_run_that_never_turns_stuck_are_told() {
     for (quiet, wait) in [(0, 0), (3, 12), (180, 900)] {
         let mut world = World::new();
@@ -117,7 +164,7 @@ fn a_notice_tells_of_the_repair_to_come_and_the_recovery_of_the_one_made() {
     let run = row.run.as_mut().unwrap();
     (run.cause, run.ends_in_ms, run.last_line) = (Some(StuckCause::Idle), None, Some("login expired".into()));
     world.apply([gateway(None), on_gateway(row)]);
-    assert_eq!(world.latest().ends_at, Some(world.now + Millis::secs(120)));
+    assert!(world.notices[0].for_slack().to_string().contains("auto_kill may end the run, once it has been clearly"));
     assert!(world.notices[0].message.ends_with("its last line: login expired"));
     let repair = SourceEvent::new(EventKind::RepairStarted, "claw", Some("chat"), String::new());
     world.incidents.note_repair(&repair.caused_by("auto_kill"));

@@ -82,7 +82,7 @@ fn a_notice_says_when_the_run_ends_and_how_to_end_or_spare_it() {
     let about = world.latest();
     assert_eq!((about.run.as_deref(), about.ends_at), (Some("r812"), Some(world.now + Millis::secs(600))));
     let words = |verb: &str| shlex::split(&about.commands[verb]).unwrap();
-    assert_eq!(words("kill"), ["unstuck", "kill", "<!here> it's $(x)", "--run", "r812"]);
+    assert_eq!(words("kill"), ["unstuck", "kill", "<!here> it's $(x)", "--run", "r812", "--if-stuck"]);
     assert_eq!(words("extend"), ["unstuck", "extend", "<!here> it's $(x)", "30m"]);
     let slack = world.notices[0].for_slack()["text"].as_str().unwrap().to_owned();
     assert!(slack.starts_with("ALERT on ops-1: session &lt;!here&gt; it's") && !slack.contains('<'), "{slack}");
@@ -96,7 +96,7 @@ fn commands_name_another_source_and_leave_out_what_it_cannot_do() {
     world.apply([Change::Source(far), Change::Session(SessionRow { source: "far".into(), ..stuck("-x", "r1") })]);
     assert_eq!(
         world.latest().commands.values().collect::<Vec<_>>(),
-        ["unstuck kill --run r1 --on far -- -x", "unstuck mute --on far -- -x 8h"]
+        ["unstuck kill --run r1 --if-stuck --on far -- -x", "unstuck mute --on far -- -x 8h"]
     );
 }
 
