@@ -90,6 +90,9 @@ pub struct RunRow {
     pub last_line: Option<String>,
     /// What an agent CLI's stream says.
     pub agent: Option<Agent>,
+    /// The actions that its source offers but can't do to this run, each with the reason and what to do instead.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub cannot: BTreeMap<String, String>,
 }
 
 /// A run that has ended, in brief.

@@ -5,6 +5,7 @@
 
 mod clock;
 mod engine_lock;
+mod exchange;
 mod home;
 mod markers;
 pub(crate) mod net;
@@ -42,6 +43,7 @@ use {windows as family, windows as native};
 
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
 pub(crate) use engine_lock::EngineLock;
+pub(crate) use exchange::Exchange;
 pub(crate) use family::bounded::run_bounded;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
 pub(crate) use family::piped_child::PipedChild;
@@ -61,7 +63,8 @@ pub(crate) use markers::Markers;
 pub(crate) use native::{
     SMALL_HEAP_ENV, accepted_sockets, awake, boot, environment_variable, foreground_terminal, has_environment,
     init_if_pid_one, listener_on, listening_ports, listens_on, open_files, own_executable, own_namespace,
-    proportional_memory, return_free_memory, started_at, tree_details, tree_usage, trees, working_directory,
+    proportional_memory, return_free_memory, started_at, tcp_exchanges, tree_details, tree_usage, trees,
+    working_directory,
 };
 pub(crate) use output::output_closed;
 pub(crate) use process::{

@@ -43,6 +43,11 @@ pub(crate) fn tree_details(_: &ProcessId) -> Option<Vec<ProcessDetails>> {
 }
 
 /// Unknown, as for `tree_usage`.
+pub(crate) fn tcp_exchanges(_: &ProcessId) -> Vec<super::Exchange> {
+    Vec::new()
+}
+
+/// Unknown, as for `tree_usage`.
 pub(crate) fn proportional_memory(_: &ProcessId) -> Option<u64> {
     None
 }

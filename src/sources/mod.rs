@@ -6,6 +6,7 @@ mod agmsg;
 mod diff;
 mod discovery;
 mod dsh;
+mod hermes;
 mod hub;
 mod netclaw;
 mod openclaw;
@@ -53,12 +54,13 @@ impl Adapter {
     }
 }
 
-pub(crate) static ADAPTERS: [Adapter; 8] = [
+pub(crate) static ADAPTERS: [Adapter; 9] = [
     agents::CLAUDE,
     agents::CODEX,
     agents::GEMINI,
     agents::OPENCODE,
     Adapter::new("openclaw", openclaw::discover, openclaw::open),
+    Adapter::new("hermes", hermes::discover, hermes::open),
     Adapter::new("netclaw", netclaw::discover, netclaw::open),
     Adapter::new("dsh", dsh::discover, dsh::open),
     Adapter::new("agmsg", agmsg::discover, agmsg::open),

@@ -15,6 +15,7 @@ mod engine;
 mod five_failures;
 mod flags;
 mod found;
+mod hermes;
 mod import;
 mod inbox;
 mod input;

@@ -126,7 +126,9 @@ fn actions(rows: &SourceRows, subject: &Subject, session: Option<&SessionRow>) -
         _ => {}
     }
     actions.push(Action::Mute { name: subject.row_name().map(str::to_owned), by: SUGGESTED_MUTE });
-    let is_refused = |verb: Verb| rows.about.as_ref().is_some_and(|about| about.cannot.contains_key(verb.as_str()));
+    let refusals =
+        [rows.about.as_ref().map(|about| &about.cannot), session.and_then(|row| Some(&row.run.as_ref()?.cannot))];
+    let is_refused = |verb: Verb| refusals.iter().flatten().any(|cannot| cannot.contains_key(verb.as_str()));
     actions.retain(|action| !is_refused(if action.verb() == Verb::KillIfStuck { Verb::Kill } else { action.verb() }));
     actions
 }

@@ -81,7 +81,8 @@ fn restart(outage: &Outage) -> Trouble {
 }
 
 fn kill(row: &SessionRow, source: &SourceRow) -> Option<Trouble> {
-    let run = &row.run.as_ref().filter(|_| row.is_clearly_hung())?.id;
+    let run =
+        &row.run.as_ref().filter(|run| row.is_clearly_hung() && !run.cannot.contains_key(Verb::Kill.as_str()))?.id;
     Some(Trouble {
         id: TroubleId(format!("run {run} of {}", row.name)),
         rule: Rule::AutoKill,

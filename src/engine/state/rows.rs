@@ -86,6 +86,7 @@ impl Engine {
             note: evidence.waiting.as_ref().map_or(&evidence.note, |waiting| &waiting.note).clone(),
             last_line: evidence.last_line.clone(),
             agent: evidence.agent.clone(),
+            cannot: Default::default(),
         }
     }
 

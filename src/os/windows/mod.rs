@@ -25,8 +25,8 @@ pub(crate) use super::tree::scan as trees;
 pub(super) use super::without_linux::alarm;
 pub(crate) use super::without_linux::{
     SMALL_HEAP_ENV, accepted_sockets, environment_variable, foreground_terminal, init_if_pid_one, listener_on,
-    listening_ports, own_executable, own_namespace, proportional_memory, return_free_memory, tree_details, tree_usage,
-    working_directory,
+    listening_ports, own_executable, own_namespace, proportional_memory, return_free_memory, tcp_exchanges,
+    tree_details, tree_usage, working_directory,
 };
 
 pub(super) mod poll {

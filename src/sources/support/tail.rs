@@ -22,6 +22,11 @@ pub struct Tail {
 }
 
 impl Tail {
+    /// Leaves out the start of a plain log. The first line that it reads may be only the end of one.
+    pub fn starting_at(offset: u64) -> Self {
+        Self { offset, ..Self::default() }
+    }
+
     /// Whether the file is no longer the one that was followed, so that the reader must start over.
     pub fn is_replaced(&self, stamp: Stamp) -> bool {
         self.last_stamp.is_some_and(|last_stamp| last_stamp.inode != stamp.inode || stamp.size < self.offset)

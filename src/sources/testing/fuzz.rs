@@ -36,6 +36,7 @@ fn recorded_state_survives_any_damage() {
     for name in [
         "openclaw/2026.6.11/dot-openclaw",
         "openclaw/2026.9.6/dot-openclaw",
+        "hermes/0.19.0/dot-hermes",
         "netclaw/current",
         "dsh/home",
         "agmsg/v1.0.6",

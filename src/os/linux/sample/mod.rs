@@ -22,6 +22,7 @@ use tcp::TcpSockets;
 use waits::Waits;
 
 use crate::model::{Connection, OpenFile, ProcessDetails, ProcessId, ProcessState, ProcessUsage};
+use crate::os::Exchange;
 
 /// The root and every living process below it, each parent before its children.
 /// `None` if the root is gone, or if any of them is hidden from us.
@@ -32,6 +33,23 @@ pub(crate) fn tree_usage(root: &ProcessId) -> Option<Vec<ProcessUsage>> {
 /// The same processes as `tree_usage`, with what each has open and waits for.
 pub(crate) fn tree_details(root: &ProcessId) -> Option<Vec<ProcessDetails>> {
     details_from(root, Source::best())
+}
+
+/// The open connections that this one process has made. Those whose traffic can't be read are left out.
+pub(crate) fn tcp_exchanges(process: &ProcessId) -> Vec<Exchange> {
+    let read = |stat: &usage::Stat| Process::read(stat, Limits::for_tree(1), Source::best());
+    let read = timeout::read_each(usage::stat_of(process).as_slice(), read).pop();
+    let Some(process) = read.flatten().flatten() else { return Vec::new() };
+    let sockets = TcpSockets::of(std::slice::from_ref(&process));
+    let (listeners, connections): (Vec<_>, Vec<_>) =
+        sockets.held_by(&process).into_iter().partition(|socket| socket.is_listening());
+    let is_accepted = |port| listeners.iter().any(|listener| listener.local_port == port);
+    let made = connections.into_iter().filter(|it| !is_accepted(it.local_port) && !it.state.peer_has_closed());
+    made.filter_map(|socket| {
+        let tcp::Traffic { sent, received, since_sent, since_received } = socket.traffic?;
+        Some(Exchange { peer: socket.peer, sent_bytes: sent, received_bytes: received, since_sent, since_received })
+    })
+    .collect()
 }
 
 /// Its resident memory in bytes, with each shared page divided among the processes that share it.

@@ -90,7 +90,8 @@ fn verb(action_key: ActionKey, target: &RowInContext) -> Verb {
 /// The action names the run or the lease that the row shows, so that it can't affect any other.
 pub(super) fn action_for(action_key: ActionKey, target: &RowInContext, value: &ActionValue) -> Result<SourceAction> {
     let verb = verb(action_key, target);
-    if let Some(why) = target.source.cannot.get(verb.as_str()) {
+    let not_to_this_run = target.run().and_then(|run| run.cannot.get(verb.as_str()));
+    if let Some(why) = target.source.cannot.get(verb.as_str()).or(not_to_this_run) {
         return Err(Error::refused(format!("{}: {why}", target.source.name)));
     }
     let action = match (verb, &target.row) {
