@@ -101,7 +101,7 @@ async fn a_slow_destination_holds_up_no_other() {
     let mut slack = slack.serve(&[]);
     rig.start();
     slow.next().await;
-    assert!(slack.next().await["text"].as_str().unwrap().contains("unstuck kill job --run r1 --home "));
+    assert!(slack.next().await["text"].as_str().unwrap().contains("unstuck kill job --run r1 --if-stuck --home "));
     rig.show(live("job", "r1"));
     assert!(slack.next().await["text"].as_str().unwrap().starts_with("RECOVERED"));
 }

@@ -56,7 +56,7 @@ fn the_daemon_is_down_only_if_it_is_wanted_and_did_not_stop_cleanly() {
         store.execute("UPDATE daemon_intent SET desired = ?1", [desired]).unwrap();
         store.execute("UPDATE daemon_owner SET state = ?1", [state]).unwrap();
         let row = source_in(&home, OsProcesses).read(os::wall() + Millis::secs(days_later * 86_400)).sources.remove(0);
-        assert_eq!(row.problems(), "");
+        assert!(row.ok && row.warnings.is_empty(), "{row:?}");
         row.outage.map(|outage| (outage.kind, outage.pid))
     };
     assert_eq!(outage("on", "ready", 0), None);

@@ -130,7 +130,7 @@ fn a_host_that_does_not_answer_is_wedged_and_its_sessions_are_not_blamed() {
     let url = format!("http://{}", silent.local_addr().unwrap());
     let snapshot = open(spec("dsh", folder.path(), Some(&url))).read(os::wall() + Millis::secs(600));
     let source = &snapshot.sources[0];
-    assert_eq!((source.outage.as_ref().unwrap().kind, source.problems().as_str()), (OutageKind::Wedged, ""));
+    assert_eq!((source.outage.as_ref().unwrap().kind, source.each_problem().count()), (OutageKind::Wedged, 1));
     assert_contains(&source.cannot["kill"], "restart it");
     assert_eq!(find(&snapshot, HUNG).state, SessionState::Live);
     assert!(snapshot.reminders.iter().all(|row| !row.overdue));

@@ -82,7 +82,10 @@ fn every_action_is_either_offered_or_explained() {
     let _api = rig.serve();
     let cannot = rig.read().sources.remove(0).cannot;
     let offered: Vec<_> = Verb::ALL.iter().filter(|verb| !cannot.contains_key(verb.as_str())).copied().collect();
-    assert_eq!(offered, [Verb::Kill, Verb::Retry, Verb::Fire, Verb::Pause, Verb::Resume]);
+    assert_eq!(
+        offered,
+        [Verb::Kill, Verb::KillIfStuck, Verb::Retry, Verb::Fire, Verb::Pause, Verb::Resume, Verb::Mute]
+    );
     rig.install.write("cron/jobs.json", "[]");
     assert_contains(&rig.read().sources[0].cannot["kill"], "/stop");
 }

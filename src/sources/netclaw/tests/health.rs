@@ -18,7 +18,7 @@ fn gone_pid() -> u32 {
 fn assert_nothing_is_blamed(snapshot: &Snapshot) {
     assert!(snapshot.sessions.iter().all(|row| row.state != SessionState::Stuck), "{:?}", snapshot.sessions);
     assert!(snapshot.reminders.iter().all(|row| !row.overdue), "{:?}", snapshot.reminders);
-    assert_eq!(snapshot.sources[0].problems(), "");
+    assert!(snapshot.sources[0].ok && snapshot.sources[0].warnings.is_empty(), "{:?}", snapshot.sources);
 }
 
 #[test]
