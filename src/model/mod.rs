@@ -56,7 +56,9 @@ pub(crate) use request::{
 };
 pub(crate) use rows::titled;
 pub use rows::{LastRun, LockRow, Outage, ReminderRow, RunRow, SessionRow, Slot, SourceRow, WatcherRow};
-pub(crate) use sample::{Connection, IoCounters, OpenFile, ProcessDetails, ProcessUsage};
+#[cfg(any(target_os = "linux", test))]
+pub(crate) use sample::{Connection, OpenFile};
+pub(crate) use sample::{IoCounters, ProcessDetails, ProcessUsage};
 pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
 pub(crate) use snapshot::{LOCAL, SCHEMA};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::finder::{Holder, Mode, Status};
 use super::finders::Daemon;
-use super::processes::{TERM_GRACE, end_trees, is_command_of_thread, trees_without_servers};
+use super::processes::{end_trees, is_command_of_thread, trees_without_servers};
 use super::resume;
 use super::sessions::{Session, Sessions};
 use super::tmux::{self, HeldPane};
@@ -12,7 +12,7 @@ use crate::agent;
 use crate::model::{Action, Choice, Done, Error, Liveness, Preview, ProcessId, Result, SessionState, text};
 use crate::os;
 use crate::sources::SourceSpec;
-use crate::sources::support::actions::await_effect;
+use crate::sources::support::actions::{TERM_GRACE, await_effect};
 
 /// Two Escapes in one write would be read as one key.
 const BETWEEN_KEYS: Duration = Duration::from_millis(300);

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::finder::Mode;
 use crate::agent::{self, Cli};
-use crate::model::{Awake, Error, Liveness, Millis, ProcessId, Result, Timestamp};
+use crate::model::{Awake, Liveness, Millis, ProcessId, Result, Timestamp};
 use crate::os::{self, Home, Member, ProcessInfo};
 use crate::sources::Env;
+use crate::sources::support::actions;
 use crate::supervisor::keeper::Termination;
 
 /// Without a sign of change, the list of processes is read again this often.
 const MAX_AGE: Millis = Millis::secs(30);
-pub(super) const TERM_GRACE: Millis = Millis::secs(5);
 /// Subcommands and flags with which a CLI serves many sessions.
 const SERVER_ARGUMENTS: [&str; 9] =
     ["app-server", "mcp-server", "exec-server", "daemon", "serve", "web", "acp", "--acp", "--experimental-acp"];
@@ -99,23 +99,9 @@ pub(super) fn trees_without_servers(roots: &[ProcessId]) -> Vec<Member> {
 }
 
 /// Ends those trees, and returns once they are gone.
-pub(super) fn end_trees(mut roots: Vec<ProcessId>, mode: &Mode) -> Result<()> {
+pub(super) fn end_trees(roots: Vec<ProcessId>, mode: &Mode) -> Result<()> {
     // A CLI that gets KILL leaves its terminal unusable.
-    let mut termination = Termination::keeping_turns(*mode != Mode::Terminal);
-    termination.kill_by(os::awake() + TERM_GRACE);
-    loop {
-        let mut tree = trees_without_servers(&roots);
-        if tree.is_empty() {
-            return Ok(());
-        }
-        // Parents first, so that a shell does not go on to its next command.
-        tree.sort_by_key(|member| member.id.start);
-        roots = tree.iter().map(|member| member.id.clone()).collect();
-        if let Some(pids) = termination.signal_tree(&tree) {
-            return Err(Error::failed(format!("pids {pids:?} are still there after KILL")));
-        }
-        std::thread::sleep(termination.next_check().since(os::awake()).into());
-    }
+    actions::end_trees(roots, Termination::keeping_turns(*mode != Mode::Terminal), trees_without_servers)
 }
 
 /// The running processes of one CLI. Listing them costs a read for every process of the box, so it is done seldom.

@@ -1,11 +1,11 @@
 //! Ends a job's script, which is the only kind of run that has processes of its own.
 
-use crate::model::{Error, Millis, ProcessId, Result};
+use crate::model::{Error, ProcessId, Result};
 use crate::os;
 use crate::sources::hermes::runs::{Run, Step};
+use crate::sources::support::actions::end_trees;
 use crate::supervisor::keeper::Termination;
 
-const TERM_GRACE: Millis = Millis::secs(5);
 const RESTART: &str = "`hermes gateway restart` interrupts every run";
 
 /// The process whose end would end the run, or else why there is none and what to do instead.
@@ -31,20 +31,5 @@ pub fn script_to_end(run: &Run, runs: &[Run]) -> Result<ProcessId> {
 
 /// Returns once the tree is gone. A script shares the gateway's process group, so each process is signalled by itself.
 pub(super) fn end_tree(root: &ProcessId) -> Result<()> {
-    let mut termination = Termination::new();
-    termination.kill_by(os::awake() + TERM_GRACE);
-    let mut roots = vec![root.clone()];
-    loop {
-        let mut tree = os::trees(&roots);
-        if tree.is_empty() {
-            return Ok(());
-        }
-        // Parents first, so that a shell does not go on to its next command.
-        tree.sort_by_key(|member| member.id.start);
-        roots = tree.iter().map(|member| member.id.clone()).collect();
-        if let Some(pids) = termination.signal_tree(&tree) {
-            return Err(Error::failed(format!("pids {pids:?} are still there after KILL")));
-        }
-        std::thread::sleep(termination.next_check().since(os::awake()).into());
-    }
+    end_trees(vec![root.clone()], Termination::new(), |roots| os::trees(roots))
 }

@@ -64,7 +64,11 @@ fn widths(columns: &[Column], rows: &[Row], sorted: usize, room: usize, gap: usi
         if is_unneeded && column.drop_priority > 0 && at != sorted {
             0
         } else {
-            content.min(MAX_COLUMN_WIDTH).max(title).max(column.min_width)
+            // The last column says why, which is worth more room than a name.
+            content
+                .min(if at + 1 == columns.len() { 2 * MAX_COLUMN_WIDTH } else { MAX_COLUMN_WIDTH })
+                .max(title)
+                .max(column.min_width)
         }
     };
     let wanted: Vec<_> = columns.iter().enumerate().map(wanted).collect();
