@@ -76,4 +76,6 @@ pub(crate) struct Connection {
     pub bytes: Option<u64>,
     /// The time since the latest of those bytes.
     pub idle: Option<Millis>,
+    /// The time since it last sent any.
+    pub since_sent: Option<Millis>,
 }

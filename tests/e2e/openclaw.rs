@@ -4,16 +4,19 @@ mod acting;
 #[path = "../../src/sources/openclaw/tests/fixture.rs"]
 mod folder;
 mod gateway;
+mod jobs;
 mod live;
+mod outages;
 mod reading;
 pub mod real;
+mod verdicts;
 
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Outcome, World};
-use folder::{Folder, Generation, TOKEN};
+use crate::support::{Outcome, Spawned, World};
+use folder::{Folder, Generation, Process, TOKEN};
 
 const BOTH: [Generation; 2] = [Generation::Json, Generation::Sqlite];
 
@@ -27,6 +30,13 @@ impl Case {
     fn new(generation: Generation) -> Self {
         let world = World::new();
         Self { folder: Folder::new(world.dir().join("claw"), generation), world }
+    }
+
+    /// Makes a bash script the gateway's process.
+    fn script_as_gateway(&self, script: &str) -> Spawned {
+        let gateway = Spawned::start(self.world.program("bash").args(["-c", script]));
+        self.folder.set_gateway(Process::with_pid(gateway.pid()));
+        gateway
     }
 
     fn command(&self) -> Command {

@@ -35,6 +35,11 @@ pub(super) fn base_of_run(key: &str) -> Option<&str> {
     split(base)?.1.starts_with("cron:").then_some(base)
 }
 
+/// Like `base_of_run`, but not for a subagent, which is a run of its own.
+pub(super) fn own_base_of_run(key: &str) -> Option<&str> {
+    base_of_run(key).filter(|_| !cleanup_job_segment(key).is_some_and(|(_, is_descendant)| is_descendant))
+}
+
 /// Parses a cron run's key as OpenClaw's cleanup does. Returns the job segment, and whether the key belongs to a
 /// descendant of the run.
 pub(super) fn cleanup_job_segment(key: &str) -> Option<(&str, bool)> {

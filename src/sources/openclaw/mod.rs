@@ -1,6 +1,7 @@
 //! OpenClaw, in both of its generations: sessions in JSON files, and sessions in SQLite.
 //!
-//! `state` reads its files, `analysis` turns them into rows, and `act` runs actions through its gateway.
+//! `state` reads its files, `watch` looks at its gateway's process, `analysis` turns both into rows, and `act` runs
+//! actions through its gateway.
 
 mod act;
 mod analysis;
@@ -10,6 +11,7 @@ mod keys;
 mod state;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 pub(super) use discover::discover;
 
@@ -24,8 +26,6 @@ const SYSTEM: System = System {
     kind: "openclaw",
     markers: &["openclaw.json", "clawdbot.json", "agents", "state"],
     unsupported: &[
-        (&[Verb::Pause], "its jobs are not edited from here; use `openclaw cron disable ID`"),
-        (&[Verb::Resume], "its jobs are not edited from here; use `openclaw cron enable ID`"),
         (
             &[Verb::Extend, Verb::SetLimits],
             "OpenClaw sets its own limits; change agents.defaults.timeoutSeconds in openclaw.json",
@@ -37,6 +37,8 @@ const SYSTEM: System = System {
 struct OpenClaw {
     spec: SourceSpec,
     reader: state::Reader,
+    health: watch::HealthCheck,
+    judge: watch::Judge,
 }
 
 pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
@@ -45,11 +47,16 @@ pub(super) fn open(spec: SourceSpec) -> Box<dyn Source> {
 
 impl OpenClaw {
     fn new(spec: SourceSpec, env: super::Env) -> Self {
-        Self { reader: state::Reader::new(Install::at(&spec.path, env)), spec }
+        let reader = state::Reader::new(Install::at(&spec.path, env));
+        Self { spec, reader, health: watch::HealthCheck::default(), judge: watch::Judge::default() }
     }
 
     fn observe_at(&mut self, now: Timestamp) -> Observation {
-        Observation::of(self.reader.read(now), self.spec.stall, now)
+        let state = self.reader.read(now);
+        let health = self.health.check(&state, now);
+        let observation = Observation::of(state, health, self.spec.stall, now);
+        let verdicts = self.judge.verdicts(&observation);
+        observation.with_verdicts(verdicts)
     }
 
     fn observe(&mut self) -> Observation {
@@ -60,7 +67,7 @@ impl OpenClaw {
 impl Source for OpenClaw {
     fn read(&mut self, now: Timestamp) -> Snapshot {
         let observation = self.observe_at(now);
-        let cannot = act::unavailable_actions(&observation.state);
+        let cannot = act::unavailable_actions(&observation);
         observation.into_snapshot(&self.spec, &cannot)
     }
 

@@ -1,5 +1,6 @@
 //! A gateway on loopback that checks the handshake, and changes a state folder as the real one does.
 
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
@@ -29,6 +30,8 @@ pub enum Flaw {
     RejectsToken,
     /// It runs no job, for a reason that repeats its token.
     DeclinesJobs,
+    /// It has no `tasks.*` calls, like the newest releases.
+    HasNoTasks,
 }
 
 #[derive(Clone)]
@@ -45,7 +48,12 @@ impl Gateway {
         folder.set_gateway(Process::alive());
         let gateway = Self { folder: folder.clone(), flaw, requests: Arc::default() };
         let server = gateway.clone();
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| server.serve(stream)));
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let server = server.clone();
+                std::thread::spawn(move || server.serve(stream));
+            }
+        });
         gateway
     }
 
@@ -57,7 +65,11 @@ impl Gateway {
         self.requests().iter().map(|request| request["method"].as_str().unwrap().to_owned()).collect()
     }
 
-    fn serve(&self, stream: TcpStream) {
+    fn serve(&self, mut stream: TcpStream) {
+        let mut start = [0; 256];
+        if stream.peek(&mut start).is_ok() && start.starts_with(b"GET /healthz") {
+            return drop(stream.read(&mut start).and_then(|_| stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")));
+        }
         let mut socket = tungstenite::accept(stream).unwrap();
         let event = |name: &str| {
             Message::text(json!({"type": "event", "event": name, "payload": {"nonce": NONCE}}).to_string())
@@ -88,7 +100,12 @@ impl Gateway {
                 Ok(json!({"status": if self.abort(text("key")) { "aborted" } else { "no-active-run" }}))
             }
             "sessions.patch" => self.archive(text("key"), params),
-            "tasks.cancel" => Ok(json!({"cancelled": self.cancel(text("taskId"))})),
+            "cron.update" => {
+                let update = "UPDATE cron_jobs SET job_json = json_patch(job_json, ?2) WHERE job_id = ?1";
+                self.folder.shared().execute(update, [text("id"), &params["patch"].to_string()]).unwrap();
+                Ok(json!({}))
+            }
+            "tasks.cancel" if self.flaw != Flaw::HasNoTasks => Ok(json!({"cancelled": self.cancel(text("taskId"))})),
             "cron.run" if self.flaw == Flaw::DeclinesJobs => Ok(json!({"reason": format!("{TOKEN} has expired")})),
             "cron.run" => {
                 self.folder.start_job(text("id"), &format!("agent:main:cron:{}", text("id").to_lowercase()), 0);
@@ -100,6 +117,14 @@ impl Gateway {
 
     fn abort(&self, key: &str) -> bool {
         let entry = self.folder.entry(key);
+        if self.flaw == Flaw::HasNoTasks {
+            let query = "SELECT task_id FROM task_runs WHERE child_session_key = ?1";
+            return self
+                .folder
+                .shared()
+                .query_row(query, [key], |row| row.get(0))
+                .is_ok_and(|id: String| self.cancel(&id));
+        }
         if entry["status"] != "running" || key.contains(":cron:") || self.flaw == Flaw::CannotAbort {
             return false;
         }

@@ -1,4 +1,4 @@
-//! What is shown, from the files alone.
+//! What is shown from the files.
 
 use std::fs;
 
@@ -60,9 +60,29 @@ fn what_a_dead_gateway_left_running_is_lost() {
         let hung = row(&snapshot, "sessions", "agent:main:hung");
         assert!(hung["state"] == "cold" && hung["last_run"]["outcome"] == "lost", "{hung}");
         says(&hung["warning"], "its gateway is gone");
-        assert_eq!(row(&snapshot, "reminders", "late")["overdue"], true);
+        says(&row(&snapshot, "reminders", "late")["warning"], "its gateway is down");
         says(&row(&snapshot, "sources", "openclaw")["cannot"]["kill"], "not running");
     }
+}
+
+#[test]
+fn a_run_needs_no_running_mark_and_is_over_once_it_has_an_end() {
+    let case = Case::new(Generation::Sqlite);
+    case.folder.set_gateway(Process::alive());
+    let at = ago(20 * MINUTE);
+    for (id, status, ended) in
+        [("hung", None, None), ("yielded", None, Some(at + 1)), ("marked", Some("running"), Some(at + 1))]
+    {
+        let times = json!({"startedAt": at, "updatedAt": at, "endedAt": ended});
+        case.folder.patch(&format!("agent:main:{id}"), times);
+        case.folder
+            .patch(&format!("agent:main:{id}"), json!({"sessionId": id, "lifecycleRunId": id, "status": status}));
+    }
+    case.folder.patch("agent:main:hung", json!({"displayName": "Fix the build"}));
+    let snapshot = case.export();
+    assert_eq!(snapshot["counts"], json!({"live": 0, "stuck": 1, "cold": 2, "archived": 0}));
+    let hung = row(&snapshot, "sessions", "agent:main:hung");
+    assert!(hung["state"] == "stuck" && hung["title"] == "Fix the build", "{hung}");
 }
 
 #[test]
@@ -157,7 +177,8 @@ fn a_job_that_came_due_with_a_hung_one_is_held_back_and_not_stuck() {
 
     let snapshot = case.export();
     assert_eq!(snapshot["counts"], json!({"live": 0, "stuck": 1, "cold": 2, "archived": 0}));
-    says(&row(&snapshot, "reminders", "later")["warning"], "agent:main:cron:hung is running");
+    let later = row(&snapshot, "reminders", "later");
+    assert!(later["overdue"] == true && later["blocked_by"] == snapshot["sessions"][0]["run"]["id"], "{later}");
     for id in ["answered", "cancelled", "one-off", "queued"] {
         let job = row(&snapshot, "reminders", id);
         assert!(job["blocked_by"] == snapshot["sessions"][0]["run"]["id"] && job["skip_streak"] == 3, "{job}");

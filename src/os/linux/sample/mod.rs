@@ -130,6 +130,7 @@ fn details(
             peer: socket.peer.to_string(),
             bytes: socket.traffic.map(|traffic| traffic.sent.saturating_add(traffic.received)),
             idle: socket.traffic.map(|traffic| traffic.idle()),
+            since_sent: socket.traffic.map(|traffic| traffic.since_sent),
         });
     ProcessDetails {
         usage,

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::model::{Error, ErrorKind, Liveness, Result};
 use crate::os;
 use crate::sources::SourceSpec;
+use crate::sources::openclaw::analysis::Observation;
 use crate::sources::openclaw::state::{Credential, Settings, State};
 use crate::sources::support::files;
 use crate::sources::support::http::Address;
@@ -21,7 +22,6 @@ use crate::sources::support::websocket::WebSocket;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const PROTOCOL: u32 = 4;
-const DEFAULT_PORT: u16 = 18789;
 /// Running a job needs `admin`, and a device that asks for more later has to be approved by hand.
 const SCOPES: [&str; 3] = ["operator.read", "operator.write", "operator.admin"];
 
@@ -32,16 +32,23 @@ pub(super) struct Client {
 }
 
 /// If the gateway must not be contacted, a message that says why and what to do instead.
-pub(super) fn unreachable_reason(state: &State) -> Option<&'static str> {
-    match state.gateway.liveness {
+pub(super) fn unreachable_reason(observation: &Observation) -> Option<&'static str> {
+    match observation.state.gateway.liveness {
         Liveness::Dead => Some("its gateway is not running; start it with `openclaw gateway run`"),
         Liveness::Unknown => Some("its gateway's process can't be seen from here; run unstuck where the gateway runs"),
+        Liveness::Alive if observation.health.outage.is_some() => {
+            Some("its gateway does not answer; restart it with `openclaw gateway restart`")
+        }
         Liveness::Alive => None,
     }
 }
 
 impl Client {
-    pub fn connect(spec: &SourceSpec, state: &State) -> Result<Self> {
+    pub fn connect(spec: &SourceSpec, observation: &Observation) -> Result<Self> {
+        if let Some(why) = unreachable_reason(observation) {
+            return Err(Error::unavailable(why));
+        }
+        let state = &observation.state;
         let (url, credential) = address(spec, state)?;
         let socket = WebSocket::connect(&url, TIMEOUT)?;
         let mut client = Self { socket, settings: state.settings.clone(), calls: 0 };
@@ -69,6 +76,14 @@ impl Client {
         Err(Error::refused(format!("the gateway refused {method}: {}", self.settings.redact(cause))))
     }
 
+    /// Like `call`, but `None` if this release has no such method.
+    pub fn call_if_known(&mut self, method: &str, params: Value) -> Result<Option<Value>> {
+        match self.call(method, params) {
+            Err(error) if error.kind == ErrorKind::Refused && error.message.contains("unknown method") => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
     /// The reply's `reason` for doing nothing, with secrets removed.
     pub fn reason_in(&self, reply: &Value) -> Option<String> {
         reply["reason"].as_str().map(|reason| self.settings.redact(reason))
@@ -89,9 +104,6 @@ impl Client {
 
 /// The credential goes only to an address that this installation names, or on which its gateway is seen to listen.
 fn address(spec: &SourceSpec, state: &State) -> Result<(String, Option<Credential>)> {
-    if let Some(why) = unreachable_reason(state) {
-        return Err(Error::unavailable(why));
-    }
     let credential = state.settings.credential.clone();
     if let Some(url) = &spec.url {
         let address = Address::parse(&url.strip_prefix("ws").map_or(url.clone(), |rest| format!("http{rest}")))?;
@@ -102,8 +114,8 @@ fn address(spec: &SourceSpec, state: &State) -> Result<(String, Option<Credentia
         return Err(Error::unavailable("its gateway uses TLS, which is not supported; use `openclaw gateway call`"));
     }
     let default_port =
-        || state.gateway.pid.is_some_and(|pid| os::listens_on(pid, DEFAULT_PORT)).then_some(DEFAULT_PORT);
-    let port = state.gateway.port.or(state.settings.port).or_else(default_port);
+        || Some(state.port()).filter(|port| state.gateway.pid.is_some_and(|pid| os::listens_on(pid, *port)));
+    let port = state.named_port().or_else(default_port);
     let port = port.ok_or_else(|| Error::unavailable("its files name no port; set `url` for this source"))?;
     Ok((format!("ws://127.0.0.1:{port}"), credential))
 }

@@ -2,19 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::client::Client;
 use super::plan::{Plan, is_archived};
 use crate::model::{Done, Error, Result};
 use crate::sources::openclaw::OpenClaw;
 use crate::sources::openclaw::analysis::{Observation, ResolvedLock, Run, StopMethod};
-use crate::sources::openclaw::state::{Generation, Job};
+use crate::sources::openclaw::state::Generation;
 
 /// How long the files may take to show what the gateway said it did.
-const CONFIRM_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const CONFIRM_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long to wait for the gateway to clean up after a run ends, or after it replies that there is no such run.
-const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 const REACQUIRE_WINDOW: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -29,6 +29,7 @@ impl Executor<'_> {
             Plan::Kill(run) => self.kill(observation, run),
             Plan::Archive { key, run } => self.archive(observation, &key, run),
             Plan::Unarchive { key } => self.set_archived(observation, &key, false),
+            Plan::SetPaused { job, paused, ends } => self.set_paused(job, paused, ends),
             Plan::Fire { job, stuck: None } => self.fire(job),
             Plan::Fire { job, stuck: Some(run) } => {
                 let ended = self.kill(observation, run)?;
@@ -40,7 +41,7 @@ impl Executor<'_> {
     }
 
     /// Polls until `condition` is true and returns that observation. On a time-out, the error is the last one.
-    fn wait_until(
+    pub fn wait_until(
         &mut self,
         timeout: Duration,
         condition: impl Fn(&Observation) -> bool,
@@ -128,26 +129,6 @@ impl Executor<'_> {
         Ok(self.client.call("sessions.abort", params)?["status"] == "aborted")
     }
 
-    /// `None` if the gateway did it; else why not.
-    fn cancel(&mut self, run: &Run, job: &str, task: Option<String>) -> Result<Option<String>> {
-        let task = match task {
-            Some(task) => Value::from(task),
-            None => {
-                let listed = self.client.call("tasks.list", json!({"status": "running"}))?;
-                let started = run.started_at.unwrap_or_default().unix_ms();
-                let matches_run =
-                    |task: &&Value| task["sourceId"] == job && task["startedAt"].as_i64() >= Some(started);
-                match listed["tasks"].as_array().into_iter().flatten().find(matches_run) {
-                    Some(task) => task["taskId"].clone(),
-                    None => return Ok(Some("the gateway has no task for it; restart the gateway".to_owned())),
-                }
-            }
-        };
-        let reply = self.client.call("tasks.cancel", json!({"taskId": task, "reason": "terminated from unstuck"}))?;
-        let why = self.client.reason_in(&reply).unwrap_or_else(|| "it has no such task".to_owned());
-        Ok((reply["cancelled"] != true).then(|| format!("the gateway says: {why}")))
-    }
-
     fn archive(&mut self, observation: &Observation, key: &str, run: Option<&Run>) -> Result<Done> {
         let mut done = self.set_archived(observation, key, true)?;
         let Some(run) = run else { return Ok(done) };
@@ -177,40 +158,10 @@ impl Executor<'_> {
         .map(|_| Done::with_message(format!("{state_name} {key}")))
         .map_err(|_| Error::failed(format!("the gateway agreed, but its files do not show {key} as {state_name}")))
     }
-
-    fn fire(&mut self, job: &Job) -> Result<Done> {
-        let id = &job.id;
-        let latest = |observation: &Observation| {
-            observation.state.shared.job(id).and_then(|job| job.state.running_at.max(job.state.last_at))
-        };
-        // A job stays marked as running for a moment after its run is ended.
-        let is_free = |now: &Observation| now.state.shared.job(id).is_none_or(|job| job.state.running_at.is_none());
-        let before = latest(&self.wait_until(CLEANUP_TIMEOUT, is_free).unwrap_or_else(|marked| *marked));
-        let reply = self.client.call("cron.run", json!({"id": id, "mode": "force"}))?;
-        if reply["enqueued"] != true && reply["ran"] != true {
-            let why = self.client.reason_in(&reply).unwrap_or_else(|| "no reason given".to_owned());
-            return Err(Error::refused(format!("the gateway did not run job {id}: {why}")));
-        }
-        let started = self.wait_until(CONFIRM_TIMEOUT, |after| latest(after) > before);
-        let Some((after, job)) = started.as_ref().ok().and_then(|after| Some((after, after.state.shared.job(id)?)))
-        else {
-            let warnings = vec![format!("it was not seen to start within {}s", CONFIRM_TIMEOUT.as_secs())];
-            return Ok(Done { warnings, ..Done::with_message(format!("the gateway queued job {id}")) });
-        };
-        let message = match (job.state.running_at, job.state.last_run_status.as_deref()) {
-            (Some(_), _) => format!("job {id} is running"),
-            (None, Some("ok")) => format!("job {id} ran and succeeded"),
-            (None, status) => {
-                let why = after.state.settings.redact(job.state.last_error.as_deref().or(status).unwrap_or_default());
-                return Err(Error::failed(format!("job {id} started, and did not succeed: {why}")));
-            }
-        };
-        Ok(Done { run: latest(after).map(|start| job.run_id(start)), ..Done::with_message(message) })
-    }
 }
 
 /// Whether the run has ended. `false` if the files that would list it could not be read.
-fn is_over(observation: &Observation, run: &Run) -> bool {
+pub(super) fn is_over(observation: &Observation, run: &Run) -> bool {
     let is_known = match &run.stop {
         StopMethod::Abort { .. } => {
             observation.state.entry(&run.session).is_some()

@@ -2,6 +2,7 @@
 
 mod client;
 mod executor;
+mod jobs;
 mod plan;
 mod unlock;
 
@@ -9,18 +10,20 @@ use std::collections::BTreeMap;
 
 use super::OpenClaw;
 use super::analysis::Observation;
-use super::state::{Generation, State};
+use super::state::Generation;
 use crate::model::{Action, Done, Preview, Result, Verb};
 use client::Client;
 use executor::Executor;
 use plan::Plan;
 
 /// The actions that are unavailable in the current state, each with why and what to do instead.
-pub(super) fn unavailable_actions(state: &State) -> BTreeMap<String, String> {
+pub(super) fn unavailable_actions(observation: &Observation) -> BTreeMap<String, String> {
     const NO_ARCHIVE: &str = "this OpenClaw has no archive; it came with 2026.7.1";
+    let state = &observation.state;
     let mut cannot = Vec::new();
-    if let Some(why) = client::unreachable_reason(state) {
-        cannot.extend([Verb::Kill, Verb::Archive, Verb::Unarchive, Verb::Retry, Verb::Fire].map(|verb| (verb, why)));
+    if let Some(why) = client::unreachable_reason(observation) {
+        let verbs = [Verb::Kill, Verb::Archive, Verb::Unarchive, Verb::Retry, Verb::Fire, Verb::Pause, Verb::Resume];
+        cannot.extend(verbs.map(|verb| (verb, why)));
     }
     match state.generation() {
         Some(Generation::Sqlite) if state.locks.is_empty() => {
@@ -47,7 +50,7 @@ pub(super) fn perform(source: &mut OpenClaw, action: Action) -> Result<Done> {
     }
     let observation = source.observe();
     let pinned = Plan::make(&observation, action)?.action();
-    let client = Client::connect(&source.spec, &observation.state)?;
+    let client = Client::connect(&source.spec, &observation)?;
     // The handshake can take seconds, in which the run may be replaced.
     let observation = source.observe();
     Executor { source, client }.execute(&observation, Plan::make(&observation, pinned)?)

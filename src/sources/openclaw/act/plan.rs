@@ -2,7 +2,7 @@
 
 use crate::model::{Action, Error, Preview, Result};
 use crate::sources::openclaw::analysis::{Observation, Run, StopMethod};
-use crate::sources::openclaw::state::Job;
+use crate::sources::openclaw::state::{Generation, Job};
 use crate::sources::openclaw::{SYSTEM, keys};
 use crate::sources::support::actions::NO_RUN;
 
@@ -20,11 +20,17 @@ pub(super) enum Plan<'a> {
         job: &'a Job,
         stuck: Option<&'a Run>,
     },
+    /// `ends` is the stuck run that pausing the job would end.
+    SetPaused {
+        job: &'a Job,
+        paused: bool,
+        ends: Option<&'a Run>,
+    },
 }
 
 impl<'a> Plan<'a> {
     pub fn make(observation: &'a Observation, action: Action) -> Result<Self> {
-        if let Some(why) = super::unavailable_actions(&observation.state).get(action.verb().as_str()) {
+        if let Some(why) = super::unavailable_actions(observation).get(action.verb().as_str()) {
             return Err(Error::refused(why));
         }
         match action {
@@ -45,16 +51,36 @@ impl<'a> Plan<'a> {
             },
             Action::Retry { session, run } => Self::retry(observation, target(observation, &session, run.as_deref())?),
             Action::Fire { reminder, .. } => Self::fire(observation, observation.job_named(&reminder)?),
+            Action::Pause { reminder } => Self::set_paused(observation, observation.job_named(&reminder)?, true),
+            Action::Resume { reminder } => Self::set_paused(observation, observation.job_named(&reminder)?, false),
             other => Err(SYSTEM.refuse(other.verb())),
         }
     }
 
     fn fire(observation: &Observation, job: &'a Job) -> Result<Self> {
         match observation.run_of(job).or_else(|| observation.blocking_run_in_batch(job)) {
-            Some(run) => {
-                Err(Error::refused(format!("job {} is marked as running; terminate {} first", job.id, run.session)))
-            }
+            Some(run) => Err(Error::refused(format!(
+                "job {} is marked as running; terminate {} first",
+                job.title(),
+                run.session
+            ))),
             None => Ok(Self::Fire { job, stuck: None }),
+        }
+    }
+
+    fn set_paused(observation: &'a Observation, job: &'a Job, paused: bool) -> Result<Self> {
+        let name = job.title();
+        if job.is_paused() == paused {
+            return Err(Error::refused(format!("job {name} is {} paused", if paused { "already" } else { "not" })));
+        }
+        // The SQLite generation cancels the run of a job that is disabled.
+        let cancels = paused && observation.state.generation() != Some(Generation::Json);
+        match observation.run_of(job).filter(|_| cancels) {
+            Some(run) if !run.is_stuck() => Err(Error::refused(format!(
+                "pausing job {name} would end its run, which is not stuck; wait for it, or terminate {} first",
+                run.session
+            ))),
+            ends => Ok(Self::SetPaused { job, paused, ends }),
         }
     }
 
@@ -71,7 +97,7 @@ impl<'a> Plan<'a> {
         };
         let job = job.ok_or_else(|| Error::refused("OpenClaw can't repeat a chat turn; send the message again"))?;
         match run {
-            Some(run) if !observation.is_stuck(run) => {
+            Some(run) if !run.is_stuck() => {
                 Err(Error::refused(format!("{key} is live; terminate its run first if you mean to")))
             }
             Some(_) => Ok(Self::Fire { job, stuck: run }),
@@ -90,6 +116,8 @@ impl<'a> Plan<'a> {
             Self::Unarchive { key } => Action::Unarchive { session: key.clone() },
             Self::Fire { stuck: Some(run), .. } => Action::Retry { session: run.session.clone(), run: id(run) },
             Self::Fire { job, stuck: None } => Action::Fire { reminder: job.id.clone(), run: None },
+            Self::SetPaused { job, paused: true, .. } => Action::Pause { reminder: job.id.clone() },
+            Self::SetPaused { job, paused: false, .. } => Action::Resume { reminder: job.id.clone() },
         }
     }
 
@@ -100,29 +128,37 @@ impl<'a> Plan<'a> {
                 (format!("Archive {key}"), *run, Some("It refuses messages until it is unarchived; its history stays"))
             }
             Self::Unarchive { key } => (format!("Unarchive {key}"), None, Some("It takes messages again")),
-            Self::Fire { job, stuck } => {
-                let name = job.name.as_ref().unwrap_or(&job.id);
-                (format!("Run job {name} now"), *stuck, Some("The gateway runs the job, which may spend money"))
+            Self::Fire { job, stuck } => (
+                format!("Run job {} now", job.title()),
+                *stuck,
+                Some("The gateway runs the job, which may spend money"),
+            ),
+            Self::SetPaused { job, paused: true, ends } => {
+                (format!("Pause job {}", job.title()), *ends, Some("It does not fire until it is resumed"))
             }
+            Self::SetPaused { job, .. } => (format!("Resume job {}", job.title()), None, Some("It fires again")),
         };
         let ending = run.into_iter().flat_map(|run| effects_of_ending(observation, run));
         let preview = Preview::of(self.action(), title, ending.chain(last.map(str::to_owned)).collect());
-        Preview { needs_confirmation: !matches!(self, Self::Unarchive { .. }), ..preview }
+        let is_harmless = matches!(self, Self::Unarchive { .. } | Self::SetPaused { ends: None, .. });
+        Preview { needs_confirmation: !is_harmless, ..preview }
     }
 }
 
 pub(super) fn effects_of_ending(observation: &Observation, run: &Run) -> Vec<String> {
     let verb = if matches!(run.stop, StopMethod::Abort { .. }) { "aborts" } else { "cancels" };
-    let health = if observation.is_stuck(run) { "stuck" } else { "not stuck" };
-    let quiet = observation.now.since(run.active_at);
+    let health = if run.is_stuck() { "stuck" } else { "not stuck" };
+    let quiet = observation.now.since(run.verdict.progress_at);
     let mut effects = vec![format!("The gateway {verb} the run, which is {health}: it has been silent for {quiet}")];
     let locks = observation.locks.iter().filter(|lock| lock.run() == Some(&run.id));
     effects.extend(locks.map(|lock| format!("It should then release lock {}", lock.file.name())));
-    if let StopMethod::Cancel { job, .. } = &run.stop {
-        let mut batch = observation.state.shared.job(job).into_iter().flat_map(|job| observation.state.batch_of(job));
-        effects.push(match batch.find_map(|other| observation.run_of(other)) {
-            Some(other) => format!("Job {job} stays blocked until run {} ends too", other.id),
-            None => format!("Job {job} can fire again"),
+    effects.extend(run.verdict.inside.as_ref().map(|call| format!("It is inside {call}")));
+    if let StopMethod::Cancel { job, .. } = &run.stop
+        && let Some(job) = observation.state.shared.job(job)
+    {
+        effects.push(match observation.state.batch_of(job).find_map(|other| observation.run_of(other)) {
+            Some(other) => format!("Job {} stays blocked until run {} ends too", job.title(), other.id),
+            None => format!("Job {} is no longer blocked", job.title()),
         });
     }
     effects

@@ -51,7 +51,7 @@ fn plan<'a>(
         Owner::Unclear => return Err(refuse("terminate the run that is stuck, which releases its lock")),
         Owner::OtherProcess => return Err(refuse("end that process yourself, then unlock")),
     };
-    match unreachable_reason(&observation.state) {
+    match unreachable_reason(observation) {
         Some(why) if !matches!(prerequisite, Prerequisite::Nothing) => Err(Error::refused(why)),
         _ => Ok((lock, prerequisite)),
     }
@@ -108,7 +108,7 @@ pub(super) fn perform(source: &mut OpenClaw, name: &str, lease: Option<&str>, mo
     if matches!(prerequisite, Prerequisite::Nothing) {
         return remove(lock, Done::default());
     }
-    let client = Client::connect(&source.spec, &observation.state)?;
+    let client = Client::connect(&source.spec, &observation)?;
     // The handshake can take seconds, in which a run may start.
     let fresh = source.observe();
     let (lock, prerequisite) = plan(&fresh, &lock.file.name(), Some(&lock.file.lease))?;

@@ -1,6 +1,7 @@
 //! Works out from OpenClaw's files which runs are really in flight, and who holds each lock.
 
 mod batch;
+mod history;
 mod job_keys;
 mod locks;
 mod reminders;
@@ -12,30 +13,47 @@ pub(super) use locks::{Owner, ResolvedLock};
 pub(super) use runs::{Run, StopMethod};
 
 use super::state::{Job, State};
-use crate::model::{NameIndex, Result, Span, Timestamp};
+use super::watch::{Health, Verdict};
+use crate::model::{LockState, NameIndex, Result, Span, Timestamp};
 use job_keys::JobKeys;
 
-/// The files show no streamed tokens, and a healthy tool call writes nothing for up to 2 minutes. OpenClaw drops a hung
-/// run's lock after 5 minutes and may abort it after 6, so flag the run before either.
+/// The gateway first reports on a run after 2 to 2.5 minutes. It drops a hung run's lock after 5 minutes and may abort
+/// the run after 6, so flag the run in between.
 const DEFAULT_STALL: Span = Span::secs(180);
 
 /// An installation at one moment.
 pub(super) struct Observation {
     pub state: State,
+    pub health: Health,
     pub now: Timestamp,
     pub runs: Vec<Run>,
     pub locks: Vec<ResolvedLock>,
-    stall: Span,
+    pub stall: Span,
     job_keys: JobKeys,
 }
 
 impl Observation {
-    pub fn of(state: State, stall: Option<Span>, now: Timestamp) -> Self {
+    pub fn of(state: State, health: Health, stall: Option<Span>, now: Timestamp) -> Self {
         let stall = stall.unwrap_or(DEFAULT_STALL.max(state.settings.warn_after.unwrap_or(Span::ZERO)));
         let job_keys = JobKeys::of(&state);
         let mut runs = runs::in_flight(&state, &job_keys, now);
         let locks = locks::resolve_owners(&state, &mut runs, now);
-        Self { state, now, runs, locks, stall, job_keys }
+        Self { state, health, now, runs, locks, stall, job_keys }
+    }
+
+    /// `verdicts` are in the order of `runs`.
+    pub fn with_verdicts(mut self, verdicts: Vec<Verdict>) -> Self {
+        self.runs.iter_mut().zip(verdicts).for_each(|(run, verdict)| run.verdict = verdict);
+        self
+    }
+
+    /// A lock past its limit is no trouble while its run works, and is not to blame while the gateway does not.
+    pub fn lock_state(&self, lock: &ResolvedLock) -> LockState {
+        let is_working = self.runs.iter().any(|run| lock.run() == Some(&run.id) && !run.is_stuck());
+        match lock.state(self.now) {
+            LockState::Overdue if is_working || self.health.outage.is_some() => LockState::Held,
+            state => state,
+        }
     }
 
     pub fn run_in(&self, key: &str) -> Option<&Run> {
@@ -65,10 +83,6 @@ impl Observation {
     /// The job that a session belongs to.
     pub fn job_of(&self, key: &str) -> Option<&Job> {
         self.job_keys.job_of(&self.state, key)
-    }
-
-    pub fn is_stuck(&self, run: &Run) -> bool {
-        self.stall.finite().is_some_and(|limit| self.now.since(run.active_at) > limit)
     }
 
     /// Resolves a name that the user typed to a session key. The key of a running cron run resolves to its job's row.

@@ -1,7 +1,7 @@
 //! A cron job as a reminder. OpenClaw counts no skips, so they are derived from the schedule.
 
-use super::Observation;
-use crate::model::{Liveness, Millis, Outcome, ReminderRow, Slot, SlotResult};
+use super::{Observation, Run};
+use crate::model::{Liveness, Millis, Outcome, ReminderRow, Slot, SlotResult, Timestamp};
 use crate::sources::openclaw::state::{Generation, Job};
 
 /// OpenClaw's timer wakes at least once a minute.
@@ -13,32 +13,41 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
     let now = observation.now;
     let run = observation.run_of(job);
     let schedule = job.schedule();
-    let paused = job.enabled == Some(false);
+    let paused = job.is_paused();
     let batch_run = observation.blocking_run_in_batch(job);
     let is_abandoned = observation.is_abandoned(job);
     let started_at = job.state.running_at.filter(|_| !is_abandoned);
-    let skipped = started_at.zip(schedule.as_ref()).map(|(start, schedule)| {
+    // Slots that pass while the gateway can't work are not the job's fault.
+    let why_idle = why_nothing_fires(observation);
+    let working_since = observation.health.working_since;
+    let skipped = started_at.zip(schedule.as_ref()).filter(|_| why_idle.is_none()).map(|(start, schedule)| {
         let first = job.slot_after(schedule, start).filter(|slot| *slot <= now && !paused);
         first.map(|first| schedule.passed(first, now))
     });
     let skips = skipped.as_ref().map(|passed| passed.as_ref().map_or(0, |passed| passed.count));
     let next_at = job.state.next_at.filter(|_| !paused);
-    let late = next_at.map(|next| now.since(next)).filter(|late| *late > LATE_AFTER && started_at.is_none());
+    let is_due = |since: Timestamp| now.since(since) > LATE_AFTER && started_at.is_none();
+    let late =
+        next_at.filter(|next| why_idle.is_none() && is_due(working_since.max(*next))).map(|next| now.since(next));
+    let run_ahead = run_ahead(observation, job).filter(|_| late.is_some());
+    let (failure_streak, last_error) = observation.failures(job);
 
     let mut recent = ended_runs(observation, job);
     recent.extend(run.and(started_at).map(|at| Slot { at, result: SlotResult::Running, count: 1 }));
     let slots = skipped.flatten();
     recent.extend(slots.map(|slots| Slot { at: slots.latest, result: SlotResult::Skipped, count: slots.count }));
 
-    let warning = match batch_run.and_then(|run| run.job.as_ref()) {
-        Some(other) => Some(format!("held back until job {other}, which came due with it, has ended")),
-        None if is_abandoned => Some("marked as running, but the gateway that ran it is gone".to_owned()),
-        None => late.and_then(|_| why_late(observation)),
+    let title_of = |run: &Run| Some(state.shared.job(run.job.as_ref()?)?.title());
+    let warning = match (batch_run.and_then(title_of), run_ahead.and_then(title_of)) {
+        (Some(other), _) => Some(format!("held back until job {other}, which came due with it, has ended")),
+        _ if is_abandoned => Some("marked as running, but the gateway that ran it is gone".to_owned()),
+        (_, Some(other)) => Some(format!("OpenClaw starts it only once job {other} has ended")),
+        _ => job.why_never_fires().or(why_idle.filter(|_| next_at.is_some_and(is_due))),
     };
     ReminderRow {
         source: source.to_owned(),
         name: job.id.clone(),
-        title: job.name.clone().filter(|name| *name != job.id),
+        title: job.name.as_ref().filter(|name| **name != job.id).map(|name| state.settings.redact(name)),
         session: Some(run.map_or_else(|| job.session(&state.settings), |run| run.session.clone())),
         schedule: schedule.map(|schedule| schedule.to_string()).or(job.schedule_kind().map(str::to_owned)),
         paused,
@@ -46,26 +55,33 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
         skipped_duplicates: skips,
         skip_streak: skips,
         skips_derived: skips.is_some(),
-        failure_streak: job.state.consecutive_errors,
-        blocked_by: run.or(batch_run).map(|run| run.id.clone()),
+        failure_streak,
+        blocked_by: run.or(batch_run).or(run_ahead).map(|run| run.id.clone()),
         guard_age_ms: started_at.map(|start| now.since(start)),
         overdue: late.is_some(),
         late_ms: late,
-        last_error: job.state.last_error.as_ref().map(|error| state.settings.redact(error)),
-        warning,
+        last_error,
+        warning: warning.map(|warning| state.settings.redact(&warning)),
         recent,
         ..ReminderRow::default()
     }
 }
 
-fn why_late(observation: &Observation) -> Option<String> {
-    if observation.state.gateway.liveness == Liveness::Dead {
-        return Some("its gateway is not running".to_owned());
+fn why_nothing_fires(observation: &Observation) -> Option<String> {
+    match &observation.health.outage {
+        Some(outage) => Some(format!("its gateway is {}", outage.kind)),
+        None if observation.state.gateway.liveness == Liveness::Dead => Some("its gateway is not running".to_owned()),
+        None => (!observation.state.settings.runs_jobs).then(|| "cron.enabled is false in its config".to_owned()),
     }
-    let runs = observation.state.shared.jobs.iter().filter_map(|job| observation.run_of(job));
-    let oldest =
-        runs.min_by_key(|run| run.started_at).filter(|_| observation.state.generation() == Some(Generation::Json))?;
-    Some(format!("this OpenClaw fires nothing while a scheduled job runs, and {} is running", oldest.session))
+}
+
+/// The run that a late job waits for. The JSON generation fires nothing while a scheduled job runs, and the SQLite
+/// generation queues a job while too many others run.
+fn run_ahead<'a>(observation: &'a Observation, job: &Job) -> Option<&'a Run> {
+    let state = &observation.state;
+    let waits = state.generation() == Some(Generation::Json) || job.state.queued_at.is_some();
+    let runs = state.shared.jobs.iter().filter_map(|job| observation.run_of(job));
+    runs.min_by_key(|run| (!run.is_stuck(), run.started_at)).filter(|_| waits)
 }
 
 fn ended_runs(observation: &Observation, job: &Job) -> Vec<Slot> {

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{Observation, Owner, ResolvedLock, Run, reminders, retention, runs};
-use crate::model::{
-    LastRun, Liveness, LockRow, LockState, Millis, Outcome, Result, RunRow, SessionRow, SessionState, Snapshot,
-};
+use super::{Observation, Owner, ResolvedLock, Run, reminders, retention};
+use crate::model::{Liveness, LockRow, LockState, Result, RunRow, SessionRow, SessionState, Snapshot};
 use crate::sources::SourceSpec;
-use crate::sources::openclaw::SYSTEM;
-use crate::sources::openclaw::state::{Entry, Generation, Status};
-use crate::sources::support::stall::attach_run;
+use crate::sources::openclaw::state::{Entry, Generation};
+use crate::sources::openclaw::{SYSTEM, keys};
 use crate::sources::support::system::SystemInfo;
 
 /// The releases that this adapter was tested against.
@@ -18,12 +15,14 @@ const VERIFIED: [(&str, Generation); 2] = [("2026.6.11", Generation::Json), ("20
 impl Observation {
     pub fn into_snapshot(mut self, spec: &SourceSpec, cannot: &BTreeMap<String, String>) -> Snapshot {
         let mut snapshot = SYSTEM.snapshot(spec, self.now, self.info());
-        snapshot.sources.iter_mut().for_each(|row| row.cannot.extend(cannot.clone()));
+        for row in &mut snapshot.sources {
+            row.cannot.extend(cannot.clone());
+            row.outage = self.health.outage.clone();
+        }
         let state = &self.state;
         let source = spec.name.as_str();
-        let is_merged = |entry: &Entry| self.runs.iter().any(|run| run.merged_key.as_ref() == Some(&entry.key));
         let mut sessions = Vec::with_capacity(state.registries().map(|registry| registry.entries.len()).sum());
-        sessions.extend(state.entries().filter(|entry| !is_merged(entry)).map(|entry| self.session_row(entry, source)));
+        sessions.extend(self.listed_entries().map(|entry| self.session_row(entry, source)));
         // A job can run before it has a row, or without ever having one.
         let mut unlisted: Vec<_> = self.runs.iter().filter(|run| state.entry(&run.session).is_none()).collect();
         unlisted.sort_by_key(|run| &run.session);
@@ -40,68 +39,52 @@ impl Observation {
 
     fn session_row(&self, entry: &Entry, source: &str) -> SessionRow {
         let run = self.run_in(&entry.key);
-        let mut row = SessionRow {
+        SessionRow {
             source: source.to_owned(),
             name: entry.key.clone(),
-            title: entry.label.as_ref().map(|label| self.state.settings.redact(label)),
-            state: if entry.archived_at.is_some() { SessionState::Archived } else { SessionState::Cold },
+            title: self.title(entry).map(|title| self.state.settings.redact(title)),
+            state: match run {
+                Some(run) if run.is_stuck() => SessionState::Stuck,
+                Some(_) => SessionState::Live,
+                None if entry.archived_at.is_some() => SessionState::Archived,
+                None => SessionState::Cold,
+            },
+            reason: run.and_then(|run| run.verdict.reason),
+            run: run.map(|run| self.run_row(run).into()),
             last_run: self.last_run(entry),
             warning: self.warning(entry, run),
             ..SessionRow::default()
-        };
-        if let Some(run) = run {
-            attach_run(&mut row, self.run_row(run), self.stall);
         }
-        row
+    }
+
+    /// A job's session has the job's name, from before OpenClaw has labelled it.
+    fn title<'a>(&'a self, entry: &'a Entry) -> Option<&'a String> {
+        let base = keys::own_base_of_run(&entry.key).unwrap_or(&entry.key);
+        let is_for_jobs =
+            keys::split(base).is_some_and(|(_, rest)| rest.starts_with("cron:") && !rest.contains(":run:"));
+        let job = is_for_jobs.then(|| self.job_of(base)?.name.as_ref()).flatten();
+        job.or(entry.label.as_ref()).or(entry.display_name.as_ref())
     }
 
     fn run_row(&self, run: &Run) -> RunRow {
+        let verdict = &run.verdict;
+        let quiet = self.now.since(verdict.progress_at);
+        let silence = self.now.since(verdict.progress_at.max(self.health.working_since));
         RunRow {
             id: run.id.clone(),
             pid: self.state.gateway.pid,
             registered: true,
             reminder: run.job.clone(),
             age_ms: run.started_at.map(|start| self.now.since(start)),
-            quiet_ms: Some(self.now.since(run.active_at)),
+            quiet_ms: Some(quiet),
+            value_ms: run.is_stuck().then_some(silence),
+            limit_ms: self.stall.finite().filter(|_| run.is_stuck()),
+            cause: verdict.cause,
+            detail: verdict.detail.clone(),
+            waiting_for: self.health.outage.as_ref().map(|outage| format!("its gateway, which is {}", outage.kind)),
+            note: verdict.inside.clone(),
             ..RunRow::default()
         }
-    }
-
-    pub fn last_run(&self, entry: &Entry) -> Option<LastRun> {
-        let outcome = match entry.status {
-            None => return self.last_run_of_job(&entry.key),
-            Some(Status::Running) if self.run_in(&entry.key).is_some() => return None,
-            Some(Status::Running) => Outcome::Lost,
-            Some(Status::Done) => Outcome::Succeeded,
-            Some(Status::Failed) => Outcome::Failed,
-            Some(Status::Killed) => Outcome::Terminated,
-            Some(Status::Timeout) => Outcome::TimedOut,
-            Some(Status::Other) => Outcome::Unknown,
-        };
-        let ended_at = entry.ended_at.filter(|_| outcome != Outcome::Lost);
-        Some(LastRun { id: runs::chat_run_id(entry), outcome, exit_code: None, ended_at, warning: None })
-    }
-
-    /// A job's own row has no status, so its last run comes from the job's state and tasks.
-    fn last_run_of_job(&self, key: &str) -> Option<LastRun> {
-        let job = self.job_of(key).filter(|job| job.session(&self.state.settings) == key)?;
-        if let Some(start) = job.state.running_at.filter(|_| self.run_of(job).is_none()) {
-            let task = self.state.shared.current_task(job);
-            let answered = self.state.answered_jobs.contains(&job.id).then_some(Outcome::Succeeded);
-            let lost = self.is_abandoned(job).then_some(Outcome::Lost);
-            let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
-            let ended_at = task.and_then(|task| task.ended_at);
-            return Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at, warning: None });
-        }
-        let start = job.state.last_at?;
-        let task = self.state.shared.tasks_of(job).find(|task| task.started_at == Some(start));
-        let outcome = task.and_then(|task| task.outcome()).or(match job.state.last_run_status.as_deref() {
-            Some("ok") => Some(Outcome::Succeeded),
-            Some("error") => Some(Outcome::Failed),
-            _ => None,
-        })?;
-        let ended_at = job.state.last_duration_ms.map(|took| start + Millis(took));
-        Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at, warning: None })
     }
 
     fn warning(&self, entry: &Entry, run: Option<&Run>) -> Option<String> {
@@ -113,7 +96,7 @@ impl Observation {
             warnings.push(format!("marked as running, but {cause} is gone"));
         }
         for lock in self.locks.iter().filter(|lock| lock.session.as_ref() == Some(&entry.key)) {
-            warnings.extend(match lock.state(self.now) {
+            warnings.extend(match self.lock_state(lock) {
                 LockState::Held => None,
                 _ if lock.owner == Owner::EndedRun => Some("blocked: its run is gone, but not its lock".to_owned()),
                 state => Some(format!("its lock is {state}")),
@@ -129,7 +112,7 @@ impl Observation {
             session: lock.session.clone(),
             run: lock.run().map(str::to_owned),
             pid: lock.holder().map(|holder| holder.pid),
-            state: lock.state(self.now),
+            state: self.lock_state(lock),
             age_ms: Some(self.now.since(lock.file.taken_at)),
             max_hold_ms: lock.holder().and_then(|holder| holder.max_hold_ms),
             lease: Some(lock.file.lease.clone()),

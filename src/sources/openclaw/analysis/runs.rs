@@ -4,6 +4,7 @@ use super::{JobKeys, batch};
 use crate::model::{Liveness, Millis, Timestamp};
 use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Agent, Entry, Generation, Job, State};
+use crate::sources::openclaw::watch::Verdict;
 use crate::sources::support::files::Stamp;
 
 /// A job and its session are in two databases, which disagree for a moment as a run starts and ends.
@@ -20,9 +21,16 @@ pub(crate) struct Run {
     pub merged_key: Option<String>,
     pub job: Option<String>,
     pub started_at: Option<Timestamp>,
-    /// Its latest sign of life.
+    /// Its latest sign of life in the files.
     pub active_at: Timestamp,
     pub stop: StopMethod,
+    pub verdict: Verdict,
+}
+
+impl Run {
+    pub fn is_stuck(&self) -> bool {
+        self.verdict.reason.is_some()
+    }
 }
 
 /// How the gateway ends a run. Aborting the session of a cron run does nothing.
@@ -48,10 +56,7 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
                 run.active_at = run.active_at.max(active_at);
                 continue;
             }
-            // A subagent's key extends the cron run's key, but the subagent is a separate run.
-            let is_own_row = keys::base_of_run(&entry.key).is_some()
-                && !keys::cleanup_job_segment(&entry.key).is_some_and(|(_, is_descendant)| is_descendant);
-            let job = job_keys.job_of(state, &entry.key).filter(|_| is_own_row);
+            let job = keys::own_base_of_run(&entry.key).and_then(|_| job_keys.job_of(state, &entry.key));
             let left_over = job.is_some_and(|job| is_left_over(state, job, active_at, now));
             if !left_over && (gateway_alive_since(state, active_at) || is_locked(state, agent, entry)) {
                 runs.push(Run {
@@ -62,6 +67,7 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
                     started_at: entry.started_at,
                     active_at,
                     stop: StopMethod::Abort { run: entry.lifecycle_run_id.clone() },
+                    verdict: Verdict::default(),
                 });
             }
         }
@@ -103,6 +109,7 @@ fn of_job(state: &State, job: &Job) -> Option<Run> {
         started_at: Some(started_at),
         active_at: base.map_or(began, |(agent, base)| last_activity(agent, base).max(began)),
         stop: StopMethod::Cancel { job: job.id.clone(), task: task.map(|task| task.id.clone()) },
+        verdict: Verdict::default(),
         session,
     })
 }

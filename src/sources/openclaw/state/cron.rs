@@ -4,9 +4,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Generation, Settings, unix_ms};
-use crate::model::{Outcome, Schedule, Span, Timestamp};
+use crate::model::{Millis, Outcome, Schedule, Span, Timestamp};
 use crate::os;
 use crate::sources::openclaw::keys;
+
+/// The reason that we give the gateway for cancelling a run.
+pub(crate) const CANCEL_REASON: &str = "terminated from unstuck";
+/// OpenClaw disables a job after this many failures to work out its next slot.
+const MAX_SCHEDULE_ERRORS: u64 = 3;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +33,8 @@ pub(crate) struct Job {
 pub(crate) struct JobState {
     #[serde(rename = "runningAtMs", deserialize_with = "unix_ms")]
     pub running_at: Option<Timestamp>,
+    #[serde(rename = "queuedAtMs", deserialize_with = "unix_ms")]
+    pub queued_at: Option<Timestamp>,
     #[serde(rename = "nextRunAtMs", deserialize_with = "unix_ms")]
     pub next_at: Option<Timestamp>,
     #[serde(rename = "lastRunAtMs", deserialize_with = "unix_ms")]
@@ -35,7 +42,12 @@ pub(crate) struct JobState {
     pub last_duration_ms: Option<u64>,
     pub last_run_status: Option<String>,
     pub last_error: Option<String>,
+    /// What the failed run itself said, where `last_error` has only its exit code.
+    pub last_diagnostic_summary: Option<String>,
     pub consecutive_errors: Option<u64>,
+    schedule_error_count: Option<u64>,
+    /// Set if OpenClaw itself disabled the job.
+    auto_disabled: Value,
 }
 
 /// One run of a job.
@@ -56,6 +68,7 @@ impl Task {
         Some(match self.status.as_str() {
             "queued" | "running" => return None,
             "succeeded" => Outcome::Succeeded,
+            "failed" if self.error.as_deref().is_some_and(is_cancellation) => Outcome::Terminated,
             "failed" => Outcome::Failed,
             "cancelled" => Outcome::Terminated,
             "timed_out" => Outcome::TimedOut,
@@ -65,7 +78,42 @@ impl Task {
     }
 }
 
+/// Whether an error only says that an operator ended the run. OpenClaw counts that as a failure.
+pub(crate) fn is_cancellation(error: &str) -> bool {
+    [CANCEL_REASON, "by operator", "OPENCLAW_DIRECT_ABORT"].iter().any(|words| error.contains(words))
+}
+
 impl Job {
+    /// Its name, or else its id.
+    pub fn title(&self) -> &str {
+        self.name.as_ref().filter(|name| !name.trim().is_empty()).unwrap_or(&self.id)
+    }
+
+    /// When its latest finished run ended.
+    pub fn last_end(&self) -> Option<Timestamp> {
+        Some(self.state.last_at? + Millis(self.state.last_duration_ms.unwrap_or(0)))
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.enabled == Some(false)
+    }
+
+    /// Why it will not fire until someone mends it. A job that an operator paused has no such reason.
+    pub fn why_never_fires(&self) -> Option<String> {
+        let state = &self.state;
+        let error = state.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
+        let schedule_errors = state.schedule_error_count.unwrap_or(0);
+        let is_timed = matches!(self.schedule_kind(), None | Some("at" | "every" | "cron"));
+        let is_waiting = !self.is_paused() && state.next_at.is_none() && state.running_at.is_none();
+        if self.is_paused() && (state.auto_disabled.is_object() || schedule_errors >= MAX_SCHEDULE_ERRORS) {
+            Some(format!("OpenClaw disabled it after repeated errors{error}"))
+        } else if is_waiting && schedule_errors > 0 {
+            Some(format!("OpenClaw can't work out its schedule{error}"))
+        } else {
+            (is_waiting && is_timed && self.schedule().is_none()).then(|| "it has no valid schedule".to_owned())
+        }
+    }
+
     /// The id of its run that started at `at`.
     pub fn run_id(&self, at: Timestamp) -> String {
         format!("cron:{}:{}", self.id, at.unix_ms())

@@ -21,6 +21,7 @@ pub(crate) enum Status {
     Failed,
     Killed,
     Timeout,
+    Interrupted,
     #[serde(other)]
     Other,
 }
@@ -35,6 +36,8 @@ pub(crate) struct Entry {
     /// The transcript's file. Only its name is kept, since a copied folder has the old path.
     pub session_file: Option<String>,
     pub label: Option<String>,
+    /// The name of its chat, or the start of its first message.
+    pub display_name: Option<String>,
     pub status: Option<Status>,
     pub lifecycle_run_id: Option<String>,
     #[serde(deserialize_with = "unix_ms")]
@@ -53,8 +56,15 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// Newer releases store no status while a run is in flight, only its id. A run that has handed over to its
+    /// subagents has an end, and yet keeps its mark.
     pub fn is_running(&self) -> bool {
-        self.status == Some(Status::Running)
+        let is_marked = self.status.map_or(self.lifecycle_run_id.is_some(), |status| status == Status::Running);
+        is_marked && !self.has_ended()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended_at.is_some() && self.ended_at >= self.started_at
     }
 
     /// The name of its transcript's file in the JSON generation.

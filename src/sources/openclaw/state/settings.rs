@@ -35,6 +35,10 @@ pub(crate) struct Settings {
     pub run_retention: Span,
     /// `diagnostics.stuckSessionWarnMs`: the silence after which OpenClaw itself warns.
     pub warn_after: Option<Span>,
+    /// `logging.file`.
+    pub log_file: Option<String>,
+    /// `cron.enabled`: whether any job fires.
+    pub runs_jobs: bool,
     secrets: Vec<String>,
 }
 
@@ -67,6 +71,8 @@ impl Settings {
                 other => other.as_str().and_then(|span| span.parse().ok()).unwrap_or(Span::secs(86_400)),
             },
             warn_after: config["diagnostics"]["stuckSessionWarnMs"].as_u64().map(Span::millis),
+            log_file: text(&config["logging"]["file"]),
+            runs_jobs: config["cron"]["enabled"] != false,
             secrets,
         }
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::{Connection, Row};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Job, Task, schema_of, time_in};
@@ -11,8 +12,10 @@ use crate::model::{Result, Timestamp, text};
 use crate::sources::openclaw::discover::Install;
 use crate::sources::support::files::{self, Cache, Stamp, unreadable};
 use crate::sources::support::sqlite;
+use crate::sources::support::strings::one_line;
 
 const MAX_JOBS_BYTES: u64 = 64 << 20;
+const MAX_NAMED: usize = 5;
 /// The runs in flight, and enough ended ones for a short history. Newest first.
 const TASKS: &str = "SELECT task_id, source_id, status, child_session_key, started_at, ended_at, error FROM task_runs
     WHERE runtime = 'cron' AND source_id IS NOT NULL AND rowid IN (
@@ -58,11 +61,16 @@ impl Shared {
     }
 
     fn with_jobs(self, path: &Path, stored: Vec<Value>) -> Self {
-        let count = stored.len();
-        let mut jobs: Vec<Job> = stored.into_iter().filter_map(|job| serde_json::from_value(job).ok()).collect();
-        let bad = count - jobs.len();
-        let problem = (bad > 0)
-            .then(|| format!("{} has {} of an unknown shape, left out", path.display(), text::count(bad, "job")));
+        let mut jobs: Vec<Job> = Vec::new();
+        let mut bad = Vec::new();
+        for job in stored.into_iter().map(with_id) {
+            match Job::deserialize(&job) {
+                Ok(job) => jobs.push(job),
+                Err(_) => bad.push(job),
+            }
+        }
+        let problem = (!bad.is_empty())
+            .then(|| format!("{} has {} of an unknown shape, left out", path.display(), count_and_name(&bad)));
         // A moved state folder has each job twice, once for each path. The newer copy comes first and is kept.
         jobs.sort_by(|one, other| one.id.cmp(&other.id));
         jobs.dedup_by(|one, other| one.id == other.id);
@@ -74,6 +82,7 @@ impl Shared {
 pub(super) struct Reader {
     database: Cache<Shared, sqlite::Stamp>,
     files: Cache<Shared, (Stamp, Option<Stamp>)>,
+    old_file: Cache<Value>,
 }
 
 impl Reader {
@@ -88,6 +97,21 @@ impl Reader {
             None => Ok(Arc::default()),
         }
     }
+
+    /// A warning about jobs that are still in `jobs.json`, which a release with a database no longer reads.
+    pub fn not_imported(&mut self, install: &Install, shared: &Shared) -> Option<String> {
+        let path = install.root.join("cron").join("jobs.json");
+        let file = self.old_file.get(&path, |path| files::json(path, MAX_JOBS_BYTES)).ok()??;
+        let is_left_out = |job: &Value| job["enabled"] != false && id_of(job).is_none_or(|id| shared.job(id).is_none());
+        let jobs: Vec<_> = file["jobs"].as_array()?.iter().filter(|job| is_left_out(job)).cloned().collect();
+        (!jobs.is_empty() && install.shared_database().exists()).then(|| {
+            format!(
+                "OpenClaw has not imported {} from {}; run `openclaw doctor --fix`",
+                count_and_name(&jobs),
+                path.display()
+            )
+        })
+    }
 }
 
 /// Before 2026.6.1, jobs are in one file and their states in another.
@@ -95,9 +119,27 @@ fn from_files(path: &Path, states: &Path) -> Result<Shared> {
     let states: Value = if states.exists() { files::json(states, MAX_JOBS_BYTES)? } else { Value::Null };
     let file: Value = files::json(path, MAX_JOBS_BYTES)?;
     let jobs = file["jobs"].as_array().ok_or_else(|| unreadable(path, "it has no list of jobs"))?;
-    let jobs =
-        jobs.iter().map(|job| with_state(job.clone(), &states["jobs"][job["id"].as_str().unwrap_or("")]["state"]));
+    let jobs = jobs.iter().map(|job| with_state(job.clone(), &states["jobs"][id_of(job).unwrap_or("")]["state"]));
     Ok(Shared::default().with_jobs(path, jobs.collect()))
+}
+
+/// OpenClaw also accepts `jobId`, the name under which its tools take a job's id.
+fn id_of(job: &Value) -> Option<&str> {
+    job["id"].as_str().or(job["jobId"].as_str())
+}
+
+fn with_id(mut job: Value) -> Value {
+    if let Some(id) = id_of(&job).map(Value::from) {
+        job["id"] = id;
+    }
+    job
+}
+
+/// As in `2 jobs (Backup, Report)`.
+fn count_and_name(jobs: &[Value]) -> String {
+    let names: Vec<_> = jobs.iter().filter_map(|job| job["name"].as_str().or(id_of(job))).take(MAX_NAMED).collect();
+    let count = text::count(jobs.len(), "job");
+    if names.is_empty() { count } else { format!("{count} ({})", one_line(&names.join(", "))) }
 }
 
 fn with_state(mut job: Value, state: &Value) -> Value {

@@ -3,6 +3,7 @@
 //! In each row, the columns that we need come after about 14 KB of `entry_json`, so selecting them together reads the
 //! whole file. Each has an index, though, so a query for a single column reads only that index.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,6 +15,9 @@ use serde::de::value::{Error as ValueError, StrDeserializer};
 use super::{Entry, Generation, NEWEST_AGENT_SCHEMA, Registry, Status, schema_of, time_in};
 use crate::model::Result;
 use crate::sources::support::{files, sqlite};
+
+/// How many sessions get their display name, which no index has.
+const LATEST: usize = 200;
 
 type Entries = HashMap<i64, Entry>;
 
@@ -61,16 +65,32 @@ fn entries(connection: &Connection, columns: &[String]) -> rusqlite::Result<Vec<
         fill_column(connection, &mut entries, "label", |entry, row| row.get(1).map(|label| entry.label = label))?;
     }
     add_windows(connection, &mut entries)?;
-    for_each_row(connection, "SELECT rowid, entry_json FROM session_nodes WHERE status = 'running'", |row| {
-        let full = serde_json::from_slice::<Entry>(row.get_ref(1)?.as_bytes()?);
-        if let (Some(entry), Ok(full)) = (entries.get_mut(&row.get(0)?), full) {
-            entry.started_at = full.started_at.or(entry.started_at);
-            entry.lifecycle_run_id = full.lifecycle_run_id;
-            entry.last_interaction_at = full.last_interaction_at;
-        }
-        Ok(())
-    })?;
+    add_details(connection, &mut entries)?;
     Ok(entries.into_values().collect())
+}
+
+/// Adds what only `entry_json` has, for the sessions that may be running and for the latest few.
+fn add_details(connection: &Connection, entries: &mut Entries) -> rusqlite::Result<()> {
+    let mut times: Vec<_> = entries.values().map(|entry| Reverse(entry.updated_at)).collect();
+    let too_old = (times.len() > LATEST).then(|| times.select_nth_unstable(LATEST).1.0);
+    let mut query = connection.prepare("SELECT entry_json FROM session_nodes WHERE rowid = ?1")?;
+    for (id, entry) in entries {
+        let may_run = entry.status.map_or(!entry.has_ended(), |status| status == Status::Running);
+        if !may_run && too_old.is_some_and(|time| entry.updated_at <= time) {
+            continue;
+        }
+        let parse = |row: &Row| Ok(serde_json::from_slice::<Entry>(row.get_ref(0)?.as_bytes()?).ok());
+        let Some(full) = query.query_row([id], parse)? else { continue };
+        if full.started_at.is_some() {
+            (entry.started_at, entry.ended_at) = (full.started_at, full.ended_at);
+        }
+        // The column has `failed` for an interrupted run.
+        entry.status = full.status.or(entry.status);
+        entry.display_name = full.display_name;
+        entry.lifecycle_run_id = full.lifecycle_run_id;
+        entry.last_interaction_at = full.last_interaction_at;
+    }
+    Ok(())
 }
 
 fn fill_column(

@@ -29,6 +29,10 @@ pub(super) fn ends_in_answer(path: &Path) -> Result<bool> {
 
 /// The last messages of a session, as readable lines. `file` is its transcript's name in the JSON generation.
 pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Result<Vec<String>> {
+    Ok(last_events(agent, session_id, file)?.iter().filter_map(|event| format_message(&event["message"])).collect())
+}
+
+pub(super) fn last_events(agent: &Agent, session_id: Option<&str>, file: &str) -> Result<Vec<Value>> {
     let bytes = match agent.registry.as_ref().filter(|registry| registry.generation == Some(Generation::Sqlite)) {
         Some(registry) => end_of_table(&registry.path, session_id)?,
         None => match end_of_file(&agent.folder.join(file)) {
@@ -36,7 +40,7 @@ pub(crate) fn tail(agent: &Agent, session_id: Option<&str>, file: &str) -> Resul
             bytes => bytes?,
         },
     };
-    Ok(events(&bytes).filter_map(|event| format_message(&event["message"])).collect())
+    Ok(events(&bytes).collect())
 }
 
 fn end_of_file(path: &Path) -> Result<Vec<u8>> {
@@ -88,7 +92,10 @@ fn format_message(message: &Value) -> Option<String> {
 fn content_text(content: &Value) -> String {
     let Some(parts) = content.as_array() else { return content.as_str().unwrap_or_default().to_owned() };
     let part_text = |part: &Value| match part["type"].as_str()? {
-        "toolCall" => Some(format!("calls {}", part["name"].as_str()?)),
+        "toolCall" => {
+            let command = part["arguments"]["command"].as_str().map(|command| format!(": {command}"));
+            Some(format!("calls {}{}", part["name"].as_str()?, command.unwrap_or_default()))
+        }
         _ => part["text"].as_str().map(str::to_owned),
     };
     parts.iter().filter_map(part_text).collect::<Vec<_>>().join(" ")

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, params};
@@ -16,7 +17,8 @@ const SHARED_TABLES: &str = "PRAGMA journal_mode = WAL;
 const AGENT_TABLES: &str = "PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS session_nodes
         (session_key PRIMARY KEY, current_session_id, entry_json, updated_at, status, archived_at, entry_valid DEFAULT 1);
-    CREATE TABLE IF NOT EXISTS session_windows (session_id PRIMARY KEY, started_at, ended_at, transcript_updated_at);";
+    CREATE TABLE IF NOT EXISTS session_windows (session_id PRIMARY KEY, started_at, ended_at, transcript_updated_at);
+    CREATE TABLE IF NOT EXISTS transcript_events (seq INTEGER PRIMARY KEY, session_id, event_json);";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Generation {
@@ -31,9 +33,13 @@ pub struct Process(u32, u64);
 impl Process {
     /// The test process, which stands in for the gateway.
     pub fn alive() -> Self {
-        let stat = fs::read_to_string("/proc/self/stat").unwrap();
+        Self::with_pid(std::process::id())
+    }
+
+    pub fn with_pid(pid: u32) -> Self {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
         let start = stat.rsplit_once(')').unwrap().1.split_whitespace().nth(19).unwrap();
-        Self(std::process::id(), start.parse().unwrap())
+        Self(pid, start.parse().unwrap())
     }
 
     /// A dead process whose pid the test process has reused.
@@ -55,6 +61,12 @@ pub fn write(path: &Path, text: impl ToString) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path.with_extension("draft"), text.to_string()).unwrap();
     fs::rename(path.with_extension("draft"), path).unwrap();
+}
+
+fn append(path: &Path, line: Value) -> fs::File {
+    let mut file = fs::File::options().create(true).append(true).open(path).unwrap();
+    file.write_all(format!("{line}\n").as_bytes()).unwrap();
+    file
 }
 
 fn merge(into: &mut Value, fields: Value) {
@@ -81,15 +93,45 @@ impl Folder {
     pub fn configure(&self, fields: Value) {
         let version = if self.generation == Generation::Json { "2026.6.11" } else { "2026.9.6" };
         let mut config = json!({"gateway": {"auth": {"token": TOKEN}}, "meta": {"lastTouchedVersion": version}});
+        config["logging"] = json!({"file": self.root.join("gateway.log")});
         merge(&mut config, fields);
         write(&self.root.join("openclaw.json"), config);
     }
 
     /// Writes the pid file of a gateway that started a month ago.
-    pub fn set_gateway(&self, Process(pid, start): Process) {
-        let record =
-            json!({"pid": pid, "startTime": start, "createdAt": iso(ago(43_200 * MINUTE)), "stateDir": self.root});
-        write(&self.root.join("tmp/openclaw-1000/gateway.state.lock"), record);
+    pub fn set_gateway(&self, process: Process) {
+        self.set_gateway_aged(process, 43_200 * MINUTE);
+    }
+
+    pub fn set_gateway_aged(&self, Process(pid, start): Process, age: i64) {
+        let record = json!({"pid": pid, "startTime": start, "createdAt": iso(ago(age)), "stateDir": self.root});
+        write(&self.pid_file(), record);
+    }
+
+    pub fn pid_file(&self) -> PathBuf {
+        self.root.join("tmp/openclaw-1000/gateway.state.lock")
+    }
+
+    /// Logs the gateway's report, written `age` ms ago, that a run's model call had then been silent for `silence` ms.
+    /// `label` is `long-running` or `stalled`.
+    pub fn report(&self, label: &str, key: &str, age: i64, silence: i64) {
+        let fields = format!("state=processing activeWorkKind=model_call lastProgressAge={}s", silence / 1000);
+        let message = format!("{label} session: sessionId=unknown sessionKey={key} {fields}");
+        let line = json!({"0": r#"{"subsystem":"diagnostic"}"#, "1": message, "time": iso(ago(age))});
+        append(&self.root.join("gateway.log"), line);
+    }
+
+    /// Adds a call of the shell tool to the transcript of a session of the main agent, `age` ms ago.
+    pub fn call_tool(&self, key: &str, command: &str, age: i64) {
+        let call = json!({"type": "toolCall", "id": "c1", "name": "exec", "arguments": {"command": command}});
+        let event = json!({"timestamp": iso(ago(age)), "message": {"role": "assistant", "content": [call]}});
+        let id = key.rsplit(':').next().unwrap();
+        if self.generation == Generation::Json {
+            let file = append(&self.registry("main").with_file_name(format!("{id}.jsonl")), event);
+            return file.set_modified(chrono::DateTime::from_timestamp_millis(ago(age)).unwrap().into()).unwrap();
+        }
+        let insert = "INSERT INTO transcript_events (session_id, event_json) VALUES (?1, ?2)";
+        self.database(key).execute(insert, [id, &event.to_string()]).unwrap();
     }
 
     pub fn shared(&self) -> Connection {
@@ -198,6 +240,19 @@ impl Folder {
             self.patch(base, json!({"updatedAt": at, "sessionId": "run"}));
             self.patch(&own, json!({"updatedAt": at, "startedAt": at, "sessionId": "run", "status": "running"}));
         }
+    }
+
+    /// Writes what OpenClaw keeps of a job's run that failed, or was cancelled, `age` ms ago.
+    pub fn fail_job(&self, id: &str, task_status: &str, error: &str, age: i64) {
+        let at = ago(age);
+        let insert = "INSERT INTO task_runs VALUES (?1 || ?3, 'cron', ?1, ?2, NULL, ?3, ?3, ?4)";
+        self.shared().execute(insert, params![id, task_status, at, error]).unwrap();
+        let errors: i64 = self.shared().query_row("SELECT count(*) FROM task_runs", [], |row| row.get(0)).unwrap();
+        let state =
+            json!({"lastRunAtMs": at, "lastRunStatus": "error", "lastError": error, "consecutiveErrors": errors});
+        self.patch_job_state(id, state);
+        self.patch(&format!("agent:main:cron:{id}"), json!({"updatedAt": at, "sessionId": "latest"}));
+        self.session(&format!("agent:main:cron:{id}:run:{at}"), "failed", age);
     }
 
     /// Every file, with its bytes.

@@ -5,6 +5,7 @@ mod discovery;
 mod fixture;
 mod previews;
 mod recorded;
+mod watching;
 
 use std::path::Path;
 

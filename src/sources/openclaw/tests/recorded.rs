@@ -111,7 +111,7 @@ fn the_sqlite_sample_has_two_runs_and_one_stale_running_status() {
     assert_eq!(named(&then, SessionState::Live), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&later, SessionState::Stuck), ["cron:daily report", "in-flight"]);
     assert_eq!(named(&then, SessionState::Archived), ["failed", "to-archive"]);
-    assert_eq!(row(&then, "d5923bd9").last_run.as_ref().unwrap().outcome, Outcome::Lost);
+    assert!(then.sessions.iter().all(|row| !row.name.contains(":run:")));
     assert_eq!(row(&then, "support-1").state, SessionState::Cold);
     assert!(then.locks.is_empty());
 }
