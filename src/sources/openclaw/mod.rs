@@ -15,12 +15,16 @@ mod watch;
 
 pub(super) use discover::discover;
 
+use std::time::{Duration, Instant};
+
 use super::support::system::System;
 use super::{Source, SourceSpec};
 use crate::model::{Action, Detail, Done, Preview, Result, Snapshot, Timestamp, Verb};
 use crate::os;
 use analysis::Observation;
 use discover::Install;
+
+const FILES_STAY_CURRENT: Duration = Duration::from_millis(250);
 
 const SYSTEM: System = System {
     kind: "openclaw",
@@ -52,8 +56,15 @@ impl OpenClaw {
     }
 
     fn observe_at(&mut self, now: Timestamp) -> Observation {
-        let state = self.reader.read(now);
+        let began = Instant::now();
+        let mut state = self.reader.read(now);
+        let asked = Instant::now();
         let health = self.health.check(&state, now);
+        // Processes and connections are matched to the files by time, so all must be of one moment.
+        if asked.elapsed() > FILES_STAY_CURRENT {
+            state = self.reader.read(now);
+        }
+        let now = now + began.elapsed().into();
         let observation = Observation::of(state, health, self.spec.stall, now);
         let verdicts = self.judge.verdicts(&observation);
         observation.with_verdicts(verdicts)

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::folder::{Generation, MINUTE, Process, write};
+use super::folder::{Generation, MINUTE, Process, ago, write};
 use super::gateway::{Flaw, Gateway};
 use super::{BOTH, Case, row, says};
 
@@ -27,6 +27,26 @@ fn failed_runs_share_their_jobs_row_and_a_cancelled_run_is_no_failure() {
 }
 
 #[test]
+fn a_jobs_run_has_one_id_from_its_mark_to_its_end() {
+    let case = Case::new(Generation::Json);
+    let folder = &case.folder;
+    folder.set_gateway(Process::alive());
+    folder.job("sync", json!({}));
+    folder.patch(SESSION, json!({"updatedAt": ago(MINUTE)}));
+    let marked_at = ago(20);
+    folder.patch_job_state("sync", json!({"runningAtMs": marked_at}));
+    assert!(row(&case.export(), "sessions", SESSION)["run"].is_null());
+
+    folder.start_job("sync", SESSION, 0);
+    folder.patch_job_state("sync", json!({"runningAtMs": marked_at}));
+    let id = row(&case.export(), "sessions", SESSION)["run"]["id"].clone();
+    let end = "UPDATE task_runs SET status = 'succeeded' RETURNING started_at";
+    let started_at: i64 = folder.shared().query_row(end, [], |row| row.get(0)).unwrap();
+    folder.patch_job_state("sync", json!({"runningAtMs": null, "lastRunAtMs": started_at, "lastRunStatus": "ok"}));
+    assert!(id.is_string() && row(&case.export(), "sessions", SESSION)["last_run"]["id"] == id);
+}
+
+#[test]
 fn a_job_that_is_left_out_or_never_fires_is_a_warning_and_a_paused_one_is_not() {
     let case = Case::new(Generation::Sqlite);
     let folder = &case.folder;
@@ -45,6 +65,18 @@ fn a_job_that_is_left_out_or_never_fires_is_a_warning_and_a_paused_one_is_not() 
     assert_eq!(warnings.as_array().unwrap().len(), 5, "{warnings}");
     for part in ["(odd)", "no such zone", "given-up never fires", "unscheduled never fires", "1 job (forgotten)"] {
         says(&warnings, part);
+    }
+}
+
+#[test]
+fn a_job_that_waited_for_another_is_not_overdue_once_that_has_ended() {
+    let case = Case::new(Generation::Json);
+    case.folder.set_gateway(Process::alive());
+    case.folder.job("later", json!({"state": {"nextRunAtMs": ago(5 * MINUTE)}}));
+    case.folder.job("sync", json!({}));
+    for (age, is_overdue) in [(3 * MINUTE, true), (0, false)] {
+        case.folder.fail_job("sync", "cancelled", "enough", age);
+        assert_eq!(row(&case.export(), "reminders", "later")["overdue"], is_overdue);
     }
 }
 

@@ -73,16 +73,31 @@ fn a_run_needs_no_running_mark_and_is_over_once_it_has_an_end() {
     for (id, status, ended) in
         [("hung", None, None), ("yielded", None, Some(at + 1)), ("marked", Some("running"), Some(at + 1))]
     {
-        let times = json!({"startedAt": at, "updatedAt": at, "endedAt": ended});
+        let times = json!({"sessionId": id, "startedAt": at, "updatedAt": at, "endedAt": ended});
         case.folder.patch(&format!("agent:main:{id}"), times);
-        case.folder
-            .patch(&format!("agent:main:{id}"), json!({"sessionId": id, "lifecycleRunId": id, "status": status}));
+        case.folder.patch(&format!("agent:main:{id}"), json!({"lifecycleRunId": id, "status": status}));
     }
     case.folder.patch("agent:main:hung", json!({"displayName": "Fix the build"}));
     let snapshot = case.export();
     assert_eq!(snapshot["counts"], json!({"live": 0, "stuck": 1, "cold": 2, "archived": 0}));
     let hung = row(&snapshot, "sessions", "agent:main:hung");
     assert!(hung["state"] == "stuck" && hung["title"] == "Fix the build", "{hung}");
+}
+
+#[test]
+fn a_chat_run_keeps_its_id_through_a_retry_and_after_its_end() {
+    const KEY: &str = "agent:main:chat";
+    let case = Case::new(Generation::Sqlite);
+    case.folder.set_gateway(Process::alive());
+    case.folder.session(KEY, "running", MINUTE);
+    let id_after = |fields, run: &str| {
+        case.folder.patch(KEY, fields);
+        row(&case.export(), "sessions", KEY)[run]["id"].as_str().unwrap().to_owned()
+    };
+    let id = id_after(json!({"lifecycleRunId": "one"}), "run");
+    assert_eq!(id_after(json!({"startedAt": ago(0)}), "run"), id);
+    assert_eq!(id_after(json!({"status": "done", "lifecycleRunId": null, "lastRunId": "one"}), "last_run"), id);
+    assert_ne!(id_after(json!({"status": "running", "lifecycleRunId": "two"}), "run"), id);
 }
 
 #[test]
@@ -206,7 +221,9 @@ fn rows_of_a_running_job_that_maintenance_would_prune_are_warned_of() {
         folder.session("agent:main:cron:daily-monitor:run:young", "done", DAY / 2);
 
         let snapshot = case.export();
-        let is_warned = |key: &str| row(&snapshot, "sessions", key)["warning"].to_string().contains("would prune");
+        let mut rows = snapshot["sessions"].as_array().unwrap().clone();
+        rows.retain(|row| row["warning"].to_string().contains("would prune"));
+        let is_warned = |key: &str| rows.iter().any(|row| row["name"] == key);
         assert_eq!(keys.map(|key| is_warned(&key)), at_risk, "{version}");
         assert!(!is_warned("agent:main:cron:daily-monitor:run:young"));
     }

@@ -23,7 +23,16 @@ impl Observation {
             Some(Status::Other) => Outcome::Unknown,
         };
         let ended_at = entry.ended_at.filter(|_| outcome != Outcome::Lost);
-        Some(LastRun { id: runs::chat_run_id(entry), outcome, exit_code: None, ended_at, warning: None })
+        let id = self.id_of_job_run(entry).unwrap_or_else(|| runs::chat_run_id(entry));
+        Some(LastRun { id, outcome, exit_code: None, ended_at, warning: None })
+    }
+
+    /// The id that a session's latest run had in flight, if it was a job's.
+    fn id_of_job_run(&self, entry: &Entry) -> Option<String> {
+        let job = self.job_of(&entry.key)?;
+        let start = entry.started_at?;
+        let task = self.state.shared.tasks_of(job).find(|task| task.started_at.is_some_and(|at| at <= start))?;
+        task.ended_at.is_none_or(|end| start <= end).then_some(job.run_id(task.started_at?))
     }
 
     /// A job's own row has no status, so its last run comes from the job's state and tasks.
@@ -35,7 +44,8 @@ impl Observation {
             let lost = self.is_abandoned(job).then_some(Outcome::Lost);
             let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
             let ended_at = task.and_then(|task| task.ended_at);
-            return Some(LastRun { id: job.run_id(start), outcome, exit_code: None, ended_at, warning: None });
+            let id = job.run_id(task.and_then(|task| task.started_at).unwrap_or(start));
+            return Some(LastRun { id, outcome, exit_code: None, ended_at, warning: None });
         }
         let start = job.state.last_at?;
         let task =
@@ -81,8 +91,13 @@ impl Observation {
         let latest_is_cancelled =
             tasks.first().is_some_and(is_cancelled) || state.last_error.as_deref().is_some_and(is_cancellation);
         let cancelled = tasks.iter().copied().filter(is_cancelled).count().max(latest_is_cancelled.into());
-        let error = if latest_is_cancelled {
-            tasks.iter().skip(1).find(|task| !is_cancelled(task)).and_then(|task| task.error.clone())
+        // The SQLite generation clears the error when the next run starts.
+        let error = if latest_is_cancelled || state.last_error.is_none() {
+            tasks
+                .iter()
+                .skip(latest_is_cancelled.into())
+                .find(|task| !is_cancelled(task))
+                .and_then(|task| task.error.clone())
         } else {
             state.last_error.as_ref().map(|error| match &state.last_diagnostic_summary {
                 Some(said) if said.contains(error) => said.clone(),

@@ -67,7 +67,7 @@ impl Observation {
 
     /// For a job with no run of its own, the run of a job in its batch, which keeps it marked as running.
     pub fn blocking_run_in_batch(&self, job: &Job) -> Option<&Run> {
-        let held_back = batch::is_held_back(&self.state, job);
+        let held_back = batch::is_held_back(&self.state, job, self.now);
         self.state
             .batch_of(job)
             .filter(|_| held_back)
@@ -77,7 +77,7 @@ impl Observation {
 
     /// The job is marked as running by a gateway that is gone.
     pub fn is_abandoned(&self, job: &Job) -> bool {
-        job.state.running_at.is_some() && self.run_of(job).is_none() && !batch::is_held_back(&self.state, job)
+        job.state.running_at.is_some() && self.run_of(job).is_none() && !batch::is_held_back(&self.state, job, self.now)
     }
 
     /// The job that a session belongs to.

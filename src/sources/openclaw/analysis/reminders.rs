@@ -2,7 +2,7 @@
 
 use super::{Observation, Run};
 use crate::model::{Liveness, Millis, Outcome, ReminderRow, Slot, SlotResult, Timestamp};
-use crate::sources::openclaw::state::{Generation, Job};
+use crate::sources::openclaw::state::{Generation, Job, State};
 
 /// OpenClaw's timer wakes at least once a minute.
 const LATE_AFTER: Millis = Millis::secs(90);
@@ -19,7 +19,10 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
     let started_at = job.state.running_at.filter(|_| !is_abandoned);
     // Slots that pass while the gateway can't work are not the job's fault.
     let why_idle = why_nothing_fires(observation);
-    let working_since = observation.health.working_since;
+    let run_ahead = run_ahead(observation, job);
+    // A job that waited for another is not late again the moment that one ends.
+    let ends = state.shared.jobs.iter().filter(|_| run_ahead.is_none() && waits_for_others(state, job));
+    let free_since = ends.filter_map(Job::last_end).fold(observation.health.working_since, Timestamp::max);
     let skipped = started_at.zip(schedule.as_ref()).filter(|_| why_idle.is_none()).map(|(start, schedule)| {
         let first = job.slot_after(schedule, start).filter(|slot| *slot <= now && !paused);
         first.map(|first| schedule.passed(first, now))
@@ -27,9 +30,8 @@ pub(super) fn row(observation: &Observation, job: &Job, source: &str) -> Reminde
     let skips = skipped.as_ref().map(|passed| passed.as_ref().map_or(0, |passed| passed.count));
     let next_at = job.state.next_at.filter(|_| !paused);
     let is_due = |since: Timestamp| now.since(since) > LATE_AFTER && started_at.is_none();
-    let late =
-        next_at.filter(|next| why_idle.is_none() && is_due(working_since.max(*next))).map(|next| now.since(next));
-    let run_ahead = run_ahead(observation, job).filter(|_| late.is_some());
+    let late = next_at.filter(|next| why_idle.is_none() && is_due(free_since.max(*next))).map(|next| now.since(next));
+    let run_ahead = run_ahead.filter(|_| late.is_some());
     let (failure_streak, last_error) = observation.failures(job);
 
     let mut recent = ended_runs(observation, job);
@@ -75,13 +77,16 @@ fn why_nothing_fires(observation: &Observation) -> Option<String> {
     }
 }
 
-/// The run that a late job waits for. The JSON generation fires nothing while a scheduled job runs, and the SQLite
-/// generation queues a job while too many others run.
+/// The JSON generation fires nothing while a scheduled job runs, and the SQLite generation queues a job while too many
+/// others run.
+fn waits_for_others(state: &State, job: &Job) -> bool {
+    state.generation() == Some(Generation::Json) || job.state.queued_at.is_some()
+}
+
+/// The run that the job waits for once it is due.
 fn run_ahead<'a>(observation: &'a Observation, job: &Job) -> Option<&'a Run> {
-    let state = &observation.state;
-    let waits = state.generation() == Some(Generation::Json) || job.state.queued_at.is_some();
-    let runs = state.shared.jobs.iter().filter_map(|job| observation.run_of(job));
-    runs.min_by_key(|run| (!run.is_stuck(), run.started_at)).filter(|_| waits)
+    let runs = observation.state.shared.jobs.iter().filter_map(|job| observation.run_of(job));
+    runs.min_by_key(|run| (!run.is_stuck(), run.started_at)).filter(|_| waits_for_others(&observation.state, job))
 }
 
 fn ended_runs(observation: &Observation, job: &Job) -> Vec<Slot> {

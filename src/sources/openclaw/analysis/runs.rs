@@ -6,6 +6,7 @@ use crate::sources::openclaw::keys;
 use crate::sources::openclaw::state::{Agent, Entry, Generation, Job, State};
 use crate::sources::openclaw::watch::Verdict;
 use crate::sources::support::files::Stamp;
+use crate::sources::support::strings::digest;
 
 /// A job and its session are in two databases, which disagree for a moment as a run starts and ends.
 const STORE_LAG: Millis = Millis::secs(30);
@@ -40,14 +41,18 @@ pub(crate) enum StopMethod {
     Cancel { job: String, task: Option<String> },
 }
 
-/// OpenClaw keeps no run id in the JSON generation, and none after the end in the other.
+/// OpenClaw's own id stays the same when it retries a run, while the start time does not. The JSON generation keeps no
+/// id.
 pub(super) fn chat_run_id(entry: &Entry) -> String {
     let session: String = entry.session_id.as_deref().unwrap_or("run").chars().take(8).collect();
-    format!("{session}:{}", entry.started_at.unwrap_or_default().unix_ms())
+    match entry.lifecycle_run_id.as_ref().or(entry.last_run_id.as_ref().filter(|_| !entry.is_running())) {
+        Some(id) => format!("{session}:{}", digest(id, 4)),
+        None => format!("{session}:{}", entry.started_at.unwrap_or_default().unix_ms()),
+    }
 }
 
 pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Vec<Run> {
-    let mut runs: Vec<Run> = state.shared.jobs.iter().filter_map(|job| of_job(state, job)).collect();
+    let mut runs: Vec<Run> = state.shared.jobs.iter().filter_map(|job| of_job(state, job, now)).collect();
     for agent in &state.agents {
         for entry in agent.registry.iter().flat_map(|registry| &registry.entries).filter(|entry| entry.is_running()) {
             let active_at = last_activity(agent, entry);
@@ -57,7 +62,7 @@ pub(super) fn in_flight(state: &State, job_keys: &JobKeys, now: Timestamp) -> Ve
                 continue;
             }
             let job = keys::own_base_of_run(&entry.key).and_then(|_| job_keys.job_of(state, &entry.key));
-            let left_over = job.is_some_and(|job| is_left_over(state, job, active_at, now));
+            let left_over = job.is_some_and(|job| is_left_over(state, job, entry, active_at, now));
             if !left_over && (gateway_alive_since(state, active_at) || is_locked(state, agent, entry)) {
                 runs.push(Run {
                     id: chat_run_id(entry),
@@ -86,14 +91,17 @@ fn is_locked(state: &State, agent: &Agent, entry: &Entry) -> bool {
 }
 
 /// In the SQLite generation, the row of an interrupted cron run stays `running` forever.
-fn is_left_over(state: &State, job: &Job, active_at: Timestamp, now: Timestamp) -> bool {
-    let is_past = job.state.running_at.map_or(now.since(active_at) > STORE_LAG, |start| active_at < start);
+fn is_left_over(state: &State, job: &Job, entry: &Entry, active_at: Timestamp, now: Timestamp) -> bool {
+    let has_ended = entry.started_at.is_some() && entry.started_at <= job.last_end();
+    let is_past = job.state.running_at.map_or(has_ended || now.since(active_at) > STORE_LAG, |start| active_at < start);
     state.generation() == Some(Generation::Sqlite) && is_past
 }
 
-fn of_job(state: &State, job: &Job) -> Option<Run> {
-    let started_at =
-        job.state.running_at.filter(|start| gateway_alive_since(state, *start) && !batch::is_held_back(state, job))?;
+fn of_job(state: &State, job: &Job, now: Timestamp) -> Option<Run> {
+    let started_at = job
+        .state
+        .running_at
+        .filter(|start| gateway_alive_since(state, *start) && !batch::is_held_back(state, job, now))?;
     let task =
         state.shared.current_task(job).or_else(|| state.shared.tasks_of(job).find(|task| task.status == "running"));
     let began = task.and_then(|task| task.started_at).map_or(started_at, |began| began.max(started_at));
@@ -103,7 +111,8 @@ fn of_job(state: &State, job: &Job) -> Option<Run> {
     let implied = base.and_then(|(_, base)| Some(format!("{session}:run:{}", base.session_id.as_ref()?)));
     let own = named.or(implied).and_then(|key| state.entry(&key)).filter(|own| own.is_running() && own.key != session);
     Some(Run {
-        id: job.run_id(started_at),
+        // The JSON generation records the task's start, and not the mark, as the time of an ended run.
+        id: job.run_id(began),
         merged_key: own.map(|own| own.key.clone()),
         job: Some(job.id.clone()),
         started_at: Some(started_at),

@@ -56,10 +56,10 @@ impl Reader {
             problems.ok_or_warn(settings).flatten().unwrap_or_else(|| Settings::without_config(&self.install).into());
         let shared = problems.ok_or_warn(self.shared.read(&self.install));
         let jobs_known = shared.as_ref().is_some_and(|shared| shared.problem.is_none());
-        let shared = shared.unwrap_or_default();
-        if let Some(left_out) = self.shared.not_imported(&self.install, &shared).filter(|_| jobs_known) {
+        if let Some(left_out) = shared.as_ref().and_then(|shared| self.shared.not_imported(&self.install, shared)) {
             problems.add(settings.redact(&left_out));
         }
+        let shared = shared.unwrap_or_default();
 
         let mut agents = Vec::new();
         let mut locks = Vec::new();

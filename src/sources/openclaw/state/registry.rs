@@ -39,7 +39,9 @@ pub(crate) struct Entry {
     /// The name of its chat, or the start of its first message.
     pub display_name: Option<String>,
     pub status: Option<Status>,
+    /// The id of its run in flight, which becomes `last_run_id` at the end.
     pub lifecycle_run_id: Option<String>,
+    pub last_run_id: Option<String>,
     #[serde(deserialize_with = "unix_ms")]
     pub updated_at: Option<Timestamp>,
     #[serde(deserialize_with = "unix_ms")]

@@ -16,7 +16,7 @@ use super::{Entry, Generation, NEWEST_AGENT_SCHEMA, Registry, Status, schema_of,
 use crate::model::Result;
 use crate::sources::support::{files, sqlite};
 
-/// How many sessions get their display name, which no index has.
+/// How many sessions get their display name and run id, which no index has.
 const LATEST: usize = 200;
 
 type Entries = HashMap<i64, Entry>;
@@ -88,6 +88,7 @@ fn add_details(connection: &Connection, entries: &mut Entries) -> rusqlite::Resu
         entry.status = full.status.or(entry.status);
         entry.display_name = full.display_name;
         entry.lifecycle_run_id = full.lifecycle_run_id;
+        entry.last_run_id = full.last_run_id;
         entry.last_interaction_at = full.last_interaction_at;
     }
     Ok(())

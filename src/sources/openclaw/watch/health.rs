@@ -51,7 +51,6 @@ impl HealthCheck {
                 self.wedged(state, now)
             }
         };
-        // A request that is still open may be the start of an outage, but only a whole one excuses the runs.
         if outage.is_some() {
             self.failed_at = now;
         }

@@ -31,6 +31,8 @@ pub(crate) struct Judge {
     calls: OpenCalls,
     /// By run id.
     tools: HashMap<String, ToolWatch>,
+    /// By run id. A connection or a process is gone a moment before the files show what it did.
+    progress: HashMap<String, Timestamp>,
 }
 
 /// What is known of one run before its processes are looked at.
@@ -71,6 +73,11 @@ impl Judge {
         if let Some(tree) = tree {
             let rest = self.look_at_tools(&subjects, &mut findings, tree, observation);
             look_at_streams(&subjects, &mut findings, &rest, observation);
+        }
+        let earlier = std::mem::take(&mut self.progress);
+        for (run, findings) in runs.iter().zip(&mut findings) {
+            findings.progress_at = findings.progress_at.max(earlier.get(&run.id).copied().unwrap_or_default());
+            self.progress.insert(run.id.clone(), findings.progress_at);
         }
         subjects.iter().zip(findings).map(|(subject, findings)| verdict(subject, findings, observation)).collect()
     }

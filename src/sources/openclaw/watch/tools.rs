@@ -40,9 +40,11 @@ pub(super) fn processes_of<'a>(
     })
 }
 
+/// The gateway wraps a command in a script, which changes its quoting.
 fn runs(process: &ProcessDetails, call: &Call) -> bool {
-    let command = call.command.as_deref().map(str::trim).filter(|command| !command.is_empty());
-    command.is_some_and(|command| process.argv.join(" ").contains(command))
+    let unquoted = |text: &str| text.trim().replace(['\'', '"', '\\'], "");
+    let command = call.command.as_deref().map(unquoted).filter(|command| !command.is_empty());
+    command.is_some_and(|command| unquoted(&process.argv.join(" ")).contains(&command))
 }
 
 fn with_descendants<'a>(

@@ -80,28 +80,44 @@ pub(super) struct Streams<'a> {
 
 impl<'a> Streams<'a> {
     pub fn of(&self, waiter: &Waiter) -> Stream<'a> {
-        let own: Vec<_> = self.links.iter().filter(|link| waiter.may_have_sent(link)).collect();
+        let stopped = waiter.stopped_link(self.links);
+        let own = self.possible_links(waiter);
         let latest = own.iter().copied().max_by_key(|link| link.moved_at);
         let is_stalled = waiter.stopped_at().is_some()
             && waiter.report.is_some_and(|it| it.is_stalled && self.now.since(it.at) <= REPORT_HOLDS);
-        let stopped = waiter.stopped_link(self.links);
-        match latest.filter(|link| self.moves(link)) {
-            Some(moving) => match stopped {
+        if let Some(moving) = latest.filter(|link| self.moves(link)) {
+            return match stopped {
                 Some(stopped) if self.are_taken_by_others(waiter, &own) => Stream::Own(stopped),
                 // Keep-alive bytes move a link too.
                 _ if is_stalled => Stream::Unclear(moving),
                 _ if waiter.was_flowing() => Stream::Own(moving),
                 _ => self.among_rivals(waiter, own, moving),
-            },
-            None if is_stalled => stopped.map_or(Stream::Stalled, Stream::Own),
-            None => match (latest.or(stopped), self.later_traffic(waiter, latest.or(stopped).is_some())) {
-                (_, Some(later)) if waiter.was_flowing() => Stream::Own(later),
-                (_, Some(later)) => Stream::Unclear(later),
-                (Some(silent), None) => Stream::Own(silent),
-                (None, None) if waiter.stopped_at().is_some() => Stream::Stalled,
-                (None, None) => Stream::Unknown,
-            },
+            };
         }
+        if is_stalled {
+            return stopped.map_or(Stream::Stalled, Stream::Own);
+        }
+        let silent = latest.filter(|_| self.are_enough_for_all(waiter, &own)).or(stopped);
+        match (silent, self.later_traffic(waiter, silent.is_some())) {
+            (_, Some(later)) if waiter.was_flowing() => Stream::Own(later),
+            (_, Some(later)) => Stream::Unclear(later),
+            (Some(silent), None) => Stream::Own(silent),
+            (None, None) => Stream::Unknown,
+        }
+    }
+
+    /// The links that may carry the run's request, without those that stopped when another run did.
+    fn possible_links(&self, waiter: &Waiter) -> Vec<&'a Link> {
+        let others = self.waiters.iter().filter(|other| !std::ptr::eq(*other, waiter));
+        let taken: Vec<_> = others.filter_map(|other| other.stopped_link(self.links)).collect();
+        let is_free = |link: &Link| taken.iter().all(|taken| !std::ptr::eq(*taken, link));
+        self.links.iter().filter(|link| waiter.may_have_sent(link) && is_free(link)).collect()
+    }
+
+    /// A healthy run has no link between the end of its answer and its next write, and must not be given a hung one's.
+    fn are_enough_for_all(&self, waiter: &Waiter, silent: &[&Link]) -> bool {
+        let has_moving_link = |rival: &Waiter| self.possible_links(rival).iter().any(|link| self.moves(link));
+        self.rivals(waiter, silent).into_iter().filter(|rival| !has_moving_link(rival)).count() < silent.len()
     }
 
     fn moves(&self, link: &Link) -> bool {

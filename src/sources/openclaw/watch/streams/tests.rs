@@ -44,6 +44,15 @@ fn the_order_of_requests_is_never_clear_evidence() {
 }
 
 #[test]
+fn a_run_whose_answer_has_just_ended_is_not_given_the_link_of_a_hung_one() {
+    assert_eq!(judge(&[(0, None), (1, None)], &[(1, 1)]), ["unknown", "unknown"]);
+    assert_eq!(judge(&[(0, None), (1, None)], &[(1, 1), (2, 2)]), ["hangs", "hangs"]);
+    let reported = [(0, report(130, 2, false)), (1, report(130, 128, false))];
+    assert_eq!(judge(&reported, &[(2, 2)]), ["hangs", "unknown"]);
+    assert_eq!(judge(&[(0, report(130, 1, false))], &[]), ["unknown"], "it may have begun late");
+}
+
+#[test]
 fn short_requests_of_other_runs_do_not_hide_a_hang() {
     assert_eq!(judge(&[(0, None)], &[(1, 1), (298, 299)]), ["hangs"]);
 }
