@@ -38,15 +38,21 @@ impl Observation {
     /// A job's own row has no status, so its last run comes from the job's state and tasks.
     fn last_run_of_job(&self, key: &str) -> Option<LastRun> {
         let job = self.job_of(key).filter(|job| job.session(&self.state.settings) == key)?;
-        if let Some(start) = job.state.running_at.filter(|_| self.run_of(job).is_none()) {
-            let task = self.state.shared.current_task(job);
-            let answered = self.state.answered_jobs.contains(&job.id).then_some(Outcome::Succeeded);
-            let lost = self.is_abandoned(job).then_some(Outcome::Lost);
-            let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
-            let ended_at = task.and_then(|task| task.ended_at);
-            let id = job.run_id(task.and_then(|task| task.started_at).unwrap_or(start));
-            return Some(LastRun { id, outcome, exit_code: None, ended_at, warning: None });
-        }
+        self.marked_run_of(job).or_else(|| self.recorded_run_of(job))
+    }
+
+    /// A run that is over, although its job is still marked as running.
+    fn marked_run_of(&self, job: &Job) -> Option<LastRun> {
+        let marked_at = job.state.running_at.filter(|_| self.run_of(job).is_none())?;
+        let task = self.state.shared.current_task(job);
+        let answered = self.state.answered_jobs.contains(&job.id).then_some(Outcome::Succeeded);
+        let lost = self.is_abandoned(job).then_some(Outcome::Lost);
+        let outcome = task.and_then(|task| task.outcome()).or(answered).or(lost)?;
+        let id = job.run_id(task.and_then(|task| task.started_at).unwrap_or(marked_at));
+        Some(LastRun { id, outcome, exit_code: None, ended_at: task.and_then(|task| task.ended_at), warning: None })
+    }
+
+    fn recorded_run_of(&self, job: &Job) -> Option<LastRun> {
         let start = job.state.last_at?;
         let task =
             self.state.shared.tasks_of(job).find(|task| (Some(start)..=job.last_end()).contains(&task.started_at));

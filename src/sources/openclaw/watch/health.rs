@@ -13,6 +13,7 @@ const OUT_OF_USE: Millis = Millis::secs(2 * 86_400);
 const START_UP: Millis = Millis::secs(180);
 /// No burst of work keeps a gateway from answering for this long.
 const WEDGED_AFTER: Millis = Millis::secs(30);
+const UNWRITTEN_FOR: Millis = Millis::secs(60);
 /// The first read may be the only one, so it waits for the answer. Later ones leave the request open and go on.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LATER_WAIT: Duration = Duration::from_millis(50);
@@ -107,7 +108,7 @@ impl Watched {
             return Some(unanswered);
         }
         // Without an earlier answer to count from, its files must show that this is no short burst of work.
-        let idle = state.written_at.map(|at| now.since(at)).filter(|idle| *idle >= WEDGED_AFTER && !self.has_answered);
+        let idle = state.written_at.map(|at| now.since(at)).filter(|idle| *idle >= UNWRITTEN_FOR && !self.has_answered);
         idle.map(|idle| format!("{unanswered}, and has written nothing for {idle}"))
     }
 }

@@ -13,6 +13,9 @@ use crate::sources::openclaw::state::{Call, OpenCalls, Report, Reports};
 use crate::verdict::{LifeSigns, stall_limit};
 use crate::{agent, os};
 
+/// A connection may be gone this long before the files show its answer.
+const WRITE_LAG: Millis = Millis::secs(20);
+
 /// What a run is doing, and whether it is stuck.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Verdict {
@@ -31,7 +34,7 @@ pub(crate) struct Judge {
     calls: OpenCalls,
     /// By run id.
     tools: HashMap<String, ToolWatch>,
-    /// By run id. A connection or a process is gone a moment before the files show what it did.
+    /// The progress that was last found for each run.
     progress: HashMap<String, Timestamp>,
 }
 
@@ -76,7 +79,8 @@ impl Judge {
         }
         let earlier = std::mem::take(&mut self.progress);
         for (run, findings) in runs.iter().zip(&mut findings) {
-            findings.progress_at = findings.progress_at.max(earlier.get(&run.id).copied().unwrap_or_default());
+            let recent = earlier.get(&run.id).copied().filter(|at| now.since(*at) < WRITE_LAG);
+            findings.progress_at = findings.progress_at.max(recent.unwrap_or_default());
             self.progress.insert(run.id.clone(), findings.progress_at);
         }
         subjects.iter().zip(findings).map(|(subject, findings)| verdict(subject, findings, observation)).collect()
@@ -153,8 +157,8 @@ fn look_at_streams(
     let waiting = || subjects.iter().filter(|subject| subject.call.is_none());
     let waiters: Vec<_> =
         waiting().map(|it| Waiter { wrote_at: it.run.active_at, report: it.report.as_ref() }).collect();
-    let moving_since = now - observation.stall.finite().unwrap_or_default();
-    let streams = Streams { waiters: &waiters, links: &links, now, moving_since };
+    let streams =
+        Streams { waiters: &waiters, links: &links, now, stall: observation.stall.finite().unwrap_or_default() };
     let findings = subjects.iter().zip(findings).filter(|(subject, _)| subject.call.is_none());
     for (waiter, (_, findings)) in waiters.iter().zip(findings) {
         let is_seen = are_all_dated && (!has_agent_cli || waiter.report.is_some_and(|report| report.is_model_call));
@@ -166,6 +170,8 @@ fn look_at_streams(
             }
             Stream::Stalled => findings.is_complete = is_seen,
             Stream::Unclear(link) => {
+                let moved_at = streams.moved_no_earlier_than(waiter).filter(|at| *at < link.moved_at);
+                findings.progress_at = moved_at.unwrap_or_default();
                 findings.activity = Some((link.moved_at, format!("traffic with {} may be its own", link.peer)));
             }
             Stream::Unknown => {}

@@ -14,6 +14,8 @@ const SENT_AFTER: Millis = Millis::secs(30);
 const REPORTED_SILENCE: Millis = Millis::secs(60);
 /// The gateway repeats a `stalled` line every 30 seconds for as long as it is true.
 const REPORT_HOLDS: Millis = Millis::secs(45);
+/// A link that has carried nothing for this long does not move.
+const PAUSE: Millis = Millis::secs(60);
 /// An answer that has been arriving for this long is a stream.
 const STREAM_LENGTH: Millis = Millis::secs(10);
 
@@ -74,8 +76,7 @@ pub(super) struct Streams<'a> {
     pub waiters: &'a [Waiter<'a>],
     pub links: &'a [Link],
     pub now: Timestamp,
-    /// A link moves if it has carried anything since this time.
-    pub moving_since: Timestamp,
+    pub stall: Millis,
 }
 
 impl<'a> Streams<'a> {
@@ -106,6 +107,11 @@ impl<'a> Streams<'a> {
         }
     }
 
+    /// Whichever of its possible links is the run's, it last moved at this time or later.
+    pub fn moved_no_earlier_than(&self, waiter: &Waiter) -> Option<Timestamp> {
+        self.possible_links(waiter).iter().map(|link| link.moved_at).min()
+    }
+
     /// The links that may carry the run's request, without those that stopped when another run did.
     fn possible_links(&self, waiter: &Waiter) -> Vec<&'a Link> {
         let others = self.waiters.iter().filter(|other| !std::ptr::eq(*other, waiter));
@@ -121,7 +127,7 @@ impl<'a> Streams<'a> {
     }
 
     fn moves(&self, link: &Link) -> bool {
-        link.moved_at > self.moving_since
+        self.now.since(link.moved_at) < PAUSE.min(self.stall)
     }
 
     /// The runs that could have sent one of these links' requests, and are not known to have stopped.
@@ -160,7 +166,7 @@ impl<'a> Streams<'a> {
     /// Against a silent link that fits the run, only a stream counts, since a gateway makes many short requests.
     fn later_traffic(&self, waiter: &Waiter, has_silent_link: bool) -> Option<&'a Link> {
         let is_candidate = |link: &&Link| {
-            self.moves(link)
+            self.now.since(link.moved_at) < self.stall
                 && link.sent_at > waiter.wrote_at
                 && (!has_silent_link || link.moved_at.since(link.sent_at) >= STREAM_LENGTH)
                 && !self.waiters.iter().any(|other| other.may_have_sent(link))

@@ -17,7 +17,7 @@ fn judge(runs: &[(i64, Option<Report>)], links: &[(i64, i64)]) -> Vec<&'static s
         .iter()
         .map(|(sent, moved)| Link { peer: String::new(), sent_at: at(*sent), moved_at: at(*moved) })
         .collect();
-    let streams = Streams { waiters: &waiters, links: &links, now: at(300), moving_since: at(120) };
+    let streams = Streams { waiters: &waiters, links: &links, now: at(300), stall: Millis::secs(180) };
     let word = |waiter| match streams.of(waiter) {
         Stream::Own(link) if streams.moves(link) => "flows",
         Stream::Own(_) | Stream::Stalled => "hangs",
@@ -41,6 +41,11 @@ fn reports_tell_apart_runs_that_asked_together() {
 #[test]
 fn the_order_of_requests_is_never_clear_evidence() {
     assert_eq!(judge(&[(0, None), (1, None)], &[(1, 1), (2, 299)]), ["unclear", "flows"]);
+}
+
+#[test]
+fn a_hung_run_does_not_pass_for_its_neighbour_until_its_limit_is_near() {
+    assert_eq!(judge(&[(200, None), (201, None)], &[(201, 201), (202, 299)]), ["unclear", "flows"]);
 }
 
 #[test]
