@@ -131,7 +131,8 @@ fn each_lock_is_judged_by_its_own_limit_and_its_own_owner() {
         folder.lock(id, holder, age * MINUTE, max_hold * MINUTE);
     }
     folder.lock("unlisted", alive, MINUTE, 5 * MINUTE);
-    write(&folder.lock_path("empty"), "");
+    write(&folder.lock_path("unwritten"), "");
+    fs::File::create(folder.lock_path("empty")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
 
     let snapshot = case.export();
     let lock = |id: &str| row(&snapshot, "locks", &format!("main/{id}.jsonl.lock"));
@@ -142,6 +143,7 @@ fn each_lock_is_judged_by_its_own_limit_and_its_own_owner() {
     );
     assert!(lock("within")["max_hold_ms"] == 17 * MINUTE && lock("within")["session"] == "agent:main:within");
     says(&lock("leaked")["note"], "its run is gone, though the gateway");
+    assert_eq!(lock("unwritten")["state"], "held");
     says(&lock("empty")["note"], "it is empty");
     says(&row(&snapshot, "sessions", "agent:main:leaked")["warning"], "blocked");
 }

@@ -14,12 +14,15 @@ pub(super) use runs::{Run, StopMethod};
 
 use super::state::{Job, State};
 use super::watch::{Health, Verdict};
-use crate::model::{LockState, NameIndex, Result, Span, Timestamp};
+use crate::model::{LockState, Millis, NameIndex, Result, Span, Timestamp};
 use job_keys::JobKeys;
 
 /// The gateway first reports on a run after 2 to 2.5 minutes. It drops a hung run's lock after 5 minutes and may abort
 /// the run after 6, so flag the run in between.
 const DEFAULT_STALL: Span = Span::secs(180);
+
+/// OpenClaw creates a lock file first, and then writes it.
+const LOCK_WRITE_TIME: Millis = Millis::secs(10);
 
 /// An installation at one moment.
 pub(super) struct Observation {
@@ -52,6 +55,7 @@ impl Observation {
         let is_working = self.runs.iter().any(|run| lock.run() == Some(&run.id) && !run.is_stuck());
         match lock.state(self.now) {
             LockState::Overdue if is_working || self.health.outage.is_some() => LockState::Held,
+            LockState::Unreadable if self.now.since(lock.file.taken_at) < LOCK_WRITE_TIME => LockState::Held,
             state => state,
         }
     }

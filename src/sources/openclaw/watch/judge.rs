@@ -36,6 +36,8 @@ pub(crate) struct Judge {
     tools: HashMap<String, ToolWatch>,
     /// The progress that was last found for each run.
     progress: HashMap<String, Timestamp>,
+    /// The runs whose streams were unclear at the last read.
+    unclear: Vec<String>,
 }
 
 /// What is known of one run before its processes are looked at.
@@ -43,6 +45,7 @@ struct Subject<'a> {
     run: &'a Run,
     report: Option<Report>,
     call: Option<Call>,
+    was_unclear: bool,
 }
 
 /// What the gateway's processes and connections add.
@@ -77,6 +80,8 @@ impl Judge {
             let rest = self.look_at_tools(&subjects, &mut findings, tree, observation);
             look_at_streams(&subjects, &mut findings, &rest, observation);
         }
+        let unclear = runs.iter().zip(&findings).filter(|(_, findings)| findings.activity.is_some());
+        self.unclear = unclear.map(|(run, _)| run.id.clone()).collect();
         let earlier = std::mem::take(&mut self.progress);
         for (run, findings) in runs.iter().zip(&mut findings) {
             let recent = earlier.get(&run.id).copied().filter(|at| now.since(*at) < WRITE_LAG);
@@ -109,7 +114,7 @@ impl Judge {
         };
         // A run that was cut off leaves its call open in the transcript.
         let call = call.filter(|call| Some(call.at) >= run.started_at).or_else(in_report);
-        Subject { run, report, call }
+        Subject { run, report, call, was_unclear: self.unclear.contains(&run.id) }
     }
 
     /// Returns the processes that belong to no tool call.
@@ -155,8 +160,9 @@ fn look_at_streams(
     // The gateway sees little of a run that an agent CLI carries out for it, and has called healthy ones stalled.
     let has_agent_cli = tree.iter().skip(1).any(|process| agent::is_agent(&process.argv));
     let waiting = || subjects.iter().filter(|subject| subject.call.is_none());
-    let waiters: Vec<_> =
-        waiting().map(|it| Waiter { wrote_at: it.run.active_at, report: it.report.as_ref() }).collect();
+    let waiters: Vec<_> = waiting()
+        .map(|it| Waiter { wrote_at: it.run.active_at, report: it.report.as_ref(), was_unclear: it.was_unclear })
+        .collect();
     let streams =
         Streams { waiters: &waiters, links: &links, now, stall: observation.stall.finite().unwrap_or_default() };
     let findings = subjects.iter().zip(findings).filter(|(subject, _)| subject.call.is_none());

@@ -33,6 +33,8 @@ pub(super) struct Waiter<'a> {
     pub wrote_at: Timestamp,
     /// The gateway's latest report on it since then.
     pub report: Option<&'a Report>,
+    /// Whether its stream was unclear at the last read.
+    pub was_unclear: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -150,7 +152,8 @@ impl<'a> Streams<'a> {
     fn among_rivals(&self, waiter: &Waiter, mut own: Vec<&'a Link>, moving: &'a Link) -> Stream<'a> {
         let rivals = self.rivals(waiter, &own);
         let moving_count = own.iter().filter(|link| self.moves(link)).count();
-        if rivals.len() < moving_count || moving_count == own.len() {
+        // A rival's link stays open for a moment after that run has ended.
+        if (rivals.len() < moving_count && !waiter.was_unclear) || moving_count == own.len() {
             return Stream::Own(moving);
         }
         if rivals.iter().filter(|rival| rival.was_flowing()).count() >= moving_count {

@@ -12,7 +12,10 @@ fn report(time: i64, progress: i64, is_stalled: bool) -> Option<Report> {
 
 /// `runs` are the last write and the report of each, and `links` are when each last sent and last moved.
 fn judge(runs: &[(i64, Option<Report>)], links: &[(i64, i64)]) -> Vec<&'static str> {
-    let waiters: Vec<_> = runs.iter().map(|(wrote, it)| Waiter { wrote_at: at(*wrote), report: it.as_ref() }).collect();
+    let waiters: Vec<_> = runs
+        .iter()
+        .map(|(wrote, it)| Waiter { wrote_at: at(*wrote), report: it.as_ref(), was_unclear: false })
+        .collect();
     let links: Vec<_> = links
         .iter()
         .map(|(sent, moved)| Link { peer: String::new(), sent_at: at(*sent), moved_at: at(*moved) })
@@ -46,6 +49,15 @@ fn the_order_of_requests_is_never_clear_evidence() {
 #[test]
 fn a_hung_run_does_not_pass_for_its_neighbour_until_its_limit_is_near() {
     assert_eq!(judge(&[(200, None), (201, None)], &[(201, 201), (202, 299)]), ["unclear", "flows"]);
+}
+
+#[test]
+fn a_doubtful_run_does_not_inherit_the_link_of_a_neighbour_that_has_ended() {
+    let waiters = [Waiter { wrote_at: at(0), report: None, was_unclear: true }];
+    let links = [1, 299].map(|moved| Link { peer: String::new(), sent_at: at(1), moved_at: at(moved) });
+    let of = |links| Streams { waiters: &waiters, links, now: at(300), stall: Millis::secs(180) }.of(&waiters[0]);
+    assert!(matches!(of(&links), Stream::Unclear(_)));
+    assert!(matches!(of(&links[1..]), Stream::Own(_)), "the silent link was the neighbour's");
 }
 
 #[test]
