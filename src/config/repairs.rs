@@ -11,6 +11,7 @@ use crate::model::{Launch, Span};
 pub(crate) struct Repairs {
     /// How long a run must be clearly stuck, or a lock orphaned, before it is ended or freed.
     pub auto_kill: Span,
+    /// Its `env` has only the variables that are added to the engine's.
     pub restart: Option<Launch>,
     pub restart_after: Span,
     pub auto_continue: bool,
@@ -35,12 +36,7 @@ impl Default for Repairs {
 pub(super) fn read(table: &mut Table<'_>, folder: &Path, kind: &str) -> Option<Repairs> {
     let default = Repairs::default();
     let env = table.get("env", jobs::env).unwrap_or_default();
-    let restart = table.get("restart", |value| jobs::launch(value, folder)).map(|mut launch| {
-        // It gets the engine's, which is more likely than cron's to have the gateway's program.
-        launch.env.remove("PATH");
-        launch.env.extend(env);
-        launch
-    });
+    let restart = table.get("restart", |value| jobs::launch(value, folder)).map(|launch| Launch { env, ..launch });
     let repairs = Repairs {
         auto_kill: table.get("auto_kill", positive_span).unwrap_or(default.auto_kill),
         restart,

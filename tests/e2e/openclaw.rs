@@ -9,6 +9,7 @@ mod live;
 mod outages;
 mod reading;
 pub mod real;
+mod repair;
 mod verdicts;
 
 use std::process::Command;

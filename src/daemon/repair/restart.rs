@@ -10,11 +10,10 @@ use tokio::sync::oneshot;
 use crate::model::{Error, Launch, Result, Span, text};
 use crate::os;
 use crate::sources::Provider;
+use crate::supervisor::runner;
 
 const TIMEOUT: Span = Span::secs(180);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-/// The command gets these from the engine. `systemctl --user` finds its manager through the last two.
-const INHERITED: [&str; 3] = ["PATH", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
 /// The command is never signalled, since it may itself be the new gateway.
 pub(super) async fn restart(launch: &Launch, source: &dyn Provider, log: &Path) -> Result<String> {
@@ -40,9 +39,9 @@ fn start(launch: &Launch, log: &Path) -> std::io::Result<oneshot::Receiver<ExitS
     // A new file, since an earlier command may still write to the old one.
     os::replace_file(log, b"")?;
     let output = File::options().append(true).open(log)?;
-    let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     let mut command = Command::new(program);
-    command.args(arguments).current_dir(&launch.cwd).env_clear().envs(inherited).envs(&launch.env);
+    // The engine found the gateway through its own variables, so the command needs them to reach the same one.
+    command.args(arguments).current_dir(&launch.cwd).env_clear().envs(runner::own_environment().0).envs(&launch.env);
     command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
     let mut child = os::spawn_detached(&mut command)?;
     let (exited, exit) = oneshot::channel();

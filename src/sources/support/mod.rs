@@ -6,7 +6,6 @@ pub(super) mod http;
 pub(super) mod loose_json;
 pub(super) mod shared_host;
 pub(super) mod sqlite;
-pub(super) mod stall;
 pub(super) mod strings;
 pub(super) mod system;
 pub(super) mod tail;
