@@ -112,3 +112,19 @@ fn a_cost_cap_that_cannot_work_is_warned_of_and_kept() {
     assert!(matches!(&config.warnings[..], [one] if one.contains("line 4: warning: ")), "{:?}", config.warnings);
     assert_eq!(names(&config), ["a"]);
 }
+
+#[test]
+fn a_source_with_a_doubtful_repair_gets_none() {
+    for (keys, cause) in [
+        ("kind = 'openclaw'\ndry_run = 'yes'", "dry_run: expected"),
+        ("kind = 'openclaw'\ndry_rnu = true", "did you mean \"dry_run\"?"),
+        ("kind = 'openclaw'\nrepairs_per_hour = 0", "at least 1"),
+        ("kind = 'openclaw'\nrestart_after = '1m'", "needs a restart command"),
+        ("kind = 'openclaw'\nauto_continue = true", "only the sessions of agent CLIs"),
+        ("kind = 'remote'\nurl = 'edge'", "repaired by its own engine"),
+    ] {
+        let config = Scratch::new().with(format!("[[source]]\nauto_kill = '10m'\n{keys}"));
+        assert!(config.problems.iter().any(|problem| problem.contains(cause)), "{cause}: {:?}", config.problems);
+        assert!(!config.has_repairs(), "{keys}");
+    }
+}
