@@ -20,6 +20,8 @@ const FLAP_WINDOW: Millis = Millis::secs(3600);
 const MAX_REPEAT_INTERVAL: Millis = Millis::secs(86_400);
 /// An incident whose source has been gone this long is dropped with no notice.
 const FORGET_AFTER: Millis = Millis::secs(30 * 86_400);
+/// A gateway that is being restarted can look well for a moment, so it must stay so for this long.
+const OUTAGE_CALM: Millis = Millis::secs(10);
 /// After this many hangs in one incident, a further one is told only when their number has doubled.
 const HANGS_ALWAYS_TOLD: u64 = 4;
 
@@ -195,7 +197,7 @@ impl Incident {
         }
         if is_new {
             self.run_since = now;
-            self.repaired_by = None;
+            self.repaired_by.take_if(|_| subject.kind != Kind::Outage);
             let session =
                 condition.session.as_ref().and_then(|name| context.rows.source(&subject.source)?.sessions.get(name));
             self.onset = session.and_then(|entry| entry.at(now).run?.age_ms).unwrap_or_default().min(FLAP_WINDOW);
@@ -288,7 +290,8 @@ impl Incident {
             Absence::Over(text) => text,
         };
         self.absent = true;
-        if step.reached(*self.over_since.get_or_insert(now) + self.calm, now) {
+        let calm = if subject.kind == Kind::Outage { self.calm.max(OUTAGE_CALM) } else { self.calm };
+        if step.reached(*self.over_since.get_or_insert(now) + calm, now) {
             self.standing = IncidentState::Recovered;
             self.told_at = now;
             let text = text + &clause("; repaired by ", self.repaired_by.as_deref());

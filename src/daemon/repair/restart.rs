@@ -14,6 +14,8 @@ use crate::supervisor::runner;
 
 const TIMEOUT: Span = Span::secs(180);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// A gateway can look well for a moment as it is killed.
+const GOOD_READINGS: u32 = 5;
 
 /// The command is never signalled, since it may itself be the new gateway.
 pub(super) async fn restart(launch: &Launch, source: &dyn Provider, log: &Path) -> Result<String> {
@@ -52,12 +54,12 @@ fn start(launch: &Launch, log: &Path) -> std::io::Result<oneshot::Receiver<ExitS
 }
 
 async fn until_back(source: &dyn Provider) {
-    loop {
+    let mut in_a_row = 0;
+    while in_a_row < GOOD_READINGS {
         tokio::time::sleep(CHECK_EVERY).await;
         let rows = source.snapshot().await;
-        if rows.sources.iter().any(|row| row.ok && row.outage.is_none() && row.running == Some(true)) {
-            return;
-        }
+        let is_well = rows.sources.iter().any(|row| row.ok && row.outage.is_none() && row.running == Some(true));
+        in_a_row = if is_well { in_a_row + 1 } else { 0 };
     }
 }
 

@@ -90,6 +90,21 @@ fn jobs_that_wait_for_a_hung_runs_lock_are_part_of_its_incident() {
 }
 
 #[test]
+fn a_gateway_that_looks_well_for_a_moment_during_its_restart_is_one_incident() {
+    let mut world = World::new();
+    world.apply([gateway(Some(OutageKind::Wedged))]);
+    world
+        .incidents
+        .note_repair(&SourceEvent::new(EventKind::RepairStarted, "claw", None, String::new()).caused_by("restart"));
+    for (outage, seconds) in [(None, 2), (Some(OutageKind::Down), 30), (None, 10)] {
+        world.apply([gateway(outage)]);
+        world.advance(seconds);
+    }
+    assert_eq!(world.stages(), [Opened, Recovered]);
+    assert_eq!(world.notices[1].message, "the gateway of claw is back; repaired by restart");
+}
+
+#[test]
 fn a_job_that_still_fails_long_after_an_outage_is_told() {
     let mut world = World::new();
     world.apply([gateway(Some(OutageKind::Down))]);

@@ -30,6 +30,7 @@ pub(crate) struct HealthCheck {
     watched: Option<Watched>,
     seen_alive_at: Option<Timestamp>,
     failed_at: Timestamp,
+    last_outage: Option<Outage>,
 }
 
 /// What is known of one gateway process.
@@ -47,15 +48,27 @@ impl HealthCheck {
         let outage = match state.gateway.liveness {
             Liveness::Dead => self.down(state, now),
             Liveness::Unknown => None,
+            Liveness::Alive if self.is_ending_while_wedged() => self.last_outage.clone(),
             Liveness::Alive => {
                 self.seen_alive_at = Some(now);
                 self.wedged(state, now)
             }
         };
+        self.last_outage.clone_from(&outage);
         if outage.is_some() {
             self.failed_at = now;
         }
         Health { outage, working_since: self.failed_at.max(state.gateway.started_at.unwrap_or_default()) }
+    }
+
+    /// A process that is killed closes its port some time before it is gone, and must not look recovered meanwhile.
+    fn is_ending_while_wedged(&self) -> bool {
+        let was_wedged = self.last_outage.as_ref().is_some_and(|outage| outage.kind == OutageKind::Wedged);
+        let has_closed = |watched: &Watched| {
+            watched.port.is_some_and(|port| !os::listens_on(watched.process.pid, port))
+                && os::liveness(&watched.process) != Liveness::Dead
+        };
+        was_wedged && self.watched.as_ref().is_some_and(has_closed)
     }
 
     fn down(&mut self, state: &State, now: Timestamp) -> Option<Outage> {
