@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
+use crate::model::Timestamp;
+
 /// Each name must be a plain file name.
 #[derive(Debug, Clone)]
 pub(crate) struct Markers(pub PathBuf);
@@ -15,6 +17,11 @@ impl Markers {
         let new = self.0.join(format!(".{}", std::process::id()));
         super::private_file().truncate(true).open(&new)?;
         fs::rename(new, self.0.join(name))
+    }
+
+    pub fn is_set_since(&self, name: &str, time: Timestamp) -> bool {
+        let set_at = fs::metadata(self.0.join(name)).and_then(|file| file.modified());
+        set_at.is_ok_and(|at| Timestamp::from(chrono::DateTime::<chrono::Utc>::from(at)) >= time)
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {

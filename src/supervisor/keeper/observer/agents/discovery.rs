@@ -44,6 +44,12 @@ impl Discovery {
         }
     }
 
+    /// Whether a keeper has, during this run, found the conversation to be certainly that of its own run.
+    pub fn is_claimed(&self, id: &str) -> bool {
+        let markers = self.markers.as_ref().filter(|_| agent::is_session_id(id));
+        markers.is_some_and(|markers| markers.is_set_since(id, self.run_started_at))
+    }
+
     pub fn root(&self, cli: &dyn Cli) -> Option<&Path> {
         self.folders.iter().find(|(name, _)| *name == cli.name()).map(|(_, folder)| folder.as_path())
     }

@@ -153,6 +153,7 @@ impl Agents {
                 Sessions::Likely(ids) if is_named || ids.len() > MAX_GUESSES => continue,
                 Sessions::Likely(mut ids) => {
                     ids.retain(|id| !self.sessions.iter().any(|session| session.id == *id && !session.is_guess));
+                    ids.retain(|id| !self.discovery.is_claimed(id));
                     let is_new = |id: &String| self.sessions.iter().all(|session| session.id != *id);
                     let is_certain = matches!(&ids[..], [id] if is_new(id)) && Processes::is_alone(agent);
                     (ids, !is_certain)

@@ -28,7 +28,8 @@ impl TestRun {
     fn running(program: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().canonicalize().unwrap().to_str().unwrap().to_owned();
-        let env = [("HOME".to_owned(), path.clone()), ("TZ".to_owned(), "UTC".to_owned())].into();
+        let env = [("HOME", &*path), ("UNSTUCK_HOME", &path), ("TZ", "UTC")];
+        let env = env.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
         let observer = Observer::new(&Launch { command: vec![program.to_owned()], cwd: path, env }, &[]);
         Self { observer, home, agent: None }
     }

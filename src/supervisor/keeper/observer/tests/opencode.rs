@@ -71,3 +71,19 @@ fn a_subagents_steps_are_progress_and_another_sessions_are_not() {
     let subagent = ["message=created id=ses_2 parentID=ses_1", "message=loop session.id=ses_2 step=1"];
     assert!(logs(&mut run, &subagent).progress_at > Awake(1));
 }
+
+#[test]
+fn the_session_of_another_run_that_started_at_the_same_time_is_not_taken_for_progress() {
+    let mut run = TestRun::with_agent("opencode");
+    let directory = run.home.path().canonicalize().unwrap();
+    let start = |id: &str| format!(r#"run={id} message="creating instance" directory={}"#, directory.display());
+    let step = "run=r2 message=loop session.id=ses_2 step=1";
+    logs(&mut run, &[&start("r1"), &start("r2"), "run=r1 message=stream session.id=ses_1 small=false", step]);
+    let markers = os::Home::locate(Some(&directory)).unwrap().conversations();
+    markers.set("ses_2").unwrap();
+    // The kernel's time for a file lags behind the clock, and could be from before the run.
+    std::fs::File::open(markers.0.join("ses_2")).unwrap().set_modified(std::time::SystemTime::now()).unwrap();
+    let error = r#"run=r1 message="stream error" session.id=ses_1 error.error="AI_APICallError: rate limit error""#;
+    logs(&mut run, &[error]);
+    assert_eq!(repetition(&logs(&mut run, &[step])).0, RepetitionKind::ApiRetries);
+}
