@@ -75,7 +75,7 @@ fn any_segments_of_a_log_can_be_read_to_their_end() {
         }
         assert!(runner::tail(&home, run, 5).iter().all(|line| is_sanitized(line)));
         let ends = (0..10).any(|_| {
-            let (_, next) = runner::read_log(&home, run, offset).unwrap();
+            let next = runner::read_log(&home, run, offset, false).unwrap().next;
             std::mem::replace(&mut offset, next) == next
         });
         assert!(ends);

@@ -1,5 +1,6 @@
 //! What is fetched for one session on demand: its settings, its past runs and its output.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -119,4 +120,26 @@ pub(crate) struct LogChunk {
     pub next: LogCursor,
     /// The run has ended and nothing follows.
     pub ended: bool,
+    /// How many bytes of this piece were not kept. `text` has a line in their place.
+    #[serde(default)]
+    pub dropped: u64,
+    /// The exact bytes in Base64, if they are not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
+}
+
+impl LogChunk {
+    pub fn new(text: String, next: LogCursor) -> Self {
+        Self { text, next, ended: false, dropped: 0, base64: None }
+    }
+
+    pub fn of_bytes(bytes: &[u8], next: LogCursor) -> Self {
+        let base64 = str::from_utf8(bytes).is_err().then(|| BASE64_STANDARD.encode(bytes));
+        Self { base64, ..Self::new(String::from_utf8_lossy(bytes).into_owned(), next) }
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        let exact = self.base64.as_ref().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
+        exact.unwrap_or_else(|| self.text.clone().into_bytes())
+    }
 }

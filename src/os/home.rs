@@ -74,7 +74,7 @@ impl Home {
     /// Whether an engine holds the lock, though it may not answer yet, or any more.
     pub fn has_engine(&self) -> bool {
         let is_taken = |lock: std::fs::File| matches!(lock.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock));
-        std::fs::File::open(self.engine_lock()).is_ok_and(is_taken)
+        [&self.engine_lock(), &self.0].into_iter().any(|path| std::fs::File::open(path).is_ok_and(is_taken))
     }
 
     /// What the latest background engine wrote to its standard error.

@@ -167,6 +167,15 @@ mod tests {
     }
 
     #[test]
+    fn every_variable_that_finds_a_system_is_listed() {
+        let env = |key: &str| {
+            assert!(sources::VARIABLES.contains(&key) || ["HOME", "USERPROFILE"].contains(&key), "{key}");
+            None
+        };
+        assert_eq!(entries(&Config::default(), &[], &env), []);
+    }
+
+    #[test]
     fn repairs_apply_to_the_installation_that_was_meant_and_to_no_other() {
         let home = tempfile::tempdir().unwrap();
         let found = home.path().join(".claude");

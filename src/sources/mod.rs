@@ -32,6 +32,24 @@ pub(crate) use saved::SavedSnapshot;
 pub(crate) use source::{Source, SourceSpec};
 pub(crate) use view::{View, Warnings, read_store};
 
+/// The variables by which systems are found and reached.
+pub(crate) const VARIABLES: [&str; 14] = [
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "GEMINI_CLI_HOME",
+    "XDG_DATA_HOME",
+    "OPENCLAW_HOME",
+    "OPENCLAW_STATE_DIR",
+    "OPENCLAW_CONFIG_PATH",
+    "OPENCLAW_GATEWAY_PORT",
+    "OPENCLAW_GATEWAY_TOKEN",
+    "OPENCLAW_GATEWAY_PASSWORD",
+    "HERMES_HOME",
+    "NETCLAW_HOME",
+    "DSH_HOME",
+    "AGMSG_STORAGE_PATH",
+];
+
 /// Reads one variable of the environment.
 type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 

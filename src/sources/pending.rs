@@ -36,8 +36,9 @@ pub(crate) struct PendingLog {
 
 impl PendingLog {
     pub fn read(self) -> Result<LogChunk> {
-        let (text, offset) = runner::read_log(&self.home, self.run, self.offset)?;
-        let next = LogCursor { run: self.run.to_string(), offset };
-        Ok(LogChunk { ended: self.has_ended && text.is_empty(), text, next })
+        let output = runner::read_log(&self.home, self.run, self.offset, self.has_ended)?;
+        let next = LogCursor { run: self.run.to_string(), offset: output.next };
+        let ended = self.has_ended && output.bytes.is_empty();
+        Ok(LogChunk { ended, dropped: output.dropped, ..LogChunk::of_bytes(&output.bytes, next) })
     }
 }

@@ -1,5 +1,6 @@
 //! Polls an adapter on its own thread, so that a hang or a panic affects only that adapter's rows.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, mpsc as blocking};
 use std::time::Duration;
 
@@ -37,8 +38,14 @@ impl Polled {
             let (worker, queue) = blocking::channel::<AdapterCall>();
             // If the thread can't start, the queue is dropped and every call returns an error.
             let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
-                let mut source = (adapter.open)(spec);
-                queue.into_iter().for_each(|work| work(source.as_mut()));
+                let mut source = None;
+                for work in queue {
+                    let call = || work(source.get_or_insert_with(|| (adapter.open)(spec.clone())).as_mut());
+                    // What it had cached may be half changed, so the next call opens it anew.
+                    if catch_unwind(AssertUnwindSafe(call)).is_err() {
+                        source = None;
+                    }
+                }
             });
             worker
         };
@@ -212,5 +219,47 @@ impl Provider for Polled {
     fn log<'a>(&'a self, _: &'a str, session: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
         let session = session.to_owned();
         Box::pin(self.with_timeout(READ_TIMEOUT, self.call(move |source| source.log(&session, from))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::Local;
+    use crate::sources::testing::spec;
+
+    /// Panics at its second read.
+    struct Fragile(u32);
+
+    impl Source for Fragile {
+        fn read(&mut self, _: crate::model::Timestamp) -> Snapshot {
+            self.0 += 1;
+            assert_eq!(self.0, 1, "as planned");
+            Snapshot { sources: vec![SourceRow { ok: true, ..SourceRow::default() }], ..Snapshot::default() }
+        }
+
+        fn preview(&mut self, _: Action) -> Result<Preview> {
+            unreachable!()
+        }
+
+        fn act(&mut self, _: Action) -> Result<Done> {
+            unreachable!()
+        }
+
+        fn detail(&mut self, _: &str) -> Result<Detail> {
+            unreachable!()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_source_that_panics_is_opened_again() {
+        static ADAPTER: Adapter = Adapter::new("fragile", |_| Vec::new(), |_| Box::new(Fragile(0)));
+        let folder = tempfile::tempdir().unwrap();
+        let spec = spec("fragile", folder.path(), None);
+        let engine = Arc::new(Local { home: spec.home.clone() });
+        let polled = Polled::new(&ADAPTER, spec, engine);
+        for is_ok in [true, false, true] {
+            assert_eq!(polled.snapshot().await.sources[0].ok, is_ok);
+        }
     }
 }

@@ -49,6 +49,6 @@ pub(crate) trait Source: Send {
     fn log(&mut self, session: &str, from: Option<LogCursor>) -> Result<LogChunk> {
         let lines = if from.is_none() { self.detail(session)?.output } else { Vec::new() };
         let text: String = lines.into_iter().map(|line| line + "\n").collect();
-        Ok(LogChunk { ended: text.is_empty(), text, next: LogCursor { run: String::new(), offset: 0 } })
+        Ok(LogChunk { ended: text.is_empty(), ..LogChunk::new(text, LogCursor { run: String::new(), offset: 0 }) })
     }
 }

@@ -143,6 +143,7 @@ fn the_stream_gives_a_snapshot_and_then_numbered_changes() {
     socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
     socket.write_all(b"GET /v1/updates?source=local HTTP/1.0\r\n\r\n").unwrap();
     let mut lines = BufReader::new(socket).lines().map(Result::unwrap);
+    assert!(lines.by_ref().take_while(|line| !line.is_empty()).any(|header| header == "x-accel-buffering: no"));
     let mut next = |number: u64| {
         assert_eq!(lines.find(|line| line.starts_with("id:")).unwrap(), format!("id: {number}"));
         serde_json::from_str::<Value>(&lines.next().unwrap()["data:".len()..]).unwrap()

@@ -223,3 +223,14 @@ fn a_command_for_this_box_refuses_to_be_sent_to_another() {
     }
     assert!(world.ok("stop").contains("stopped the engine"));
 }
+
+#[test]
+fn removing_the_lock_file_lets_no_second_engine_start() {
+    let world = World::new();
+    world.remind("tick --every 1h", "true");
+    let first = world.engine_pid();
+    std::fs::remove_file(world.home.join("engine.lock")).unwrap();
+    world.fails("serve", 1, "an engine is already running");
+    assert_eq!(world.engine_pid(), first);
+    assert!(world.ok("stop").contains(&format!("pid {first}")));
+}

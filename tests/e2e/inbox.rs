@@ -146,3 +146,18 @@ fn a_message_past_the_limit_is_refused_and_one_at_it_arrives_whole() {
     world.post("/v1/messages", &json!({ "session": "lead", "text": largest }));
     assert_eq!(world.ok("inbox lead"), largest + "\n");
 }
+
+#[test]
+fn the_hook_hands_over_nothing_once_claude_would_ignore_it() {
+    let world = World::new();
+    world.start("lead", "true");
+    let blocks = |is_repeat: bool| {
+        world.ok("send lead more");
+        let event = format!(r#"{{"hook_event_name": "Stop", "session_id": "s1", "stop_hook_active": {is_repeat}}}"#);
+        let script = format!("echo '{event}' | unstuck hook claude --session lead");
+        Outcome::of(world.program("sh").args(["-c", &script])).stdout.contains("block")
+    };
+    assert_eq!((0..10).filter(|call| blocks(*call > 0)).count(), 8);
+    assert_eq!(world.ok("inbox lead --peek --json").lines().count(), 2);
+    assert!(blocks(false) && blocks(true));
+}

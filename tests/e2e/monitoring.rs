@@ -118,7 +118,7 @@ fn the_installed_unit_takes_over_and_ends_the_reboot_notice() {
     assert!(warns_of_reboot("meanwhile"));
 
     let start = "$(sed -n s/^ExecStart=//p .config/systemd/user/$3) >/dev/null 2>&1 &";
-    world.stand_in("systemctl", &format!("echo \"$*\" >>calls; if [ $2 = restart ]; then eval exec {start} fi"));
+    world.stand_in("systemctl", &format!("echo \"$*\" >>calls; if [ ${{2#re}} = start ]; then eval exec {start} fi"));
     world.ok("service install --user");
     let name = world.json("service print --user")["name"].as_str().unwrap().to_owned();
     let calls = format!("--user daemon-reload\n--user enable {name}\nloginctl --no-ask-password enable-linger ops\n");
@@ -132,6 +132,32 @@ fn the_installed_unit_takes_over_and_ends_the_reboot_notice() {
 
     world.ok("restart");
     assert_eq!(world.read("calls").matches("--user restart").count(), 2);
+
+    world.ok("stop");
+    world.remind("later --every 1h", "true");
+    assert_eq!(world.read("calls").matches("--user start").count(), 1);
+    world.ok("stop");
+    world.stand_in("systemctl", "echo Access denied >&2; exit 1");
+    assert!(world.run("remind fire later").stderr.contains("Access denied; starting an engine outside the service"));
+}
+
+#[test]
+fn the_unit_carries_the_variables_that_matter_and_names_the_secret_ones() {
+    let world = World::new();
+    let variables =
+        [("HTTPS_PROXY", "http://proxy:3128"), ("HERMES_HOME", "/srv/h"), ("http_proxy", "http://me:hush@proxy")];
+    let outcome = Outcome::of(world.command("service print").envs(variables).env("OPENCLAW_GATEWAY_TOKEN", "hush"));
+    assert!(
+        outcome.stdout.contains("=HTTPS_PROXY=http://proxy:3128\n") && outcome.stdout.contains("=HERMES_HOME=/srv/h\n")
+    );
+    assert!(outcome.stderr.contains("http_proxy, OPENCLAW_GATEWAY_TOKEN") && !format!("{outcome:?}").contains("hush"));
+}
+
+#[test]
+fn check_warns_of_a_missing_theme() {
+    let world = World::new();
+    world.write(".config/unstuck/config.toml", "[console]\ntheme = 'gone.toml'");
+    assert_check(&world, 1, "gone.toml");
 }
 
 #[test]

@@ -138,10 +138,7 @@ fn a_loop_of_errors_is_flagged_and_only_the_timeout_ends_it() {
 #[test]
 fn a_silent_run_that_speaks_is_live_again_and_extend_spares_one() {
     let world = World::new();
-    world.start(
-        "job --stall 2s --auto-kill 1h",
-        "while [ ! -e go ]; do sleep 0.05; done; while :; do echo back; sleep 0.1; done",
-    );
+    world.start("job --stall 2s --auto-kill 1h", "mkfifo go; read line <go; while :; do echo back; sleep 0.1; done");
     let stuck = world.await_row("sessions", "job", |row| row["reason"] == "silent");
     assert!(stuck["run"]["ends_in_ms"].as_u64().unwrap() <= 3_600_000);
     world.ok("extend job 2h");
@@ -286,4 +283,15 @@ fn a_script_whose_interpreter_is_missing_fails_the_call_and_says_so() {
     world.write("script", "#!/bin/sh\r\necho hi\r\n");
     assert_eq!(Outcome::of(world.program("install").args(["script", "windows.sh"])).code, Some(0));
     world.fails("run job -- ./windows.sh", 1, "Windows line ending");
+}
+
+#[test]
+fn a_pipe_gets_the_bytes_as_they_are_and_a_gap_is_told_on_standard_error() {
+    let world = World::new();
+    let output = world.command("run binary --wait -- printf").arg(r"a\377\000b\342\202").output().unwrap();
+    assert_eq!(output.stdout, b"a\xff\0b\xe2\x82");
+    let run = world.start("long", "seq 4000000");
+    world.await_end("long", &run);
+    let outcome = world.run("logs long");
+    assert!(outcome.stderr.contains("bytes of output were dropped") && outcome.stdout.ends_with("\n4000000\n"));
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::Engine;
-use reqwest::{Client, RequestBuilder, StatusCode, header, redirect};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, header, redirect};
 use sha2::{Digest, Sha256};
 
 use super::notice::Notice;
@@ -40,10 +40,12 @@ pub(super) fn key(destination: &Destination) -> String {
 pub(super) async fn deliver(destination: &Destination, notice: &Notice, timeout: Duration) -> Result<(), Failure> {
     match destination {
         Destination::Webhook(url) => {
-            send_request(url, timeout, |client| client.post(url.expose().clone()).json(notice)).await
+            send_request(url, timeout, |client| client.post(url.expose().clone()).json(notice)).await.map(drop)
         }
         Destination::Slack(url) => {
-            send_request(url, timeout, |client| client.post(url.expose().clone()).json(&notice.for_slack())).await
+            send_request(url, timeout, |client| client.post(url.expose().clone()).json(&notice.for_slack()))
+                .await
+                .map(drop)
         }
         Destination::Command(launch) => run_command(launch, notice, timeout).await,
     }
@@ -53,7 +55,7 @@ pub(super) async fn send_request(
     url: &SecretUrl,
     timeout: Duration,
     request: impl FnOnce(Client) -> RequestBuilder,
-) -> Result<(), Failure> {
+) -> Result<Response, Failure> {
     let failed = |cause: String| Failure::new(format!("{url}: {cause}"));
     // A redirect would turn the POST into a GET, which succeeds and delivers nothing.
     let builder = net::client(url.expose().scheme() == "https").redirect(redirect::Policy::none()).timeout(timeout);
@@ -64,7 +66,7 @@ pub(super) async fn send_request(
     let reply = request(client).send().await.map_err(|cause| failed(net::cause(cause)))?;
     let status = reply.status();
     if status.is_success() {
-        return Ok(());
+        return Ok(reply);
     }
     let retry_after = reply.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Err(Failure {

@@ -28,6 +28,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use findings::{Finding, Severity, findings};
+pub(crate) use ping::ping_problem;
 pub(crate) use state::delivery_problems;
 
 use crate::config::Config;
@@ -49,7 +50,7 @@ type RepairReports = mpsc::UnboundedReceiver<SourceEvent>;
 impl Alerter {
     /// Sends alerts and pings until it is dropped. With no destination and no repair, it follows no rows and never wakes.
     pub async fn run(self, mut config: watch::Receiver<Config>, mut repairs: RepairReports) {
-        let pings = ping::run(config.clone());
+        let pings = ping::run(&self.home, config.clone());
         let alerts = async {
             while config.wait_for(Config::watches_sources).await.is_ok() {
                 worker::serve(&self, &mut config, &mut repairs).await;

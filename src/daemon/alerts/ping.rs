@@ -1,5 +1,6 @@
 //! The dead-man's switch: a service elsewhere raises the alarm when these pings stop.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -8,11 +9,12 @@ use tokio::time::{Instant, sleep_until};
 use super::deliver::send_request;
 use crate::config::{Config, SecretUrl};
 use crate::model::Span;
+use crate::os::{self, Home};
 
 /// One lost ping must not look like a dead engine, so it is tried again before the next is due.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(mut config: watch::Receiver<Config>) {
+pub(super) async fn run(home: &Home, mut config: watch::Receiver<Config>) {
     let settings = |config: &Config| {
         let alerts = &config.alerts;
         alerts.ping.clone().map(|url| (url, alerts.ping_every, alerts.timeout))
@@ -27,23 +29,45 @@ pub(super) async fn run(mut config: watch::Receiver<Config>) {
         match &current {
             Some((url, every, timeout)) => tokio::select! {
                 () = replaced => {}
-                () = keep_pinging(url, *every, *timeout) => {}
+                () = keep_pinging(home, url, *every, *timeout) => {}
             },
             None => replaced.await,
         }
     }
 }
 
-async fn keep_pinging(url: &SecretUrl, every: Span, timeout: Span) {
+async fn keep_pinging(home: &Home, url: &SecretUrl, every: Span, timeout: Span) {
     let every = Duration::from(every);
     let mut retry = None;
     loop {
         let started = Instant::now();
-        let result = send_request(url, timeout.into(), |client| client.get(url.expose().clone())).await;
-        if let (Err(failure), None) = (&result, retry) {
-            tracing::warn!("can't ping the dead-man's switch: {}", failure.cause);
+        let result = ping(url, timeout).await;
+        match (&result, retry) {
+            (Ok(()), _) => drop(std::fs::remove_file(problem_file(home))),
+            (Err(cause), None) => {
+                let problem = format!("can't ping the dead-man's switch: {cause}");
+                tracing::warn!("{problem}");
+                let _ = os::replace_file(&problem_file(home), problem.as_bytes());
+            }
+            (Err(_), Some(_)) => {}
         }
         retry = result.err().map(|_| retry.map_or(FIRST_RETRY, |wait| wait * 2).min(every));
         sleep_until(started + retry.unwrap_or(every)).await;
     }
+}
+
+async fn ping(url: &SecretUrl, timeout: Span) -> Result<(), String> {
+    let sent = send_request(url, timeout.into(), |client| client.get(url.expose().clone())).await;
+    let start = sent.map_err(|failure| failure.cause)?.chunk().await.ok().flatten().unwrap_or_default();
+    // Healthchecks.io answers so, with status 200, for a check that does not exist.
+    if start.starts_with(b"OK (not found)") { Err(format!("{url} does not know this check")) } else { Ok(()) }
+}
+
+/// Why the engine's latest ping did not arrive. A service that has never had a ping raises no alarm.
+pub(crate) fn ping_problem(home: &Home) -> Option<String> {
+    std::fs::read_to_string(problem_file(home)).ok()
+}
+
+fn problem_file(home: &Home) -> PathBuf {
+    home.path().join("ping-problem.txt")
 }

@@ -3,14 +3,15 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::response::IntoResponse;
 use axum::response::sse::{Event, Sse};
-use futures_util::{Stream, stream};
+use futures_util::stream;
 use tokio::sync::mpsc;
 
 use super::bulk;
 use super::extract::Peer;
 use crate::client::wire::HEARTBEAT_INTERVAL;
-use crate::model::{Result, Update};
+use crate::model::Update;
 use crate::sources::Provider;
 
 const BUFFERED_UPDATES: usize = 16;
@@ -20,7 +21,7 @@ pub(super) fn send(
     provider: Arc<dyn Provider>,
     peer: Peer,
     meanwhile: impl Future<Output = Infallible> + Send + 'static,
-) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+) -> impl IntoResponse {
     let (sender, receiver) = mpsc::channel(BUFFERED_UPDATES);
     tokio::spawn(async move {
         tokio::select! {
@@ -28,7 +29,7 @@ pub(super) fn send(
             never = meanwhile => match never {},
         }
     });
-    Sse::new(stream::unfold((receiver, 1_u64), move |(mut receiver, number)| async move {
+    let events = Sse::new(stream::unfold((receiver, 1_u64), move |(mut receiver, number)| async move {
         let mut update = tokio::select! {
             update = receiver.recv() => update?,
             () = tokio::time::sleep(HEARTBEAT_INTERVAL), if peer.wants_heartbeats => Update::Changes(Vec::new()),
@@ -39,6 +40,8 @@ pub(super) fn send(
         let is_large = matches!(update, Update::Snapshot(_));
         let write = move || Some(Event::default().id(number.to_string()).data(serde_json::to_string(&update).ok()?));
         let event = if is_large { bulk::run_blocking(write).await.ok()? } else { write() }?;
-        Some((Ok(event), (receiver, number + 1)))
-    }))
+        Some((Ok::<_, Infallible>(event), (receiver, number + 1)))
+    }));
+    // Without this header, nginx holds the stream back until its buffer is full.
+    ([("x-accel-buffering", "no")], events)
 }

@@ -37,7 +37,7 @@ pub(super) fn chunk(session: &Session, from: Option<LogCursor>, open: &mut Optio
     let next = LogCursor { run: id.clone(), offset };
     *open = Some(OpenLog(next.clone(), renderer));
     let ended = lines.is_empty() && session.found.holder == Holder::Nobody;
-    Ok(LogChunk { text: lines.into_iter().map(|line| line + "\n").collect(), next, ended })
+    Ok(LogChunk { ended, ..LogChunk::new(lines.into_iter().map(|line| line + "\n").collect(), next) })
 }
 
 /// Renders lines until they fill `max_bytes`, and returns them with the position after them.

@@ -10,31 +10,43 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const TAIL_WINDOWS: [u64; 3] = [32 << 10, 512 << 10, 4 << 20];
 const TAIL_COLUMNS: usize = 2000;
 
-/// The next stretch of output from `offset`, as it was printed, and the offset to go on from.
-pub(crate) fn read_log(home: &Home, run: RunId, offset: u64) -> Result<(String, u64)> {
-    read(home, run, offset, CHUNK_BYTES).map_err(Error::context(format!("can't read the output of run {run}")))
+/// A stretch of output as it was printed, with a line in place of each part that was not kept.
+#[derive(Default)]
+pub(crate) struct Output {
+    pub bytes: Vec<u8>,
+    pub dropped: u64,
+    /// The offset to go on from.
+    pub next: u64,
 }
 
-fn read(home: &Home, run: RunId, mut offset: u64, max_bytes: u64) -> std::io::Result<(String, u64)> {
+/// Unless the run has ended, a character whose rest is still to come is left for the next read.
+pub(crate) fn read_log(home: &Home, run: RunId, offset: u64, has_ended: bool) -> Result<Output> {
+    let read = read(home, run, offset, CHUNK_BYTES, has_ended);
+    read.map_err(Error::context(format!("can't read the output of run {run}")))
+}
+
+fn read(home: &Home, run: RunId, offset: u64, max_bytes: u64, has_ended: bool) -> std::io::Result<Output> {
     let mut chunks = read_chunks(&home.run(run), offset, max_bytes)?;
     if let Some(Chunk::Bytes(bytes)) = chunks.last_mut() {
-        bytes.truncate(bytes.len() - unfinished_character(bytes));
+        let whole = bytes.len() - unfinished_character(bytes);
+        bytes.truncate(if whole == 0 && has_ended { bytes.len() } else { whole });
     }
-    let mut text = String::new();
+    let mut output = Output { next: offset, ..Output::default() };
     for chunk in chunks {
         match chunk {
-            Chunk::Bytes(bytes) => {
-                text += &String::from_utf8_lossy(&bytes);
-                offset += bytes.len() as u64;
+            Chunk::Bytes(mut bytes) => {
+                output.next += bytes.len() as u64;
+                output.bytes.append(&mut bytes);
             }
             Chunk::Dropped(count) => {
-                let line_break = if text.ends_with('\n') { "" } else { "\n" };
-                text += &format!("{line_break}[{count} bytes dropped]\n");
-                offset += count;
+                let line_break = if output.bytes.ends_with(b"\n") { "" } else { "\n" };
+                output.bytes.extend(format!("{line_break}[{count} bytes dropped]\n").bytes());
+                output.dropped += count;
+                output.next += count;
             }
         }
     }
-    Ok((text, offset))
+    Ok(output)
 }
 
 /// How many bytes at the end begin a character whose rest is still to come.
@@ -49,7 +61,8 @@ pub(crate) fn tail(home: &Home, run: RunId, lines: usize) -> Vec<String> {
     let mut found = Vec::new();
     for window in TAIL_WINDOWS {
         let start = end.saturating_sub(window);
-        let (text, _) = read(home, run, start, window).unwrap_or_default();
+        let output = read(home, run, start, window, false).unwrap_or_default();
+        let text = String::from_utf8_lossy(&output.bytes);
         // The window may start mid-line. That partial line is shown only if there is nothing else.
         let whole = text.split_once('\n').filter(|(_, rest)| start > 0 && !rest.is_empty()).map_or(&*text, |it| it.1);
         found = display_lines(whole);

@@ -8,6 +8,7 @@ use super::Context;
 use crate::daemon::alerts::{self, Finding, Severity};
 use crate::model::{Counts, LOCAL, Result, Snapshot, SourceRow, text};
 use crate::sources::Provider;
+use crate::ui::console;
 
 const MAX_LISTED: usize = 50;
 
@@ -45,6 +46,9 @@ fn engine_findings(context: &Context, local: &SourceRow, snapshot: &Snapshot) ->
     let mut warnings: Vec<_> = config.messages().chain(&local.warnings).cloned().collect();
     warnings.sort();
     warnings.dedup();
+    let console = console::check_settings(&config.console.keys, config.console.theme.as_deref());
+    warnings.extend(console.err().map(|error| format!("the console can't open: {error}")));
+    warnings.extend(alerts::ping_problem(&context.home).filter(|_| config.alerts.ping.is_some()));
     warnings.extend(alerts::delivery_problems(&context.home).into_iter().filter(|_| config.alerts.has_destination()));
     let mut findings: Vec<_> = warnings.iter().map(|warning| Finding::new(Severity::Warning, warning)).collect();
 

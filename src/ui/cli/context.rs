@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::args::Globals;
-use super::output;
+use super::{output, systemd};
 use crate::client::Connection;
 use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
 use crate::config::{self, Config};
@@ -109,6 +109,9 @@ impl Context {
     pub async fn engine(&self) -> Result<Connection> {
         self.refuse_if_read_only()?;
         self.refuse_other_source()?;
+        if !self.home.has_engine() && client::check_can_start(&self.home).is_ok() {
+            self.start_service("start").await?;
+        }
         let (connection, info, started) = client::ensure_engine(&self.home).await?;
         if started == Started::Now {
             output::notice(format!("started a background engine (pid {}); `unstuck stop` stops it", info.pid));
@@ -116,6 +119,16 @@ impl Context {
         }
         client::version_notice(&info.version).into_iter().for_each(output::notice);
         Ok(connection.with_timeout(RESTART_TIMEOUT))
+    }
+
+    /// Starts the engine through the home's systemd unit, if it has one. Any other engine would end at logout.
+    pub async fn start_service(&self, verb: &str) -> Result<()> {
+        match systemd::control(&self.home, verb) {
+            Some(Ok(())) => return client::await_engine(&self.home).await.map(drop),
+            Some(Err(error)) => output::notice(format!("{error}; starting an engine outside the service")),
+            None => {}
+        }
+        Ok(())
     }
 
     /// The engine, with no timeout. A command inside a run may not start one, so it waits for one to start.

@@ -96,6 +96,7 @@ impl Report {
         }
         alerts::delivery_problems(&context.home)
             .into_iter()
+            .chain(alerts::ping_problem(&context.home).filter(|_| config.alerts.ping.is_some()))
             .for_each(|problem| self.add(Level::Warning, "alerts", problem));
         if systemd::is_installed(&context.home) {
             self.add(Level::Ok, "service", "installed");

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::systemd;
 use super::{Context, output};
 use crate::config::Listen;
 use crate::daemon::{self, Host, ListenFlags};
@@ -79,15 +78,8 @@ pub(super) async fn restart(context: &Context) -> Result<()> {
     context.refuse_other_source()?;
     client::check_can_start(&context.home)?;
     client::stop_engine(&context.home).await?;
-    let engine = match systemd::restart(&context.home) {
-        Some(Ok(())) => client::await_engine(&context.home).await?,
-        refused => {
-            if let Some(Err(error)) = refused {
-                output::notice(format!("{error}; starting an engine outside the service"));
-            }
-            client::ensure_engine(&context.home).await?.1
-        }
-    };
+    context.start_service("restart").await?;
+    let (_, engine, _) = client::ensure_engine(&context.home).await?;
     engine.warnings.iter().for_each(output::notice);
     context.report(&Done::with_message(format!("engine {} is running as pid {}", engine.version, engine.pid)))
 }

@@ -6,11 +6,12 @@ use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::{Context, inbox, output};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, slug};
 
 /// Claude Code truncates a hook's output near this size. Further messages go at the end of the next turn.
 const MAX_BYTES: usize = 8000;
 const MAX_INPUT_BYTES: u64 = 16 << 20;
+const DEFAULT_BLOCK_CAP: u32 = 8;
 
 #[derive(Args)]
 pub(super) struct HookArgs {
@@ -32,9 +33,33 @@ pub(super) async fn hook(context: &Context, HookArgs { agent: Agent::Claude, ses
     // Other hook events ignore the output, and the messages are not meant for a subagent.
     let is_end_of_turn = event["hook_event_name"].as_str().is_none_or(|name| name == "Stop");
     if let Some(typed) = session.or_else(|| std::env::var("UNSTUCK_SESSION").ok()).filter(|_| is_end_of_turn) {
-        let _ = deliver(context, &inbox::current_name(context, &typed).await, event["stop_hook_active"] == true).await;
+        let session = inbox::current_name(context, &typed).await;
+        let is_repeat = event["stop_hook_active"] == true;
+        if count_blocks(context, event["session_id"].as_str().unwrap_or(&session), is_repeat) < block_cap() {
+            let _ = deliver(context, &session, is_repeat).await;
+        }
     }
     Ok(())
+}
+
+/// Claude Code ignores a hook once the turn's end has been blocked this often in a row.
+fn block_cap() -> u32 {
+    std::env::var("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP").ok().and_then(|cap| cap.parse().ok()).unwrap_or(DEFAULT_BLOCK_CAP)
+}
+
+/// How often this turn's end has been blocked so far, by any hook. If that can't be stored, it counts as too often.
+fn count_blocks(context: &Context, conversation: &str, is_repeat: bool) -> u32 {
+    let folder = context.home.path().join("hook-stops");
+    let file = folder.join(format!("{:.64}.txt", slug(conversation)));
+    if !is_repeat {
+        let _ = std::fs::remove_file(file);
+        return 0;
+    }
+    let before: u32 = std::fs::read_to_string(&file).ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+    let count = before.saturating_add(1);
+    // Not `create_dir_all`: a hook must not create the home.
+    let _ = std::fs::create_dir(folder);
+    std::fs::write(file, count.to_string()).map_or(u32::MAX, |()| count)
 }
 
 fn read_event() -> Value {

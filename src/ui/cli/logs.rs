@@ -43,7 +43,7 @@ pub(super) enum Follow {
     ToTheEnd,
 }
 
-/// A pipe gets the output with its control sequences. A terminal gets its colours and no other control sequence.
+/// A pipe gets the output unchanged. A terminal gets its colours and no other control sequence.
 pub(super) async fn stream(
     context: &Context,
     source: &str,
@@ -64,14 +64,22 @@ pub(super) async fn stream(
             backoff = (backoff * 2).min(MAX_BACKOFF);
         } else {
             backoff = MIN_BACKOFF;
+            if chunk.dropped > 0 {
+                output::notice(format!(
+                    "{} bytes of output were dropped, since a log is limited in size",
+                    chunk.dropped
+                ));
+            }
             let piece = match (context.flags.json, on_terminal) {
-                (true, _) => output::json_line(&serde_json::json!({ "run": chunk.next.run, "text": chunk.text }))?,
-                (false, true) => only_colours(&chunk.text),
-                (false, false) => chunk.text,
+                (true, _) => {
+                    output::json_line(&serde_json::json!({ "run": chunk.next.run, "text": chunk.text }))?.into()
+                }
+                (false, true) => only_colours(&chunk.text).into(),
+                (false, false) => chunk.bytes(),
             };
             match follow {
-                Follow::ToTheEnd => drop(output::try_write(piece.as_bytes())),
-                _ => output::write(&piece)?,
+                Follow::ToTheEnd => drop(output::try_write(&piece)),
+                _ => output::write_bytes(&piece)?,
             }
         }
         from = Some(chunk.next);

@@ -14,9 +14,13 @@ pub(super) fn try_write(bytes: &[u8]) -> io::Result<()> {
     out.write_all(bytes).and_then(|()| out.flush())
 }
 
-/// Exits quietly if the reader, such as `head`, has closed the pipe.
 pub(super) fn write(text: &str) -> Result<()> {
-    match try_write(text.as_bytes()) {
+    write_bytes(text.as_bytes())
+}
+
+/// Exits quietly if the reader, such as `head`, has closed the pipe.
+pub(super) fn write_bytes(bytes: &[u8]) -> Result<()> {
+    match try_write(bytes) {
         Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         written => written.map_err(Error::context("can't write the output")),
     }

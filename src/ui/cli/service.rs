@@ -33,6 +33,10 @@ pub(super) fn service(context: &Context, command: ServiceCommand) -> Result<()> 
     let scope = if os::uid() == 0 && !args.user { Scope::System } else { Scope::User };
     let program = std::env::current_exe().map_err(Error::context("can't tell where this program is"))?;
     let unit = Unit::new(&context.home, &program, scope)?;
+    if !unit.secrets_left_out.is_empty() {
+        let names = unit.secrets_left_out.join(", ");
+        output::notice(format!("the unit does not have {names}, since anyone can read it; add an EnvironmentFile"));
+    }
     if let ServiceCommand::Print(_) = command {
         return context.print(&json!({ "name": unit.name, "unit": unit.text }), || unit.text.clone());
     }

@@ -7,11 +7,26 @@ use etcetera::BaseStrategy;
 use sha2::{Digest, Sha256};
 
 use crate::model::{Error, Result, text};
-use crate::os;
 use crate::os::Home;
+use crate::{os, sources};
 
-/// These decide which config the engine reads, which time zone it uses and which `ssh` it finds.
-const INHERITED_VARIABLES: [&str; 4] = ["HOME", "PATH", "TZ", "XDG_CONFIG_HOME"];
+/// These decide which config the engine reads, which time zone it uses, which `ssh` it finds and how alerts get out.
+const INHERITED_VARIABLES: [&str; 14] = [
+    "HOME",
+    "PATH",
+    "TZ",
+    "XDG_CONFIG_HOME",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
@@ -23,6 +38,8 @@ pub(crate) enum Scope {
 pub(crate) struct Unit {
     pub name: String,
     pub text: String,
+    /// The variables that the engine would use but does not get, since anyone can read a unit.
+    pub secrets_left_out: Vec<&'static str>,
     scope: Scope,
 }
 
@@ -42,9 +59,9 @@ fn installed_in(home: &Home) -> Option<Scope> {
     [Scope::User, Scope::System].into_iter().find(|scope| unit(*scope).is_some_and(|unit| unit.contains(&flag)))
 }
 
-/// Has systemd start the engine again. `None` if the home has no unit.
-pub(crate) fn restart(home: &Home) -> Option<Result<()>> {
-    Some(run_command(&[installed_in(home)?.systemctl(), &["restart", &unit_name(home)]].concat()))
+/// Has systemd `start` or `restart` the engine. `None` if the home has no unit.
+pub(crate) fn control(home: &Home, verb: &str) -> Option<Result<()>> {
+    Some(run_command(&[installed_in(home)?.systemctl(), &[verb, &unit_name(home), "--no-ask-password"]].concat()))
 }
 
 impl Scope {
@@ -74,9 +91,12 @@ impl Unit {
             Scope::User => ("", "default.target"),
             Scope::System => ("User=root\n", "multi-user.target"),
         };
-        let variables =
-            INHERITED_VARIABLES.iter().filter_map(|key| Some(format!("{key}={}", std::env::var(key).ok()?)));
-        let environment: String = variables.map(|variable| format!("Environment={}\n", quote(&variable))).collect();
+        let names = INHERITED_VARIABLES.into_iter().chain(sources::VARIABLES);
+        let (secrets, variables): (Vec<_>, Vec<_>) = names
+            .filter_map(|key| Some((key, std::env::var(key).ok()?)))
+            .partition(|(key, value)| is_secret(key, value));
+        let line = |(key, value): &(&str, String)| format!("Environment={}\n", quote(&format!("{key}={value}")));
+        let environment: String = variables.iter().map(line).collect();
         let text = format!(
             "[Unit]\n\
              Description=unstuck engine\n\
@@ -96,7 +116,12 @@ impl Unit {
              [Install]\n\
              WantedBy={target}\n"
         );
-        Ok(Self { name: unit_name(home), text, scope })
+        Ok(Self {
+            name: unit_name(home),
+            text,
+            secrets_left_out: secrets.into_iter().map(|(key, _)| key).collect(),
+            scope,
+        })
     }
 
     /// Writes, enables and starts it. If systemd will not enable it, the folder is left as it was.
@@ -120,6 +145,11 @@ impl Unit {
             .map_err(Error::context(format!("{} is enabled, but did not start", self.name)))?;
         Ok(Installed { file, linger_problem: linger.and_then(Result::err).map(|cause| cause.message) })
     }
+}
+
+fn is_secret(key: &str, value: &str) -> bool {
+    let has_login = key.to_uppercase().ends_with("_PROXY") && value.contains('@');
+    has_login || key.ends_with("_TOKEN") || key.ends_with("_PASSWORD")
 }
 
 /// Each home has a unit of its own.

@@ -66,9 +66,12 @@ pub(crate) enum Quit {
 
 /// Checks that the console can open. Call it before starting an engine for the console.
 pub(crate) fn check(options: &Options) -> Result<()> {
-    keymap::Keymap::new(&options.keys).map_err(Error::refused)?;
-    theme::Theme::choose(options.theme.as_deref()).map_err(Error::refused)?;
-    terminal::check()
+    check_settings(&options.keys, options.theme.as_deref()).and_then(|()| terminal::check())
+}
+
+pub(crate) fn check_settings(keys: &BTreeMap<String, Vec<String>>, theme: Option<&str>) -> Result<()> {
+    keymap::Keymap::new(keys).map_err(Error::refused)?;
+    theme::Theme::choose(theme).map(drop).map_err(Error::refused)
 }
 
 /// Shows the console until it is quit, signalled or loses its terminal. Once the terminal is lost, printing fails.

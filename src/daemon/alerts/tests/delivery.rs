@@ -10,7 +10,7 @@ use super::receiver::{FakeProvider, Port, Reply, TIMEOUT};
 use super::{live, source, stuck};
 use crate::client::Local;
 use crate::config::{self, Config};
-use crate::daemon::alerts::{Alerter, delivery_problems};
+use crate::daemon::alerts::{Alerter, delivery_problems, ping_problem};
 use crate::model::{Liveness, Millis, SessionRow, Snapshot};
 use crate::os;
 use crate::os::Home;
@@ -132,6 +132,18 @@ async fn rows_are_followed_only_while_there_is_a_destination() {
     assert_eq!(hook.serve(&[]).next().await["event"], "opened");
     rig.configure("");
     until(|| rig.provider.0.receiver_count() == 0).await;
+}
+
+#[tokio::test]
+async fn a_ping_that_is_refused_or_unknown_to_its_service_is_a_problem_until_one_arrives() {
+    for (reply, cause) in [(Reply::Status(404), "404"), (Reply::Text("OK (not found)"), "does not know this check")] {
+        let switch = Port::reserve();
+        let rig = Rig::new(&format!("ping = {:?}\nping_every = \"1h\"", switch.url()));
+        let _pings = switch.serve(&[reply]);
+        rig.start();
+        until(|| ping_problem(&rig.home).is_some_and(|problem| problem.contains(cause))).await;
+        until(|| ping_problem(&rig.home).is_none()).await;
+    }
 }
 
 #[tokio::test]

@@ -58,6 +58,8 @@ impl Provider for FakeProvider {
 pub enum Reply {
     Hang,
     Status(u16),
+    /// Status 200 with this text.
+    Text(&'static str),
 }
 
 /// A port that refuses connections until it is served.
@@ -84,7 +86,8 @@ impl Port {
             let reply = replies.lock().unwrap().next();
             match reply.unwrap_or(Reply::Status(200)) {
                 Reply::Hang => std::future::pending().await,
-                Reply::Status(code) => StatusCode::from_u16(code).unwrap(),
+                Reply::Status(code) => (StatusCode::from_u16(code).unwrap(), ""),
+                Reply::Text(text) => (StatusCode::OK, text),
             }
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());

@@ -157,7 +157,8 @@ impl Rig {
         let mut log = String::new();
         let mut offset = 0;
         loop {
-            let (text, next) = read_log(&self.home, RUN, offset).unwrap();
+            let output = read_log(&self.home, RUN, offset, false).unwrap();
+            let (text, next) = (String::from_utf8_lossy(&output.bytes), output.next);
             if next == offset {
                 return log;
             }

@@ -116,10 +116,13 @@ impl Provider for FakeProvider {
     fn log<'a>(&'a self, _: &'a str, _: &'a str, from: Option<LogCursor>) -> BoxFuture<'a, Result<LogChunk>> {
         let (run, text, ended) = self.output.lock().unwrap().clone();
         let chunk = match from {
-            Some(next) if next.run != run => LogChunk { text: String::new(), next, ended: true },
+            Some(next) if next.run != run => LogChunk { ended: true, ..LogChunk::new(String::new(), next) },
             from => {
                 let next = LogCursor { run, offset: text.len() as u64 };
-                LogChunk { text: text[from.map_or(0, |from| from.offset as usize)..].to_owned(), next, ended }
+                LogChunk {
+                    ended,
+                    ..LogChunk::new(text[from.map_or(0, |from| from.offset as usize)..].to_owned(), next)
+                }
             }
         };
         ready(Ok(chunk)).boxed()
