@@ -87,7 +87,7 @@ fn any_damage_leaves_a_source_row() {
 
 #[test]
 #[ignore = "needs UNSTUCK_SAMPLES"]
-fn a_recorded_home_shows_its_jobs_and_its_dead_gateway() {
+fn recorded_home_shows_its_jobs_and_its_dead_gateway() {
     let sample = sample("hermes/0.19.0");
     let now = fs::read_to_string(sample.path().join("captured-at-ms.txt")).unwrap().trim().parse().unwrap();
     let home = sample.path().join("dot-hermes");
