@@ -79,7 +79,8 @@ fn with_its_gateway_gone_no_sample_has_a_run() {
             captured_at(sample) + Millis::secs(3600),
         );
         let source = &snapshot.sources[0];
-        assert_eq!((source.problems().as_str(), source.verified, source.running), ("", Some(true), Some(false)));
+        assert!(source.ok && source.warnings.is_empty(), "{source:?}");
+        assert_eq!((source.verified, source.running), (Some(true), Some(false)));
         assert!(snapshot.sessions.len() >= 15 && snapshot.sessions.iter().all(|row| row.run.is_none()));
         assert!(snapshot.locks.iter().all(|lock| lock.state == LockState::Orphaned));
         assert!(snapshot.reminders.len() >= 8 && snapshot.reminders.iter().all(|job| job.blocked_by.is_none()));
