@@ -11,6 +11,7 @@ use crate::os;
 use crate::sources::SourceSpec;
 use crate::sources::hermes::api::Api;
 use crate::sources::support::files;
+use crate::sources::support::shared_host::OUT_OF_USE_AFTER;
 use crate::sources::support::strings::one_line;
 use crate::sources::support::warnings::Warnings;
 
@@ -19,8 +20,6 @@ const HEARTBEAT_DUE: Millis = Millis::secs(35);
 const WEDGED_AFTER: Millis = Millis::secs(90);
 /// A gateway that exits in order to be restarted has this long to come back.
 const RESTART_TIME: Millis = Millis::secs(90);
-/// A gateway that died longer ago than this is one that nobody uses.
-const ABANDONED_AFTER: Millis = Millis::secs(2 * 86_400);
 
 #[derive(Default)]
 pub struct Gateway {
@@ -50,7 +49,7 @@ impl Gateway {
         let heartbeat = (files.heartbeat.as_ref())
             .filter(|beat| beat.pid == record.process.pid && Some(beat.updated_at) >= process_start);
         let silence = heartbeat.map(|beat| beat.age(now));
-        let is_out_of_sight = || silence.is_some_and(|it| it <= ABANDONED_AFTER) && is_locked(&spec.path);
+        let is_out_of_sight = || silence.is_some_and(|it| it <= OUT_OF_USE_AFTER) && is_locked(&spec.path);
         let is_running = found != Err(Liveness::Dead) || is_out_of_sight();
         let mut gateway = Self {
             recorded: Some(record.process),
@@ -103,7 +102,7 @@ impl Gateway {
 /// `None` if it was stopped on purpose, or long ago.
 fn why_down(pid: u32, status: Option<&Record>, beat: Option<&Heartbeat>, log: &Log, now: Timestamp) -> Option<String> {
     let reported_at = status.and_then(|status| from_iso(status.updated_at.as_deref()?));
-    let seen_at = reported_at.max(beat.map(|beat| beat.updated_at)).filter(|at| now.since(*at) <= ABANDONED_AFTER)?;
+    let seen_at = reported_at.max(beat.map(|beat| beat.updated_at)).filter(|at| now.since(*at) <= OUT_OF_USE_AFTER)?;
     let reason = status.and_then(|status| status.exit_reason.as_deref()).map(|why| format!(": {}", one_line(why)));
     let reason = reason.unwrap_or_default();
     match status.and_then(|status| status.gateway_state.as_deref()) {

@@ -6,9 +6,8 @@ use super::probe::Probe;
 use crate::model::{Liveness, Millis, Outage, OutageKind, ProcessId, ProcessState, Timestamp};
 use crate::os;
 use crate::sources::openclaw::state::State;
+use crate::sources::support::shared_host::has_run_lately;
 
-/// A gateway that has been gone for longer is out of use.
-const OUT_OF_USE: Millis = Millis::secs(2 * 86_400);
 /// A gateway listens well before it has loaded, and answers nothing for much of that time.
 const START_UP: Millis = Millis::secs(180);
 /// No burst of work keeps a gateway from answering for this long.
@@ -74,12 +73,12 @@ impl HealthCheck {
     fn down(&mut self, state: &State, now: Timestamp) -> Option<Outage> {
         self.watched = None;
         let remains = state.gateway.remains?;
-        let last_seen = [remains.at, state.written_at, self.seen_alive_at].into_iter().flatten().max()?;
+        let last_seen = [remains.at, state.written_at, self.seen_alive_at].into_iter().flatten().max();
         let detail = match remains.pid {
             Some(pid) => format!("pid {pid} is gone, and left its {}", remains.what),
             None => format!("it stopped renewing its {}", remains.what),
         };
-        (now.since(last_seen) <= OUT_OF_USE).then_some(Outage { kind: OutageKind::Down, pid: remains.pid, detail })
+        has_run_lately(last_seen, now).then_some(Outage { kind: OutageKind::Down, pid: remains.pid, detail })
     }
 
     fn wedged(&mut self, state: &State, now: Timestamp) -> Option<Outage> {

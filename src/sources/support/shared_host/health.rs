@@ -6,7 +6,8 @@ use crate::os;
 const START_TIME: Millis = Millis::secs(60);
 /// A host that answered or wrote this recently may only be busy.
 const BUSY_TIME: Millis = Millis::secs(30);
-const OUT_OF_USE_AFTER: Millis = Millis::secs(2 * 24 * 60 * 60);
+/// A host that has been gone for longer is one that nobody uses.
+pub const OUT_OF_USE_AFTER: Millis = Millis::secs(2 * 24 * 60 * 60);
 /// How much later than its recorded start a process may have started, and still be the recorded one.
 const CLOCK_SLACK: Millis = Millis::secs(60);
 

@@ -6,5 +6,5 @@ mod health;
 mod tests;
 mod turns;
 
-pub use health::{Diagnosis, Unanswered, has_run_lately, is_stopped, process_since};
+pub use health::{Diagnosis, OUT_OF_USE_AFTER, Unanswered, has_run_lately, is_stopped, process_since};
 pub use turns::{Retry, Turn, Turns, Wait};
