@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::rows::Rows;
+use super::rows::{Rows, SourceRows};
 use super::subject::{Kind, Subject};
 use crate::config::AlertSettings;
 use crate::model::{
@@ -125,23 +125,21 @@ impl Rows {
         self.observe(subject, settings, now)
     }
 
-    /// What became of an outage, or of a session that was stuck in `run`.
-    pub fn describe_end(&self, subject: &Subject, run: Option<&String>) -> String {
-        let rows = self.source(&subject.source);
-        let is_running = rows.and_then(|rows| rows.about.as_ref()).is_some_and(|about| about.running == Some(true));
+    /// What became of an outage, or of a session that was stuck in `run`. `None` if that can't be seen.
+    pub fn describe_end(&self, subject: &Subject, run: Option<&String>) -> Option<String> {
+        let rows = self.source(&subject.source).filter(|rows| rows.is_current())?;
         let predicate = match subject.kind {
-            Kind::Outage => after_outage(is_running),
-            _ => after_stuck(rows.and_then(|rows| rows.session(&subject.name)), run),
+            Kind::Outage => after_outage(rows)?,
+            _ => after_stuck(rows.session(&subject.name), run),
         };
-        self.sentence(subject, &predicate)
+        Some(self.sentence(subject, &predicate))
     }
 
     /// `last` is the condition as it was last observed, and `onset` is how old its run was when it went wrong.
     pub fn absence(&self, subject: &Subject, last: &Condition, onset: Millis, now: Timestamp) -> Absence {
         let Some(rows) = self.source(&subject.source).filter(|rows| rows.is_current()) else { return Absence::Unknown };
         if subject.kind == Kind::Outage {
-            let is_running = rows.about.as_ref().is_some_and(|about| about.running == Some(true));
-            return Absence::Over(after_outage(is_running));
+            return after_outage(rows).map_or(Absence::Unknown, Absence::Over);
         }
         if subject.source != LOCAL && rows.warnings() > last.warnings {
             return Absence::Unknown;
@@ -216,8 +214,9 @@ fn stuck_kind(row: &SessionRow) -> Option<Kind> {
     }
 }
 
-fn after_outage(is_running: bool) -> String {
-    if is_running { "is back" } else { "is stopped" }.to_owned()
+/// `None` if it is not known whether the gateway runs.
+fn after_outage(rows: &SourceRows) -> Option<String> {
+    Some(if rows.about.as_ref()?.running? { "is back" } else { "is stopped" }.to_owned())
 }
 
 fn after_stuck(row: Option<&SessionRow>, stuck_run: Option<&String>) -> String {

@@ -21,12 +21,11 @@ impl Verdicts {
         let mut known: BTreeMap<_, _> = std::mem::take(&mut self.0).into_iter().collect();
         let mut events = Vec::new();
         known.retain(|subject, run| {
-            let is_readable = rows.source(&subject.source).is_some_and(|rows| rows.is_current());
             let holds = rows.observe(subject, &settings, now).is_some_and(|(condition, _)| condition.run == *run);
-            if is_readable && !holds {
-                events.push(event(EventKind::SourceRecovered, subject, rows.describe_end(subject, run.as_ref())));
-            }
-            holds || !is_readable
+            let end = if holds { None } else { rows.describe_end(subject, run.as_ref()) };
+            let Some(message) = end else { return true };
+            events.push(event(EventKind::SourceRecovered, subject, message));
+            false
         });
         for subject in rows.candidates().iter().filter(|subject| subject.kind.is_cause() && subject.source != LOCAL) {
             if let Some((condition, _)) = rows.observe_current(subject, &settings, now)

@@ -105,6 +105,19 @@ fn a_gateway_that_looks_well_for_a_moment_during_its_restart_is_one_incident() {
 }
 
 #[test]
+fn an_outage_is_not_over_while_it_is_unknown_whether_the_gateway_runs() {
+    let (mut world, mut verdicts) = (World::new(), Verdicts::default());
+    world.apply([gateway(Some(OutageKind::Wedged))]);
+    verdicts.step(&world.rows, world.now);
+    world.apply([Change::Source(SourceRow { name: "claw".into(), running: None, ..source(true) })]);
+    world.advance(600);
+    assert_eq!((world.stages(), verdicts.step(&world.rows, world.now)), (vec![Opened], Vec::new()));
+    world.apply([gateway(None)]);
+    world.advance(10);
+    assert_eq!((world.stages(), verdicts.step(&world.rows, world.now).len()), (vec![Opened, Recovered], 1));
+}
+
+#[test]
 fn a_job_that_still_fails_long_after_an_outage_is_told() {
     let mut world = World::new();
     world.apply([gateway(Some(OutageKind::Down))]);
