@@ -22,7 +22,7 @@ mod config;
 mod daemon;
 mod engine;
 mod export;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod fuzz;
 mod model;
 mod os;
@@ -35,6 +35,9 @@ mod verdict;
 
 pub use client::{Client, RunHandle};
 pub use daemon::Host;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use fuzz::targets as fuzz_targets;
 pub use model::{
     Action, Agent, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow, LockState, Millis,
     Outage, OutageKind, Outcome, Phase, Presence, Registration, ReminderRow, Result, RunId, RunRow, SessionRow,

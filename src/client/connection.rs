@@ -18,6 +18,7 @@ use crate::os::net;
 const MIN_CONNECTED_TIME: Duration = Duration::from_millis(500);
 const MIN_BACKOFF: Duration = Duration::from_millis(2);
 const MAX_BACKOFF: Duration = Duration::from_millis(250);
+const RESTART_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Cheap to clone. An engine that can't be reached is `ErrorKind::Unavailable`.
 #[derive(Clone)]
@@ -27,6 +28,8 @@ pub(crate) struct Connection {
     actor: String,
     /// How long a call retries while the engine is unavailable.
     timeout: Span,
+    /// The home in which to start an engine, if this one crashes during a call.
+    restarts_in: Option<Home>,
     /// Keeps the short form of a long socket path valid.
     _address: Option<Arc<os::SocketAddress>>,
 }
@@ -49,12 +52,17 @@ impl Connection {
             base: base.trim_end_matches('/').to_owned(),
             actor: os::user(),
             timeout: Span::ZERO,
+            restarts_in: None,
             _address: None,
         }
     }
 
     pub fn with_timeout(&self, timeout: Span) -> Self {
         Self { timeout, ..self.clone() }
+    }
+
+    pub(super) fn restarting_after_crash(self, home: &Home) -> Self {
+        Self { restarts_in: Some(home.clone()), ..self }
     }
 
     pub fn acting_as(&self, actor: &str) -> Self {
@@ -103,6 +111,7 @@ impl Connection {
     async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
         let mut unavailable_since = None;
         let mut backoff = MIN_BACKOFF;
+        let mut next_restart = Instant::now();
         loop {
             let began = Instant::now();
             let answer = async { read_body(send(request()).await?).await }.await;
@@ -117,6 +126,12 @@ impl Connection {
                         && unavailable_since.get_or_insert_with(Instant::now).elapsed()
                             < Duration::from(self.timeout) =>
                 {
+                    if let Some(home) = self.restarts_in.as_ref().filter(|home| !home.has_engine())
+                        && next_restart <= Instant::now()
+                    {
+                        super::launcher::restart_if_crashed(home).await;
+                        next_restart = Instant::now() + RESTART_INTERVAL;
+                    }
                     tokio::time::sleep(backoff).await;
                     backoff = (backoff * 2).min(MAX_BACKOFF);
                 }

@@ -18,6 +18,7 @@ use crate::model::{
 use crate::os::{self, EngineLock, Home};
 use crate::sources::{self, LocalEngine, Provider, View, unreadable};
 use crate::store::Store;
+use crate::supervisor::runner;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// While no engine runs: how often to poll for one, and after how many polls to read the store again.
@@ -48,9 +49,16 @@ impl Local {
         read: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let home = self.home.clone();
-        tokio::task::spawn_blocking(move || sources::read_store(&home, read))
-            .await
-            .map_err(Error::context("can't read the store"))?
+        os::blocking(move || sources::read_store(&home, read)).await.map_err(Error::context("can't read the store"))?
+    }
+
+    /// For when no engine can start or answer, as on a full disk. Any action but a kill fails with that `failure`.
+    pub async fn kill_without_engine(&self, action: Action, failure: Error) -> Result<Done> {
+        let target = self.read_store(move |view| Ok(view.engine.run_to_kill(&action))).await.ok().flatten();
+        let Some((run, grace)) = target.filter(|_| failure.kind == ErrorKind::Failed) else { return Err(failure) };
+        runner::stop_offline(&self.home, run, grace).await?;
+        let warnings = vec![format!("{failure}; the kill went ahead, but it is not recorded yet")];
+        Ok(Done { message: format!("ended run {run}"), run: Some(run.to_string()), warnings })
     }
 
     /// Forwards the engine's updates, or snapshots of the store while there is none. Returns once `updates` is closed.
@@ -130,7 +138,10 @@ impl Provider for Local {
 
     fn act<'a>(&'a self, _: &'a str, action: Action, caller: &'a Caller) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async move {
-            let (connection, ..) = ensure_engine(&self.home).await?;
+            let connection = match ensure_engine(&self.home).await {
+                Ok((connection, ..)) => connection,
+                Err(error) => return self.kill_without_engine(action, error).await,
+            };
             connection.acting_as(&caller.actor).with_timeout(RESTART_TIMEOUT).post(wire::ACTIONS, &action).await
         })
     }
@@ -163,7 +174,7 @@ impl LocalEngine for Local {
         Box::pin(async move {
             let home = self.home.clone();
             let stored = Event { at: os::wall(), actor: actor.to_owned(), ..event.clone().into_event() };
-            let appended = tokio::task::spawn_blocking(move || append_without_engine(&home, stored));
+            let appended = os::blocking(move || append_without_engine(&home, stored));
             let recorded = async {
                 if appended.await.map_err(Error::failed)?? {
                     return Ok(());

@@ -1,20 +1,26 @@
 //! Ways to reach an engine from outside it: the library's client, and this box's engine as a source.
 
 mod connection;
+mod engine_record;
 mod launcher;
 pub(crate) mod lenient;
 mod library;
 mod local;
 mod remote;
+mod restarter;
 mod run_handle;
 mod updates;
 pub(crate) mod wire;
 
 pub(crate) use connection::Connection;
-pub(crate) use launcher::{Started, await_engine, check_can_start, ensure_engine, running_engine, stop_engine};
+pub(crate) use engine_record::EngineRecord;
+pub(crate) use launcher::{
+    Started, await_engine, check_can_start, ensure_engine, ensure_engine_with, running_engine, stop_engine,
+};
 pub use library::Client;
 pub(crate) use local::Local;
 pub(crate) use remote::{Bridge, Remote};
+pub(crate) use restarter::{Restarter, restart_after_crash};
 pub use run_handle::RunHandle;
 pub(crate) use updates::{MAX_UPDATE_BYTES, Updates};
 

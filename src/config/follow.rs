@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Config, LastGood, SourceKinds, load_from};
+use crate::os;
 use crate::os::Home;
 use crate::os::{FileChange, PathWatch};
 
@@ -50,8 +51,7 @@ async fn reload(
         debounce(&mut changes, change).await;
         let paths = candidates.to_vec();
         let earlier = sender.borrow().last_good.clone();
-        let read =
-            tokio::task::spawn_blocking(move || (PathWatch::new(&paths), load_from(&paths, kinds, || earlier.clone())));
+        let read = os::blocking(move || (PathWatch::new(&paths), load_from(&paths, kinds, || earlier.clone())));
         let Ok((renewed, config)) = read.await else { return };
         changes = renewed;
         if !waited && has_vanished(&sender.borrow(), &config) {

@@ -59,7 +59,7 @@ pub(super) fn session(table: &mut Table<'_>, defaults: &Defaults, folder: &Path)
     if name.is_none() {
         table.report_missing("it has no name");
     }
-    Some(SessionSpec { name: name?, launch, limits, wake_budget })
+    Some(SessionSpec { name: name?, launch, limits, wake_budget, awaited_by: None })
 }
 
 pub(super) fn reminder(
@@ -160,7 +160,7 @@ pub(super) fn launch(value: &DeValue<'_>, base: &Path) -> Result<Launch> {
     if let Some(program) = command.first_mut().filter(|program| program.contains('/')) {
         *program = text_of(&resolve(program, base));
     }
-    let launch = Launch { command, cwd: text_of(&user_home()), env: minimal_env() };
+    let launch = Launch { command, cwd: text_of(&user_home()), env: minimal_env(), attributes: None };
     launch.check().map(|()| launch)
 }
 
@@ -208,7 +208,10 @@ fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
     read("retries", &|one, value| number(value).map(|count| one.retries = Some(count)));
     read("locks", &|one, value| strings(value).map(|locks| one.locks = Some(locks)));
     read("watch_files", &|one, value| {
-        strings(value).map(|paths| one.watch_files = Some(paths.into_iter().map(file).collect()))
+        // Their number is checked before each is made longer.
+        one.watch_files = Some(strings(value)?);
+        one.check()
+            .map(|()| one.watch_files = one.watch_files.take().map(|paths| paths.into_iter().map(file).collect()))
     });
     read("env_file", &|one, value| string(value).map(|path| one.env_file = Some(file(path))));
     limits

@@ -9,6 +9,7 @@ mod parse;
 mod repairs;
 mod sections;
 mod settings;
+mod size;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -6,12 +6,15 @@ use std::path::Path;
 use toml::de::DeTable;
 
 use super::jobs::{self, Defaults};
-use super::table::{self, ConfigError, Table};
+use super::size::{self, ExpandedSize};
+use super::table::{self, ConfigError, MAX_MISTAKES, Table};
 use super::{AlertSettings, Config, LastGood, Listen, Retention, SourceKinds, alerts, sections};
 use crate::agent;
 use crate::model::{Declared, Launch, LimitsPatch, text};
 
-/// Fails only if the text is not TOML. `last_valid` returns an earlier text whose critical tables had no mistake.
+const MAX_NAME_COLUMNS: usize = 200;
+
+/// Fails only if the text is not TOML, or too large. `last_valid` returns an earlier text whose critical tables had no mistake.
 pub(super) fn parse(
     path: &Path,
     text: &str,
@@ -19,6 +22,7 @@ pub(super) fn parse(
     last_valid: impl FnOnce() -> Option<String>,
 ) -> Result<Config, String> {
     let lines = Lines::new(path, text);
+    size::check_structure(text).map_err(|excess| lines.format_error(&excess))?;
     // The parser's own rendering quotes the line, which may hold a secret.
     let document = DeTable::parse(text).map_err(|cause| {
         lines.format_error(&ConfigError {
@@ -42,7 +46,9 @@ pub(super) fn parse(
         reader.fall_back(&mut settings, earlier, &root);
     }
 
-    config.declared = reader.jobs(sessions, reminders, &settings.defaults);
+    config.declared = reader
+        .jobs(sessions, reminders, &settings.defaults)
+        .map_err(|excess| format!("{}: {excess}", path.display()))?;
     config.declared.set_aside.extend(names_in_unknown_tables(&root));
     let declared: BTreeSet<_> = config.declared.reminders.iter().map(|reminder| reminder.name.as_str()).collect();
     config.declared.set_aside.retain(|name| !declared.contains(name.as_str()));
@@ -145,21 +151,31 @@ impl Reader<'_> {
         }
     }
 
-    fn jobs(&mut self, sessions: Vec<Table<'_>>, reminders: Vec<Table<'_>>, defaults: &Defaults) -> Declared {
+    fn jobs(
+        &mut self,
+        sessions: Vec<Table<'_>>,
+        reminders: Vec<Table<'_>>,
+        defaults: &Defaults,
+    ) -> Result<Declared, String> {
         let folder = self.folder;
         let mut warnings = Vec::new();
+        let mut size = ExpandedSize::default();
         let (sessions, _) = self.entries("session", sessions, |table| {
+            size.check().ok()?;
             let session = jobs::session(table, defaults, folder)?;
+            size.add(&session, session.launch.as_ref());
             warnings.extend(cost_warning(table, session.launch.as_ref(), &session.limits));
             Some((session.name.to_string(), session))
         });
         let (reminders, set_aside) = self.entries("reminder", reminders, |table| {
+            size.check().ok()?;
             let reminder = jobs::reminder(table, defaults, folder, &sessions)?;
+            size.add(&reminder, reminder.launch.as_ref());
             warnings.extend(cost_warning(table, reminder.launch.as_ref(), &reminder.limits));
             Some((reminder.name.to_string(), reminder))
         });
         self.warnings = warnings;
-        Declared { defaults: defaults.limits.clone(), sessions, reminders, set_aside }
+        size.check().map(|()| Declared { defaults: defaults.limits.clone(), sessions, reminders, set_aside })
     }
 
     /// The entries with no mistake, and the names of the others.
@@ -183,7 +199,8 @@ impl Reader<'_> {
                 Some((_, entry)) if mistakes.is_empty() => good.push(entry),
                 _ => set_aside.extend(name.clone()),
             }
-            let subject = name.map_or_else(|| format!("a {noun}"), |name| format!("{noun} {name:?}"));
+            let subject = name
+                .map_or_else(|| format!("a {noun}"), |name| format!("{noun} {:?}", text::fit(&name, MAX_NAME_COLUMNS)));
             for mistake in mistakes {
                 self.add_mistake(mistake.at, format!("{subject} is set aside: {}", mistake.message));
             }
@@ -192,7 +209,9 @@ impl Reader<'_> {
     }
 
     fn add_mistake(&mut self, at: usize, message: String) {
-        self.mistakes.push(ConfigError { at, message });
+        if self.mistakes.len() < MAX_MISTAKES {
+            self.mistakes.push(ConfigError { at, message });
+        }
     }
 }
 

@@ -14,6 +14,10 @@ use crate::model::{Error, Result, Span};
 
 /// Below this similarity, one key is not taken for a typo of the other.
 const MIN_SIMILARITY: f64 = 0.7;
+/// Further mistakes have their effect, but are not listed.
+pub(super) const MAX_MISTAKES: usize = 1000;
+/// No system takes a longer one, and each path that starts from it holds a copy.
+const MAX_PATH_BYTES: usize = 4096;
 
 /// Something wrong, at a byte offset of the file.
 pub(super) struct ConfigError {
@@ -60,7 +64,9 @@ impl<'a> Table<'a> {
     }
 
     pub fn report(&mut self, key: &str, message: impl Display) {
-        self.mistakes.push(ConfigError { at: self.position(key), message: message.to_string() });
+        if self.mistakes.len() < MAX_MISTAKES {
+            self.mistakes.push(ConfigError { at: self.position(key), message: message.to_string() });
+        }
     }
 
     /// Reports that something is missing, unless another mistake or an unknown key may explain it.
@@ -124,7 +130,7 @@ impl<'a> Table<'a> {
 
     /// Every mistake, unknown keys included.
     pub fn finish(mut self) -> Vec<ConfigError> {
-        for entry in self.entries.iter().filter(|entry| !entry.taken) {
+        for entry in self.entries.iter().filter(|entry| !entry.taken).take(MAX_MISTAKES) {
             let message = format!("unknown key {:?}; {}", entry.key, suggest(entry.key, &self.known_keys));
             self.mistakes.push(ConfigError { at: entry.at, message });
         }
@@ -224,7 +230,10 @@ pub(super) fn one_of<T: Display + Copy>(value: &DeValue<'_>, choices: &[T]) -> R
 }
 
 pub(super) fn path(value: &DeValue<'_>, base: &Path) -> Result<PathBuf> {
-    Ok(resolve(&string(value)?, base))
+    match string(value)? {
+        path if path.len() > MAX_PATH_BYTES => Err(Error::too_large(format!("it is over {MAX_PATH_BYTES} bytes long"))),
+        path => Ok(resolve(&path, base)),
+    }
 }
 
 /// `~` is the user's home, and a relative path starts at `base`.

@@ -5,8 +5,10 @@ pub(crate) mod api;
 pub(crate) mod driver;
 mod listening;
 mod logging;
+mod options;
 mod repair;
 mod socket;
+mod succession;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,17 +19,19 @@ use tokio::sync::{Notify, mpsc, watch};
 
 pub(crate) use listening::ListenFlags;
 pub(crate) use logging::start_logging;
+pub(crate) use options::{Mode, Options};
 
-use crate::client::Client;
+use crate::client::{Client, EngineRecord};
 use crate::config::{self, Config, Repairs};
 use crate::model::{EngineInfo, Error, Result, VERSION};
 use crate::os;
 use crate::os::Home;
-use crate::sources::{self, Hub, Provider, SourceFlag, other_sources};
+use crate::sources::{self, Hub, Provider, other_sources};
 use alerts::Alerter;
 use driver::Handle;
 use listening::Listening;
 use repair::Repairer;
+use succession::Succession;
 
 /// An engine that runs inside this program, on threads of its own. Dropping it stops the engine
 /// and leaves supervised runs alone, for the next engine to adopt.
@@ -47,7 +51,7 @@ impl Host {
     /// # Errors
     /// [`ErrorKind::Refused`](crate::ErrorKind::Refused) if the home has an engine already.
     pub fn start(home: impl AsRef<Path>) -> Result<Self> {
-        Self::start_in(Home::locate(Some(home.as_ref()))?, true, Vec::new())
+        Self::start_with(Home::locate(Some(home.as_ref()))?, Options::embedded(&[]))
     }
 
     /// A client of this engine.
@@ -55,22 +59,17 @@ impl Host {
         Client::connect(self.home.path())
     }
 
-    pub(crate) fn start_in(home: Home, embedded: bool, sources: Vec<SourceFlag>) -> Result<Self> {
-        Self::start_listening(home, embedded, sources, ListenFlags::default())
-    }
-
-    pub(crate) fn start_listening(
-        home: Home,
-        embedded: bool,
-        sources: Vec<SourceFlag>,
-        listen: ListenFlags,
-    ) -> Result<Self> {
+    pub(crate) fn start_with(home: Home, options: Options) -> Result<Self> {
         home.create()?;
         let lock = os::EngineLock::take(&home)?;
+        // Checked under the lock, so a stop either has removed the record or finds this engine.
+        if options.mode == (Mode::Background { after_crash: true }) && EngineRecord::read(&home).is_none() {
+            return Err(Error::refused("the engine was stopped"));
+        }
         let stop = Arc::new(Notify::new());
         let (running, stopped) = watch::channel(Err(Error::failed("the engine crashed")));
         let (ready, is_ready) = std::sync::mpsc::channel();
-        let daemon = Daemon { home: home.clone(), embedded, sources, listen, stop: stop.clone() };
+        let daemon = Daemon { home: home.clone(), options, stop: stop.clone() };
         let serve = move || {
             let served = daemon.serve(|| drop(ready.send(Ok(()))));
             drop(lock);
@@ -106,9 +105,7 @@ impl Drop for Host {
 
 struct Daemon {
     home: Home,
-    embedded: bool,
-    sources: Vec<SourceFlag>,
-    listen: ListenFlags,
+    options: Options,
     stop: Arc<Notify>,
 }
 
@@ -119,26 +116,34 @@ impl Daemon {
         let first = config.borrow().clone();
         let (handle, engine) = driver::start(&self.home, &first)?;
         config::save_last_good(&self.home, &first);
+        let mut succession = Succession::begin(&self.home, &self.options);
         let served = runtime.block_on(async {
-            let served = self.serve_api(handle.clone(), config, ready).await;
+            let served = self.serve_api(handle.clone(), config, &mut succession, ready).await;
             let _ = std::fs::remove_file(self.home.socket());
             handle.shut_down().await;
             served
         });
         let _ = engine.join();
+        succession.end(&served);
         runtime.shutdown_background();
         tracing::info!("the engine stopped");
         served
     }
 
-    async fn serve_api(&self, handle: Handle, config: watch::Receiver<Config>, ready: impl FnOnce()) -> Result<()> {
+    async fn serve_api(
+        &self,
+        handle: Handle,
+        config: watch::Receiver<Config>,
+        succession: &mut Succession,
+        ready: impl FnOnce(),
+    ) -> Result<()> {
         let path = self.home.socket();
         let listener = socket::bind(&path)?;
         let hub = Arc::new(Hub::new(self.members(&handle, &config.borrow())));
         let info = EngineInfo {
             version: VERSION.to_owned(),
             pid: std::process::id(),
-            embedded: self.embedded,
+            embedded: self.options.mode == Mode::Embedded,
             started_at: os::wall(),
             listening: None,
             warnings: Vec::new(),
@@ -152,18 +157,23 @@ impl Daemon {
             listening,
             stop: self.stop.clone(),
         });
-        let repairs = watch::Sender::new(sources::repairs(&config.borrow(), &self.sources));
+        let repairs = watch::Sender::new(sources::repairs(&config.borrow(), &self.options.sources));
         let (reports, reported) = mpsc::unbounded_channel();
+        for fault in succession.faults(&handle).await.into_iter().filter(|_| config.borrow().alerts.has_destination()) {
+            let _ = reports.send(fault);
+        }
         let (home, engine) = (self.home.clone(), Arc::new(handle.clone()));
         let repairer = Repairer { home: home.clone(), hub: hub.clone(), engine: engine.clone(), reports };
-        let alerter = Alerter { home, rows: hub.clone(), engine, source_flags: self.sources.clone() };
+        let alerter = Alerter { home, rows: hub.clone(), engine, source_flags: self.options.sources.clone() };
         tokio::spawn(repairer.run(repairs.subscribe()));
         tokio::spawn(alerter.run(config.clone(), reported));
         tokio::spawn(driver::maintain(handle.clone(), config.clone()));
-        let port = Listening { handle: handle.clone(), router: router.clone(), flags: self.listen.clone(), url };
+        let port =
+            Listening { handle: handle.clone(), router: router.clone(), flags: self.options.listen.clone(), url };
         tokio::select! {
             () = port.run(config.clone(), ready) => Err(Error::failed("the engine crashed")),
             () = self.stop.notified() => Ok(()),
+            () = succession.keep_restarter_alive() => Ok(()),
             error = socket::serve(&path, listener, router) => Err(error),
             () = handle.closed() => Err(Error::failed("the engine crashed")),
             Err(error) = self.reload(&handle, &hub, &repairs, config) => Err(error),
@@ -183,7 +193,7 @@ impl Daemon {
             config::save_last_good(&self.home, &new);
             if (&new.sources, new.discover, new.hide_agent_text) != (&old.sources, old.discover, old.hide_agent_text) {
                 hub.replace(self.members(handle, &new));
-                repairs.send_replace(sources::repairs(&new, &self.sources));
+                repairs.send_replace(sources::repairs(&new, &self.options.sources));
             }
             handle.configure(new.clone()).await?;
             old = new;
@@ -193,7 +203,7 @@ impl Daemon {
 
     /// Other boxes are left out: each alerts for itself, and two that name each other would loop.
     fn members(&self, handle: &Handle, config: &Config) -> Vec<Arc<dyn Provider>> {
-        let mut members = other_sources(&self.home, config, &self.sources, Arc::new(handle.clone()), |_| None);
+        let mut members = other_sources(&self.home, config, &self.options.sources, Arc::new(handle.clone()), |_| None);
         members.insert(0, Arc::new(handle.clone()));
         members
     }

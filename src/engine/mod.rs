@@ -81,6 +81,7 @@ impl Engine {
                 Timer::Run(run) => self.run_timer(run, due),
                 Timer::Lease(token) => self.lease_timer(token),
                 Timer::Claim(claim) => self.give_up_claim(claim),
+                Timer::Watcher(watcher) => self.flag_blocked_watcher(watcher),
             }
         }
         for (reminder, due) in self.slots.take_due(self.now.wall) {
@@ -107,6 +108,7 @@ impl Engine {
 
     fn process_died(&mut self, process: &ProcessId) {
         self.end_runs_hosted_by(process);
+        self.end_waits_for_runs_by(process);
         self.free_locks_of_process(process);
         self.retire_watchers_of(process);
     }
@@ -128,6 +130,9 @@ impl Engine {
         }
         for claim in self.state.claims.take_stale_timers() {
             self.timers.set(Timer::Claim(claim), self.state.claims.get(claim).map(|claim| claim.until));
+        }
+        for watcher in self.state.watchers.take_stale_timers() {
+            self.timers.set(Timer::Watcher(watcher), self.watcher_deadline(watcher));
         }
         for reminder in self.state.reminders.take_stale_timers() {
             self.slots.set(reminder, self.next_slot(reminder));

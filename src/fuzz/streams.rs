@@ -1,11 +1,10 @@
 //! Fuzzes the parsers of data from other processes: keepers, engines and agents.
 
-use super::{damage, for_any, is_sanitized, mutations_of, text_mutations_of};
-use crate::client::{Updates, lenient};
+use super::{checks, damage, for_any, mutations_of, text_mutations_of};
+use crate::client::Updates;
+use crate::export;
 use crate::model::{Change, Evidence, Exit, Launch, Leftovers, Span, Update};
 use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Request, RunMessage, StartRequest};
-use crate::ui::console::Styled;
-use crate::{agent, export};
 
 #[test]
 fn a_keeper_message_is_decoded_even_after_a_damaged_one() {
@@ -27,10 +26,7 @@ fn a_keeper_message_is_decoded_even_after_a_damaged_one() {
         protocol::encode(&KeeperMessage::Ended(Ending::unseen(Exit::Code(7)))),
     ];
     for_any(1, (0..messages.len(), damage()), |(message, damage)| {
-        let damaged = damage.apply(&messages[message]);
-        drop((protocol::decode::<StartRequest>(&damaged), protocol::decode::<Request>(&damaged)));
-        let mut received = [damaged, b"\n".to_vec(), protocol::encode(&KeeperMessage::Heard)].concat();
-        assert_eq!(std::iter::from_fn(|| protocol::take(&mut received)).last(), Some(KeeperMessage::Heard));
+        checks::keeper_message_spoils_no_later_one(&damage.apply(&messages[message]));
     });
 }
 
@@ -52,10 +48,7 @@ fn any_event_stream_gives_updates_and_then_an_error() {
 
 #[test]
 fn rows_from_another_engine_can_be_shown_if_they_are_read() {
-    mutations_of(&[&serde_json::to_string(&export::tests::incident()).unwrap()], |bytes| {
-        let Ok(snapshot) = lenient::snapshot(bytes) else { return };
-        assert!(crate::daemon::alerts::findings(&snapshot).iter().all(|finding| is_sanitized(&finding.message)));
-    });
+    mutations_of(&[&serde_json::to_string(&export::tests::incident()).unwrap()], checks::rows_of_another_engine_show);
 }
 
 #[test]
@@ -66,21 +59,39 @@ fn any_line_of_an_agent_is_shown_sanitized() {
         r#"{"type":"result","subtype":"success","is_error":false,"result":"ok\u001b","total_cost_usd":0.25}"#,
         r#"{"type":"item.completed","item":{"type":"command_execution","status":"failed","exit_code":1}}"#,
     ];
-    text_mutations_of(&lines, |line| assert!(agent::summarize_line(line).is_none_or(|words| is_sanitized(&words))));
+    text_mutations_of(&lines, checks::line_of_an_agent_is_shown_sanitized);
 }
 
 #[test]
 fn any_line_of_output_is_drawn_as_sanitized_text_with_styles_that_fit_it() {
     text_mutations_of(
         &["\x1b[1;38;5;196m日报\x1b[0m\t5%\r\x1b[38;2;1;2;3m50%\x1b]0;title\x1b\\\x1b(B\x1b[2J"],
-        |raw| {
-            let mut carried = String::new();
-            for line in [Styled::parse(raw, &mut carried), Styled::parse("next", &mut carried)] {
-                assert!(
-                    is_sanitized(&line.text)
-                        && line.styles.iter().all(|(range, _)| line.text.get(range.clone()).is_some())
-                );
-            }
-        },
+        checks::line_of_output_is_drawn_with_styles_that_fit,
     );
+}
+
+#[test]
+fn any_output_in_any_chunks_gives_short_sanitized_evidence() {
+    let streams = [
+        concat!(
+            r#"{"type":"system","subtype":"init","session_id":"s1"}"#,
+            "\n",
+            r#"{"type":"assistant","session_id":"s1","message":{"id":"m1","content":[{"type":"tool_use","id":"t","name":"Bash","input":{"command":"ls"}}],"usage":{"input_tokens":5,"output_tokens":7}}}"#,
+            "\n",
+            r#"{"type":"result","subtype":"success","is_error":false,"session_id":"s1","result":"ok","total_cost_usd":0.5,"usage":{"input_tokens":5,"cache_read_input_tokens":9}}"#,
+            "\n",
+        ),
+        concat!(
+            r#"{"type":"thread.started","thread_id":"t1"}"#,
+            "\n",
+            r#"{"type":"turn.started"}"#,
+            "\n",
+            r#"{"type":"turn.completed","usage":{"input_tokens":5,"output_tokens":7}}"#,
+            "\n",
+        ),
+        "\x1b[31mError: 429, attempt 1\x1b[0m\r\n  at go (a.js:3)\n日报 50%\r",
+    ];
+    for_any(1, (0..streams.len(), damage(), 1..300_usize), |(stream, damage, chunk_bytes)| {
+        checks::output_gives_short_sanitized_evidence(&damage.apply(streams[stream].as_bytes()).repeat(2), chunk_bytes);
+    });
 }

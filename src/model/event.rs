@@ -61,6 +61,10 @@ string_enum! {
     #[allow(missing_docs, reason = "each name says what it is")]
     pub enum EventKind {
         EngineStarted = "engine_started",
+        /// The engine before this one ended without being stopped.
+        EngineCrashed = "engine_crashed",
+        /// The store was damaged, and was replaced.
+        StoreRestored = "store_restored",
         ConfigLoaded = "config_loaded",
         SessionCreated = "session_created",
         SessionChanged = "session_changed",

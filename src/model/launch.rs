@@ -19,6 +19,27 @@ pub(crate) struct Launch {
     /// The whole environment; nothing is inherited from the engine.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// If not given, the command gets the engine's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Box<ProcessAttributes>>,
+}
+
+/// What a child inherits from its parent, besides the directory and the environment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct ProcessAttributes {
+    pub umask: u16,
+    pub nice: i32,
+    /// By the names that `prlimit` uses, such as `nofile`.
+    pub limits: BTreeMap<String, ResourceLimit>,
+}
+
+/// `None` is no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct ResourceLimit {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soft: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hard: Option<u64>,
 }
 
 impl Launch {

@@ -43,7 +43,9 @@ pub(crate) use evidence::{
 };
 pub(crate) use ids::{ClaimId, LaunchId, ReminderId, SessionId, WatcherId};
 pub use ids::{RunId, Token};
-pub(crate) use launch::Launch;
+#[cfg(unix)]
+pub(crate) use launch::ResourceLimit;
+pub(crate) use launch::{Launch, ProcessAttributes};
 pub(crate) use limits::Limits;
 pub use limits::LimitsPatch;
 pub(crate) use message::{MAX_MESSAGE_BYTES, Message};
@@ -63,7 +65,7 @@ pub(crate) use schedule::{CronLine, Schedule};
 pub use snapshot::{Counts, Snapshot};
 pub(crate) use snapshot::{LOCAL, SCHEMA};
 pub(crate) use source_event::SourceEvent;
-pub(crate) use spec::{Declared, ReminderPatch, ReminderSpec, SessionSpec};
+pub(crate) use spec::{Awaiter, Declared, NO_WAKE_BUDGET, ReminderPatch, ReminderSpec, SessionSpec};
 pub(crate) use spend::TotalSpend;
 pub(crate) use states::{Leftovers, Overlap, ProcessState, WhenCold};
 pub use states::{

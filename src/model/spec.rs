@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Launch, LimitsPatch, Name, Overlap, Schedule, Span, WhenCold};
+use super::{Launch, LimitsPatch, Name, Overlap, RunId, Schedule, Span, Token, WhenCold};
+
+/// As a `wake_budget`, it removes the session's budget.
+pub(crate) const NO_WAKE_BUDGET: u32 = u32::MAX;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -14,9 +17,25 @@ pub(crate) struct SessionSpec {
     pub launch: Option<Launch>,
     #[serde(default)]
     pub limits: LimitsPatch,
-    /// How often in 24 hours a reminder may wake it.
+    /// How often in 24 hours a reminder may wake it. 4294967295 removes the budget.
     #[serde(default)]
     pub wake_budget: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaited_by: Option<Awaiter>,
+}
+
+/// A process that waits for a run to end. The locks that are held for it stay held until then, so the run is refused any
+/// wait that leads back to them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Awaiter {
+    pub pid: u32,
+    /// The run that it is a part of.
+    #[serde(default)]
+    pub run: Option<RunId>,
+    /// Tokens of the locks that its ancestor processes hold on its behalf.
+    #[serde(default)]
+    pub within: Vec<Token>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

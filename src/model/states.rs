@@ -226,6 +226,8 @@ string_enum! {
         Orphan = "orphan",
         /// It listens under a name that no longer exists.
         Stale = "stale",
+        /// It is alive, but has stopped delivering the messages that wait.
+        Blocked = "blocked",
         /// It is alive and current.
         #[default]
         Armed = "armed",

@@ -54,6 +54,16 @@ impl Home {
             .map_err(Error::context(format!("can't write the home {}", self.0.display())))
     }
 
+    /// Why it is no home at all, if so. One that nobody named need not exist yet.
+    pub fn absence(&self, is_named: bool) -> Option<String> {
+        match self.0.metadata() {
+            Ok(found) if found.is_dir() => None,
+            Ok(_) => Some("it is not a folder".to_owned()),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && !is_named => None,
+            Err(cause) => Some(cause.to_string()),
+        }
+    }
+
     /// Whether a command finds it with neither `--home` nor `UNSTUCK_HOME`.
     pub fn is_default(&self) -> bool {
         default_path().is_ok_and(|path| path == self.0)
@@ -93,6 +103,10 @@ impl Home {
     /// Holds a marker for each conversation that one of our runs has lately worked on.
     pub fn conversations(&self) -> Markers {
         Markers(self.0.join("conversations"))
+    }
+
+    pub fn hook_stops(&self) -> PathBuf {
+        self.0.join("hook-stops")
     }
 
     pub fn runs(&self) -> PathBuf {

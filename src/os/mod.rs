@@ -3,6 +3,7 @@
 //! This file lists what every platform provides. The files beside it are platform-independent. They build on `native`
 //! (`linux`, `macos` or `windows`) and on `family` (`unix` or `windows`).
 
+mod blocking;
 mod clock;
 mod engine_lock;
 mod exchange;
@@ -41,9 +42,11 @@ use unix as family;
 #[cfg(windows)]
 use {windows as family, windows as native};
 
+pub(crate) use blocking::{blocking, try_blocking};
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
 pub(crate) use engine_lock::EngineLock;
 pub(crate) use exchange::Exchange;
+pub(crate) use family::attributes::{attributes_out_of_reach, own_attributes};
 pub(crate) use family::bounded::run_bounded;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
 pub(crate) use family::piped_child::PipedChild;
@@ -59,6 +62,8 @@ pub(crate) use family::spawn::{
 };
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use home::Home;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub(crate) use linux::parse_as_each_kernel_format;
 pub(crate) use markers::Markers;
 pub(crate) use native::{
     SMALL_HEAP_ENV, accepted_sockets, awake, boot, environment_variable, foreground_terminal, has_environment,

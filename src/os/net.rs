@@ -1,5 +1,9 @@
 //! The one place where an HTTP client is set up.
 
+use std::net::ToSocketAddrs;
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+
 /// An HTTP client builder. With `tls` false it trusts no certificate, which saves loading the system's roots.
 #[cfg(feature = "tls")]
 pub(crate) fn client(tls: bool) -> reqwest::ClientBuilder {
@@ -22,7 +26,17 @@ pub(crate) fn client(_tls: bool) -> reqwest::ClientBuilder {
 }
 
 fn named() -> reqwest::ClientBuilder {
-    reqwest::Client::builder().user_agent(concat!("unstuck/", env!("CARGO_PKG_VERSION")))
+    reqwest::Client::builder().user_agent(concat!("unstuck/", env!("CARGO_PKG_VERSION"))).dns_resolver(Resolver)
+}
+
+/// The system's resolver. The client's own way to call it panics when no thread can start.
+struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let found = super::try_blocking(move || (name.as_str(), 0).to_socket_addrs());
+        Box::pin(async { Ok(Box::new(found.await??) as Addrs) })
+    }
 }
 
 /// Why a request failed, without its URL, which may hold a secret.

@@ -26,13 +26,22 @@ pub(crate) struct SourceFlag {
 }
 
 impl SourceFlag {
-    /// The flag's value, as it works from any directory. `None` for a URL that may hold a secret.
-    pub fn shareable(&self) -> Option<String> {
+    /// The flag's value, as it works from any directory.
+    pub fn absolute(&self) -> Option<String> {
         let Self { kind, location } = self;
-        if kind == REMOTE || location.contains("://") {
-            return (!location.contains(['@', '?', '#'])).then(|| format!("{kind}={location}"));
+        if self.is_url() {
+            return Some(format!("{kind}={location}"));
         }
         Some(format!("{kind}={}", std::path::absolute(location).ok()?.to_str()?))
+    }
+
+    /// Like `absolute`, but `None` for a URL that may hold a secret.
+    pub fn shareable(&self) -> Option<String> {
+        self.absolute().filter(|_| !(self.is_url() && self.location.contains(['@', '?', '#'])))
+    }
+
+    fn is_url(&self) -> bool {
+        self.kind == REMOTE || self.location.contains("://")
     }
 }
 
@@ -90,8 +99,8 @@ fn entries(config: &Config, flags: &[SourceFlag], env: &dyn Fn(&str) -> Option<S
     let entry =
         |name: String, kind: &str| SourceEntry { name, kind: kind.to_owned(), enabled: true, ..SourceEntry::default() };
     let mut entries: Vec<SourceEntry> = Vec::new();
-    for SourceFlag { kind, location } in flags {
-        let is_url = kind == REMOTE || location.contains("://");
+    for flag @ SourceFlag { kind, location } in flags {
+        let is_url = flag.is_url();
         // A path flag and a URL flag of the same kind describe one installation.
         let lacks_location = |other: &SourceEntry| {
             other.kind == *kind && if is_url { other.url.is_none() } else { other.path.is_none() }

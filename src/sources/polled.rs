@@ -1,7 +1,7 @@
 //! Polls an adapter on its own thread, so that a hang or a panic affects only that adapter's rows.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock, mpsc as blocking};
+use std::sync::{Arc, Mutex, PoisonError, mpsc as blocking};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -26,7 +26,8 @@ pub(super) struct Polled {
     name: String,
     adapter: &'static Adapter,
     /// Started on first use, since most commands never look at other systems.
-    worker: LazyLock<AdapterQueue, Box<dyn FnOnce() -> AdapterQueue + Send>>,
+    worker: Mutex<Option<AdapterQueue>>,
+    spec: SourceSpec,
     acted: Notify,
     engine: Arc<dyn LocalEngine>,
 }
@@ -34,22 +35,33 @@ pub(super) struct Polled {
 impl Polled {
     pub fn new(adapter: &'static Adapter, spec: SourceSpec, engine: Arc<dyn LocalEngine>) -> Self {
         let name = spec.name.clone();
-        let start = move || {
-            let (worker, queue) = blocking::channel::<AdapterCall>();
-            // If the thread can't start, the queue is dropped and every call returns an error.
-            let _ = std::thread::Builder::new().name("source".to_owned()).spawn(move || {
-                let mut source = None;
-                for work in queue {
-                    let call = || work(source.get_or_insert_with(|| (adapter.open)(spec.clone())).as_mut());
-                    // What it had cached may be half changed, so the next call opens it anew.
-                    if catch_unwind(AssertUnwindSafe(call)).is_err() {
-                        source = None;
-                    }
+        Self { name, adapter, worker: Mutex::new(None), spec, acted: Notify::new(), engine }
+    }
+
+    /// If the thread can't start, the next call tries again.
+    fn enqueue(&self, call: AdapterCall) -> Result<()> {
+        let mut worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
+        if worker.is_none() {
+            *worker = Some(self.start_worker().map_err(Error::context("can't start a thread to read it"))?);
+        }
+        let _ = worker.as_ref().map(|worker| worker.send(call));
+        Ok(())
+    }
+
+    fn start_worker(&self) -> std::io::Result<AdapterQueue> {
+        let (adapter, spec) = (self.adapter, self.spec.clone());
+        let (worker, queue) = blocking::channel::<AdapterCall>();
+        std::thread::Builder::new().name("source".to_owned()).spawn(move || {
+            let mut source = None;
+            for work in queue {
+                let call = || work(source.get_or_insert_with(|| (adapter.open)(spec.clone())).as_mut());
+                // What it had cached may be half changed, so the next call opens it anew.
+                if catch_unwind(AssertUnwindSafe(call)).is_err() {
+                    source = None;
                 }
-            });
-            worker
-        };
-        Self { name, adapter, worker: LazyLock::new(Box::new(start)), acted: Notify::new(), engine }
+            }
+        })?;
+        Ok(worker)
     }
 
     async fn call<T: Send + 'static>(
@@ -63,7 +75,7 @@ impl Polled {
                 drop(reply.send(work(source)));
             }
         };
-        let _ = self.worker.send(Box::new(work));
+        self.enqueue(Box::new(work))?;
         replied.await.map_err(|_| Error::failed(format!("the adapter for {} has crashed", self.name)))?
     }
 

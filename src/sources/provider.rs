@@ -39,6 +39,11 @@ pub(crate) trait LocalEngine: Send + Sync {
     /// Adds an event to this box's history.
     fn record<'a>(&'a self, event: SourceEvent, actor: &'a str) -> BoxFuture<'a, Result<()>>;
 
+    /// Whether it answers, and its store takes a write.
+    fn is_working(&self) -> BoxFuture<'_, bool> {
+        Box::pin(std::future::ready(true))
+    }
+
     fn start<'a>(&'a self, run: SessionSpec, actor: &'a str) -> BoxFuture<'a, Result<Done>>;
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::pending::{PendingDetail, PendingLog};
 use crate::agent;
+use crate::config;
 use crate::engine::{Engine, Saved, Subscription};
 use crate::model::{
     Detail, Error, Event, EventQuery, Inbox, LOCAL, Liveness, LogCursor, PastRun, Phase, Result, RunId, RunStatus,
@@ -11,7 +12,7 @@ use crate::model::{
 };
 use crate::os;
 use crate::os::Home;
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 use crate::supervisor::runner;
 
 const EVENTS_IN_A_SNAPSHOT: u32 = 200;
@@ -23,6 +24,7 @@ const PAST_RUNS_SHOWN: u32 = 50;
 #[derive(Debug, Default)]
 pub(crate) struct Warnings {
     pub store: Option<String>,
+    pub copy: Option<String>,
     pub set_aside: Option<String>,
     pub config: Vec<String>,
     pub port: Option<String>,
@@ -40,11 +42,15 @@ pub(crate) struct View<'a> {
 
 /// Runs `read` on a view built from the store and the keepers, for when no engine is running. It changes nothing.
 pub(crate) fn read_store<T>(home: &Home, read: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-    let unreadable = |cause| Error::failed(format!("can't read the store {}: {cause}", home.store().display()));
+    let unreadable = |cause: StoreError| {
+        Error::failed(format!("can't read the store {}: {}", home.store().display(), cause.with_advice()))
+    };
     let store = Store::open_to_read(&home.store()).map_err(unreadable)?;
     let saved = store.as_ref().map_or_else(|| Ok(Saved::default()), Store::load).map_err(unreadable)?;
     let is_dead = |process: &_| os::liveness(process) == Liveness::Dead;
-    let engine = Engine::read_only(saved, os::boot(), os::now(), |run| runner::read_offline(home, run), is_dead);
+    let defaults = config::load(home, &super::KINDS).declared.defaults;
+    let inspect = |run| runner::read_offline(home, run);
+    let engine = Engine::read_only(saved, defaults, os::boot(), os::now(), inspect, is_dead);
     read(&View { engine: &engine, store: store.as_ref(), unrecorded: &engine.ended_runs(), warnings: None, home })
 }
 
@@ -73,9 +79,14 @@ impl View<'_> {
     pub fn source_row(&self) -> SourceRow {
         let error = self.warnings.and_then(|warnings| warnings.store.clone());
         let warnings = match self.warnings {
-            Some(warnings) => {
-                warnings.set_aside.iter().chain(&warnings.config).chain(&warnings.port).cloned().collect()
-            }
+            Some(warnings) => warnings
+                .set_aside
+                .iter()
+                .chain(&warnings.copy)
+                .chain(&warnings.config)
+                .chain(&warnings.port)
+                .cloned()
+                .collect(),
             None if self.engine.has_work() => {
                 vec!["no engine is running: nothing fires, and no limit is enforced".to_owned()]
             }

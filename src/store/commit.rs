@@ -10,6 +10,8 @@ use super::{Result, Store, key, retention};
 use crate::engine::Write;
 use crate::model::{EventKind, LaunchId, RunId, Timestamp};
 
+const TEST_WRITE_BYTES: u32 = 64 << 10;
+
 /// The answer to a request that carried an idempotency key.
 #[derive(Debug, Clone)]
 pub(crate) struct StoredAnswer {
@@ -24,32 +26,42 @@ impl Store {
         if writes.is_empty() && answers.is_empty() {
             return Ok(Vec::new());
         }
-        if !answers.is_empty() || !only_reports_starts(writes) {
-            return self.write_all(writes, answers, runs_per_session);
+        let is_synced = !answers.is_empty() || !only_reports_starts(writes);
+        if !is_synced {
+            self.db.pragma_update(None, "synchronous", "NORMAL")?;
         }
-        self.db.pragma_update(None, "synchronous", "NORMAL")?;
-        let committed = self.write_all(writes, answers, runs_per_session);
-        self.db.pragma_update(None, "synchronous", "FULL")?;
-        committed
+        let committed = write_all(&mut self.db, writes, answers, runs_per_session);
+        if !is_synced {
+            self.db.pragma_update(None, "synchronous", "FULL")?;
+        }
+        committed.inspect(|_| self.write_to_copy(writes))
     }
 
-    fn write_all(&mut self, writes: &[Write], answers: &[StoredAnswer], runs_per_session: u32) -> Result<Vec<RunId>> {
-        let transaction = self.db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        let mut batch = Batch {
-            db: &transaction,
-            maybe_unused_launches: BTreeSet::new(),
-            deleted_runs: Vec::new(),
-            runs_per_session,
-        };
-        writes.iter().try_for_each(|write| batch.write(write))?;
-        let deleted_runs = batch.finish()?;
-        for StoredAnswer { request, at, answer } in answers {
-            let sql = "INSERT OR REPLACE INTO requests (name, at, data) VALUES (?, ?, ?)";
-            transaction.prepare_cached(sql)?.execute(params![request, at.unix_ms(), answer])?;
-        }
-        transaction.commit()?;
-        Ok(deleted_runs)
+    /// Fails unless there is room for an ordinary commit. It leaves nothing behind.
+    pub fn test_write(&self) -> Result<()> {
+        self.db.execute("REPLACE INTO requests (name, at, data) VALUES ('', 0, zeroblob(?))", [TEST_WRITE_BYTES])?;
+        self.db.execute("DELETE FROM requests WHERE name = ''", [])?;
+        Ok(())
     }
+}
+
+pub(super) fn write_all<'a>(
+    db: &mut Connection,
+    writes: impl IntoIterator<Item = &'a Write>,
+    answers: &[StoredAnswer],
+    runs_per_session: u32,
+) -> Result<Vec<RunId>> {
+    let transaction = db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+    let mut batch =
+        Batch { db: &transaction, maybe_unused_launches: BTreeSet::new(), deleted_runs: Vec::new(), runs_per_session };
+    writes.into_iter().try_for_each(|write| batch.write(write))?;
+    let deleted_runs = batch.finish()?;
+    for StoredAnswer { request, at, answer } in answers {
+        let sql = "INSERT OR REPLACE INTO requests (name, at, data) VALUES (?, ?, ?)";
+        transaction.prepare_cached(sql)?.execute(params![request, at.unix_ms(), answer])?;
+    }
+    transaction.commit()?;
+    Ok(deleted_runs)
 }
 
 /// Whether the writes only record the pids of runs that are already stored. They are not synced to the disk: only a

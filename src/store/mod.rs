@@ -1,9 +1,11 @@
 //! The SQLite file that holds everything which must survive a crash.
 
 mod commit;
+mod copy;
 mod history;
 mod load;
 mod open;
+mod restore;
 mod retention;
 #[cfg(test)]
 mod tests;
@@ -11,6 +13,7 @@ mod tests;
 use rusqlite::Connection;
 
 pub(crate) use commit::StoredAnswer;
+pub(crate) use copy::verify_copy;
 pub(crate) use open::{Opened, back_up, verify};
 pub(crate) use retention::Sweep;
 
@@ -18,6 +21,8 @@ use crate::model::Error;
 
 pub(crate) struct Store {
     db: Connection,
+    /// `None` for a reader, and while the copy can't be kept current.
+    copy: Option<Connection>,
 }
 
 /// Damage has its own variant because it is permanent, unlike a full disk.
@@ -30,6 +35,15 @@ pub(crate) enum StoreError {
 }
 
 type Result<T> = std::result::Result<T, StoreError>;
+
+impl StoreError {
+    pub fn with_advice(&self) -> String {
+        match self {
+            Self::Damaged(cause) => format!("{cause}; `unstuck restart` restores it from its copy"),
+            Self::Other(cause) => cause.clone(),
+        }
+    }
+}
 
 impl From<rusqlite::Error> for StoreError {
     fn from(cause: rusqlite::Error) -> Self {

@@ -1,10 +1,14 @@
-//! Opens the store: migrations, handling of damage, and backups.
+//! Opens the store: migrations, checks for damage, and backups.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
+use super::copy::path_of_copy;
+use super::restore::restore;
 use super::{Result, Store, StoreError};
 use crate::engine::{Saved, Write};
 use crate::model::{self, Error, Event};
@@ -21,7 +25,7 @@ const ALWAYS_CHECKED_BYTES: u64 = 32 << 20;
 pub(crate) struct Opened {
     pub store: Store,
     pub saved: Saved,
-    /// A notice that a damaged store was moved aside, with its new path.
+    /// If the store was damaged: where it was moved, and what is lost.
     pub set_aside: Option<String>,
 }
 
@@ -33,15 +37,7 @@ impl Store {
         let set_aside = match Self::open_and_load(&path) {
             Ok((store, saved)) => return Ok(Opened { store, saved, set_aside: None }),
             Err(StoreError::Other(cause)) => return Err(open_error(cause)),
-            Err(StoreError::Damaged(cause)) => {
-                let moved_to = set_aside(&path)
-                    .map_err(|failure| open_error(format!("{cause}, and it can't be moved: {failure}")))?;
-                format!(
-                    "the store was damaged ({cause}) and is set aside as {}; this engine started empty, and does not \
-                     supervise runs that were in flight",
-                    moved_to.display()
-                )
-            }
+            Err(StoreError::Damaged(cause)) => restore(&path, &cause).map_err(|error| open_error(error.message))?,
         };
         let (store, saved) = Self::open_and_load(&path).map_err(|cause| open_error(cause.to_string()))?;
         Ok(Opened { store, saved, set_aside: Some(set_aside) })
@@ -66,23 +62,7 @@ impl Store {
                 store.check()?;
             }
         }
-        // SQLite gives its other files the mode of this one.
-        os::private_file().open(path).map_err(|cause| StoreError::Other(cause.to_string()))?;
-        let mut db = Connection::open(path)?;
-        db.busy_timeout(BUSY_TIMEOUT)?;
-        db.set_prepared_statement_cache_capacity(64);
-        db.execute_batch(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST;
-             PRAGMA journal_size_limit = 8388608;",
-        )?;
-        for (from, step) in (0..).zip(MIGRATIONS).skip(version(&db)?) {
-            let migration = db.transaction()?;
-            migration.execute_batch(step)?;
-            migration.pragma_update(None, "application_id", APPLICATION_ID)?;
-            migration.pragma_update(None, "user_version", from + 1)?;
-            migration.commit()?;
-        }
-        let store = Self { db };
+        let store = Self { db: open_to_write(path, "FULL")?, copy: None };
         let saved = store.load()?;
         let _ = std::fs::remove_file(with_suffix(path, ".suspect"));
         Ok((store, saved))
@@ -95,11 +75,25 @@ impl Store {
             Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
                 return Err(StoreError::Other(cause.to_string()));
             }
+            _ if path_of_copy(path).exists() => return Err(StoreError::Damaged("it is missing or empty".to_owned())),
             _ => return Ok(None),
         }
-        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut db = Connection::open_with_flags(path, flags)?;
         db.busy_timeout(BUSY_TIMEOUT)?;
-        Ok((version(&db)? > 0).then_some(Self { db }))
+        if let Err(rusqlite::Error::SqliteFailure(failure, _)) = db.query_row("PRAGMA user_version", [], |_| Ok(()))
+            && failure.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHMSIZE
+        {
+            // The disk has no room for the WAL's index, so no one is writing either. This keeps the index in memory.
+            db = Connection::open_with_flags_and_vfs(path, flags, os::SQLITE_WITHOUT_LOCKS)?;
+            db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+            db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        }
+        Ok((version(&db)? > 0).then_some(Self { db, copy: None }))
+    }
+
+    pub fn is_suspect(home: &Home) -> bool {
+        with_suffix(&home.store(), ".suspect").exists()
     }
 
     /// Makes the next engine check every page.
@@ -109,12 +103,44 @@ impl Store {
         }
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         match self.db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
             result if result == "ok" => Ok(()),
             result => Err(StoreError::Damaged(result.replace('\n', " "))),
         }
     }
+
+    /// Writes a consistent, owner-only copy to a new file.
+    pub(super) fn copy_to(&self, to: &Path) -> model::Result<()> {
+        let created = os::private_file().create_new(true).open(to);
+        created.map_err(Error::context(format!("can't create {}", to.display())))?;
+        let copied = Connection::open(to).and_then(|mut copy| Backup::new(&self.db, &mut copy)?.step(-1));
+        if !matches!(copied, Ok(StepResult::Done)) {
+            let _ = std::fs::remove_file(to);
+            let cause = copied.map_or_else(|cause| cause.to_string(), |_| "the store is busy".to_owned());
+            return Err(Error::failed(format!("can't copy the store to {}: {cause}", to.display())));
+        }
+        Ok(())
+    }
+}
+
+/// Creates the database if need be, and brings it to the current version.
+pub(super) fn open_to_write(path: &Path, synchronous: &str) -> Result<Connection> {
+    // SQLite gives its other files the mode of this one.
+    os::private_file().open(path).map_err(|cause| StoreError::Other(cause.to_string()))?;
+    let mut db = Connection::open(path)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(64);
+    db.pragma_update(None, "synchronous", synchronous)?;
+    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA secure_delete = FAST; PRAGMA journal_size_limit = 8388608;")?;
+    for (from, step) in (0..).zip(MIGRATIONS).skip(version(&db)?) {
+        let migration = db.transaction()?;
+        migration.execute_batch(step)?;
+        migration.pragma_update(None, "application_id", APPLICATION_ID)?;
+        migration.pragma_update(None, "user_version", from + 1)?;
+        migration.commit()?;
+    }
+    Ok(db)
 }
 
 /// The schema version. Fails for a database of another program or of a later version.
@@ -134,20 +160,10 @@ fn version(db: &Connection) -> Result<usize> {
     Ok(version)
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
-}
-
-fn set_aside(path: &Path) -> std::io::Result<PathBuf> {
-    let moved_to = with_suffix(path, &format!(".damaged-{}", os::wall().utc().format("%Y%m%dT%H%M%S%.3fZ")));
-    for suffix in ["-wal", "-shm", ""] {
-        if with_suffix(path, suffix).exists() {
-            std::fs::rename(with_suffix(path, suffix), with_suffix(&moved_to, suffix))?;
-        }
-    }
-    Ok(moved_to)
 }
 
 /// Reads every page and record. `false` if there is no store.
@@ -162,13 +178,5 @@ pub(crate) fn verify(home: &Home) -> model::Result<bool> {
 pub(crate) fn back_up(home: &Home, to: &Path) -> model::Result<()> {
     let store = Store::open_to_read(&home.store())?
         .ok_or_else(|| Error::not_found(format!("{} has no store", home.path().display())))?;
-    os::private_file().create_new(true).open(to).map_err(Error::context(format!("can't create {}", to.display())))?;
-    let copied =
-        Connection::open(to).and_then(|mut copy| rusqlite::backup::Backup::new(&store.db, &mut copy)?.step(-1));
-    if !matches!(copied, Ok(rusqlite::backup::StepResult::Done)) {
-        let _ = std::fs::remove_file(to);
-        let cause = copied.map_or_else(|cause| cause.to_string(), |_| "the store is busy".to_owned());
-        return Err(Error::failed(format!("can't copy the store to {}: {cause}", to.display())));
-    }
-    Ok(())
+    store.copy_to(to)
 }

@@ -217,6 +217,26 @@ fn a_damaged_store_is_set_aside_as_it_is() {
 }
 
 #[test]
+fn the_copy_has_every_commit_but_no_history_and_is_made_anew_if_damaged() {
+    let mut fixture = Fixture::new();
+    fixture.start("before");
+    fixture.step(|engine| engine.send("before", "delivered".to_owned())).unwrap();
+    let copy = super::copy::path_of_copy(&fixture.home.store());
+    std::fs::write(&copy, [0xa5; 8192]).unwrap();
+    fixture.store.renew_copy(&fixture.home).unwrap();
+    fixture.step(|engine| engine.add_reminder(reminder("after", "1h"))).unwrap();
+    fixture.step(|engine| engine.send("before", "waiting".to_owned())).unwrap();
+    fixture.step(|engine| engine.acknowledge_pull("before", 1)).unwrap();
+
+    let copy = Store::open_to_read(&copy).unwrap().unwrap();
+    assert_eq!(format!("{:?}", copy.load().unwrap()), format!("{:?}", fixture.store.load().unwrap()));
+    let session = fixture.engine.find_session("before").unwrap();
+    let messages: Vec<_> = copy.messages(session, 0).unwrap().into_iter().map(|message| message.text).collect();
+    assert_eq!(messages, ["waiting"]);
+    assert_eq!(copy.events(None, None, 10).unwrap(), []);
+}
+
+#[test]
 fn a_newer_or_foreign_store_is_refused_untouched() {
     for (change, cause) in [
         ("PRAGMA user_version = 99", "newer unstuck"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::support::{Outcome, Screen, World, wait_for, wait_until};
 
-fn alerting(settings: &str) -> World {
+pub fn alerting(settings: &str) -> World {
     let world = World::new();
     world.write(".config/unstuck/config.toml", format!("[alerts]\ncommand = \"cat >>notices\"\n{settings}"));
     world

@@ -83,3 +83,38 @@ fn a_declared_command_gets_a_minimal_environment() {
     assert!(seen.contains("TOKEN=hush\n") && !seen.contains("TERM="), "{seen}");
     assert!(!(world.ok("export") + &world.ok("show job --json")).contains("hush"));
 }
+
+#[test]
+fn with_no_engine_show_gives_the_limits_of_the_config() {
+    let world = World::new();
+    world.write("state/config.toml", "[defaults]\nstall = \"7m\"\n");
+    world.ok("run job --wait -- true");
+    world.ok("stop");
+    assert_eq!(world.json("show job")["limits"]["stall"], "7m");
+}
+
+#[test]
+fn a_wake_budget_is_removed_by_a_flag_or_with_its_key() {
+    let world = World::new();
+    let budget = || {
+        let sql = "SELECT data ->> 'wake_budget' FROM sessions WHERE data ->> 'name' = 'lead'";
+        world.store().query_row(sql, [], |row| row.get::<_, Option<u32>>(0)).unwrap()
+    };
+    world.ok("run lead --wake-budget 0 --wait -- true");
+    world.ok("remind add nudge --every 200ms --session lead");
+    world.await_row("reminders", "nudge", |row| row["overdue"] == true);
+    world.ok("remind edit nudge --no-wake-budget");
+    world.await_row("reminders", "nudge", |row| row["fired"].as_u64() > Some(0));
+    world.ok("remind rm nudge");
+    world.await_row("sessions", "lead", |row| row["run"].is_null());
+    world.ok("run lead --wake-budget 2 --wait");
+    assert_eq!(budget(), Some(2));
+    world.ok("run lead --no-wake-budget --wait");
+    assert_eq!(budget(), None);
+
+    for (key, expected) in [("wake_budget = 3", Some(3)), ("", None)] {
+        world
+            .write("state/config.toml", format!("[[reminder]]\nname = 'daily'\nevery = '1d'\nsession = 'lead'\n{key}"));
+        wait_until("the budget to change", || budget() == expected);
+    }
+}

@@ -113,3 +113,21 @@ fn a_flood_of_lines_keeps_its_head_and_tail_with_the_engine_up_and_with_it_kille
         assert!(log.starts_with("first\n") && log.ends_with("last\n") && log.contains("bytes dropped"));
     }
 }
+
+#[test]
+fn a_config_that_would_grow_in_memory_is_refused_before_it_has() {
+    let world = World::new();
+    let entry = |number| format!("[[session]]\nname = \"s{number}\"\ncommand = \"true\"\n");
+    let entries: String = (0..1000).map(entry).collect();
+    let unknown_keys: String = (0..20_000).map(|number| format!("k{number} = 1\n")).collect();
+    for (config, cause) in [
+        (format!("a = [{}]", "1,".repeat(7 << 20)), "more than 2000000 keys"),
+        (format!("a = [{}]", "{b=1},".repeat(200_000)), "more than 100000 tables"),
+        (format!("[defaults]\nenv = {{ A = \"{}\" }}\n{entries}", "a".repeat(1 << 20)), "more than 128 MiB"),
+        (format!("[[session]]\nname = \"{}\"\n{unknown_keys}", "n".repeat(1 << 20)), "is set aside"),
+    ] {
+        world.write("state/config.toml", config);
+        let outcome = Outcome::of(world.program("sh").args(["-c", "ulimit -d 262144 && unstuck check"]));
+        assert!(outcome.code == Some(1) && outcome.stdout.contains(cause), "{cause}: {:?}", outcome.code);
+    }
+}

@@ -12,6 +12,7 @@ mod container;
 mod crashes;
 mod dsh;
 mod engine;
+mod faults;
 mod five_failures;
 mod flags;
 mod found;

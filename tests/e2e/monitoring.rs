@@ -18,8 +18,9 @@ fn assert_passes(world: &World, script: &str) {
 #[test]
 fn check_follows_the_worst_finding() {
     let world = World::new();
+    std::fs::create_dir(&world.home).unwrap();
     assert_check(&world, 0, "UNSTUCK OK - nothing is stuck | live=0 stuck=0");
-    assert!(!world.home.exists());
+    assert_eq!(world.home.read_dir().unwrap().count(), 0);
 
     world.remind("flaky --every 1h", "exit 7");
     world.ok("remind fire flaky");
@@ -156,7 +157,7 @@ fn the_unit_carries_the_variables_that_matter_and_names_the_secret_ones() {
 #[test]
 fn check_warns_of_a_missing_theme() {
     let world = World::new();
-    world.write(".config/unstuck/config.toml", "[console]\ntheme = 'gone.toml'");
+    world.write("state/config.toml", "[console]\ntheme = 'gone.toml'");
     assert_check(&world, 1, "gone.toml");
 }
 
@@ -169,4 +170,15 @@ fn systemd_finds_no_fault_in_the_unit() {
     assert!(unit.contains(r#"/50%% \"odd\" $$home" serve --take-over"#), "{unit}");
     world.write("unstuck.service", unit);
     assert_passes(&world, "systemd-analyze verify ./unstuck.service 2>said && ! grep unstuck.service said");
+}
+
+#[test]
+fn check_is_unknown_for_a_home_that_was_named_and_is_not_there() {
+    let world = World::new();
+    world.write("a-file", "");
+    for line in ["check", "--home mistyped check", "--home a-file check"] {
+        let outcome = world.run(line);
+        assert!(outcome.code == Some(3) && outcome.stdout.contains("can't look at the home"), "{outcome:?}");
+    }
+    assert_eq!(Outcome::of(world.command("check").env_remove("UNSTUCK_HOME")).code, Some(0));
 }

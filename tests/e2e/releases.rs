@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::support::screen::Screen;
-use crate::support::{Outcome, World};
+use crate::support::{Outcome, World, parent_of, pid_of};
 
 fn releases() -> Vec<PathBuf> {
     let all = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")).unwrap();
@@ -61,4 +61,34 @@ fn every_releases_snapshot_opens() {
         let mut screen = Screen::open(world.command("open").arg(release.join("snapshot.json")), 120, 30);
         screen.shows("1 stuck").shows("holding feed.db").shows("Daily Report");
     }
+}
+
+/// `UNSTUCK_OLD_BIN` names a folder with the two programs of an earlier release.
+#[test]
+#[ignore = "needs UNSTUCK_OLD_BIN"]
+fn this_engine_takes_over_from_an_earlier_release_with_its_keepers() {
+    let world = World::new();
+    let program = Path::new(&std::env::var_os("UNSTUCK_OLD_BIN").unwrap()).join("unstuck");
+    let old = |line: &str| {
+        let outcome = Outcome::of(world.program(&program).args(shlex::split(line).unwrap()));
+        assert_eq!(outcome.code, Some(0), "{line}: {outcome:?}");
+    };
+    old("run exits --lock db -- sh -c 'until [ -e go ]; do sleep 0.05; done; unstuck beat; echo late; exit 7'");
+    old("run killed -- sh -c '(setsid sleep 600 &); sleep 600'");
+    old("run hangs --stall 2s --auto-kill 1s -- sh -c 'until [ -e go ]; do date +%N; sleep 0.1; done; sleep 600'");
+    world.ok("lock other -- unstuck run on-the-old-engine --wait -- true");
+    let keeper = parent_of(pid_of(&world.row("sessions", "exits")["run"]));
+
+    world.ok("restart");
+    assert!(std::fs::read_link(format!("/proc/{keeper}/exe")).unwrap().starts_with(program.parent().unwrap()));
+    assert_eq!(world.row("locks", "db")["run"], "r1");
+    world.write("go", "");
+    world.ok("kill killed");
+    assert_eq!(
+        (&world.await_end("exits", "r1")["exit_code"], world.ok("logs exits")),
+        (&json!(7), "late\n".to_owned())
+    );
+    world.assert_retired("killed", "r2", "terminated");
+    world.assert_retired("hangs", "r3", "timed_out");
+    old("run by-the-old-command --wait -- true");
 }

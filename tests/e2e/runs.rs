@@ -265,12 +265,8 @@ fn a_burst_of_runs_starts_each_once_and_leaves_no_spare_keeper() {
         serde_json::json!({ "name": format!("job-{number}"), "launch": { "command": command, "cwd": world.dir(), "env": env } })
     };
     (0..20).for_each(|number| drop(world.post("/v1/runs", &launch(number))));
-    let engine = world.engine_pid();
     wait_until("a keeper for each run, and no other", || {
-        let threads = std::fs::read_dir(format!("/proc/{engine}/task")).unwrap().flatten();
-        let children: String =
-            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
-        children.split_whitespace().count() == 20 && world.read("started").lines().count() == 20
+        world.running("unstuck-keeper").len() == 20 && world.read("started").lines().count() == 20
     });
     let mut started: Vec<u32> = world.read("started").lines().map(|number| number.parse().unwrap()).collect();
     started.sort_unstable();

@@ -1,36 +1,22 @@
 //! A store that is full, damaged, newer or copied.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use serde_json::json;
 
-use crate::support::{Outcome, Screen, World, is_alive, wait_until};
-
-/// A small filesystem as the home, for as long as this lives.
-struct SmallDisk(std::path::PathBuf);
-
-impl SmallDisk {
-    fn mount(world: &World) -> Self {
-        std::fs::create_dir(&world.home).unwrap();
-        let mounted =
-            world.program("mount").args(["-t", "tmpfs", "-o", "size=1m,mode=700", "tmpfs"]).arg(&world.home).output();
-        assert!(mounted.unwrap().status.success(), "mounting a small filesystem needs root");
-        Self(world.home.clone())
-    }
-}
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = std::process::Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
-}
+use crate::alerts::{alerting, await_notice};
+use crate::support::server::{Response, Server};
+use crate::support::{Outcome, Screen, SmallDisk, World, is_alive, wait_for, wait_until};
 
 #[test]
 #[ignore = "needs root"]
 fn on_a_full_disk_kill_works_nothing_starts_and_the_last_good_state_survives() {
     let world = World::new();
-    let _disk = SmallDisk::mount(&world);
+    let disk = SmallDisk::mount(&world, 4);
     let doomed = world.start("doomed --lock db", "sleep 600");
     let healthy = world.start("healthy", "sleep 600");
-    assert!(std::fs::write(world.home.join("filler"), vec![0; 2 << 20]).is_err());
+    disk.fill();
 
     world.fails("run new -- touch started", 1, "can't record");
     world.fails("lock other -- touch started", 1, "can't record");
@@ -40,7 +26,7 @@ fn on_a_full_disk_kill_works_nothing_starts_and_the_last_good_state_survives() {
     assert!(kill.code == Some(0) && kill.stderr.contains("not recorded"), "{kill:?}");
     assert_eq!(world.processes_of(&doomed), [0; 0]);
 
-    std::fs::remove_file(world.home.join("filler")).unwrap();
+    disk.free();
     world.await_end("doomed", &doomed);
     world.ok("restart");
     assert_eq!(world.row("sessions", "healthy")["run"]["id"], healthy);
@@ -65,22 +51,124 @@ fn a_forced_unlock_stops_a_process_though_the_store_refuses_and_says_so() {
     world.await_row("locks", "db", |row| row.is_null());
 }
 
-#[test]
-fn a_damaged_store_is_set_aside_and_run_ids_go_on() {
-    let world = World::new();
-    world.ok("run old --wait -- echo hello");
-    world.ok("stop");
-    let mut damaged = std::fs::read(world.home.join("unstuck.db")).unwrap();
+fn damage(world: &World, file: &str) -> Vec<u8> {
+    let mut damaged = std::fs::read(world.home.join(file)).unwrap();
     damaged[4096..].fill(0xa5);
-    world.write("state/unstuck.db", &damaged);
-    world.fails("ls", 1, "can't read the store");
+    std::fs::write(world.home.join(file), &damaged).unwrap();
+    damaged
+}
+
+fn next_token(world: &World) -> u64 {
+    world.ok("lock other -- printenv UNSTUCK_LOCK_TOKEN").trim().parse().unwrap()
+}
+
+#[test]
+fn a_damaged_store_is_restored_with_its_reminders_runs_locks_and_messages() {
+    let world = alerting("");
+    world.remind("tick --every 300ms", "echo $UNSTUCK_RUN >> starts");
+    let live = world.start("live --lock db --timeout 1h", "until [ -e go ]; do sleep 0.05; done; exit 3");
+    world.ok("send live waits");
+    let token = next_token(&world);
+    world.await_row("reminders", "tick", |row| row["fired"].as_u64() > Some(1));
+    world.ok("stop");
+    let fires_before = world.events("reminder_fired");
+    let damaged = damage(&world, "unstuck.db");
+    world.fails("ls", 1, "`unstuck restart` restores it");
     assert_eq!(world.run("doctor").code, Some(1));
 
-    let outcome = world.run("run new -- true");
-    assert!(outcome.stderr.contains("set aside as") && outcome.stdout.contains("run r2"), "{outcome:?}");
+    world.fails("restart", 0, "restored from its copy");
     let files = std::fs::read_dir(&world.home).unwrap().map(|file| file.unwrap().path());
     let mut kept = files.filter(|path| path.to_str().unwrap().contains(".damaged-"));
     assert!(kept.any(|path| std::fs::read(path).unwrap() == damaged));
+    assert!(await_notice(&world, "store_restored", "opened")["message"].as_str().unwrap().contains("past runs"));
+    assert_eq!((&world.row("locks", "db")["run"], world.ok("inbox live")), (&json!(live), "waits\n".to_owned()));
+    assert_eq!(world.json("show live")["limits"]["timeout"], "1h");
+    assert!(next_token(&world) > token);
+    let fire = wait_for("a fire", || world.events("reminder_fired").into_iter().next());
+    assert!(fires_before.iter().all(|old| old["slot"] != fire["slot"] && old["run"] != fire["run"]));
+    assert!(fire["seq"].as_u64() > fires_before.last().unwrap()["seq"].as_u64());
+    world.write("go", "");
+    assert_eq!(world.await_end("live", &live)["exit_code"], 3);
+}
+
+#[test]
+fn a_store_that_was_removed_is_restored_too() {
+    let world = World::new();
+    world.remind("daily --every 24h", "true");
+    world.ok("stop");
+    std::fs::remove_file(world.home.join("unstuck.db")).unwrap();
+    assert_eq!(world.run("check").code, Some(3));
+    world.fails("restart", 0, "restored from its copy");
+    assert_eq!(world.row("reminders", "daily")["schedule"], "every 1d");
+}
+
+#[test]
+fn with_its_copy_damaged_too_live_runs_are_still_adopted_and_no_id_repeats() {
+    let world = World::new();
+    let live = world.start("live --stall 1h", "sleep 600");
+    let token = next_token(&world);
+    world.ok("stop");
+    damage(&world, "unstuck.db");
+    damage(&world, "unstuck.db.copy");
+    world.fails("restart", 0, "no usable copy");
+    world.await_row("sessions", "live", |row| row["run"]["id"] == live && row["run"]["phase"] == "active");
+    assert!(world.start("new", "true") != live && next_token(&world) > token);
+    world.ok("kill live");
+    world.assert_retired("live", &live, "terminated");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_disk_verdicts_show_an_alert_goes_out_and_pings_stop() {
+    let pings = Arc::new(AtomicU32::new(0));
+    let counted = pings.clone();
+    let switch = Server::start(move |_| {
+        counted.fetch_add(1, Ordering::SeqCst);
+        Response::Json(200, json!("OK"))
+    });
+    let world = alerting(&format!("ping = \"{}\"\nping_every = \"1s\"\n", switch.url()));
+    let disk = SmallDisk::mount(&world, 8);
+    world.remind("tick --every 1s", "true");
+    let hung =
+        world.start("hung --stall 1s --auto-kill never", "until [ -e quiet ]; do date +%N; sleep 0.1; done; sleep 600");
+    wait_until("a ping", || pings.load(Ordering::SeqCst) > 0);
+    disk.fill();
+    await_notice(&world, "store_failing", "opened");
+    world.write("quiet", "");
+    world.await_row("sessions", "hung", |row| row["state"] == "stuck");
+    let pinged = pings.load(Ordering::SeqCst);
+    await_notice(&world, "stuck", "opened");
+    world.await_row("sessions", "hung", |row| row["run"]["quiet_ms"].as_u64() > Some(6000));
+    assert_eq!((pings.load(Ordering::SeqCst), world.run("check").code), (pinged, Some(2)));
+
+    disk.free();
+    wait_until("pings again", || pings.load(Ordering::SeqCst) > pinged);
+    wait_until("the verdict's event", || world.events("run_stuck").iter().any(|event| event["run"] == hung));
+    await_notice(&world, "store_failing", "recovered");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_disk_ls_and_kill_work_with_no_engine() {
+    for is_crash in [false, true] {
+        let world = World::new();
+        let disk = SmallDisk::mount(&world, 4);
+        let run = world.start("filler --lock db", "sleep 600");
+        if is_crash {
+            world.crash_engine();
+            std::fs::remove_file(world.home.join("unstuck.db-shm")).unwrap();
+        } else {
+            world.ok("stop");
+        }
+        disk.fill();
+        assert_eq!(world.row("sessions", "filler")["run"]["id"], run);
+        world.fails("kill filler", 0, "not recorded yet");
+        assert_eq!(world.processes_of(&run), [0; 0]);
+        assert_eq!(world.row("sessions", "filler")["state"], "cold");
+        disk.free();
+        world.ok("restart");
+        world.assert_retired("filler", &run, "terminated");
+    }
 }
 
 #[test]

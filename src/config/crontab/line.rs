@@ -1,9 +1,13 @@
-//! One line of a crontab, as Vixie cron reads it.
+//! One line of a crontab, as Vixie cron and cronie read it.
+
+use sha2::{Digest, Sha256};
 
 use crate::model::{Error, Result};
 
 const BLANKS: [char; 2] = [' ', '\t'];
 const QUOTES: [char; 2] = ['"', '\''];
+/// The lowest and the highest value of each time field.
+const RANGES: [(u8, u8); 5] = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 6)];
 
 pub(super) enum Line<'t> {
     Blank,
@@ -81,15 +85,47 @@ fn unquote(text: &str) -> Option<&str> {
 }
 
 fn five_fields(rest: &mut &str) -> Result<String> {
-    let [minute, hour, day, month, weekday] = [(); 5].map(|()| word(rest));
+    let digest = Sha256::digest(rest.trim_end());
+    let field = |index: usize| {
+        let items = word(rest).split(',').map(|item| pick_at_random(item, RANGES[index], digest[index]));
+        items.collect::<Vec<_>>().join(",")
+    };
+    let [minute, hour, day, month, weekday] = std::array::from_fn(field);
     if weekday.is_empty() {
         return Err(Error::invalid("it has fewer than five time fields"));
     }
+    let weekday = weekday.split(',').map(with_sunday_last).collect::<Vec<_>>().join(",");
     // Cron fires if either day field matches. If one starts with a star, both must match, which our syntax writes as
     // `+`.
-    let days = [day, weekday];
+    let days = [&*day, &*weekday];
     let both = if days.iter().any(|field| field.starts_with('*')) && !days.contains(&"*") { "+" } else { "" };
     Ok(format!("{minute} {hour} {day} {month} {both}{weekday}"))
+}
+
+/// `6~15` is one value in that range, and `6~15/4` is that range with a random offset. Either end may be left out.
+/// `random` comes from the line, so that importing again gives the same schedule. Anything else is returned as it is.
+fn pick_at_random(item: &str, (lowest, highest): (u8, u8), random: u8) -> String {
+    let pick = || {
+        let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
+        let (from, to) = range.split_once('~')?;
+        let bound = |text: &str, default: u8| if text.is_empty() { Some(default) } else { text.parse().ok() };
+        let (from, to) = (bound(from, lowest)?, bound(to, highest)?);
+        let count = to.checked_sub(from)?.checked_add(1)?;
+        Some(match step {
+            None => (from + random % count).to_string(),
+            Some(step) => format!("{}-{to}/{step}", from + random.checked_rem(count.min(step.parse().ok()?))?),
+        })
+    };
+    pick().unwrap_or_else(|| item.to_owned())
+}
+
+/// In `6-0`, the 0 is the Sunday after that Saturday.
+fn with_sunday_last(item: &str) -> String {
+    let (range, step) = item.split_at(item.find('/').unwrap_or(item.len()));
+    match range.split_once('-') {
+        Some((from, "0")) if from != "0" && !from.eq_ignore_ascii_case("sun") => format!("{from}-7{step}"),
+        _ => item.to_owned(),
+    }
 }
 
 /// The first bare `%` ends the command, and each later one is a line break in its input. `\%` is a percent sign.

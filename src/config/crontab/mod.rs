@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use self::line::{JobLine, Line};
+use self::naming::Identity;
 use crate::model::{Error, Launch, Leftovers, LimitsPatch, ReminderSpec, Result, Schedule, Span, Timestamp, Zone};
 
 /// Gives the text after `%` to the job as its standard input.
@@ -38,6 +39,7 @@ pub(crate) struct Job {
     /// The line to remove once the reminder is resumed.
     pub text: String,
     pub spec: ReminderSpec,
+    pub identity: Identity,
 }
 
 #[derive(Debug, Serialize)]
@@ -63,11 +65,15 @@ pub(crate) fn parse(text: &str, context: &Context) -> Import {
                 skip(format!("this job runs as {user}; import the file as that user"), false);
             }
             Ok(Line::Job(job)) => match reader.reminder(&job) {
-                Ok(spec) => import.jobs.push(Job { line, text: text.trim().to_owned(), spec }),
+                Ok((spec, identity)) => import.jobs.push(Job { line, text: text.trim().to_owned(), spec, identity }),
                 Err(cause) => skip(cause.message, true),
             },
             Err(cause) => skip(cause.message, true),
         }
+    }
+    let names = reader.names.finish(import.jobs.iter().map(|job| &job.identity));
+    for (job, name) in import.jobs.iter_mut().zip(names) {
+        job.spec.name = name.unwrap_or_else(|_| job.spec.name.clone());
     }
     import
 }
@@ -98,7 +104,7 @@ impl Reader<'_> {
         Some(format!("{name} is not carried over: {instead}"))
     }
 
-    fn reminder(&mut self, job: &JobLine<'_>) -> Result<ReminderSpec> {
+    fn reminder(&mut self, job: &JobLine<'_>) -> Result<(ReminderSpec, Identity)> {
         let zone = match self.variable("CRON_TZ") {
             "" => self.context.zone,
             name => name.parse().map_err(Error::context("CRON_TZ"))?,
@@ -113,14 +119,15 @@ impl Reader<'_> {
             Some(input) => vec!["/bin/sh", "-c", WITH_INPUT, "sh", input, shell, script],
         };
         let command = command.into_iter().map(str::to_owned).collect();
-        let launch = Launch { command, cwd: self.variable("HOME").to_owned(), env: self.env.clone() };
+        let launch = Launch { command, cwd: self.variable("HOME").to_owned(), env: self.env.clone(), attributes: None };
         launch.check()?;
 
         let never = Some(Span::NEVER);
-        let identity =
+        let rest_of_line =
             format!("{}\n{}\n{}", job.schedule, self.variable("CRON_TZ"), job.input.as_deref().unwrap_or(""));
-        Ok(ReminderSpec {
-            name: self.names.unique_name(script, &identity)?,
+        let identity = self.names.add(script, &rest_of_line);
+        let spec = ReminderSpec {
+            name: identity.name_with(&[])?,
             schedule,
             session: None,
             launch: Some(launch),
@@ -137,6 +144,7 @@ impl Reader<'_> {
             catch_up: None,
             wake_budget: None,
             paused: true,
-        })
+        };
+        Ok((spec, identity))
     }
 }

@@ -1,8 +1,7 @@
-//! Names for imported jobs, such as `backup-3fa2c1`: the program, and a digest of the line.
-//!
-//! A name does not depend on the line number, so importing again finds the same reminders.
+//! Names for imported jobs, such as `backup-3fa2c1`: the program, and a digest of the line. Where jobs share a program,
+//! the arguments that tell them apart come between the two, as in `runner-daily-report-3fa2c1`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
@@ -18,28 +17,90 @@ const WRAPPERS: [&str; 17] = [
     "sh", "sudo", "time", "timeout",
 ];
 
-/// Counts the uses of each name, since a crontab may have the same line twice.
-#[derive(Default)]
-pub(super) struct Names(BTreeMap<String, u32>);
+/// An argument with one of these in it, or after one that has, may be a secret.
+const SECRET_WORDS: [&str; 6] = ["auth", "key", "pass", "secret", "token", "://"];
+const MAX_ARGUMENTS: usize = 2;
 
-impl Names {
-    pub fn unique_name(&mut self, command: &str, rest_of_line: &str) -> Result<Name> {
-        let digest = Sha256::digest(format!("{}\n{}", command.trim_end(), rest_of_line.trim_end()));
-        let tag: String = digest.iter().take(3).map(|byte| format!("{byte:02x}")).collect();
-        let name = format!("{}-{tag}", program(command).as_deref().unwrap_or("cron"));
-        let uses = self.0.entry(name.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-        if *uses == 1 { name } else { format!("{name}-{uses}") }.parse()
+/// The parts of a name that depend on neither the line's number nor other jobs, by which a later import finds the job.
+#[derive(Debug)]
+pub(crate) struct Identity {
+    program: String,
+    digest: String,
+    arguments: Vec<String>,
+}
+
+impl Identity {
+    pub fn matches(&self, name: &str) -> bool {
+        let rest = name.strip_prefix(&self.program).and_then(|rest| rest.strip_suffix(&self.digest));
+        rest.is_some_and(|rest| rest.starts_with('-') && rest.ends_with('-'))
+    }
+
+    pub(super) fn name_with(&self, arguments: &[&str]) -> Result<Name> {
+        [&[&*self.program], arguments, &[&*self.digest]].concat().join("-").parse()
     }
 }
 
-fn program(command: &str) -> Option<String> {
+#[derive(Default)]
+pub(super) struct Names {
+    /// The uses of each digest, since a crontab may have the same line twice.
+    digests: BTreeMap<String, u32>,
+    /// For each program, the different lists of arguments that it is given.
+    arguments: BTreeMap<String, BTreeSet<Vec<String>>>,
+}
+
+impl Names {
+    pub fn add(&mut self, command: &str, rest_of_line: &str) -> Identity {
+        let digest = Sha256::digest(format!("{}\n{}", command.trim_end(), rest_of_line.trim_end()));
+        let digest: String = digest.iter().take(3).map(|byte| format!("{byte:02x}")).collect();
+        let (program, arguments) = program(command).unwrap_or_else(|| ("cron".to_owned(), Vec::new()));
+        let uses = self.digests.entry(format!("{program}-{digest}")).and_modify(|uses| *uses += 1).or_insert(1);
+        let digest = if *uses == 1 { digest } else { format!("{digest}-{uses}") };
+        self.arguments.entry(program.clone()).or_default().insert(arguments.clone());
+        Identity { program, digest, arguments }
+    }
+
+    /// The names of all the jobs that were added, each with those of its arguments that the fewest others share.
+    pub fn finish<'a>(&self, jobs: impl Iterator<Item = &'a Identity>) -> Vec<Result<Name>> {
+        let mut uses = BTreeMap::<(&str, &str), usize>::new();
+        for (program, lists) in &self.arguments {
+            lists.iter().flatten().for_each(|argument| *uses.entry((program, argument)).or_default() += 1);
+        }
+        let name = |job: &Identity| {
+            let uses = |argument: &str| uses.get(&(&job.program, argument)).copied().unwrap_or(0);
+            let in_all = self.arguments.get(&job.program).map_or(0, BTreeSet::len);
+            let mut telling: Vec<_> = job.arguments.iter().map(String::as_str).filter(|it| uses(it) < in_all).collect();
+            telling.sort_by_key(|argument| uses(argument));
+            telling.truncate(if telling.first().is_some_and(|first| uses(first) == 1) { 1 } else { MAX_ARGUMENTS });
+            job.name_with(&telling)
+        };
+        jobs.map(name).collect()
+    }
+}
+
+/// The program that does the work, and its arguments, as they would be written in a name.
+fn program(command: &str) -> Option<(String, Vec<String>)> {
     let mut steps = command.split([';', '&', '|', '(', '{']).map(str::split_whitespace);
     let mut words = steps.find(|words| words.clone().next().is_some_and(|first| !SETUP_COMMANDS.contains(&first)))?;
-    words.find_map(|word| {
+    let program = words.find_map(|word| {
         let is_argument =
             word.contains('=') || word.ends_with(".lock") || word.starts_with(|c| matches!(c, '-' | '0'..='9'));
-        let stem = slug(&Path::new(word).file_stem()?.to_string_lossy());
-        let is_wrapper = WRAPPERS.contains(&stem.trim_end_matches(|c: char| c.is_ascii_digit()));
-        (!is_argument && !is_wrapper && !stem.is_empty()).then(|| stem.chars().take(MAX_STEM_CHARS).collect())
-    })
+        stem(word)
+            .filter(|stem| !is_argument && !WRAPPERS.contains(&stem.trim_end_matches(|c: char| c.is_ascii_digit())))
+    })?;
+
+    let may_be_secret = |word: &str| SECRET_WORDS.iter().any(|secret| word.to_lowercase().contains(secret));
+    let mut seen = BTreeSet::new();
+    let arguments = (std::iter::once("").chain(words.clone()).zip(words))
+        .filter(|(before, _)| !(before.starts_with('-') && may_be_secret(before)))
+        .filter(|(_, word)| {
+            !((word.contains(['=', ':']) || word.starts_with('-')) && may_be_secret(word)) && !word.ends_with('>')
+        })
+        .filter_map(|(_, word)| stem(word.rsplit('=').next()?))
+        .filter(|stem| seen.insert(stem.clone()));
+    Some((program, arguments.collect()))
+}
+
+fn stem(word: &str) -> Option<String> {
+    let stem = slug(&Path::new(word).file_stem()?.to_string_lossy());
+    (!stem.is_empty()).then(|| stem.chars().take(MAX_STEM_CHARS).collect())
 }

@@ -44,6 +44,9 @@ fn schedules_fire_when_cron_would() {
         ("0 9 */10 * *", ["12-31 09:00", "01-01 09:00", "01-11 09:00"]),
         ("0 9 1-31 * 1", ["12-25 09:00", "12-26 09:00", "12-27 09:00"]),
         ("0 9 * * 6-7", ["12-26 09:00", "12-27 09:00", "01-02 09:00"]),
+        ("0 9 * * 6-0", ["12-26 09:00", "12-27 09:00", "01-02 09:00"]),
+        ("0 9 * * 3,5-0/2", ["12-25 09:00", "12-27 09:00", "12-30 09:00"]),
+        ("0 9 * * 0-0", ["12-27 09:00", "01-03 09:00", "01-10 09:00"]),
         ("0 9 * * 0-7", ["12-25 09:00", "12-26 09:00", "12-27 09:00"]),
         ("0 9 * * sat-sun", ["12-26 09:00", "12-27 09:00", "01-02 09:00"]),
         ("05 09 1 jan,JUL *", ["01-01 09:05", "07-01 09:05", "01-01 09:05"]),
@@ -80,6 +83,7 @@ fn a_skipped_line_is_reported_and_affects_no_other_line() {
         ("@reboot start", "@reboot", false),
         ("0 0 31 2 * job", "never fires", true),
         ("61 * * * * job", "not a cron line", true),
+        ("30~10 * * * * job", "not a cron line", true),
         ("* * * * *", "no command", true),
         ("0 * * * * * job", "more than the five", true),
         ("@daily root job", "--system", true),
@@ -111,4 +115,34 @@ fn names_are_readable_distinct_and_independent_of_order() {
     let all = names(lines.join("\n"));
     assert!(all[0].starts_with("daily-report-") && all[1].starts_with("sync-") && all[1] != all[2], "{all:?}");
     assert_eq!(names([lines[2], lines[2]].join("\n")), [all[2].clone(), format!("{}-2", all[2])]);
+}
+
+#[test]
+fn jobs_that_share_a_program_are_named_by_what_differs_and_known_by_their_earlier_names() {
+    let lines = [
+        "0 1 * * * ~/bin/cron-runner.sh --env prod jobs/backup.py >> /var/log/cron.log 2>&1",
+        "0 2 * * * ~/bin/cron-runner.sh --env prod --job=digest >> /var/log/cron.log 2>&1",
+        "0 3 * * * ~/bin/cron-runner.sh --env prod --token hush API_KEY=hush https://a.test/hush rotate-keys",
+    ];
+    let jobs = read(&lines.join("\n")).jobs;
+    for ((job, line), expected) in jobs.iter().zip(lines).zip(["backup", "digest", "rotate-keys"]) {
+        let name = job.spec.name.as_str();
+        assert!(name.starts_with(&format!("cron-runner-{expected}-")), "{name}");
+        let alone = read(line).jobs.remove(0).spec.name;
+        assert_eq!(alone.as_str().len(), "cron-runner-123456".len());
+        assert!(jobs.iter().all(|other| other.identity.matches(alone.as_str()) == (other.line == job.line)));
+    }
+}
+
+#[test]
+fn a_tilde_picks_one_value_in_its_range_and_the_same_one_each_time() {
+    let fields = |job: u32| {
+        let schedule = read(&format!("~ 3~5 ~ * * job-{job}")).jobs.remove(0).spec.schedule.to_string();
+        schedule.split(' ').filter_map(|field| field.parse::<u8>().ok()).collect::<Vec<_>>()
+    };
+    let all: Vec<_> = (0..100).map(fields).collect();
+    assert!(all.iter().all(|fields| matches!(fields[..], [0..=59, 3..=5, 1..=31])), "{all:?}");
+    assert!((3..=5).all(|hour| all.iter().any(|fields| fields[1] == hour)) && all[7] == fields(7));
+    let stepped = read("10~40/20 * * * * job").jobs.remove(0).spec.schedule.to_string();
+    assert!((10..30).any(|first| stepped.contains(&format!(" {first}-40/20 "))), "{stepped}");
 }

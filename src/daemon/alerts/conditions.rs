@@ -60,7 +60,8 @@ impl Rows {
         let reminder = || rows.reminders.get(name).map(|entry| &entry.row).filter(|row| rows.is_active(row));
         match kind {
             Kind::Outage => rows.outage().map(|_| (in_session(None, None, None), Span::ZERO)),
-            Kind::RepairFailed | Kind::RepairsStopped => None,
+            Kind::StoreFailing => rows.store_failure().map(|_| (in_session(None, None, None), Span::ZERO)),
+            Kind::RepairFailed | Kind::RepairsStopped | Kind::EngineCrashed | Kind::StoreRestored => None,
             Kind::KillFailed | Kind::Stuck => {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
                 let delay = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
@@ -159,6 +160,7 @@ impl Rows {
                 Some(_) => Absence::Unknown,
                 None => over_unless_recurring("is free"),
             },
+            (Kind::StoreFailing, _) => over("records changes again"),
             (Kind::Waiting, _) => over("no longer waits for a person"),
             (Kind::UnwatchedBacklog, _) => over("no longer has an unwatched backlog"),
             (_, None) => over("was removed"),

@@ -61,7 +61,7 @@ pub(super) async fn send_request(
     let builder = net::client(url.expose().scheme() == "https").redirect(redirect::Policy::none()).timeout(timeout);
     let builder = if url.is_loopback() { builder.no_proxy() } else { builder };
     // Building the client reads the system's certificates, which must not block the engine's runtime.
-    let built = tokio::task::spawn_blocking(|| builder.build()).await.map_err(|cause| failed(cause.to_string()))?;
+    let built = os::blocking(|| builder.build()).await.map_err(|cause| failed(cause.to_string()))?;
     let client = built.map_err(|cause| failed(net::cause(cause)))?;
     let reply = request(client).send().await.map_err(|cause| failed(net::cause(cause)))?;
     let status = reply.status();

@@ -8,7 +8,7 @@ use crate::config::Repairs;
 use crate::model::text::{count, fit, sanitize};
 use crate::model::{
     Action, LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, SessionState, Span, StuckCause, StuckReason,
-    Timestamp, UnlockMode, Verb, titled,
+    Timestamp, UnlockMode, Verb, WatcherState, titled,
 };
 
 const SUGGESTED_EXTENSION: Span = Span::secs(1800);
@@ -77,6 +77,7 @@ impl Rows {
                 ("reminder", rows.and_then(|rows| rows.reminders.get(name)?.row.title.as_deref()))
             }
             Some(RowKind::Lock) => ("lock", None),
+            None if source == LOCAL => return sanitize(&format!("the engine {predicate}")).into_owned(),
             None => return sanitize(&format!("the gateway of {source} {predicate}")).into_owned(),
         };
         let place = if source == LOCAL { String::new() } else { format!(" on {source}") };
@@ -146,7 +147,8 @@ fn predicate(
     let why = clause(": ", session.filter(|row| row.reason.is_some()).and_then(SessionRow::why).as_deref());
     Some(match subject.kind {
         Kind::Outage => rows.outage()?.describe(),
-        Kind::RepairFailed | Kind::RepairsStopped => return None,
+        Kind::StoreFailing => format!("is failing: {}", rows.store_failure()?),
+        Kind::RepairFailed | Kind::RepairsStopped | Kind::EngineCrashed | Kind::StoreRestored => return None,
         Kind::Stuck | Kind::KillFailed => {
             let last_line = session.and_then(|row| row.run.as_ref()?.last_line.as_deref());
             let last_line = last_line.filter(|line| !why.contains(line)).map(|line| fit(line, MAX_ERROR_COLUMNS));
@@ -181,8 +183,14 @@ fn predicate(
             lock_predicate(&entry.row, now.since(entry.since))
         }
         Kind::UnwatchedBacklog => {
-            let backlog = rows.watchers.get(&subject.name)?.iter().filter_map(|row| row.backlog).max()?;
-            format!("has {} waiting and no watcher", count(backlog, "message"))
+            let watchers = rows.watchers.get(&subject.name)?;
+            let backlog = watchers.iter().filter_map(|row| row.backlog).max()?;
+            let is_blocked = watchers.iter().any(|row| row.state == WatcherState::Blocked);
+            format!(
+                "has {} waiting and {} watcher",
+                count(backlog, "message"),
+                if is_blocked { "a blocked" } else { "no" }
+            )
         }
     })
 }

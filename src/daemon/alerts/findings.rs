@@ -42,9 +42,12 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
 impl Rows {
     pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
         let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
-        // To wait for a person is normal, and only a long wait makes an incident.
-        let conditions =
-            self.candidates().iter().filter(|subject| subject.kind != Kind::Waiting).filter_map(|subject| {
+        // To wait for a person is normal, and only a long wait makes an incident. A failing store is found below.
+        let conditions = self
+            .candidates()
+            .iter()
+            .filter(|subject| !matches!(subject.kind, Kind::Waiting | Kind::StoreFailing))
+            .filter_map(|subject| {
                 // The sessions of a failed gateway are not to blame.
                 self.source(&subject.source).filter(|rows| rows.outage().is_none() || subject.kind == Kind::Outage)?;
                 let (condition, _) = self.observe(subject, &at_once, now)?;
@@ -78,7 +81,7 @@ impl Rows {
                 format!("is unreadable{}", clause(": ", row.note.as_deref())),
             )
         });
-        let is_faulty = |state| matches!(state, WatcherState::Duplicate | WatcherState::Orphan | WatcherState::Stale);
+        let is_faulty = |state| !matches!(state, WatcherState::Armed | WatcherState::Missing | WatcherState::Unknown);
         let watchers = rows.watchers.values().flatten().filter(move |row| is_faulty(row.state)).map(move |row| {
             let predicate = format!("has a watcher in state {}{}", row.state, clause(": ", row.note.as_deref()));
             sentence(Kind::UnwatchedBacklog, &row.source, &row.session, predicate)

@@ -20,7 +20,7 @@ const FLAP_WINDOW: Millis = Millis::secs(3600);
 const MAX_REPEAT_INTERVAL: Millis = Millis::secs(86_400);
 /// An incident whose source has been gone this long is dropped with no notice.
 const FORGET_AFTER: Millis = Millis::secs(30 * 86_400);
-/// A gateway that is being restarted can look well for a moment, so it must stay so for this long.
+/// A gateway that is being restarted, or a disk that is nearly full, can look well for a moment, so it must stay so for this long.
 const OUTAGE_CALM: Millis = Millis::secs(10);
 /// After this many hangs in one incident, a further one is told only when their number has doubled.
 const HANGS_ALWAYS_TOLD: u64 = 4;
@@ -290,7 +290,11 @@ impl Incident {
             Absence::Over(text) => text,
         };
         self.absent = true;
-        let calm = if subject.kind == Kind::Outage { self.calm.max(OUTAGE_CALM) } else { self.calm };
+        let calm = if matches!(subject.kind, Kind::Outage | Kind::StoreFailing) {
+            self.calm.max(OUTAGE_CALM)
+        } else {
+            self.calm
+        };
         if step.reached(*self.over_since.get_or_insert(now) + calm, now) {
             self.standing = IncidentState::Recovered;
             self.told_at = now;

@@ -44,16 +44,16 @@ pub(crate) struct Alerter {
     pub source_flags: Vec<SourceFlag>,
 }
 
-/// What the repairs have done, in order.
-type RepairReports = mpsc::UnboundedReceiver<SourceEvent>;
+/// What the repairs have done, and the faults that this engine started after, in order.
+type Reports = mpsc::UnboundedReceiver<SourceEvent>;
 
 impl Alerter {
     /// Sends alerts and pings until it is dropped. With no destination and no repair, it follows no rows and never wakes.
-    pub async fn run(self, mut config: watch::Receiver<Config>, mut repairs: RepairReports) {
-        let pings = ping::run(&self.home, config.clone());
+    pub async fn run(self, mut config: watch::Receiver<Config>, mut reports: Reports) {
+        let pings = ping::run(&self, config.clone());
         let alerts = async {
             while config.wait_for(Config::watches_sources).await.is_ok() {
-                worker::serve(&self, &mut config, &mut repairs).await;
+                worker::serve(&self, &mut config, &mut reports).await;
             }
         };
         tokio::join!(pings, alerts);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::Alerter;
 use super::deliver::send_request;
 use crate::config::{Config, SecretUrl};
 use crate::model::Span;
@@ -14,7 +15,7 @@ use crate::os::{self, Home};
 /// One lost ping must not look like a dead engine, so it is tried again before the next is due.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(home: &Home, mut config: watch::Receiver<Config>) {
+pub(super) async fn run(alerter: &Alerter, mut config: watch::Receiver<Config>) {
     let settings = |config: &Config| {
         let alerts = &config.alerts;
         alerts.ping.clone().map(|url| (url, alerts.ping_every, alerts.timeout))
@@ -29,27 +30,32 @@ pub(super) async fn run(home: &Home, mut config: watch::Receiver<Config>) {
         match &current {
             Some((url, every, timeout)) => tokio::select! {
                 () = replaced => {}
-                () = keep_pinging(home, url, *every, *timeout) => {}
+                () = keep_pinging(alerter, url, *every, *timeout) => {}
             },
             None => replaced.await,
         }
     }
 }
 
-async fn keep_pinging(home: &Home, url: &SecretUrl, every: Span, timeout: Span) {
+async fn keep_pinging(alerter: &Alerter, url: &SecretUrl, every: Span, timeout: Span) {
+    let home = &alerter.home;
     let every = Duration::from(every);
     let mut retry = None;
     loop {
+        // A ping says that reminders fire, which they don't while the store fails.
+        while !alerter.engine.is_working().await {
+            tokio::time::sleep(FIRST_RETRY.min(every)).await;
+        }
         let started = Instant::now();
         let result = ping(url, timeout).await;
-        match (&result, retry) {
-            (Ok(()), _) => drop(std::fs::remove_file(problem_file(home))),
-            (Err(cause), None) => {
+        match &result {
+            Ok(()) => drop(std::fs::remove_file(problem_file(home))),
+            Err(_) if retry.is_some() && problem_file(home).exists() => {}
+            Err(cause) => {
                 let problem = format!("can't ping the dead-man's switch: {cause}");
                 tracing::warn!("{problem}");
                 let _ = os::replace_file(&problem_file(home), problem.as_bytes());
             }
-            (Err(_), Some(_)) => {}
         }
         retry = result.err().map(|_| retry.map_or(FIRST_RETRY, |wait| wait * 2).min(every));
         sleep_until(started + retry.unwrap_or(every)).await;

@@ -39,6 +39,10 @@ impl SourceRows {
         self.about.as_ref().filter(|about| !about.stale)?.outage.as_ref()
     }
 
+    pub(super) fn store_failure(&self) -> Option<&str> {
+        self.about.as_ref().filter(|about| about.name == LOCAL && about.running == Some(true))?.error.as_deref()
+    }
+
     pub(super) fn warnings(&self) -> usize {
         self.about.as_ref().map_or(0, |about| about.warnings.len())
     }
@@ -125,7 +129,8 @@ impl Rows {
                 };
             }
             Change::Source(row) => {
-                return self.update_candidates(&row.name, &row.name, &[(Kind::Outage, row.outage.is_some())]);
+                let flags = [(Kind::Outage, row.outage.is_some()), (Kind::StoreFailing, row.name == LOCAL && !row.ok)];
+                return self.update_candidates(&row.name, &row.name, &flags);
             }
             Change::Event(_) => {}
         }

@@ -8,6 +8,8 @@ use crate::model::RowKind;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Kind {
+    /// Our own engine can record nothing. The subject's name is the source's.
+    StoreFailing,
     /// A source's gateway is down or wedged. The subject's name is the source's.
     Outage,
     KillFailed,
@@ -18,9 +20,11 @@ pub(super) enum Kind {
     ReminderOverdue,
     UnwatchedBacklog,
     Waiting,
-    /// This and the next get one notice each time, and are no lasting incidents.
+    /// This and those below get one notice each time, and are no lasting incidents.
     RepairFailed,
     RepairsStopped,
+    EngineCrashed,
+    StoreRestored,
 }
 
 /// One kind of trouble with one source, session, reminder or lock.
@@ -42,7 +46,12 @@ impl Subject {
             Kind::KillFailed | Kind::Stuck | Kind::UnwatchedBacklog | Kind::Waiting => Some(RowKind::Session),
             Kind::SkipStreak | Kind::ReminderFailing | Kind::ReminderOverdue => Some(RowKind::Reminder),
             Kind::LockOverdue => Some(RowKind::Lock),
-            Kind::Outage | Kind::RepairFailed | Kind::RepairsStopped => None,
+            Kind::StoreFailing
+            | Kind::Outage
+            | Kind::RepairFailed
+            | Kind::RepairsStopped
+            | Kind::EngineCrashed
+            | Kind::StoreRestored => None,
         }
     }
 

@@ -15,7 +15,7 @@ use super::notice::{DigestCounts, Notice, NoticeSubject, Sender, Stage};
 use super::rows::Rows;
 use super::state::State;
 use super::subject::{Kind, Subject};
-use super::{Alerter, RepairReports, commands};
+use super::{Alerter, Reports, commands};
 use crate::config::{AlertSettings, Config, Repairs};
 use crate::model::{Change, EventKind, Millis, SourceEvent, Timestamp, Update, Zone};
 use crate::os;
@@ -53,7 +53,7 @@ struct AlertWorker<'a> {
 }
 
 /// Returns once the config has no destination and no repair left.
-pub(super) async fn serve(alerter: &Alerter, config: &mut watch::Receiver<Config>, repairs: &mut RepairReports) {
+pub(super) async fn serve(alerter: &Alerter, config: &mut watch::Receiver<Config>, reports: &mut Reports) {
     let (sender, updates) = mpsc::channel(UPDATES_BUFFERED);
     let (events, mut unrecorded) = mpsc::unbounded_channel();
     let following = async {
@@ -71,7 +71,7 @@ pub(super) async fn serve(alerter: &Alerter, config: &mut watch::Receiver<Config
     tokio::select! {
         () = following => {}
         () = recording => {}
-        () = AlertWorker::open(alerter, events).work(updates, config, repairs) => {}
+        () = AlertWorker::open(alerter, events).work(updates, config, reports) => {}
     }
 }
 
@@ -104,12 +104,12 @@ impl<'a> AlertWorker<'a> {
         mut self,
         mut updates: mpsc::Receiver<Update>,
         config: &mut watch::Receiver<Config>,
-        repairs: &mut RepairReports,
+        reports: &mut Reports,
     ) {
         self.configure(config);
         while config.borrow().watches_sources() {
             tokio::select! {
-                Some(repair) = repairs.recv() => self.handle_repair(repair),
+                Some(report) = reports.recv() => self.handle_report(report),
                 Some(update) = updates.recv() => self.handle_update(update),
                 Some(Ok((key, notice, result))) = self.deliveries.join_next() => self.record_delivery(&key, &notice, result),
                 () = super::changed(config) => self.configure(config),
@@ -167,18 +167,24 @@ impl<'a> AlertWorker<'a> {
         self.wake_in(BATCH);
     }
 
-    fn handle_repair(&mut self, repair: SourceEvent) {
-        self.state.incidents.note_repair(&repair);
-        let kind = match repair.kind {
+    fn handle_report(&mut self, report: SourceEvent) {
+        self.state.incidents.note_repair(&report);
+        let kind = match report.kind {
             EventKind::RepairFailed => Kind::RepairFailed,
             EventKind::RepairsStopped => Kind::RepairsStopped,
+            EventKind::EngineCrashed => Kind::EngineCrashed,
+            EventKind::StoreRestored => Kind::StoreRestored,
             _ => return,
         };
         let now = os::wall();
-        let subject = Subject::new(kind, &repair.source, repair.name.as_ref().unwrap_or(&repair.source));
-        let target = Condition { session: repair.name.clone(), ..Condition::default() };
+        let subject = Subject::new(kind, &report.source, report.name.as_ref().unwrap_or(&report.source));
+        let target = Condition { session: report.name.clone(), ..Condition::default() };
         if self.state.mutes.until(&subject, &target).is_none_or(|until| until <= now) {
-            let notice = self.sender.notice(Stage::Opened, format!("repair of {}", repair.into_event().message), now);
+            let message = match kind {
+                Kind::EngineCrashed | Kind::StoreRestored => report.message,
+                _ => format!("repair of {}", report.into_event().message),
+            };
+            let notice = self.sender.notice(Stage::Opened, message, now);
             self.decided.push(Notice { incident: Some(NoticeSubject::new(subject, now)), ..notice });
             self.wake_in(Duration::ZERO);
         }
@@ -253,7 +259,7 @@ impl<'a> AlertWorker<'a> {
         self.saved_at = now;
         let state = self.state.clone();
         let home = self.alerter.home.clone();
-        if let Ok(Err(cause)) = tokio::task::spawn_blocking(move || state.save(&home)).await {
+        if let Ok(Err(cause)) = os::blocking(move || state.save(&home)).await {
             tracing::warn!("can't save the state of alerts: {cause}");
         }
     }

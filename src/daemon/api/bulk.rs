@@ -8,12 +8,13 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
 use crate::model::{Error, Result, Snapshot};
+use crate::os;
 use crate::sources::Hub;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
 pub(super) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::context("can't write the rows"))
+    os::blocking(work).await.map_err(Error::context("can't write the rows"))
 }
 
 /// Sends the body's chunks into an unbounded channel, so a client that has stopped reading blocks no thread.
@@ -38,14 +39,14 @@ pub(super) async fn snapshot_body(
 ) -> Result<Body> {
     let mut rows = hub.unsorted_snapshot().await;
     let (sender, mut chunks) = mpsc::unbounded_channel();
-    tokio::task::spawn_blocking(move || {
+    drop(os::blocking(move || {
         rows.sort_and_count();
         let mut body = BufWriter::with_capacity(CHUNK_BYTES, ChunkWriter(sender));
         // Writing fails only if the client has disconnected. The body is closed first, so the response need not wait
         // for the rows to be freed.
         let _ = write(&rows, &mut body).and_then(|()| body.flush());
         drop(body);
-    });
+    }));
     let first = chunks.recv().await.ok_or_else(|| Error::failed("can't write the rows"))?;
     let Some(second) = chunks.recv().await else { return Ok(first.into()) };
     let rest = stream::poll_fn(move |task| chunks.poll_recv(task));

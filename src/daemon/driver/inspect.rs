@@ -3,11 +3,11 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::Handle;
 use crate::model::{Detail, Error, LogChunk, LogCursor, Result};
+use crate::os;
 
 const USAGE_INTERVAL: Duration = Duration::from_secs(2);
 /// If measuring takes longer than this, the reader gets the previous figures.
@@ -33,15 +33,14 @@ impl Handle {
     /// The processes are left out if they take too long to read.
     pub(super) async fn detail_with_processes(&self, session: String) -> Result<Detail> {
         let pending = self.read(move |view| view.detail(&session)).await?;
-        let pending =
-            spawn_blocking(|| pending.with_output()).await.map_err(Error::context("can't read the output"))?;
+        let pending = os::blocking(|| pending.with_output()).await.map_err(Error::context("can't read the output"))?;
         let without_processes = pending.detail.clone();
-        let reading = timeout(PROCESSES_TIMEOUT, spawn_blocking(|| pending.with_processes())).await;
+        let reading = timeout(PROCESSES_TIMEOUT, os::try_blocking(|| pending.with_processes())).await;
         Ok(reading.ok().and_then(Result::ok).unwrap_or(without_processes))
     }
 
     pub(super) async fn log_chunk(&self, session: String, from: Option<LogCursor>) -> Result<LogChunk> {
         let pending = self.read(move |view| view.log(&session, from.as_ref())).await?;
-        spawn_blocking(|| pending.read()).await.map_err(Error::context("can't read the output"))?
+        os::blocking(|| pending.read()).await.map_err(Error::context("can't read the output"))?
     }
 }

@@ -1,4 +1,4 @@
-//! Retention: `prune` on request, and the limits that apply by themselves.
+//! Retention: `prune` on request, the limits that apply by themselves, and the hourly check of the store's copy.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use tokio::sync::watch;
 use super::Handle;
 use crate::config::{Config, Retention};
 use crate::model::{Caller, Error, EventKind, Millis, Pruned, Result, RunId, Span, Timestamp};
-use crate::os;
+use crate::os::{self, Markers};
 use crate::sources::View;
-use crate::store::Sweep;
+use crate::store::{self, Sweep};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 /// How long a request can be repeated and still act only once.
@@ -33,7 +33,7 @@ pub(crate) async fn maintain(handle: Handle, mut config: watch::Receiver<Config>
             tracing::warn!("retention: {error}");
         }
         tokio::select! {
-            () = tokio::time::sleep(SWEEP_EVERY) => {}
+            () = tokio::time::sleep(SWEEP_EVERY) => handle.verify_copy().await,
             Ok(()) = config.changed() => {}
         }
     }
@@ -68,6 +68,14 @@ impl Handle {
         .await
     }
 
+    async fn verify_copy(&self) {
+        let home = self.home.clone();
+        if let Ok(Err(error)) = os::try_blocking(move || store::verify_copy(&home)).await {
+            tracing::warn!("the store's copy is made anew: {error}");
+            let _ = self.with_driver(|driver| driver.renew_copy()).await;
+        }
+    }
+
     async fn apply_limits(&self, retention: Retention) -> Result<()> {
         let sweeps = [
             Sweep::RunsBefore(ago(retention.history)),
@@ -79,8 +87,9 @@ impl Handle {
         for sweep in sweeps {
             self.sweep(sweep).await?;
         }
-        let markers = self.home.conversations();
-        drop(tokio::task::spawn_blocking(move || markers.remove_older_than(MARKER_RETENTION)).await);
+        for markers in [self.home.conversations(), Markers(self.home.hook_stops())] {
+            drop(os::blocking(move || markers.remove_older_than(MARKER_RETENTION)).await);
+        }
         self.cap_logs(retention.log_bytes).await
     }
 
@@ -116,7 +125,7 @@ impl Handle {
         };
         let measure =
             move || home.run_folders().map(|(run, folder)| (run, size(folder))).collect::<Vec<(RunId, u64)>>();
-        let mut logs = tokio::task::spawn_blocking(measure).await.map_err(Error::context("can't measure the logs"))?;
+        let mut logs = os::blocking(measure).await.map_err(Error::context("can't measure the logs"))?;
         logs.sort_unstable();
         let mut total: u64 = logs.iter().map(|(_, bytes)| bytes).sum();
         for (run, bytes) in logs {

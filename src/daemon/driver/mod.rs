@@ -6,6 +6,7 @@ mod inspect;
 mod maintenance;
 mod provider;
 mod requests;
+mod store_health;
 mod task;
 
 pub(crate) use handle::Handle;

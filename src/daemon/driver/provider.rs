@@ -62,6 +62,10 @@ impl Provider for Handle {
 }
 
 impl LocalEngine for Handle {
+    fn is_working(&self) -> BoxFuture<'_, bool> {
+        Box::pin(async { self.with_driver(|driver| driver.test_store()).await.unwrap_or(false) })
+    }
+
     fn start<'a>(&'a self, run: SessionSpec, actor: &'a str) -> BoxFuture<'a, Result<Done>> {
         Box::pin(async move { self.start_run(&Caller::named(actor), run).await })
     }

@@ -31,6 +31,12 @@ fn identify_process(pid: u32) -> Result<ProcessId> {
     })
 }
 
+fn attributes_warning(launch: &Launch) -> Option<String> {
+    let names = os::attributes_out_of_reach(launch.attributes.as_ref()?).join(" and ");
+    let advice = "`unstuck restart` from this shell gives the engine yours";
+    (!names.is_empty()).then(|| format!("the run gets the engine's {names}, which only root can go beyond; {advice}"))
+}
+
 impl Handle {
     /// Refuses a command that could not start, and returns what its owner should be warned of.
     pub async fn validate(&self, launch: Option<&Launch>, limits: &LimitsPatch) -> Result<Vec<String>> {
@@ -39,14 +45,17 @@ impl Handle {
         launch.check()?;
         let env_file = limits.env_file.clone().filter(|path| !path.is_empty());
         let warning = limits.max_cost.and_then(|_| agent::cost_warning(&launch.command));
-        let check = move || runner::check(&launch, env_file.as_deref()).map(|()| Vec::from_iter(warning));
-        tokio::task::spawn_blocking(check).await.map_err(Error::context("can't check the command"))?
+        let warnings = warning.into_iter().chain(attributes_warning(&launch)).collect();
+        let check = move || runner::check(&launch, env_file.as_deref()).map(|()| warnings);
+        os::try_blocking(check).await.map_err(Error::context("can't check the command"))?
     }
 
     pub async fn start_run(&self, caller: &Caller, spec: SessionSpec) -> Result<Done> {
         let warnings = self.validate(spec.launch.as_ref(), &spec.limits).await?;
         let name = spec.name.clone();
-        let (run, limits) = self.change(caller, |engine| engine.start_run(spec)).await?;
+        // A process in another pid namespace can't be watched, and its wait is not tracked.
+        let awaiting = spec.awaited_by.as_ref().and_then(|awaiter| os::identify(awaiter.pid).ok());
+        let (run, limits) = self.change(caller, |engine| engine.start_awaited_run(spec, awaiting)).await?;
         let message = match self.await_accepted(run).await? {
             Some(what) => format!("queued run {run} of {name}, which waits for {what}; it is {}", limits.ending()),
             None => format!("started run {run} of {name}; it is {}", limits.ending()),
@@ -105,7 +114,7 @@ impl Handle {
             }
             (None, _) => {
                 let home = self.home.clone();
-                let sent = tokio::task::spawn_blocking(move || keeper::send_message(&home, run, message)).await;
+                let sent = os::try_blocking(move || keeper::send_message(&home, run, message)).await;
                 sent.map_err(Error::context("can't reach the run's keeper"))?.map(|()| false)
             }
         }

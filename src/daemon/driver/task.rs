@@ -16,7 +16,7 @@ use crate::os;
 use crate::os::Home;
 use crate::sources::{View, Warnings};
 use crate::store::{Opened, Store, StoreError, StoredAnswer};
-use crate::supervisor::runner::{Job, Runner, sleep_until};
+use crate::supervisor::runner::{self, Job, Runner, sleep_until};
 
 pub(super) const QUEUED_INPUTS: usize = 4096;
 /// Inputs that share one commit, at most.
@@ -47,7 +47,9 @@ pub(super) struct Driver {
     pub answers: Vec<StoredAnswer>,
     pub after_commit: Vec<AfterCommit>,
     pub waiters: HashMap<Topic, Vec<oneshot::Sender<()>>>,
-    home: Home,
+    pub home: Home,
+    /// When to test the store again while it fails, or to renew its copy while it has none.
+    pub store_check_at: Awake,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
     /// Runs that have ended, but whose end could not be committed.
@@ -67,6 +69,7 @@ pub(super) struct Driver {
 pub(super) async fn drive(home: Home, opened: Opened, config: Config, queue: mpsc::Receiver<Input>) {
     let (reports, reported) = mpsc::unbounded_channel();
     let mut driver = Driver::new(home, opened, &config, reports);
+    driver.check_store();
     driver.configure(config);
     driver.commit();
     driver.run(queue, reported).await;
@@ -79,8 +82,10 @@ impl Driver {
         saved.counters.run = saved.counters.run.max(home.run_folders().map(|(run, _)| run.0).max().unwrap_or(0));
         let defaults = config.declared.defaults.clone();
         let mut engine = Engine::recover(saved, defaults, os::boot(), os::now());
+        if let Some(notice) = set_aside.clone() {
+            engine.step(os::now(), ENGINE, |engine| engine.after_restore(notice, runner::unreleased_runs(&home)));
+        }
         let started = format!("engine {VERSION} started as pid {}", std::process::id());
-        let started = set_aside.iter().fold(started, |started, damage| format!("{started}; {damage}"));
         engine.step(os::now(), ENGINE, |engine| engine.record_event(EventKind::EngineStarted, started));
         Self {
             engine,
@@ -92,6 +97,7 @@ impl Driver {
             after_commit: Vec::new(),
             waiters: HashMap::new(),
             home,
+            store_check_at: Awake(0),
             runs_per_session: config.retention.runs_per_session,
             reports,
             unrecorded: BTreeMap::new(),
@@ -112,6 +118,7 @@ impl Driver {
                 received = queue.recv_many(&mut inputs, BATCH) => if received == 0 { return },
                 _ = reported.recv_many(&mut reports, BATCH) => {}
                 () = sleep_until(self.retry_at.or(deadline.awake).unwrap_or(Awake::NEVER)) => {}
+                () = sleep_until(self.next_store_check()) => {}
                 Some(()) = async { os::sleep_until_wall(wall?).await; Some(()) } => {}
             }
             // All pending input is handled before any deadline is checked.
@@ -137,6 +144,7 @@ impl Driver {
                 }
                 self.engine.step(os::now(), ENGINE, Engine::tick);
             }
+            self.check_store();
             self.commit();
             reads.into_iter().for_each(|read| read(&mut self));
             if stop {
@@ -213,7 +221,11 @@ impl Driver {
         };
         let result = match committed {
             Ok(forgotten) => {
+                let has_written = !output.writes.is_empty();
                 self.on_commit(output, forgotten);
+                if has_written {
+                    self.note_store_works();
+                }
                 Ok(())
             }
             Err(cause) => Err(self.on_commit_failure(output, &cause)),
@@ -238,9 +250,6 @@ impl Driver {
                 _ => {}
             }
         }
-        if !output.writes.is_empty() && self.warnings.store.take().is_some() {
-            self.publish_source();
-        }
         if !output.changes.is_empty() {
             let _ = self.changes.send(Arc::new(output.changes));
         }
@@ -249,11 +258,7 @@ impl Driver {
 
     /// Rolls the engine back to the store's state. Kills are still carried out; other effects are dropped.
     fn on_commit_failure(&mut self, output: Output, cause: &StoreError) -> Error {
-        let error = Error::failed(format!("the store can't record changes: {cause}"));
-        tracing::error!("{error}");
-        if matches!(cause, StoreError::Damaged(_)) {
-            Store::mark_suspect(&self.home);
-        }
+        let error = self.note_store_failure(cause);
         let stored = self.store.load().inspect_err(|cause| tracing::error!("can't reload the engine: {cause}")).ok();
         self.is_ahead_of_store = stored.is_none();
         let surviving = self.engine.fall_back(output, stored, os::now());
@@ -261,8 +266,6 @@ impl Driver {
         surviving.effects.into_iter().for_each(|effect| self.dispatch(effect));
         self.unrecorded.extend(surviving.ended.into_iter().map(|finished| (finished.id, finished.run)));
         self.waiters.clear();
-        self.warnings.store = Some(format!("{error}; kills still work, but nothing starts"));
-        self.publish_source();
         error
     }
 

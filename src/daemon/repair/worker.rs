@@ -121,7 +121,7 @@ async fn change_ledger<T>(file: &Path, change: impl FnOnce(&mut Ledger) -> T) ->
     let result = change(&mut ledger);
     if ledger != before {
         let file = file.to_owned();
-        tokio::task::spawn_blocking(move || ledger.save(&file)).await??;
+        os::blocking(move || ledger.save(&file)).await??;
     }
     Ok(result)
 }

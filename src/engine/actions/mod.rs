@@ -10,7 +10,9 @@ use super::actions::resolve::ResolvedAction;
 use super::reminders::firing::Trigger;
 use super::runs::ending::StopRequest;
 use super::state::records::{Origin, RetryTarget};
-use crate::model::{Action, Done, Error, EventKind, LimitsPatch, Outcome, Result, RunId, SessionId, Token, UnlockMode};
+use crate::model::{
+    Action, Done, Error, EventKind, LimitsPatch, Outcome, Result, RunId, SessionId, Span, Token, UnlockMode,
+};
 
 /// An action that has been applied, and what must still happen before it counts as done.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +92,13 @@ impl Engine {
             }
         };
         Ok(Acted { done, awaited })
+    }
+
+    /// If the action only ends a command that has started: its run, and that run's grace.
+    pub fn run_to_kill(&self, action: &Action) -> Option<(RunId, Span)> {
+        let Ok(ResolvedAction::Kill(id)) = self.resolve(action) else { return None };
+        let run = self.run(id).ok().filter(|run| !run.is_registered() && run.process.is_some())?;
+        Some((id, run.limits.term_grace))
     }
 
     pub(super) fn describe_run(&self, id: RunId) -> Result<String> {

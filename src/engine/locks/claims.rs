@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::holds;
 use crate::engine::runs::ending::StopRequest;
 use crate::engine::state::records::{Claim, Holder, Run, next};
 use crate::engine::{Engine, Topic};
@@ -89,49 +88,6 @@ impl Engine {
                 self.describe_holder(&lease.holder)
             )),
             None => Error::refused(format!("gave up waiting for lock {lock}, which others asked for first")),
-        }
-    }
-
-    /// Walks the wait-for graph from `locks`. Reaching a lock that the requester holds means a deadlock.
-    fn refuse_deadlock(&self, locks: &[Name], requester: &Holder, within: &[Token]) -> Result<()> {
-        let mut wanted = locks.to_vec();
-        let mut seen = BTreeSet::new();
-        while let Some(lock) = wanted.pop() {
-            let Some((token, lease)) = self.lease_on(&lock).filter(|(token, _)| seen.insert(*token)) else { continue };
-            if holds(requester, within, token, lease) {
-                return Err(Error::refused(format!(
-                    "that wait would deadlock: the holder waits for lock {lock}, which you hold"
-                )));
-            }
-            let its_waits =
-                self.state.claims.iter().filter(|(_, claim)| holds(&claim.holder, &claim.within, token, lease));
-            wanted.extend(its_waits.flat_map(|(_, claim)| claim.locks.clone()));
-        }
-        Ok(())
-    }
-
-    /// A grant can create a deadlock too, if its holder waits for other locks. This cancels each wait that would.
-    pub(super) fn end_deadlocked_waits(&mut self, granted_to: &Holder) {
-        let its_waits = match granted_to.run {
-            Some(run) => self.index.claims_of.of(&run),
-            None => self.state.claims.ids_where(|claim| claim.holder == *granted_to),
-        };
-        for id in its_waits {
-            let closes_cycle =
-                |claim: &Claim| self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within).is_err();
-            if self.state.claims.get(id).is_some_and(closes_cycle) {
-                self.dequeue(id);
-            }
-        }
-    }
-
-    fn holds_any(&self, claim: &Claim) -> bool {
-        let own = |token: Token| {
-            self.state.leases.get(token).is_some_and(|lease| holds(&claim.holder, &claim.within, token, lease))
-        };
-        match claim.holder.run {
-            Some(run) => self.index.leases_of.of(&run).into_iter().chain(claim.within.iter().copied()).any(own),
-            None => self.state.leases.iter().any(|(token, _)| own(token)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Grants and frees locks, and handles holders that exceed maxHold. A lease is one grant; a lock has at most one.
 
 pub(super) mod claims;
+mod deadlock;
 
 use super::state::journal::entry;
 use super::state::records::{Claim, Holder, Lease, next};

@@ -82,6 +82,7 @@ impl Engine {
             catch_up: DEFAULT_CATCH_UP,
             paused: false,
             declared_paused: None,
+            declares_wake_budget: false,
             next_at: None,
             last_slot: None,
             guard: None,
@@ -149,7 +150,7 @@ impl Engine {
     fn set_wake_budget(&mut self, id: ReminderId, budget: Option<u32>) {
         let session = self.state.reminders.get(id).and_then(|reminder| self.state.sessions.edit(reminder.session));
         if let Some(session) = session {
-            session.wake_budget = budget.or(session.wake_budget);
+            session.set_wake_budget(budget);
         }
     }
 

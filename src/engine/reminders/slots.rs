@@ -56,6 +56,16 @@ impl Engine {
         }
     }
 
+    /// Counts every slot that is due or waiting as missed.
+    pub(in crate::engine) fn skip_due_slots(&mut self, id: ReminderId, why: &str) {
+        self.drop_pending(id, why);
+        if self.next_slot(id).is_some()
+            && let Some((slot, count)) = self.consume_slots(id)
+        {
+            self.count_missed(id, slot, count, why);
+        }
+    }
+
     fn catch_up(&mut self, id: ReminderId, slot: Timestamp) {
         let Some(reminder) = self.state.reminders.get(id) else { return };
         let one_off = matches!(reminder.schedule, Some(Schedule::At(_)));

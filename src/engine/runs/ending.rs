@@ -130,6 +130,7 @@ impl Engine {
         self.free_locks_of_run(id);
         let Some(run) = self.state.runs.remove(id) else { return };
         self.index.catch_up_runs.remove(&id);
+        self.unwatch_process(run.awaiting_process());
         if run.is_registered() {
             self.unwatch_process(run.process.as_ref());
         } else {

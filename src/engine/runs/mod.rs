@@ -32,6 +32,24 @@ impl Engine {
         back_off: Option<BackOff>,
     ) -> RunId {
         let id = RunId(next(&mut self.state.counters.run));
+        self.insert_run(id, session, origin, limits, back_off);
+        if back_off.is_none() {
+            self.leave_back_off(id);
+        }
+        if let Some(what) = self.waiting_for(id) {
+            self.record(entry(EventKind::RunQueued, format!("{id} waits for {what}")).run(id));
+        }
+        id
+    }
+
+    pub(super) fn insert_run(
+        &mut self,
+        id: RunId,
+        session: SessionId,
+        origin: Origin,
+        limits: Limits,
+        back_off: Option<BackOff>,
+    ) {
         let now = self.now;
         if origin.catch_up {
             self.index.catch_up_runs.insert(id);
@@ -62,19 +80,13 @@ impl Engine {
             sample_asked_at: Awake(0),
             adopted_at: None,
         };
+        self.watch_process(run.awaiting_process());
         self.state.runs.insert(id, run);
         if let Some(session) = self.state.sessions.edit(session) {
             session.run = Some(id);
             session.active_at = now.wall;
         }
         self.mark_reminders_dirty(session);
-        if back_off.is_none() {
-            self.leave_back_off(id);
-        }
-        if let Some(what) = self.waiting_for(id) {
-            self.record(entry(EventKind::RunQueued, format!("{id} waits for {what}")).run(id));
-        }
-        id
     }
 
     pub(super) fn leave_back_off(&mut self, id: RunId) {

@@ -23,6 +23,7 @@ impl Engine {
             .reminders
             .ids_where(|reminder| reminder.declared_paused.is_some() && !named.contains(reminder.name.as_str()));
         dropped.into_iter().for_each(|id| self.drop_reminder(id));
+        reminders.iter().for_each(|spec| self.remove_declared_wake_budget(spec));
         let problem = |spec: ReminderSpec| {
             let name = spec.name.clone();
             self.declare_reminder(spec).err().map(|error| format!("reminder {name} is set aside: {error}"))
@@ -41,6 +42,15 @@ impl Engine {
         }
     }
 
+    /// Undoes the budget that the entry last set, so that removing its key removes the budget.
+    fn remove_declared_wake_budget(&mut self, spec: &ReminderSpec) {
+        let known = self.index.reminders.exact(spec.name.as_str()).and_then(|id| self.state.reminders.get(id));
+        let session = known.filter(|reminder| reminder.declares_wake_budget).map(|reminder| reminder.session);
+        if let Some(session) = session.and_then(|id| self.state.sessions.edit(id)).filter(|session| !session.declared) {
+            session.wake_budget = None;
+        }
+    }
+
     fn declare_reminder(&mut self, spec: ReminderSpec) -> Result<()> {
         let known = self.index.reminders.exact(spec.name.as_str());
         let before = known.and_then(|id| self.state.reminders.get(id)).cloned();
@@ -56,6 +66,7 @@ impl Engine {
         let id = known.unwrap_or_else(|| self.insert_reminder(spec.name.clone(), session));
         let paused = spec.paused;
         let Some(reminder) = self.state.reminders.edit(id) else { return Ok(()) };
+        reminder.declares_wake_budget = spec.wake_budget.is_some();
         // An operator's pause or resume lasts until `paused` changes in the config.
         let pause_changed = reminder.declared_paused.replace(paused) != Some(paused);
         let moved_from = std::mem::replace(&mut reminder.session, session);

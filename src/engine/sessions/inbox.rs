@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::{Session, Watcher, next};
 use crate::engine::{Engine, Topic, Write};
-use crate::model::{Error, ErrorKind, EventKind, Message, ProcessId, Result, SessionId, WatcherId};
+use crate::model::{Awake, Error, ErrorKind, EventKind, Message, ProcessId, Result, SessionId, Span, WatcherId};
 
 const MAX_BACKLOG: u64 = 100_000;
 const REMEMBERED_RETIREMENTS: usize = 1024;
+/// A watcher that delivers none of the waiting messages for this long is shown as blocked.
+pub(in crate::engine) const BLOCKED_AFTER: Span = Span::secs(10);
 
 /// A reader's position in a session's messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +53,9 @@ impl Engine {
         self.out.topics.extend(session.watcher.map(Topic::Watcher));
         self.record(entry(EventKind::MessageQueued, format!("message {seq} from {from}")).session(id));
         self.out.writes.push(Write::Message(id, Message { seq, at: self.now.wall, from, text }));
+        if self.session(id).is_ok_and(|session| session.backlog() == 1) {
+            self.restart_watcher_timer(id);
+        }
     }
 
     pub fn inbox(&self, id: SessionId) -> Result<Subscription> {
@@ -77,12 +82,33 @@ impl Engine {
         self.watch_process(Some(&process));
         self.watch_process(owner.as_ref());
         self.record(entry(EventKind::WatcherArmed, format!("watcher armed as pid {}", process.pid)).session(session));
-        self.state.watchers.insert(id, Watcher { session, process, owner });
+        self.state.watchers.insert(id, Watcher { session, process, owner, behind_since: None, is_blocked: false });
         if let Some(session) = self.state.sessions.edit(session) {
             session.watcher = Some(id);
             session.active_at = self.now.wall;
         }
+        self.restart_watcher_timer(session);
         Ok(id)
+    }
+
+    pub(in crate::engine) fn restart_watcher_timer(&mut self, id: SessionId) {
+        let Some(session) = self.state.sessions.get(id) else { return };
+        if let Some(watcher) = session.watcher.and_then(|watcher| self.state.watchers.edit_in_memory(watcher)) {
+            watcher.behind_since = (session.backlog() > 0).then_some(self.now.awake);
+            watcher.is_blocked = false;
+            self.state.sessions.mark_dirty(id);
+        }
+    }
+
+    pub(in crate::engine) fn watcher_deadline(&self, id: WatcherId) -> Option<Awake> {
+        Some(self.state.watchers.get(id).filter(|watcher| !watcher.is_blocked)?.behind_since? + BLOCKED_AFTER)
+    }
+
+    pub(in crate::engine) fn flag_blocked_watcher(&mut self, id: WatcherId) {
+        if let Some(watcher) = self.state.watchers.edit_in_memory(id) {
+            watcher.is_blocked = true;
+            self.state.sessions.mark_dirty(watcher.session);
+        }
     }
 
     /// The watcher's inbox, or why it is no longer a watcher.
@@ -112,14 +138,15 @@ impl Engine {
         if seq > self.session(id)?.sent {
             return Err(Error::invalid(format!("there is no message {seq} yet")));
         }
-        if let Some(session) = self.state.sessions.edit(id) {
-            session.cursor = session.cursor.max(seq);
+        if seq > self.session(id)?.cursor {
+            self.state.sessions.update(id, |session| session.cursor = seq);
+            self.restart_watcher_timer(id);
         }
         Ok(())
     }
 
     pub fn retire_watcher(&mut self, id: WatcherId, why: &str) {
-        let Some(Watcher { session, process, owner }) = self.state.watchers.remove(id) else { return };
+        let Some(Watcher { session, process, owner, .. }) = self.state.watchers.remove(id) else { return };
         self.unwatch_process(Some(&process));
         self.unwatch_process(owner.as_ref());
         if let Some(session) = self.state.sessions.edit(session) {

@@ -6,11 +6,11 @@ pub(super) mod inbox;
 use super::runs::ending::StopRequest;
 use super::runs::history::History;
 use super::state::journal::entry;
-use super::state::records::{Origin, Run, Session, next};
+use super::state::records::{Holder, Origin, Requester, Run, Session, next};
 use super::{Engine, Write};
 use crate::model::{
-    Change, Done, Error, EventKind, LOCAL, Launch, LaunchId, Limits, LimitsPatch, Name, Outcome, Result, RowKind,
-    RunId, SessionId, SessionSpec, Timestamp, text,
+    Change, Done, Error, EventKind, LOCAL, Launch, LaunchId, Limits, LimitsPatch, Name, Outcome, ProcessId, Result,
+    RowKind, RunId, SessionId, SessionSpec, Timestamp, text,
 };
 
 const REMEMBERED_NAMES: usize = 8;
@@ -80,8 +80,14 @@ impl Engine {
         id
     }
 
-    /// Creates or updates the session and starts a run. With a new command, the limits are replaced rather than merged.
+    #[cfg(test)]
     pub fn start_run(&mut self, spec: SessionSpec) -> Result<(RunId, Limits)> {
+        self.start_awaited_run(spec, None)
+    }
+
+    /// Creates or updates the session and starts a run. With a new command, the limits are replaced rather than merged.
+    /// `awaiting` is the process that the spec's `awaited_by` names.
+    pub fn start_awaited_run(&mut self, spec: SessionSpec, awaiting: Option<ProcessId>) -> Result<(RunId, Limits)> {
         spec.limits.check()?;
         spec.launch.as_ref().map(Launch::check).transpose()?;
         let known = match spec.launch {
@@ -91,6 +97,18 @@ impl Engine {
         if let Some(id) = known {
             self.refuse_archived(id)?;
             self.refuse_busy(id)?;
+        }
+        let awaited_by = spec.awaited_by.as_ref().zip(awaiting).map(|(awaiter, process)| Requester {
+            holder: Holder { run: awaiter.run, process: Some(process) },
+            within: awaiter.within.clone(),
+        });
+        if let Some(Requester { holder, within }) = &awaited_by {
+            let keeps_limits = |id: &SessionId| spec.launch.is_none() || self.session(*id).is_ok_and(|it| it.declared);
+            let limits = match known.filter(keeps_limits) {
+                Some(id) => self.limits_for(id, None, &spec.limits),
+                None => spec.limits.or(&self.defaults).resolve(false),
+            };
+            self.refuse_deadlock(&limits.locks, holder, within)?;
         }
         let (launch, is_new) = match (spec.launch, known) {
             (Some(launch), _) => (self.store_launch(launch), true),
@@ -102,11 +120,12 @@ impl Engine {
             if !session.declared {
                 session.limits = if is_new { spec.limits.clone() } else { spec.limits.or(&session.limits) };
                 session.launch = Some(launch);
-                session.wake_budget = spec.wake_budget.or(session.wake_budget);
+                session.set_wake_budget(spec.wake_budget);
             }
         }
         let limits = self.limits_for(id, None, &spec.limits);
-        Ok((self.begin_run(id, Origin { launch: Some(launch), ..Origin::default() }, limits.clone(), None), limits))
+        let origin = Origin { launch: Some(launch), awaited_by, ..Origin::default() };
+        Ok((self.begin_run(id, origin, limits.clone(), None), limits))
     }
 
     pub(super) fn command_of(&self, id: SessionId) -> Result<LaunchId> {

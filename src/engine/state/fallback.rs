@@ -1,10 +1,10 @@
 //! Handles an output that the store failed to commit. Kills still go ahead, and everything else is rolled back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::records::{Saved, Stop};
+use super::records::{Run, Saved, Stop};
 use crate::engine::{ENGINE, Effect, Engine, Finished, Output, Write};
-use crate::model::{Now, Phase, RunId, Token};
+use crate::model::{Now, Phase, RunId, StuckCause, StuckReason, Token};
 
 /// What the engine knows that the store does not, after a failed commit.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub(in crate::engine) struct Uncommitted {
     pub orphaned_leases: BTreeSet<Token>,
     /// Effects that ask for the state of runs and processes again. They need no commit.
     probes: Vec<Effect>,
+    /// What the store has for each run whose verdict has changed since.
+    stored_verdicts: BTreeMap<RunId, (Option<StuckReason>, Option<StuckCause>)>,
 }
 
 /// The part of an output that still applies after its commit failed.
@@ -60,6 +62,7 @@ impl Engine {
         self.index.retired = previous.index.retired;
         self.uncommitted.orphaned_leases = previous.uncommitted.orphaned_leases;
         self.uncommitted.orphaned_leases.retain(|token| self.state.leases.get(*token).is_some());
+        previous.state.runs.iter().for_each(|(id, run)| self.keep_observations(id, run));
         for (id, stop) in previous.uncommitted.kills {
             if self.has_process(id)
                 && let Some(run) = self.state.runs.edit_in_memory(id)
@@ -74,6 +77,29 @@ impl Engine {
         // The `Watch` effects also stay in the output, where one may be needed to undo an earlier `Unwatch`.
         self.uncommitted.probes =
             adoptions.chain(self.index.watched_processes.keys().cloned().map(Effect::Watch)).collect();
+    }
+
+    /// What was seen of a run stays true, and its verdict must show while the store fails.
+    fn keep_observations(&mut self, id: RunId, seen: &Run) {
+        let Some(run) = self.state.runs.edit_in_memory(id) else { return };
+        if (run.phase, seen.phase) != (Phase::Active, Phase::Active) || run.is_registered() {
+            return;
+        }
+        if (run.reason, run.cause) != (seen.reason, seen.cause) {
+            self.uncommitted.stored_verdicts.insert(id, (run.reason, run.cause));
+        }
+        (run.reason, run.cause, run.judged_at) = (seen.reason, seen.cause, seen.judged_at);
+        (run.evidence, run.tree, run.usage) = (seen.evidence.clone(), seen.tree.clone(), seen.usage);
+    }
+
+    /// Records the verdicts that were reached while the store failed.
+    pub fn record_kept_verdicts(&mut self) {
+        for (id, stored) in std::mem::take(&mut self.uncommitted.stored_verdicts) {
+            // The step ends by judging it again, which finds the change and records it.
+            if let Some(run) = self.state.runs.edit_in_memory(id).filter(|run| run.phase == Phase::Active) {
+                (run.reason, run.cause) = stored;
+            }
+        }
     }
 
     /// The effects that re-adopt runs and re-watch processes after `fall_back`. They need no commit. The driver sends

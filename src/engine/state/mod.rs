@@ -6,6 +6,7 @@ pub(super) mod journal;
 pub(super) mod output;
 pub(super) mod records;
 pub(super) mod recovery;
+mod restore;
 pub(super) mod rows;
 pub(super) mod table;
 pub(super) mod timers;

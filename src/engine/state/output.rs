@@ -112,11 +112,10 @@ impl Engine {
         if !out.writes.is_empty() {
             out.writes.push(Write::Counters(state.counters.clone()));
         }
-        // Claims and watchers have no rows of their own, and sessions and watchers have no timers.
+        // Claims and watchers have no rows of their own, and sessions have no timers.
         state.claims.take_stale_rows();
         state.watchers.take_stale_rows();
         state.sessions.take_stale_timers();
-        state.watchers.take_stale_timers();
 
         let mut sessions = state.sessions.take_stale_rows();
         let runs = state.runs.take_stale_rows();

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::table::Table;
 use crate::engine::runs::history::History;
 use crate::model::{
-    Agent, Awake, BootId, ClaimId, Conversation, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis, Name,
-    Outcome, Overlap, Phase, ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule, SessionId, Slot, Span,
-    StuckCause, StuckReason, Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
+    Agent, Awake, BootId, ClaimId, Conversation, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis,
+    NO_WAKE_BUDGET, Name, Outcome, Overlap, Phase, ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule,
+    SessionId, Slot, Span, StuckCause, StuckReason, Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
 };
 use crate::verdict::{Facts, HeldLock, LifeSigns, Spend};
 
@@ -90,6 +90,11 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    /// `None` keeps the budget that it has.
+    pub(in crate::engine) fn set_wake_budget(&mut self, budget: Option<u32>) {
+        self.wake_budget = budget.or(self.wake_budget).filter(|budget| *budget != NO_WAKE_BUDGET);
+    }
+
     pub(in crate::engine) fn backlog(&self) -> u64 {
         self.sent.saturating_sub(self.cursor)
     }
@@ -112,6 +117,9 @@ pub(crate) struct Reminder {
     pub paused: bool,
     /// The config's value of `paused`. `None` if the config does not declare this reminder.
     pub declared_paused: Option<bool>,
+    /// Whether its entry in the config sets its session's wake budget.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub declares_wake_budget: bool,
     pub next_at: Option<Timestamp>,
     /// No slot up to this one fires again.
     pub last_slot: Option<Timestamp>,
@@ -216,6 +224,10 @@ impl Run {
         self.origin.launch.is_none()
     }
 
+    pub(in crate::engine) fn awaiting_process(&self) -> Option<&ProcessId> {
+        self.origin.awaited_by.as_ref()?.holder.process.as_ref()
+    }
+
     pub(in crate::engine) fn signs(&self) -> LifeSigns<'_> {
         let tree = (!self.is_registered()).then_some(&self.tree);
         LifeSigns { evidence: &self.evidence, tree, resumed_at: self.lock_waits.edge }
@@ -318,6 +330,9 @@ pub(crate) struct Origin {
     /// The conversation that it continues.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resume: Option<Conversation>,
+    /// Until that process dies.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaited_by: Option<Requester>,
 }
 
 /// Time that a run spends waiting for locks after it has started.
@@ -380,6 +395,14 @@ pub(crate) struct Holder {
     pub process: Option<ProcessId>,
 }
 
+/// Someone who may wait, and the locks that stay held meanwhile.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Requester {
+    pub holder: Holder,
+    /// Tokens of the locks that its ancestor processes hold on its behalf.
+    pub within: Vec<Token>,
+}
+
 /// One grant of a lock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lease {
@@ -411,4 +434,9 @@ pub(crate) struct Watcher {
     pub session: SessionId,
     pub process: ProcessId,
     pub owner: Option<ProcessId>,
+    /// Since when messages have waited without one being delivered.
+    #[serde(skip)]
+    pub behind_since: Option<Awake>,
+    #[serde(skip)]
+    pub is_blocked: bool,
 }

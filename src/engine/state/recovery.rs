@@ -21,12 +21,13 @@ impl Engine {
     /// `inspect_run` and `is_dead` give the state of a run and of a process.
     pub fn read_only(
         saved: Saved,
+        defaults: LimitsPatch,
         boot: BootId,
         now: Now,
         inspect_run: impl Fn(RunId) -> Vec<Report>,
         is_dead: impl Fn(&ProcessId) -> bool,
     ) -> Self {
-        let mut engine = Self { read_only: true, ..Self::from_saved(saved, LimitsPatch::default(), now) };
+        let mut engine = Self { read_only: true, ..Self::from_saved(saved, defaults, now) };
         engine.step(now, ENGINE, |engine| {
             let rebooted = engine.reset_times_if_rebooted(boot);
             engine.watch_all_processes();
@@ -69,6 +70,9 @@ impl Engine {
         }
         for id in self.state.reminders.ids() {
             self.slots.set(id, self.next_slot(id));
+        }
+        for session in self.state.watchers.iter().map(|(_, watcher)| watcher.session).collect::<Vec<_>>() {
+            self.restart_watcher_timer(session);
         }
         // This comes last: ending these runs may start new ones, which must not be adopted before they are stored.
         if rebooted {
@@ -129,11 +133,13 @@ impl Engine {
     fn watch_all_processes(&mut self) {
         let state = &mut self.state;
         let programs = state.runs.iter().filter(|(_, run)| run.is_registered()).map(|(_, run)| run.process.clone());
+        let awaiting = state.runs.iter().map(|(_, run)| run.awaiting_process().cloned());
         let holders = state.leases.iter().map(|(_, lease)| lease.holder.process.clone());
         let waiters = state.claims.iter().map(|(_, claim)| claim.holder.process.clone());
         let watchers =
             state.watchers.iter().flat_map(|(_, watcher)| [Some(watcher.process.clone()), watcher.owner.clone()]);
-        let processes: Vec<_> = programs.chain(holders).chain(waiters).chain(watchers).flatten().collect();
+        let processes: Vec<_> =
+            programs.chain(awaiting).chain(holders).chain(waiters).chain(watchers).flatten().collect();
         processes.iter().for_each(|process| self.watch_process(Some(process)));
 
         for claim in self.state.claims.ids() {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::records::{RetryTarget, Run, Session};
 use crate::engine::runs::history::History;
 use crate::engine::runs::watchdog::expected_end;
+use crate::engine::sessions::inbox::BLOCKED_AFTER;
 use crate::engine::{Engine, Write};
 use crate::model::{
     Agent, Awake, Change, LOCAL, LaunchId, Limits, LimitsPatch, LockRow, LockState, Millis, Now, PastRun, Phase,
@@ -170,13 +171,24 @@ impl Engine {
 
     fn watcher_row(&self, session: &Session) -> Option<WatcherRow> {
         let watcher = session.watcher.and_then(|id| self.state.watchers.get(id));
-        (watcher.is_some() || (session.backlog() > 0 && !session.archived)).then(|| WatcherRow {
+        if watcher.is_none() && (session.backlog() == 0 || session.archived) {
+            return None;
+        }
+        let (state, note) = match watcher {
+            None => (WatcherState::Missing, Some("arm one with `unstuck watch`, or pull with `unstuck inbox`".into())),
+            Some(watcher) if watcher.is_blocked => (
+                WatcherState::Blocked,
+                Some(format!("it has delivered nothing for {BLOCKED_AFTER}; is its reader hung?")),
+            ),
+            Some(_) => (WatcherState::Armed, None),
+        };
+        Some(WatcherRow {
             source: LOCAL.to_owned(),
             session: session.name.to_string(),
-            state: if watcher.is_some() { WatcherState::Armed } else { WatcherState::Missing },
+            state,
             pid: watcher.map(|watcher| watcher.process.pid),
             backlog: Some(session.backlog()),
-            note: watcher.is_none().then(|| "arm one with `unstuck watch`, or pull with `unstuck inbox`".to_owned()),
+            note,
         })
     }
 

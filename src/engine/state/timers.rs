@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Awake, ClaimId, RunId, Timestamp, Token};
+use crate::model::{Awake, ClaimId, RunId, Timestamp, Token, WatcherId};
 
 /// Each kind of deadline on the awake clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +13,8 @@ pub(in crate::engine) enum Timer {
     Run(RunId),
     /// A wait for a lock times out.
     Claim(ClaimId),
+    /// A watcher has delivered nothing for too long.
+    Watcher(WatcherId),
 }
 
 pub(in crate::engine) trait Instant: Copy + Ord {

@@ -46,6 +46,7 @@ pub fn session(name: &str) -> SessionSpec {
         launch: Some(launch()),
         limits: LimitsPatch::default(),
         wake_budget: None,
+        awaited_by: None,
     }
 }
 

@@ -23,6 +23,8 @@ pub(super) use orphans::OrphanTracker;
 pub(crate) use ports::{accepted_sockets, listener_on};
 pub(super) use process::{Target, argv, exit_of, pids, stat};
 pub(crate) use process::{environment_variable, foreground_terminal, has_environment, own_executable, own_namespace};
+#[cfg(any(test, fuzzing))]
+pub(crate) use sample::parse_as_each_kernel_format;
 pub(crate) use sample::{proportional_memory, tcp_exchanges, tree_details, tree_usage};
 pub(crate) use tree::trees;
 pub(super) use watch::Inotify;

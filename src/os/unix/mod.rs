@@ -1,5 +1,6 @@
 //! What Linux and macOS share.
 
+pub(super) mod attributes;
 pub(super) mod bounded;
 pub(super) mod files;
 pub(super) mod piped_child;

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, setsid, wait};
 
+use super::attributes;
 use super::socket::StdStream;
 use super::terminal::{Terminal, start_in_foreground};
 use crate::model::{Exit, Launch, ProcessId};
@@ -50,11 +51,15 @@ impl Reaper {
         let (name, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let (output, writer) = if tty { Output::terminal()? } else { Output::pipe()? };
         rustix::io::ioctl_fionbio(&output, true)?;
-        // With a pipe there is no `pre_exec` hook, so the standard library can spawn without copying this process.
+        // With no `pre_exec` hook, the standard library can spawn without copying this process.
+        let attributes = launch.attributes.as_ref().filter(|_| launch.attributes != attributes::own_attributes());
         let start = |command: &mut Command| {
             command.args(arguments).current_dir(&launch.cwd).env_clear().envs(&launch.env);
             // A group of its own, so that a script's `kill -9 0` misses us.
             command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer.try_clone()?);
+            if let Some(wanted) = attributes {
+                attributes::apply_to(command, wanted);
+            }
             if tty {
                 start_in_foreground(command.stdin(writer.try_clone()?));
             }

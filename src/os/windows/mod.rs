@@ -1,6 +1,7 @@
 //! Windows: process handles, job objects, named pipes and access lists. It has no keeper.
 #![allow(unsafe_code)]
 
+pub(super) mod attributes;
 pub(super) mod bounded;
 mod clock;
 pub(super) mod files;

@@ -119,10 +119,10 @@ pub(super) fn run_to_start(sessions: &mut Sessions, id: &str, pinned: Option<&st
     }
     let flags: Vec<String> = cli.headless_arguments().iter().map(|word| (*word).to_owned()).collect();
     let command = std::iter::once(cli.name().to_owned()).chain(cli.resume_arguments(&flags, id, CONTINUE)).collect();
-    let launch = Launch { command, cwd: directory.to_owned(), env: runner::own_environment().0 };
+    let launch = Launch { command, cwd: directory.to_owned(), env: runner::own_environment().0, attributes: None };
     runner::check(&launch, None).map_err(|why| Error::refused(format!("session {id} can't be resumed: {why}")))?;
     let end_of_id = &id[id.len().saturating_sub(ID_CHARS_IN_NAME)..];
     let name = slug(&format!("{} {} {end_of_id}", session.folder_name().unwrap_or_default(), cli.name())).parse()?;
     let limits = LimitsPatch { resume: Some(true), ..LimitsPatch::default() };
-    Ok(Some(SessionSpec { name, launch: Some(launch), limits, wake_budget: None }))
+    Ok(Some(SessionSpec { name, launch: Some(launch), limits, wake_budget: None, awaited_by: None }))
 }

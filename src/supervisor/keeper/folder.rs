@@ -65,6 +65,13 @@ impl Folder {
         self.last_line_of(RECORD)
     }
 
+    /// Resumes the keeper, if something has stopped it.
+    pub fn wake_keeper(&self) {
+        if let Ok(Some(record)) = self.record() {
+            let _ = os::signal(&record.keeper, os::Signal::Continue);
+        }
+    }
+
     pub fn ending(&self) -> io::Result<Option<Ending>> {
         self.last_line_of(ENDING)
     }

@@ -19,10 +19,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use client::send_message;
 pub(crate) use folder::{Folder, Record};
 pub(crate) use log::{Chunk, log_end, read_chunks};
+#[cfg(any(test, fuzzing))]
+pub(crate) use observer::Observer;
 pub(crate) use observer::{SourceSpend, TurnObserver, sanitize_line};
 pub(crate) use protocol::RunMessage;
 pub(crate) use termination::Termination;
 
+pub(crate) const PROGRAM: &str = "unstuck-keeper";
 /// The first argument that makes the main program a keeper.
 pub(crate) const KEEPER_ARGUMENT: &str = "__keeper";
 
@@ -42,6 +45,11 @@ pub(crate) fn run_if_requested() -> Option<ExitCode> {
 /// Whether this program can be run again as a keeper.
 pub(crate) fn can_run_as_keeper() -> bool {
     CAN_RUN_AS_KEEPER.load(Ordering::Relaxed)
+}
+
+/// Whether these are the arguments of the keeper of that folder.
+pub(crate) fn is_keeper_of(argv: &[String], folder: &std::path::Path) -> bool {
+    matches!(argv, [.., before, last] if folder == last && (before.ends_with(PROGRAM) || before == KEEPER_ARGUMENT))
 }
 
 fn run_keeper(folder: Option<OsString>) -> ExitCode {

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::model::{Name, RunId};
+use crate::os::{self, Home};
 use crate::supervisor::keeper::protocol::Ending;
 use crate::supervisor::keeper::{Folder, Record};
 
@@ -39,4 +41,15 @@ pub(super) fn read_folder_state(folder: &Folder, prevent_start: bool) -> io::Res
         std::fs::remove_dir_all(folder.path())?;
     }
     Ok(FolderState::Unclaimed)
+}
+
+/// The runs whose end no engine has stored, each with the name of its session while its command lives.
+pub(crate) fn unreleased_runs(home: &Home) -> Vec<(RunId, Option<Name>)> {
+    let read = |(run, folder)| {
+        let command = Folder(folder).record().ok()??.leader.map(|leader| leader.process);
+        let command = command.filter(|process| os::identify(process.pid).as_ref() == Ok(process));
+        let session = command.and_then(|process| os::environment_variable(process.pid, "UNSTUCK_SESSION"));
+        Some((run, session.and_then(|name| name.parse().ok())))
+    };
+    home.run_folders().filter_map(read).collect()
 }

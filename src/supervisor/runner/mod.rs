@@ -18,11 +18,12 @@ mod watches;
 use std::collections::HashMap;
 
 pub(crate) use environment::own_environment;
+pub(crate) use folder_state::unreleased_runs;
 use follower::{Command, Follower};
 pub(crate) use launch::{Job, check};
 pub(crate) use logs::{read_log, tail};
-pub(crate) use offline::read_offline;
-use sampling::Sampling;
+pub(crate) use offline::{read_offline, stop_offline};
+use sampling::{Measuring, Sampling};
 pub(crate) use sampling::{Sampler, processes, sample_agent};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use watches::Watches;
@@ -71,18 +72,18 @@ impl Runner {
         self.followers.insert(run, commands);
     }
 
-    /// StoredAnswer by `Evidence` as of now or later, by `NoAnswer`, or by `Gone`.
+    /// Answered by `Evidence` as of now or later, by `NoAnswer`, or by `Gone`.
     pub fn probe(&mut self, run: RunId) {
         self.send(run, Command::Probe { asked: os::awake() });
     }
 
-    /// StoredAnswer by `Tree` as of now or later.
+    /// Answered by `Tree` as of now or later.
     pub fn sample(&mut self, run: RunId, context: SampleContext) {
         self.sampling.sample(run, context);
     }
 
     /// Reports `Usage`, unless that was done a moment ago. The task ends once the report is sent.
-    pub fn measure(&self, runs: impl FnOnce() -> Vec<RunId>) -> Option<tokio::task::JoinHandle<()>> {
+    pub fn measure(&self, runs: impl FnOnce() -> Vec<RunId>) -> Option<Measuring> {
         self.sampling.measure(runs)
     }
 
@@ -105,7 +106,7 @@ impl Runner {
         self.followers.remove(&run);
         self.sampling.forget(run);
         let folder = Folder(self.home.run(run));
-        tokio::task::spawn_blocking(move || folder.release());
+        drop(os::blocking(move || folder.release()));
     }
 
     /// Removes all that is left of runs that have ended.
@@ -114,7 +115,7 @@ impl Runner {
             self.followers.remove(run);
         }
         let home = self.home.clone();
-        tokio::task::spawn_blocking(move || {
+        drop(os::blocking(move || {
             for run in runs {
                 match std::fs::remove_dir_all(home.run(run)) {
                     Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
@@ -123,7 +124,7 @@ impl Runner {
                     _ => {}
                 }
             }
-        });
+        }));
     }
 
     /// Reports `ProcessDied` once the process is known to be dead.

@@ -1,9 +1,9 @@
-//! Reads a run's state when no engine is running. It takes no lock, sends no signal and writes nothing.
+//! Reads or stops a run when no engine is running. Neither needs room on the disk.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::time::Duration;
 
-use crate::model::{Exit, Liveness, Report, RunId};
+use crate::model::{Error, Exit, Liveness, Report, Result, RunId, Span};
 use crate::os::Home;
 use crate::os::{self, StdStream};
 use crate::supervisor::keeper::Folder;
@@ -11,6 +11,23 @@ use crate::supervisor::keeper::protocol::{self, Ending, KeeperMessage, Leader, R
 
 const TIMEOUT: Duration = Duration::from_millis(500);
 
+/// Returns once the run's processes are gone. The next engine learns of that from the keeper.
+pub(crate) async fn stop_offline(home: &Home, run: RunId, grace: Span) -> Result<()> {
+    let (reports, mut reported) = tokio::sync::mpsc::unbounded_channel();
+    let mut runner = super::Runner::new(home.clone(), reports);
+    runner.stop(run, grace);
+    loop {
+        match reported.recv().await {
+            Some(Report::Gone { .. }) => return Ok(()),
+            Some(Report::Unkillable { .. }) | None => {
+                return Err(Error::failed(format!("the kill failed: run {run} is still there")));
+            }
+            Some(_) => {}
+        }
+    }
+}
+
+/// It takes no lock and sends no signal.
 pub(crate) fn read_offline(home: &Home, run: RunId) -> Vec<Report> {
     let folder = Folder(home.run(run));
     // The tree's sample is reported first, so that the verdict on the keeper's evidence can use it.

@@ -5,9 +5,7 @@ use std::process::Stdio;
 
 use crate::model::{Error, Result};
 use crate::os;
-use crate::supervisor::keeper;
-
-const KEEPER: &str = "unstuck-keeper";
+use crate::supervisor::keeper::{self, PROGRAM};
 
 /// It blocks.
 pub(super) fn spawn_keeper(folder: &Path) -> Result<os::Stream> {
@@ -33,12 +31,12 @@ fn keeper_command() -> Result<tokio::process::Command> {
         return Ok(command);
     }
     let found = find_program(&keeper_file(), &std::env::var("PATH").unwrap_or_default(), Path::new("/"));
-    let missing = |_| Error::failed(format!("can't find {KEEPER} beside this program or in PATH"));
+    let missing = |_| Error::failed(format!("can't find {PROGRAM} beside this program or in PATH"));
     found.map(tokio::process::Command::new).map_err(missing)
 }
 
 fn keeper_file() -> String {
-    format!("{KEEPER}{}", std::env::consts::EXE_SUFFIX)
+    format!("{PROGRAM}{}", std::env::consts::EXE_SUFFIX)
 }
 
 fn keeper_beside_us() -> Option<PathBuf> {

@@ -84,7 +84,7 @@ impl Watches {
             let is_stray = move |id: &ProcessId| id.pid != std::process::id() && os::has_environment(id.pid, &mark);
             let search =
                 move || os::all_members().into_iter().map(|member| member.id).filter(is_stray).collect::<Vec<_>>();
-            sweep.add(tokio::task::spawn_blocking(search).await.unwrap_or_default());
+            sweep.add(os::blocking(search).await.unwrap_or_default());
             loop {
                 match sweep.signal_tree() {
                     SweepStatus::Gone => return drop(stopping),

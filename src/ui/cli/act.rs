@@ -144,7 +144,9 @@ pub(super) async fn perform(context: &Context, source: &str, action: Action) -> 
             return Err(error);
         }
         // Called for its notices: that it started an engine, or found one of another version.
-        context.engine().await?;
+        if let Err(error) = context.engine().await {
+            return context.report(&context.local.kill_without_engine(action, error).await?);
+        }
     }
     context.report(&context.hub()?.act(source, action, &Caller::named(&os::user())).await?)
 }

@@ -52,6 +52,11 @@ fn engine_findings(context: &Context, local: &SourceRow, snapshot: &Snapshot) ->
     warnings.extend(alerts::delivery_problems(&context.home).into_iter().filter(|_| config.alerts.has_destination()));
     let mut findings: Vec<_> = warnings.iter().map(|warning| Finding::new(Severity::Warning, warning)).collect();
 
+    let is_named = context.flags.home.is_some() || std::env::var_os("UNSTUCK_HOME").is_some_and(|it| !it.is_empty());
+    if let Some(why) = context.home.absence(is_named) {
+        let message = format!("can't look at the home {}: {why}", context.home.path().display());
+        findings.push(Finding::new(Severity::Unknown, &message));
+    }
     if local.running == Some(false) {
         if config.has_repairs() {
             findings.push(Finding::new(Severity::Warning, "no engine is running, so nothing is repaired"));

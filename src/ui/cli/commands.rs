@@ -133,6 +133,9 @@ pub(super) enum Command {
     /// Start a background engine if there is none
     #[command(hide = true)]
     StartEngine,
+    /// Start the next background engine, once standard input closes
+    #[command(hide = true)]
+    Restarter,
     /// Set up a systemd unit, so that the engine comes back after a reboot and outlives a logout
     #[command(subcommand, after_help = example("unstuck service install"))]
     Service(service::ServiceCommand),

@@ -49,7 +49,8 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
         && quit != Ok(Quit::StopEngine)
         && (needs_engine(context) || sources::read_store(home, |view| Ok(view.engine.has_work()))?)
     {
-        let (_, successor, _) = client::ensure_engine(home).await?;
+        let successor =
+            context.start_successor("start", &daemon::Options::embedded(&context.flags.source).flags()).await?;
         output::notice(format!("a background engine (pid {}) has taken over; `unstuck stop` stops it", successor.pid));
     }
     quit.map(drop)
@@ -65,7 +66,7 @@ fn needs_engine(context: &Context) -> bool {
 fn embed(context: &Context) -> Result<Option<(Host, Option<impl Drop + use<>>)>> {
     context.home.create()?;
     let log = daemon::start_logging(&context.home);
-    match Host::start_in(context.home.clone(), true, context.flags.source.clone()) {
+    match Host::start_with(context.home.clone(), daemon::Options::embedded(&context.flags.source)) {
         Ok(engine) => Ok(Some((engine, log))),
         Err(error) if error.kind == ErrorKind::Refused => Ok(None),
         Err(error) => Err(error),

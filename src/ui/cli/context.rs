@@ -1,6 +1,6 @@
 //! What every command starts from: the home, the global flags, the engine and the sources.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -10,7 +10,7 @@ use super::{output, systemd};
 use crate::client::Connection;
 use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
 use crate::config::{self, Config};
-use crate::model::{Done, Error, ErrorKind, LOCAL, Result, RunId, Snapshot, Span};
+use crate::model::{Done, EngineInfo, Error, ErrorKind, LOCAL, Launch, Result, RunId, Snapshot, Span, VERSION};
 use crate::os::Home;
 use crate::sources::{Hub, KINDS, Provider, REMOTE, other_sources};
 
@@ -20,6 +20,7 @@ pub(super) struct Context {
     pub local: Arc<Local>,
     config: OnceCell<Config>,
     others: OnceCell<Vec<Arc<dyn Provider>>>,
+    engine_is_current: Cell<bool>,
 }
 
 impl Context {
@@ -31,6 +32,7 @@ impl Context {
             flags,
             config: OnceCell::new(),
             others: OnceCell::new(),
+            engine_is_current: Cell::new(true),
         })
     }
 
@@ -118,11 +120,36 @@ impl Context {
             info.warnings.iter().for_each(output::notice);
         }
         client::version_notice(&info.version).into_iter().for_each(output::notice);
+        self.engine_is_current.set(info.version == VERSION);
         Ok(connection.with_timeout(RESTART_TIMEOUT))
     }
 
+    /// Whether the engine that was last reached has this program's version. Release 0.1.0 refuses fields that it lacks.
+    pub fn engine_is_current(&self) -> bool {
+        self.engine_is_current.get()
+    }
+
+    /// The engine, for a request with this launch, which loses what that engine might refuse.
+    pub async fn engine_for(&self, launch: &mut Option<Launch>) -> Result<Connection> {
+        let engine = self.engine().await?;
+        if let Some(launch) = launch.as_mut().filter(|_| !self.engine_is_current()) {
+            launch.attributes = None;
+        }
+        Ok(engine)
+    }
+
+    /// Starts an engine that carries on from one with these flags of `serve`.
+    pub async fn start_successor(&self, verb: &str, flags: &[String]) -> Result<EngineInfo> {
+        if flags.is_empty() {
+            self.start_service(verb).await?;
+        } else if systemd::is_installed(&self.home) {
+            output::notice("starting an engine outside the service, since that lacks the flags of the last engine");
+        }
+        Ok(client::ensure_engine_with(&self.home, flags).await?.1)
+    }
+
     /// Starts the engine through the home's systemd unit, if it has one. Any other engine would end at logout.
-    pub async fn start_service(&self, verb: &str) -> Result<()> {
+    async fn start_service(&self, verb: &str) -> Result<()> {
         match systemd::control(&self.home, verb) {
             Some(Ok(())) => return client::await_engine(&self.home).await.map(drop),
             Some(Err(error)) => output::notice(format!("{error}; starting an engine outside the service")),

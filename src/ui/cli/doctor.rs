@@ -60,6 +60,12 @@ impl Report {
             Ok(false) => self.add(Level::Ok, "store", "none yet"),
             Err(error) => self.add(Level::Problem, "store", error),
         }
+        if context.home.store().exists() {
+            match store::verify_copy(&context.home) {
+                Ok(()) => self.add(Level::Ok, "copy", "every page and record of the store's copy reads"),
+                Err(error) => self.add(Level::Note, "copy", format!("{error}; the next engine makes one")),
+            }
+        }
         match client::running_engine(&context.home).await {
             Ok(Some((_, info))) => {
                 self.add(Level::Ok, "engine", format!("{} is running as pid {}", info.version, info.pid))

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Context, output};
+use crate::client::EngineRecord;
 use crate::config::Listen;
-use crate::daemon::{self, Host, ListenFlags};
+use crate::daemon::{self, Host, ListenFlags, Mode, Options};
 use crate::model::{Done, Result};
 use crate::{client, os};
 
@@ -31,6 +32,12 @@ pub(super) struct ServeArgs {
     /// Allow plain HTTP off loopback, where anyone on the way can read tokens
     #[arg(long, requires = "listen")]
     insecure: bool,
+    /// Have a restarter bring this engine back if it crashes
+    #[arg(long, hide = true)]
+    background: bool,
+    /// Give up unless the last engine crashed and no stop has come since
+    #[arg(long, hide = true)]
+    after_crash: bool,
 }
 
 pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
@@ -48,7 +55,9 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
     let _log = daemon::start_logging(&context.home);
     let ServeArgs { listen: address, tls_cert, tls_key, insecure, .. } = args;
     let listen = ListenFlags { address, tls_cert, tls_key, insecure };
-    let mut host = Host::start_listening(context.home.clone(), false, context.flags.source.clone(), listen)?;
+    let mode = if args.background { Mode::Background { after_crash: args.after_crash } } else { Mode::Foreground };
+    let mut host =
+        Host::start_with(context.home.clone(), Options { mode, sources: context.flags.source.clone(), listen })?;
     if !args.quiet {
         output::notice(format!("serving {} as pid {}", context.home.path().display(), std::process::id()));
         if let Ok(Some((_, engine))) = client::running_engine(&context.home).await {
@@ -65,6 +74,8 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
 pub(super) async fn stop(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
     context.refuse_other_source()?;
+    // First, so that an engine which has just crashed is not brought back.
+    EngineRecord::remove(&context.home);
     context.report(&Done::with_message(match client::stop_engine(&context.home).await? {
         Some(engine) => {
             format!("stopped the engine (pid {}); runs go on, but nothing fires and no limit is enforced", engine.pid)
@@ -77,9 +88,9 @@ pub(super) async fn restart(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
     context.refuse_other_source()?;
     client::check_can_start(&context.home)?;
+    let last = EngineRecord::read(&context.home).filter(|last| last.is_background || context.home.has_engine());
     client::stop_engine(&context.home).await?;
-    context.start_service("restart").await?;
-    let (_, engine, _) = client::ensure_engine(&context.home).await?;
+    let engine = context.start_successor("restart", &last.unwrap_or_default().flags).await?;
     engine.warnings.iter().for_each(output::notice);
     context.report(&Done::with_message(format!("engine {} is running as pid {}", engine.version, engine.pid)))
 }

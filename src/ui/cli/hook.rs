@@ -49,7 +49,7 @@ fn block_cap() -> u32 {
 
 /// How often this turn's end has been blocked so far, by any hook. If that can't be stored, it counts as too often.
 fn count_blocks(context: &Context, conversation: &str, is_repeat: bool) -> u32 {
-    let folder = context.home.path().join("hook-stops");
+    let folder = context.home.hook_stops();
     let file = folder.join(format!("{:.64}.txt", slug(conversation)));
     if !is_repeat {
         let _ = std::fs::remove_file(file);

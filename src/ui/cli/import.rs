@@ -56,8 +56,9 @@ pub(super) async fn import(context: &Context, args: ImportArgs) -> Result<()> {
     let mut report = Report { dry_run: args.dry_run, reminders: Vec::new(), not_carried_over: found.left };
     let engine = if args.dry_run || found.jobs.is_empty() { None } else { Some(context.engine().await?) };
     let known: BTreeSet<_> = context.local.snapshot().await.reminders.into_iter().map(|row| row.name).collect();
-    for Job { line, text: remove, spec } in found.jobs {
-        let new = !known.contains(spec.name.as_str());
+    for Job { line, text: remove, spec, identity } in found.jobs {
+        let earlier = known.iter().find(|name| identity.matches(name));
+        let new = earlier.is_none();
         let added = match engine.as_ref().filter(|_| new) {
             Some(engine) => engine.post::<Done>(wire::REMINDERS, &spec).await.map(|done| done.warnings),
             None => Ok(Vec::new()),
@@ -65,7 +66,7 @@ pub(super) async fn import(context: &Context, args: ImportArgs) -> Result<()> {
         match added {
             Ok(warnings) => {
                 warnings.iter().for_each(|warning| output::notice(format!("line {line}: {warning}")));
-                let name = spec.name.to_string();
+                let name = earlier.cloned().unwrap_or_else(|| spec.name.to_string());
                 let schedule = spec.schedule.to_string();
                 report.reminders.push(Imported { name, schedule, new, line, remove });
             }

@@ -1,6 +1,7 @@
 //! `send`, `watch` and `inbox`. A message counts as delivered only after it was written out.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
 
@@ -17,6 +18,9 @@ use crate::sources::Provider;
 
 /// Enough to tell that a message is too large, without reading an endless stream.
 const MAX_READ_BYTES: u64 = (1 << 20) - 1;
+
+/// While its output is blocked, a watcher asks this often whether it has been retired.
+const BLOCKED_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub(super) struct WatchArgs {
@@ -77,9 +81,12 @@ fn as_line(context: &Context, message: &Message) -> Result<String> {
 }
 
 fn write_out(context: &Context, message: &Message) -> Result<()> {
-    let closed =
-        Error::context(format!("message {} and those after it still wait, since the output is closed", message.seq));
-    output::try_write(as_line(context, message)?.as_bytes()).map_err(closed)
+    write_line(message.seq, &as_line(context, message)?)
+}
+
+fn write_line(seq: u64, line: &str) -> Result<()> {
+    let closed = Error::context(format!("message {seq} and those after it still wait, since the output is closed"));
+    output::try_write(line.as_bytes()).map_err(closed)
 }
 
 pub(super) async fn pull(context: &Context, typed: &str, peek: bool) -> Result<()> {
@@ -129,15 +136,28 @@ pub(super) async fn watch(context: &Context, args: WatchArgs) -> Result<ExitCode
             _ => return Err(error),
         },
     };
-    output::notice(format!("this watcher is done: {why}"));
+    // Standard error may be the same full pipe.
+    let notice = os::blocking(move || output::notice(format!("this watcher is done: {why}")));
+    let _ = tokio::time::timeout(BLOCKED_POLL, notice).await;
     Ok(ExitCode::SUCCESS)
 }
 
 async fn relay(context: &Context, engine: &Connection, watcher: WatcherId) -> Result<std::convert::Infallible> {
+    let path = format!("{}/{watcher}", wire::WATCHERS);
+    let next = async || engine.get::<Inbox>(&path, &()).await;
+    let retired = async || loop {
+        tokio::time::sleep(BLOCKED_POLL).await;
+        if let Err(error) = next().await {
+            return error;
+        }
+    };
     loop {
-        let inbox: Inbox = engine.get(&format!("{}/{watcher}", wire::WATCHERS), &()).await?;
-        for message in inbox.messages {
-            write_out(context, &message)?;
+        for message in next().await?.messages {
+            let line = as_line(context, &message)?;
+            tokio::select! {
+                written = os::blocking(move || write_line(message.seq, &line)) => written.map_err(Error::failed)??,
+                error = retired() => return Err(error),
+            }
             engine
                 .post::<Empty>(
                     wire::ACKNOWLEDGE,

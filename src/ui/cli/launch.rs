@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::output;
 use crate::model::{ByteSize, Dollars, Error, Launch, Leftovers, LimitsPatch, Result, Span, TokenCount};
+use crate::os;
 use crate::supervisor::runner;
 
 #[derive(Args)]
@@ -125,14 +126,14 @@ impl LimitArgs {
     }
 }
 
-/// The command with the caller's directory and environment. Fails if it could not be started.
+/// The command with the caller's directory, environment and attributes. Fails if it could not be started.
 pub(super) fn launch_from_caller(command: Vec<String>, env_file: Option<&str>) -> Result<Launch> {
     let cwd = absolute(std::env::current_dir().map_err(Error::context("can't tell the current directory"))?)?;
     let (env, left_out) = runner::own_environment();
     for key in left_out {
         output::notice(format!("the variable {key:?} is not UTF-8, so a run does not get it"));
     }
-    let launch = Launch { command, cwd, env };
+    let launch = Launch { command, cwd, env, attributes: os::own_attributes() };
     launch.check()?;
     runner::check(&launch, env_file)?;
     Ok(launch)

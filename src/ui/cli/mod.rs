@@ -133,6 +133,10 @@ async fn dispatch(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Completions { shell } => completion::print_script(&shell),
         Command::Token(command) => token::token(context, command),
         Command::StartEngine => context.engine().await.map(drop),
+        Command::Restarter => {
+            crate::client::restart_after_crash(&context.home).await;
+            Ok(())
+        }
         Command::Bridge => bridge::bridge(context).await,
         Command::Man => manual::print_manual(),
     }

@@ -9,8 +9,8 @@ use super::lookup;
 use super::{Context, act, completion, import, list, service};
 use crate::client::wire::{self, EditReminder, RemoveReminder};
 use crate::model::{
-    Action, CronLine, Error, LimitsPatch, Message, Name, Overlap, ReminderPatch, ReminderSpec, Result, RowKind,
-    Schedule, Span, WhenCold, Zone,
+    Action, CronLine, Error, LimitsPatch, Message, NO_WAKE_BUDGET, Name, Overlap, ReminderPatch, ReminderSpec, Result,
+    RowKind, Schedule, Span, WhenCold, Zone,
 };
 use crate::os;
 
@@ -117,6 +117,9 @@ pub(super) struct Cleared {
     /// Read no env file
     #[arg(long, conflicts_with = "env_file")]
     no_env_file: bool,
+    /// Remove its session's wake budget
+    #[arg(long, conflicts_with = "wake_budget")]
+    no_wake_budget: bool,
 }
 
 impl Cleared {
@@ -173,16 +176,12 @@ pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<
             settings.fill_in_cron_or_zone(context, &reminder.name).await?;
             let mut change = settings.into_patch()?;
             change.limits = change.limits.or(&cleared.limits());
+            change.wake_budget = change.wake_budget.or(cleared.no_wake_budget.then_some(NO_WAKE_BUDGET));
             if change == ReminderPatch::default() {
                 return Err(Error::invalid("give at least one field to change"));
             }
-            context.report(
-                &context
-                    .engine()
-                    .await?
-                    .post(wire::EDIT_REMINDER, &EditReminder { name: reminder.name, change })
-                    .await?,
-            )
+            let engine = context.engine_for(&mut change.launch).await?;
+            context.report(&engine.post(wire::EDIT_REMINDER, &EditReminder { name: reminder.name, change }).await?)
         }
         RemindCommand::Import(args) => import::import(context, args).await,
         RemindCommand::List => list::reminders(context).await,
@@ -203,7 +202,7 @@ async fn add(context: &Context, name: Name, session: Option<String>, given: Remi
     if launch.is_none() && message.is_none() && !context.home.store().exists() && context.config().path.is_none() {
         return Err(Error::invalid(format!("reminder {name} needs a command after --, or a --message")));
     }
-    let spec = ReminderSpec {
+    let mut spec = ReminderSpec {
         name,
         schedule,
         session,
@@ -216,9 +215,8 @@ async fn add(context: &Context, name: Name, session: Option<String>, given: Remi
         wake_budget,
         paused: false,
     };
-    context
-        .report(&context.engine().await?.post(wire::REMINDERS, &spec).await?)
-        .inspect(|()| service::warn_of_reboot(context))
+    let engine = context.engine_for(&mut spec.launch).await?;
+    context.report(&engine.post(wire::REMINDERS, &spec).await?).inspect(|()| service::warn_of_reboot(context))
 }
 
 async fn act_on(context: &Context, reminder: ReminderName, action: fn(String) -> Action) -> Result<()> {

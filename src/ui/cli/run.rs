@@ -10,9 +10,9 @@ use super::waiting::{WaitFor, with_progress_reports};
 use super::{Context, completion, lock, logs, output};
 use crate::client::wire;
 use crate::model::{
-    Done, Error, LOCAL, LockRow, LogCursor, Name, Outcome, PastRun, Result, RunId, RunStatus, SessionSpec,
+    Awaiter, Done, Error, LOCAL, LogCursor, NO_WAKE_BUDGET, Name, Outcome, PastRun, Result, RunId, RunStatus,
+    SessionSpec,
 };
-use crate::sources::Provider;
 
 #[derive(Args)]
 pub(super) struct RunArgs {
@@ -25,6 +25,9 @@ pub(super) struct RunArgs {
     /// Let reminders wake the session at most this often in 24 hours
     #[arg(long, value_name = "N")]
     wake_budget: Option<u32>,
+    /// Remove the session's wake budget
+    #[arg(long, conflicts_with = "wake_budget")]
+    no_wake_budget: bool,
     /// The command; without one, the session's own is run again
     #[arg(last = true, value_name = "CMD")]
     command: Vec<String>,
@@ -37,40 +40,19 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
     if launch.is_none() && !context.home.store().exists() {
         return Err(Error::invalid(format!("session {} has no command yet; give one after --", args.name)));
     }
-    if args.wait {
-        refuse_own_locks(context, limits.locks.as_deref().unwrap_or_default()).await?;
-    }
-    let spec = SessionSpec { name: args.name, launch, limits, wake_budget: args.wake_budget };
-    let done: Done = context.engine().await?.post(wire::RUNS, &spec).await?;
+    let awaiter =
+        || Awaiter { pid: std::process::id(), run: context.own_run(), within: lock::inherited_tokens(context) };
+    let awaited_by = args.wait.then(awaiter).filter(|awaiter| awaiter.run.is_some() || !awaiter.within.is_empty());
+    let wake_budget = args.wake_budget.or(args.no_wake_budget.then_some(NO_WAKE_BUDGET));
+    let mut spec = SessionSpec { name: args.name, launch, limits, wake_budget, awaited_by };
+    let engine = context.engine_for(&mut spec.launch).await?;
+    spec.awaited_by.take_if(|_| !context.engine_is_current());
+    let done: Done = engine.post(wire::RUNS, &spec).await?;
     let Some(run) = done.run.as_ref().filter(|_| args.wait) else {
         return context.report(&done).map(|()| ExitCode::SUCCESS);
     };
     done.warnings.iter().chain([&done.message]).for_each(output::notice);
     with_progress_reports(context, WaitFor::Run, wait(context, spec.name.as_str(), run.parse()?)).await
-}
-
-/// Refuses locks that the caller holds. They are not freed until this command returns, so the run would deadlock.
-async fn refuse_own_locks(context: &Context, wanted: &[String]) -> Result<()> {
-    let tokens = lock::inherited_tokens(context);
-    let run = context.own_run().map(|run| run.to_string());
-    if wanted.is_empty() || (tokens.is_empty() && run.is_none()) {
-        return Ok(());
-    }
-    let rows = context.local.snapshot().await;
-    // Only locks held by our run's main process count: those of its other processes can be freed while we wait.
-    let leader = rows
-        .sessions
-        .iter()
-        .filter_map(|row| row.run.as_ref())
-        .find(|row| Some(&row.id) == run.as_ref())
-        .map(|row| row.pid);
-    let is_ours = |row: &&LockRow| {
-        tokens.iter().any(|token| Some(token.0) == row.token) || (row.run == run && Some(row.pid) == leader)
-    };
-    match rows.locks.iter().filter(is_ours).find(|row| wanted.contains(&row.name)) {
-        Some(row) => Err(Error::refused(format!("that wait would deadlock: this command holds lock {}", row.name))),
-        None => Ok(()),
-    }
 }
 
 /// Follows the run and its retries. It reads the keeper's files, so it needs no engine.

@@ -12,6 +12,7 @@ use crate::export::{self, Format};
 use crate::model::{
     Action, Caller, Detail, Done, Error, ErrorKind, LogChunk, LogCursor, Millis, Preview, Result, Snapshot,
 };
+use crate::os;
 use crate::sources::Provider;
 
 const READ_TIMEOUT: Millis = Millis::secs(30);
@@ -126,7 +127,7 @@ impl ProviderCaller {
 
     async fn export(self, format: Format) -> Result<PathBuf> {
         let snapshot = with_timeout(async { Ok(self.provider.snapshot().await) }).await?;
-        let write = tokio::task::spawn_blocking(move || save_as_new(&snapshot, format, &self.folder));
+        let write = os::blocking(move || save_as_new(&snapshot, format, &self.folder));
         write.await.map_err(Error::context("can't export"))?
     }
 }

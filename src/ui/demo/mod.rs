@@ -26,7 +26,7 @@ pub(crate) async fn show(watch: impl AsyncFnOnce(Arc<dyn Provider>) -> Result<()
     // A config of its own keeps the user's reminders, alerts and sources out of it.
     os::replace_file(&folder.path().join("config.toml"), b"discover = false\n")
         .map_err(Error::context("can't make a scratch home"))?;
-    let engine = Host::start_in(home.clone(), true, Vec::new())?;
+    let engine = Host::start(home.path())?;
     let demo = scenarios::Scenarios {
         engine: Connection::local(&home)?.acting_as("demo"),
         gateway: Client::for_home(home.clone())?,

@@ -43,6 +43,7 @@ impl Scenarios {
             ("UNSTUCK", os::own_executable().display().to_string()),
         ];
         Launch {
+            attributes: None,
             command: vec!["/bin/sh".to_owned(), "-c".to_owned(), format!("{PRELUDE}{script}")],
             cwd: self.home.path().display().to_string(),
             env: env.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),

@@ -82,6 +82,7 @@ fn a_working_tool_call_is_live_names_its_command_and_may_keep_its_lock() {
         }
         let row = chat(&case);
         assert!(row["state"] == "live" && row["run"]["note"] == format!("exec: {COMMAND}"), "{row}");
+        std::fs::create_dir_all(&case.world.home).unwrap();
         case.exits(0, &["check"]);
     }
 }

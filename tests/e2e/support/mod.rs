@@ -1,6 +1,7 @@
 //! What every end-to-end test works with.
 
 pub mod claude;
+mod limited;
 mod processes;
 mod retired;
 pub mod screen;
@@ -10,6 +11,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use limited::{SmallDisk, as_limited_user};
 pub use processes::{Spawned, is_alive, parent_of, pid_of, signal};
 pub use screen::Screen;
 pub use world::{Outcome, World};

@@ -35,8 +35,11 @@ pub(super) fn marked(entries: &[String]) -> Vec<u32> {
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         entries.iter().all(|entry| environment.split(|&byte| byte == 0).any(|own| own == entry.as_bytes()))
     };
-    let pids = std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(has_all).filter(|&pid| is_alive(pid)).collect()
+    pids().filter(has_all).filter(|&pid| is_alive(pid)).collect()
+}
+
+pub(super) fn pids() -> impl Iterator<Item = u32> {
+    std::fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 type Captured = Arc<Mutex<String>>;

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::processes::marked;
+use super::processes::{marked, pids};
 use super::{BINARY, Spawned, is_alive, signal, wait_for, wait_until};
 
 pub struct World {
@@ -193,11 +193,19 @@ impl World {
         super::pid_of(&self.http("GET /v1/engine", "", "").1)
     }
 
-    /// `kill -9`, returning once it is gone.
+    /// `kill -9` of the engine and its restarter, returning once both are gone.
     pub fn crash_engine(&self) {
-        let pid = self.engine_pid();
-        signal(pid, "KILL");
-        wait_until("the engine to die", || !is_alive(pid));
+        for pid in self.running("restarter").into_iter().chain([self.engine_pid()]) {
+            signal(pid, "KILL");
+            wait_until("it to die", || !is_alive(pid));
+        }
+    }
+
+    /// This home's engines, restarters or keepers, by a word of their command line.
+    pub fn running(&self, word: &str) -> Vec<u32> {
+        let home = self.home.to_str().unwrap();
+        let has_both = |line: String| line.contains(home) && line.contains(word);
+        pids().filter(|pid| std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(has_both)).collect()
     }
 
     /// The live processes of one run, wherever they have moved.

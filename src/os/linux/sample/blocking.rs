@@ -87,7 +87,7 @@ pub(super) fn call(pid: u32, thread: u32, source: Source) -> Call {
 }
 
 /// The line holds the call's number and then its arguments in hexadecimal.
-fn from_syscall(pid: u32, line: &str, channel: impl Fn() -> Call) -> Option<Call> {
+pub(super) fn from_syscall(pid: u32, line: &str, channel: impl Fn() -> Call) -> Option<Call> {
     let mut words = line.split_whitespace();
     let number = match words.next()? {
         "running" => return Some(Call::Running),
@@ -141,7 +141,7 @@ fn path_argument(pid: u32, address: u64) -> Option<String> {
 }
 
 /// The names vary with the kernel's version and with what its compiler inlined, so parts of them are matched.
-fn from_wait_channel(name: &str) -> Call {
+pub(super) fn from_wait_channel(name: &str) -> Call {
     let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     match () {
         () if has(&["pipe_read", "pipe_wait_readable"]) => Call::ReadPipe,

@@ -22,7 +22,7 @@ struct Request {
 }
 
 #[derive(Default)]
-struct Requests {
+pub(super) struct Requests {
     by_pid: HashMap<u32, Request>,
     /// Requests for OFD locks, which name no process.
     by_inode: HashMap<u64, Request>,
@@ -32,9 +32,13 @@ impl Requests {
     /// A lock's line is followed by a line with an arrow for each request that waits for it:
     /// `1: -> FLOCK ADVISORY WRITE 4242 fe:00:1234 0 EOF`.
     fn read() -> Self {
+        Self::parse(&procfs::read_text("/proc/locks", procfs::MAX_TABLE_BYTES).unwrap_or_default())
+    }
+
+    pub fn parse(table: &str) -> Self {
         let mut requests = Self::default();
         let mut taken_by = None;
-        for line in procfs::read_text("/proc/locks", procfs::MAX_TABLE_BYTES).unwrap_or_default().lines() {
+        for line in table.lines() {
             let [.., pid, file, _, _] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
             let pid = pid.parse::<u32>().ok().filter(|&pid| pid != 0);
             if !line.contains("->") {

@@ -145,3 +145,12 @@ fn details(
         waits_for,
     }
 }
+
+/// For fuzzing. No process has the pid 0, so nothing is read.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn parse_as_each_kernel_format(bytes: &[u8]) {
+    let text = &String::from_utf8_lossy(bytes);
+    drop((usage::Stat::parse(0, text), lock_holders::Requests::parse(text)));
+    drop(blocking::from_syscall(0, text, || blocking::from_wait_channel(text)));
+    let _ = (tcp::parse_line(text), sock_diag::parse_socket(bytes), procfs::field(text, "pos"));
+}

@@ -74,7 +74,7 @@ fn request(family: u8) -> Vec<u8> {
 }
 
 /// Reads an `inet_diag_msg` and the attributes that follow it.
-fn parse_socket(message: &[u8]) -> Option<TcpSocket> {
+pub(super) fn parse_socket(message: &[u8]) -> Option<TcpSocket> {
     const STATE: usize = 1;
     const LOCAL_PORT: usize = 4;
     const PEER_PORT: usize = 6;

@@ -119,7 +119,7 @@ pub(super) fn listed(pid: u32) -> Vec<TcpSocket> {
     ["tcp", "tcp6"].map(read).iter().flatten().flat_map(|table| table.lines()).filter_map(parse_line).collect()
 }
 
-fn parse_line(line: &str) -> Option<TcpSocket> {
+pub(super) fn parse_line(line: &str) -> Option<TcpSocket> {
     let [_, local, peer, state, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
         return None;
     };

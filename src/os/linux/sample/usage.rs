@@ -34,7 +34,7 @@ impl Stat {
         Self::parse(pid, &String::from_utf8_lossy(&line[..length]))
     }
 
-    fn parse(pid: u32, line: &str) -> Option<Self> {
+    pub(super) fn parse(pid: u32, line: &str) -> Option<Self> {
         // The name in brackets may hold anything, so fields are counted from its end.
         let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
         let fields: Vec<&str> = rest.split_ascii_whitespace().take(22).collect();

@@ -34,7 +34,7 @@ const SCANS_PER_SILENCE: u64 = 4;
 /// The minimum time between scans of processes, for when agents start and exit in quick succession.
 const MIN_PROCESS_INTERVAL: Millis = Millis(20);
 
-pub(super) struct Observer {
+pub(crate) struct Observer {
     evidence: Evidence,
     lines: Lines,
     repeats: Repeats,

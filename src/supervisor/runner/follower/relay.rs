@@ -113,6 +113,7 @@ impl Relay {
         let now = os::awake();
         while self.probes.pop_front_if(|asked| *asked + PROBE_TIMEOUT <= now).is_some() {
             self.report(Report::NoAnswer { run: self.run });
+            self.folder.wake_keeper();
         }
         if let Some(stop) = self.stop.as_mut().filter(|stop| stop.next_check() <= now) {
             if let Some(pids) = stop.escalate(&self.folder) {

@@ -14,7 +14,6 @@ pub(crate) use roles::sample_agent;
 pub(crate) use sampler::Sampler;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::task::JoinHandle;
 use usage::UsageMeter;
 
 use crate::model::{ProcessId, ProcessRow, Report, RunId, SampleContext, TreeEvidence};
@@ -27,6 +26,8 @@ const SAMPLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_SAMPLES_AT_ONCE: usize = 4;
 /// The time between the two samples from which each process's CPU share is computed.
 const CPU_WINDOW: Duration = Duration::from_millis(200);
+
+pub(crate) type Measuring = futures_util::future::BoxFuture<'static, std::io::Result<()>>;
 
 pub(super) struct Sampling {
     home: Home,
@@ -56,14 +57,14 @@ impl Sampling {
             let _permit = permits.acquire().await;
             let report_late = report.clone();
             let work = move || report_late(sampler.sample(root_of(&home, run).as_ref(), context));
-            if !matches!(tokio::time::timeout(SAMPLE_TIMEOUT, tokio::task::spawn_blocking(work)).await, Ok(Ok(()))) {
+            if !matches!(tokio::time::timeout(SAMPLE_TIMEOUT, os::try_blocking(work)).await, Ok(Ok(()))) {
                 report(TreeEvidence::unreadable(os::awake()));
             }
         });
     }
 
     /// Reports what the runs use, unless that was done a moment ago. The task ends once the report is sent.
-    pub fn measure(&self, runs: impl FnOnce() -> Vec<RunId>) -> Option<JoinHandle<()>> {
+    pub fn measure(&self, runs: impl FnOnce() -> Vec<RunId>) -> Option<Measuring> {
         if !self.meter.try_lock().is_ok_and(|meter| meter.is_due(os::awake())) {
             return None;
         }
@@ -71,11 +72,11 @@ impl Sampling {
         let home = self.home.clone();
         let meter = self.meter.clone();
         let reports = self.reports.clone();
-        Some(tokio::task::spawn_blocking(move || {
+        Some(Box::pin(os::try_blocking(move || {
             if let Some(mut meter) = meter.try_lock().ok().filter(|meter| meter.is_due(os::awake())) {
                 let _ = reports.send(Report::Usage(meter.measure(&runs, |run| root_of(&home, run))));
             }
-        }))
+        })))
     }
 
     pub fn forget(&mut self, run: RunId) {

@@ -68,7 +68,7 @@ impl Rig {
         let cwd = self.scratch.path().to_str().unwrap().to_owned();
         let script = format!("wait_for() {{ until [ -e $1 ]; do sleep 0.02; done; }}; {script}");
         let env = [("PATH".into(), std::env::var("PATH").unwrap()), ("HOME".into(), cwd.clone())].into();
-        let launch = Launch { command: vec!["sh".into(), "-c".into(), script], cwd, env };
+        let launch = Launch { command: vec!["sh".into(), "-c".into(), script], cwd, env, attributes: None };
         let extra_env = Vec::new();
         let watch_files = Vec::new();
         Job {

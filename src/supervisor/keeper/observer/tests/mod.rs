@@ -30,7 +30,8 @@ impl TestRun {
         let path = home.path().canonicalize().unwrap().to_str().unwrap().to_owned();
         let env = [("HOME", &*path), ("UNSTUCK_HOME", &path), ("TZ", "UTC")];
         let env = env.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-        let observer = Observer::new(&Launch { command: vec![program.to_owned()], cwd: path, env }, &[]);
+        let observer =
+            Observer::new(&Launch { command: vec![program.to_owned()], cwd: path, env, attributes: None }, &[]);
         Self { observer, home, agent: None }
     }
 

@@ -1,7 +1,6 @@
 //! Plain output, a run's own messages, and results.
 
 use super::*;
-use crate::model::text;
 
 const RESULT: &str = r#"{"type":"result","subtype":"success","is_error":false,"result":"fine"}"#;
 
@@ -87,34 +86,4 @@ fn a_result_of_megabytes_is_read_to_its_last_field() {
     assert_eq!(evidence.reported.map(|reported| reported.ok), Some(false));
     assert!(evidence.last_line.unwrap().starts_with("failed: 日\"日"));
     assert!(evidence.agent.unwrap().result.unwrap().len() < 1000);
-}
-
-#[test]
-fn any_output_in_any_chunks_gives_short_sanitized_evidence() {
-    let streams = [
-        concat!(
-            r#"{"type":"system","subtype":"init","session_id":"s1"}"#,
-            "\n",
-            r#"{"type":"assistant","session_id":"s1","message":{"id":"m1","content":[{"type":"tool_use","id":"t","name":"Bash","input":{"command":"ls"}}],"usage":{"input_tokens":5,"output_tokens":7}}}"#,
-            "\n",
-            r#"{"type":"result","subtype":"success","is_error":false,"session_id":"s1","result":"ok","total_cost_usd":0.5,"usage":{"input_tokens":5,"cache_read_input_tokens":9}}"#,
-            "\n",
-        ),
-        concat!(
-            r#"{"type":"thread.started","thread_id":"t1"}"#,
-            "\n",
-            r#"{"type":"turn.started"}"#,
-            "\n",
-            r#"{"type":"turn.completed","usage":{"input_tokens":5,"output_tokens":7}}"#,
-            "\n",
-        ),
-        "\x1b[31mError: 429, attempt 1\x1b[0m\r\n  at go (a.js:3)\n日报 50%\r",
-    ];
-    crate::fuzz::for_any(1, (0..streams.len(), crate::fuzz::damage(), 1..300_usize), |(stream, damage, chunk_size)| {
-        let output = damage.apply(streams[stream].as_bytes()).repeat(2);
-        let mut observer = Observer::new(&Launch::default(), &[]);
-        output.chunks(chunk_size).for_each(|piece| observer.output(piece, Awake(1)));
-        let line = observer.evidence(Awake(2)).last_line.unwrap_or_default();
-        assert!(line.len() <= 2700 && !line.chars().any(text::is_terminal_control), "{line:?}");
-    });
 }

@@ -1,0 +1,11 @@
+//! Windows has no umask, niceness or resource limits to pass on.
+
+use crate::model::ProcessAttributes;
+
+pub(crate) fn own_attributes() -> Option<Box<ProcessAttributes>> {
+    None
+}
+
+pub(crate) fn attributes_out_of_reach(_: &ProcessAttributes) -> Vec<String> {
+    Vec::new()
+}
