@@ -11,6 +11,7 @@ use crate::os::{self, Home};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const MAX_DELAY: Duration = Duration::from_secs(4);
+const REPLACE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The engine's side. Dropping it ends the restarter.
 pub(crate) struct Restarter {
@@ -29,10 +30,11 @@ impl Restarter {
     /// Starts another whenever this one has died, or could not start.
     pub async fn keep_alive(&mut self) -> Infallible {
         loop {
+            let next_try = tokio::time::sleep(REPLACE_INTERVAL);
             if let Some(process) = self.child.as_ref().and_then(|child| os::identify(child.id()).ok()) {
                 os::wait_for_exit(&process).await;
             }
-            tokio::time::sleep(MAX_DELAY).await;
+            next_try.await;
             *self = Self::start(&self.home);
         }
     }

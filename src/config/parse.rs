@@ -47,7 +47,7 @@ pub(super) fn parse(
     }
 
     config.declared = reader
-        .jobs(sessions, reminders, &settings.defaults)
+        .jobs(sessions, reminders, &settings.defaults, ExpandedSize::of(text))
         .map_err(|excess| format!("{}: {excess}", path.display()))?;
     config.declared.set_aside.extend(names_in_unknown_tables(&root));
     let declared: BTreeSet<_> = config.declared.reminders.iter().map(|reminder| reminder.name.as_str()).collect();
@@ -156,10 +156,10 @@ impl Reader<'_> {
         sessions: Vec<Table<'_>>,
         reminders: Vec<Table<'_>>,
         defaults: &Defaults,
+        mut size: ExpandedSize,
     ) -> Result<Declared, String> {
         let folder = self.folder;
         let mut warnings = Vec::new();
-        let mut size = ExpandedSize::default();
         let (sessions, _) = self.entries("session", sessions, |table| {
             size.check().ok()?;
             let session = jobs::session(table, defaults, folder)?;

@@ -10,6 +10,9 @@ use crate::model::Launch;
 const MAX_TOKENS: usize = 2_000_000;
 const MAX_TABLES: usize = 100_000;
 const MAX_EXPANDED_BYTES: usize = 128 << 20;
+/// Below that, a file may grow to this size and `EXPANSION` times its own. The shortest entries grow about 25 times.
+const ALWAYS_ALLOWED_BYTES: usize = 16 << 20;
+const EXPANSION: usize = 32;
 /// What a variable takes in memory besides its text.
 const VARIABLE_BYTES: usize = 100;
 
@@ -33,19 +36,26 @@ pub(super) fn check_structure(text: &str) -> Result<(), ConfigError> {
 }
 
 /// The size of the entries that were read so far, with their defaults filled in.
-#[derive(Default)]
-pub(super) struct ExpandedSize(usize);
+pub(super) struct ExpandedSize {
+    bytes: usize,
+    limit: usize,
+}
 
 impl ExpandedSize {
+    pub fn of(text: &str) -> Self {
+        Self { bytes: 0, limit: MAX_EXPANDED_BYTES.min(ALWAYS_ALLOWED_BYTES + text.len() * EXPANSION) }
+    }
+
     pub fn add(&mut self, entry: &impl Serialize, launch: Option<&Launch>) {
-        self.0 += serde_json::to_vec(entry).map_or(0, |json| json.len());
-        self.0 += launch.map_or(0, |launch| launch.env.len() * VARIABLE_BYTES);
+        self.bytes += serde_json::to_vec(entry).map_or(0, |json| json.len());
+        self.bytes += launch.map_or(0, |launch| launch.env.len() * VARIABLE_BYTES);
     }
 
     pub fn check(&self) -> Result<(), String> {
-        if self.0 <= MAX_EXPANDED_BYTES {
+        if self.bytes <= self.limit {
             return Ok(());
         }
-        Err(format!("with [defaults] copied into each, its entries take more than {} MiB", MAX_EXPANDED_BYTES >> 20))
+        let limit = self.limit >> 20;
+        Err(format!("with [defaults] copied into each, its entries take more than {limit} MiB; use an env_file"))
     }
 }

@@ -18,7 +18,7 @@ pub(crate) use actions::{Acted, Awaited};
 pub(crate) use locks::claims::ClaimStatus;
 pub(crate) use sessions::inbox::Subscription;
 pub(crate) use state::output::{Effect, Finished, Output, Start, Topic, Write};
-pub(crate) use state::records::{Holder, Saved};
+pub(crate) use state::records::{Counters, Holder, Saved};
 
 use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, ReminderId, Report, Span, Timestamp};
 use state::fallback::Uncommitted;

@@ -46,7 +46,7 @@ pub(crate) use blocking::{blocking, try_blocking};
 pub(crate) use clock::{local_zone, now, sleep_until_wall, user, wall};
 pub(crate) use engine_lock::EngineLock;
 pub(crate) use exchange::Exchange;
-pub(crate) use family::attributes::{attributes_out_of_reach, own_attributes};
+pub(crate) use family::attributes::{attributes_out_of_reach, lift_lifetime_limits, own_attributes, reset_attributes};
 pub(crate) use family::bounded::run_bounded;
 pub(crate) use family::files::{SQLITE_WITHOUT_LOCKS, create_private_dir, inode, open_without_waiting, private_file};
 pub(crate) use family::piped_child::PipedChild;

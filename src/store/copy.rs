@@ -46,6 +46,19 @@ impl Store {
         Ok(())
     }
 
+    /// SQLite drops a damaged WAL in silence, with the commits in it. The copy is then ahead.
+    pub(super) fn check_against_copy(&self, path: &Path) -> Result<()> {
+        let copy = Self::open_to_read(&path_of_copy(path)).ok().flatten().filter(|_| self.backed_up_at().is_none());
+        let Some(copy) = copy.and_then(|copy| copy.counters().ok()) else { return Ok(()) };
+        let own = self.counters()?;
+        // A power cut may take the events of the latest starts, which are not synced.
+        let lacks_events = copy.event > own.event && copy.boot == crate::os::boot();
+        if lacks_events || copy.run > own.run || copy.token > own.token || copy.other > own.other {
+            return Err(StoreError::Damaged("it lacks changes that its copy has".to_owned()));
+        }
+        Ok(())
+    }
+
     /// After a failure the copy gets no more writes until it is renewed, so that it stays consistent.
     pub(super) fn write_to_copy(&mut self, writes: &[Write]) {
         if let Some(Err(cause)) = self.copy.as_mut().map(|copy| write(copy, writes)) {

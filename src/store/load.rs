@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::{Result, Store};
-use crate::engine::Saved;
+use crate::engine::{Counters, Saved};
 use crate::model::{ClaimId, ReminderId, RunId, SessionId, Token, WatcherId};
 
 impl Store {
@@ -11,11 +11,7 @@ impl Store {
         // One read transaction, so that the result is consistent even while an engine is writing.
         let _transaction = self.db.unchecked_transaction()?;
         Ok(Saved {
-            counters: self
-                .records::<_, _, Vec<_>>("counters", drop)?
-                .pop()
-                .map(|((), counters)| counters)
-                .unwrap_or_default(),
+            counters: self.counters()?,
             sessions: self.records("sessions", SessionId)?,
             reminders: self.records("reminders", ReminderId)?,
             runs: self.records("runs", RunId)?,
@@ -23,6 +19,10 @@ impl Store {
             claims: self.records("claims", ClaimId)?,
             watchers: self.records("watchers", WatcherId)?,
         })
+    }
+
+    pub(super) fn counters(&self) -> Result<Counters> {
+        Ok(self.records::<_, _, Vec<_>>("counters", drop)?.pop().map(|((), counters)| counters).unwrap_or_default())
     }
 
     fn records<Id, Record, All>(&self, table: &str, id: impl Fn(u64) -> Id) -> Result<All>

@@ -8,7 +8,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::copy::path_of_copy;
-use super::restore::restore;
+use super::restore::{mark_as_backup, restore};
 use super::{Result, Store, StoreError};
 use crate::engine::{Saved, Write};
 use crate::model::{self, Error, Event};
@@ -25,7 +25,7 @@ const ALWAYS_CHECKED_BYTES: u64 = 32 << 20;
 pub(crate) struct Opened {
     pub store: Store,
     pub saved: Saved,
-    /// If the store was damaged: where it was moved, and what is lost.
+    /// If the store was restored: from what, and what is lost.
     pub set_aside: Option<String>,
 }
 
@@ -34,13 +34,15 @@ impl Store {
     pub fn open(home: &Home) -> model::Result<Opened> {
         let path = home.store();
         let open_error = |cause| Error::failed(format!("can't open the store {}: {cause}", path.display()));
-        let set_aside = match Self::open_and_load(&path) {
-            Ok((store, saved)) => return Ok(Opened { store, saved, set_aside: None }),
-            Err(StoreError::Other(cause)) => return Err(open_error(cause)),
-            Err(StoreError::Damaged(cause)) => restore(&path, &cause).map_err(|error| open_error(error.message))?,
+        let opened = match Self::open_and_load(&path) {
+            Err(StoreError::Damaged(cause)) => {
+                restore(&path, &cause).map_err(|error| open_error(error.message))?;
+                Self::open_and_load(&path)
+            }
+            opened => opened,
         };
-        let (store, saved) = Self::open_and_load(&path).map_err(|cause| open_error(cause.to_string()))?;
-        Ok(Opened { store, saved, set_aside: Some(set_aside) })
+        let (store, saved) = opened.map_err(|cause| open_error(cause.to_string()))?;
+        Ok(Opened { set_aside: store.restore_notice(&path), store, saved })
     }
 
     /// Adds one event while no engine runs. The caller holds the home's lock.
@@ -61,6 +63,7 @@ impl Store {
             if is_small || with_suffix(path, ".suspect").exists() {
                 store.check()?;
             }
+            store.check_against_copy(path)?;
         }
         let store = Self { db: open_to_write(path, "FULL")?, copy: None };
         let saved = store.load()?;
@@ -88,6 +91,9 @@ impl Store {
             db = Connection::open_with_flags_and_vfs(path, flags, os::SQLITE_WITHOUT_LOCKS)?;
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
             db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+        }
+        if is_foreign(&db)? && path_of_copy(path).exists() {
+            return Err(StoreError::Damaged("it is not marked as ours".to_owned()));
         }
         Ok((version(&db)? > 0).then_some(Self { db, copy: None }))
     }
@@ -145,10 +151,9 @@ pub(super) fn open_to_write(path: &Path, synchronous: &str) -> Result<Connection
 
 /// The schema version. Fails for a database of another program or of a later version.
 fn version(db: &Connection) -> Result<usize> {
-    let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-    let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
-    let version = usize::try_from(pragma("user_version")?).unwrap_or(usize::MAX);
-    if tables > 0 && pragma("application_id")? != APPLICATION_ID {
+    let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))?;
+    let version = usize::try_from(version).unwrap_or(usize::MAX);
+    if is_foreign(db)? {
         return Err(StoreError::Other("it is another program's database".to_owned()));
     }
     if version > MIGRATIONS.len() {
@@ -158,6 +163,11 @@ fn version(db: &Connection) -> Result<usize> {
         )));
     }
     Ok(version)
+}
+
+fn is_foreign(db: &Connection) -> Result<bool> {
+    let tables: i64 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
+    Ok(tables > 0 && db.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID)
 }
 
 pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -178,5 +188,6 @@ pub(crate) fn verify(home: &Home) -> model::Result<bool> {
 pub(crate) fn back_up(home: &Home, to: &Path) -> model::Result<()> {
     let store = Store::open_to_read(&home.store())?
         .ok_or_else(|| Error::not_found(format!("{} has no store", home.path().display())))?;
-    store.copy_to(to)
+    store.copy_to(to)?;
+    mark_as_backup(to).map_err(Error::context(format!("can't write {}", to.display())))
 }

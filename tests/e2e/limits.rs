@@ -123,7 +123,7 @@ fn a_config_that_would_grow_in_memory_is_refused_before_it_has() {
     for (config, cause) in [
         (format!("a = [{}]", "1,".repeat(7 << 20)), "more than 2000000 keys"),
         (format!("a = [{}]", "{b=1},".repeat(200_000)), "more than 100000 tables"),
-        (format!("[defaults]\nenv = {{ A = \"{}\" }}\n{entries}", "a".repeat(1 << 20)), "more than 128 MiB"),
+        (format!("[defaults]\nenv = {{ A = \"{}\" }}\n{entries}", "a".repeat(1 << 20)), "copied into each"),
         (format!("[[session]]\nname = \"{}\"\n{unknown_keys}", "n".repeat(1 << 20)), "is set aside"),
     ] {
         world.write("state/config.toml", config);

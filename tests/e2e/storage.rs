@@ -103,6 +103,62 @@ fn a_store_that_was_removed_is_restored_too() {
 }
 
 #[test]
+fn a_store_whose_wal_is_damaged_does_not_go_back_in_time() {
+    let world = World::new();
+    world.ok("restart");
+    world.ok("restart");
+    let live = world.start("live --lock db", "sleep 600");
+    world.crash_engine();
+    let mut wal = std::fs::read(world.home.join("unstuck.db-wal")).unwrap();
+    wal[200..216].iter_mut().for_each(|byte| *byte = !*byte);
+    world.write("state/unstuck.db-wal", wal);
+    world.fails("restart", 0, "lacks changes that its copy has");
+    assert_eq!(world.row("locks", "db")["run"], live);
+}
+
+#[test]
+fn after_a_backup_is_put_back_no_slot_or_token_repeats_and_live_runs_are_adopted() {
+    let world = World::new();
+    world.remind("tick --every 1h", "echo fired >> fires");
+    world.ok("stop");
+    let due = "UPDATE reminders SET data = json_set(data, '$.next_at', strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))";
+    world.store().execute(due, []).unwrap();
+    world.ok("backup monday");
+    let live = world.start("live", "sleep 600");
+    world.await_row("sessions", "tick", |row| row["last_run"]["outcome"] == "succeeded");
+    let token = next_token(&world);
+    world.ok("stop");
+    let put_back = world.program("sh").args(["-c", "rm state/unstuck.db* && cp monday/unstuck.db state"]).status();
+    assert!(put_back.unwrap().success());
+
+    world.fails("restart", 0, "is a backup of");
+    assert_eq!((&world.row("reminders", "tick")["missed"], world.read("fires").as_str()), (&json!(1), "fired\n"));
+    assert!(world.row("sessions", "live")["run"]["id"] == live && next_token(&world) > token);
+    assert_eq!(world.run("restart").stderr, "");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_restore_that_runs_out_of_room_is_finished_later() {
+    for free_kibibytes in [0, 40, 120, 140, 160, 240] {
+        let world = World::new();
+        let disk = SmallDisk::mount(&world, 4);
+        world.remind("daily --every 24h", "true");
+        let token = next_token(&world);
+        world.ok("stop");
+        damage(&world, "unstuck.db");
+        world.write("state/room", vec![0; free_kibibytes << 10]);
+        disk.fill();
+        std::fs::remove_file(world.home.join("room")).unwrap();
+        world.run("restart");
+        disk.free();
+        world.ok("restart");
+        assert!(!world.events("store_restored").is_empty() && next_token(&world) > token + 1, "{free_kibibytes}");
+        assert!(world.row("reminders", "daily").is_object());
+    }
+}
+
+#[test]
 fn with_its_copy_damaged_too_live_runs_are_still_adopted_and_no_id_repeats() {
     let world = World::new();
     let live = world.start("live --stall 1h", "sleep 600");

@@ -7,7 +7,8 @@ use crate::model::{Error, Result};
 const BLANKS: [char; 2] = [' ', '\t'];
 const QUOTES: [char; 2] = ['"', '\''];
 /// The lowest and the highest value of each time field.
-const RANGES: [(u8, u8); 5] = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 6)];
+const RANGES: [(u8, u8); 5] = [(0, 59), (0, 23), (1, 31), (1, 12), WEEKDAYS];
+const WEEKDAYS: (u8, u8) = (0, 6);
 
 pub(super) enum Line<'t> {
     Blank,
@@ -108,8 +109,9 @@ fn pick_at_random(item: &str, (lowest, highest): (u8, u8), random: u8) -> String
     let pick = || {
         let (range, step) = item.split_once('/').map_or((item, None), |(range, step)| (range, Some(step)));
         let (from, to) = range.split_once('~')?;
-        let bound = |text: &str, default: u8| if text.is_empty() { Some(default) } else { text.parse().ok() };
+        let bound = |text: &str, default: u8| if text.is_empty() { Some(default) } else { number(text) };
         let (from, to) = (bound(from, lowest)?, bound(to, highest)?);
+        let to = if to == 0 && from > 0 && (lowest, highest) == WEEKDAYS { 7 } else { to };
         let count = to.checked_sub(from)?.checked_add(1)?;
         Some(match step {
             None => (from + random % count).to_string(),
@@ -117,6 +119,13 @@ fn pick_at_random(item: &str, (lowest, highest): (u8, u8), random: u8) -> String
         })
     };
     pick().unwrap_or_else(|| item.to_owned())
+}
+
+/// A number, or the name of a weekday or a month.
+fn number(text: &str) -> Option<u8> {
+    let weekday = || text.parse::<chrono::Weekday>().ok().map(|day| day.num_days_from_sunday());
+    let month = || text.parse::<chrono::Month>().ok().map(|month| month.number_from_month());
+    text.parse().ok().or_else(|| weekday().or_else(month)?.try_into().ok())
 }
 
 /// In `6-0`, the 0 is the Sunday after that Saturday.

@@ -17,8 +17,9 @@ const WRAPPERS: [&str; 17] = [
     "sh", "sudo", "time", "timeout",
 ];
 
-/// An argument with one of these in it, or after one that has, may be a secret.
-const SECRET_WORDS: [&str; 6] = ["auth", "key", "pass", "secret", "token", "://"];
+/// An option or a variable with one of these in its name may be given a secret.
+const SECRET_NAMES: [&str; 6] = ["auth", "key", "pass", "pwd", "secret", "token"];
+const SECRET_OPTIONS: [&str; 6] = ["-a", "-p", "-P", "-u", "-w", "--user"];
 const MAX_ARGUMENTS: usize = 2;
 
 /// The parts of a name that depend on neither the line's number nor other jobs, by which a later import finds the job.
@@ -77,30 +78,45 @@ impl Names {
     }
 }
 
-/// The program that does the work, and its arguments, as they would be written in a name.
+/// The program that does the work, and the plain words in its path and its arguments.
 fn program(command: &str) -> Option<(String, Vec<String>)> {
     let mut steps = command.split([';', '&', '|', '(', '{']).map(str::split_whitespace);
     let mut words = steps.find(|words| words.clone().next().is_some_and(|first| !SETUP_COMMANDS.contains(&first)))?;
-    let program = words.find_map(|word| {
+    let (path, program) = words.find_map(|word| {
         let is_argument =
             word.contains('=') || word.ends_with(".lock") || word.starts_with(|c| matches!(c, '-' | '0'..='9'));
-        stem(word)
-            .filter(|stem| !is_argument && !WRAPPERS.contains(&stem.trim_end_matches(|c: char| c.is_ascii_digit())))
+        let stem = shortened(&Path::new(word).file_stem()?.to_string_lossy());
+        let is_wrapper = WRAPPERS.contains(&stem.trim_end_matches(|c: char| c.is_ascii_digit()));
+        (!is_argument && !is_wrapper && !stem.is_empty()).then_some((word, stem))
     })?;
 
-    let may_be_secret = |word: &str| SECRET_WORDS.iter().any(|secret| word.to_lowercase().contains(secret));
-    let mut seen = BTreeSet::new();
-    let arguments = (std::iter::once("").chain(words.clone()).zip(words))
-        .filter(|(before, _)| !(before.starts_with('-') && may_be_secret(before)))
-        .filter(|(_, word)| {
-            !((word.contains(['=', ':']) || word.starts_with('-')) && may_be_secret(word)) && !word.ends_with('>')
-        })
-        .filter_map(|(_, word)| stem(word.rsplit('=').next()?))
-        .filter(|stem| seen.insert(stem.clone()));
-    Some((program, arguments.collect()))
+    let with_previous = std::iter::once("").chain(words.clone()).zip(words);
+    let arguments = with_previous.filter(|(previous, word)| !may_be_secret(previous, word)).map(|(_, word)| word);
+    let mut seen = BTreeSet::from([program.clone()]);
+    let plain = arguments.chain([path]).flat_map(plain_words).filter(|word| seen.insert(word.clone()));
+    Some((program, plain.collect()))
 }
 
-fn stem(word: &str) -> Option<String> {
-    let stem = slug(&Path::new(word).file_stem()?.to_string_lossy());
-    (!stem.is_empty()).then(|| stem.chars().take(MAX_STEM_CHARS).collect())
+fn may_be_secret(previous: &str, word: &str) -> bool {
+    let is_secret_name = |name: &str| SECRET_NAMES.iter().any(|secret| name.to_lowercase().contains(secret));
+    let follows_option = SECRET_OPTIONS.contains(&previous) || (previous.starts_with('-') && is_secret_name(previous));
+    let is_short_option = word.starts_with('-') && !word.starts_with("--");
+    let is_login = word.contains('@') || word.replace("://", "").contains(':');
+    let is_named_secret = (word.contains('=') || word.starts_with('-')) && is_secret_name(word);
+    (follows_option && !previous.contains('=')) || is_short_option || is_login || is_named_secret
+}
+
+/// The words in a path, an address or an option's value, the last first. Ids and tokens are not words.
+fn plain_words(argument: &str) -> impl Iterator<Item = String> {
+    const MAX_DIGITS: usize = 3;
+    let value = argument.rsplit('=').next().filter(|value| !value.ends_with('>')).unwrap_or_default();
+    let is_plain = |word: &String| {
+        let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        !word.is_empty() && word.len() - letters.len() <= MAX_DIGITS && !letters.contains(|c: char| c.is_ascii_digit())
+    };
+    value.rsplit('/').flat_map(|part| part.split('.')).map(shortened).filter(is_plain)
+}
+
+fn shortened(word: &str) -> String {
+    slug(word).chars().take(MAX_STEM_CHARS).collect()
 }

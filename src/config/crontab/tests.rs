@@ -122,7 +122,7 @@ fn jobs_that_share_a_program_are_named_by_what_differs_and_known_by_their_earlie
     let lines = [
         "0 1 * * * ~/bin/cron-runner.sh --env prod jobs/backup.py >> /var/log/cron.log 2>&1",
         "0 2 * * * ~/bin/cron-runner.sh --env prod --job=digest >> /var/log/cron.log 2>&1",
-        "0 3 * * * ~/bin/cron-runner.sh --env prod --token hush API_KEY=hush https://a.test/hush rotate-keys",
+        "0 3 * * * ~/bin/cron-runner.sh --env prod --token hush API_KEY=hush -phush -u ops:hush rotate-keys",
     ];
     let jobs = read(&lines.join("\n")).jobs;
     for ((job, line), expected) in jobs.iter().zip(lines).zip(["backup", "digest", "rotate-keys"]) {
@@ -145,4 +145,23 @@ fn a_tilde_picks_one_value_in_its_range_and_the_same_one_each_time() {
     assert!((3..=5).all(|hour| all.iter().any(|fields| fields[1] == hour)) && all[7] == fields(7));
     let stepped = read("10~40/20 * * * * job").jobs.remove(0).spec.schedule.to_string();
     assert!((10..30).any(|first| stepped.contains(&format!(" {first}-40/20 "))), "{stepped}");
+}
+
+#[test]
+fn what_differs_may_be_a_module_a_folder_or_an_address() {
+    for (command, expected) in [
+        ("python3 -m app.jobs.NAME", "app-jobs-NAME-"),
+        ("curl -fsS https://a.test/0b5e77c1-9d/NAME", "curl-NAME-"),
+        ("runner jobs/NAME/run.yml", "runner-NAME-"),
+        ("/srv/NAME/run.sh", "run-NAME-"),
+        ("mysqldump -uroot -pNAMEx -p NAMEy NAME", "mysqldump-NAME-"),
+    ] {
+        let names = ["billing", "reports"];
+        let jobs =
+            read(&names.map(|name| format!("0 0 * jan~mar fri~sun {}", command.replace("NAME", name))).join("\n")).jobs;
+        assert_eq!(jobs.len(), 2);
+        for (job, name) in jobs.iter().zip(names) {
+            assert!(job.spec.name.as_str().starts_with(&expected.replace("NAME", name)), "{}", job.spec.name);
+        }
+    }
 }

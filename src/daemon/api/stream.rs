@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::response::IntoResponse;
-use axum::response::sse::{Event, Sse};
+use axum::response::sse::{Event, KeepAlive, Sse};
 use futures_util::stream;
 use tokio::sync::mpsc;
 
@@ -42,6 +42,7 @@ pub(super) fn send(
         let event = if is_large { bulk::run_blocking(write).await.ok()? } else { write() }?;
         Some((Ok::<_, Infallible>(event), (receiver, number + 1)))
     }));
-    // Without this header, nginx holds the stream back until its buffer is full.
-    ([("x-accel-buffering", "no")], events)
+    // Without the header, nginx holds the stream back until its buffer is full. Without the comments that keep it alive,
+    // it cuts the stream after a quiet minute.
+    ([("x-accel-buffering", "no")], events.keep_alive(KeepAlive::new()))
 }

@@ -6,6 +6,7 @@ mod inspect;
 mod maintenance;
 mod provider;
 mod requests;
+mod restore;
 mod store_health;
 mod task;
 
@@ -25,7 +26,7 @@ use crate::store::Store;
 /// Opens the store, adopts what is in it, and drives the engine on a thread of its own until
 /// [`Handle::shut_down`]. The caller holds the home's lock.
 pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<()>)> {
-    let opened = Store::open(home)?;
+    let opened = restore::complete(home, Store::open(home)?)?;
     let runtime = os::runtime()?;
     let (inputs, queue) = mpsc::channel(task::QUEUED_INPUTS);
     let handle = Handle::new(home.clone(), inputs);

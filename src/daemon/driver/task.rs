@@ -16,7 +16,7 @@ use crate::os;
 use crate::os::Home;
 use crate::sources::{View, Warnings};
 use crate::store::{Opened, Store, StoreError, StoredAnswer};
-use crate::supervisor::runner::{self, Job, Runner, sleep_until};
+use crate::supervisor::runner::{Job, Runner, sleep_until};
 
 pub(super) const QUEUED_INPUTS: usize = 4096;
 /// Inputs that share one commit, at most.
@@ -77,14 +77,9 @@ pub(super) async fn drive(home: Home, opened: Opened, config: Config, queue: mps
 
 impl Driver {
     fn new(home: Home, opened: Opened, config: &Config, reports: mpsc::UnboundedSender<Report>) -> Self {
-        let Opened { store, mut saved, set_aside } = opened;
-        // A new or restored store must not hand out the id of a run that has a folder.
-        saved.counters.run = saved.counters.run.max(home.run_folders().map(|(run, _)| run.0).max().unwrap_or(0));
+        let Opened { store, saved, set_aside } = opened;
         let defaults = config.declared.defaults.clone();
         let mut engine = Engine::recover(saved, defaults, os::boot(), os::now());
-        if let Some(notice) = set_aside.clone() {
-            engine.step(os::now(), ENGINE, |engine| engine.after_restore(notice, runner::unreleased_runs(&home)));
-        }
         let started = format!("engine {VERSION} started as pid {}", std::process::id());
         engine.step(os::now(), ENGINE, |engine| engine.record_event(EventKind::EngineStarted, started));
         Self {

@@ -1,8 +1,8 @@
-//! Makes up for what a restored store may lack: the last moments before a power cut, or everything if it had no copy.
+//! Makes up for what a restored store may lack: anything from the last moments before a power cut to everything.
 
 use super::records::{Origin, next};
-use crate::engine::{Effect, Engine};
-use crate::model::{EventKind, LaunchId, LimitsPatch, Name, Phase, RunId, Span};
+use crate::engine::Engine;
+use crate::model::{EventKind, Evidence, LaunchId, LimitsPatch, Name, Phase, RunId, Span};
 
 /// Far more ids than a copy can have missed. Supervised runs also have folders, which the driver has counted.
 const RUN_ID_GAP: u64 = 1000;
@@ -44,8 +44,7 @@ impl Engine {
         // No command is stored under this id. It only marks the run as supervised.
         let launch = Some(LaunchId(next(&mut self.state.counters.other)));
         self.insert_run(id, session, Origin { launch, ..Origin::default() }, limits, None);
-        let now = self.now.awake;
-        self.state.runs.update(id, |run| (run.phase, run.probed_at) = (Phase::Starting, Some(now)));
-        self.out.effects.push(Effect::Adopt(id, None));
+        let evidence = Evidence::starting_at(self.now.awake);
+        self.state.runs.update(id, |run| (run.phase, run.evidence) = (Phase::Active, evidence));
     }
 }

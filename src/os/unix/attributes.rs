@@ -46,6 +46,29 @@ pub(crate) fn attributes_out_of_reach(wanted: &ProcessAttributes) -> Vec<String>
     (wanted.nice < niceness()).then(|| "niceness".to_owned()).into_iter().chain(limits).collect()
 }
 
+/// Lifts the limits on processor time and file size as far as this process may. They were meant for a command, and would
+/// end a process that serves others for days.
+pub(crate) fn lift_lifetime_limits() {
+    [Resource::Cpu, Resource::Fsize].into_iter().for_each(|resource| set_nearest(resource, None, None));
+}
+
+/// Sheds what this process inherited from the command that happened to start it, as far as it may.
+pub(crate) fn reset_attributes() {
+    lift_lifetime_limits();
+    [Resource::As, Resource::Data].into_iter().for_each(|resource| set_nearest(resource, None, None));
+    // A stricter umask stays, since jobs may rely on it for privacy.
+    umask(umask(Mode::RWXG | Mode::RWXO) | Mode::WGRP | Mode::WOTH);
+    let _ = setpriority_process(None, 0);
+}
+
+/// It only makes system calls.
+fn set_nearest(resource: Resource, soft: Option<u64>, hard: Option<u64>) {
+    if setrlimit(resource, Rlimit { current: soft, maximum: hard }).is_err() {
+        let maximum = lower(hard, getrlimit(resource).maximum);
+        let _ = setrlimit(resource, Rlimit { current: lower(soft, maximum), maximum });
+    }
+}
+
 /// Gives the command these attributes, or the nearest that this process may give.
 #[allow(unsafe_code)]
 pub(super) fn apply_to(command: &mut Command, wanted: &ProcessAttributes) {
@@ -55,12 +78,7 @@ pub(super) fn apply_to(command: &mut Command, wanted: &ProcessAttributes) {
         umask(mask);
         let _ = setpriority_process(None, nice);
         for (resource, limit) in limits {
-            if let Some(ResourceLimit { soft, hard }) = limit
-                && setrlimit(resource, Rlimit { current: soft, maximum: hard }).is_err()
-            {
-                let maximum = lower(hard, getrlimit(resource).maximum);
-                let _ = setrlimit(resource, Rlimit { current: lower(soft, maximum), maximum });
-            }
+            limit.into_iter().for_each(|ResourceLimit { soft, hard }| set_nearest(resource, soft, hard));
         }
         Ok(())
     };

@@ -9,3 +9,7 @@ pub(crate) fn own_attributes() -> Option<Box<ProcessAttributes>> {
 pub(crate) fn attributes_out_of_reach(_: &ProcessAttributes) -> Vec<String> {
     Vec::new()
 }
+
+pub(crate) fn lift_lifetime_limits() {}
+
+pub(crate) fn reset_attributes() {}

@@ -56,6 +56,7 @@ pub(super) fn start(path: &Path) -> Option<Keeper> {
             return None;
         }
     };
+    os::lift_lifetime_limits();
     let StartRequest { leftovers, is_resumable, .. } = request;
     // Free the environment before long-lived allocations land between its blocks and pin their pages.
     drop(request);

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 
 use super::Context;
+use crate::client::EngineRecord;
 use crate::daemon::alerts::{self, Finding, Severity};
 use crate::model::{Counts, LOCAL, Result, Snapshot, SourceRow, text};
 use crate::sources::Provider;
@@ -57,7 +58,13 @@ fn engine_findings(context: &Context, local: &SourceRow, snapshot: &Snapshot) ->
         let message = format!("can't look at the home {}: {why}", context.home.path().display());
         findings.push(Finding::new(Severity::Unknown, &message));
     }
+    if local.running == Some(true) && !context.home.store().exists() {
+        findings.push(Finding::new(Severity::Warning, "the store was removed; `unstuck restart` restores it"));
+    }
     if local.running == Some(false) {
+        if EngineRecord::read(&context.home).is_some() {
+            findings.push(Finding::new(Severity::Warning, "the engine has crashed, and no other runs yet"));
+        }
         if config.has_repairs() {
             findings.push(Finding::new(Severity::Warning, "no engine is running, so nothing is repaired"));
         }

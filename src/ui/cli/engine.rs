@@ -52,6 +52,9 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
     if args.take_over {
         client::stop_engine(&context.home).await?;
     }
+    if args.background {
+        os::reset_attributes();
+    }
     let _log = daemon::start_logging(&context.home);
     let ServeArgs { listen: address, tls_cert, tls_key, insecure, .. } = args;
     let listen = ListenFlags { address, tls_cert, tls_key, insecure };
@@ -74,9 +77,12 @@ pub(super) async fn serve(context: &Context, args: ServeArgs) -> Result<()> {
 pub(super) async fn stop(context: &Context) -> Result<()> {
     context.refuse_if_read_only()?;
     context.refuse_other_source()?;
-    // First, so that an engine which has just crashed is not brought back.
+    let stopped = client::stop_engine(&context.home).await?;
+    // Without its record, an engine that has just crashed is not brought back. One may have come back just before.
+    let has_crashed = EngineRecord::read(&context.home).is_some();
     EngineRecord::remove(&context.home);
-    context.report(&Done::with_message(match client::stop_engine(&context.home).await? {
+    let successor = if has_crashed { client::stop_engine(&context.home).await? } else { None };
+    context.report(&Done::with_message(match successor.or(stopped) {
         Some(engine) => {
             format!("stopped the engine (pid {}); runs go on, but nothing fires and no limit is enforced", engine.pid)
         }

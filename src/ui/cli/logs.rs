@@ -66,7 +66,7 @@ pub(super) async fn stream(
             backoff = MIN_BACKOFF;
             if chunk.dropped > 0 {
                 output::notice(format!(
-                    "{} bytes of output were dropped, since a log is limited in size",
+                    "{} bytes of output were dropped, since the log reached its limit or the disk was full",
                     chunk.dropped
                 ));
             }

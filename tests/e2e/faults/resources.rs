@@ -55,3 +55,12 @@ fn a_caller_is_told_what_the_engine_can_not_give_its_run() {
     let outcome = Outcome::of(&mut as_user("unstuck run job --wait -- sh -c 'ulimit -t'"));
     assert!(outcome.stdout == "600\n" && outcome.stderr.contains("cpu limit, which only root"), "{outcome:?}");
 }
+
+#[test]
+fn the_limits_of_whoever_started_the_engine_bind_no_keeper_and_no_declared_job() {
+    let world = World::new();
+    world.write("state/config.toml", "[[session]]\nname = 'declared'\ncommand = 'umask; ulimit -f'");
+    Outcome::of(world.program("sh").args(["-c", "umask 000; ulimit -S -f 2048; unstuck restart"]));
+    assert_eq!(world.ok("run declared --wait"), "0022\nunlimited\n");
+    assert_eq!(world.ok("run chatty --wait -- seq 400000").lines().count(), 400_000);
+}
