@@ -128,7 +128,9 @@ impl Engine {
         // Every limit waits for the sample, so that there is a process tree to save when the run is ended.
         let awaits_sample = run.tree.as_of < run.sample_asked_at;
         run.probed_at = run.probed_at.filter(|&probed_at| probed_at > as_of || awaits_sample);
-        self.judge(id, as_of, |_| !awaits_sample);
+        // The sample may come first, and the evidence that it would be judged with is then from the last probe.
+        let is_current = !awaits_sample && as_of >= run.sample_asked_at;
+        self.judge(id, as_of, |_| is_current);
         self.enforce_caps(id);
     }
 

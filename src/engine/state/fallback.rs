@@ -89,6 +89,7 @@ impl Engine {
             self.uncommitted.stored_verdicts.insert(id, (run.reason, run.cause));
         }
         (run.reason, run.cause, run.judged_at) = (seen.reason, seen.cause, seen.judged_at);
+        run.sample_asked_at = seen.sample_asked_at;
         (run.evidence, run.tree, run.usage) = (seen.evidence.clone(), seen.tree.clone(), seen.usage);
     }
 

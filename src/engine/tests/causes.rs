@@ -2,8 +2,8 @@
 
 use super::harness::*;
 use crate::model::{
-    Awake, CallLoop, EventKind, Evidence, GaveUp, Outcome, ProcessRow, Repetition, RepetitionKind, Reported, RunId,
-    RunRow, SessionState, StuckCause, StuckReason, TimedWait,
+    Awake, CallLoop, EventKind, Evidence, GaveUp, Outcome, ProcessRow, Repetition, RepetitionKind, Report, Reported,
+    RunId, RunRow, SessionState, StuckCause, StuckReason, TimedWait, TreeEvidence,
 };
 
 fn row(harness: &Harness) -> RunRow {
@@ -83,6 +83,19 @@ fn a_run_whose_processes_cannot_be_read_is_flagged_with_no_cause_and_left_runnin
     harness.observe(run, give_result);
     harness.advance("3h");
     assert_left_running(&harness, StuckReason::Finished, None, None);
+}
+
+#[test]
+fn a_sample_that_comes_before_the_keepers_answer_ends_nothing() {
+    let mut harness = Harness::new();
+    let (run, began) = (harness.run("job", ""), harness.now.awake);
+    harness.keeper(run).is_unreadable = true;
+    harness.advance("3h");
+    harness.keeper(run).is_frozen = true;
+    harness.advance("5m");
+    let tree = TreeEvidence { as_of: harness.now.awake, observed_since: Some(began), ..TreeEvidence::default() };
+    harness.report(Report::Tree { run, tree });
+    assert!(harness.is_in_flight(run) && harness.events(EventKind::RunStopping).is_empty());
 }
 
 #[test]
