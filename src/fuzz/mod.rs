@@ -15,7 +15,7 @@ mod home;
 mod parsers;
 #[cfg(all(test, feature = "ui"))]
 mod streams;
-#[cfg(feature = "ui")]
+#[cfg(fuzzing)]
 pub mod targets;
 
 #[cfg(test)]

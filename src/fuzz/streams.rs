@@ -95,3 +95,24 @@ fn any_output_in_any_chunks_gives_short_sanitized_evidence() {
         checks::output_gives_short_sanitized_evidence(&damage.apply(streams[stream].as_bytes()).repeat(2), chunk_bytes);
     });
 }
+
+#[test]
+fn any_transcript_gives_sanitized_evidence() {
+    let transcripts = [
+        r#"{"type":"assistant","timestamp":"2026-03-08T06:59:01Z","message":{"id":"m","content":[{"type":"tool_use","id":"t","name":"Bash","input":{"command":"ls"}}]}}"#,
+        r#"{"type":"event_msg","timestamp":"2026-03-08T06:59:01Z","payload":{"type":"task_complete","last_agent_message":"ok"}}"#,
+    ];
+    text_mutations_of(&transcripts, checks::transcript_gives_sanitized_evidence);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn nothing_that_the_kernel_says_causes_a_panic() {
+    let texts = [
+        "7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 3 2 0 0 20 0 1 0 8812 5566464 220 18446744073709551615",
+        "0: 0100007F:0CEA 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 1234 1",
+        "1: FLOCK  ADVISORY  WRITE 12 fe:00:99 0 EOF\n1: -> FLOCK  ADVISORY  WRITE 13 fe:00:99 0 EOF\n",
+        "0 0x3 0x7ffd 0x1 0x0",
+    ];
+    mutations_of(&texts, crate::os::parse_as_each_kernel_format);
+}

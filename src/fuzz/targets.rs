@@ -1,7 +1,5 @@
 //! The entry points of the targets in `tests/fuzz`.
 
-#![cfg_attr(test, allow(dead_code))]
-
 use super::checks;
 
 /// What a person types: flag values, addresses, keys, filters and commands.
@@ -43,7 +41,6 @@ pub fn agents(bytes: &[u8]) {
 
 /// Another system's state folder, which `UNSTUCK_FUZZ_SOURCE` names as `KIND=FOLDER`. The input is the name of one of its
 /// files, a line break, and what that file holds for one reading.
-#[cfg(fuzzing)]
 #[allow(clippy::unwrap_used, reason = "a target fails by panicking")]
 pub fn sources(bytes: &[u8]) {
     let given = std::env::var("UNSTUCK_FUZZ_SOURCE").unwrap();

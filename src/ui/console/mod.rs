@@ -23,7 +23,7 @@ use crate::model::{Error, Result, Timestamp};
 use crate::os;
 use crate::sources::Provider;
 use app::App;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use {app::limits::parse_limits, log::Styled, rows::Filter};
 
 #[derive(Debug, Clone, Default)]
