@@ -22,6 +22,7 @@ mod config;
 mod daemon;
 mod engine;
 mod export;
+mod fleet;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod model;
@@ -39,10 +40,10 @@ pub use daemon::Host;
 #[doc(hidden)]
 pub use fuzz::targets as fuzz_targets;
 pub use model::{
-    Action, Agent, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow, LockState, Millis,
-    Outage, OutageKind, Outcome, Phase, Presence, Registration, ReminderRow, Result, RunId, RunRow, SessionRow,
-    SessionState, Slot, SlotResult, Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token, UnlockMode,
-    WatcherRow, WatcherState,
+    Action, Agent, BoxRow, BoxState, Counts, Done, Error, ErrorKind, Event, EventKind, LastRun, LimitsPatch, LockRow,
+    LockState, Millis, Outage, OutageKind, Outcome, Phase, Presence, Registration, ReminderRow, Result, RunId, RunRow,
+    SessionRow, SessionState, Slot, SlotResult, Snapshot, SourceRow, Span, StuckCause, StuckReason, Timestamp, Token,
+    UnlockMode, WatcherRow, WatcherState,
 };
 
 /// The entry point of the `unstuck-keeper` program.

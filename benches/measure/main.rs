@@ -4,6 +4,7 @@
 mod agents;
 mod console;
 mod engine;
+mod fleet;
 mod peers;
 mod rig;
 mod sampling;
@@ -16,10 +17,11 @@ mod support;
 
 use std::process::ExitCode;
 
-const MEASURES: [(&str, fn()); 8] = [
+const MEASURES: [(&str, fn()); 9] = [
     ("agents", agents::measure),
     ("console", console::measure),
     ("engine", engine::measure),
+    ("fleet", fleet::measure),
     ("peers", peers::measure),
     ("sampling", sampling::measure),
     ("scale", scale::measure),

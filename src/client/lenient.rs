@@ -35,6 +35,7 @@ fn parse_valid_rows(object: &mut Value) -> Result<Snapshot> {
         watchers: take_valid_rows(object, "watchers", dropped),
         sources: take_valid_rows(object, "sources", dropped),
         events: take_valid_rows(object, "events", dropped),
+        boxes: take_valid_rows(object, "boxes", dropped),
         ..Snapshot::deserialize(&*object).map_err(Error::context("can't read the engine's rows"))?
     };
     if let Some(source) = snapshot.sources.first_mut() {

@@ -51,6 +51,7 @@ impl RunHandle {
             max_hold: None,
             wait_for: None,
             within: Vec::new(),
+            takeover: None,
         };
         self.client.engine.with_timeout(Span::NEVER).post(wire::ACQUIRE, &request).await.map(|grant: Grant| grant.token)
     }

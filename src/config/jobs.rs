@@ -69,11 +69,12 @@ pub(super) fn reminder(
     sessions: &[SessionSpec],
 ) -> Option<ReminderSpec> {
     let name = table.get("name", name);
-    let schedule = schedule(table, defaults);
+    let fleet = table.get("fleet", flag).unwrap_or(false);
+    let schedule = schedule(table, defaults.zone.or(fleet.then_some(Zone::UTC)));
     let session = table.get("session", self::name).map(String::from);
     let (launch, limits) = launch_and_limits(table, defaults, folder);
     let message = table.get("message", message);
-    let overlap = table.get("overlap", |value| one_of(value, Overlap::ALL)).or(defaults.overlap);
+    let overlap = table.get("overlap", |value| one_of(value, Overlap::ALL)).or(defaults.overlap.filter(|_| !fleet));
     let when_cold = table.get("when_cold", |value| one_of(value, WhenCold::ALL));
     let when_cold = when_cold.or(defaults.when_cold.filter(|_| session.is_some()));
     let catch_up = table.get("catch_up", span).or(defaults.catch_up);
@@ -104,6 +105,7 @@ pub(super) fn reminder(
         catch_up,
         wake_budget,
         paused,
+        fleet,
     })
 }
 
@@ -120,8 +122,8 @@ pub(super) fn zone(table: &mut Table<'_>) -> Option<Zone> {
     table.get("tz", |value| string(value)?.parse())
 }
 
-fn schedule(table: &mut Table<'_>, defaults: &Defaults) -> Option<Schedule> {
-    let given = zone(table).or(defaults.zone);
+fn schedule(table: &mut Table<'_>, default_zone: Option<Zone>) -> Option<Schedule> {
+    let given = zone(table).or(default_zone);
     let zone = || given.unwrap_or_else(os::local_zone);
     let fires = |schedule: Schedule| schedule.first(os::wall()).map(|_| schedule);
     let every = table.get("every", |value| fires(Schedule::Every(span(value)?)));
@@ -199,6 +201,7 @@ fn limits(table: &mut Table<'_>, base: &Path) -> LimitsPatch {
     read("max_hold", &|one, value| span(value).map(|span| one.max_hold = Some(span)));
     read("max_wait", &|one, value| span(value).map(|span| one.max_wait = Some(span)));
     read("max_stuck", &|one, value| span(value).map(|span| one.max_stuck = Some(span)));
+    read("takeover", &|one, value| span(value).map(|span| one.takeover = Some(span)));
     read("max_tokens", &|one, value| amount(value).map(|count| one.max_tokens = Some(count)));
     read("max_cost", &|one, value| amount(value).map(|cost| one.max_cost = Some(cost)));
     read("max_memory", &|one, value| amount(value).map(|size| one.max_memory = Some(size)));

@@ -2,6 +2,7 @@
 
 mod alerts;
 pub(crate) mod crontab;
+mod fleet;
 mod follow;
 mod jobs;
 mod last_good;
@@ -17,6 +18,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub(crate) use alerts::{AlertSettings, Destination, SecretUrl};
+pub(crate) use fleet::{DatabaseSettings, FleetSettings};
 pub(crate) use follow::follow;
 pub(crate) use jobs::{minimal_env, user_home};
 use last_good::LastGood;

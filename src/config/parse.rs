@@ -8,7 +8,7 @@ use toml::de::DeTable;
 use super::jobs::{self, Defaults};
 use super::size::{self, ExpandedSize};
 use super::table::{self, ConfigError, MAX_MISTAKES, Table};
-use super::{AlertSettings, Config, LastGood, Listen, Retention, SourceKinds, alerts, sections};
+use super::{AlertSettings, Config, FleetSettings, LastGood, Listen, Retention, SourceKinds, alerts, fleet, sections};
 use crate::agent;
 use crate::model::{Declared, Launch, LimitsPatch, text};
 
@@ -49,6 +49,7 @@ pub(super) fn parse(
     config.declared = reader
         .jobs(sessions, reminders, &settings.defaults, ExpandedSize::of(text))
         .map_err(|excess| format!("{}: {excess}", path.display()))?;
+    config.declared.box_name = settings.fleet.as_ref().map(|fleet| fleet.box_name.clone());
     config.declared.set_aside.extend(names_in_unknown_tables(&root));
     let declared: BTreeSet<_> = config.declared.reminders.iter().map(|reminder| reminder.name.as_str()).collect();
     config.declared.set_aside.retain(|name| !declared.contains(name.as_str()));
@@ -62,6 +63,7 @@ pub(super) fn parse(
         retention: settings.retention,
         alerts: settings.alerts,
         listen: settings.listen,
+        fleet: settings.fleet,
         last_good: Some(LastGood { path: path.to_owned(), text: text.to_owned(), sound: last_valid }),
         ..config
     })
@@ -74,12 +76,13 @@ struct CriticalSettings {
     retention: Retention,
     alerts: AlertSettings,
     listen: Option<Listen>,
+    fleet: Option<FleetSettings>,
     /// The names of those that have a mistake.
     invalid: BTreeSet<&'static str>,
 }
 
 fn is_critical_table(key: &str) -> bool {
-    matches!(key, "defaults" | "retention" | "alerts" | "listen")
+    matches!(key, "defaults" | "retention" | "alerts" | "listen" | "fleet")
 }
 
 struct Reader<'p> {
@@ -97,7 +100,9 @@ impl Reader<'_> {
         // Never open a port if `[listen]` has a mistake.
         let listen =
             self.section(root, "listen", &mut invalid, sections::listen).filter(|_| !invalid.contains("listen"));
-        CriticalSettings { defaults, retention, alerts, listen, invalid }
+        // A box that joined under the wrong name would leave its holds behind under the right one.
+        let fleet = self.section(root, "fleet", &mut invalid, fleet::read).filter(|_| !invalid.contains("fleet"));
+        CriticalSettings { defaults, retention, alerts, listen, fleet, invalid }
     }
 
     /// Reads `[console]`, `discover`, `hide_agent_text` and `[[source]]`, which only affect what is shown and how.
@@ -142,6 +147,7 @@ impl Reader<'_> {
                 "defaults" => settings.defaults = earlier.defaults.clone(),
                 "retention" => settings.retention = earlier.retention,
                 "alerts" => settings.alerts = earlier.alerts.clone(),
+                "fleet" => settings.fleet = earlier.fleet.clone(),
                 _ => settings.listen = earlier.listen.clone(),
             }
             self.add_mistake(
@@ -175,7 +181,13 @@ impl Reader<'_> {
             Some((reminder.name.to_string(), reminder))
         });
         self.warnings = warnings;
-        size.check().map(|()| Declared { defaults: defaults.limits.clone(), sessions, reminders, set_aside })
+        size.check().map(|()| Declared {
+            defaults: defaults.limits.clone(),
+            sessions,
+            reminders,
+            set_aside,
+            box_name: None,
+        })
     }
 
     /// The entries with no mistake, and the names of the others.

@@ -8,8 +8,8 @@ use toml::de::DeValue;
 use super::table::{
     Table, amount, expected, flag, number, one_of, path, positive_span, resolve, span, string, strings,
 };
-use super::{ConsoleSettings, Listen, Retention, SourceEntry, SourceKinds, repairs};
-use crate::model::{ByteSize, Error, LOCAL, Name, Result};
+use super::{ConsoleSettings, Listen, Retention, SourceEntry, SourceKinds, fleet, repairs};
+use crate::model::{ByteSize, Error, FLEET, LOCAL, Name, Result};
 
 pub(super) fn retention(table: &mut Table<'_>) -> Retention {
     let default = Retention::default();
@@ -81,7 +81,10 @@ pub(super) fn source(table: &mut Table<'_>, folder: &Path, kinds: SourceKinds) -
     let entry = SourceEntry {
         name: name.or(kind.map(str::to_owned)).unwrap_or_default(),
         kind: kind.unwrap_or_default().to_owned(),
-        path: table.get("path", |value| path(value, folder)),
+        path: match kind {
+            Some(FLEET) => table.get("url_file", |value| fleet::url_file(value, folder)),
+            _ => table.get("path", |value| path(value, folder)),
+        },
         url: table.get("url", string),
         stall: table.get("stall", positive_span),
         token_file: table.get("token_file", |value| path(value, folder)),
@@ -98,6 +101,8 @@ pub(super) fn source(table: &mut Table<'_>, folder: &Path, kinds: SourceKinds) -
         table.report_missing(format!("it has no kind; write one of {}", kinds.join(", ")));
     } else if entry.name == LOCAL {
         table.report("name", "that name is this box's own engine");
+    } else if kind == Some(FLEET) && (entry.path.is_none() || entry.url.is_some()) {
+        table.report_missing("a fleet needs a url_file, which holds the URL of its database, and no url");
     } else if kind == Some("remote") && !entry.url.as_deref().is_some_and(reachable) {
         table.report_missing("a remote needs a url: [user@]host, or one that starts with ssh://, http:// or https://");
     }

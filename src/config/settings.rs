@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::{AlertSettings, LastGood, Repairs};
+use super::{AlertSettings, FleetSettings, LastGood, Repairs};
 use crate::model::{Declared, Error, Result, Span};
 
 const DAY_SECS: u64 = 86_400;
@@ -29,6 +29,7 @@ pub(crate) struct Config {
     pub hide_agent_text: bool,
     pub console: ConsoleSettings,
     pub listen: Option<Listen>,
+    pub fleet: Option<FleetSettings>,
     /// The text that this config was parsed from, for `save_last_good`.
     pub last_good: Option<LastGood>,
 }
@@ -64,6 +65,7 @@ impl Default for Config {
             hide_agent_text: false,
             console: ConsoleSettings::default(),
             listen: None,
+            fleet: None,
             last_good: None,
         }
     }
@@ -95,8 +97,9 @@ impl Default for Retention {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct SourceEntry {
     pub name: String,
-    /// An adapter's name, or `remote`.
+    /// An adapter's name, `remote` or `fleet`.
     pub kind: String,
+    /// Its state folder. For a fleet, the file that holds its URL.
     pub path: Option<PathBuf>,
     /// A remote's `ssh://[user@]host[:port][/home]` or `http(s)://`, or another system's gateway.
     pub url: Option<String>,

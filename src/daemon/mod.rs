@@ -23,6 +23,7 @@ pub(crate) use options::{Mode, Options};
 
 use crate::client::{Client, EngineRecord};
 use crate::config::{self, Config, Repairs};
+use crate::fleet::Member;
 use crate::model::{EngineInfo, Error, Result, VERSION};
 use crate::os;
 use crate::os::Home;
@@ -117,6 +118,13 @@ impl Daemon {
         let (handle, engine) = driver::start(&self.home, &first)?;
         config::save_last_good(&self.home, &first);
         let mut succession = Succession::begin(&self.home, &self.options);
+        let member = Member {
+            home: self.home.clone(),
+            engine: Arc::new(handle.clone()),
+            config: config.clone(),
+            asks: handle.asks.clone(),
+        };
+        let member = runtime.spawn(member.start());
         let served = runtime.block_on(async {
             let served = self.serve_api(handle.clone(), config, &mut succession, ready).await;
             let _ = std::fs::remove_file(self.home.socket());
@@ -124,6 +132,11 @@ impl Daemon {
             served
         });
         let _ = engine.join();
+        // Its last call tells the fleet that this box has stopped, and must come before the next engine's first.
+        member.abort();
+        if let Ok(Some(thread)) = runtime.block_on(member) {
+            let _ = thread.join();
+        }
         succession.end(&served);
         runtime.shutdown_background();
         tracing::info!("the engine stopped");
@@ -201,7 +214,7 @@ impl Daemon {
         Ok(())
     }
 
-    /// Other boxes are left out: each alerts for itself, and two that name each other would loop.
+    /// Other boxes and fleets are left out: each alerts for itself, and two that name each other would loop.
     fn members(&self, handle: &Handle, config: &Config) -> Vec<Arc<dyn Provider>> {
         let mut members = other_sources(&self.home, config, &self.options.sources, Arc::new(handle.clone()), |_| None);
         members.insert(0, Arc::new(handle.clone()));

@@ -5,6 +5,7 @@
 //! If the commit fails, it hands the output to [`Engine::fall_back`]. A request that is refused changes nothing.
 
 mod actions;
+mod fleet;
 mod locks;
 mod reminders;
 mod runs;
@@ -23,6 +24,7 @@ pub(crate) use state::records::{Counters, Holder, Saved};
 use crate::model::{Awake, LimitsPatch, Millis, Now, ProcessId, ReminderId, Report, Span, Timestamp};
 use state::fallback::Uncommitted;
 use state::index::Index;
+use state::records::Claim;
 use state::timers::{Timer, TimerQueue};
 
 /// The actor recorded for events that no request caused.
@@ -47,6 +49,7 @@ pub(crate) struct Engine {
     /// No limit ends a run or stops a lock's holder before this time. Set after the machine has slept.
     no_kills_before: Awake,
     uncommitted: Uncommitted,
+    fleet: fleet::Membership,
     /// Set for a copy that only displays the store: it judges runs, but neither ends nor starts any.
     read_only: bool,
 }
@@ -99,6 +102,7 @@ impl Engine {
             Report::Unkillable { run, pids } => self.kill_failed(run, pids),
             Report::Gone { run, exit, stopped, at, evidence } => self.run_gone(run, &exit, stopped, at, evidence),
             Report::ProcessDied(process) => self.process_died(&process),
+            Report::Fleet(report) => self.apply_fleet_report(report),
         }
     }
 
@@ -129,13 +133,13 @@ impl Engine {
             self.timers.set(Timer::Lease(token), self.lease_deadline(token));
         }
         for claim in self.state.claims.take_stale_timers() {
-            self.timers.set(Timer::Claim(claim), self.state.claims.get(claim).map(|claim| claim.until));
+            self.timers.set(Timer::Claim(claim), self.state.claims.get(claim).map(Claim::deadline));
         }
         for watcher in self.state.watchers.take_stale_timers() {
             self.timers.set(Timer::Watcher(watcher), self.watcher_deadline(watcher));
         }
         for reminder in self.state.reminders.take_stale_timers() {
-            self.slots.set(reminder, self.next_slot(reminder));
+            self.slots.set(reminder, self.slot_timer(reminder));
         }
     }
 }

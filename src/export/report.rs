@@ -5,7 +5,8 @@ use std::fmt::Display;
 
 use super::chain;
 use crate::model::{
-    Counts, Event, EventKind, LockRow, ReminderRow, RunRow, SessionRow, SessionState, Snapshot, SourceRow, text, titled,
+    BoxState, Counts, Event, EventKind, LockRow, ReminderRow, RunRow, SessionRow, SessionState, Snapshot, SourceRow,
+    text, titled,
 };
 
 /// How every such file starts.
@@ -30,11 +31,12 @@ fn blocking(snapshot: &Snapshot) -> String {
     let session_of_run: HashMap<_, _> = runs.collect();
     for row in &snapshot.reminders {
         // In another system, one hung job can block the jobs of other sessions.
-        let blocker = row.blocked_by.as_ref().and_then(|run| session_of_run.get(&(&row.source, run)).copied());
-        related.entry((&row.source, blocker.or(row.session.as_ref()))).or_default().0.push(row);
+        let blocker =
+            row.blocked_by.as_ref().and_then(|run| session_of_run.get(&(row.source_of_session(), run)).copied());
+        related.entry((row.source_of_session(), blocker.or(row.session.as_ref()))).or_default().0.push(row);
     }
     for row in &snapshot.locks {
-        related.entry((&row.source, row.session.as_ref())).or_default().1.push(row);
+        related.entry((row.source_of_session(), row.session.as_ref())).or_default().1.push(row);
     }
     let nothing = Default::default();
     let outage = |source: &SourceRow| {
@@ -45,6 +47,9 @@ fn blocking(snapshot: &Snapshot) -> String {
         ))
     };
     let mut incidents: String = snapshot.sources.iter().filter_map(outage).collect();
+    for row in snapshot.boxes.iter().filter(|row| row.state == BoxState::Silent) {
+        incidents += &format!("- **Box {}** {}\n", escape(&row.name), escape(&row.describe_silence(snapshot.taken_at)));
+    }
     for session in &snapshot.sessions {
         let (reminders, locks) = related.get(&(&session.source, Some(&session.name))).unwrap_or(&nothing);
         let blocks = reminders.iter().any(|row| row.needs_attention()) || locks.iter().any(|row| row.needs_attention());

@@ -32,8 +32,16 @@ numeric_ids! {
     /// A place in the queue for locks.
     pub(crate) ClaimId;
     pub(crate) WatcherId;
+    /// One request of a box to its fleet for a slot or for locks. It lasts until they are released.
+    pub(crate) AskId;
     /// Names one grant of a lock. A later grant has a higher token.
     pub Token;
+}
+
+impl From<ClaimId> for AskId {
+    fn from(claim: ClaimId) -> Self {
+        Self(claim.0)
+    }
 }
 
 /// Names one run, as in `r812`.

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ByteSize, Dollars, Error, Leftovers, Name, Result, Span, TokenCount};
+use super::{ByteSize, Dollars, Error, Leftovers, Name, Result, Span, TokenCount, describe_takeover, is_fleet_lock};
 
 const MAX_RETRIES: u32 = 100;
 const MAX_LISTED: usize = 64;
+/// Twice the time after which a box is silent, so that a restart of its engine is never taken for its death.
+const MIN_TAKEOVER: Span = Span::secs(60);
 /// No process fits in less, so a smaller cap means that the user left out the unit.
 const MIN_MEMORY: ByteSize = ByteSize(1_000_000);
 
@@ -67,6 +69,9 @@ pub struct LimitsPatch {
     /// Makes a retry continue the conversation of the attempt before it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) resume: Option<bool>,
+    /// How long its box may be silent before the fleet gives its guard and its locks to another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) takeover: Option<Span>,
 }
 
 impl LimitsPatch {
@@ -90,6 +95,7 @@ impl LimitsPatch {
             tty: self.tty.or(base.tty),
             leftovers: self.leftovers.or(base.leftovers),
             resume: self.resume.or(base.resume),
+            takeover: self.takeover.or(base.takeover),
         }
     }
 
@@ -124,6 +130,15 @@ impl LimitsPatch {
                 "a run can have at most {MAX_LISTED} locks and {MAX_LISTED} watch files"
             )));
         }
+        if self.takeover.is_some_and(|after| after < MIN_TAKEOVER) {
+            return Err(Error::invalid(format!("takeover must be at least {MIN_TAKEOVER}, or \"never\"")));
+        }
+        let (shared, local): (Vec<_>, Vec<_>) = self.locks.iter().flatten().partition(|lock| is_fleet_lock(lock));
+        if let Some((shared, local)) = shared.first().zip(local.first()) {
+            return Err(Error::invalid(format!(
+                "a run's locks are all fleet locks or all local, but {shared} and {local} differ"
+            )));
+        }
         self.locks.iter().flatten().try_for_each(|lock| lock.parse::<Name>().map(drop))
     }
 
@@ -152,6 +167,7 @@ impl LimitsPatch {
             tty: self.tty.unwrap_or_default(),
             leftovers: self.leftovers.unwrap_or_default(),
             resume: self.resume.unwrap_or_default(),
+            takeover: self.takeover.filter(|after| *after != Span::NEVER),
         }
     }
 }
@@ -185,6 +201,8 @@ pub(crate) struct Limits {
     pub leftovers: Leftovers,
     #[serde(default)]
     pub resume: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Span>,
 }
 
 impl Limits {
@@ -199,11 +217,23 @@ impl Limits {
         self.max_wait = patch.max_wait.unwrap_or(self.max_wait);
         self.retries = patch.retries.unwrap_or(self.retries);
         self.resume = patch.resume.unwrap_or(self.resume);
+        self.takeover = patch.takeover.or(self.takeover).filter(|after| *after != Span::NEVER);
         self.stall_is_default &= patch.stall.is_none();
         self.max_stuck = patch.max_stuck.or(self.max_stuck).filter(|limit| *limit != Span::NEVER);
         self.max_tokens = patch.max_tokens.or(self.max_tokens).filter(|limit| *limit != TokenCount::NEVER);
         self.max_cost = patch.max_cost.or(self.max_cost).filter(|limit| *limit != Dollars::NEVER);
         self.max_memory = patch.max_memory.or(self.max_memory).filter(|limit| *limit != ByteSize::NEVER);
+    }
+
+    /// `ending`, and for a run that holds something in the fleet, what happens if its box goes silent.
+    pub fn ending_in_fleet(&self, has_fleet_guard: bool) -> String {
+        if has_fleet_guard || self.locks.iter().any(|lock| is_fleet_lock(lock.as_str())) {
+            format!("{}; {}", self.ending(), describe_takeover(self.takeover))
+        } else if self.takeover.is_some() {
+            format!("{}; takeover has no effect, since it holds nothing in a fleet", self.ending())
+        } else {
+            self.ending()
+        }
     }
 
     /// One line that says when a run would be flagged and ended automatically.

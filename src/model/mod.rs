@@ -2,11 +2,13 @@
 
 mod action;
 mod amounts;
+mod asks;
 mod detail;
 pub(crate) mod dotenv;
 mod error;
 mod event;
 mod evidence;
+mod fleet;
 mod ids;
 mod launch;
 mod limits;
@@ -33,6 +35,12 @@ mod zone;
 pub use action::{Action, Done, UnlockMode};
 pub(crate) use action::{Choice, Preview, Verb};
 pub(crate) use amounts::{ByteSize, Dollars, TokenCount};
+#[cfg(test)]
+pub(crate) use asks::Passed;
+pub(crate) use asks::{
+    Answer, Asks, Blocked, Declaration, FleetReport, Hold, HolderFacts, ListedHold, LockAsk, PassCause, RevokeCause,
+    Revoked, SharedHistory, SharedReminder, SlotAsk, SlotEnd, Terms,
+};
 pub use detail::PastRun;
 pub(crate) use detail::{Detail, LogChunk, LogCursor, Pane, ProcessRow};
 pub use error::{Error, ErrorKind, Result};
@@ -41,7 +49,11 @@ pub use evidence::Agent;
 pub(crate) use evidence::{
     CallLoop, Conversation, Evidence, Exit, GaveUp, Repetition, RepetitionKind, Reported, TimedWait, Waiting,
 };
-pub(crate) use ids::{ClaimId, LaunchId, ReminderId, SessionId, WatcherId};
+pub use fleet::{BoxRow, BoxState};
+pub(crate) use fleet::{
+    Conflict, FLEET, FleetStatus, describe_hold, describe_takeover, guard_name, guarded_reminder, is_fleet_lock,
+};
+pub(crate) use ids::{AskId, ClaimId, LaunchId, ReminderId, SessionId, WatcherId};
 pub use ids::{RunId, Token};
 #[cfg(unix)]
 pub(crate) use launch::ResourceLimit;

@@ -1,6 +1,6 @@
 //! Reports to the engine about the runs and processes that it watches.
 
-use super::{Awake, Evidence, Exit, ProcessId, ResourceUsage, RunId, TreeEvidence};
+use super::{Awake, Evidence, Exit, FleetReport, ProcessId, ResourceUsage, RunId, TreeEvidence};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Report {
@@ -28,4 +28,6 @@ pub(crate) enum Report {
     },
     /// A process that the engine asked to have watched is dead.
     ProcessDied(ProcessId),
+    /// What came of a call to the fleet's database.
+    Fleet(FleetReport),
 }

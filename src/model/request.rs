@@ -78,6 +78,9 @@ pub(crate) struct LockRequest {
     /// Tokens of the locks that the requester's ancestor processes hold on its behalf.
     #[serde(default)]
     pub within: Vec<Token>,
+    /// For a fleet lock: how long this box may be silent before another can take it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Span>,
 }
 
 /// Which events to list.

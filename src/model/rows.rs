@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Agent, LockState, Millis, OutageKind, Outcome, Phase, Presence, SessionState, SlotResult, StuckCause, StuckReason,
-    Timestamp, WatcherState,
+    Agent, FLEET, FleetStatus, LockState, Millis, OutageKind, Outcome, Phase, Presence, SessionState, SlotResult,
+    StuckCause, StuckReason, Timestamp, WatcherState,
 };
 
 /// One session.
@@ -159,6 +159,18 @@ pub struct ReminderRow {
     /// Its latest slots, oldest first.
     #[serde(default)]
     pub recent: Vec<Slot>,
+    /// Whether the boxes of a fleet share it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fleet: bool,
+    /// In a fleet: the box that holds its guard.
+    #[serde(rename = "box", default, skip_serializing_if = "Option::is_none")]
+    pub box_name: Option<String>,
+    /// While that box is silent: the time until another may take over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover_in_ms: Option<Millis>,
+    /// The source of its session, if that is another: a fleet shows what it shares apart from its boxes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) session_source: Option<String>,
 }
 
 /// One slot of a reminder's schedule, or several in a row with the same result.
@@ -201,6 +213,15 @@ pub struct LockRow {
     pub waiters: Option<u32>,
     /// Why it is unreadable or orphaned.
     pub note: Option<String>,
+    /// In a fleet: the box that holds it.
+    #[serde(rename = "box", default, skip_serializing_if = "Option::is_none")]
+    pub box_name: Option<String>,
+    /// While that box is silent: the time until another may take over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover_in_ms: Option<Millis>,
+    /// The source of its session, if that is another: a fleet shows what it shares apart from its boxes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) session_source: Option<String>,
 }
 
 /// One watcher, or the lack of one.
@@ -258,6 +279,9 @@ pub struct SourceRow {
     /// Set while its gateway has failed. One that was stopped cleanly, or has not run for days, has no outage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outage: Option<Outage>,
+    /// What is wrong in the fleet that it is in, or that it shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fleet: Option<Box<FleetStatus>>,
 }
 
 /// A failure of another system's gateway.
@@ -331,9 +355,14 @@ impl LastRun {
 }
 
 impl ReminderRow {
+    pub(crate) fn source_of_session(&self) -> &String {
+        self.session_source.as_ref().unwrap_or(&self.source)
+    }
+
     pub(crate) fn advance(&mut self, by: Millis) {
         add_to_age(&mut self.guard_age_ms, by);
         add_to_age(&mut self.late_ms, by);
+        self.takeover_in_ms = self.takeover_in_ms.map(|left| left - by);
     }
 
     /// Its condition in one word.
@@ -351,7 +380,7 @@ impl ReminderRow {
 
     /// Whether the session's run blocks it.
     pub(crate) fn is_behind(&self, session: &SessionRow) -> bool {
-        self.source == session.source
+        *self.source_of_session() == session.source
             && session.run.as_ref().is_some_and(|run| self.blocked_by.as_ref() == Some(&run.id))
     }
 
@@ -362,8 +391,13 @@ impl ReminderRow {
 }
 
 impl LockRow {
+    pub(crate) fn source_of_session(&self) -> &String {
+        self.session_source.as_ref().unwrap_or(&self.source)
+    }
+
     pub(crate) fn advance(&mut self, by: Millis) {
         add_to_age(&mut self.age_ms, by);
+        self.takeover_in_ms = self.takeover_in_ms.map(|left| left - by);
     }
 
     pub(crate) fn needs_attention(&self) -> bool {
@@ -382,6 +416,11 @@ impl SourceRow {
             _ if !self.warnings.is_empty() => "warning",
             _ => "ok",
         }
+    }
+
+    /// Whether it is a box of a fleet that is silent, or whose fleet can't be read. Either is told by the fleet's row.
+    pub(crate) fn is_stale_box(&self) -> bool {
+        self.kind == FLEET && self.stale && self.fleet.is_none()
     }
 
     /// Its outage, its error and its warnings.

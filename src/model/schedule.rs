@@ -105,6 +105,13 @@ impl Schedule {
         (next > slot).then_some(next)
     }
 
+    /// The first slot after `time` of a reminder that boxes share. Intervals count from 1970, so that their slots agree.
+    pub fn shared_after(&self, time: Timestamp) -> Option<Timestamp> {
+        let Self::Every(every) = self else { return self.after(time) };
+        let past = time.since(Timestamp::default()).0.checked_rem(every.finite()?.0)?;
+        self.after(time - Millis(past))
+    }
+
     /// The slots from `due` up to `now`, both included.
     pub fn passed(&self, due: Timestamp, now: Timestamp) -> PassedSlots {
         if let Self::Every(every) = self {

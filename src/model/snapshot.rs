@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow};
+use super::{BoxRow, Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, Timestamp, WatcherRow};
 
 /// The version of the snapshot format. Adding a field does not raise it.
 pub(crate) const SCHEMA: u32 = 1;
@@ -40,6 +40,9 @@ pub struct Snapshot {
     /// The latest events, oldest first.
     #[serde(default)]
     pub events: Vec<Event>,
+    /// The boxes of each fleet that is a source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub boxes: Vec<BoxRow>,
 }
 
 /// How many sessions are in each state.
@@ -87,15 +90,17 @@ impl Snapshot {
         self.watchers.append(&mut other.watchers);
         self.sources.append(&mut other.sources);
         self.events.append(&mut other.events);
+        self.boxes.append(&mut other.boxes);
     }
 
     /// Keeps only the rows of `source`, plus any `SourceRow` for which `also` returns true.
     pub(crate) fn retain_source(&mut self, source: &str, also: impl Fn(&SourceRow) -> bool) {
         self.sessions.retain(|row| row.source == source);
-        self.reminders.retain(|row| row.source == source);
-        self.locks.retain(|row| row.source == source);
+        self.reminders.retain(|row| row.source == source || row.source_of_session() == source);
+        self.locks.retain(|row| row.source == source || row.source_of_session() == source);
         self.watchers.retain(|row| row.source == source);
         self.events.retain(|row| row.source == source);
+        self.boxes.retain(|row| row.source == source);
         self.sources.retain(|row| row.name == source || also(row));
         self.sort_and_count();
     }
@@ -115,6 +120,7 @@ impl Snapshot {
         self.locks.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
         self.watchers.sort_by(|a, b| (a.state, &a.session).cmp(&(b.state, &b.session)));
         self.events.sort_by_key(|event| event.at);
+        self.boxes.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
     }
 }
 

@@ -66,6 +66,9 @@ pub(crate) struct ReminderSpec {
     pub wake_budget: Option<u32>,
     #[serde(default)]
     pub paused: bool,
+    /// Whether each slot fires on only one of the boxes of the fleet that have this reminder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fleet: bool,
 }
 
 /// Changes only the fields that are given.
@@ -90,4 +93,6 @@ pub(crate) struct Declared {
     pub reminders: Vec<ReminderSpec>,
     /// The names of reminders whose config entry is invalid. If the engine already has one, it is left unchanged.
     pub set_aside: Vec<String>,
+    /// This box's name in its fleet, if it is in one.
+    pub box_name: Option<Name>,
 }

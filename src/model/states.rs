@@ -201,6 +201,8 @@ string_enum! {
     pub enum LockState {
         /// Its file can't be read.
         Unreadable = "unreadable",
+        /// The box that holds it is silent, so nothing is known of its holder.
+        Unreachable = "unreachable",
         /// Its owner, process or run, is gone.
         Orphaned = "orphaned",
         /// It is held past maxHold.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Event, LockRow, ReminderRow, SessionRow, Snapshot, SourceRow, Verb, WatcherRow};
+use super::{BoxRow, Event, LockRow, Millis, ReminderRow, SessionRow, Snapshot, SourceRow, Verb, WatcherRow};
 
 /// One message to a subscriber. Ages in its rows are as of the moment that it arrives.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -32,7 +32,7 @@ impl Update {
 }
 
 impl Snapshot {
-    /// The changes that would build this snapshot from an empty one.
+    /// The changes that would build this snapshot from an empty one, less its boxes.
     pub(crate) fn into_changes(self) -> impl Iterator<Item = Change> {
         let mut watchers: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for row in self.watchers {
@@ -61,6 +61,11 @@ pub(crate) enum Change {
         rows: Vec<WatcherRow>,
     },
     Source(SourceRow),
+    /// All boxes of one fleet.
+    Boxes {
+        source: String,
+        rows: Vec<BoxRow>,
+    },
     Event(Event),
     /// A session was renamed. A `Session` change under the new name follows.
     Renamed {
@@ -73,6 +78,42 @@ pub(crate) enum Change {
         source: String,
         name: String,
     },
+}
+
+impl Change {
+    /// Applies `rename` to each source that it names.
+    pub fn rename_sources(&mut self, rename: impl Fn(&mut String)) {
+        match self {
+            Self::Source(row) => rename(&mut row.name),
+            Self::Session(row) => rename(&mut row.source),
+            Self::Reminder(ReminderRow { source, session_source, .. })
+            | Self::Lock(LockRow { source, session_source, .. }) => {
+                rename(source);
+                session_source.iter_mut().for_each(rename);
+            }
+            Self::Event(event) => rename(&mut event.source),
+            Self::Renamed { source, .. } | Self::Removed { source, .. } => rename(source),
+            Self::Watchers { source, rows, .. } => {
+                rename(source);
+                rows.iter_mut().for_each(|row| rename(&mut row.source));
+            }
+            Self::Boxes { source, rows } => {
+                rename(source);
+                rows.iter_mut().for_each(|row| rename(&mut row.source));
+            }
+        }
+    }
+
+    /// The same change, once `by` has passed.
+    pub fn aged(mut self, by: Millis) -> Self {
+        match &mut self {
+            Self::Session(row) => row.advance(by),
+            Self::Reminder(row) => row.advance(by),
+            Self::Lock(row) => row.advance(by),
+            _ => {}
+        }
+        self
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

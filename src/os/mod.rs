@@ -60,6 +60,8 @@ pub(crate) use family::spawn::{
     exec, is_executable, is_path_variable, original_descriptor_limit, raise_descriptor_limit, set_descriptor_limit,
     spawn_detached,
 };
+#[cfg(feature = "fleet")]
+pub(crate) use family::users::is_open_to_others;
 pub(crate) use family::users::{hostname, make_private, owner, uid, user_name};
 pub(crate) use home::Home;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]

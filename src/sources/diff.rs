@@ -7,7 +7,7 @@ use crate::model::{Change, Millis, RowKind, SessionRow, Snapshot, WatcherRow};
 /// A row's ages are not all measured at the moment of its snapshot.
 const AGE_TOLERANCE: Millis = Millis(100);
 
-pub(super) fn changes(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
+pub(crate) fn changes(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
     let mut changes: Vec<_> = new.sources.iter().cloned().map(Change::Source).collect();
     let elapsed = new.taken_at.since(old.taken_at);
     let mut sessions =
@@ -37,6 +37,10 @@ pub(super) fn changes(old: &Snapshot, new: &Snapshot) -> Vec<Change> {
             session: session.clone(),
             rows: rows.into_iter().cloned().collect(),
         });
+    }
+
+    if let Some(source) = new.sources.first().filter(|_| old.boxes != new.boxes) {
+        changes.push(Change::Boxes { source: source.name.clone(), rows: new.boxes.clone() });
     }
 
     let seen: HashSet<_> = old.events.iter().map(|event| (event.at, &event.message)).collect();

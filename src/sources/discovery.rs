@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use super::polled::Polled;
 use super::{LocalEngine, Provider};
 use crate::config::{Config, Repairs, SourceEntry};
-use crate::model::{Error, LOCAL, Result, slug};
+use crate::model::{Error, FLEET, LOCAL, Result, slug};
 use crate::os::Home;
 use crate::sources::{self, SourceSpec};
 
@@ -16,7 +16,7 @@ pub(crate) const REMOTE: &str = "remote";
 
 /// Every kind of source that a flag or the config can name.
 pub(crate) static KINDS: LazyLock<Vec<&str>> =
-    LazyLock::new(|| sources::ADAPTERS.iter().map(|system| system.kind).chain([REMOTE]).collect());
+    LazyLock::new(|| sources::ADAPTERS.iter().map(|system| system.kind).chain([REMOTE, FLEET]).collect());
 
 /// A source given on the command line as `KIND=PATH_OR_URL`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,8 +57,8 @@ impl FromStr for SourceFlag {
     }
 }
 
-/// A provider for every source except `local`. `remote` makes the provider for another box, or returns `None` to skip
-/// it. Actions are recorded by `engine`, except those on another box, which records its own.
+/// A provider for every source except `local`. `remote` makes the provider for another box or a fleet, or returns
+/// `None` to skip it. Actions are recorded by `engine`, except those on another box, which records its own.
 pub(crate) fn other_sources(
     home: &Home,
     config: &Config,

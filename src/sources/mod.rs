@@ -24,6 +24,7 @@ mod view;
 use std::time::Duration;
 
 pub(crate) use agents::tmux;
+pub(crate) use diff::changes;
 pub(crate) use discovery::{KINDS, REMOTE, SourceFlag, data_dir, other_sources, repairs};
 pub(crate) use hub::Hub;
 pub(crate) use provider::{LocalEngine, Provider, unreadable};

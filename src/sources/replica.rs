@@ -76,7 +76,7 @@ impl Replica {
                 RowKind::Reminder => drop(self.rows_mut(&source).reminders.remove(&name)),
                 RowKind::Lock => drop(self.rows_mut(&source).locks.remove(&name)),
             },
-            Change::Event(_) => {}
+            Change::Event(_) | Change::Boxes { .. } => {}
         }
     }
 

@@ -7,8 +7,8 @@ use crate::agent;
 use crate::config;
 use crate::engine::{Engine, Saved, Subscription};
 use crate::model::{
-    Detail, Error, Event, EventQuery, Inbox, LOCAL, Liveness, LogCursor, PastRun, Phase, Result, RunId, RunStatus,
-    Snapshot, SourceRow, VERSION,
+    Detail, Error, Event, EventQuery, FleetStatus, Inbox, LOCAL, Liveness, LogCursor, PastRun, Phase, Result, RunId,
+    RunStatus, Snapshot, SourceRow, VERSION,
 };
 use crate::os;
 use crate::os::Home;
@@ -28,6 +28,7 @@ pub(crate) struct Warnings {
     pub set_aside: Option<String>,
     pub config: Vec<String>,
     pub port: Option<String>,
+    pub fleet: Option<FleetStatus>,
 }
 
 pub(crate) struct View<'a> {
@@ -86,6 +87,7 @@ impl View<'_> {
                 .chain(&warnings.config)
                 .chain(&warnings.port)
                 .cloned()
+                .chain(warnings.fleet.as_ref().and_then(FleetStatus::warning))
                 .collect(),
             None if self.engine.has_work() => {
                 vec!["no engine is running: nothing fires, and no limit is enforced".to_owned()]
@@ -103,6 +105,7 @@ impl View<'_> {
             running: Some(self.warnings.is_some()),
             read_at: Some(os::wall()),
             warnings,
+            fleet: self.warnings.and_then(|warnings| warnings.fleet.clone()).map(Box::new),
             ..SourceRow::default()
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/`, lowest first. Each may use only those before it.
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 14] = [
     "model",
     "os",
     "agent",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 13] = [
     "store",
     "supervisor",
     "sources",
+    "fleet",
     "client",
     "daemon",
     "ui",

@@ -15,6 +15,7 @@ mod engine;
 mod faults;
 mod five_failures;
 mod flags;
+mod fleet;
 mod found;
 mod hermes;
 mod import;

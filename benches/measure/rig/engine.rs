@@ -13,7 +13,10 @@ pub struct Engine {
 
 impl Engine {
     pub fn start() -> Self {
-        let world = World::new();
+        Self::start_in(World::new())
+    }
+
+    pub fn start_in(world: World) -> Self {
         Self { process: serve(&world), world }
     }
 

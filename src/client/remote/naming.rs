@@ -41,10 +41,11 @@ impl SourceNames {
     pub fn snapshot(&self, rows: &mut Snapshot) {
         rows.sources.iter_mut().for_each(|row| self.source(row));
         (rows.sessions.iter_mut().map(|row| &mut row.source))
-            .chain(rows.reminders.iter_mut().map(|row| &mut row.source))
-            .chain(rows.locks.iter_mut().map(|row| &mut row.source))
+            .chain(rows.reminders.iter_mut().flat_map(|row| row.session_source.iter_mut().chain([&mut row.source])))
+            .chain(rows.locks.iter_mut().flat_map(|row| row.session_source.iter_mut().chain([&mut row.source])))
             .chain(rows.watchers.iter_mut().map(|row| &mut row.source))
             .chain(rows.events.iter_mut().map(|row| &mut row.source))
+            .chain(rows.boxes.iter_mut().map(|row| &mut row.source))
             .for_each(|source| self.rename(source));
     }
 
@@ -58,15 +59,7 @@ impl SourceNames {
     fn change(&self, change: &mut Change) {
         match change {
             Change::Source(row) => self.source(row),
-            Change::Session(row) => self.rename(&mut row.source),
-            Change::Reminder(row) => self.rename(&mut row.source),
-            Change::Lock(row) => self.rename(&mut row.source),
-            Change::Event(event) => self.rename(&mut event.source),
-            Change::Renamed { source, .. } | Change::Removed { source, .. } => self.rename(source),
-            Change::Watchers { source, rows, .. } => {
-                self.rename(source);
-                rows.iter_mut().for_each(|row| self.rename(&mut row.source));
-            }
+            other => other.rename_sources(|source| self.rename(source)),
         }
     }
 

@@ -144,6 +144,7 @@ impl Reader<'_> {
             catch_up: None,
             wake_budget: None,
             paused: true,
+            fleet: false,
         };
         Ok((spec, identity))
     }

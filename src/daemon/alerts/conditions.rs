@@ -62,6 +62,9 @@ impl Rows {
             Kind::Outage => rows.outage().map(|_| (in_session(None, None, None), Span::ZERO)),
             Kind::StoreFailing => rows.store_failure().map(|_| (in_session(None, None, None), Span::ZERO)),
             Kind::RepairFailed | Kind::RepairsStopped | Kind::EngineCrashed | Kind::StoreRestored => None,
+            Kind::BoxSilent | Kind::FleetConflict | Kind::FleetUnreachable => {
+                rows.observe_fleet(subject).map(|delay| (Condition::default(), delay))
+            }
             Kind::KillFailed | Kind::Stuck => {
                 let row = rows.session(name).filter(|row| stuck_kind(row) == Some(*kind))?;
                 let delay = if row.reason == Some(StuckReason::Finished) { SELF_RECOVERY_TIME } else { Span::ZERO };
@@ -75,6 +78,8 @@ impl Rows {
                     .as_ref();
                 Some((in_session(Some(name), run.map(|run| &run.id), None), settings.waiting_after))
             }
+            // Every box of a fleet counts the skips. The one that has the run tells of them.
+            Kind::SkipStreak if reminder().is_some_and(is_behind_another_box) => None,
             // A one-off has a single slot, so one skip is enough. No run is named, since killing it would not bring the
             // slot back.
             Kind::SkipStreak if reminder().is_some_and(is_lost_one_off) => {
@@ -142,6 +147,9 @@ impl Rows {
         if subject.kind == Kind::Outage {
             return after_outage(rows).map_or(Absence::Unknown, Absence::Over);
         }
+        if subject.kind.is_about_fleet() {
+            return rows.after_fleet_trouble(subject).map_or(Absence::Unknown, |text| Absence::Over(text.to_owned()));
+        }
         if subject.source != LOCAL && rows.warnings() > last.warnings {
             return Absence::Unknown;
         }
@@ -206,6 +214,10 @@ pub(super) fn is_lost_one_off(row: &ReminderRow) -> bool {
     let is_one_off = row.schedule.as_ref().is_some_and(|schedule| schedule.starts_with("at "));
     let is_spent = row.next_at.is_none() && row.late_ms.is_none() && row.guard_age_ms.is_none();
     is_one_off && is_spent && row.skip_streak > Some(0)
+}
+
+fn is_behind_another_box(row: &ReminderRow) -> bool {
+    row.fleet && row.source == LOCAL && row.blocked_by.is_none()
 }
 
 fn stuck_kind(row: &SessionRow) -> Option<Kind> {

@@ -8,7 +8,7 @@ use crate::config::Repairs;
 use crate::model::text::{count, fit, sanitize};
 use crate::model::{
     Action, LOCAL, LockRow, LockState, Millis, RowKind, SessionRow, SessionState, Span, StuckCause, StuckReason,
-    Timestamp, UnlockMode, Verb, WatcherState, titled,
+    Timestamp, UnlockMode, Verb, WatcherState, describe_hold, titled,
 };
 
 const SUGGESTED_EXTENSION: Span = Span::secs(1800);
@@ -77,8 +77,16 @@ impl Rows {
                 ("reminder", rows.and_then(|rows| rows.reminders.get(name)?.row.title.as_deref()))
             }
             Some(RowKind::Lock) => ("lock", None),
-            None if source == LOCAL => return sanitize(&format!("the engine {predicate}")).into_owned(),
-            None => return sanitize(&format!("the gateway of {source} {predicate}")).into_owned(),
+            None => {
+                let noun = match subject.kind {
+                    Kind::BoxSilent => format!("box {name}"),
+                    Kind::FleetConflict => describe_hold(name),
+                    Kind::FleetUnreachable => "the fleet's database".to_owned(),
+                    _ if source == LOCAL => "the engine".to_owned(),
+                    _ => format!("the gateway of {source}"),
+                };
+                return sanitize(&format!("{noun} {predicate}")).into_owned();
+            }
         };
         let place = if source == LOCAL { String::new() } else { format!(" on {source}") };
         sanitize(&format!("{noun} {}{place} {predicate}", titled(name, title))).into_owned()
@@ -149,6 +157,7 @@ fn predicate(
         Kind::Outage => rows.outage()?.describe(),
         Kind::StoreFailing => format!("is failing: {}", rows.store_failure()?),
         Kind::RepairFailed | Kind::RepairsStopped | Kind::EngineCrashed | Kind::StoreRestored => return None,
+        Kind::BoxSilent | Kind::FleetConflict | Kind::FleetUnreachable => rows.fleet_predicate(subject, now)?,
         Kind::Stuck | Kind::KillFailed => {
             let last_line = session.and_then(|row| row.run.as_ref()?.last_line.as_deref());
             let last_line = last_line.filter(|line| !why.contains(line)).map(|line| fit(line, MAX_ERROR_COLUMNS));

@@ -1,5 +1,7 @@
 //! What is wrong at one moment, for `check` and the digest.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::describe::clause;
@@ -42,20 +44,33 @@ pub(crate) fn findings(snapshot: &Snapshot) -> Vec<Finding> {
 impl Rows {
     pub(super) fn findings(&self, now: Timestamp) -> Vec<Finding> {
         let at_once = AlertSettings { skip_streak: 1, ..AlertSettings::default() };
-        // To wait for a person is normal, and only a long wait makes an incident. A failing store is found below.
-        let conditions = self
-            .candidates()
-            .iter()
-            .filter(|subject| !matches!(subject.kind, Kind::Waiting | Kind::StoreFailing))
-            .filter_map(|subject| {
-                // The sessions of a failed gateway are not to blame.
+        // To wait for a person is normal, and only a long wait makes an incident.
+        // A failing store is found below, and a database that can't be used is among its source's warnings.
+        let is_listed =
+            |subject: &&Subject| !matches!(subject.kind, Kind::Waiting | Kind::StoreFailing | Kind::FleetUnreachable);
+        // A box and a source can both know of the same trouble in their fleet.
+        let mut in_fleet = BTreeSet::new();
+        let conditions = self.candidates().iter().filter(is_listed).filter_map(|subject| {
+            // The sessions of a failed gateway are not to blame.
+            let rows =
                 self.source(&subject.source).filter(|rows| rows.outage().is_none() || subject.kind == Kind::Outage)?;
-                let (condition, _) = self.observe(subject, &at_once, now)?;
-                let severity = if subject.kind.is_cause() { Severity::Critical } else { Severity::Warning };
-                Some(Finding { severity, message: self.describe(subject, &condition, now).message })
-            });
-        let failed =
-            self.sources().filter_map(|rows| rows.about.as_ref()).filter(|row| !row.ok || row.stale).map(|row| {
+            let (condition, _) = self.observe(subject, &at_once, now)?;
+            if subject.kind.is_about_fleet() && !in_fleet.insert((subject.kind, &subject.name)) {
+                return None;
+            }
+            let is_critical = match subject.kind {
+                Kind::BoxSilent => !rows.silent_box(&subject.name)?.holds.is_empty(),
+                kind => kind.is_cause() || kind == Kind::FleetConflict,
+            };
+            let severity = if is_critical { Severity::Critical } else { Severity::Warning };
+            Some(Finding { severity, message: self.describe(subject, &condition, now).message })
+        });
+
+        let failed = self
+            .sources()
+            .filter_map(|rows| rows.about.as_ref())
+            .filter(|row| (!row.ok || row.stale) && !row.is_stale_box())
+            .map(|row| {
                 let severity = if row.name == LOCAL { Severity::Unknown } else { Severity::Warning };
                 Finding::new(severity, &format!("source {} is failing{}", row.name, clause(": ", row.error.as_deref())))
             });

@@ -10,6 +10,7 @@ mod deliver;
 mod describe;
 mod digest;
 mod findings;
+mod fleet;
 mod incidents;
 mod mutes;
 mod notice;

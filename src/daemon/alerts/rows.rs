@@ -129,10 +129,15 @@ impl Rows {
                 };
             }
             Change::Source(row) => {
+                // Only a source that is in a fleet pays for the scan.
+                if self.source(&row.name).is_some_and(|rows| rows.fleet().is_some()) {
+                    self.candidates.retain(|subject| !subject.kind.is_about_fleet() || subject.source != row.name);
+                }
+                self.candidates.extend(row.fleet.iter().flat_map(|status| status.subjects(&row.name)));
                 let flags = [(Kind::Outage, row.outage.is_some()), (Kind::StoreFailing, row.name == LOCAL && !row.ok)];
                 return self.update_candidates(&row.name, &row.name, &flags);
             }
-            Change::Event(_) => {}
+            Change::Event(_) | Change::Boxes { .. } => {}
         }
         false
     }

@@ -12,6 +12,11 @@ pub(super) enum Kind {
     StoreFailing,
     /// A source's gateway is down or wedged. The subject's name is the source's.
     Outage,
+    /// This box can't use its fleet's database.
+    FleetUnreachable,
+    /// A hold or a slot was given twice. The subject's name is the hold's.
+    FleetConflict,
+    BoxSilent,
     KillFailed,
     Stuck,
     SkipStreak,
@@ -52,6 +57,7 @@ impl Subject {
             | Kind::RepairsStopped
             | Kind::EngineCrashed
             | Kind::StoreRestored => None,
+            Kind::BoxSilent | Kind::FleetConflict | Kind::FleetUnreachable => None,
         }
     }
 

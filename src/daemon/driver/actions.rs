@@ -6,6 +6,8 @@ use crate::model::{Action, Caller, Done, Error, PastRun, Result, RunId, Span, To
 
 /// How long a lock's holder, a process outside any run, gets to be gone after its grace.
 const HOLDER_TIMEOUT: Span = Span::secs(60);
+/// Longer than a fleet's database grants nothing after it has come back.
+const FLEET_TIMEOUT: Span = Span::secs(20);
 
 impl Handle {
     pub(super) async fn perform(&self, caller: &Caller, action: Action) -> Result<Done> {
@@ -40,6 +42,18 @@ impl Handle {
                 None => done.warnings.push("no run was started in its place".to_owned()),
             },
             Some(Awaited::Freed(token)) => self.await_freed(token).await?,
+            Some(Awaited::Answered { reminder, ask, after }) => {
+                let answer = self
+                    .wait_until(Topic::Ask(ask), move |view| view.engine.fire_result(reminder, ask, after).transpose());
+                match tokio::time::timeout(FLEET_TIMEOUT.into(), answer).await {
+                    Ok(run) => {
+                        let run = run?;
+                        done.message += &format!(", and started run {run}");
+                        self.report_start(run, &mut done).await?;
+                    }
+                    Err(_) => done.warnings.push("the fleet has not answered; it fires once it does".to_owned()),
+                }
+            }
         }
         Ok(done)
     }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::task::{Driver, Input};
 use crate::engine::{Engine, Topic};
-use crate::model::{Caller, Change, Error, Result, Snapshot};
+use crate::model::{Asks, Caller, Change, Error, Result, Snapshot};
 use crate::os::Home;
 use crate::sources::View;
 
 #[derive(Clone)]
 pub(crate) struct Handle {
     pub home: Arc<Home>,
+    /// What the engine has committed to holding and wanting in its fleet.
+    pub asks: watch::Receiver<Option<Asks>>,
     inputs: mpsc::Sender<Input>,
 }
 
@@ -23,8 +25,8 @@ fn stopped<E>(_: E) -> Error {
 }
 
 impl Handle {
-    pub(super) fn new(home: Home, inputs: mpsc::Sender<Input>) -> Self {
-        Self { home: Arc::new(home), inputs }
+    pub(super) fn new(home: Home, inputs: mpsc::Sender<Input>, asks: watch::Receiver<Option<Asks>>) -> Self {
+        Self { home: Arc::new(home), asks, inputs }
     }
 
     /// Returns once the change is on disk.
@@ -52,6 +54,17 @@ impl Handle {
         };
         self.inputs.send(Input::Change(Box::new(work))).await.map_err(stopped)?;
         replied.await.map_err(stopped)?
+    }
+
+    /// Returns once the change is committed or undone, or the engine has stopped.
+    pub(super) async fn until_committed(&self, change: impl FnOnce(&mut Driver) + Send + 'static) {
+        let (reply, replied) = oneshot::channel::<()>();
+        let work = move |driver: &mut Driver| {
+            change(driver);
+            driver.after_commit.push(Box::new(|_| drop(reply)));
+        };
+        let _ = self.inputs.send(Input::Change(Box::new(work))).await;
+        let _ = replied.await;
     }
 
     pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&View) -> Result<T> + Send + 'static) -> Result<T> {

@@ -1,6 +1,7 @@
 //! Drives the engine: one task that steps it, commits its output and dispatches its effects.
 
 mod actions;
+mod fleet;
 mod handle;
 mod inspect;
 mod maintenance;
@@ -16,7 +17,7 @@ pub(crate) use requests::AwaitedPhase;
 
 use std::thread::JoinHandle;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::config::Config;
 use crate::model::{Error, Result};
@@ -29,10 +30,11 @@ pub(crate) fn start(home: &Home, config: &Config) -> Result<(Handle, JoinHandle<
     let opened = restore::complete(home, Store::open(home)?)?;
     let runtime = os::runtime()?;
     let (inputs, queue) = mpsc::channel(task::QUEUED_INPUTS);
-    let handle = Handle::new(home.clone(), inputs);
+    let (asks, committed_asks) = watch::channel(None);
+    let handle = Handle::new(home.clone(), inputs, committed_asks);
     let home = home.clone();
     let config = config.clone();
-    let drive = move || runtime.block_on(task::drive(home, opened, config, queue));
+    let drive = move || runtime.block_on(task::drive(home, opened, config, queue, asks));
     let thread = std::thread::Builder::new().name("engine".to_owned()).spawn(drive);
     Ok((handle, thread.map_err(Error::context("can't start the engine"))?))
 }

@@ -57,8 +57,10 @@ impl Handle {
         let awaiting = spec.awaited_by.as_ref().and_then(|awaiter| os::identify(awaiter.pid).ok());
         let (run, limits) = self.change(caller, |engine| engine.start_awaited_run(spec, awaiting)).await?;
         let message = match self.await_accepted(run).await? {
-            Some(what) => format!("queued run {run} of {name}, which waits for {what}; it is {}", limits.ending()),
-            None => format!("started run {run} of {name}; it is {}", limits.ending()),
+            Some(what) => {
+                format!("queued run {run} of {name}, which waits for {what}; it is {}", limits.ending_in_fleet(false))
+            }
+            None => format!("started run {run} of {name}; it is {}", limits.ending_in_fleet(false)),
         };
         Ok(Done { message, run: Some(run.to_string()), warnings })
     }

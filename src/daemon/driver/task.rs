@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
 use crate::model::{
-    Awake, Caller, Change, Declared, Error, EventKind, Exit, PastRun, Report, Result, RunId, Span, VERSION,
+    Asks, Awake, Caller, Change, Declared, Error, EventKind, Exit, PastRun, Report, Result, RunId, Span, VERSION,
 };
 use crate::os;
 use crate::os::Home;
@@ -50,6 +50,9 @@ pub(super) struct Driver {
     pub home: Home,
     /// When to test the store again while it fails, or to renew its copy while it has none.
     pub store_check_at: Awake,
+    /// Whether what the engine holds or wants in its fleet may have changed since it was last passed on.
+    pub has_new_asks: bool,
+    asks: watch::Sender<Option<Asks>>,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
     /// Runs that have ended, but whose end could not be committed.
@@ -66,9 +69,15 @@ pub(super) struct Driver {
 }
 
 /// Returns once it is told to shut down, or every sender is gone.
-pub(super) async fn drive(home: Home, opened: Opened, config: Config, queue: mpsc::Receiver<Input>) {
+pub(super) async fn drive(
+    home: Home,
+    opened: Opened,
+    config: Config,
+    queue: mpsc::Receiver<Input>,
+    asks: watch::Sender<Option<Asks>>,
+) {
     let (reports, reported) = mpsc::unbounded_channel();
-    let mut driver = Driver::new(home, opened, &config, reports);
+    let mut driver = Driver::new(home, opened, &config, reports, asks);
     driver.check_store();
     driver.configure(config);
     driver.commit();
@@ -76,7 +85,13 @@ pub(super) async fn drive(home: Home, opened: Opened, config: Config, queue: mps
 }
 
 impl Driver {
-    fn new(home: Home, opened: Opened, config: &Config, reports: mpsc::UnboundedSender<Report>) -> Self {
+    fn new(
+        home: Home,
+        opened: Opened,
+        config: &Config,
+        reports: mpsc::UnboundedSender<Report>,
+        asks: watch::Sender<Option<Asks>>,
+    ) -> Self {
         let Opened { store, saved, set_aside } = opened;
         let defaults = config.declared.defaults.clone();
         let mut engine = Engine::recover(saved, defaults, os::boot(), os::now());
@@ -91,6 +106,8 @@ impl Driver {
             answers: Vec::new(),
             after_commit: Vec::new(),
             waiters: HashMap::new(),
+            has_new_asks: true,
+            asks,
             home,
             store_check_at: Awake(0),
             runs_per_session: config.retention.runs_per_session,
@@ -203,6 +220,7 @@ impl Driver {
     fn declare(&mut self, declared: Declared) -> Vec<String> {
         self.uncommitted_declarations = Some(declared.clone());
         self.declarations_to_retry = None;
+        self.has_new_asks = true;
         self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 
@@ -232,6 +250,14 @@ impl Driver {
     }
 
     fn on_commit(&mut self, output: Output, forgotten: Vec<RunId>) {
+        self.has_new_asks |= !output.writes.is_empty();
+        // Once they have been passed on, they are kept up to date, in case `[fleet]` is taken out and put back.
+        if std::mem::take(&mut self.has_new_asks) && (self.engine.is_in_fleet() || self.asks.borrow().is_some()) {
+            let asks = Some(self.engine.asks());
+            if *self.asks.borrow() != asks {
+                self.asks.send_replace(asks);
+            }
+        }
         output.effects.into_iter().for_each(|effect| self.dispatch(effect));
         if !forgotten.is_empty() {
             self.runner.discard(forgotten);

@@ -11,7 +11,8 @@ use super::reminders::firing::Trigger;
 use super::runs::ending::StopRequest;
 use super::state::records::{Origin, RetryTarget};
 use crate::model::{
-    Action, Done, Error, EventKind, LimitsPatch, Outcome, Result, RunId, SessionId, Span, Token, UnlockMode,
+    Action, AskId, Done, Error, EventKind, LimitsPatch, Outcome, ReminderId, Result, RunId, SessionId, Span, Token,
+    UnlockMode,
 };
 
 /// An action that has been applied, and what must still happen before it counts as done.
@@ -31,6 +32,12 @@ pub(crate) enum Awaited {
     /// This run ends, and its replacement starts.
     Replaced(RunId),
     Freed(Token),
+    /// The fleet answers the fire of a shared reminder. Runs up to `after` are older than the fire.
+    Answered {
+        reminder: ReminderId,
+        ask: AskId,
+        after: RunId,
+    },
 }
 
 impl Engine {
@@ -71,7 +78,7 @@ impl Engine {
                 Some(run) => {
                     (Done::with_message(format!("started {}", self.describe_run(run)?)), Some(Awaited::Started(run)))
                 }
-                None => (Done::with_message(format!("delivered the message to {}", self.session(session)?.name)), None),
+                None => self.describe_fire_without_run(session, target)?,
             },
             ResolvedAction::Pause(id, paused) => (self.set_paused(id, paused)?, None),
             ResolvedAction::Extend(run, by) => (self.extend(run, by)?, None),
@@ -99,6 +106,17 @@ impl Engine {
         let Ok(ResolvedAction::Kill(id)) = self.resolve(action) else { return None };
         let run = self.run(id).ok().filter(|run| !run.is_registered() && run.process.is_some())?;
         Some((id, run.limits.term_grace))
+    }
+
+    fn describe_fire_without_run(&self, session: SessionId, target: RetryTarget) -> Result<(Done, Option<Awaited>)> {
+        let name = &self.session(session)?.name;
+        if let RetryTarget::Reminder(reminder) = target
+            && let Some(ask) = self.pending_ask(reminder)
+        {
+            let awaited = Awaited::Answered { reminder, ask, after: RunId(self.state.counters.run) };
+            return Ok((Done::with_message(format!("asked the fleet to let {name} run here")), Some(awaited)));
+        }
+        Ok((Done::with_message(format!("delivered the message to {name}")), None))
     }
 
     pub(super) fn describe_run(&self, id: RunId) -> Result<String> {

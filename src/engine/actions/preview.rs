@@ -61,7 +61,7 @@ impl Engine {
         if run.reason.is_none() {
             effects.insert(0, format!("{id} is NOT stuck: it looks healthy"));
         }
-        effects.extend(self.leases_of(id).map(|lease| match self.index.claims_on.count(&lease.lock) {
+        effects.extend(self.leases_of(id).map(|lease| match self.waiters(&lease.lock) {
             0 => format!("frees lock {}", lease.lock),
             waiters => format!("frees lock {}, with {}", lease.lock, text::count(waiters, "waiter")),
         }));

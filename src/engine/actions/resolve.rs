@@ -88,6 +88,7 @@ impl Engine {
             }
             Action::SetLimits { session, limits } => {
                 limits.check()?;
+                self.refuse_fleet_locks_without_fleet(limits)?;
                 ResolvedAction::SetLimits(self.find_session(session)?, limits.clone())
             }
             Action::MarkSeen { session } => ResolvedAction::MarkSeen(self.find_session(session)?),

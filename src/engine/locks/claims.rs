@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::runs::ending::StopRequest;
+use crate::engine::state::fleet_records::FleetClaim;
 use crate::engine::state::records::{Claim, Holder, Run, next};
 use crate::engine::{Engine, Topic};
-use crate::model::{ClaimId, Error, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token};
+use crate::model::{
+    ClaimId, Error, LimitsPatch, LockRequest, Name, Outcome, Phase, ProcessId, Result, RunId, Span, Token,
+};
 use crate::verdict::Rule;
 
 const MAX_WAITERS: usize = 10_000;
@@ -36,6 +39,12 @@ impl Engine {
         if request.within.len() > MAX_NESTING {
             return Err(Error::too_large(format!("locks can be nested at most {MAX_NESTING} deep")));
         }
+        let asked = LimitsPatch {
+            locks: Some(vec![request.lock.to_string()]),
+            takeover: request.takeover,
+            ..LimitsPatch::default()
+        };
+        asked.check().and_then(|()| self.refuse_fleet_locks_without_fleet(&asked))?;
         if let Some(token) = self.held_by(&request.lock, &holder, &request.within) {
             return Ok(ClaimStatus::Granted(token));
         }
@@ -55,6 +64,7 @@ impl Engine {
             max_hold_is_set: request.max_hold.is_some() || limits.max_hold_is_set,
             until: self.now.awake + request.wait_for.unwrap_or(limits.max_wait),
             starts_run: false,
+            fleet: FleetClaim::of(std::slice::from_ref(&request.lock), request.takeover.or(limits.takeover)),
         };
         if self.holds_any(&claim) {
             self.refuse_deadlock(&claim.locks, &claim.holder, &claim.within)?;
@@ -62,7 +72,7 @@ impl Engine {
         if self.can_grant(&claim, |lock| self.is_wanted(lock)) {
             self.grant(&claim);
             Ok(ClaimStatus::Granted(Token(self.state.counters.token)))
-        } else if claim.until <= self.now.awake {
+        } else if claim.deadline() <= self.now.awake {
             Err(self.still_held(&request.lock))
         } else {
             Ok(ClaimStatus::Queued(self.enqueue(claim)))
@@ -77,7 +87,7 @@ impl Engine {
         Some(self.held_by(lock, holder, &[]).ok_or_else(|| {
             let ended = holder.run.and_then(|run| self.run(run).err());
             let deadlock = || self.refuse_deadlock(std::slice::from_ref(lock), holder, &[]).err();
-            ended.or_else(deadlock).unwrap_or_else(|| self.still_held(lock))
+            ended.or_else(|| self.why_given_up(id)).or_else(deadlock).unwrap_or_else(|| self.still_held(lock))
         }))
     }
 
@@ -92,14 +102,20 @@ impl Engine {
     }
 
     pub(in crate::engine) fn is_wanted(&self, lock: &Name) -> bool {
-        self.index.claims_on.count(lock) > 0
+        self.waiters(lock) > 0
+    }
+
+    pub(in crate::engine) fn waiters(&self, lock: &Name) -> usize {
+        let elsewhere =
+            self.lease_on(lock).and_then(|(_, lease)| lease.fleet).map_or(0, |fleet| fleet.waiters_elsewhere);
+        self.index.claims_on.count(lock) + elsewhere as usize
     }
 
     /// Whether all the claim's locks are free and no earlier waiter has reserved any. A claimant that already holds a
     /// lock ignores reservations, since the earlier waiter may be waiting for that very lock.
     fn can_grant(&self, claim: &Claim, is_reserved: impl Fn(&Name) -> bool) -> bool {
         let all_are_free = claim.locks.iter().all(|lock| self.lease_on(lock).is_none());
-        all_are_free && (!claim.locks.iter().any(is_reserved) || self.holds_any(claim))
+        claim.fleet.is_none() && all_are_free && (!claim.locks.iter().any(is_reserved) || self.holds_any(claim))
     }
 
     pub(in crate::engine) fn claim_for_run(&mut self, id: RunId) {
@@ -112,6 +128,7 @@ impl Engine {
             max_hold_is_set: limits.max_hold_is_set,
             until: run.queued_until(self.now.awake),
             starts_run: true,
+            fleet: FleetClaim::of(&limits.locks, limits.takeover),
         };
         if self.can_grant(&claim, |lock| self.is_wanted(lock)) {
             self.grant(&claim);
@@ -126,10 +143,11 @@ impl Engine {
         self.index.add_claim(id, &claim);
         self.on_queue_change(&claim, 1);
         self.state.claims.insert(id, claim);
+        self.forbid_waiting_while_holding(id);
         id
     }
 
-    pub(super) fn dequeue(&mut self, id: ClaimId) -> Option<Claim> {
+    pub(in crate::engine) fn dequeue(&mut self, id: ClaimId) -> Option<Claim> {
         let claim = self.state.claims.remove(id)?;
         self.unwatch_process(claim.holder.process.as_ref());
         self.index.remove_claim(id, &claim);
@@ -183,6 +201,7 @@ impl Engine {
     }
 
     pub(in crate::engine) fn give_up_claim(&mut self, id: ClaimId) {
+        self.remember_why_given_up(id);
         let Some(Claim { holder: Holder { run: Some(run), .. }, starts_run: true, .. }) = self.dequeue(id) else {
             return;
         };

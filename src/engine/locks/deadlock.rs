@@ -45,11 +45,12 @@ impl Engine {
             if self.state.claims.get(id).is_some_and(closes_cycle) {
                 self.dequeue(id);
             }
+            self.forbid_waiting_while_holding(id);
         }
     }
 
     /// Whether any lock stays held for as long as this claim waits.
-    pub(super) fn holds_any(&self, claim: &Claim) -> bool {
+    pub(in crate::engine) fn holds_any(&self, claim: &Claim) -> bool {
         self.with_awaiters(&claim.holder, &claim.within).any(|(holder, within)| {
             let own = |token| self.state.leases.get(token).is_some_and(|lease| holds(holder, within, token, lease));
             match holder.run {

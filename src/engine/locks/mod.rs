@@ -3,6 +3,7 @@
 pub(super) mod claims;
 mod deadlock;
 
+use super::state::fleet_records::FleetLease;
 use super::state::journal::entry;
 use super::state::records::{Claim, Holder, Lease, next};
 use super::{Effect, Engine, Topic};
@@ -58,9 +59,14 @@ impl Engine {
     }
 
     pub(super) fn grant(&mut self, claim: &Claim) {
+        let tokens = claim.locks.iter().map(|_| Token(next(&mut self.state.counters.token))).collect();
+        self.grant_tokens(claim, tokens, None);
+    }
+
+    /// Makes a lease for each of the claim's locks, with the token at the same place.
+    pub(super) fn grant_tokens(&mut self, claim: &Claim, tokens: Vec<Token>, fleet: Option<FleetLease>) {
         let Claim { holder, max_hold, max_hold_is_set, .. } = claim;
-        for lock in &claim.locks {
-            let token = Token(next(&mut self.state.counters.token));
+        for (lock, token) in claim.locks.iter().zip(tokens) {
             let lease = Lease {
                 lock: lock.clone(),
                 holder: holder.clone(),
@@ -69,6 +75,7 @@ impl Engine {
                 max_hold_is_set: *max_hold_is_set,
                 overdue: false,
                 stopping: false,
+                fleet,
             };
             self.state.leases.insert(token, lease);
             self.index.leases.insert(lock, token);

@@ -1,6 +1,7 @@
 //! Fires a reminder: a run, a message, or the waking of a cold session. A slot that can't fire yet waits here.
 
 use crate::engine::Engine;
+use crate::engine::state::fleet_records::FleetGuard;
 use crate::engine::state::journal::entry;
 use crate::engine::state::records::{Origin, Pending, PendingUntil, Reminder, RetryTarget};
 use crate::model::{EventKind, LimitsPatch, Millis, ReminderId, RunId, SessionId, Timestamp, WhenCold};
@@ -32,6 +33,21 @@ impl Engine {
 
     /// Returns the run that it started, if it started one.
     pub(in crate::engine) fn fire(&mut self, id: ReminderId, slot: Timestamp, trigger: Trigger) -> Option<RunId> {
+        if self.state.reminders.get(id)?.fleet.is_some() {
+            self.ask_for_slot(id, slot, trigger);
+            return None;
+        }
+        self.fire_here(id, slot, trigger, None)
+    }
+
+    /// Fires a slot that is this box's. `fleet` is the guard that a shared reminder's slot came with.
+    pub(in crate::engine) fn fire_here(
+        &mut self,
+        id: ReminderId,
+        slot: Timestamp,
+        trigger: Trigger,
+        fleet: Option<FleetGuard>,
+    ) -> Option<RunId> {
         let reminder = self.state.reminders.get(id)?;
         let session = reminder.session;
         let message = reminder.message.clone();
@@ -64,8 +80,16 @@ impl Engine {
         let catch_up = trigger == Trigger::CatchUp;
         let resume = self.conversation_to_continue(session, RetryTarget::Reminder(id));
         let resume = resume.filter(|_| trigger == Trigger::Operator);
-        let origin =
-            Origin { launch, reminder: Some(id), slot: Some(slot), woke: wakes, catch_up, resume, ..Origin::default() };
+        let origin = Origin {
+            launch,
+            reminder: Some(id),
+            slot: Some(slot),
+            woke: wakes,
+            catch_up,
+            resume,
+            fleet,
+            ..Origin::default()
+        };
         let limits = self.limits_for(session, Some(id), &LimitsPatch::default());
         let run = launch.is_some().then(|| self.begin_run(session, origin, limits, None));
         if let Some(run) = run {
@@ -109,7 +133,9 @@ impl Engine {
 
     pub(in crate::engine) fn take_pending(&mut self, id: ReminderId) -> Option<Pending> {
         self.index.awaiting_catch_up.remove(&id);
-        self.state.reminders.edit(id)?.pending.take()
+        let pending = self.state.reminders.edit(id)?.pending.take()?;
+        self.wake_fire_waiters(pending);
+        Some(pending)
     }
 
     pub(in crate::engine) fn drop_pending(&mut self, id: ReminderId, why: &str) {
@@ -129,6 +155,7 @@ impl PendingUntil {
         match self {
             Self::SessionIsFree => "is queued behind its session's run",
             Self::CatchUpHasRoom => "waits its turn to catch up",
+            Self::FleetAnswers { .. } => "waits for the fleet",
             Self::Retried => "is held until a retry, since its session is cold",
             Self::BudgetOrRetry => "is held until a retry, since its session has used its wake budget",
         }

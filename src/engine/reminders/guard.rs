@@ -43,6 +43,7 @@ impl Engine {
         };
         if retry.is_none() {
             reminder.tally.count_end(result, error);
+            reminder.note_slot_end(run, result);
         }
     }
 

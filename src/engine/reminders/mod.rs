@@ -43,6 +43,9 @@ impl Engine {
         self.apply_spec(id, spec, Some(first));
         if let Some(reminder) = self.state.reminders.edit(id) {
             reminder.paused = paused;
+            if paused {
+                reminder.note_pause(self.now.wall);
+            }
         }
         self.record_reminder_change(id, EventKind::ReminderAdded, "added")
     }
@@ -50,6 +53,11 @@ impl Engine {
     /// Checks a spec, and names the session that it fires in, which may not exist yet.
     pub(super) fn target_of(&self, spec: &ReminderSpec) -> Result<Name> {
         check_payload(spec.launch.as_ref(), spec.message.as_deref(), &spec.limits)?;
+        self.refuse_fleet_locks_without_fleet(&spec.limits)?;
+        if spec.fleet {
+            Self::check_shared(spec.session.is_some(), spec.message.is_some(), spec.overlap)?;
+            self.require_fleet("a fleet reminder")?;
+        }
         let known = match &spec.session {
             None => self.index.sessions.exact(spec.name.as_str()),
             Some(given_name) => match self.find_session(given_name) {
@@ -88,6 +96,7 @@ impl Engine {
             guard: None,
             pending: None,
             tally: ReminderStats::default(),
+            fleet: None,
         };
         self.state.reminders.insert(id, reminder);
         id
@@ -101,7 +110,17 @@ impl Engine {
         reminder.overlap = spec.overlap.unwrap_or_default();
         reminder.when_cold = spec.when_cold.unwrap_or_default();
         reminder.catch_up = spec.catch_up.unwrap_or(DEFAULT_CATCH_UP);
+        let is_new_to_fleet =
+            spec.fleet && (reminder.fleet.is_none() || reminder.schedule.as_ref() != Some(&spec.schedule));
+        let has_left_fleet = !spec.fleet && reminder.fleet.take().is_some();
         reschedule(reminder, spec.schedule, first);
+        if is_new_to_fleet {
+            reminder.fleet.get_or_insert_default();
+            reminder.note_schedule(self.now.wall);
+        }
+        if has_left_fleet || is_new_to_fleet {
+            self.drop_pending(id, "it has changed");
+        }
         self.set_payload(id, spec.launch, spec.message);
         self.set_wake_budget(id, spec.wake_budget);
     }
@@ -113,6 +132,10 @@ impl Engine {
             return Err(self.external_schedule_error(id));
         }
         check_payload(patch.launch.as_ref(), patch.message.as_deref(), &patch.limits)?;
+        self.refuse_fleet_locks_without_fleet(&patch.limits)?;
+        if self.reminder(id)?.fleet.is_some() {
+            Self::check_shared(false, patch.message.is_some(), patch.overlap)?;
+        }
         let first = patch.schedule.as_ref().map(|schedule| schedule.first(self.now.wall)).transpose()?;
         if let Some(reminder) = self.state.reminders.edit(id) {
             reminder.limits = patch.limits.or(&reminder.limits);
@@ -121,6 +144,7 @@ impl Engine {
             reminder.catch_up = patch.catch_up.unwrap_or(reminder.catch_up);
             if let Some(schedule) = patch.schedule {
                 reschedule(reminder, schedule, first);
+                reminder.note_schedule(self.now.wall);
             }
         }
         if patch.launch.is_some() || patch.message.is_some() {
@@ -174,6 +198,7 @@ impl Engine {
     pub(super) fn drop_reminder(&mut self, id: ReminderId) {
         let Some(name) = self.state.reminders.get(id).map(|reminder| reminder.name.clone()) else { return };
         self.record(entry(EventKind::ReminderRemoved, format!("reminder {name} removed")).reminder(id));
+        self.take_pending(id);
         if let Some(reminder) = self.state.reminders.remove(id) {
             self.index.reminders_of.remove(&reminder.session, id);
             // If the session got its command from this reminder, it loses that command. But if another reminder needs
@@ -209,6 +234,7 @@ impl Engine {
         let message = format!("{verb} reminder {}", reminder.name);
         if let Some(reminder) = self.state.reminders.edit(id) {
             reminder.paused = paused;
+            reminder.note_pause(self.now.wall);
         }
         if paused {
             self.drop_pending(id, "it was paused");
@@ -231,7 +257,7 @@ impl Engine {
         }
         if reminder.message.is_none() || self.wakes_with_message(reminder) {
             let limits = self.limits_for(reminder.session, Some(id), &LimitsPatch::default());
-            message += &format!("; a run is {}", limits.ending());
+            message += &format!("; a run is {}", limits.ending_in_fleet(reminder.fleet.is_some()));
         }
         self.record(entry(kind, &message).reminder(id));
         Ok(Done::with_message(message))

@@ -6,8 +6,8 @@ use crate::engine::state::records::PendingUntil;
 use crate::model::{Millis, ReminderId, Schedule, Timestamp};
 
 /// A slot that is handled later than this is a catch-up.
-const ON_TIME: Millis = Millis::secs(5);
-const MAX_CATCH_UP_RUNS: usize = 4;
+pub(in crate::engine) const ON_TIME: Millis = Millis::secs(5);
+pub(in crate::engine) const MAX_CATCH_UP_RUNS: usize = 4;
 
 impl Engine {
     /// A paused reminder, and one in an archived session, has no timer at all.
@@ -19,7 +19,7 @@ impl Engine {
 
     pub(in crate::engine) fn slot_due(&mut self, id: ReminderId, due: Timestamp) {
         // Something earlier in this tick may have changed the reminder since the timer was set.
-        if self.next_slot(id) != Some(due) {
+        if self.slot_timer(id) != Some(due) {
             return;
         }
         let Some((slot, count)) = self.consume_slots(id) else { return };

@@ -28,15 +28,13 @@ impl Engine {
     pub(in crate::engine) fn count_skip(&mut self, id: ReminderId, slot: Timestamp, blocker: RunId) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         let stats = &mut reminder.tally;
-        stats.skipped += 1;
-        stats.skip_streak += 1;
-        stats.add_recent(slot, SlotResult::Skipped, 1);
+        stats.count_skip(slot);
         let cause = if reminder.guard.is_some() { "guard_held" } else { "session_busy" };
         let message = format!("reminder {} skipped, {} in a row, behind {blocker}", reminder.name, stats.skip_streak);
         self.record(entry(EventKind::ReminderSkipped, message).reminder(id).run(blocker).slot(slot).cause(cause));
     }
 
-    pub(super) fn count_missed(&mut self, id: ReminderId, slot: Timestamp, count: u64, why: &str) {
+    pub(in crate::engine) fn count_missed(&mut self, id: ReminderId, slot: Timestamp, count: u64, why: &str) {
         let Some(reminder) = self.state.reminders.edit(id) else { return };
         reminder.tally.missed += count;
         reminder.tally.add_recent(slot, SlotResult::Missed, count);
@@ -46,6 +44,12 @@ impl Engine {
 }
 
 impl ReminderStats {
+    pub(in crate::engine) fn count_skip(&mut self, slot: Timestamp) {
+        self.skipped += 1;
+        self.skip_streak += 1;
+        self.add_recent(slot, SlotResult::Skipped, 1);
+    }
+
     /// Records the outcome of the running slot, once its last attempt has ended.
     pub(super) fn count_end(&mut self, result: SlotResult, error: String) {
         if result != SlotResult::Terminated {

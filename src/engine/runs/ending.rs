@@ -172,7 +172,7 @@ impl Engine {
         self.mark_reminders_dirty(run.session);
         if !self.read_only {
             let target = run.stop.as_ref().and_then(|stop| stop.then);
-            past.next = retry.or_else(|| self.run_again(run.session, target?).ok().flatten());
+            past.next = retry.or_else(|| self.replace_run(&run, target?));
             self.fire_queued(&run);
         }
         self.out.writes.push(Write::Finished(Finished { id, session: run.session, run: past }));
@@ -198,7 +198,13 @@ impl Engine {
             why: end.why.clone(),
             agent: run.evidence.agent.clone(),
             next: None,
-            warning: Some(run.evidence.warnings.join("; ")).filter(|warning| !warning.is_empty()),
+            warning: run
+                .evidence
+                .warnings
+                .iter()
+                .chain(&run.revoked)
+                .cloned()
+                .reduce(|one, other| format!("{one}; {other}")),
             processes: run.stop.as_ref().map(|stop| stop.processes.clone()).unwrap_or_default(),
         }
     }

@@ -69,6 +69,7 @@ impl Engine {
         }
         for claim in self.index.claims_of.of(&id) {
             self.state.claims.update(claim, |claim| claim.until = claim.until + by);
+            self.forbid_waiting_while_holding(claim);
         }
         let message = match (by.finite(), self.ends_in(id, now)) {
             (Some(_), Some(left)) => {
@@ -110,12 +111,18 @@ impl Engine {
                 lease.max_hold_is_set = true;
                 lease.overdue = false;
             }
+            if let Some((lease, after)) =
+                self.state.leases.edit(token).and_then(|lease| lease.fleet.as_mut()).zip(patch.takeover)
+            {
+                lease.takeover = Some(after);
+            }
         }
         let until = patch.max_wait.and(self.state.runs.get(run)).map(|run| run.queued_until(self.now.awake));
         for id in self.index.claims_of.of(&run) {
             self.state.claims.update(id, |claim| {
                 claim.max_hold = patch.max_hold.unwrap_or(claim.max_hold);
                 claim.max_hold_is_set |= patch.max_hold.is_some();
+                claim.fleet.iter_mut().for_each(|fleet| fleet.takeover = patch.takeover.or(fleet.takeover));
                 claim.until = until.filter(|_| claim.starts_run).unwrap_or(claim.until);
             });
         }

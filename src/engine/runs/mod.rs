@@ -76,6 +76,7 @@ impl Engine {
             stop: None,
             judged_at: Awake(0),
             former_names: Vec::new(),
+            revoked: None,
             probed_at: None,
             sample_asked_at: Awake(0),
             adopted_at: None,

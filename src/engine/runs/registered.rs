@@ -21,6 +21,7 @@ impl Engine {
         let name: Name = request.session.parse()?;
         let reminder_name: Option<Name> = request.reminder.as_deref().map(str::parse).transpose()?;
         request.limits.check()?;
+        self.refuse_fleet_locks_without_fleet(&request.limits)?;
         let known = self.index.sessions.exact(name.as_str());
         if let Some(session) = known {
             self.refuse_archived(session)?;

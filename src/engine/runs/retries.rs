@@ -49,7 +49,9 @@ impl Engine {
         let usage_limit = run.evidence.timed_wait.as_ref().filter(|wait| wait.is_usage_limit);
         let reset_at = usage_limit.map(|wait| wait.until_wall).filter(|at| *at > self.now.wall);
         let until_reset = reset_at.map_or(Millis(0), |at| at.since(self.now.wall));
-        let refusal = if went_silent && before + 1 >= MAX_SAME_STALLS {
+        let refusal = if run.origin.fleet.as_ref().is_some_and(|guard| guard.is_revoked) {
+            Some("the fleet has revoked its guard".to_owned())
+        } else if went_silent && before + 1 >= MAX_SAME_STALLS {
             Some(format!("{MAX_SAME_STALLS} attempts in a row went silent at the same step"))
         } else if run.limits.max_wait.finite().is_some_and(|max_wait| until_reset > max_wait) {
             Some(format!("its usage limit resets in {until_reset}, max-wait {}", run.limits.max_wait))

@@ -8,7 +8,8 @@ use crate::model::{Declared, Error, EventKind, ReminderSpec, Result, Schedule, S
 impl Engine {
     /// Applies the config. Returns a message for each reminder that was rejected.
     pub fn declare(&mut self, declared: Declared) -> Vec<String> {
-        let Declared { defaults, sessions, reminders, set_aside } = declared;
+        let Declared { defaults, sessions, reminders, set_aside, box_name } = declared;
+        self.set_fleet(box_name);
         self.defaults = defaults;
 
         let named: BTreeSet<_> = sessions.iter().map(|spec| spec.name.clone()).collect();

@@ -89,6 +89,7 @@ impl Engine {
     /// `awaiting` is the process that the spec's `awaited_by` names.
     pub fn start_awaited_run(&mut self, spec: SessionSpec, awaiting: Option<ProcessId>) -> Result<(RunId, Limits)> {
         spec.limits.check()?;
+        self.refuse_fleet_locks_without_fleet(&spec.limits)?;
         spec.launch.as_ref().map(Launch::check).transpose()?;
         let known = match spec.launch {
             Some(_) => self.index.sessions.exact(spec.name.as_str()),

@@ -60,6 +60,8 @@ impl Engine {
         self.running_since = previous.running_since;
         self.no_kills_before = previous.no_kills_before;
         self.index.retired = previous.index.retired;
+        self.fleet = previous.fleet;
+        self.mark_shared_rows_dirty();
         self.uncommitted.orphaned_leases = previous.uncommitted.orphaned_leases;
         self.uncommitted.orphaned_leases.retain(|token| self.state.leases.get(*token).is_some());
         previous.state.runs.iter().for_each(|(id, run)| self.keep_observations(id, run));

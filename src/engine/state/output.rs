@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::records::{Claim, Counters, Lease, Reminder, Run, Session, Stop, Watcher};
 use crate::engine::Engine;
 use crate::model::{
-    Change, ClaimId, Conversation, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId, RunId,
-    SampleContext, SessionId, Span, Token, WatcherId,
+    AskId, Change, ClaimId, Conversation, Event, Launch, LaunchId, Leftovers, Message, PastRun, ProcessId, ReminderId,
+    RunId, SampleContext, SessionId, Span, Token, WatcherId,
 };
 
 #[derive(Debug, Default)]
@@ -95,6 +95,8 @@ pub(crate) enum Topic {
     Lease(Token),
     /// A message came for it, or it was retired.
     Watcher(WatcherId),
+    /// The fleet has answered an operator's fire.
+    Ask(AskId),
     Events,
 }
 

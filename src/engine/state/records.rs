@@ -4,10 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::fleet_records::{FleetClaim, FleetGuard, FleetLease, Shared};
 use super::table::Table;
 use crate::engine::runs::history::History;
 use crate::model::{
-    Agent, Awake, BootId, ClaimId, Conversation, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis,
+    Agent, AskId, Awake, BootId, ClaimId, Conversation, Evidence, LastRun, LaunchId, Limits, LimitsPatch, Millis,
     NO_WAKE_BUDGET, Name, Outcome, Overlap, Phase, ProcessId, ProcessRow, ReminderId, ResourceUsage, RunId, Schedule,
     SessionId, Slot, Span, StuckCause, StuckReason, Timestamp, Token, TreeEvidence, WatcherId, WhenCold,
 };
@@ -126,6 +127,9 @@ pub(crate) struct Reminder {
     pub guard: Option<Guard>,
     pub pending: Option<Pending>,
     pub tally: ReminderStats,
+    /// Set if the boxes of a fleet share it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<Shared>,
 }
 
 impl Reminder {
@@ -157,6 +161,11 @@ pub(crate) enum PendingUntil {
     Retried,
     /// Waits for room in its session's wake budget, or for an operator's retry.
     BudgetOrRetry,
+    /// Waits for the fleet to say whether this box gets the slot and the guard.
+    FleetAnswers {
+        ask: AskId,
+        by_operator: bool,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,6 +217,9 @@ pub(crate) struct Run {
     /// The latest names that its session was renamed from during this run, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: Vec<Name>,
+    /// Says which of its holds the fleet has revoked, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revoked: Option<String>,
     /// When the probe, start or stop that is still unanswered was sent.
     #[serde(skip)]
     pub probed_at: Option<Awake>,
@@ -333,6 +345,19 @@ pub(crate) struct Origin {
     /// Until that process dies.
     #[serde(default, skip_serializing_if = "is_default")]
     pub awaited_by: Option<Requester>,
+    /// It is kept here, and not in the reminder, so that it is held until the run is gone even if that is removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<FleetGuard>,
+    /// When it was found with no record, after the store was restored. What it holds is then not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovered_at: Option<Timestamp>,
+}
+
+impl Origin {
+    /// The guard that it still holds in the fleet.
+    pub(in crate::engine) fn fleet_guard(&self) -> Option<&FleetGuard> {
+        self.fleet.as_ref().filter(|guard| !guard.is_revoked)
+    }
 }
 
 /// Time that a run spends waiting for locks after it has started.
@@ -414,6 +439,8 @@ pub(crate) struct Lease {
     pub overdue: bool,
     /// Whether its holder, a process outside any run, is being stopped.
     pub stopping: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<FleetLease>,
 }
 
 /// A wait for one lock, or for all of a queued run's locks at once.
@@ -427,6 +454,8 @@ pub(crate) struct Claim {
     pub max_hold_is_set: bool,
     pub until: Awake,
     pub starts_run: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<FleetClaim>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

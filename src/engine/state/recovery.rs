@@ -4,6 +4,7 @@ use super::fallback::Uncommitted;
 use super::index::Index;
 use super::records::{LockWaits, Saved};
 use super::timers::TimerQueue;
+use crate::engine::fleet::Membership;
 use crate::engine::{ENGINE, Effect, Engine, Output};
 use crate::model::{
     Awake, BootId, Evidence, LimitsPatch, Millis, Now, Phase, ProcessId, Report, RunId, StuckReason, TreeEvidence,
@@ -58,6 +59,7 @@ impl Engine {
             running_since: now.wall,
             no_kills_before: Awake(0),
             uncommitted: Uncommitted::default(),
+            fleet: Membership::default(),
             read_only: false,
         }
     }
@@ -69,7 +71,7 @@ impl Engine {
             self.adopt(id);
         }
         for id in self.state.reminders.ids() {
-            self.slots.set(id, self.next_slot(id));
+            self.slots.set(id, self.slot_timer(id));
         }
         for session in self.state.watchers.iter().map(|(_, watcher)| watcher.session).collect::<Vec<_>>() {
             self.restart_watcher_timer(session);

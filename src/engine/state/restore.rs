@@ -43,7 +43,8 @@ impl Engine {
         let limits = LimitsPatch { auto_kill: never, max_wait: never, ..LimitsPatch::default() }.resolve(false);
         // No command is stored under this id. It only marks the run as supervised.
         let launch = Some(LaunchId(next(&mut self.state.counters.other)));
-        self.insert_run(id, session, Origin { launch, ..Origin::default() }, limits, None);
+        let origin = Origin { launch, recovered_at: Some(self.now.wall), ..Origin::default() };
+        self.insert_run(id, session, origin, limits, None);
         let evidence = Evidence::starting_at(self.now.awake);
         self.state.runs.update(id, |run| (run.phase, run.evidence) = (Phase::Active, evidence));
     }

@@ -54,6 +54,7 @@ impl Engine {
             run: run.map(|(id, run)| Box::new(self.run_row(id, run, now.awake))),
             last_run: session.last_run.clone(),
             last_agent: session.last_agent.clone(),
+            warning: run.and_then(|(_, run)| run.revoked.clone()),
             ..SessionRow::default()
         }
     }
@@ -121,7 +122,7 @@ impl Engine {
         let next_at = self.next_slot(id);
         let unhandled = next_at.filter(|slot| now.wall.since(*slot) > OVERDUE_AFTER);
         let may_be_blocked = stats.skip_streak > 0 || reminder.pending.is_some() || reminder.guard.is_some();
-        Some(ReminderRow {
+        let row = ReminderRow {
             source: LOCAL.to_owned(),
             name: reminder.name.to_string(),
             session: Some(session.name.to_string()),
@@ -147,7 +148,8 @@ impl Engine {
                 .or_else(|| session.archived.then(|| "its session is archived".to_owned())),
             recent: stats.recent.clone(),
             ..ReminderRow::default()
-        })
+        };
+        Some(self.with_shared_facts(row, reminder))
     }
 
     pub(super) fn lock_row(&self, token: Token, now: Now) -> Option<LockRow> {
@@ -164,8 +166,9 @@ impl Engine {
             max_hold_ms: lease.max_hold.finite(),
             token: Some(token.0),
             lease: Some(token.to_string()),
-            waiters: u32::try_from(self.index.claims_on.count(&lease.lock)).ok(),
-            note: None,
+            waiters: u32::try_from(self.waiters(&lease.lock)).ok(),
+            box_name: lease.fleet.and(self.fleet.box_name.as_ref()).map(ToString::to_string),
+            ..LockRow::default()
         })
     }
 

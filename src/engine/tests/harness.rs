@@ -63,11 +63,20 @@ pub fn reminder(name: &str, every: &str) -> ReminderSpec {
         catch_up: None,
         wake_budget: None,
         paused: false,
+        fleet: false,
     }
 }
 
 pub fn lock_request(lock: &str) -> LockRequest {
-    LockRequest { lock: lock.parse().unwrap(), run: None, pid: None, max_hold: None, wait_for: None, within: vec![] }
+    LockRequest {
+        lock: lock.parse().unwrap(),
+        run: None,
+        pid: None,
+        max_hold: None,
+        wait_for: None,
+        within: vec![],
+        takeover: None,
+    }
 }
 
 pub fn process(pid: u32) -> ProcessId {

@@ -5,6 +5,7 @@ mod causes;
 mod declare;
 mod disk;
 mod ending;
+pub(crate) mod fleet;
 pub(crate) mod harness;
 mod inbox;
 mod locks;

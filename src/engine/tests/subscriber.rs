@@ -51,7 +51,7 @@ impl Subscriber {
                 }
                 Change::Removed { kind: RowKind::Reminder, name, .. } => drop(self.reminders.remove(&name)),
                 Change::Removed { kind: RowKind::Lock, name, .. } => drop(self.locks.remove(&name)),
-                Change::Source(_) | Change::Event(_) => {}
+                Change::Source(_) | Change::Event(_) | Change::Boxes { .. } => {}
             }
         }
     }

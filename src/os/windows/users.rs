@@ -26,6 +26,12 @@ pub(crate) fn owner(_: &Path) -> io::Result<u32> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "a file's owner is not read on Windows"))
 }
 
+/// A file's access list is not read on Windows.
+#[cfg(feature = "fleet")]
+pub(crate) fn is_open_to_others(_: &Path) -> bool {
+    false
+}
+
 /// The login name, else `#1001`.
 pub(crate) fn user_name(wanted: u32) -> String {
     std::env::var("USERNAME").ok().filter(|_| wanted == uid()).unwrap_or_else(|| format!("#{wanted}"))

@@ -41,5 +41,8 @@ pub(super) fn example(lines: &str) -> String {
 
 fn source_help() -> String {
     let [others @ .., last] = ADAPTERS.each_ref().map(|system| system.kind);
-    format!("Attach to {} or {last} by its state folder, or to a remote box", others.join(", "))
+    format!(
+        "Attach to {} or {last} by its state folder, to a remote box, or to a fleet by the file with its URL",
+        others.join(", ")
+    )
 }

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use super::args::{Globals, SessionName, example};
 use super::token::TokenCommand;
-use super::{act, engine, events, export, hook, inbox, lock, logs, remind, run, run_report, service};
+use super::{act, engine, events, export, fleet, hook, inbox, lock, logs, remind, run, run_report, service};
 use crate::model::{Name, Span};
 
 /// See what is stuck among unattended AI-agent sessions, and fix it with one key
@@ -127,6 +127,9 @@ pub(super) enum Command {
     /// Manage the tokens that let others use this engine's TCP port
     #[command(subcommand, after_help = example("unstuck token add prometheus"))]
     Token(TokenCommand),
+    /// Set up and look after the PostgreSQL database that several boxes share
+    #[command(subcommand, after_help = example("unstuck fleet ls"))]
+    Fleet(fleet::FleetCommand),
     /// Answer another box's remote source, on standard input and output
     #[command(hide = true)]
     Bridge,

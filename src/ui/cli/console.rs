@@ -59,7 +59,7 @@ pub(super) async fn open_box(context: &Context) -> Result<()> {
 /// The config is read again, since it may have changed while the console was open.
 fn needs_engine(context: &Context) -> bool {
     let config = config::load(&context.home, &sources::KINDS);
-    config.watches_sources() || config.alerts.ping.is_some()
+    config.watches_sources() || config.alerts.ping.is_some() || config.fleet.is_some()
 }
 
 /// Starts an engine in this process. `None` if another engine started first.

@@ -9,8 +9,9 @@ use super::args::Globals;
 use super::{output, systemd};
 use crate::client::Connection;
 use crate::client::{self, Local, RESTART_TIMEOUT, Remote, Started};
-use crate::config::{self, Config};
-use crate::model::{Done, EngineInfo, Error, ErrorKind, LOCAL, Launch, Result, RunId, Snapshot, Span, VERSION};
+use crate::config::{self, Config, DatabaseSettings, SourceEntry};
+use crate::fleet::FleetSource;
+use crate::model::{Done, EngineInfo, Error, ErrorKind, FLEET, LOCAL, Launch, Result, RunId, Snapshot, Span, VERSION};
 use crate::os::Home;
 use crate::sources::{Hub, KINDS, Provider, REMOTE, other_sources};
 
@@ -41,7 +42,16 @@ impl Context {
     }
 
     fn others(&self) -> &[Arc<dyn Provider>] {
-        let remote = |entry| Some(Arc::new(Remote::new(entry)) as Arc<dyn Provider>);
+        let remote = |entry: SourceEntry| -> Option<Arc<dyn Provider>> {
+            if entry.kind != FLEET {
+                return Some(Arc::new(Remote::new(entry)));
+            }
+            // With `--on`, the local engine's rows are not shown beside the fleet's.
+            let own = self.config().fleet.as_ref().filter(|_| self.flags.on.is_none());
+            let own_box = own.map(|fleet| fleet.box_name.to_string());
+            let settings = DatabaseSettings::of_source(&entry);
+            Some(Arc::new(FleetSource::new(entry.name, settings, own_box, self.local.clone())))
+        };
         self.others
             .get_or_init(|| other_sources(&self.home, self.config(), &self.flags.source, self.local.clone(), remote))
     }
@@ -61,7 +71,9 @@ impl Context {
     pub async fn rows(&self) -> Result<Snapshot> {
         let mut rows = self.hub()?.snapshot().await;
         if let Some(source) = self.flags.on.as_deref().filter(|source| source.contains('/')) {
-            rows.retain_source(source, |other| other.kind == REMOTE && !other.ok);
+            rows.retain_source(source, |other| {
+                !other.ok && (other.kind == REMOTE || (other.kind == FLEET && !other.name.contains('/')))
+            });
             if rows.sources.is_empty() {
                 return Err(Error::not_found(format!("no source is named {source:?}")));
             }

@@ -7,9 +7,12 @@ use serde::Serialize;
 use super::Context;
 use super::systemd;
 use crate::daemon::alerts;
-use crate::model::{LOCAL, Result, Snapshot, SourceRow, text};
+use crate::fleet::{Database, Examination};
+use crate::model::{FLEET, LOCAL, Millis, Result, Snapshot, SourceRow, text};
 use crate::sources::Provider;
-use crate::{client, store};
+use crate::{client, os, store};
+
+const MAX_CLOCK_SKEW: Millis = Millis::secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +41,7 @@ pub(super) async fn doctor(context: &Context) -> Result<ExitCode> {
     let mut report = Report::default();
     report.engine(context, &snapshot).await;
     report.settings(context, &snapshot);
+    report.fleet(context).await;
     snapshot.sources.iter().filter(|source| source.name != LOCAL).for_each(|source| report.source(source, &snapshot));
     report.sources = snapshot.sources;
     context.print(&report, || report.render())?;
@@ -113,6 +117,38 @@ impl Report {
         }
     }
 
+    async fn fleet(&mut self, context: &Context) {
+        let Some(settings) = &context.config().fleet else { return };
+        let database = Database::new(settings.database.clone());
+        let found = match database.examine(&context.home, &settings.box_name).await {
+            Ok(Examination { refused: Some(why), .. }) => return self.add(Level::Problem, FLEET, why),
+            Err(error) => return self.add(Level::Problem, FLEET, error),
+            Ok(found) => found,
+        };
+        let location = database.location().unwrap_or_default();
+        self.add(
+            Level::Ok,
+            FLEET,
+            format!("box {} in {location}, PostgreSQL {}", settings.box_name, found.server_version),
+        );
+        if !found.has_synchronous_replica {
+            self.add(
+                Level::Note,
+                FLEET,
+                "it has no synchronous replica, so a fail-over or a restore can give a slot or a lock twice",
+            );
+        }
+        let now = os::wall();
+        let skew = now.since(found.now).max(found.now.since(now));
+        if skew > MAX_CLOCK_SKEW {
+            self.add(
+                Level::Warning,
+                FLEET,
+                format!("this box's clock and the database's differ by {skew}, which delays its slots"),
+            );
+        }
+    }
+
     fn source(&mut self, source: &SourceRow, snapshot: &Snapshot) {
         let sessions = snapshot.sessions.iter().filter(|row| row.source == source.name).count();
         let facts = [
@@ -137,9 +173,11 @@ impl Report {
             );
         }
         source.warnings.iter().for_each(|warning| self.add(Level::Warning, &source.name, warning));
+        // Each box of a fleet would repeat the same notes.
         source
             .cannot
             .iter()
+            .filter(|_| source.kind != FLEET)
             .for_each(|(action, why)| self.add(Level::Note, &source.name, format!("can't {action}: {why}")));
     }
 

@@ -45,7 +45,7 @@ pub(super) struct LimitArgs {
     /// Undo an earlier --resume, or one from the config
     #[arg(long, conflicts_with = "resume")]
     no_resume: bool,
-    /// Hold this lock for the whole run; can be repeated
+    /// Hold this lock for the whole run; can be repeated; fleet:NAME is one lock for a whole fleet
     #[arg(long, value_name = "NAME")]
     lock: Vec<String>,
     /// Flag a lock held this long; if set, end the run once another waits for it [default: 15m]
@@ -54,6 +54,9 @@ pub(super) struct LimitArgs {
     /// End a run that has waited this long for a person, a lock or a set time [default: 24h]
     #[arg(long, value_name = "D")]
     max_wait: Option<Span>,
+    /// In a fleet: once this box is silent this long, let another take over, so two may run [default: never]
+    #[arg(long, value_name = "D")]
+    takeover: Option<Span>,
     /// Count growth of this file as progress; can be repeated
     #[arg(long, value_name = "FILE")]
     watch_file: Vec<PathBuf>,
@@ -111,6 +114,7 @@ impl LimitArgs {
             watch_files: Some(watch_files).filter(|files| !files.is_empty()),
             env_file: self.env_file.map(absolute).transpose()?,
             max_stuck: self.max_stuck,
+            takeover: self.takeover,
             max_tokens: self.max_tokens,
             max_cost: self.max_cost,
             max_memory: self.max_memory,

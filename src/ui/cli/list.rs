@@ -27,10 +27,10 @@ pub(super) async fn sessions(context: &Context) -> Result<()> {
 fn sessions_table(snapshot: &Snapshot) -> String {
     // Locks are sorted worst first. Collecting them in reverse leaves each session's worst in the map.
     let locks: HashMap<_, _> =
-        snapshot.locks.iter().rev().map(|lock| ((&lock.source, lock.session.as_ref()), lock)).collect();
+        snapshot.locks.iter().rev().map(|lock| ((lock.source_of_session(), lock.session.as_ref()), lock)).collect();
     let mut skips: HashMap<_, u64> = HashMap::new();
     for reminder in &snapshot.reminders {
-        *skips.entry((&reminder.source, reminder.session.as_ref())).or_default() +=
+        *skips.entry((reminder.source_of_session(), reminder.session.as_ref())).or_default() +=
             reminder.skipped_duplicates.unwrap_or(0);
     }
     let row = |session: &SessionRow| {
@@ -80,6 +80,8 @@ pub(super) async fn locks(context: &Context) -> Result<()> {
 pub(super) fn locks_table(locks: &[LockRow]) -> String {
     let row = |lock: &LockRow| {
         let holder = lock.session.clone().or(lock.pid.map(|pid| format!("pid {pid}")));
+        let holder =
+            holder.map(|holder| lock.box_name.iter().fold(holder, |holder, name| format!("{holder} on {name}")));
         let state = lock.state.to_string();
         let age = age_against_limit(lock);
         [
@@ -108,6 +110,7 @@ pub(super) async fn reminders(context: &Context) -> Result<()> {
 pub(super) fn reminders_table(reminders: &[ReminderRow], now: Timestamp) -> String {
     let row = |reminder: &ReminderRow| {
         let streak = reminder.skip_streak.filter(|streak| *streak > 0);
+        let place = reminder.box_name.as_ref().map(|name| format!(" on {name}")).unwrap_or_default();
         let notes = [
             reminder.late_ms.map(|late| format!("{late} late")),
             streak.map(|streak| {
@@ -116,7 +119,7 @@ pub(super) fn reminders_table(reminders: &[ReminderRow], now: Timestamp) -> Stri
             reminder
                 .blocked_by
                 .as_ref()
-                .map(|run| format!("{} {run}", if streak.is_some() { "behind" } else { "run" })),
+                .map(|run| format!("{} {run}{place}", if streak.is_some() { "behind" } else { "run" })),
             reminder.warning.clone(),
             reminder.last_error.clone(),
         ];

@@ -5,19 +5,22 @@ use std::process::Command;
 use clap::Args;
 
 use super::waiting::{WaitFor, with_progress_reports};
-use super::{Context, launch, output};
+use super::{Context, fleet, launch, output};
+use crate::client::Connection;
 use crate::client::wire::{self, Grant};
-use crate::model::{Error, LockRequest, Name, Result, Span, Token};
+use crate::model::{Error, LockRequest, Name, Result, Span, Token, is_fleet_lock};
 use crate::{client, os};
 
 /// Lists the locks already held for this process, as `TOKEN TOKEN@HOME`, so that a nested `lock` does not deadlock.
 const HELD_LOCKS_VARIABLE: &str = "UNSTUCK_LOCKS_HELD";
 /// The engine enforces `--wait-for`. If none is running, this process gives up by itself this much later.
 const TIMEOUT_MARGIN: Span = Span::secs(5);
+/// A free fleet lock is granted sooner than this.
+const FLEET_NOTICE_DELAY: Span = Span::secs(1);
 
 #[derive(Args)]
 pub(super) struct LockArgs {
-    /// The lock
+    /// The lock; fleet:NAME is one lock for a whole fleet
     name: Name,
     /// Flag the lock when held this long; if set, end the holder once another waits [default: 15m]
     #[arg(long, value_name = "D")]
@@ -25,6 +28,9 @@ pub(super) struct LockArgs {
     /// Give up after waiting this long; 0s does not wait [default: 24h]
     #[arg(long, value_name = "D")]
     wait_for: Option<Span>,
+    /// For a fleet lock: once this box is silent this long, let another take it [default: never]
+    #[arg(long, value_name = "D")]
+    takeover: Option<Span>,
     /// The command, which gets the token in UNSTUCK_LOCK_TOKEN
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<String>,
@@ -49,12 +55,13 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         max_hold: args.max_hold,
         wait_for: args.wait_for,
         within: inherited_tokens(context),
+        takeover: args.takeover,
     };
     start_engine_detached(context)?;
     let engine = context.engine_to_wait_on().await?;
     let granted = tokio::time::timeout(
         (args.wait_for.unwrap_or(Span::NEVER) + TIMEOUT_MARGIN).into(),
-        with_progress_reports(context, WaitFor::Lock, engine.post(wire::ACQUIRE, &request)),
+        with_progress_reports(context, WaitFor::Lock, acquire(context, &engine, &request)),
     )
     .await;
     let Grant { token, .. } = granted.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
@@ -68,6 +75,18 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         .env(HELD_LOCKS_VARIABLE, format!("{}@{}", tokens.join(" "), context.home.path().display()));
     command.envs(os::identify(std::process::id()).ok().map(|this| (this.holder_env_var(), "1")));
     Err(Error::failed(format!("can't run {program}: {}", os::exec(&mut command))))
+}
+
+async fn acquire(context: &Context, engine: &Connection, request: &LockRequest) -> Result<Grant> {
+    let explain_wait = async {
+        tokio::time::sleep(FLEET_NOTICE_DELAY.into()).await;
+        fleet::warn_if_unusable(context).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+    granted = engine.post(wire::ACQUIRE, request) => granted,
+    never = explain_wait, if is_fleet_lock(request.lock.as_str()) => never,
+    }
 }
 
 /// An engine started from here would become the command's child, and a command that waits for all its

@@ -1,7 +1,7 @@
 //! Finds the row that a typed name means, among the rows of all sources.
 
 use super::Context;
-use crate::model::{Error, ErrorKind, LOCAL, NameIndex, Result, RowKind, Snapshot, slug};
+use crate::model::{Error, ErrorKind, LOCAL, NameIndex, Result, RowKind, Snapshot, guarded_reminder, slug};
 
 const MIN_ID_CHARS: usize = 4;
 
@@ -39,6 +39,11 @@ impl<'a> Names<'a> {
 }
 
 fn names(snapshot: &Snapshot, kind: RowKind) -> Vec<Names<'_>> {
+    // A fleet's row for what this box has too is the same thing, so it makes no name ambiguous.
+    let is_shared_here =
+        |name: &str| snapshot.reminders.iter().any(|row| row.fleet && row.source == LOCAL && row.name == name);
+    let is_held_here = |name: &str| snapshot.locks.iter().any(|row| row.source == LOCAL && row.name == name);
+
     match kind {
         RowKind::Session => (snapshot.sessions.iter())
             .map(|row| Names {
@@ -49,9 +54,16 @@ fn names(snapshot: &Snapshot, kind: RowKind) -> Vec<Names<'_>> {
             })
             .collect(),
         RowKind::Reminder => {
-            snapshot.reminders.iter().map(|row| Names::new(&row.source, &row.name, row.title.as_deref())).collect()
+            let rows =
+                snapshot.reminders.iter().filter(|row| !row.fleet || row.source == LOCAL || !is_shared_here(&row.name));
+            rows.map(|row| Names::new(&row.source, &row.name, row.title.as_deref())).collect()
         }
-        RowKind::Lock => snapshot.locks.iter().map(|row| Names::new(&row.source, &row.name, None)).collect(),
+        RowKind::Lock => snapshot
+            .locks
+            .iter()
+            .filter(|row| row.session_source.is_none() || !is_held_here(&row.name))
+            .map(|row| Names::new(&row.source, &row.name, guarded_reminder(&row.name)))
+            .collect(),
     }
 }
 

@@ -12,6 +12,7 @@ mod doctor;
 mod engine;
 mod events;
 mod export;
+mod fleet;
 mod hook;
 mod import;
 mod inbox;
@@ -131,6 +132,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Hook(args) => hook::hook(context, args).await,
         Command::Export(args) => export::export(context, args).await,
         Command::Completions { shell } => completion::print_script(&shell),
+        Command::Fleet(command) => fleet::fleet(context, command).await,
         Command::Token(command) => token::token(context, command),
         Command::StartEngine => context.engine().await.map(drop),
         Command::Restarter => {

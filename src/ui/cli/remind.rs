@@ -13,6 +13,7 @@ use crate::model::{
     RowKind, Schedule, Span, WhenCold, Zone,
 };
 use crate::os;
+use crate::sources::View;
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -29,6 +30,9 @@ pub(super) enum RemindCommand {
         /// The session to fire in [default: one of the reminder's own name]
         #[arg(long, value_name = "NAME", add = ArgValueCandidates::new(completion::sessions))]
         session: Option<String>,
+        /// Fire each slot on only one of the fleet's boxes that have this reminder; --tz is then UTC by default
+        #[arg(long, conflicts_with_all = ["session", "message"])]
+        fleet: bool,
         #[command(flatten)]
         settings: Settings,
     },
@@ -141,7 +145,9 @@ impl Settings {
             return Ok(());
         }
         let name = typed.to_owned();
-        match context.local.read_store(move |view| view.engine.schedule_of(&name)).await? {
+        let read = move |view: &View| Ok((view.engine.schedule_of(&name)?, view.engine.is_shared(&name)?));
+        let (schedule, is_shared) = context.local.read_store(read).await?;
+        match schedule {
             Some(Schedule::Cron { line, zone }) => {
                 if !has_time {
                     self.cron = Some(line);
@@ -151,7 +157,7 @@ impl Settings {
             _ if !has_time => {
                 return Err(Error::invalid(format!("reminder {typed} has no cron line for --tz to apply to")));
             }
-            _ => {}
+            _ => self.tz = is_shared.then_some(Zone::UTC),
         }
         Ok(())
     }
@@ -171,7 +177,10 @@ impl Settings {
 
 pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<()> {
     match command {
-        RemindCommand::Add { name, session, settings } => add(context, name, session, settings.into_patch()?).await,
+        RemindCommand::Add { name, session, fleet, mut settings } => {
+            settings.tz = settings.tz.or(fleet.then_some(Zone::UTC));
+            add(context, name, session, fleet, settings.into_patch()?).await
+        }
         RemindCommand::Edit { reminder, mut settings, cleared } => {
             settings.fill_in_cron_or_zone(context, &reminder.name).await?;
             let mut change = settings.into_patch()?;
@@ -196,7 +205,7 @@ pub(super) async fn remind(context: &Context, command: RemindCommand) -> Result<
     }
 }
 
-async fn add(context: &Context, name: Name, session: Option<String>, given: ReminderPatch) -> Result<()> {
+async fn add(context: &Context, name: Name, session: Option<String>, fleet: bool, given: ReminderPatch) -> Result<()> {
     let ReminderPatch { schedule, launch, message, limits, overlap, when_cold, catch_up, wake_budget } = given;
     let schedule = schedule.ok_or_else(|| Error::invalid("give --every, --cron or --at"))?;
     if launch.is_none() && message.is_none() && !context.home.store().exists() && context.config().path.is_none() {
@@ -214,9 +223,15 @@ async fn add(context: &Context, name: Name, session: Option<String>, given: Remi
         catch_up,
         wake_budget,
         paused: false,
+        fleet,
     };
     let engine = context.engine_for(&mut spec.launch).await?;
-    context.report(&engine.post(wire::REMINDERS, &spec).await?).inspect(|()| service::warn_of_reboot(context))
+    context.report(&engine.post(wire::REMINDERS, &spec).await?)?;
+    service::warn_of_reboot(context);
+    if fleet {
+        super::fleet::warn_if_unusable(context).await;
+    }
+    Ok(())
 }
 
 async fn act_on(context: &Context, reminder: ReminderName, action: fn(String) -> Action) -> Result<()> {

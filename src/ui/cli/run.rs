@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use clap::Args;
 use clap_complete::ArgValueCandidates;
 
+use super::fleet;
 use super::launch::LimitArgs;
 use super::waiting::{WaitFor, with_progress_reports};
 use super::{Context, completion, lock, logs, output};
 use crate::client::wire;
 use crate::model::{
     Awaiter, Done, Error, LOCAL, LogCursor, NO_WAKE_BUDGET, Name, Outcome, PastRun, Result, RunId, RunStatus,
-    SessionSpec,
+    SessionSpec, is_fleet_lock,
 };
 
 #[derive(Args)]
@@ -48,6 +49,9 @@ pub(super) async fn run(context: &Context, args: RunArgs) -> Result<ExitCode> {
     let engine = context.engine_for(&mut spec.launch).await?;
     spec.awaited_by.take_if(|_| !context.engine_is_current());
     let done: Done = engine.post(wire::RUNS, &spec).await?;
+    if spec.limits.locks.iter().flatten().any(|lock| is_fleet_lock(lock)) {
+        fleet::warn_if_unusable(context).await;
+    }
     let Some(run) = done.run.as_ref().filter(|_| args.wait) else {
         return context.report(&done).map(|()| ExitCode::SUCCESS);
     };

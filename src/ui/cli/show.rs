@@ -6,8 +6,8 @@ use super::lookup;
 use super::table::{self, cell};
 use super::{Context, list, output};
 use crate::model::{
-    Action, Agent, Caller, Detail, Error, Leftovers, LockRow, NameIndex, PastRun, ProcessRow, ReminderRow, Result,
-    RowKind, RunRow, SessionRow, Timestamp, WatcherRow, text,
+    Action, Agent, Caller, Detail, Error, FLEET, Leftovers, LockRow, NameIndex, PastRun, ProcessRow, ReminderRow,
+    Result, RowKind, RunRow, SessionRow, Timestamp, WatcherRow, text,
 };
 use crate::sources::Provider;
 use crate::{export, os};
@@ -48,9 +48,11 @@ pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
     let session = rows.sessions.swap_remove(at);
     let belongs_to_session =
         |source: &String, name: Option<&String>| *source == session.source && name == Some(&session.name);
-    rows.reminders.retain(|row| belongs_to_session(&row.source, row.session.as_ref()) || row.is_behind(&session));
-    rows.locks.retain(|row| belongs_to_session(&row.source, row.session.as_ref()));
+    rows.reminders
+        .retain(|row| belongs_to_session(row.source_of_session(), row.session.as_ref()) || row.is_behind(&session));
+    rows.locks.retain(|row| belongs_to_session(row.source_of_session(), row.session.as_ref()));
     rows.watchers.retain(|row| belongs_to_session(&row.source, Some(&row.session)));
+    let is_in_fleet = rows.sources.iter().any(|source| source.name == session.source && source.kind == FLEET);
     let detail = hub
         .detail(&session.source, &session.name)
         .await
@@ -60,7 +62,12 @@ pub(super) async fn show(context: &Context, typed: &str) -> Result<()> {
         SessionReport { session, reminders: rows.reminders, locks: rows.locks, watchers: rows.watchers, detail };
     context.print(&report, || report.render(rows.taken_at))?;
     // Mark it as seen, since a person has looked. Not for JSON, which scripts read, and never by starting an engine.
-    if report.session.unseen && !context.flags.json && !context.flags.read_only && context.home.has_engine() {
+    if report.session.unseen
+        && !context.flags.json
+        && !context.flags.read_only
+        && context.home.has_engine()
+        && !is_in_fleet
+    {
         hub.act(
             &report.session.source,
             Action::MarkSeen { session: report.session.name.clone() },

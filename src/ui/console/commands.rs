@@ -165,6 +165,7 @@ pub(super) const GROUPS: &[(&str, &[CommandEntry])] = {
                 entry(Show(View::Watchers), "watchers", "4", "Watchers"),
                 entry(Show(View::Events), "events", "5", "Events"),
                 entry(Show(View::Sources), "sources", "6", "Sources"),
+                entry(Show(View::Boxes), "boxes", "7", "Boxes"),
                 entry(NextView, "next-view", "tab", "The next view"),
                 entry(PreviousView, "previous-view", "shift-tab", "The previous view"),
             ],

@@ -2,6 +2,7 @@
 
 pub mod claude;
 mod limited;
+pub mod postgres;
 mod processes;
 mod retired;
 pub mod screen;

@@ -46,6 +46,12 @@ impl World {
         std::fs::write(path, content).unwrap();
     }
 
+    /// Writes a file that only its owner can read.
+    pub fn write_private(&self, file: &str, content: impl AsRef<[u8]>) {
+        self.write(file, content);
+        std::fs::set_permissions(self.dir().join(file), std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    }
+
     /// Puts a shell script first on `PATH`, in the place of a program that would change the real box.
     pub fn stand_in(&self, program: &str, script: &str) {
         self.write("script", format!("#!/bin/sh\n{script}\n"));
@@ -195,7 +201,10 @@ impl World {
 
     /// `kill -9` of the engine and its restarter, returning once both are gone.
     pub fn crash_engine(&self) {
-        for pid in self.running("restarter").into_iter().chain([self.engine_pid()]) {
+        let engine = self.engine_pid();
+        // It would otherwise replace its restarter before it is killed itself.
+        signal(engine, "STOP");
+        for pid in self.running("restarter").into_iter().chain([engine]) {
             signal(pid, "KILL");
             wait_until("it to die", || !is_alive(pid));
         }

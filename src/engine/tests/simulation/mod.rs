@@ -9,7 +9,7 @@ mod keepers;
 mod machine;
 mod moves;
 mod operator;
-mod rng;
+pub(super) mod rng;
 mod world;
 
 use std::collections::BTreeMap;

@@ -95,8 +95,8 @@ impl App {
             Command::Act(action_key) => self.begin_action(action_key),
             Command::Move(motion) => self.move_cursor_by(motion),
             Command::Show(view) => self.show_view(view),
-            Command::NextView => self.show_view(self.view.next()),
-            Command::PreviousView => self.show_view(self.view.previous()),
+            Command::NextView => self.show_view(self.rows.view_after(self.view)),
+            Command::PreviousView => self.show_view(self.rows.view_before(self.view)),
             Command::Export(format) => {
                 self.in_flight += 1;
                 self.outbox.calls.push(ProviderCall::Export(format));

@@ -91,10 +91,21 @@ fn verb(action_key: ActionKey, target: &RowInContext) -> Verb {
 pub(super) fn action_for(action_key: ActionKey, target: &RowInContext, value: &ActionValue) -> Result<SourceAction> {
     let verb = verb(action_key, target);
     let not_to_this_run = target.run().and_then(|run| run.cannot.get(verb.as_str()));
-    if let Some(why) = target.source.cannot.get(verb.as_str()).or(not_to_this_run) {
-        return Err(Error::refused(format!("{}: {why}", target.source.name)));
+    // What a fleet shares belongs to another source than the session that holds it.
+    let shared_lock = target.locks.first().filter(|lock| verb == Verb::Unlock && lock.source != target.source.name);
+    let is_for_session = !matches!(verb, Verb::Unlock | Verb::Fire | Verb::Pause | Verb::Resume);
+    let source = target.session_source.as_ref().filter(|_| is_for_session).unwrap_or(&target.source);
+    let shared_lock = shared_lock.filter(|_| !matches!(target.row, AnyRow::Lock(_)));
+    if let Some(why) = source.cannot.get(verb.as_str()).or(not_to_this_run).filter(|_| shared_lock.is_none()) {
+        return Err(Error::refused(format!("{}: {why}", source.name)));
     }
     let action = match (verb, &target.row) {
+        (_, AnyRow::Box(row)) => {
+            return Err(Error::refused(format!(
+                "no key acts on a box; if it is dead, run `unstuck fleet forget {}`",
+                row.name
+            )));
+        }
         (Verb::Mute, AnyRow::Event(_)) => {
             return Err(Error::refused("select a session, a reminder, a lock or a source"));
         }
@@ -117,7 +128,7 @@ pub(super) fn action_for(action_key: ActionKey, target: &RowInContext, value: &A
         (Verb::Resume, _) => Action::Resume { reminder: reminder(target)? },
         _ => on_session(verb, target, value)?,
     };
-    Ok(SourceAction { source: target.source.name.clone(), action })
+    Ok(SourceAction { source: shared_lock.map_or(&source.name, |lock| &lock.source).clone(), action })
 }
 
 fn on_session(verb: Verb, target: &RowInContext, value: &ActionValue) -> Result<Action> {

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use crate::model::{Error, Leftovers, LimitsPatch, Result};
 use crate::ui::console::unknown_word;
 
-const LIMITS: [&str; 14] = [
+const LIMITS: [&str; 15] = [
     "stall",
     "auto-kill",
     "timeout",
@@ -20,6 +20,7 @@ const LIMITS: [&str; 14] = [
     "tty",
     "resume",
     "leftovers",
+    "takeover",
 ];
 
 /// Reads `stall 20m auto-kill=never`.
@@ -40,6 +41,7 @@ pub(crate) fn parse_limits(typed: &str) -> Result<LimitsPatch> {
             "max-hold" => limits.max_hold = Some(value.parse()?),
             "max-wait" => limits.max_wait = Some(value.parse()?),
             "max-stuck" => limits.max_stuck = Some(value.parse()?),
+            "takeover" => limits.takeover = Some(value.parse()?),
             "max-tokens" => limits.max_tokens = Some(value.parse()?),
             "max-cost" => limits.max_cost = Some(value.parse()?),
             "max-memory" => limits.max_memory = Some(value.parse()?),

@@ -9,8 +9,8 @@ use super::indicators::{badge, glyph_and_style, lock_bar, sparkline, timeline};
 use super::text::{format_time, plain, span};
 use crate::agent;
 use crate::model::{
-    Agent, ByteSize, Dollars, Event, EventKind, LOCAL, LockRow, ReminderRow, SessionRow, SessionState, SourceRow,
-    Timestamp, TokenCount, WatcherRow, text,
+    Agent, BoxRow, BoxState, ByteSize, Dollars, Event, EventKind, LOCAL, LockRow, ReminderRow, SessionRow,
+    SessionState, SourceRow, Timestamp, TokenCount, WatcherRow, text,
 };
 use crate::ui::console::app::App;
 use crate::ui::console::rows::{AnyRow, RowInContext};
@@ -28,6 +28,7 @@ pub(super) fn for_row(app: &App, context: &RowInContext, wide: bool) -> Vec<Cell
         AnyRow::Watcher(row) => cells.watcher(row),
         AnyRow::Event(row) => cells.event(row),
         AnyRow::Source(row) => cells.source(row),
+        AnyRow::Box(row) => cells.fleet_box(row),
     }
 }
 
@@ -151,11 +152,14 @@ impl Cells<'_> {
 
     fn lock(&self, row: &LockRow) -> Vec<Cell> {
         let holder = self.context.session.as_ref().and_then(|session| session.title.clone());
+        let holder = holder.or(row.session.clone()).or_else(|| row.pid.map(|pid| format!("pid {pid}")));
         vec![
             badge(row.state.as_str(), self.theme).into(),
             plain(&row.name).into(),
             self.source_name(),
-            optional(holder.or(row.session.clone()).or_else(|| row.pid.map(|pid| format!("pid {pid}")))),
+            optional(
+                holder.map(|holder| row.box_name.iter().fold(holder, |holder, name| format!("{holder} on {name}"))),
+            ),
             lock_bar(row, if self.wide { 20 } else { 4 }, self.theme).into(),
             optional(row.token),
             optional(row.waiters),
@@ -183,6 +187,22 @@ impl Cells<'_> {
             self.source_name(),
             span(&row.actor, self.theme.dim).into(),
             plain(&row.message).into(),
+        ]
+    }
+
+    fn fleet_box(&self, row: &BoxRow) -> Vec<Cell> {
+        let style = match (row.holds.is_empty(), row.state) {
+            (true, _) => self.theme.dim,
+            (false, BoxState::Silent) => self.theme.bad,
+            (false, _) => Style::new(),
+        };
+        vec![
+            badge(row.state.as_str(), self.theme).into(),
+            plain(&row.name).into(),
+            plain(ago(self.app, row.seen_at)).into(),
+            optional(row.version.as_ref()),
+            plain(if row.actions { "yes" } else { "no" }).into(),
+            self.why(Some(row.describe_holds()), style),
         ]
     }
 

@@ -7,7 +7,10 @@ use super::cells::{ago, staleness};
 use super::indicators::{badge, glyph_and_style, lock_bar, timeline};
 use super::output::styled_line;
 use super::text::{format_time, hanging_indent, plain, rule, span};
-use crate::model::{Agent, Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow, text};
+use crate::model::{
+    Agent, BoxRow, BoxState, Event, LockRow, ReminderRow, SessionRow, SessionState, SourceRow, WatcherRow,
+    describe_hold, text,
+};
 use crate::ui::console::app::App;
 use crate::ui::console::log::{Styled, wrap_ranges};
 use crate::ui::console::rows::{AnyRow, RowInContext};
@@ -45,6 +48,7 @@ pub(super) fn lines(app: &App, context: &RowInContext, width: usize) -> Vec<Line
         AnyRow::Watcher(row) => facts.watcher(row),
         AnyRow::Event(row) => facts.event(row),
         AnyRow::Source(row) => facts.source(row),
+        AnyRow::Box(row) => facts.fleet_box(row),
     }
     facts.lines
 }
@@ -161,8 +165,9 @@ impl Facts<'_> {
         self.styled_field("overdue", row.late_ms.filter(|_| row.overdue).map(|late| format!("by {late}")), theme.warn);
         self.styled_field("warning", row.warning.as_ref(), theme.warn);
         self.styled_field("error", row.last_error.as_ref(), theme.bad);
+        let place = row.box_name.as_ref().map(|name| format!(" on box {name}")).unwrap_or_default();
         let held = row.guard_age_ms.map(|age| format!(" for {age}")).unwrap_or_default();
-        self.field("guard", row.blocked_by.as_ref().map(|run| format!("held by run {run}{held}")));
+        self.field("guard", row.blocked_by.as_ref().map(|run| format!("held by run {run}{place}{held}")));
     }
 
     pub fn lock(&mut self, row: &LockRow) {
@@ -170,6 +175,7 @@ impl Facts<'_> {
         self.spans_field("held", lock_bar(row, 20, theme));
         let holder = [
             row.session.clone(),
+            row.box_name.as_ref().map(|name| format!("box {name}")),
             row.run.as_ref().map(|run| format!("run {run}")),
             row.pid.map(|pid| format!("pid {pid}")),
             row.token.map(|token| format!("token {token}")),
@@ -199,6 +205,17 @@ impl Facts<'_> {
             row.limit_ms.map(|limit| format!("limit {limit}")),
         ];
         self.field("by", join_present(measured));
+    }
+
+    fn fleet_box(&mut self, row: &BoxRow) {
+        let is_silent = row.state == BoxState::Silent;
+        let style = if is_silent { self.app.theme.bad } else { Style::new() };
+        self.styled_field(row.state.as_str(), Some(format!("last seen {}", ago(self.app, row.seen_at))), style);
+        for hold in &row.holds {
+            self.styled_field("holds", Some(describe_hold(hold)), style);
+        }
+        let advice = || format!("it may only be cut off; if it is dead, run `unstuck fleet forget {}`", row.name);
+        self.field("note", is_silent.then(advice));
     }
 
     fn source(&mut self, row: &SourceRow) {

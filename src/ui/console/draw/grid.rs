@@ -157,6 +157,9 @@ fn empty_state(app: &App, width: usize) -> Vec<Line<'static>> {
         View::Reminders => &[("Run a command on a schedule:", "unstuck remind add tick --every 1m -- date")],
         View::Locks => &[("A lock has a row only while it is held:", "unstuck lock build -- sleep 60")],
         View::Watchers => &[("A watcher streams a session's inbox to its agent:", "unstuck watch NAME")],
+        View::Boxes => {
+            &[("Boxes that share a database show here, given a source of the kind fleet:", "unstuck fleet --help")]
+        }
         View::Events | View::Sources => &[],
     };
     let mut lines =

@@ -11,7 +11,6 @@ use crate::model::{Counts, LOCAL, SourceRow, text};
 use crate::ui::console::EngineMode;
 use crate::ui::console::app::{App, ClickArea, ClickTarget};
 use crate::ui::console::commands::Command;
-use crate::ui::console::rows::View;
 
 /// From this width on, the header is one line. Its height never depends on its content, or the rows would jump.
 const ONE_LINE_WIDTH: usize = 150;
@@ -72,13 +71,19 @@ fn alerts(app: &App) -> Vec<Span<'static>> {
     for source in app.rows.sources().filter(|source| source.outage.is_some() && !source.stale) {
         add(1, format!("{} {}", source.name, source.state()), theme.bad);
     }
+    let silent = app.rows.silent_boxes().count();
+    add(silent, format!("{silent} {} silent", if silent == 1 { "box" } else { "boxes" }), theme.bad);
     for (state, count) in totals.bad_locks {
         add(count, format!("{} {state}", text::count(count, "lock")), theme.bad);
     }
     let skips = if totals.skipping > 0 { theme.warn } else { theme.dim };
     add(totals.skipped.min(1) as usize, format!("{} skipped", totals.skipped), skips);
     // An unreadable source makes every count unreliable, so it comes before the less important alerts.
-    for source in app.rows.sources().filter(|source| (!source.ok && source.outage.is_none()) || source.stale) {
+    for source in app
+        .rows
+        .sources()
+        .filter(|source| ((!source.ok && source.outage.is_none()) || source.stale) && !source.is_stale_box())
+    {
         add(1, format!("{} {}", source.name, source.state()), theme.bad);
     }
     add(totals.waiting, format!("{} waiting", totals.waiting), theme.warn);
@@ -102,14 +107,18 @@ fn mode(app: &App) -> Vec<Span<'static>> {
     app.options.read_only.then(|| span("read-only  ", app.theme.accent)).into_iter().chain([label]).collect()
 }
 
-/// A line for each gateway that has failed, to stand above every table.
+/// A line for each gateway that has failed and each silent box that holds something, to stand above every table.
 pub(super) fn outages(app: &App, width: usize) -> Vec<Line<'static>> {
     let line = |source: &SourceRow| {
         let outage = source.outage.as_ref().filter(|_| !source.stale)?;
         let sentence = format!(" ▲ the gateway of {} {}", source.name, outage.describe());
         Some(truncated(span(sentence, app.theme.bad.bold()).into(), width))
     };
-    app.rows.sources().filter_map(line).take(MAX_OUTAGE_LINES).collect()
+    let blocking = app.rows.silent_boxes().filter(|row| !row.holds.is_empty()).map(|row| {
+        let sentence = format!(" ▲ box {} {}", row.name, row.describe_silence(app.wall()));
+        truncated(span(sentence, app.theme.bad.bold()).into(), width)
+    });
+    app.rows.sources().filter_map(line).chain(blocking).take(MAX_OUTAGE_LINES).collect()
 }
 
 pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
@@ -122,9 +131,10 @@ pub(super) fn tabs(frame: &mut Frame, area: Rect, app: &mut App) {
         totals.bad_watchers,
         0,
         app.rows.sources().filter(|source| source.state() != "ok").count(),
+        app.rows.silent_boxes().count(),
     ];
     let mut line = Line::default();
-    for (view, problem_count) in View::ALL.into_iter().zip(problem_counts) {
+    for (view, problem_count) in app.rows.views().zip(problem_counts) {
         let start = line.width() as u16;
         let is_open = view == app.view;
         let key = app.keymap.key(Command::Show(view)).unwrap_or_default();

@@ -19,15 +19,16 @@ pub(super) fn glyph_and_style(state: &str, theme: &Theme) -> (&'static str, Styl
         "stuck" | "down" | "wedged" | "skipping" | "orphaned" | "unreadable" | "missing" | "duplicate" | "orphan" => {
             ("▲", theme.bad)
         }
+        "silent" | "unreachable" => ("▲", theme.bad),
         "overdue" | "failing" | "stale" | "warning" => ("▲", theme.warn),
-        "live" | "held" | "armed" | "ok" => ("●", theme.good),
+        "live" | "held" | "armed" | "ok" | "up" => ("●", theme.good),
         "running" => ("▶", theme.accent),
         "succeeded" => ("✓", theme.good),
         "failed" | "timed_out" | "lost" => ("✗", theme.bad),
         "terminated" => ("✗", theme.warn),
         "skipped" => ("▴", theme.warn),
         "cold" | "idle" | "missed" => ("○", theme.dim),
-        "archived" | "paused" => ("▪", theme.dim),
+        "archived" | "paused" | "left" => ("▪", theme.dim),
         _ => ("?", theme.dim),
     }
 }

@@ -149,6 +149,7 @@ pub(super) fn describe_limits(limits: &Limits) -> Option<String> {
         limits.max_tokens.map(|limit| format!("max-tokens {limit}")),
         limits.max_cost.map(|limit| format!("max-cost {limit}")),
         limits.max_memory.map(|limit| format!("max-memory {limit}")),
+        limits.takeover.map(|after| format!("takeover {after}")),
         (limits.retries > 0).then(|| format!("retries {}", limits.retries)),
         limits.tty.then(|| "tty on".to_owned()),
         limits.resume.then(|| "resume on".to_owned()),

@@ -15,8 +15,8 @@ pub(super) use row_context::{AnyRow, RowInContext};
 pub(super) use view::{Column, View};
 
 use crate::model::{
-    Change, Counts, Event, LockRow, LockState, Now, ReminderRow, RowKind, SessionRow, SessionState, Snapshot,
-    SourceRow, TotalSpend, Update, WatcherRow, WatcherState,
+    BoxRow, BoxState, Change, Counts, Event, LockRow, LockState, Now, ReminderRow, RowKind, SessionRow, SessionState,
+    Snapshot, SourceRow, TotalSpend, Update, WatcherRow, WatcherState,
 };
 use ranking::{LinkedSession, Links, TableRow};
 use table::RowTable;
@@ -46,7 +46,7 @@ pub(super) struct Totals {
     pub skipped: u64,
     pub skipping: usize,
     pub overdue_reminders: usize,
-    pub bad_locks: [(LockState, usize); 3],
+    pub bad_locks: [(LockState, usize); 4],
     pub bad_watchers: usize,
 }
 
@@ -58,6 +58,7 @@ pub(super) struct Rows {
     watchers: RowTable<WatcherRow>,
     events: RowTable<Event>,
     sources: RowTable<SourceRow>,
+    boxes: RowTable<BoxRow>,
     pub totals: Totals,
     /// A first snapshot has arrived.
     pub loaded: bool,
@@ -72,6 +73,7 @@ impl Rows {
             View::Watchers => &self.watchers.listing,
             View::Events => &self.events.listing,
             View::Sources => &self.sources.listing,
+            View::Boxes => &self.boxes.listing,
         }
     }
 
@@ -83,11 +85,30 @@ impl Rows {
             View::Watchers => &mut self.watchers.listing,
             View::Events => &mut self.events.listing,
             View::Sources => &mut self.sources.listing,
+            View::Boxes => &mut self.boxes.listing,
         }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &SourceRow> {
         self.sources.all()
+    }
+
+    pub fn silent_boxes(&self) -> impl Iterator<Item = &BoxRow> {
+        self.boxes.all().filter(|row| row.state == BoxState::Silent)
+    }
+
+    /// The views that have a tab.
+    pub fn views(&self) -> impl DoubleEndedIterator<Item = View> + Clone + use<> {
+        let has_boxes = self.boxes.listing.total() > 0;
+        View::ALL.into_iter().filter(move |view| has_boxes || *view != View::Boxes)
+    }
+
+    pub fn view_after(&self, view: View) -> View {
+        self.views().find(|other| *other as usize > view as usize).unwrap_or_default()
+    }
+
+    pub fn view_before(&self, view: View) -> View {
+        self.views().rfind(|other| (*other as usize) < view as usize).or(self.views().next_back()).unwrap_or_default()
     }
 
     /// Returns whether a session turned stuck or began to wait for a person. Call `refresh` before reading.
@@ -109,6 +130,7 @@ impl Rows {
         self.locks.replace(&sources, snapshot.locks, now);
         self.watchers.replace(&sources, snapshot.watchers, now);
         self.events.replace(&sources, snapshot.events, now);
+        self.boxes.replace(&sources, snapshot.boxes, now);
         let sessions: Vec<_> = snapshot.sessions.into_iter().map(|row| self.linked(row)).collect();
         self.sessions.replace(&sources, sessions, now);
         self.loaded = true;
@@ -131,6 +153,7 @@ impl Rows {
             }
             Change::Watchers { source, session, rows } => self.set_watchers(&Key { source, name: session }, rows, now),
             Change::Source(row) => drop(self.sources.put(row, now)),
+            Change::Boxes { source, rows } => self.boxes.replace(&[source], rows, now),
             Change::Event(event) => drop(self.events.put(event, now)),
             Change::Renamed { source, from, to } => self.rename(&Key::new(&source, &from), &Key { source, name: to }),
             Change::Removed { kind, source, name } => {
@@ -206,6 +229,7 @@ impl Rows {
         }
         self.events.listing.refresh();
         self.sources.listing.refresh();
+        self.boxes.listing.refresh();
         self.refresh_totals();
     }
 
@@ -234,7 +258,8 @@ impl Rows {
         }
         if self.locks.listing.refresh() {
             let count = |state| (state, self.locks.all().filter(|row| row.state == state).count());
-            totals.bad_locks = [LockState::Overdue, LockState::Orphaned, LockState::Unreadable].map(count);
+            totals.bad_locks =
+                [LockState::Overdue, LockState::Orphaned, LockState::Unreadable, LockState::Unreachable].map(count);
         }
         if self.watchers.listing.refresh() {
             totals.bad_watchers = self.watchers.all().filter(|row| row.state != WatcherState::Armed).count();

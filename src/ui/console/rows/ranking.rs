@@ -4,8 +4,8 @@ use super::Key;
 use super::filter::{Field, search_text};
 use super::listing::Rank;
 use crate::model::{
-    Agent, Awake, Dollars, Event, LockRow, Millis, Outcome, Phase, Presence, ReminderRow, SessionRow, SessionState,
-    SourceRow, Timestamp, WatcherRow,
+    Agent, Awake, BoxRow, BoxState, Dollars, Event, LockRow, Millis, Outcome, Phase, Presence, ReminderRow, SessionRow,
+    SessionState, SourceRow, Timestamp, WatcherRow,
 };
 
 /// Rows of equal rank are in the order of their names.
@@ -193,7 +193,7 @@ impl TableRow for ReminderRow {
     }
 
     fn session_key(&self) -> Option<Key> {
-        Some(Key::new(&self.source, self.session.as_ref()?))
+        Some(Key::new(self.source_of_session(), self.session.as_ref()?))
     }
 
     fn advance_ages(&mut self, by: Millis) {
@@ -234,7 +234,7 @@ impl TableRow for LockRow {
     }
 
     fn session_key(&self) -> Option<Key> {
-        Some(Key::new(&self.source, self.session.as_ref()?))
+        Some(Key::new(self.source_of_session(), self.session.as_ref()?))
     }
 
     fn advance_ages(&mut self, by: Millis) {
@@ -340,6 +340,39 @@ impl TableRow for SourceRow {
             newest(self.read_at),
             alphabetical(self.location.as_deref()),
             alphabetical(Some(&self.problems())),
+        ]
+    }
+}
+
+impl TableRow for BoxRow {
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn key(&self) -> Key {
+        Key::new(&self.source, &self.name)
+    }
+
+    fn search_text(&self) -> Box<str> {
+        let holds = self.describe_holds();
+        let fields = [
+            (Field::State, Some(self.state.as_str())),
+            (Field::Other, self.version.as_deref()),
+            (Field::Other, Some(holds.as_str())),
+        ];
+        search_text(&self.name, &self.source, &fields)
+    }
+
+    fn ranks(&self, _: Awake) -> Vec<Rank> {
+        let holds = descending(Some(self.holds.len() as u64));
+        let is_blocking = self.state == BoxState::Silent && !self.holds.is_empty();
+        vec![
+            by_class([self.state as u8, (!is_blocking).into()], 0),
+            BY_NAME,
+            self.seen_at.unix_ms().unsigned_abs().into(),
+            alphabetical(self.version.as_deref()),
+            descending(Some(self.actions)),
+            holds,
         ]
     }
 }

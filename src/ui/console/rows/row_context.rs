@@ -5,8 +5,8 @@ use super::table::RowTable;
 use super::{Key, Rows, View};
 use crate::export;
 use crate::model::{
-    Event, LOCAL, LockRow, Millis, Now, ReminderRow, RunRow, SessionRow, SessionState, SourceRow, WatcherRow,
-    WatcherState,
+    BoxRow, Event, FLEET, LOCAL, LockRow, Millis, Now, ReminderRow, RunRow, SessionRow, SessionState, SourceRow,
+    WatcherRow, WatcherState,
 };
 use crate::sources::REMOTE;
 
@@ -18,12 +18,15 @@ pub(in crate::ui::console) enum AnyRow {
     Watcher(WatcherRow),
     Event(Event),
     Source(SourceRow),
+    Box(BoxRow),
 }
 
 #[derive(Clone)]
 pub(in crate::ui::console) struct RowInContext {
     pub row: AnyRow,
     pub source: SourceRow,
+    /// The source of its session, if that is another, as for what a fleet shares.
+    pub session_source: Option<SourceRow>,
     pub session: Option<SessionRow>,
     /// The session's reminders, locks and watchers, each the worst first.
     pub reminders: Vec<ReminderRow>,
@@ -50,9 +53,14 @@ impl Rows {
             }
             View::Events => ager.row(&self.events, key).map(|(row, session_key)| (AnyRow::Event(row), session_key))?,
             View::Sources => (AnyRow::Source(source.clone()), None),
+            View::Boxes => (AnyRow::Box(self.boxes.get(key)?.0.clone()), None),
         };
         let session_key = session_key.as_ref();
-        let session = session_key.and_then(|key| ager.row(&self.sessions, key)).map(|(linked, _)| linked.row);
+        let elsewhere = session_key.filter(|session| session.source != key.source);
+        let session_source =
+            elsewhere.and_then(|key| self.sources.get(&Key::new(&key.source, &key.source))).map(|(row, _)| row);
+        let session_ager = RowAger { now, source: session_source.unwrap_or(&source) };
+        let session = session_key.and_then(|key| session_ager.row(&self.sessions, key)).map(|(linked, _)| linked.row);
         let stuck = session.iter().filter(|row| row.reason.is_some() && row.source != LOCAL);
         let blocked_elsewhere = stuck.flat_map(|session| {
             self.reminders.all().filter(|row| row.is_behind(session) && row.session.as_ref() != Some(&session.name))
@@ -64,6 +72,7 @@ impl Rows {
             reminders: ager.rows_of(&self.reminders, session_key),
             locks: ager.rows_of(&self.locks, session_key),
             watchers: ager.rows_of(&self.watchers, session_key),
+            session_source: session_source.cloned(),
             source,
         })
     }
@@ -114,6 +123,7 @@ impl RowInContext {
             AnyRow::Watcher(row) => &row.session,
             AnyRow::Event(row) => row.session.as_deref().unwrap_or(row.kind.as_str()),
             AnyRow::Source(row) => &row.name,
+            AnyRow::Box(row) => &row.name,
         }
     }
 
@@ -153,7 +163,7 @@ impl RowInContext {
 
     /// It comes from another agent system, not from one of our engines.
     pub fn is_foreign(&self) -> bool {
-        ![LOCAL, REMOTE, ""].contains(&self.source.kind.as_str())
+        ![LOCAL, REMOTE, FLEET, ""].contains(&self.source.kind.as_str())
     }
 
     /// Whether its session is stuck, or it is a lock or a watcher that needs attention.
@@ -177,16 +187,21 @@ impl RowInContext {
             AnyRow::Watcher(row) => row.note.clone(),
             AnyRow::Event(row) => Some(row.message.clone()),
             AnyRow::Source(row) => Some(row.problems()).filter(|problems| !problems.is_empty()),
+            AnyRow::Box(row) => Some(format!("{}, and holds {}", row.state, row.describe_holds())),
         }
     }
 }
 
 fn reminder_why(row: &ReminderRow) -> Option<String> {
-    let blocker = row.blocked_by.as_ref().map(|run| match (row.skip_streak, row.guard_age_ms) {
-        (Some(streak @ 1..), _) => format!("{streak} in a row, behind {run}"),
-        (_, Some(age)) => format!("run {run} for {age}"),
-        _ => format!("run {run}"),
-    });
+    let blocker = row
+        .blocked_by
+        .as_ref()
+        .map(|run| row.box_name.iter().fold(run.clone(), |run, name| format!("{run} on {name}")))
+        .map(|run| match (row.skip_streak, row.guard_age_ms) {
+            (Some(streak @ 1..), _) => format!("{streak} in a row, behind {run}"),
+            (_, Some(age)) => format!("run {run} for {age}"),
+            _ => format!("run {run}"),
+        });
     let late = row.late_ms.filter(|_| row.overdue).map(|late| format!("{late} late"));
     let parts: Vec<_> = [late, blocker, row.warning.clone(), row.last_error.clone()].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| parts.join("; "))

@@ -1,4 +1,4 @@
-//! The six views and their columns.
+//! The views and their columns.
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(in crate::ui::console) enum View {
@@ -9,6 +9,8 @@ pub(in crate::ui::console) enum View {
     Watchers,
     Events,
     Sources,
+    /// Offered only if a fleet is among the sources.
+    Boxes,
 }
 
 /// A column is as wide as its cells, within its bounds, and is hidden if they are all empty. The last takes what is left.
@@ -98,23 +100,24 @@ const SOURCES: &[Column] = &[
     column("WHY", 22, 22, 0),
 ];
 
+const BOXES: &[Column] = &[
+    column("STATE", 8, 9, 0),
+    column("BOX", 9, 24, 0),
+    column("SEEN", 8, 10, 1),
+    column("VERSION", 0, 8, 3),
+    column("ACTIONS", 0, 7, 2),
+    column("HOLDS", 30, 30, 0),
+];
+
 impl View {
-    pub const ALL: [Self; 6] =
-        [Self::Sessions, Self::Reminders, Self::Locks, Self::Watchers, Self::Events, Self::Sources];
+    pub const ALL: [Self; 7] =
+        [Self::Sessions, Self::Reminders, Self::Locks, Self::Watchers, Self::Events, Self::Sources, Self::Boxes];
 
     pub fn title(self) -> &'static str {
-        ["Sessions", "Reminders", "Locks", "Watchers", "Events", "Sources"][self as usize]
+        ["Sessions", "Reminders", "Locks", "Watchers", "Events", "Sources", "Boxes"][self as usize]
     }
 
     pub fn columns(self) -> &'static [Column] {
-        [SESSIONS, REMINDERS, LOCKS, WATCHERS, EVENTS, SOURCES][self as usize]
-    }
-
-    pub fn next(self) -> Self {
-        Self::ALL[(self as usize + 1) % Self::ALL.len()]
-    }
-
-    pub fn previous(self) -> Self {
-        Self::ALL[(self as usize + Self::ALL.len() - 1) % Self::ALL.len()]
+        [SESSIONS, REMINDERS, LOCKS, WATCHERS, EVENTS, SOURCES, BOXES][self as usize]
     }
 }

@@ -59,7 +59,7 @@ fn every_column_of_every_view_sorts() {
     let mut console = Console::new();
     assert_eq!(console.press(":sort quiet\n").names()[..4], ["feed-sync", "release-notes", "triage", "agent:main:ops"]);
     assert_eq!(console.press(":sort session\nS").shows("SESSION↑").names()[..2], ["日报", "weekly-digest"]);
-    for view in View::ALL {
+    for view in console.app.rows.views() {
         console.app.view = view;
         console.app.rows.listing_mut(view).set_sort_order(0, false);
         for column in &view.columns()[1..] {
