@@ -12,7 +12,7 @@ use super::database::{Database, Function};
 use crate::config::DatabaseSettings;
 use crate::engine::tests::fleet::{SILENT_AFTER, Step, simulation};
 use crate::engine::tests::harness::START_TIME;
-use crate::model::{Answer, Asks, Millis, Span, Timestamp};
+use crate::model::{Answer, Asks, Millis, Result, Span, Timestamp};
 use postgres::Postgres;
 
 const TABLES: [&str; 8] = ["fleet", "boxes", "declarations", "reminders", "slots", "holds", "waits", "revoked"];
@@ -52,8 +52,12 @@ impl Sql {
         }
     }
 
-    /// `given` replaces fields of the request.
     async fn sync(&mut self, name: &str, given: Value) -> Value {
+        self.try_sync(name, given).await.unwrap()
+    }
+
+    /// `given` replaces fields of the request.
+    async fn try_sync(&mut self, name: &str, given: Value) -> Result<Value> {
         self.seq += 1;
         let mut request = json!({
             "box": name, "secret": name, "boot": "first", "seq": self.seq, "version": "test", "is_stopping": false,
@@ -61,7 +65,7 @@ impl Sql {
             "batch": {"edition": 1, "after": 0, "rows": []},
         });
         request.as_object_mut().unwrap().extend(given.as_object().unwrap().clone());
-        self.database.call(Function::Sync, &request).await.unwrap()
+        self.database.call(Function::Sync, &request).await
     }
 
     /// Lets time pass, with a call each second. Returns the last reply.
@@ -190,4 +194,87 @@ async fn a_new_server_grants_nothing_at_first_however_soon_it_is_there() {
     sql.run("UPDATE unstuck.clock SET started = wall").await;
     assert!(!has_the_lock(&sql.keep_calling(3, "a", &wanting_a_lock(None)).await));
     assert!(has_the_lock(&sql.keep_calling(1, "a", &wanting_a_lock(None)).await));
+}
+
+fn holding(token: u64, takeover_ms: Option<i64>) -> Value {
+    let hold = json!({"name": "fleet:db", "ask": 1, "token": token, "takeover_ms": takeover_ms, "holder": {}});
+    json!({"asks": {"reminders": [], "holds": [hold], "slots": [], "locks": []}})
+}
+
+fn with(mut request: Value, key: &str, value: impl Into<Value>) -> Value {
+    request[key] = value.into();
+    request
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_copy_is_not_let_in_while_the_engine_of_a_box_with_holds_restarts() {
+    let server = Postgres::start();
+    let mut sql = Sql::new(&server).await;
+    sql.keep_calling(4, "a", &with(holding(1, None), "is_stopping", true)).await;
+    assert!(sql.sync("a", json!({"boot": "copy"})).await["refused"].is_string());
+    sql.sync("a", json!({"is_stopping": true})).await;
+    assert!(sql.sync("a", json!({"boot": "copy"})).await["refused"].is_null());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_box_that_was_renamed_unheard_keeps_its_holds_and_a_copy_gets_none() {
+    let server = Postgres::start();
+    let mut sql = Sql::new(&server).await;
+    sql.sync("a", holding(1, None)).await;
+    let renamed = with(holding(1, None), "secret", "a");
+    assert!(!has_the_lock(&sql.sync("copy", with(renamed.clone(), "boot", "copy")).await));
+    assert!(has_the_lock(&sql.sync("b", renamed).await));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn no_number_from_one_box_breaks_the_calls_of_the_others() {
+    let server = Postgres::start();
+    let mut sql = Sql::new(&server).await;
+    let error = sql.try_sync("a", holding(i64::MAX.unsigned_abs(), None)).await.unwrap_err();
+    assert!(error.message.contains("ahead of the server's clock"), "{error}");
+    sql.keep_calling(2, "a", &holding(1, Some(i64::MAX))).await;
+    assert!(!has_the_lock(&sql.keep_calling(20, "b", &wanting_a_lock(None)).await));
+    sql.sync("a", json!({})).await;
+    assert!(has_the_lock(&sql.sync("b", wanting_a_lock(None)).await));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_slot_is_given_again_only_if_its_box_says_that_it_did_not_fire_it() {
+    let server = Postgres::start();
+    let mut sql = Sql::new(&server).await;
+    let declared = json!({"name": "job", "schedule": {"every": "10s"}, "schedule_at": sql.now, "paused": false});
+    let slot = json!({"ask": 1, "reminder": "job", "at": sql.now, "by_operator": false, "holder": {}});
+    let idle = json!({"reminders": [declared], "holds": [], "slots": [], "locks": []});
+    let asking = json!({"asks": with(idle.clone(), "slots", vec![slot])});
+    let has_won = |reply: Value| reply["answer"]["holds"][0]["name"] == "guard:job";
+    assert!(has_won(sql.keep_calling(5, "a", &asking).await));
+    assert!(!has_won(sql.sync("a", json!({"asks": with(idle.clone(), "withdrawn", vec![1])})).await));
+    assert!(has_won(sql.sync("a", asking.clone()).await));
+    sql.sync("a", json!({ "asks": idle })).await;
+    assert!(!has_won(sql.sync("a", asking).await));
+    assert_eq!(server.sql("SELECT fired FROM unstuck.reminders").trim(), "1");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_pause_outlasts_its_box_for_as_long_as_any_has_the_reminder() {
+    let server = Postgres::start();
+    let mut sql = Sql::new(&server).await;
+    let declaring = |paused_at: Option<Timestamp>| {
+        let declared = json!({
+            "name": "job", "schedule": {"every": "10s"}, "schedule_at": START_TIME.wall,
+            "paused": paused_at.is_some(), "paused_at": paused_at,
+        });
+        json!({"asks": {"reminders": [declared], "holds": [], "slots": [], "locks": []}})
+    };
+    sql.sync("b", declaring(None)).await;
+    sql.sync("a", declaring(Some(sql.now))).await;
+    sql.sync("a", json!({})).await;
+    assert_eq!(sql.sync("b", declaring(None)).await["answer"]["reminders"][0]["paused"], true);
+    sql.sync("b", json!({})).await;
+    assert_eq!(sql.sync("b", declaring(None)).await["answer"]["reminders"][0]["paused"], false);
 }

@@ -12,6 +12,8 @@ pub(crate) struct Asks {
     pub slots: Vec<SlotAsk>,
     /// In the order in which they are served.
     pub locks: Vec<LockAsk>,
+    /// The asks for slots that it has not fired, and can't fire at the moment.
+    pub withdrawn: Vec<AskId>,
     /// Set while a run is left whose holds a restored store has lost. What was granted before then is not released.
     pub keeps_before: Option<Timestamp>,
 }
@@ -19,6 +21,12 @@ pub(crate) struct Asks {
 impl Asks {
     pub fn is_waiting(&self) -> bool {
         !self.slots.is_empty() || !self.locks.is_empty()
+    }
+
+    /// For a box that could not use a grant, and must not keep the others from it.
+    pub fn withdraw(&mut self) {
+        self.withdrawn.extend(self.slots.drain(..).map(|slot| slot.terms.ask));
+        self.locks.clear();
     }
 }
 
@@ -96,6 +104,8 @@ pub(crate) struct SlotAsk {
 pub(crate) struct LockAsk {
     /// All are granted at once, or none.
     pub names: Vec<String>,
+    /// A try takes no place in the queue.
+    pub is_try: bool,
     #[serde(flatten)]
     pub terms: Terms,
 }
@@ -175,7 +185,7 @@ pub(crate) struct Blocked {
     pub behind: Option<Hold>,
 }
 
-/// An ask for a slot that this box does not get.
+/// An ask for a slot that this box does not get, or not yet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub(crate) struct Passed {
     pub ask: AskId,
@@ -189,6 +199,8 @@ pub(crate) enum PassCause {
     Taken,
     /// The guard is held.
     Skipped,
+    /// It has not come yet, by the server's clock. The box asks again.
+    Early,
     Late,
     /// The reminder is paused, or has another schedule.
     SitsOut,
@@ -203,4 +215,6 @@ pub(crate) struct SharedReminder {
     pub paused_at: Option<Timestamp>,
     pub last_slot: Option<Timestamp>,
     pub guard: Option<Hold>,
+    /// Whether any box that is up has this schedule.
+    pub has_runner: bool,
 }

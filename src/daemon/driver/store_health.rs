@@ -60,6 +60,7 @@ impl Driver {
 
     pub(super) fn note_store_works(&mut self) {
         if self.warnings.store.take().is_some() {
+            self.asks.may_have_changed = true;
             self.engine.step(os::now(), ENGINE, Engine::record_kept_verdicts);
             self.publish_source();
         }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
+use super::fleet::AsksChannel;
 use crate::config::Config;
 use crate::engine::{ENGINE, Effect, Engine, Output, Start, Topic, Write};
 use crate::model::{
@@ -50,9 +51,7 @@ pub(super) struct Driver {
     pub home: Home,
     /// When to test the store again while it fails, or to renew its copy while it has none.
     pub store_check_at: Awake,
-    /// Whether what the engine holds or wants in its fleet may have changed since it was last passed on.
-    pub has_new_asks: bool,
-    asks: watch::Sender<Option<Asks>>,
+    pub asks: AsksChannel,
     runs_per_session: u32,
     reports: mpsc::UnboundedSender<Report>,
     /// Runs that have ended, but whose end could not be committed.
@@ -106,8 +105,7 @@ impl Driver {
             answers: Vec::new(),
             after_commit: Vec::new(),
             waiters: HashMap::new(),
-            has_new_asks: true,
-            asks,
+            asks: AsksChannel::new(asks),
             home,
             store_check_at: Awake(0),
             runs_per_session: config.retention.runs_per_session,
@@ -220,7 +218,7 @@ impl Driver {
     fn declare(&mut self, declared: Declared) -> Vec<String> {
         self.uncommitted_declarations = Some(declared.clone());
         self.declarations_to_retry = None;
-        self.has_new_asks = true;
+        self.asks.may_have_changed = true;
         self.engine.step(os::now(), "config", |engine| engine.declare(declared))
     }
 
@@ -239,6 +237,7 @@ impl Driver {
                 if has_written {
                     self.note_store_works();
                 }
+                self.asks.after_commit(&self.engine, has_written, self.warnings.store.is_some());
                 Ok(())
             }
             Err(cause) => Err(self.on_commit_failure(output, &cause)),
@@ -250,14 +249,6 @@ impl Driver {
     }
 
     fn on_commit(&mut self, output: Output, forgotten: Vec<RunId>) {
-        self.has_new_asks |= !output.writes.is_empty();
-        // Once they have been passed on, they are kept up to date, in case `[fleet]` is taken out and put back.
-        if std::mem::take(&mut self.has_new_asks) && (self.engine.is_in_fleet() || self.asks.borrow().is_some()) {
-            let asks = Some(self.engine.asks());
-            if *self.asks.borrow() != asks {
-                self.asks.send_replace(asks);
-            }
-        }
         output.effects.into_iter().for_each(|effect| self.dispatch(effect));
         if !forgotten.is_empty() {
             self.runner.discard(forgotten);
@@ -282,7 +273,11 @@ impl Driver {
         let error = self.note_store_failure(cause);
         let stored = self.store.load().inspect_err(|cause| tracing::error!("can't reload the engine: {cause}")).ok();
         self.is_ahead_of_store = stored.is_none();
+        let wanted = self.engine.is_in_fleet().then(|| (self.engine.asks(), output.orphaned_leases.clone()));
         let surviving = self.engine.fall_back(output, stored, os::now());
+        if let Some((wanted, orphaned)) = wanted {
+            self.asks.after_failed_commit(&wanted, &orphaned, &surviving.ended);
+        }
         self.retry_at.get_or_insert(os::awake() + COMMIT_RETRY_DELAY);
         surviving.effects.into_iter().for_each(|effect| self.dispatch(effect));
         self.unrecorded.extend(surviving.ended.into_iter().map(|finished| (finished.id, finished.run)));

@@ -24,14 +24,16 @@ impl Engine {
             Some(ListedHold { name: lease.lock.to_string(), token, terms })
         });
         let locks = state.claims.iter().filter_map(|(id, claim)| {
-            let terms = self.terms(id.into(), claim.fleet.as_ref()?.takeover, &claim.holder, claim.max_hold);
-            Some(LockAsk { names: claim.locks.iter().map(ToString::to_string).collect(), terms })
+            let fleet = claim.fleet.as_ref()?;
+            let terms = self.terms(id.into(), fleet.takeover, &claim.holder, claim.max_hold);
+            Some(LockAsk { names: claim.locks.iter().map(ToString::to_string).collect(), is_try: fleet.is_try, terms })
         });
         Asks {
             reminders: state.reminders.iter().filter_map(|(_, reminder)| self.declaration(reminder)).collect(),
             holds: guards.chain(leases).collect(),
             slots: self.slot_asks(),
             locks: locks.collect(),
+            withdrawn: Vec::new(),
             keeps_before: state.runs.iter().filter_map(|(_, run)| run.origin.recovered_at).max(),
         }
     }

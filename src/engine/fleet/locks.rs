@@ -12,7 +12,11 @@ const REMEMBERED_REFUSALS: usize = 256;
 impl FleetClaim {
     pub(in crate::engine) fn of(locks: &[Name], takeover: Option<Span>) -> Option<Self> {
         let takeover = takeover.filter(|after| *after != Span::NEVER);
-        locks.iter().any(|lock| is_fleet_lock(lock.as_str())).then_some(Self { takeover, obstacle: None })
+        locks.iter().any(|lock| is_fleet_lock(lock.as_str())).then_some(Self {
+            takeover,
+            is_try: false,
+            obstacle: None,
+        })
     }
 }
 
@@ -76,9 +80,21 @@ impl Engine {
     /// No box sees the waits of all, so none could find a cycle among them. There is none if no holder waits.
     pub(in crate::engine) fn forbid_waiting_while_holding(&mut self, id: ClaimId) {
         let now = self.now.awake;
-        if self.state.claims.get(id).is_some_and(|claim| claim.fleet.is_some() && self.holds_any(claim)) {
-            self.state.claims.update(id, |claim| claim.until = claim.until.min(now));
+        let may_not_wait = |claim: &Claim| claim.fleet.is_some() && (claim.until <= now || self.holds_any(claim));
+        if self.state.claims.get(id).is_some_and(may_not_wait) {
+            self.state.claims.update(id, |claim| {
+                claim.until = claim.until.min(now);
+                claim.fleet.iter_mut().for_each(|fleet| fleet.is_try = true);
+            });
         }
+    }
+
+    /// Whether a waiter would get the lock if its holder were gone. Only then may an overdue holder be ended.
+    pub(in crate::engine) fn is_wanted_in_fleet(&self, lock: &Name, lease: &FleetLease) -> bool {
+        let waits =
+            |id: ClaimId| self.state.claims.get(id).and_then(|it| it.fleet.as_ref()).is_some_and(|it| !it.is_try);
+        self.fleet_obstacle().is_none()
+            && (lease.waiters_elsewhere > 0 || self.index.claims_on.of(lock).into_iter().any(waits))
     }
 
     pub(in crate::engine) fn remember_why_given_up(&mut self, id: ClaimId) {

@@ -13,8 +13,8 @@ use super::Engine;
 use super::runs::ending::StopRequest;
 use super::state::journal::entry;
 use crate::model::{
-    Answer, ClaimId, Error, EventKind, FleetReport, LimitsPatch, Name, Outcome, Phase, Result, RevokeCause, Revoked,
-    RunId, describe_hold, is_fleet_lock,
+    Answer, AskId, ClaimId, Error, EventKind, FleetReport, LimitsPatch, Name, Outcome, Phase, Result, RevokeCause,
+    Revoked, RunId, describe_hold, is_fleet_lock,
 };
 
 /// What the engine knows of its fleet. None of it is stored.
@@ -24,6 +24,8 @@ pub(super) struct Membership {
     pub box_name: Option<Name>,
     /// Why nothing can be granted at the moment.
     obstacle: Option<String>,
+    /// The asks for slots that the latest answer called early.
+    early: Vec<AskId>,
     /// Why the latest waits for fleet locks were given up, so that each waiter can be told.
     given_up: VecDeque<(ClaimId, String)>,
 }
@@ -87,7 +89,8 @@ impl Engine {
             self.state.reminders.mark_dirty(id);
         }
         for token in self.state.leases.ids_where(|lease| lease.fleet.is_some()) {
-            self.state.leases.mark_dirty(token);
+            let run = self.state.leases.edit_in_memory(token).and_then(|lease| lease.holder.run);
+            run.into_iter().for_each(|run| self.state.runs.mark_dirty(run));
         }
     }
 

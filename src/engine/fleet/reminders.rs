@@ -43,6 +43,7 @@ impl Engine {
             other_schedule: Some(&fleet.schedule)
                 .filter(|other| Some(*other) != schedule.as_ref())
                 .map(Schedule::to_string),
+            has_no_runner: !fleet.has_runner,
             guard: fleet.guard.as_ref().filter(|hold| !is_own(hold)).map(elsewhere),
         };
         let has_new_slot = fleet.last_slot > own.history.last_taken;
@@ -68,16 +69,19 @@ impl Engine {
     /// Adds what the fleet has to the row of a shared reminder. The counts stay this box's own.
     pub(in crate::engine) fn with_shared_facts(&self, row: ReminderRow, reminder: &Reminder) -> ReminderRow {
         let Some(shared) = &reminder.fleet else { return row };
-        let SharedView { other_schedule, guard } = &shared.view;
+        let SharedView { other_schedule, has_no_runner, guard } = &shared.view;
+        let fires_nowhere = *has_no_runner && !reminder.paused && self.fleet_obstacle().is_none();
         let own_box = self.fleet.box_name.as_ref().filter(|_| reminder.guard.is_some()).map(ToString::to_string);
         let warnings = [
             row.warning.filter(|_| reminder.pending.is_none()),
             self.fleet_obstacle().map(|obstacle| format!("its slots wait: {obstacle}")),
             other_schedule.as_ref().map(|other| format!("this box sits out, since the fleet's schedule is {other}")),
+            fires_nowhere.then(|| "no box with that schedule is up, so it fires nowhere".to_owned()),
             guard.as_ref().map(|guard| format!("its guard is held by {}", guard.holder)),
         ];
         ReminderRow {
             fleet: true,
+            overdue: row.overdue || fires_nowhere,
             box_name: guard.as_ref().map(|guard| guard.box_name.clone()).or(own_box),
             takeover_in_ms: guard.as_ref().and_then(|guard| guard.takeover_in),
             warning: warnings.into_iter().flatten().reduce(|one, other| format!("{one}; {other}")),
@@ -104,6 +108,7 @@ impl Reminder {
         let Some(shared) = &mut self.fleet else { return };
         shared.history.schedule_at = now.max(shared.history.schedule_at + Millis(1));
         shared.view.other_schedule = None;
+        shared.view.has_no_runner = false;
         let from = self.last_slot.map_or(now, |last| last.max(now));
         self.next_at = self.schedule.as_ref().and_then(|schedule| schedule.shared_after(from));
     }

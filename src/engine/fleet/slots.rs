@@ -40,7 +40,11 @@ impl Engine {
         if let Some(blocker) = self.blocker(reminder).filter(|run| !is_guarded(run)) {
             return self.count_skip(id, slot, blocker);
         }
-        let why = self.fleet_obstacle().unwrap_or("the fleet's database did not answer").to_owned();
+        let why = match self.pending_ask(id) {
+            Some(ask) if self.fleet.early.contains(&ask) => "this box's clock is ahead of the fleet's database's",
+            _ => "the fleet's database did not answer",
+        };
+        let why = self.fleet_obstacle().unwrap_or(why).to_owned();
         self.drop_pending(id, &why);
         let ask = AskId(next(&mut self.state.counters.other));
         let until = PendingUntil::FleetAnswers { ask, by_operator: trigger == Trigger::Operator };
@@ -48,6 +52,8 @@ impl Engine {
     }
 
     pub(super) fn apply_slot_answers(&mut self, answer: &Answer) {
+        let early = answer.passed.iter().filter(|passed| passed.why == PassCause::Early);
+        self.fleet.early = early.map(|passed| passed.ask).collect();
         for shared in &answer.reminders {
             let Some(id) = self.index.reminders.exact(&shared.name) else { continue };
             self.adopt_shared(id, shared);
@@ -81,11 +87,14 @@ impl Engine {
     }
 
     fn pass_slot(&mut self, id: ReminderId, slot: Timestamp, why: PassCause, guard: Option<&Hold>) {
+        if why == PassCause::Early {
+            return;
+        }
         self.take_pending(id);
         let own_run = self.state.reminders.get(id).and_then(|reminder| reminder.guard).map(|guard| guard.run);
         let Some(Reminder { name, tally, fleet: Some(shared), .. }) = self.state.reminders.edit(id) else { return };
         match (why, own_run) {
-            (PassCause::SitsOut, _) => {}
+            (PassCause::SitsOut | PassCause::Early, _) => {}
             (PassCause::Late, _) => self.count_missed(id, slot, 1, "it is too late to catch up"),
             (PassCause::Taken, _) => {
                 tally.skip_streak = 0;
@@ -116,7 +125,7 @@ impl Engine {
         }
     }
 
-    /// The ask of an operator's fire that waits for the fleet.
+    /// The ask of a slot or an operator's fire that waits for the fleet.
     pub(in crate::engine) fn pending_ask(&self, id: ReminderId) -> Option<AskId> {
         match self.state.reminders.get(id)?.pending?.until {
             PendingUntil::FleetAnswers { ask, .. } => Some(ask),

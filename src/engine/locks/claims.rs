@@ -102,7 +102,10 @@ impl Engine {
     }
 
     pub(in crate::engine) fn is_wanted(&self, lock: &Name) -> bool {
-        self.waiters(lock) > 0
+        match self.lease_on(lock).and_then(|(_, lease)| lease.fleet) {
+            Some(lease) => self.is_wanted_in_fleet(lock, &lease),
+            None => self.waiters(lock) > 0,
+        }
     }
 
     pub(in crate::engine) fn waiters(&self, lock: &Name) -> usize {

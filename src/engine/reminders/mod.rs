@@ -145,6 +145,9 @@ impl Engine {
             if let Some(schedule) = patch.schedule {
                 reschedule(reminder, schedule, first);
                 reminder.note_schedule(self.now.wall);
+                if reminder.fleet.is_some() {
+                    self.drop_pending(id, "it has changed");
+                }
             }
         }
         if patch.launch.is_some() || patch.message.is_some() {
@@ -232,6 +235,8 @@ impl Engine {
             )));
         }
         let message = format!("{verb} reminder {}", reminder.name);
+        let obstacle = self.fleet_obstacle().filter(|_| reminder.fleet.is_some());
+        let warning = obstacle.map(|obstacle| format!("the other boxes may not know of it yet: {obstacle}"));
         if let Some(reminder) = self.state.reminders.edit(id) {
             reminder.paused = paused;
             reminder.note_pause(self.now.wall);
@@ -242,7 +247,7 @@ impl Engine {
             self.discard_past_slots(id);
         }
         self.record(entry(EventKind::ReminderChanged, &message).reminder(id));
-        Ok(Done::with_message(message))
+        Ok(Done { warnings: warning.into_iter().collect(), ..Done::with_message(message) })
     }
 
     /// Records the change, and says when the reminder fires and when its runs would be ended.

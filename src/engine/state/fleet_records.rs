@@ -19,6 +19,8 @@ pub(crate) struct Shared {
 pub(crate) struct SharedView {
     /// The schedule that counts, if it is not this box's.
     pub other_schedule: Option<String>,
+    /// Whether no box that has that schedule is up, so that none fires.
+    pub has_no_runner: bool,
     pub guard: Option<GuardElsewhere>,
 }
 
@@ -50,6 +52,8 @@ pub(crate) struct FleetLease {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FleetClaim {
     pub takeover: Option<Span>,
+    /// It waits only for the database's answer, so it is no waiter.
+    pub is_try: bool,
     /// What is in its way. `None` until the database has answered.
     #[serde(skip)]
     pub obstacle: Option<String>,

@@ -21,7 +21,7 @@ pub(crate) struct Output {
     /// The stops that go ahead even if the commit fails.
     pub(in crate::engine) kills: Vec<(RunId, Stop)>,
     /// The leases whose process has died. That stays true even if the commit fails.
-    pub(in crate::engine) orphaned_leases: Vec<Token>,
+    pub orphaned_leases: Vec<Token>,
 }
 
 /// A record of `None` is a removal.

@@ -64,7 +64,11 @@ impl Address {
         let (url, tls) = without_tls_options(url);
         let mut config: Config = url.parse().map_err(|cause: tokio_postgres::Error| {
             let cause = std::error::Error::source(&cause).map_or_else(|| cause.to_string(), ToString::to_string);
-            Error::invalid(format!("its URL is not valid: {cause}"))
+            // A bare `&` in a password makes the rest of it the name of an option.
+            match url.contains("password=") {
+                true => Error::invalid("its URL has a wrong port or option; in a password, write & as %26"),
+                false => Error::invalid(format!("its URL is not valid: {cause}")),
+            }
         })?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(Error::invalid("its URL names no host"));
@@ -81,7 +85,7 @@ impl Address {
     }
 }
 
-/// A password with a bare `@` or `?` would be read in part as a host, and hosts are shown.
+/// In a mistyped URL, the password could be read as a part of a host, a name or an option. Those are shown.
 fn check_form(url: &str) -> Result<()> {
     let is_url = url.starts_with("postgres://") || url.starts_with("postgresql://");
     if !is_url || url.contains(char::is_whitespace) {
@@ -91,6 +95,18 @@ fn check_form(url: &str) -> Result<()> {
     }
     if url.rsplit_once('@').is_some_and(|(login, _)| login.contains(['@', '?'])) {
         return Err(Error::invalid("in its URL's user or password, write @ as %40 and ? as %3F"));
+    }
+    let (base, query) = url.split_once('?').unwrap_or((url, ""));
+    let (login, place) = base.rsplit_once('@').unwrap_or(("", base));
+    let user = login.split(':').nth(1).unwrap_or_default();
+    let is_option = |option: &str| {
+        option.split_once('=').is_some_and(|(key, value)| {
+            key.chars().all(|it| it.is_ascii_alphabetic() || it == '_')
+                && (matches!(key, "password" | "options") || !value.contains(['=', '?', ';']))
+        })
+    };
+    if [user, place].concat().contains(['=', '&', ';']) || !query.split_terminator('&').all(is_option) {
+        return Err(Error::invalid("in its URL, options come last, as in ?NAME=VALUE&NAME=VALUE"));
     }
     Ok(())
 }
@@ -193,6 +209,12 @@ mod tests {
             ("postgres://ops:secret@db/ops?sslmode=on", "sslmode"),
             ("postgres://ops:secret@db/ops?pool=1", "pool"),
             ("postgres://ops:secret@/ops", "no host"),
+            ("postgres://ops@db/ops&password=secret", "options come last"),
+            ("postgres://db;password=secret/ops", "options come last"),
+            ("postgres://ops&password=secret@db/ops", "options come last"),
+            ("postgres://ops@db/ops?password:secret&user=ops", "options come last"),
+            ("postgres://ops@db/ops?sslrootcert=ca.pem?password=secret", "options come last"),
+            ("postgres://ops@db/ops?password=top&secret=1", "%26"),
         ] {
             let message = parse(url, false).err().unwrap_or_else(|| panic!("{url} was accepted")).message;
             assert!(message.contains(cause) && !message.contains("secret"), "{url}: {message}");

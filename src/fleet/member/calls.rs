@@ -160,8 +160,7 @@ impl<'a> Calls<'a> {
         // With no asks the call would release everything, so it waits for the engine's first commit.
         let mut asks = self.asks.wait_for(Option::is_some).await.map_err(Error::failed)?.clone().unwrap_or_default();
         if is_stopping {
-            asks.slots.clear();
-            asks.locks.clear();
+            asks.withdraw();
         }
         let began = os::now();
         // All engines of one boot share the awake clock, so the next one's calls count on from these.

@@ -20,7 +20,7 @@ LANGUAGE sql STABLE AS $$
         WHEN b.secret_hash <> sha256(convert_to(p ->> 'secret', 'UTF8')) THEN format(
             'another box has the name %s; set box under [fleet], or if that box is gone for good, run `unstuck fleet forget %1$s`',
             b.name)
-        WHEN b.boot <> p ->> 'boot' AND NOT b.is_stopped AND NOT unstuck.is_silent(b.seen_ms, f) THEN format(
+        WHEN b.boot <> p ->> 'boot' AND unstuck.state_of(b, f, false) = 'up' THEN format(
             'box %s is up with the same secret, so this is a copy of its home, or it has just rebooted; this one is let in once that one is silent',
             b.name)
     END
@@ -137,7 +137,11 @@ BEGIN
             'reminders', ARRAY(
                 SELECT jsonb_build_object(
                     'name', r.name, 'schedule', r.schedule, 'paused', r.paused, 'paused_at', r.paused_at,
-                    'last_slot', r.last_slot, 'guard', describe_hold(h, f, false))
+                    'last_slot', r.last_slot, 'guard', describe_hold(h, f, false),
+                    'has_runner', d.schedule = r.schedule OR EXISTS (
+                        SELECT FROM declarations other JOIN boxes its ON its.name = other.box
+                        WHERE other.reminder = r.name AND other.schedule = r.schedule
+                            AND NOT its.is_stopped AND NOT is_silent(its.seen_ms, f)))
                 FROM declarations d JOIN reminders r ON r.name = d.reminder LEFT JOIN holds h ON h.name = 'guard:' || r.name
                 WHERE d.box = me ORDER BY r.name COLLATE "C")));
 END $$;

@@ -33,11 +33,12 @@ AS 'SELECT unstuck.ms(unstuck.wall() - greatest(stored.at, unstuck.started())) >
 CREATE OR REPLACE FUNCTION unstuck.is_silent(seen_ms bigint, f unstuck.fleet) RETURNS boolean LANGUAGE sql IMMUTABLE
 AS 'SELECT f.awake_ms - seen_ms > f.silent_after_ms';
 
--- Null if the hold is never taken over.
+-- Null if the hold is never taken over. The upper bound, of 30,000 years, keeps the sum from overflowing.
 CREATE OR REPLACE FUNCTION unstuck.takeover_in(takeover_ms bigint, seen_ms bigint, f unstuck.fleet) RETURNS bigint
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN takeover_ms IS NOT NULL THEN greatest(
-        seen_ms + greatest(takeover_ms, 2 * f.silent_after_ms) - f.awake_ms, f.quiet_until - f.awake_ms, 0) END
+        seen_ms + greatest(least(takeover_ms, 1e15::bigint), 2 * f.silent_after_ms) - f.awake_ms,
+        f.quiet_until - f.awake_ms, 0) END
 $$;
 
 CREATE OR REPLACE FUNCTION unstuck.state_of(b unstuck.boxes, f unstuck.fleet, is_idle boolean) RETURNS text

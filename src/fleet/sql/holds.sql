@@ -27,6 +27,9 @@ DECLARE
     asked bigint[] := ARRAY(
         SELECT (a ->> 'ask')::bigint FROM jsonb_array_elements((asks -> 'locks') || (asks -> 'slots')) a);
 BEGIN
+    IF asks -> 'withdrawn' <> '[]' THEN
+        PERFORM return_slots(me, asks -> 'withdrawn');
+    END IF;
     DELETE FROM holds WHERE box = me AND token <> ALL (tokens) AND (is_confirmed OR ask <> ALL (asked))
         AND (granted_at < (asks ->> 'keeps_before')::timestamptz) IS NOT TRUE;
     DELETE FROM revoked WHERE box = me AND token <> ALL (tokens);
@@ -43,11 +46,17 @@ DECLARE
     stored holds;
     lost_by text;
 BEGIN
+    -- Every later token would be higher still, up to the last that there is.
+    IF mine.token > greatest(f.token, extract(epoch FROM f.at + interval '1 year') * 1000000) THEN
+        RAISE 'token % is more than a year ahead of the server''s clock', mine.token;
+    END IF;
     SELECT * INTO stored FROM holds WHERE name = mine.name;
     SELECT cause INTO lost_by FROM revoked WHERE box = me AND token = mine.token;
     -- With the same token it is the same hold, of a box that has changed its name or of a copy of that box.
     IF lost_by IS NULL AND (stored.token > mine.token OR stored.token = mine.token AND stored.box <> me
-        AND NOT (SELECT is_stopped FROM boxes WHERE name = stored.box))
+        AND NOT (
+            SELECT former.is_stopped OR (former.secret_hash, former.boot) = (own.secret_hash, own.boot)
+            FROM boxes former, boxes own WHERE former.name = stored.box AND own.name = me))
     THEN
         lost_by := 'conflict';
         INSERT INTO revoked VALUES (me, mine.token, mine.name, lost_by);
@@ -126,7 +135,11 @@ BEGIN
     IF in_the_way.name IS NOT NULL OR f.awake_ms < f.quiet_until
         OR EXISTS (SELECT FROM live_waits(f) WHERE names && wanted AND (place IS NULL OR id < place))
     THEN
-        INSERT INTO waits (box, ask, names) SELECT me, ask_id, wanted WHERE place IS NULL;
+        IF (asked ->> 'is_try')::boolean THEN
+            DELETE FROM waits WHERE box = me AND ask = ask_id;
+        ELSIF place IS NULL THEN
+            INSERT INTO waits (box, ask, names) VALUES (me, ask_id, wanted);
+        END IF;
         RETURN jsonb_build_object('ask', ask_id, 'behind', describe_hold(in_the_way, f, false));
     END IF;
 

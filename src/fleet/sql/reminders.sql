@@ -1,17 +1,17 @@
 -- Shared reminders: whose schedule counts, and who gets a slot. The caller has locked the fleet's row.
 
--- The latest change of schedule counts, and so does the latest pause or resume.
+-- The latest change of schedule counts. So does the latest pause or resume, for as long as any box has the reminder.
 CREATE OR REPLACE FUNCTION unstuck.merge_declarations(changed text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     pause declarations;
 BEGIN
     SELECT * INTO pause FROM declarations WHERE reminder = changed ORDER BY paused_at DESC NULLS LAST, box LIMIT 1;
     INSERT INTO reminders (name) VALUES (changed) ON CONFLICT DO NOTHING;
-    UPDATE reminders SET
-        schedule = (SELECT schedule FROM declarations WHERE reminder = changed ORDER BY schedule_at DESC, box LIMIT 1),
-        paused = coalesce(pause.paused, false),
-        paused_at = pause.paused_at
+    UPDATE reminders
+    SET schedule = (SELECT schedule FROM declarations WHERE reminder = changed ORDER BY schedule_at DESC, box LIMIT 1)
     WHERE name = changed;
+    UPDATE reminders SET paused = coalesce(pause.paused, false), paused_at = pause.paused_at
+    WHERE name = changed AND (pause.box IS NULL OR paused_at IS NULL OR paused_at <= pause.paused_at);
 END $$;
 
 -- Takes in what a box knows of a reminder's past, which a fail-over may have lost.
@@ -73,8 +73,20 @@ RETURNS void LANGUAGE sql AS $$
         AND id <= (SELECT id FROM unstuck.slots WHERE reminder = its_name ORDER BY id DESC OFFSET 32 LIMIT 1);
 $$;
 
+-- Marks the slots that the box was given, and says that it did not fire. Such a slot can be given again.
+CREATE OR REPLACE FUNCTION unstuck.return_slots(me text, withdrawn jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH returned AS (
+        UPDATE slots s SET result = 'missed' FROM holds h
+        WHERE h.box = me AND NOT h.is_confirmed AND withdrawn @> to_jsonb(h.ask)
+            AND h.name = 'guard:' || s.reminder AND s.token = h.token
+        RETURNING s.reminder
+    )
+    UPDATE reminders SET fired = fired - 1 WHERE name IN (SELECT reminder FROM returned);
+END $$;
+
 -- Gives the slot and the guard to the first box that asks. Returns why this box does not get it, or null if it got
--- it or must ask again. An operator's fire needs only the guard.
+-- it or nothing is granted yet. An operator's fire needs only the guard.
 CREATE OR REPLACE FUNCTION unstuck.ask_for_slot(me text, asked jsonb, f unstuck.fleet) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -84,10 +96,13 @@ DECLARE
     r reminders;
     guard holds;
     latest slots;
+    is_returned boolean;
 BEGIN
     SELECT * INTO r FROM reminders WHERE name = asked ->> 'reminder';
     SELECT * INTO guard FROM holds WHERE name = 'guard:' || r.name;
     SELECT * INTO latest FROM slots WHERE reminder = r.name ORDER BY id DESC LIMIT 1;
+    is_returned := (latest.result, latest.at, latest.box) IS NOT DISTINCT FROM ('missed', slot, me)
+        AND (NOT is_scheduled OR slot = r.last_slot);
     IF f.at > (asked ->> 'expires_at')::timestamptz THEN
         DELETE FROM holds WHERE box = me AND ask = ask_id;
         RETURN 'late';
@@ -96,16 +111,17 @@ BEGIN
     ELSIF is_scheduled THEN
         IF r.paused OR NOT EXISTS (SELECT FROM declarations WHERE box = me AND reminder = r.name AND schedule = r.schedule) THEN
             RETURN 'sits_out';
-        ELSIF slot <= r.last_slot THEN
+        ELSIF slot <= r.last_slot AND NOT is_returned THEN
             RETURN CASE WHEN latest.result = 'skipped' AND latest.at = slot THEN 'skipped' ELSE 'taken' END;
         ELSIF slot > f.at THEN
-            RETURN NULL;
+            RETURN 'early';
         END IF;
     END IF;
     IF f.awake_ms < f.quiet_until THEN
         RETURN NULL;
     END IF;
 
+    DELETE FROM slots WHERE reminder = r.name AND id = latest.id AND is_returned;
     UPDATE reminders SET last_slot = slot WHERE name = r.name AND is_scheduled;
     IF guard.name IS NULL THEN
         UPDATE reminders SET fired = fired + 1, skip_streak = 0 WHERE name = r.name;

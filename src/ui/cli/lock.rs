@@ -64,7 +64,11 @@ pub(super) async fn lock(context: &Context, args: LockArgs) -> Result<()> {
         with_progress_reports(context, WaitFor::Lock, acquire(context, &engine, &request)),
     )
     .await;
-    let Grant { token, .. } = granted.map_err(|_| Error::unavailable("gave up waiting: no engine is running"))??;
+    let why = || match context.home.has_engine() {
+        true => "gave up waiting: the engine did not answer; `unstuck check` may say why",
+        false => "gave up waiting: no engine is running",
+    };
+    let Grant { token, .. } = granted.map_err(|_| Error::unavailable(why()))??;
 
     let (program, arguments) = argv.split_first().ok_or_else(|| Error::invalid("the command is empty"))?;
     let tokens: Vec<_> = request.within.iter().chain([&token]).map(Token::to_string).collect();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::rig::{Fleet, Route, until};
-use crate::support::{World, signal};
+use crate::support::{SmallDisk, World, signal};
 
 #[test]
 fn without_a_fleet_nothing_of_it_is_made_local() {
@@ -103,4 +103,31 @@ fn a_run_keeps_its_lock_although_its_box_has_lost_its_store() {
     assert_eq!(fleet.await_row("locks", "fleet:db", |_| true)["token"], token);
     one.ok("kill job");
     fleet.await_row("locks", "fleet:db", Value::is_null);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and root"]
+fn a_box_with_a_full_disk_keeps_only_what_is_still_in_use() {
+    let fleet = Fleet::new(Route::Direct);
+    let (full, other) = (fleet.prepare("ops-1", ""), fleet.join("ops-2", ""));
+    let disk = SmallDisk::mount(&full, 16);
+    other.start("first --lock fleet:wanted", "sleep 600");
+    fleet.await_row("locks", "fleet:wanted", Value::is_object);
+    let runs = ["ends", "stays"].map(|name| full.start(&format!("{name} --lock fleet:{name}"), "sleep 600"));
+    until("the runs to start", || runs.iter().all(|run| full.is_running(run)));
+    let waiter = full.start("waits --lock fleet:wanted", "sleep 600");
+    fleet.await_row("locks", "fleet:wanted", |row| row["waiters"] == 1);
+
+    disk.fill();
+    until("the store to fail", || full.run("run filler -- true").code != Some(0));
+    full.run("kill ends");
+    other.ok("kill first");
+    for name in ["ends", "wanted"] {
+        other.ok(&format!("lock fleet:{name} --wait-for 1m -- true"));
+    }
+    other.fails("lock fleet:stays --wait-for 0s -- true", 1, "on box ops-1");
+
+    disk.free();
+    until("the waiter to start", || full.is_running(&waiter));
+    assert_eq!(full.events("lock_revoked"), [] as [Value; 0]);
 }

@@ -25,6 +25,8 @@ struct StoredHold {
 #[derive(Debug, Clone, Default)]
 struct StoredReminder {
     declarations: BTreeMap<BoxName, Declaration>,
+    paused: bool,
+    paused_at: Option<Timestamp>,
     last_slot: Option<Timestamp>,
     /// The latest slot that was decided here, if it was skipped.
     just_skipped: Option<Timestamp>,
@@ -49,6 +51,17 @@ impl StoredReminder {
     /// Of those that changed at the same time, the first box counts.
     fn latest<Key: Ord>(&self, key: impl Fn(&Declaration) -> Key) -> &Declaration {
         self.declarations.values().rev().max_by_key(|declared| key(declared)).unwrap()
+    }
+
+    fn merge_pauses(&mut self) {
+        if self.declarations.is_empty() {
+            (self.paused, self.paused_at) = (false, None);
+            return;
+        }
+        let latest = self.latest(|declared| declared.history.paused_at);
+        if latest.history.paused_at >= self.paused_at {
+            (self.paused, self.paused_at) = (latest.paused, latest.history.paused_at);
+        }
     }
 }
 
@@ -107,6 +120,7 @@ impl Database {
         self.seen.remove(name);
         self.waits.retain(|(owner, ..)| *owner != name);
         self.reminders.values_mut().for_each(|reminder| drop(reminder.declarations.remove(name)));
+        self.reminders.values_mut().for_each(StoredReminder::merge_pauses);
         true
     }
 
@@ -122,6 +136,7 @@ impl Database {
             reminder.declarations.insert(me, declared.clone());
             reminder.last_slot = reminder.last_slot.max(declared.history.last_taken);
         }
+        self.reminders.values_mut().for_each(StoredReminder::merge_pauses);
         let passed = asks
             .slots
             .iter()
@@ -205,7 +220,7 @@ impl Database {
             }
             () if reminder.just_skipped == Some(ask.at) => return Some(PassCause::Skipped),
             () if Some(ask.at) <= reminder.last_slot => return Some(PassCause::Taken),
-            () if ask.at > self.at => return None,
+            () if ask.at > self.at => return Some(PassCause::Early),
             () => {}
         }
         if self.is_quiet() {
@@ -224,7 +239,7 @@ impl Database {
         is_held.then_some(PassCause::Skipped)
     }
 
-    fn ask_for_locks(&mut self, me: BoxName, LockAsk { names, terms }: &LockAsk) -> Option<Blocked> {
+    fn ask_for_locks(&mut self, me: BoxName, LockAsk { names, is_try, terms }: &LockAsk) -> Option<Blocked> {
         if names.iter().all(|name| self.is_granted(me, name, terms.ask)) {
             return None;
         }
@@ -235,6 +250,7 @@ impl Database {
         let mut earlier = self.waits.iter().take_while(|(owner, ask, _)| (*owner, *ask) != (me, terms.ask));
         let is_behind =
             earlier.any(|(owner, _, wanted)| !self.is_silent(owner) && wanted.iter().any(|it| names.contains(it)));
+        self.waits.retain(|(owner, ask, _)| !is_try || (*owner, *ask) != (me, terms.ask));
         let behind = names.iter().find_map(|name| self.describe(name));
         if behind.is_some() || is_behind || self.is_quiet() {
             return Some(Blocked { ask: terms.ask, behind });
@@ -264,12 +280,16 @@ impl Database {
 
     fn shared(&self, name: &str) -> SharedReminder {
         let reminder = &self.reminders[name];
-        let pause = reminder.latest(|declared| declared.history.paused_at);
+        let schedule = &reminder.latest(|declared| declared.history.schedule_at).schedule;
         SharedReminder {
             name: name.to_owned(),
-            schedule: reminder.latest(|declared| declared.history.schedule_at).schedule.clone(),
-            paused: pause.paused,
-            paused_at: pause.history.paused_at,
+            schedule: schedule.clone(),
+            paused: reminder.paused,
+            paused_at: reminder.paused_at,
+            has_runner: reminder
+                .declarations
+                .iter()
+                .any(|(owner, it)| it.schedule == *schedule && !self.is_silent(owner)),
             last_slot: reminder.last_slot,
             guard: self.describe(&guard_name(name)),
         }

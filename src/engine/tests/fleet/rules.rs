@@ -1,8 +1,8 @@
 //! One case each for what the simulation can't tell apart.
 
 use super::{Fleet, Link};
-use crate::engine::tests::harness::{limits, reminder, retry};
-use crate::model::{EventKind, Outcome, ReminderSpec, RunId};
+use crate::engine::tests::harness::{limits, lock_request, process, reminder, retry};
+use crate::model::{Action, EventKind, LockRequest, Outcome, ReminderPatch, ReminderSpec, RunId, Span};
 
 impl Fleet {
     fn sharing(name: &str, every: &str, limit_text: &str) -> Self {
@@ -123,4 +123,78 @@ fn a_waiter_elsewhere_ends_an_overdue_holder_only_while_it_is_known_to_wait() {
     fleet.advance(2);
     fleet.boxes[0].assert_ended(holder, Outcome::TimedOut);
     assert_eq!(fleet.boxes[1].lock("fleet:db").unwrap().run, Some(waiter.to_string()));
+}
+
+#[test]
+fn neither_a_try_nor_a_wait_that_cannot_be_served_ends_an_overdue_holder() {
+    let mut fleet = Fleet::new();
+    let holder = fleet.boxes[0].run("holder", "locks=fleet:db max_hold=30s");
+    fleet.advance(5);
+    fleet.boxes[0].keeper(holder).works = true;
+    fleet.advance(60);
+    let trying = LockRequest { wait_for: Some(Span::ZERO), ..lock_request("fleet:db") };
+    for at in [1, 0] {
+        fleet.boxes[at].step(|engine| engine.acquire(&trying, Some(process(7)))).unwrap();
+        fleet.sync(at);
+        fleet.sync(0);
+        fleet.advance(5);
+        assert!(fleet.boxes[0].is_in_flight(holder), "a try on box {at}");
+    }
+    fleet.links[0] = Link::Cut;
+    fleet.advance(1);
+    fleet.boxes[0].run("waiter", "locks=fleet:db");
+    fleet.advance(10);
+    assert!(fleet.boxes[0].is_in_flight(holder));
+    fleet.links[0] = Link::Open;
+    fleet.advance(2);
+    fleet.boxes[0].assert_ended(holder, Outcome::TimedOut);
+}
+
+fn every(interval: &str) -> ReminderPatch {
+    ReminderPatch { schedule: Some(reminder("job", interval).schedule), ..ReminderPatch::default() }
+}
+
+#[test]
+fn a_slot_of_the_old_schedule_does_not_fire_after_an_edit() {
+    let mut fleet = Fleet::sharing("job", "10s", "");
+    fleet.links = [Link::Cut; 3];
+    fleet.advance(15);
+    fleet.boxes[0].step(|engine| engine.edit_reminder("job", every("1000d"))).unwrap();
+    fleet.links[0] = Link::Open;
+    fleet.advance(10);
+    assert_eq!(fleet.fires(), 0);
+}
+
+#[test]
+fn a_reminder_is_overdue_while_no_box_with_its_schedule_is_up() {
+    let mut fleet = Fleet::sharing("job", "1h", "");
+    fleet.advance(5);
+    fleet.boxes[0].step(|engine| engine.edit_reminder("job", every("2h"))).unwrap();
+    fleet.advance(5);
+    assert!(!fleet.boxes[1].reminder("job").overdue);
+    fleet.links[0] = Link::Cut;
+    fleet.advance(10);
+    let row = fleet.boxes[1].reminder("job");
+    assert!(row.overdue && row.warning.unwrap().contains("fires nowhere"));
+}
+
+#[test]
+fn a_pause_says_if_the_others_may_not_know_of_it() {
+    let mut fleet = Fleet::sharing("job", "1h", "");
+    fleet.links[0] = Link::Cut;
+    fleet.advance(5);
+    for (at, warnings) in [(0, 1), (1, 0)] {
+        let acted = fleet.boxes[at].act(Action::Pause { reminder: "job".to_owned() }).unwrap();
+        assert_eq!(acted.done.warnings.len(), warnings);
+    }
+}
+
+#[test]
+fn a_box_whose_clock_is_ahead_says_so_of_the_slots_that_it_misses() {
+    let mut fleet = Fleet::new();
+    fleet.boxes[1].remind(ReminderSpec { fleet: true, ..reminder("job", "10s") });
+    fleet.boxes[1].advance("1m");
+    fleet.advance(30);
+    let missed = fleet.boxes[1].events(EventKind::ReminderMissed);
+    assert!(missed.last().unwrap().message.contains("clock is ahead"), "{missed:?}");
 }
