@@ -9,3 +9,4 @@ mod locks;
 mod proxy;
 mod reminders;
 mod rig;
+mod upgrades;

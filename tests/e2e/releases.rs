@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::screen::Screen;
 use crate::support::{Outcome, World, parent_of, pid_of};
 
-fn releases() -> Vec<PathBuf> {
+pub fn releases() -> Vec<PathBuf> {
     let all = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")).unwrap();
     let releases: Vec<_> = all.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
     assert!(!releases.is_empty());
@@ -51,6 +51,11 @@ fn every_releases_home_config_and_keeper_files_open_whole() {
         assert_eq!(world.ok("inbox lead"), "a message that waits\n");
         assert!(world.ok("token list").contains("monitor") && !world.events("run_stuck").is_empty());
         assert_eq!(world.ok("lock feed.db -- printenv UNSTUCK_LOCK_TOKEN"), "2\n");
+        if !release.ends_with("0.1.0") {
+            let agent = world.json("show agent");
+            assert!(agent["limits"]["max_cost"] == "$5.00" && agent["runs"][0]["agent"]["cost_usd"] == 0.25, "{agent}");
+            assert!(world.read("state/alerts.json").contains("agent"));
+        }
     }
 }
 

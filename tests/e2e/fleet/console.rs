@@ -46,7 +46,11 @@ fn its_keys_act_where_a_box_allows_them_and_it_outlasts_an_outage() {
     closed.start("report", "sleep 600");
     let mut screen = Screen::open(&fleet.laptop.command(""), 150, 40);
     screen.shows("1 stuck").shows("1 live").shows("fleet/ops-2");
-    screen.press("jx").shows("set actions = true");
+    screen.resize(80, 24).until("each row's box", |text| {
+        text.lines().any(|line| line.contains("live") && line.contains("report") && line.contains("fleet/ops-2"))
+            && text.lines().all(|line| line.chars().count() <= 80)
+    });
+    screen.resize(150, 40).press("jx").shows("set actions = true");
     screen
         .press("kx")
         .shows(&format!("Terminate run {run} of feed on box ops-1"))

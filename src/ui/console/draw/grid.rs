@@ -19,6 +19,7 @@ struct Row {
     cells: Vec<Line<'static>>,
     is_marked: bool,
     is_stale: bool,
+    is_of_a_box: bool,
 }
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
@@ -30,16 +31,23 @@ pub(super) fn draw(frame: &mut Frame, area: Rect, app: &mut App) {
     let row = |key| {
         let context = app.row_in_context(app.view, key)?;
         let is_stale = context.source.stale && !matches!(context.row, AnyRow::Source(_));
-        Some(Row { cells: cells::for_row(app, &context, wide), is_marked: listing.marks.contains(key), is_stale })
+        let is_of_a_box = context.source.name.contains('/');
+        Some(Row {
+            cells: cells::for_row(app, &context, wide),
+            is_marked: listing.marks.contains(key),
+            is_stale,
+            is_of_a_box,
+        })
     };
     let rows: Vec<_> = listing.window(first, height).filter_map(row).collect();
     if listing.shown().len() == 0 {
         let area = area.inner(Margin::new(3, 1));
         return draw_lines(frame, area, empty_state(app, area.width.into()));
     }
-    let columns = app.view.columns();
+    let has_boxes = rows.iter().any(|row| row.is_of_a_box);
+    let columns: Vec<_> = app.view.columns().iter().map(|it| if has_boxes { it.among_boxes() } else { *it }).collect();
     let gap = if wide { 2 } else { 1 };
-    let widths = widths(columns, &rows, listing.sort_order().0, usize::from(area.width).saturating_sub(GUTTER), gap);
+    let widths = widths(&columns, &rows, listing.sort_order().0, usize::from(area.width).saturating_sub(GUTTER), gap);
     let selected = listing.cursor() - first.min(listing.cursor());
     let lines = rows.into_iter().enumerate().map(|(at, row)| row_line(app, row, at == selected, &widths, gap));
     let lines: Vec<_> = [titles(app, &widths, gap)].into_iter().chain(lines).collect();

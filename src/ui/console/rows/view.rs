@@ -14,6 +14,7 @@ pub(in crate::ui::console) enum View {
 }
 
 /// A column is as wide as its cells, within its bounds, and is hidden if they are all empty. The last takes what is left.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::ui::console) struct Column {
     pub title: &'static str,
     /// Keeps the table from shifting as a value, such as an age, grows.
@@ -35,6 +36,13 @@ const fn wide_only_column(title: &'static str, width: usize, drop_priority: u8) 
 }
 
 const SOURCE: Column = column("SOURCE", 0, 10, 9);
+
+impl Column {
+    /// Boxes often have rows of the same name, which only the source tells apart.
+    pub fn among_boxes(self) -> Self {
+        if self == SOURCE { Self { truncate_to: 16, drop_priority: 1, ..self } } else { self }
+    }
+}
 
 const SESSIONS: &[Column] = &[
     column("STATE", 7, 10, 0),
