@@ -1,6 +1,7 @@
 //! Drives the engine: one task that steps it, commits its output and dispatches its effects.
 
 mod actions;
+mod asks;
 mod fleet;
 mod handle;
 mod inspect;
