@@ -72,6 +72,7 @@ fn set_nearest(resource: Resource, soft: Option<u64>, hard: Option<u64>) {
 /// Gives the command these attributes, or the nearest that this process may give.
 #[allow(unsafe_code)]
 pub(super) fn apply_to(command: &mut Command, wanted: &ProcessAttributes) {
+    #[allow(clippy::useless_conversion, reason = "a mode has 32 bits on Linux, and 16 on macOS")]
     let (mask, nice) = (Mode::from_bits_truncate(wanted.umask.into()), wanted.nice);
     let limits = RESOURCES.map(|(name, resource)| (resource, wanted.limits.get(name).copied()));
     let apply = move || {
