@@ -10,7 +10,7 @@ use crate::model::{Result, Update};
 
 pub(super) enum BoxLink {
     Ssh(SshLink),
-    Http(HttpLink),
+    Http(Box<HttpLink>),
 }
 
 pub(super) enum UpdateStream {
@@ -23,7 +23,7 @@ impl BoxLink {
     pub fn new(entry: &SourceEntry) -> Result<Self> {
         let location = entry.url.as_deref().unwrap_or_default();
         Ok(match address::is_url(location) {
-            true => Self::Http(HttpLink::new(address::url(location, entry.insecure)?, entry)),
+            true => Self::Http(Box::new(HttpLink::new(address::url(location, entry.insecure)?, entry))),
             false => Self::Ssh(SshLink::new(address::ssh_arguments(location, entry.program.as_deref())?)),
         })
     }
