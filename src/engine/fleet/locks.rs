@@ -77,8 +77,9 @@ impl Engine {
         }
     }
 
+    /// A claim may not wait if it has no time left, or if its claimant holds a lock.
     /// No box sees the waits of all, so none could find a cycle among them. There is none if no holder waits.
-    pub(in crate::engine) fn forbid_waiting_while_holding(&mut self, id: ClaimId) {
+    pub(in crate::engine) fn mark_as_try_if_it_may_not_wait(&mut self, id: ClaimId) {
         let now = self.now.awake;
         let may_not_wait = |claim: &Claim| claim.fleet.is_some() && (claim.until <= now || self.holds_any(claim));
         if self.state.claims.get(id).is_some_and(may_not_wait) {
@@ -89,7 +90,7 @@ impl Engine {
         }
     }
 
-    /// Whether a waiter would get the lock if its holder were gone. Only then may an overdue holder be ended.
+    /// Whether it has a waiter, and the database can grant it. Only then may an overdue holder be ended.
     pub(in crate::engine) fn is_wanted_in_fleet(&self, lock: &Name, lease: &FleetLease) -> bool {
         let waits =
             |id: ClaimId| self.state.claims.get(id).and_then(|it| it.fleet.as_ref()).is_some_and(|it| !it.is_try);

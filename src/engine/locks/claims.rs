@@ -146,7 +146,7 @@ impl Engine {
         self.index.add_claim(id, &claim);
         self.on_queue_change(&claim, 1);
         self.state.claims.insert(id, claim);
-        self.forbid_waiting_while_holding(id);
+        self.mark_as_try_if_it_may_not_wait(id);
         id
     }
 

@@ -45,7 +45,7 @@ impl Engine {
             if self.state.claims.get(id).is_some_and(closes_cycle) {
                 self.dequeue(id);
             }
-            self.forbid_waiting_while_holding(id);
+            self.mark_as_try_if_it_may_not_wait(id);
         }
     }
 

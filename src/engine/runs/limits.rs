@@ -69,7 +69,7 @@ impl Engine {
         }
         for claim in self.index.claims_of.of(&id) {
             self.state.claims.update(claim, |claim| claim.until = claim.until + by);
-            self.forbid_waiting_while_holding(claim);
+            self.mark_as_try_if_it_may_not_wait(claim);
         }
         let message = match (by.finite(), self.ends_in(id, now)) {
             (Some(_), Some(left)) => {

@@ -46,7 +46,7 @@ DECLARE
     stored holds;
     lost_by text;
 BEGIN
-    -- Every later token would be higher still, up to the last that there is.
+    -- Tokens only rise, so a huge one would make every later grant overflow.
     IF mine.token > greatest(f.token, extract(epoch FROM f.at + interval '1 year') * 1000000) THEN
         RAISE 'token % is more than a year ahead of the server''s clock', mine.token;
     END IF;
